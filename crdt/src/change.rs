@@ -1,0 +1,170 @@
+//! What one machine signs when it writes to a thread.
+//!
+//! A change can say only two things: append these entries, and set these plain keys. It names no
+//! Automerge actor, counter or predecessor; those follow from its place in the graph. So no
+//! change can overwrite or delete an entry, and Automerge never parses a peer's bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bedo_proto::{
+    BedoRef, Body, CardId, FleetId, Kind, MachineId, MessageId, Name, Nonce, PersonId, RecordId,
+    TaskId, ThreadId, Time,
+    cbor::{self, Nested},
+};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// The longest message, in bytes.
+pub const MAX_TEXT: usize = 1 << 20;
+pub const MAX_ENTRIES: usize = 1024;
+pub const MAX_PARENTS: usize = 1024;
+const MAX_SETTINGS: usize = 8;
+const MAX_SETTING_KEY: usize = 32;
+const MAX_SETTING_VALUE: usize = 2048;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    #[error("it is empty or over a size limit")]
+    Shape,
+    #[error("it does not start the thread that it names")]
+    Origin,
+    #[error("its author was not in the thread")]
+    Outsider,
+    #[error("only a group can gain or lose participants")]
+    FixedRoster,
+    #[error("the thread has had too many participants")]
+    Full,
+}
+
+/// Somebody who can be in a thread.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Party {
+    Person(PersonId),
+    Bedo(BedoRef),
+}
+
+/// How a thread began. Its id is the hash of this, so nobody can give it another beginning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Group {
+        machine: MachineId,
+        founder: Party,
+        nonce: Nonce,
+    },
+    /// Two machines that start it apart start the same thread.
+    Direct {
+        person: PersonId,
+        bedo: BedoRef,
+    },
+    Desk {
+        bedo: BedoRef,
+    },
+}
+
+impl Origin {
+    pub fn id(&self, fleet: FleetId) -> ThreadId {
+        ThreadId::derive("thread", &[&fleet.0, &cbor::encode(self)])
+    }
+
+    /// The Bedo that a direct thread or a desk belongs to.
+    pub fn bedo(&self) -> Option<&BedoRef> {
+        match self {
+            Origin::Group { .. } => None,
+            Origin::Direct { bedo, .. } | Origin::Desk { bedo } => Some(bedo),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The Bedo of the signing machine that speaks. Without one, its person does.
+    pub bedo: Option<Name>,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Text { text: String, masked: u32 },
+    Notice(String),
+    Invite(Party),
+    Remove(Party),
+    Task { task: TaskId, text: String },
+    Card { card: CardId, text: String },
+}
+
+/// A plain key of the document. Automerge merges concurrent values.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setting {
+    Title(String),
+    Lead(Option<BedoRef>),
+}
+
+impl Setting {
+    pub(crate) const TITLE: &str = "title";
+    pub(crate) const LEAD: &str = "lead";
+
+    pub fn encode(&self) -> (String, ByteBuf) {
+        let (key, value) = match self {
+            Setting::Title(title) => (Self::TITLE, cbor::encode(title)),
+            Setting::Lead(lead) => (Self::LEAD, cbor::encode(lead)),
+        };
+        (key.to_owned(), value.into())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub thread: ThreadId,
+    /// The heads that the author saw.
+    pub parents: BTreeSet<RecordId>,
+    /// Present exactly when there are no parents.
+    pub origin: Option<Origin>,
+    /// The person whose machine signs.
+    pub person: PersonId,
+    /// Shown to readers; it never decides order.
+    pub at: Time,
+    pub entries: Vec<Nested<Entry>>,
+    pub settings: BTreeMap<String, ByteBuf>,
+}
+
+impl Body for Change {
+    const KIND: Kind = Kind::CHANGE;
+}
+
+impl Change {
+    /// The checks that need nothing but the change itself.
+    pub fn check_shape(&self, fleet: FleetId, author: MachineId) -> Result<(), Invalid> {
+        let plain = |(key, value): (&String, &ByteBuf)| {
+            (1..=MAX_SETTING_KEY).contains(&key.len())
+                && key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+                && value.len() <= MAX_SETTING_VALUE
+        };
+        if (self.entries.is_empty() && self.settings.is_empty())
+            || self.entries.len() > MAX_ENTRIES
+            || self.parents.len() > MAX_PARENTS
+            || self.settings.len() > MAX_SETTINGS
+            || !self.settings.iter().all(plain)
+        {
+            return Err(Invalid::Shape);
+        }
+        let fits = match &self.origin {
+            None => !self.parents.is_empty(),
+            Some(Origin::Group { machine, .. }) if *machine != author => false,
+            Some(origin) => self.parents.is_empty() && origin.id(fleet) == self.thread,
+        };
+        if fits { Ok(()) } else { Err(Invalid::Origin) }
+    }
+
+    /// The entries that this version can read, each with its index.
+    pub fn read_entries(&self) -> Vec<(u16, Entry)> {
+        let entries = (0..=u16::MAX).zip(&self.entries);
+        entries.filter_map(|(index, entry)| Some((index, entry.read().ok()?))).collect()
+    }
+}
+
+pub fn message_id(change: RecordId, index: u16) -> MessageId {
+    MessageId::derive("message", &[&change.0, &index.to_le_bytes()])
+}

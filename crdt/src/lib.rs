@@ -1,0 +1,19 @@
+//! A thread: a graph of signed changes, and the Automerge document that they spell out.
+//!
+//! Nothing here touches a socket, a disk or a clock. This crate is an internal part of `bedo`:
+//! its wire format is stable (see `docs/protocol.md`), its Rust items are not.
+
+mod change;
+mod document;
+mod roster;
+pub mod sync;
+
+#[cfg(test)]
+mod tests;
+
+pub use change::{
+    Change, Content, Entry, Invalid, MAX_ENTRIES, MAX_PARENTS, MAX_TEXT, Origin, Party, Setting,
+    message_id,
+};
+pub use document::{Document, DocumentError};
+pub use roster::{Roster, Seat};

@@ -1,0 +1,135 @@
+//! Who is in a thread, as of some set of changes.
+//!
+//! Each change is judged by the roster of its causal past alone, so every machine judges it the
+//! same and none has to take a verdict back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bedo_proto::{MachineId, MessageId, PersonId, RecordId};
+use serde::{Deserialize, Serialize};
+
+use crate::{Content, Entry, Invalid, Origin, Party, message_id};
+
+/// Invitations in the life of one thread, those since removed included.
+const MAX_SEATS: usize = 512;
+
+/// One invitation. A party is in the thread while it has a seat that counts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub party: Party,
+    /// The machine that signed the invitation; `None` for the seats that a thread starts with.
+    pub by: Option<MachineId>,
+    /// The seat through which that machine was in the thread.
+    sponsor: Option<MessageId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    seats: BTreeMap<MessageId, Seat>,
+    /// For each removed seat, the seats it had sponsored that every remover knew of.
+    removed: BTreeMap<MessageId, BTreeSet<MessageId>>,
+}
+
+fn hosts(party: &Party, machine: MachineId, person: PersonId) -> bool {
+    match party {
+        Party::Person(id) => *id == person,
+        Party::Bedo(bedo) => bedo.machine == machine,
+    }
+}
+
+impl Roster {
+    pub fn at_start(origin: &Origin) -> Self {
+        let parties = match origin.clone() {
+            Origin::Group { founder, .. } => vec![founder],
+            Origin::Direct { person, bedo } => vec![Party::Person(person), Party::Bedo(bedo)],
+            Origin::Desk { bedo } => vec![Party::Bedo(bedo)],
+        };
+        let seats = (0..).zip(parties).map(|(index, party)| {
+            (message_id(RecordId::default(), index), Seat { party, by: None, sponsor: None })
+        });
+        Self { seats: seats.collect(), removed: BTreeMap::new() }
+    }
+
+    /// Joins two pasts. The order and the number of merges do not matter.
+    pub fn merge(&mut self, other: &Roster) {
+        self.seats.extend(other.seats.clone());
+        for (seat, known) in &other.removed {
+            let both = self.removed.entry(*seat).or_insert_with(|| known.clone());
+            both.retain(|sponsored| known.contains(sponsored));
+        }
+    }
+
+    /// The seats that count: not removed, and not given by somebody who was being removed.
+    pub fn seats(&self) -> impl Iterator<Item = (MessageId, &Seat)> {
+        let seats = self.seats.iter().map(|(id, seat)| (*id, seat));
+        seats.filter(|(id, _)| !self.removed.contains_key(id) && self.was_sponsored(*id))
+    }
+
+    fn was_sponsored(&self, mut id: MessageId) -> bool {
+        // A sponsor is in the causal past of the seat it sponsors, so this ends.
+        while let Some(sponsor) = self.seats.get(&id).and_then(|seat| seat.sponsor) {
+            if self.removed.get(&sponsor).is_some_and(|known| !known.contains(&id)) {
+                return false;
+            }
+            id = sponsor;
+        }
+        true
+    }
+
+    pub fn parties(&self) -> BTreeSet<&Party> {
+        self.seats().map(|(_, seat)| &seat.party).collect()
+    }
+
+    pub fn contains(&self, party: &Party) -> bool {
+        self.seats().any(|(_, seat)| seat.party == *party)
+    }
+
+    /// Whether the thread goes to `machine`: its person or one of its Bedos is in it.
+    pub fn reaches(&self, machine: MachineId, person: PersonId) -> bool {
+        self.seats().any(|(_, seat)| hosts(&seat.party, machine, person))
+    }
+
+    /// Judges a change whose causal past has this roster. Gives the roster after it, if that
+    /// differs.
+    pub fn after(
+        &self,
+        origin: &Origin,
+        change: RecordId,
+        (author, person): (MachineId, PersonId),
+        entries: &[(u16, Entry)],
+    ) -> Result<Option<Roster>, Invalid> {
+        let own = self.seats().filter(|(_, seat)| hosts(&seat.party, author, person));
+        let sponsor = own.min_by_key(|(_, seat)| &seat.party).map(|(id, _)| id);
+        // A desk is open to the whole fleet, which the machines that pass it on enforce.
+        if sponsor.is_none() && !matches!(origin, Origin::Desk { .. }) {
+            return Err(Invalid::Outsider);
+        }
+        let mut next: Option<Roster> = None;
+        for (index, entry) in entries {
+            let (Content::Invite(party) | Content::Remove(party)) = &entry.content else {
+                continue;
+            };
+            if !matches!(origin, Origin::Group { .. }) {
+                return Err(Invalid::FixedRoster);
+            }
+            let roster = next.get_or_insert_with(|| self.clone());
+            if matches!(entry.content, Content::Remove(_)) {
+                roster.remove(party);
+            } else if !roster.contains(party) {
+                if roster.seats.len() >= MAX_SEATS {
+                    return Err(Invalid::Full);
+                }
+                let seat = Seat { party: party.clone(), by: Some(author), sponsor };
+                roster.seats.insert(message_id(change, *index), seat);
+            }
+        }
+        Ok(next)
+    }
+
+    fn remove(&mut self, party: &Party) {
+        for (id, _) in self.seats.iter().filter(|(_, seat)| seat.party == *party) {
+            let sponsored = self.seats.iter().filter(|(_, seat)| seat.sponsor == Some(*id));
+            self.removed.entry(*id).or_insert_with(|| sponsored.map(|(id, _)| *id).collect());
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Grants: signed permission for one key to ask certain things of certain machines.
+
+mod chain;
+mod pattern;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+pub use chain::{Chain, Flaw, Judge, MAX_CHAIN, Refusal};
+pub use pattern::{BadPattern, Pattern};
+
+use crate::{
+    Body, Kind, MachineId, Name, Nonce, RecordId, Time,
+    rights::{Right, Rights},
+    task::Work,
+};
+
+/// A field that this version does not know may be a restriction, so it makes the whole grant
+/// unreadable, and an unreadable grant allows nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Grant {
+    pub holder: MachineId,
+    pub rights: Rights,
+    /// `None` is every machine.
+    pub machines: Option<BTreeSet<MachineId>>,
+    pub commands: Vec<Pattern>,
+    pub bedo: Option<Name>,
+    pub project: Option<Name>,
+    pub uses: Option<u32>,
+    pub issued: Time,
+    pub expires: Time,
+    /// Whether the holder may pass it on.
+    pub delegate: bool,
+    pub parent: Option<RecordId>,
+    /// Keeps two otherwise equal grants apart.
+    pub nonce: Nonce,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revocation {
+    pub grant: RecordId,
+}
+
+impl Body for Grant {
+    const KIND: Kind = Kind::GRANT;
+}
+
+impl Body for Revocation {
+    const KIND: Kind = Kind::REVOCATION;
+}
+
+impl Grant {
+    pub fn covers(&self, machine: MachineId) -> bool {
+        self.machines.as_ref().is_none_or(|machines| machines.contains(&machine))
+    }
+
+    /// Checks this link's own terms. `work` is `None` for a right that starts no work.
+    fn admits(&self, executor: MachineId, right: Right, work: Option<&Work>) -> Result<(), Flaw> {
+        if !self.rights.contains(&right) {
+            return Err(Flaw::Right(right));
+        }
+        if !self.covers(executor) {
+            return Err(Flaw::Machine);
+        }
+        // Uses are counted by the executor alone, so they only hold where there is one.
+        if self.uses.is_some() && self.machines.as_ref().is_none_or(|machines| machines.len() != 1)
+        {
+            return Err(Flaw::Machine);
+        }
+        let (bedo, project) = match work {
+            Some(Work::Command(command)) => {
+                let project = command.project.as_ref().filter(|_| command.cwd.is_none());
+                if !self.commands.is_empty() {
+                    if !self.commands.iter().any(|pattern| pattern.matches(&command.argv)) {
+                        return Err(Flaw::Command);
+                    }
+                    if !command.env.is_empty() || command.cwd.is_some() || command.stdin.is_some() {
+                        return Err(Flaw::Extras);
+                    }
+                }
+                // A command that the grant spells out is meant, whatever Bedo it also names.
+                (self.bedo.as_ref().filter(|_| !self.commands.is_empty()), project)
+            }
+            Some(Work::Turn(turn)) => (Some(&turn.bedo), turn.project.as_ref()),
+            _ if right == Right::Exec && !self.commands.is_empty() => return Err(Flaw::Command),
+            _ => (None, None),
+        };
+        match (&self.bedo, &self.project) {
+            (Some(only), _) if bedo != Some(only) => Err(Flaw::Bedo(only.clone())),
+            (_, Some(only)) if project != Some(only) => Err(Flaw::Project(only.clone())),
+            _ => Ok(()),
+        }
+    }
+}

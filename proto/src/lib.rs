@@ -1,0 +1,31 @@
+//! What the machines of a fleet sign and send, and the rules by which they judge it.
+//!
+//! Nothing here touches a socket, a disk or a clock. This crate is an internal part of `bedo`:
+//! its wire format is stable (see `docs/protocol.md`), its Rust items are not.
+
+pub mod card;
+pub mod cbor;
+pub mod grant;
+mod id;
+pub mod join_key;
+pub mod ledger;
+pub mod mask;
+pub mod membership;
+mod name;
+pub mod presence;
+mod record;
+pub mod rights;
+pub mod task;
+mod time;
+pub mod wire;
+
+#[cfg(test)]
+mod testing;
+
+pub use id::{
+    BadId, CardId, Digest, FleetId, InviteId, MachineId, MessageId, Nonce, PersonId, RecordId,
+    TaskId, ThreadId,
+};
+pub use name::{BadName, BedoRef, Name, Tag};
+pub use record::{Body, Kind, Record, RecordError, SecretKey, Signer};
+pub use time::{CLOCK_TOLERANCE, Time};

@@ -1,0 +1,72 @@
+//! Tasks: the records that an asking machine and an executing one exchange.
+
+mod state;
+mod work;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+pub use state::{BadStep, Fault, Progress, State};
+pub use work::{Command, Manage, Recruit, Turn, Work, command_line};
+
+use crate::{Body, Kind, MachineId, Name, Nonce, Record, TaskId, Time, cbor::Nested};
+
+/// How many agents in a row may ask for work before a person must.
+pub const MAX_HOPS: u8 = 6;
+
+/// Who caused a request besides the machine that signed it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    /// The Bedo that asks, if it is not a person.
+    pub bedo: Option<Name>,
+    /// The machines whose requests led to this one. Each must hold the right that it needs.
+    pub behalf: BTreeSet<MachineId>,
+    pub hops: u8,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub task: TaskId,
+    pub executor: MachineId,
+    /// The executor's present start. One that restarted since cannot know what it did before.
+    pub start: Nonce,
+    pub work: Nested<Work>,
+    /// Whether the asker means this as a new piece of work, and not as a line in a conversation.
+    pub handoff: bool,
+    /// The latest time to start, by the executor's clock.
+    pub deadline: Time,
+    /// How far the executor's clock was ahead of the asker's, in milliseconds.
+    pub clock_offset: i64,
+    pub max_runtime_ms: u64,
+    /// The asker reads the output as it comes, and wants none of it dropped.
+    pub live: bool,
+    pub cause: Cause,
+    /// The chain of grants that the asker relies on, the root first.
+    pub grants: Vec<Record>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub task: TaskId,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cancel {
+    pub task: TaskId,
+    pub executor: MachineId,
+    pub start: Nonce,
+}
+
+impl Body for Request {
+    const KIND: Kind = Kind::REQUEST;
+}
+
+impl Body for Receipt {
+    const KIND: Kind = Kind::RECEIPT;
+}
+
+impl Body for Cancel {
+    const KIND: Kind = Kind::CANCEL;
+}

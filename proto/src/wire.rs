@@ -1,0 +1,194 @@
+//! The frames on a link between two machines.
+//!
+//! After the handshake any frame may be lost, repeated or reordered without harm: digests and the
+//! outbox repair what is missing. A frame that a machine cannot read is skipped.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time};
+
+pub const PROTOCOL: &str = "/bedo/link/1";
+/// The most that a machine reads from a peer that it has not yet accepted.
+pub const MAX_GREETING: usize = 512 << 10;
+pub const MAX_FRAME: usize = 8 << 20;
+
+/// The first frame, from the machine that dialled. It is all that a stranger can say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Greeting {
+    Hello {
+        fleet: FleetId,
+        start: Nonce,
+        /// Shows the dialler's admission to a member that has not heard of it.
+        proof: Vec<Record>,
+    },
+    Join {
+        fleet: FleetId,
+        secret: Nonce,
+        name: Name,
+        /// The name is a default, to which the inviter may add a number.
+        may_rename: bool,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The link is open.
+    Welcome {
+        start: Nonce,
+    },
+    /// The newcomer is a member. The ledger starts with the founding record.
+    Joined {
+        ledger: Vec<Record>,
+        profiles: Vec<Record>,
+    },
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    OtherFleet,
+    Stranger,
+    /// The key was removed, or its membership lapsed, as these records show.
+    Removed {
+        proof: Vec<Record>,
+    },
+    KeyUnknown,
+    KeyUsedUp,
+    KeyExpired,
+    KeyRevoked,
+    NameTaken,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frame {
+    Fleet(FleetFrame),
+    Thread(ThreadFrame),
+    /// A record from the sender's outbox, repeated until it is acknowledged.
+    Mail(Record),
+    /// That record's effect is on the sender's disk.
+    Ack(RecordId),
+    /// Are you there, to take a task?
+    Probe(Nonce),
+    Offer(Offer),
+    Call {
+        id: u64,
+        query: Query,
+    },
+    Reply {
+        id: u64,
+        response: Response,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FleetFrame {
+    Digests {
+        ledger: Digest,
+        profiles: Digest,
+    },
+    /// The machines to which the sender has a live link.
+    Links(BTreeSet<MachineId>),
+    /// All that the sender's ledger holds. The receiver sends what is missing.
+    LedgerIds(BTreeSet<RecordId>),
+    Ledger(Vec<Record>),
+    /// The profiles that the sender holds. The receiver sends those it has newer.
+    Versions(BTreeMap<MachineId, (u64, RecordId)>),
+    Profile(Record),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadFrame {
+    /// Of the heads of all threads that the sender shares with the receiver.
+    Digest(Digest),
+    Heads(Vec<(ThreadId, Vec<RecordId>)>),
+    /// Asks for the changes that are not among `have` and their ancestors.
+    Want {
+        thread: ThreadId,
+        have: Vec<RecordId>,
+    },
+    /// Asks for the page that an earlier one named in `next`.
+    More {
+        thread: ThreadId,
+        from: i64,
+    },
+    /// The answer to `Want` or `More`: changes, each after its parents.
+    Page {
+        thread: ThreadId,
+        records: Vec<Record>,
+        next: Option<i64>,
+    },
+    /// A change that the sender has just made.
+    Push {
+        thread: ThreadId,
+        record: Record,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    pub probe: Nonce,
+    pub start: Nonce,
+    pub now: Time,
+}
+
+/// A question whose answer is not stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Query {
+    /// Answered once every frame sent before it has been handled.
+    Flush,
+    Output(Read),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub task: TaskId,
+    /// How much of stdout and of stderr the reader has.
+    pub at: [u64; 2],
+    pub mode: ReadMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReadMode {
+    /// What is on disk now, with credentials masked.
+    Stored,
+    /// The same, waiting a while for more.
+    Follow,
+    /// The exact bytes, for the asker alone, waiting a while for more.
+    Live,
+    /// No bytes: the live reader is slow, and still there.
+    Hold,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    Flushed,
+    Output(Page),
+    Refused(String),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    /// Of stdout and of stderr.
+    pub chunks: [Chunk; 2],
+    /// The task has ended and nothing follows.
+    pub last: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chunk {
+    /// Past the offset that was asked for if the bytes between are no longer kept.
+    pub offset: u64,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
