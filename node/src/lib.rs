@@ -1,0 +1,52 @@
+//! Bedo Mesh: a peer-to-peer fleet for AI coding agents.
+//!
+//! The stable interfaces are the `bedo` command and its JSON. `docs/architecture.md` maps the
+//! modules, each of which imports only from those in the groups above it.
+
+// Base.
+mod api;
+mod client;
+mod config;
+mod sys;
+
+// Adapters.
+mod harness;
+mod mesh;
+mod store;
+
+// The engine.
+mod engine;
+
+// Jobs.
+mod bedos;
+mod fleet;
+mod mail;
+mod rights;
+mod tasks;
+mod threads;
+
+// Wiring.
+mod daemon;
+mod ops;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation;
+
+// Faces.
+mod cli;
+
+use std::process::ExitCode;
+
+use harness::supervisor;
+
+/// Runs the `bedo` command with this process's arguments.
+pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == supervisor::SUBCOMMAND) {
+        return supervisor::supervise().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    cli::run(cli::Daemon {
+        found: daemon::enrol::found,
+        join: daemon::enrol::join,
+        serve: daemon::serve,
+    })
+}

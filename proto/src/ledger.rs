@@ -105,6 +105,16 @@ impl Ledger {
         self.grants.values()
     }
 
+    /// Every admission, standing or void.
+    pub fn admissions(&self) -> impl Iterator<Item = &Signed<Admission>> {
+        self.admissions.values()
+    }
+
+    /// Whether a record by `author` could be added.
+    pub fn knows(&self, author: MachineId) -> bool {
+        self.used.contains_key(&author)
+    }
+
     /// Whether any admission, standing or void, made `machine` one of `person`'s. Unlike
     /// membership this never turns false again, so a thread can judge old changes by it.
     pub fn ever_belonged(&self, machine: MachineId, person: PersonId) -> bool {

@@ -13,6 +13,11 @@ pub struct Profile {
     pub version: u64,
     /// The start of the node that signed this.
     pub start: Nonce,
+    /// Another start of the same key, whose higher version this one jumped past. A node that
+    /// finds its own start here is running twice.
+    pub passed: Option<Nonce>,
+    /// The machine is running twice, and takes no tasks.
+    pub twinned: bool,
     pub at: Time,
     /// `HOST:PORT`, each for both TCP and QUIC.
     pub addresses: Vec<String>,

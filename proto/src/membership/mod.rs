@@ -105,6 +105,11 @@ impl Membership {
     pub fn proof(&self, ledger: &Ledger, machine: MachineId) -> Vec<Record> {
         let mut needed: BTreeSet<RecordId> = ledger.recoveries.keys().copied().collect();
         let mut open = vec![machine];
+        if self.get(machine).is_none() {
+            // What became of its inviter shows why its admission is void.
+            let admissions = ledger.admissions().filter(|a| a.body.machine == machine);
+            open.extend(admissions.map(|admission| admission.author));
+        }
         while let Some(machine) = open.pop() {
             let Some(member) = self.get(machine) else { continue };
             let removal = member.removed.as_ref().map(|removed| removed.record);

@@ -1,0 +1,153 @@
+//! Threads and their messages.
+
+use bedo_proto::{CardId, MessageId, TaskId, ThreadId};
+use serde::{Deserialize, Serialize};
+
+use super::{Period, Stamp, operations};
+
+operations! {
+    NewThread: "thread.new", Anyone => Thread;
+    EditThread: "thread.edit", Anyone => Thread;
+    ListThreads: "threads", Anyone => Threads;
+    Say: "say", Anyone => Vec<Said>;
+    Read: "read", Anyone => Messages;
+    Search: "search", Anyone => Messages;
+}
+
+/// The longest message, in bytes.
+pub const MAX_TEXT: usize = bedo_crdt::MAX_TEXT;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadKind {
+    Group,
+    Direct,
+    Desk,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub kind: ThreadKind,
+    pub title: String,
+    pub lead: Option<String>,
+    pub participants: Vec<String>,
+    /// The machines that hold its text.
+    pub machines: Vec<String>,
+    pub unread: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageKind {
+    Text,
+    Notice,
+    Task,
+    Card,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub thread: ThreadId,
+    pub author: String,
+    pub machine: String,
+    pub at: Stamp,
+    pub kind: MessageKind,
+    pub text: String,
+    pub masked: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub card: Option<CardId>,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct NewThread {
+    pub title: String,
+    /// A person, or a Bedo's @handle, to bring in
+    #[arg(long, value_name = "PERSON|@HANDLE")]
+    pub with: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EditThread {
+    pub thread: String,
+    pub edit: Edit,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    Invite(Vec<String>),
+    Remove(Vec<String>),
+    Title(String),
+    Lead(Option<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListThreads;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Threads {
+    pub threads: Vec<Thread>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    /// A busy Bedo gets the message when its turn has ended
+    #[default]
+    Idle,
+    /// Cancel the turns that this machine asked of it in this thread
+    Now,
+}
+
+/// Posts each text as a message, all in one commit.
+#[derive(Serialize, Deserialize)]
+pub struct Say {
+    pub thread: String,
+    pub texts: Vec<String>,
+    #[serde(default)]
+    pub when: When,
+    /// How long the turns that it asks for may wait for their machines.
+    pub start_within: Option<Period>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Said {
+    #[serde(flatten)]
+    pub message: Message,
+    pub tasks: Vec<TaskId>,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Read {
+    pub thread: String,
+    /// The last N messages [default: 50]
+    #[arg(long, value_name = "N", conflicts_with_all = ["all", "unread"])]
+    pub last: Option<u32>,
+    /// Every message
+    #[arg(long, conflicts_with = "unread")]
+    pub all: bool,
+    /// What has arrived since you last read it
+    #[arg(long)]
+    pub unread: bool,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Search {
+    /// Found anywhere in a message, whatever its letter case
+    pub text: String,
+    /// Only in this thread
+    #[arg(long)]
+    pub thread: Option<String>,
+    /// The newest N that match
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub last: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Messages {
+    pub messages: Vec<Message>,
+}

@@ -1,0 +1,201 @@
+//! The command line. It knows a node only by its API.
+
+mod bedos;
+mod demo;
+mod fleet;
+mod follow;
+mod input;
+mod node;
+mod relay;
+mod remote;
+mod rights;
+mod session;
+mod settings;
+mod tasks;
+mod text;
+mod threads;
+mod watch;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+
+use self::session::{Printer, Session, Status};
+use crate::{
+    api::{
+        self, Code, Error, Result,
+        node::{Enrolment, Setup},
+    },
+    config::Home,
+};
+
+/// What cannot go through a node's socket, because no node runs yet.
+#[derive(Clone, Copy)]
+pub struct Daemon {
+    /// Takes the person's name and the `--idem` key.
+    pub found: fn(&Home, &Setup, Option<&str>, Option<&str>) -> Result<Enrolment>,
+    /// Takes the join key, and whether the machine takes a new key of its own.
+    pub join: fn(&Home, &Setup, &str, bool) -> Result<Enrolment>,
+    /// Takes whether to log to stderr too, and what to call once the node answers.
+    pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
+}
+
+/// A peer-to-peer fleet for AI coding agents
+#[derive(Parser)]
+#[command(
+    name = "bedo",
+    bin_name = "bedo",
+    version,
+    after_help = "New here? `bedo demo` shows a fleet at work."
+)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+struct Global {
+    /// The folder with this machine's key, store and settings [env: BEDO_HOME]
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// Print one JSON envelope
+    #[arg(long, global = true)]
+    json: bool,
+    /// Act as this Bedo of this machine [env: BEDO_AS]
+    #[arg(long = "as", global = true, value_name = "BEDO")]
+    bedo: Option<String>,
+    /// Make a retry with the same key return what the first call made
+    #[arg(long, global = true, value_name = "KEY")]
+    idem: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a three-machine fleet on loopback, and show it working
+    Demo,
+    #[command(flatten)]
+    Node(node::Command),
+    #[command(flatten)]
+    Fleet(fleet::Command),
+    #[command(flatten)]
+    Settings(settings::Command),
+    /// Follow machines, messages, tasks and cards as they change
+    Watch(api::node::Watch),
+    #[command(flatten)]
+    Threads(threads::Command),
+    #[command(flatten)]
+    Tasks(tasks::Command),
+    #[command(flatten)]
+    Rights(rights::Command),
+    #[command(flatten)]
+    Bedos(bedos::Command),
+}
+
+pub fn run(daemon: Daemon) -> ExitCode {
+    let words: Vec<String> = std::env::args_os()
+        .skip(1)
+        .map(|arg| arg.to_string_lossy().into_owned())
+        .take_while(|arg| arg != "--")
+        .collect();
+    let (mut printer, parsed) = (
+        Printer { json: words.iter().any(|word| word == "--json"), command: command_name(&words) },
+        Cli::try_parse(),
+    );
+    let status = match parsed {
+        Ok(Cli { global, command }) => {
+            printer.json = global.json;
+            let done = Session::new(global, printer.clone())
+                .and_then(|mut session| command.run(&mut session, daemon));
+            done.unwrap_or_else(|error| printer.fail(&error))
+        }
+        Err(error) => misuse(&printer, &error),
+    };
+    ExitCode::from(status.0)
+}
+
+impl Command {
+    fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
+        match self {
+            Command::Demo => demo::run(session),
+            Command::Node(command) => command.run(session, daemon),
+            Command::Fleet(command) => command.run(session),
+            Command::Settings(command) => command.run(session),
+            Command::Watch(watch) => watch::run(session, &watch),
+            Command::Threads(command) => command.run(session),
+            Command::Tasks(command) => command.run(session),
+            Command::Rights(command) => command.run(session),
+            Command::Bedos(command) => command.run(session),
+        }
+    }
+}
+
+/// The subcommands among `words`, as in `thread new`. Wrong usage has a name too.
+fn command_name(words: &[String]) -> String {
+    let root = Cli::command();
+    let (mut command, mut path, mut words) = (&root, Vec::new(), words.iter());
+    while let Some(word) = words.next() {
+        if let Some(flag) = word.strip_prefix("--") {
+            let mut known = root.get_arguments().chain(command.get_arguments());
+            if known.any(|arg| arg.get_long() == Some(flag) && arg.get_action().takes_values()) {
+                words.next();
+            }
+        } else if let Some(inner) = command.find_subcommand(word) {
+            command = inner;
+            path.push(inner.get_name());
+        } else {
+            break;
+        }
+    }
+    path.join(" ")
+}
+
+fn misuse(printer: &Printer, error: &clap::Error) -> Status {
+    if error.kind() == ErrorKind::InvalidUtf8 {
+        return printer.fail(&input::not_utf8("an argument"));
+    }
+    if !error.use_stderr() {
+        error.print().ok();
+        return Status::DONE;
+    }
+    let rendered = error.render().to_string();
+    if !printer.json {
+        session::warn(rendered.trim_end());
+        return Status::USAGE;
+    }
+    let cause = match error.kind() {
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "the command is incomplete",
+        _ => rendered.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default(),
+    };
+    let help = ["bedo", &printer.command, "--help"].join(" ").replace("  ", " ");
+    printer.fail(&Error::new(
+        Code::Usage,
+        cause.split_whitespace().collect::<Vec<_>>().join(" "),
+        format!("see `{help}`"),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_are_well_formed() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_command_is_named_whatever_surrounds_it() {
+        let cases = [
+            ("--home thread --json thread new say", "thread new"),
+            ("fleet --tag wait", "fleet"),
+            ("config --machine b set tags x", "config set"),
+            ("nonsense say", ""),
+        ];
+        for (line, name) in cases {
+            assert_eq!(command_name(&line.split(' ').map(String::from).collect::<Vec<_>>()), name);
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Starting, writing to and reading threads.
+
+use std::{
+    io::{self, BufRead, Read as _},
+    sync::mpsc,
+};
+
+use serde_json::json;
+
+use super::{
+    input::{self, MAX_RAW_TEXT, Text},
+    session::{self, Session, Status},
+    text::{self, Table},
+};
+use crate::api::{Error, Period, Result, listing, threads::*};
+
+/// What one commit of `say --lines` holds, besides its last line.
+const BATCH_LINES: usize = 256;
+const BATCH_BYTES: usize = 256 << 10;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start or change a group thread
+    #[command(subcommand)]
+    Thread(Action),
+    /// List the threads that you are in
+    Threads,
+    /// Post a message, online or not
+    Say {
+        /// An id or its prefix, a title, @handle or desk:handle
+        thread: String,
+        #[command(flatten)]
+        text: Text,
+        /// Post each line of stdin as a message, and acknowledge each on a line
+        #[arg(long, conflicts_with_all = ["text", "message_file"])]
+        lines: bool,
+        /// When a busy Bedo gets it
+        #[arg(long, value_enum, default_value_t)]
+        when: When,
+        /// Do not start the turns that it asks for later than this [default: 24h]
+        #[arg(long, value_name = "DURATION")]
+        start_within: Option<Period>,
+    },
+    /// Read a thread, oldest first
+    Read(Read),
+    /// Find messages in your threads
+    Search(Search),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Start a group
+    New(NewThread),
+    /// Add people or Bedos; they get the whole history
+    Invite(Parties),
+    /// Take people or Bedos out; they get nothing that is written after
+    Remove(Parties),
+    /// Rename a group
+    Title { thread: String, title: String },
+    /// Choose the Bedo that gets the messages which mention none
+    Lead {
+        thread: String,
+        /// With none, the thread has no lead
+        #[arg(value_name = "@HANDLE")]
+        bedo: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Parties {
+    thread: String,
+    #[arg(value_name = "PERSON|@HANDLE", required = true)]
+    who: Vec<String>,
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Command::Thread(action) => {
+                let (thread, edit) = match action {
+                    Action::New(new) => return session.order(&new, details),
+                    Action::Invite(Parties { thread, who }) => (thread, Edit::Invite(who)),
+                    Action::Remove(Parties { thread, who }) => (thread, Edit::Remove(who)),
+                    Action::Title { thread, title } => (thread, Edit::Title(title)),
+                    Action::Lead { thread, bedo } => (thread, Edit::Lead(bedo)),
+                };
+                session.order(&EditThread { thread, edit }, details)
+            }
+            Command::Threads => session.ask(&ListThreads, list),
+            Command::Say { thread, lines: true, when, start_within, .. } => {
+                say_lines(session, Say { thread, texts: Vec::new(), when, start_within })
+            }
+            Command::Say { thread, text, when, start_within, .. } => {
+                let said = say(
+                    session,
+                    &Say { thread, texts: vec![text.required()?], when, start_within },
+                )?;
+                session.show(said, |Said { message, tasks }| {
+                    let turns = tasks
+                        .iter()
+                        .map(|task| format!(" A Bedo answers in task {}.", task.short()));
+                    format!("Posted{}.{}", masking(message), turns.collect::<String>())
+                })
+            }
+            Command::Read(read) => {
+                session.ask(&read, |found| transcript(found, "No messages.", |_| String::new()))
+            }
+            Command::Search(search) => session.ask(&search, |found| {
+                transcript(found, "No message says that.", |message| {
+                    format!("thread {}  ", message.thread.short())
+                })
+            }),
+        }
+    }
+}
+
+/// Posts one message.
+pub fn say(session: &mut Session, say: &Say) -> Result<Said> {
+    session.change(say)?.pop().ok_or_else(|| Error::internal("the node posted nothing"))
+}
+
+/// Lines that arrive while one commit is under way share the next.
+fn say_lines(session: &mut Session, mut say: Say) -> Result<Status> {
+    session.client()?;
+    let (send, lines) = mpsc::sync_channel(BATCH_LINES);
+    std::thread::spawn(move || stdin_lines().try_for_each(|line| send.send(line)));
+    // A retry must repeat each call exactly, so with --idem every line is a call of its own.
+    let most = if session.idem.is_some() { 1 } else { BATCH_LINES };
+    while let Ok(first) = lines.recv() {
+        let (mut numbers, mut size, mut flaw) = (Vec::new(), 0, None);
+        say.texts.clear();
+        for line in std::iter::once(first).chain(lines.try_iter()).take(most) {
+            let Ok((number, text)) = line.map_err(|error| flaw = Some(error)) else { break };
+            size += text.len();
+            numbers.push(number);
+            say.texts.push(text);
+            if size > BATCH_BYTES {
+                break;
+            }
+        }
+        if let Some(first) = numbers.first() {
+            let idem = session.idem.as_ref().map(|key| format!("{key} line {first}"));
+            let said = session
+                .client()?
+                .stream(&say, idem, |()| Ok(()))
+                .map_err(|error| from_line(*first, error))?;
+            let ack = |(said, line): (&Said, &usize)| {
+                json!({ "id": said.message.id, "line": line, "masked": said.message.masked, "tasks": said.tasks }).to_string()
+            };
+            if let Err(error) =
+                session::print(&said.iter().zip(&numbers).map(ack).collect::<Vec<_>>().join("\n"))
+            {
+                return session::unprintable(error);
+            }
+        }
+        flaw.map_or(Ok(()), Err)?;
+    }
+    Ok(Status::DONE)
+}
+
+/// The lines that are not blank, each with its number.
+fn stdin_lines() -> impl Iterator<Item = Result<(usize, String)>> {
+    let mut stdin = io::stdin().lock();
+    let read = move |number| {
+        let mut bytes = Vec::new();
+        let line = match (&mut stdin).take(MAX_RAW_TEXT as u64 + 1).read_until(b'\n', &mut bytes) {
+            Ok(0) => return None,
+            Ok(_) => input::message(bytes, "the line"),
+            Err(error) => Err(Error::io("read", "stdin".as_ref(), &error)),
+        };
+        Some(line.map(|text| (number, text)).map_err(|error| from_line(number, error)))
+    };
+    (1..)
+        .map_while(read)
+        .filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.trim().is_empty()))
+}
+
+fn from_line(number: usize, error: Error) -> Error {
+    Error {
+        message: format!(
+            "stopped at line {number}, with every line before it posted: {}",
+            error.message
+        ),
+        ..error
+    }
+}
+
+fn kind(thread: &Thread) -> &'static str {
+    match thread.kind {
+        ThreadKind::Group => "group",
+        ThreadKind::Direct => "direct",
+        ThreadKind::Desk => "desk",
+    }
+}
+
+fn details(thread: &Thread) -> String {
+    text::fields([
+        ("thread", Some(thread.id.to_string())),
+        ("title", Some(thread.title.clone())),
+        ("in it", Some(listing(&thread.participants))),
+        ("lead", thread.lead.clone()),
+        ("held by", Some(listing(&thread.machines))),
+    ])
+}
+
+fn list(Threads { threads }: &Threads) -> String {
+    let mut table = Table::new(["THREAD", "KIND", "UNREAD", "TITLE", "IN IT"]);
+    for thread in threads {
+        table.row([
+            &thread.id.short(),
+            &kind(thread),
+            &thread.unread,
+            &text::clipped(&thread.title, 60),
+            &listing(&thread.participants),
+        ]);
+    }
+    table.or("No threads yet. Start one with `bedo thread new TITLE`, or write to a Bedo with `bedo say @handle TEXT`.")
+}
+
+fn masking(message: &Message) -> String {
+    match message.masked {
+        0 => String::new(),
+        1 => " (1 credential masked)".to_owned(),
+        count => format!(" ({count} credentials masked)"),
+    }
+}
+
+/// A heading that only the node can write, and under it what the author wrote.
+pub fn message(message: &Message) -> String {
+    let about = match (message.task, message.card) {
+        (Some(task), _) => format!(" [task {}]", task.short()),
+        (_, Some(card)) => format!(" [card {}]", card.short()),
+        _ if message.kind == MessageKind::Notice => " [notice]".to_owned(),
+        _ => String::new(),
+    };
+    let is_plain = message.author.starts_with('@') || message.author == message.machine;
+    let place = if is_plain { String::new() } else { format!(" on {}", message.machine) };
+    let heading = format!(
+        "{}  {}{place}{about}{}",
+        text::local(message.at),
+        message.author,
+        masking(message)
+    );
+    format!("{}\n{}", text::line(&heading), text::indented(&message.text))
+}
+
+fn transcript(found: &Messages, empty: &str, prefix: fn(&Message) -> String) -> String {
+    match &found.messages[..] {
+        [] => empty.to_owned(),
+        messages => messages.iter().map(|each| prefix(each) + &message(each)).collect(),
+    }
+}

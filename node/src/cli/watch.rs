@@ -1,0 +1,54 @@
+//! `watch`: one line for each event.
+
+use super::{
+    fleet,
+    session::{self, Session, Status},
+    text, threads,
+};
+use crate::api::{
+    Error, Result, listing,
+    node::{Event, Watch},
+};
+
+pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
+    let (json, mut unwritten) = (session.printer.json, None);
+    let watched = session.client()?.stream(watch, None, |event| {
+        unwritten =
+            if json { session::print_json(&event) } else { session::print(&describe(&event)) }
+                .err();
+        unwritten.as_ref().map_or(Ok(()), |error| Err(Error::internal(error)))
+    });
+    unwritten.map_or(watched.map(|()| Status::DONE), session::unprintable)
+}
+
+fn describe(event: &Event) -> String {
+    match event {
+        Event::Ready => "Watching. Ctrl-C stops.".to_owned(),
+        Event::Message { message, .. } => {
+            format!("thread {}  {}", message.thread.short(), threads::message(message))
+        }
+        Event::Machine { machine, .. } => {
+            let (state, tags) = (fleet::presence(machine), listing(&machine.tags));
+            let bedos = machine
+                .bedos
+                .iter()
+                .map(|bedo| format!("; {} {}", bedo.handle, super::bedos::doing(bedo).trim_end()));
+            text::line(&format!(
+                "machine {}  {state}, {} running, tags: {tags}{}",
+                machine.name,
+                machine.running,
+                bedos.collect::<String>()
+            ))
+        }
+        Event::Task { task, .. } => text::line(&format!(
+            "task {}  {}: {}",
+            task.id.short(),
+            task.state,
+            text::clipped(&task.summary, 80)
+        )),
+        Event::Card { card, .. } => {
+            let asks = format!("{} asks for `{}` on {}", card.asker, card.needs, card.machine);
+            format!("card {}  {}: {asks}", card.id.short(), card.state.as_str())
+        }
+    }
+}

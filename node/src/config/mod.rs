@@ -1,0 +1,158 @@
+//! A machine's home folder and its settings.
+
+mod edit;
+mod home;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+use bedo_proto::{Name, Tag, rights::Policy};
+use serde::{Deserialize, Serialize};
+
+pub use edit::{entries, get, set};
+pub use home::Home;
+
+use crate::{
+    api::{Address, Code, Error, Period, Result},
+    sys::files,
+};
+
+pub const TAGS_VARIABLE: &str = "BEDO_MACHINE_TAGS";
+/// These keep a profile well within one record.
+const MAX_LABELS: usize = 128;
+
+/// `config.toml`. `docs/settings.md` explains each key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub tags: BTreeSet<Tag>,
+    pub listen: Vec<Address>,
+    pub advertise: Vec<Address>,
+    pub tools: Vec<String>,
+    pub tasks: Tasks,
+    pub cards: Cards,
+    pub rights: Policy,
+    pub projects: BTreeMap<Name, PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tasks {
+    pub max_running: NonZeroU32,
+    pub start_within: Period,
+    pub turn_within: Period,
+    pub max_runtime: Period,
+    pub output_mb: NonZeroU32,
+    pub all_output_mb: NonZeroU32,
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
+        Self {
+            max_running: const { NonZeroU32::new(8).unwrap() },
+            start_within: Period::minutes(15),
+            // A message written on a long flight is still answered after landing.
+            turn_within: Period::minutes(24 * 60),
+            max_runtime: Period::minutes(60),
+            output_mb: const { NonZeroU32::new(16).unwrap() },
+            all_output_mb: const { NonZeroU32::new(1024).unwrap() },
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cards {
+    pub expire: Period,
+}
+
+impl Default for Cards {
+    fn default() -> Self {
+        Self { expire: Period::minutes(24 * 60) }
+    }
+}
+
+impl Config {
+    /// A missing file gives the defaults.
+    pub fn load(home: &Home) -> Result<Self> {
+        let path = home.config();
+        Self::parse(&read(&path)?).map_err(|flaw| flaw.in_file(&path))
+    }
+
+    fn parse(text: &str) -> Result<Self, Flaw> {
+        let config: Self = toml_edit::de::from_str(text).map_err(|error| Flaw {
+            line: error.span().map(|span| text[..span.start].matches('\n').count() + 1),
+            cause: error.message().trim().replace('\n', "; "),
+        })?;
+        let lists = [
+            ("tags", config.tags.len()),
+            ("tools", config.tools.len()),
+            ("projects", config.projects.len()),
+        ];
+        match lists.iter().find(|(_, count)| *count > MAX_LABELS) {
+            Some((key, _)) => {
+                Err(Flaw { line: None, cause: format!("more than {MAX_LABELS} {key}") })
+            }
+            None => Ok(config),
+        }
+    }
+
+    pub fn project_dir(&self, home: &Home, name: &Name) -> Option<PathBuf> {
+        self.projects.get(name).map(|dir| resolve_dir(home.path(), dir))
+    }
+}
+
+/// `~` is the user's home folder, and any other relative path starts at `base`.
+pub fn resolve_dir(base: &Path, dir: &Path) -> PathBuf {
+    match (dir.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(user_home)) => user_home.join(rest),
+        _ => base.join(dir),
+    }
+}
+
+/// The tags in the environment, which win over the file's.
+pub fn locked_tags() -> Result<Option<BTreeSet<Tag>>> {
+    let Some(list) = std::env::var_os(TAGS_VARIABLE) else { return Ok(None) };
+    let list = list.to_string_lossy();
+    let tags =
+        list.split(',').filter(|tag| !tag.trim().is_empty()).take(MAX_LABELS).map(str::parse);
+    let tags: BTreeSet<Tag> = tags.collect::<Result<_, _>>().map_err(|error| {
+        Error::new(
+            Code::BadConfig,
+            format!("{TAGS_VARIABLE}: {error}"),
+            "make it a comma list, like gpu,linux",
+        )
+    })?;
+    Ok(Some(tags).filter(|tags| !tags.is_empty()))
+}
+
+struct Flaw {
+    line: Option<usize>,
+    cause: String,
+}
+
+impl Flaw {
+    fn in_file(self, path: &Path) -> Error {
+        let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
+        let message = format!("{}{line}: {}", path.display(), self.cause);
+        Error::new(
+            Code::BadConfig,
+            message,
+            "correct the file in an editor; it has not been changed",
+        )
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    match fs::read(path) {
+        Ok(bytes) => files::decode_text(&bytes).map_err(|line| {
+            Flaw { line: Some(line), cause: "the text is not UTF-8".to_owned() }.in_file(path)
+        }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(Error::io("read", path, &error)),
+    }
+}

@@ -1,0 +1,148 @@
+//! A running node: the engine, the mesh, the harness and the socket, connected.
+
+pub mod enrol;
+mod log;
+mod peers;
+mod socket;
+mod surroundings;
+
+use std::{sync::Arc, time::Duration};
+
+use bedo_proto::Nonce;
+use tokio::sync::{Notify, watch};
+
+use crate::{
+    api::{Code, Error, Period, Result},
+    config::{Config, Home},
+    engine::{Effect, Engine, events, thread},
+    harness::{Harness, Launch},
+    mesh::{self, Mesh},
+    ops::{Node, Runtime},
+    store::{Db, Readers},
+    sys,
+    tasks::Run,
+};
+
+/// The sockets of the last start, which an open port is chosen to match.
+const SOCKETS: &str = "sockets";
+/// Longer than a supervisor takes to end a process tree that ignores SIGTERM.
+const WIND_DOWN: Period = Period(Duration::from_secs(12));
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()
+        .map_err(Error::internal)?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Runs the node until it is told to stop. `ready` is called once it answers on its socket.
+pub fn serve(home: &Home, foreground: bool, ready: &mut dyn FnMut()) -> Result<()> {
+    home.require_fleet()?;
+    let lock = home.lock()?;
+    log::start(home, foreground);
+    let result = block_on(run(home, ready));
+    // `down` waits for the lock, and the ports are free only when the process has ended.
+    std::mem::forget(lock);
+    result
+}
+
+async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<()> {
+    let interrupted = sys::process::interrupted().map_err(Error::internal)?;
+    let (config, key, db) = (Config::load(home)?, home.read_key()?, Db::open(&home.store())?);
+    let harness = Harness::new(home.clone());
+    harness.clean_up(
+        &Run::running(&db)?.into_iter().filter_map(|run| run.session).collect::<Vec<_>>(),
+    );
+
+    let sockets =
+        mesh::choose_sockets(&config.listen, &db.meta::<Vec<_>>(SOCKETS)?.unwrap_or_default())?;
+    db.set_meta(SOCKETS, &sockets)?;
+    let mesh::Started { mesh, events: mesh_events, mut addresses } = Mesh::start(&key, &sockets)?;
+    let listening =
+        tokio::time::timeout(Duration::from_secs(5), addresses.wait_for(|all| !all.is_empty()))
+            .await;
+    if !listening.is_ok_and(|found| found.is_ok()) {
+        return Err(Error::new(
+            Code::ListenFailed,
+            "the machine has no network address",
+            "check `bedo config get listen`",
+        ));
+    }
+    let facts = surroundings::facts(&config, addresses.borrow_and_update().clone())?;
+    let node = Node::load(&db, home.clone(), &key, Nonce(sys::random()), facts)?;
+
+    let (engine, queue) = thread::channel();
+    let runtime = Arc::new(Runtime {
+        engine,
+        readers: Readers::new(home.store()),
+        mesh,
+        harness,
+        cursor: watch::Sender::new(events::latest(&db)?),
+        stop: Notify::new(),
+    });
+    let (releaser, tokio) = (runtime.clone(), tokio::runtime::Handle::current());
+    let release = move |db: &Db, effects| release(&releaser, &tokio, db, effects);
+    let engine = queue
+        .serve(Engine::new(db, node, config, sys::random()), release)
+        .map_err(Error::internal)?;
+    runtime.engine.run(Node::start).await?;
+
+    let listener = socket::listen(home)?;
+    tokio::spawn(peers::serve(runtime.clone(), mesh_events));
+    tokio::spawn(surroundings::follow(runtime.clone(), home.clone(), addresses));
+    tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
+    let serving = tokio::spawn(socket::serve(runtime.clone(), listener));
+    ready();
+
+    tokio::select! {
+        () = interrupted => {}
+        () = runtime.stop.notified() => {}
+    }
+    tracing::info!("the node is stopping");
+    runtime.until(Some(WIND_DOWN), |node, tx| Ok(node.wind_down(tx)?.then_some(()))).await.ok();
+    runtime.spread(1).await;
+    serving.abort();
+    std::fs::remove_file(home.socket()?).ok();
+    runtime.engine.stop().await;
+    tokio::task::spawn_blocking(|| engine.join()).await.ok();
+    runtime.mesh.close().await;
+    Ok(())
+}
+
+/// Lets out what a batch decided, now that it is on disk. It runs on the engine's thread.
+fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effects: Vec<Effect>) {
+    for effect in effects {
+        match effect {
+            Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
+            Effect::Connect(plan) => runtime.mesh.follow(plan),
+            Effect::Start(launch) => _ = tokio.spawn(execute(runtime.clone(), launch)),
+            Effect::Stop(task) => runtime.harness.stop(task),
+        }
+    }
+    if let Ok(latest) = events::latest(db) {
+        runtime.cursor.send_if_modified(|cursor| std::mem::replace(cursor, latest) != latest);
+    }
+}
+
+fn execute(runtime: Arc<Runtime>, launch: Launch) -> impl Future<Output = ()> {
+    let task = launch.task;
+    let running = runtime.harness.start(launch);
+    async move {
+        let exit = Arc::new(running.await);
+        // While the disk is full the exit cannot be stored, and must not be forgotten.
+        loop {
+            let exit = exit.clone();
+            match runtime.engine.run(move |node, tx| node.exited(tx, task, &exit)).await {
+                Err(error) if error.is_failure() => {
+                    tokio::time::sleep(Duration::from_secs(2)).await
+                }
+                _ => break,
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The event log, which watchers follow by cursor at their own pace.
+
+use bedo_proto::ThreadId;
+use serde::Serialize;
+
+use crate::{api::Result, store::Db};
+
+/// Behind this many events, only the latest state of each machine, task and card is kept.
+const KEPT_IN_FULL: i64 = 20_000;
+
+pub const MACHINE: &str = "machine";
+pub const MESSAGE: &str = "message";
+pub const TASK: &str = "task";
+pub const CARD: &str = "card";
+
+/// Logs the new state of `subject`.
+pub fn announce(
+    db: &Db,
+    kind: &str,
+    subject: &[u8],
+    thread: Option<ThreadId>,
+    state: &impl Serialize,
+) -> Result<()> {
+    let sql = "INSERT INTO events (kind, subject, thread, body) VALUES (?, ?, ?, ?)";
+    db.run(sql, &[&kind, &subject.to_vec(), &thread, &serde_json::to_string(state)?]).map(drop)
+}
+
+/// Gives the cursor under which the message must be stored.
+pub fn announce_message(db: &Db, thread: ThreadId) -> Result<i64> {
+    db.insert("INSERT INTO events (kind, thread) VALUES (?, ?)", &[&MESSAGE, &thread])
+}
+
+pub fn latest(db: &Db) -> Result<i64> {
+    db.number("SELECT max(cursor) FROM events", &[])
+}
+
+pub struct Logged {
+    pub cursor: i64,
+    pub kind: String,
+    pub thread: Option<ThreadId>,
+    pub body: Option<String>,
+}
+
+pub fn after(db: &Db, cursor: i64, limit: i64) -> Result<Vec<Logged>> {
+    let sql =
+        "SELECT cursor, kind, thread, body FROM events WHERE cursor > ? ORDER BY cursor LIMIT ?";
+    let rows = db.all(sql, &[&cursor, &limit])?.into_iter();
+    Ok(rows.map(|(cursor, kind, thread, body)| Logged { cursor, kind, thread, body }).collect())
+}
+
+pub fn compact(db: &Db) -> Result<()> {
+    let sql = "DELETE FROM events WHERE cursor IN (
+        SELECT old.cursor FROM events AS old INDEXED BY events_by_subject
+        WHERE old.subject IS NOT NULL AND old.cursor < ?
+        AND EXISTS (SELECT 1 FROM events WHERE subject = old.subject AND cursor > old.cursor))";
+    db.run(sql, &[&(latest(db)? - KEPT_IN_FULL)]).map(drop)
+}

@@ -1,0 +1,67 @@
+//! The outbox: records for one machine, kept on disk and repeated until it acknowledges them.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use bedo_proto::{MachineId, Record, RecordId, Time, wire::Frame};
+
+use crate::{api::Result, engine::Tx, fleet::Fleet, store::Db};
+
+/// A link is reliable while it lasts, so a record this young is still on its way.
+const IN_FLIGHT: Duration = Duration::from_secs(3);
+/// The most that one round repeats to one machine.
+const ROUND_BYTES: usize = 16 << 20;
+const ROUND_RECORDS: i64 = 4096;
+
+/// Sends `record`, in place of whatever in the same `slot` was never acknowledged.
+pub fn post(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    to: MachineId,
+    slot: &str,
+    record: &Record,
+    expires: Option<Time>,
+) -> Result<()> {
+    let sql = "REPLACE INTO outbox (recipient, slot, id, posted, expires, record) VALUES (?, ?, ?, ?, ?, ?)";
+    tx.db.run(sql, &[&to, &slot, &record.id(), &tx.now, &expires, record])?;
+    fleet.send(tx, to, Frame::Mail(record.clone()));
+    Ok(())
+}
+
+pub fn acknowledged(db: &Db, by: MachineId, record: RecordId) -> Result<()> {
+    db.run("DELETE FROM outbox WHERE recipient = ? AND id = ?", &[&by, &record]).map(drop)
+}
+
+pub fn holds(db: &Db, to: MachineId, slot: &str) -> Result<bool> {
+    Ok(db.number("SELECT count(*) FROM outbox WHERE recipient = ? AND slot = ?", &[&to, &slot])?
+        > 0)
+}
+
+/// Repeats what `to` has not acknowledged: all of it on a new link, else what is overdue.
+pub fn repeat(tx: &mut Tx, fleet: &Fleet, to: MachineId, new_link: bool) -> Result<()> {
+    let sql = "SELECT record FROM outbox WHERE recipient = ? AND (? OR posted NOT BETWEEN ? AND ?) ORDER BY number LIMIT ?";
+    let (db, now, mut size) = (tx.db, tx.now, 0);
+    db.each(sql, &[&to, &new_link, &(now - IN_FLIGHT), &now, &ROUND_RECORDS], |record: Record| {
+        size += record.bytes().len();
+        fleet.send(tx, to, Frame::Mail(record));
+        if size < ROUND_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })
+}
+
+/// Drops what has expired, and what is for machines that have left the fleet.
+pub fn sweep(tx: &Tx, fleet: &Fleet) -> Result<()> {
+    tx.db.run("DELETE FROM outbox WHERE expires < ?", &[&tx.now])?;
+    for recipient in tx.db.all::<MachineId>("SELECT DISTINCT recipient FROM outbox", &[])? {
+        if !fleet.is_active(recipient, tx.now) {
+            tx.db.run("DELETE FROM outbox WHERE recipient = ?", &[&recipient])?;
+        }
+    }
+    Ok(())
+}
+
+pub fn forget_all(db: &Db) -> Result<()> {
+    db.run("DELETE FROM outbox", &[]).map(drop)
+}
+
+pub fn waiting(db: &Db) -> Result<u64> {
+    db.number("SELECT count(*) FROM outbox", &[]).map(i64::unsigned_abs)
+}

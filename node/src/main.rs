@@ -1,0 +1,5 @@
+//! The `bedo` command.
+
+fn main() -> std::process::ExitCode {
+    bedo::main()
+}

@@ -1,0 +1,57 @@
+//! Frames on a stream: a four-byte length, then CBOR. An empty frame is a heartbeat.
+
+use std::{io, time::Duration};
+
+use bedo_proto::cbor;
+use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use serde::{Serialize, de::DeserializeOwned};
+
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A peer that sends not one byte for this long is taken to be gone.
+const SILENCE: Duration = Duration::from_secs(4);
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = vec![0; 4];
+    cbor::append(value, &mut bytes);
+    let len = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
+    bytes[..4].copy_from_slice(&len.to_be_bytes());
+    bytes
+}
+
+pub async fn write(
+    stream: &mut (impl AsyncWrite + Unpin),
+    value: &impl Serialize,
+) -> io::Result<()> {
+    stream.write_all(&encode(value)).await?;
+    stream.flush().await
+}
+
+pub async fn read<T: DeserializeOwned>(
+    stream: &mut (impl AsyncRead + Unpin),
+    max: usize,
+) -> io::Result<T> {
+    cbor::decode(&read_bytes(stream, max).await?).map_err(io::Error::other)
+}
+
+pub async fn read_bytes(stream: &mut (impl AsyncRead + Unpin), max: usize) -> io::Result<Vec<u8>> {
+    let mut header = [0; 4];
+    fill(stream, &mut header).await?;
+    let len = u32::from_be_bytes(header) as usize;
+    if len > max {
+        return Err(io::Error::other(format!("a frame of {len} bytes is over the limit of {max}")));
+    }
+    let mut bytes = vec![0; len];
+    fill(stream, &mut bytes).await?;
+    Ok(bytes)
+}
+
+/// The time limit is for each read, so a large frame on a slow link is not taken for silence.
+async fn fill(stream: &mut (impl AsyncRead + Unpin), mut buffer: &mut [u8]) -> io::Result<()> {
+    while !buffer.is_empty() {
+        match tokio::time::timeout(SILENCE, stream.read(buffer)).await?? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => buffer = &mut buffer[count..],
+        }
+    }
+    Ok(())
+}

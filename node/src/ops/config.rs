@@ -1,0 +1,135 @@
+//! Settings and tags. The file is the truth; the engine holds the last good copy.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Caller, Facts, Node, table::Step};
+use crate::{
+    api::{
+        Code, Error, Result,
+        fleet::{ChangeTags, GetTags, PinTag, Tags},
+        node::{SetConfig, Setting, ShowConfig},
+    },
+    config::{self, Config, TAGS_VARIABLE},
+    engine::{Topic, Tx},
+};
+
+impl Node {
+    /// Takes up the settings file as it is now, and `facts`.
+    pub fn refresh(&mut self, tx: &mut Tx, facts: Facts) {
+        self.facts = facts;
+        match Config::load(&self.home) {
+            Ok(config) => self.adopt(tx, config),
+            Err(error) => {
+                tracing::warn!(%error, "keeping the last good settings");
+                self.facts.config_error = Some(error);
+            }
+        }
+        tx.touch(Topic::Profile);
+    }
+
+    fn adopt(&mut self, tx: &mut Tx, config: Config) {
+        (*tx.config, self.facts.config_error) = (Arc::new(config), None);
+        tx.touch(Topic::Profile);
+        tx.touch(Topic::Runs);
+    }
+
+    pub(super) fn settings(&self, tx: &Tx) -> Result<Value> {
+        if let Some(error) = &self.facts.config_error {
+            return Err(error.clone());
+        }
+        Ok(serde_json::to_value(Config { tags: self.own_tags(tx), ..Config::clone(tx.config) })?)
+    }
+
+    pub(super) fn set_config(
+        &mut self,
+        tx: &mut Tx,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<Setting> {
+        let key = key.to_lowercase();
+        if key == "tags" && self.facts.locked_tags.is_some() {
+            let message =
+                format!("this machine's tags are set by {TAGS_VARIABLE} in its node's environment");
+            return Err(Error::new(
+                Code::TagsLocked,
+                message,
+                "change or unset that variable, and restart the node",
+            ));
+        }
+        let config = config::set(&self.home, &[(&key, value)])?;
+        let needs_restart = config.listen != tx.config.listen;
+        self.adopt(tx, config);
+        Ok(Setting {
+            value: config::get(&self.settings(tx)?, &key).unwrap_or_default(),
+            key,
+            needs_restart,
+        })
+    }
+
+    fn tags(&self) -> Tags {
+        let names = |machines: &std::collections::BTreeSet<_>| {
+            machines.iter().map(|m| self.fleet.names().machine(*m)).collect()
+        };
+        let pins = self
+            .fleet
+            .members()
+            .pins()
+            .iter()
+            .map(|(tag, machines)| (tag.clone(), names(machines)));
+        Tags { tags: self.fleet.tags(self.fleet.me), pins: pins.collect() }
+    }
+}
+
+impl Step for ShowConfig {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Value> {
+        node.refresh(tx, node.facts.clone());
+        node.settings(tx)
+    }
+}
+
+impl Step for SetConfig {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Setting> {
+        node.set_config(tx, &self.key, self.value.as_deref())
+    }
+}
+
+impl Step for GetTags {
+    fn run(self, node: &mut Node, _: &mut Tx, _: &Caller) -> Result<Tags> {
+        Ok(node.tags())
+    }
+}
+
+impl Step for ChangeTags {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Tags> {
+        let mut tags = Config::load(&node.home)?.tags;
+        match self {
+            ChangeTags::Set(new) => tags = new.into_iter().collect(),
+            ChangeTags::Add(new) => tags.extend(new),
+            ChangeTags::Remove(old) => tags.retain(|tag| !old.contains(tag)),
+        }
+        let list: Vec<&str> = tags.iter().map(|tag| tag.as_str()).collect();
+        node.set_config(tx, "tags", Some(&list.join(",")))?;
+        node.publish_profile(tx)?;
+        Ok(node.tags())
+    }
+}
+
+impl Step for PinTag {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Tags> {
+        let machines = self
+            .machines
+            .iter()
+            .map(|name| node.fleet.find_machine(name, tx.now).map(|member| member.id));
+        let machines = machines.collect::<Result<_>>()?;
+        node.fleet.pin(tx, self.tag, machines)?;
+        Ok(node.tags())
+    }
+}

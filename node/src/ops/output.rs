@@ -1,0 +1,161 @@
+//! A task's output: read from its executor page by page, each from where the last one ended.
+
+use std::{sync::Arc, time::Duration};
+
+use bedo_proto::{
+    MachineId,
+    task::State,
+    wire::{Page, Query, Read, ReadMode, Response},
+};
+
+use super::{
+    Caller, Node, Runtime,
+    table::{Items, Wait},
+};
+use crate::{
+    api::{
+        Base64, Code, Error, Result,
+        tasks::{Output, ReadOutput},
+    },
+    engine::Tx,
+    harness::READ_WAIT,
+    tasks::{Run, view::Either},
+};
+
+/// How often a reader that is blocked on its own output says that it is still there.
+const HOLD_EVERY: Duration = Duration::from_secs(10);
+/// How long the rest of an ended task's output is waited for.
+const LAST_CALL: Duration = Duration::from_secs(60);
+
+/// Answers another machine's query.
+pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Result<Response> {
+    let read = match query {
+        Query::Flush => return runtime.engine.run(|_, _| Ok(Response::Flushed)).await,
+        Query::Output(read) => read,
+    };
+    let allowed = runtime.engine.run(move |node, tx| {
+        let Some(run) = Run::load(tx.db, read.task)?.filter(|run| run.asker == peer) else {
+            return Ok(false);
+        };
+        // What a Bedo prints belongs to its thread, which the asker may have left since.
+        let thread =
+            run.thread.map(|id| crate::threads::Thread::load(tx.db, id)).transpose()?.flatten();
+        Ok(node.fleet.is_active(peer, tx.now)
+            && thread
+                .is_none_or(|thread| crate::threads::goes_to(&node.fleet, &thread, peer, tx.now)))
+    });
+    Ok(match allowed.await? {
+        true => Response::Output(runtime.harness.read(read).await),
+        false => Response::Refused("it has no output of that task for this machine".to_owned()),
+    })
+}
+
+#[derive(Clone)]
+struct Source {
+    /// `None` is this machine.
+    peer: Option<MachineId>,
+    name: String,
+    state: State,
+    has_run: bool,
+    asked_here: bool,
+}
+
+fn source(node: &Node, tx: &Tx, id: bedo_proto::TaskId) -> Result<Source> {
+    let me = node.fleet.me;
+    let (machine, state, has_run, asked_here) = match Either::load(tx.db, id)? {
+        Either::Asked(task) => {
+            (task.machine().unwrap_or(me), task.state(), task.progress.has_run(), true)
+        }
+        Either::Executed(run) => (me, run.state(), run.progress.has_run(), false),
+    };
+    Ok(Source {
+        peer: (machine != me).then_some(machine),
+        name: node.fleet.names().machine(machine),
+        state,
+        has_run,
+        asked_here,
+    })
+}
+
+impl Source {
+    /// `None` if the machine is out of reach.
+    async fn read(&self, runtime: &Runtime, read: Read) -> Result<Option<Page>> {
+        let Some(peer) = self.peer else { return Ok(Some(runtime.harness.read(read).await)) };
+        match runtime.mesh.call(peer, Query::Output(read), READ_WAIT * 6).await {
+            Some(Response::Output(page)) => Ok(Some(page)),
+            Some(Response::Refused(why)) => Err(Error::new(
+                Code::NotFound,
+                format!("{}: {why}", self.name),
+                "`bedo task show` has the end of it",
+            )),
+            _ => Ok(None),
+        }
+    }
+
+    fn unreachable(&self) -> Error {
+        let message = format!("the output is kept on {}, which is out of reach", self.name);
+        Error::new(
+            Code::Unreachable,
+            message,
+            "try `bedo task logs` when it is back; `bedo task show` has the end of it",
+        )
+    }
+}
+
+impl Wait for ReadOutput {
+    async fn run(self, runtime: Arc<Runtime>, _: Caller, items: Items<Output>) -> Result<()> {
+        let ReadOutput { id, mode } = self;
+        let started = move |node: &mut Node, tx: &mut Tx| {
+            let source = source(node, tx, id)?;
+            Ok((source.has_run || source.state.has_ended() || mode == ReadMode::Stored)
+                .then_some(source))
+        };
+        let Some(from) = runtime.until(None, started).await?.filter(|source| source.has_run) else {
+            return Ok(());
+        };
+        let mode = if mode == ReadMode::Live && !from.asked_here { ReadMode::Follow } else { mode };
+
+        let mut read = Read { task: id, at: [0, 0], mode };
+        loop {
+            let Some(page) = from.read(&runtime, read).await? else {
+                let Some(peer) = from.peer.filter(|_| mode != ReadMode::Stored) else {
+                    return Err(from.unreachable());
+                };
+                let ended = runtime.until(None, move |node, tx| {
+                    Ok(Some(source(node, tx, id)?.state).filter(|state| state.has_ended()))
+                });
+                let given_up = async {
+                    if ended.await != Ok(Some(State::Lost)) {
+                        tokio::time::sleep(LAST_CALL).await;
+                    }
+                };
+                tokio::select! {
+                    biased;
+                    () = runtime.mesh.link_to(peer) => tokio::task::yield_now().await,
+                    () = given_up => return Err(from.unreachable()),
+                }
+                continue;
+            };
+            for (stream, chunk) in
+                page.chunks.into_iter().enumerate().filter(|(_, chunk)| !chunk.bytes.is_empty())
+            {
+                let skipped = chunk.offset.saturating_sub(read.at[stream]);
+                read.at[stream] = chunk.offset.saturating_add(chunk.bytes.len() as u64);
+                let mut sending = std::pin::pin!(items.send(Output {
+                    stderr: stream == 1,
+                    skipped,
+                    bytes: Base64(chunk.bytes)
+                }));
+                while let Err(_still_blocked) = tokio::time::timeout(HOLD_EVERY, &mut sending).await
+                {
+                    if mode == ReadMode::Live {
+                        from.read(&runtime, Read { mode: ReadMode::Hold, ..read }).await?;
+                    }
+                }
+            }
+            if page.last {
+                return Ok(());
+            }
+        }
+    }
+}

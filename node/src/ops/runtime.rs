@@ -1,0 +1,101 @@
+//! What an operation that waits can use: the engine, the readers, the mesh and the harness.
+
+use std::{sync::Arc, time::Duration};
+
+use bedo_proto::wire::Query;
+use tokio::sync::{Notify, watch};
+
+use super::Node;
+use crate::{
+    api::{Error, Period, Result},
+    engine::{Tx, thread::Handle},
+    fleet::Names,
+    harness::Harness,
+    mesh::Mesh,
+    store::{Db, Readers},
+};
+
+/// How long a command waits for a linked machine to take in what it changed.
+const SPREAD_PATIENCE: Duration = Duration::from_millis(750);
+
+pub struct Runtime {
+    pub engine: Handle<Node>,
+    pub readers: Readers,
+    pub mesh: Mesh,
+    pub harness: Harness,
+    /// The cursor of the latest event that is on disk.
+    pub cursor: watch::Sender<i64>,
+    pub stop: Notify,
+}
+
+impl Runtime {
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let runtime = self.clone();
+        tokio::task::spawn_blocking(move || runtime.readers.with(read))
+            .await
+            .map_err(Error::internal)?
+    }
+
+    pub async fn names(&self) -> Result<Arc<Names>> {
+        self.engine.run(|node, _| Ok(node.fleet.names().clone())).await
+    }
+
+    /// Waits, briefly, until every linked machine has handled what was sent to it so far. That is
+    /// what lets a command on another machine rely on one that has just returned here.
+    pub async fn spread(&self, rounds: usize) {
+        let mut peers = self.mesh.linked();
+        for _ in 0..rounds {
+            let flush = |peer| async move {
+                self.mesh.call(peer, Query::Flush, SPREAD_PATIENCE).await.map(|_| peer)
+            };
+            peers = futures::future::join_all(peers.into_iter().map(flush))
+                .await
+                .into_iter()
+                .flatten()
+                .collect();
+            // What those machines asked in return is queued by now; this lets the answers go first.
+            self.engine.run(|_, _| Ok(())).await.ok();
+        }
+    }
+
+    /// Looks now and after every event, until `look` finds something. `None` if the time is up.
+    pub async fn until<T: Send + 'static>(
+        &self,
+        timeout: Option<Period>,
+        look: impl Fn(&mut Node, &mut Tx) -> Result<Option<T>> + Clone + Send + 'static,
+    ) -> Result<Option<T>> {
+        let mut events = self.events(timeout);
+        loop {
+            if let Some(found) = self.engine.run(look.clone()).await? {
+                return Ok(Some(found));
+            }
+            if !events.next().await {
+                return Ok(None);
+            }
+        }
+    }
+
+    pub fn events(&self, timeout: Option<Period>) -> Events {
+        let until = timeout.map(|timeout| tokio::time::Instant::now() + timeout.0);
+        Events { cursor: self.cursor.subscribe(), until }
+    }
+}
+
+pub struct Events {
+    cursor: watch::Receiver<i64>,
+    until: Option<tokio::time::Instant>,
+}
+
+impl Events {
+    /// Resolves when there has been an event since the last call; false if the time is up first.
+    pub async fn next(&mut self) -> bool {
+        match self.until {
+            Some(until) if until <= tokio::time::Instant::now() => false,
+            Some(until) => tokio::time::timeout_at(until, self.cursor.changed()).await.is_ok(),
+            None => self.cursor.changed().await.is_ok(),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The one table of operations, and the dispatcher, which alone deals with identity and `--idem`.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use bedo_proto::{Digest, Time};
+use futures::future::BoxFuture;
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::{Caller, Claim, Node, Runtime};
+use crate::{
+    api::{
+        Call, Callers, Code, Error, Operation, Reply, Result, bedos, fleet, node, rights, tasks,
+        threads,
+    },
+    engine::Tx,
+    store::Db,
+};
+
+const MAX_IDEM_KEY: usize = 512;
+
+/// An operation that is one step of the engine.
+pub trait Step: Operation {
+    /// How many round trips its effect needs to reach the linked machines, if the caller should
+    /// be able to rely on that.
+    const SPREAD: usize = 0;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Self::Output>;
+
+    /// Drops the arguments that a retry under the same `--idem` key may change.
+    fn essence(_args: &mut Value) {}
+}
+
+/// An operation that waits, streams, or reads much.
+pub trait Wait: Operation {
+    fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+        items: Items<Self::Item>,
+    ) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+/// The lines that go to a client. It is bounded, so a slow client slows only its own operation.
+pub struct Items<T>(mpsc::Sender<Vec<u8>>, PhantomData<fn(T)>);
+
+impl<T: Serialize> Items<T> {
+    pub async fn send(&self, item: T) -> Result<()> {
+        let line = line(&Reply::<(), T>::Item(item));
+        self.0.send(line).await.map_err(|_| Error::node_stopped())
+    }
+}
+
+pub fn line(reply: &impl Serialize) -> Vec<u8> {
+    let unsayable = |error| {
+        serde_json::to_vec(&Reply::<(), ()>::Error(Error::internal(error))).unwrap_or_default()
+    };
+    let mut line = serde_json::to_vec(reply).unwrap_or_else(unsayable);
+    line.push(b'\n');
+    line
+}
+
+type StepFn = fn(&mut Node, &mut Tx, &Caller, Value, Option<String>) -> Result<Value>;
+type WaitFn =
+    fn(Arc<Runtime>, Caller, Value, mpsc::Sender<Vec<u8>>) -> BoxFuture<'static, Result<Value>>;
+
+enum Handler {
+    Step(StepFn, usize),
+    Wait(WaitFn),
+}
+
+struct Entry {
+    name: &'static str,
+    callers: Callers,
+    handler: Handler,
+}
+
+const fn step<O: Step>() -> Entry {
+    Entry { name: O::NAME, callers: O::CALLERS, handler: Handler::Step(run_once::<O>, O::SPREAD) }
+}
+
+const fn wait<O: Wait>() -> Entry {
+    let run: WaitFn = |runtime, caller, args, lines| {
+        Box::pin(async {
+            let output = serde_json::from_value::<O>(args)?
+                .run(runtime, caller, Items(lines, PhantomData))
+                .await?;
+            Ok(serde_json::to_value(output)?)
+        })
+    };
+    Entry { name: O::NAME, callers: O::CALLERS, handler: Handler::Wait(run) }
+}
+
+static TABLE: &[Entry] = &[
+    step::<node::GetStatus>(),
+    wait::<node::Stop>(),
+    step::<node::ShowConfig>(),
+    step::<node::SetConfig>(),
+    wait::<node::Watch>(),
+    step::<fleet::GetBoard>(),
+    wait::<fleet::WaitForFleet>(),
+    step::<fleet::GetTags>(),
+    step::<fleet::ChangeTags>(),
+    step::<fleet::PinTag>(),
+    step::<fleet::NewInvite>(),
+    step::<fleet::ListInvites>(),
+    step::<fleet::RevokeInvite>(),
+    step::<fleet::RemoveMachine>(),
+    step::<fleet::SetRole>(),
+    step::<fleet::Leave>(),
+    step::<fleet::Recover>(),
+    step::<threads::NewThread>(),
+    step::<threads::EditThread>(),
+    step::<threads::ListThreads>(),
+    step::<threads::Say>(),
+    wait::<threads::Read>(),
+    wait::<threads::Search>(),
+    step::<tasks::Exec>(),
+    step::<tasks::Handoff>(),
+    step::<tasks::ManageMachine>(),
+    step::<tasks::ListTasks>(),
+    step::<tasks::ShowTask>(),
+    wait::<tasks::WaitForTasks>(),
+    step::<tasks::CancelTask>(),
+    step::<tasks::AbandonTask>(),
+    step::<tasks::RetryTask>(),
+    wait::<tasks::ReadOutput>(),
+    step::<rights::NewGrant>(),
+    step::<rights::ListGrants>(),
+    step::<rights::RevokeGrant>(),
+    step::<rights::ListCards>(),
+    step::<rights::AnswerCard>(),
+    step::<rights::ShowCard>(),
+    step::<rights::GetAudit>(),
+    step::<bedos::ListBedos>(),
+    step::<bedos::Recruit>(),
+    step::<bedos::Retire>(),
+    step::<bedos::SetStatusLine>(),
+];
+
+fn find(name: &str) -> Result<&'static Entry> {
+    TABLE.iter().find(|entry| entry.name == name).ok_or_else(|| {
+        let hint = "if bedo was upgraded, restart the node: `bedo down && bedo up`";
+        Error::new(Code::Usage, format!("the running node has no operation `{name}`"), hint)
+    })
+}
+
+pub async fn dispatch(
+    runtime: Arc<Runtime>,
+    call: Call,
+    ancestor: Option<bedo_proto::TaskId>,
+    lines: mpsc::Sender<Vec<u8>>,
+) -> Result<Value> {
+    let entry = find(&call.op)?;
+    let claim = Claim { identity: call.identity.clone(), ancestor };
+    match entry.handler {
+        Handler::Step(_, spread) => {
+            let output =
+                runtime.engine.run(move |node, tx| run_step(node, tx, &claim, call)).await?;
+            runtime.spread(spread).await;
+            Ok(output)
+        }
+        Handler::Wait(run) => {
+            let caller = runtime
+                .engine
+                .run(move |node, tx| Caller::identify(node, tx, &claim, entry.callers))
+                .await?;
+            run(runtime, caller, call.args, lines).await
+        }
+    }
+}
+
+pub fn run_step(node: &mut Node, tx: &mut Tx, claim: &Claim, call: Call) -> Result<Value> {
+    let entry = find(&call.op)?;
+    let Handler::Step(run, _) = entry.handler else {
+        return Err(Error::internal("not a single step"));
+    };
+    let caller = Caller::identify(node, tx, claim, entry.callers)?;
+    run(node, tx, &caller, call.args, call.idem)
+}
+
+/// The key is stored in the transaction that does the work, so both happen or neither.
+fn run_once<O: Step>(
+    node: &mut Node,
+    tx: &mut Tx,
+    caller: &Caller,
+    args: Value,
+    idem: Option<String>,
+) -> Result<Value> {
+    let Some(key) = idem else {
+        return Ok(serde_json::to_value(
+            serde_json::from_value::<O>(args)?.run(node, tx, caller)?,
+        )?);
+    };
+    if key.is_empty() || key.len() > MAX_IDEM_KEY {
+        return Err(Error::invalid(
+            format!("an --idem key has 1 to {MAX_IDEM_KEY} bytes"),
+            "a UUID makes a good one",
+        ));
+    }
+    let mut essence = args.clone();
+    O::essence(&mut essence);
+    let call =
+        Digest::derive("call", &[&serde_json::to_vec(&(O::NAME, &caller.cause.bedo, essence))?]);
+    match tx.db.one::<(Digest, String)>("SELECT call, output FROM idem WHERE key = ?", &[&key])? {
+        Some((first, output)) if first == call => Ok(serde_json::from_str(&output)?),
+        Some(_) => {
+            let message = format!("the --idem key `{key}` was used for a different request");
+            Err(Error::new(
+                Code::IdemConflict,
+                message,
+                "nothing was done; use a new key for new work",
+            ))
+        }
+        None => {
+            let output = run_once::<O>(node, tx, caller, args, None)?;
+            tx.db.run(
+                "INSERT INTO idem VALUES (?, ?, ?, ?)",
+                &[&key, &call, &output.to_string(), &tx.now],
+            )?;
+            Ok(output)
+        }
+    }
+}
+
+pub fn forget_before(db: &Db, moment: Time) -> Result<()> {
+    db.run("DELETE FROM idem WHERE at < ?", &[&moment]).map(drop)
+}

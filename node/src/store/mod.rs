@@ -1,0 +1,195 @@
+//! SQLite: one connection that writes, and any number that read.
+
+mod value;
+
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use value::{Cbor, Columns, Param, id_range};
+
+use crate::{
+    api::{Code, Error, Result},
+    sys::files,
+};
+
+/// Each entry takes the store from the format of its index to the next.
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+
+pub type Params<'a> = &'a [&'a dyn Param];
+
+pub struct Db(Connection);
+
+impl Db {
+    /// Makes a store at `path` with what `fill` writes, so that it is there whole or not at all.
+    pub fn create<T>(path: &Path, fill: impl FnOnce(Db) -> Result<T>) -> Result<T> {
+        let draft = path.with_extension("new");
+        let failed = |error| Error::io("create", path, &error);
+        files::private().truncate(true).open(&draft).map_err(failed)?;
+        let filled = fill(Self::new(Connection::open(&draft)?).migrated()?)?;
+        std::fs::rename(&draft, path).and_then(|()| files::sync_entry(path)).map_err(failed)?;
+        Ok(filled)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
+        let db = Self::new(Connection::open_with_flags(path, flags)?).migrated()?;
+        db.batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
+        Ok(db)
+    }
+
+    #[cfg(any(test, feature = "simulation"))]
+    pub fn in_memory() -> Result<Self> {
+        Self::new(Connection::open_in_memory()?).migrated()
+    }
+
+    fn new(connection: Connection) -> Self {
+        connection.set_prepared_statement_cache_capacity(128);
+        Self(connection)
+    }
+
+    fn migrated(self) -> Result<Self> {
+        self.batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
+        let format = self.one::<u32>("PRAGMA user_version", &[])?.unwrap_or(0) as usize;
+        if format > MIGRATIONS.len() {
+            let message = format!("the store has format {format}, from a newer bedo");
+            return Err(Error::new(
+                Code::StoreTooNew,
+                message,
+                "upgrade bedo; the store is untouched",
+            ));
+        }
+        for (next, sql) in (1..).zip(MIGRATIONS).skip(format) {
+            self.batch(&format!("BEGIN; {sql}; PRAGMA user_version = {next}; COMMIT"))?;
+        }
+        Ok(self)
+    }
+
+    pub fn batch(&self, sql: &str) -> Result<()> {
+        Ok(self.0.execute_batch(sql)?)
+    }
+
+    /// Gives the number of rows changed.
+    pub fn run(&self, sql: &str, params: Params) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(params_from_iter(params.iter().copied()))?)
+    }
+
+    /// Gives the new row's number.
+    pub fn insert(&self, sql: &str, params: Params) -> Result<i64> {
+        self.run(sql, params)?;
+        Ok(self.0.last_insert_rowid())
+    }
+
+    pub fn each<T: Columns>(
+        &self,
+        sql: &str,
+        params: Params,
+        mut visit: impl FnMut(T) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        let mut rows = statement.query(params_from_iter(params.iter().copied()))?;
+        while let Some(row) = rows.next()? {
+            if visit(T::read_row(row)?).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn one<T: Columns>(&self, sql: &str, params: Params) -> Result<Option<T>> {
+        let mut first = None;
+        self.each(sql, params, |row| {
+            first = Some(row);
+            ControlFlow::Break(())
+        })?;
+        Ok(first)
+    }
+
+    pub fn all<T: Columns>(&self, sql: &str, params: Params) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.each(sql, params, |row| {
+            rows.push(row);
+            ControlFlow::Continue(())
+        })?;
+        Ok(rows)
+    }
+
+    /// The rows of a query for one CBOR column.
+    pub fn values<T: DeserializeOwned>(&self, sql: &str, params: Params) -> Result<Vec<T>> {
+        Ok(self.all(sql, params)?.into_iter().map(|Cbor(value)| value).collect())
+    }
+
+    pub fn value<T: DeserializeOwned>(&self, sql: &str, params: Params) -> Result<Option<T>> {
+        Ok(self.one(sql, params)?.map(|Cbor(value)| value))
+    }
+
+    /// The result of `count`, `max` or the like; zero where there is none.
+    pub fn number(&self, sql: &str, params: Params) -> Result<i64> {
+        Ok(self.one::<Option<i64>>(sql, params)?.flatten().unwrap_or(0))
+    }
+
+    pub fn meta<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.value("SELECT value FROM meta WHERE key = ?", &[&key])
+    }
+
+    pub fn set_meta(&self, key: &str, value: &impl Serialize) -> Result<()> {
+        self.run("REPLACE INTO meta VALUES (?, ?)", &[&key, &Cbor(value)]).map(drop)
+    }
+
+    /// Grows with every row that this connection writes.
+    pub fn writes(&self) -> u64 {
+        self.0.total_changes()
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        !self.0.is_autocommit()
+    }
+}
+
+/// Connections for reads that are too long to run on the engine.
+pub struct Readers {
+    path: PathBuf,
+    idle: Mutex<Vec<Db>>,
+}
+
+impl Readers {
+    const KEPT: usize = 2;
+
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, idle: Mutex::default() }
+    }
+
+    /// Runs `read` on one snapshot of the store. It blocks.
+    pub fn with<T>(&self, read: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
+        let db = match idle {
+            Some(db) => db,
+            None => {
+                Db::new(Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+            }
+        };
+        db.run("BEGIN", &[])?;
+        let result = read(&db);
+        db.run("ROLLBACK", &[])?;
+        if let Some(mut idle) = self.idle.lock().ok().filter(|idle| idle.len() < Self::KEPT) {
+            idle.push(db);
+        }
+        result
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        if error.sqlite_error_code() == Some(ErrorCode::DiskFull) {
+            let hint = "free some space, then try again; nothing was stored";
+            return Error::new(Code::DiskFull, "the disk that holds the home folder is full", hint);
+        }
+        let hint = "check the disk and store.db in the home folder; nothing was stored";
+        Error::new(Code::StoreFailed, format!("the store failed: {error}"), hint)
+    }
+}

@@ -1,0 +1,137 @@
+//! How the product's types go into and come out of SQLite.
+
+use bedo_proto::{
+    CardId, Digest, InviteId, MachineId, MessageId, Name, PersonId, Record, RecordId, TaskId,
+    ThreadId, Time, cbor,
+};
+use rusqlite::{
+    Row,
+    types::{Assign, FromSql, FromSqlError, FromSqlResult, Null, ToSql, ValueRef},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+pub trait Param {
+    fn bind(&self, slot: Assign) -> rusqlite::Result<()>;
+}
+
+impl ToSql for dyn Param + '_ {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        self.bind(slot)
+    }
+}
+
+pub trait Column: Sized {
+    fn read(value: ValueRef<'_>) -> FromSqlResult<Self>;
+}
+
+/// One column, or a tuple of them.
+pub trait Columns: Sized {
+    fn read_row(row: &Row<'_>) -> rusqlite::Result<Self>;
+}
+
+/// A value that is stored as CBOR.
+pub struct Cbor<T>(pub T);
+
+impl<T: Serialize> Param for Cbor<T> {
+    fn bind(&self, slot: Assign) -> rusqlite::Result<()> {
+        cbor::encode(&self.0).to_sql(slot)
+    }
+}
+
+impl<T: DeserializeOwned> Column for Cbor<T> {
+    fn read(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        cbor::decode(value.as_blob()?).map(Cbor).map_err(FromSqlError::other)
+    }
+}
+
+macro_rules! stored {
+    ($($type:ty: $this:ident => $bind:expr, $value:ident => $read:expr;)*) => {$(
+        impl Param for $type {
+            fn bind(&self, slot: Assign) -> rusqlite::Result<()> {
+                let $this = self;
+                $bind.to_sql(slot)
+            }
+        }
+
+        impl Column for $type {
+            fn read($value: ValueRef<'_>) -> FromSqlResult<Self> {
+                $read
+            }
+        }
+    )*};
+}
+
+stored! {
+    i64: this => *this, value => value.as_i64();
+    u32: this => *this, value => FromSql::column_result(value);
+    bool: this => *this, value => FromSql::column_result(value);
+    String: this => this.as_str(), value => FromSql::column_result(value);
+    Vec<u8>: this => this.as_slice(), value => FromSql::column_result(value);
+    Time: this => this.0, value => value.as_i64().map(Time);
+    Name: this => this.as_str(), value => value.as_str()?.parse().map_err(FromSqlError::other);
+    Record: this => this.bytes(),
+        value => Record::from_store(value.as_blob()?.to_vec()).map_err(FromSqlError::other);
+}
+
+macro_rules! stored_ids {
+    ($($id:ident),*) => {
+        stored! { $($id: this => &this.0[..], value => FromSql::column_result(value).map($id);)* }
+    };
+}
+
+stored_ids!(CardId, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId, ThreadId);
+
+impl Param for &str {
+    fn bind(&self, slot: Assign) -> rusqlite::Result<()> {
+        self.to_sql(slot)
+    }
+}
+
+impl<T: Param> Param for Option<T> {
+    fn bind(&self, slot: Assign) -> rusqlite::Result<()> {
+        match self {
+            Some(value) => value.bind(slot),
+            None => Null.to_sql(slot),
+        }
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    fn read(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        if value == ValueRef::Null { Ok(None) } else { T::read(value).map(Some) }
+    }
+}
+
+struct Cell<T>(T);
+
+impl<T: Column> FromSql for Cell<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        T::read(value).map(Cell)
+    }
+}
+
+impl<T: Column> Columns for T {
+    fn read_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(row.get::<_, Cell<T>>(0)?.0)
+    }
+}
+
+macro_rules! tuples {
+    ($(($($name:ident $index:literal),*))*) => {$(
+        impl<$($name: Column),*> Columns for ($($name,)*) {
+            fn read_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+                Ok(($(row.get::<_, Cell<$name>>($index)?.0,)*))
+            }
+        }
+    )*};
+}
+
+tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4));
+
+/// The lowest and the highest id that start with `prefix`, if that is four or more hex digits.
+pub fn id_range(prefix: &str) -> Option<(Vec<u8>, Vec<u8>)> {
+    let decode = |hex: String| data_encoding::HEXLOWER_PERMISSIVE.decode(hex.as_bytes()).ok();
+    let even = prefix.len().next_multiple_of(2);
+    let range = (decode(format!("{prefix:0<even$}"))?, decode(format!("{prefix:f<64}"))?);
+    (prefix.len() >= 4).then_some(range)
+}

@@ -1,0 +1,81 @@
+//! What kind of machine this is.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use bedo_proto::{Name, Tag};
+
+/// Programs whose presence tells where a kind of work can run.
+const TOOLS: &[&str] = &[
+    "adb",
+    "bun",
+    "cargo",
+    "clang",
+    "cmake",
+    "deno",
+    "docker",
+    "dotnet",
+    "flutter",
+    "gcc",
+    "git",
+    "go",
+    "gradle",
+    "java",
+    "kubectl",
+    "make",
+    "node",
+    "npm",
+    "nvcc",
+    "nvidia-smi",
+    "podman",
+    "python3",
+    "ruby",
+    "swift",
+    "tmux",
+    "uv",
+    "xcodebuild",
+];
+const HARNESSES: &[&str] = &["claude", "codex", "gemini", "opencode", "qwen"];
+
+pub const PLATFORM: &str = env::consts::OS;
+pub const ARCH: &str = env::consts::ARCH;
+
+/// The known tools and those in `extra` that are on the PATH.
+pub fn tools(extra: &[String]) -> BTreeSet<Tag> {
+    on_path(TOOLS.iter().copied().chain(extra.iter().map(String::as_str)))
+}
+
+pub fn harnesses() -> BTreeSet<Tag> {
+    on_path(HARNESSES.iter().copied())
+}
+
+fn on_path<'a>(programs: impl Iterator<Item = &'a str>) -> BTreeSet<Tag> {
+    let folders: Vec<PathBuf> =
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let runnable = |path: &Path| {
+        path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+    };
+    programs
+        .filter(|program| folders.iter().any(|folder| runnable(&folder.join(program))))
+        .filter_map(|program| program.parse().ok())
+        .collect()
+}
+
+/// The first label of the host name.
+pub fn name() -> Name {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let label: String = host.chars().take_while(|c| *c != '.').take(48).collect();
+    label.parse().or_else(|_| "machine".parse()).expect("the fallback is a valid name")
+}
+
+pub fn data_dir() -> Option<PathBuf> {
+    if cfg!(target_os = "macos") {
+        return Some(env::home_dir()?.join("Library/Application Support"));
+    }
+    let chosen = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    chosen.or_else(|| Some(env::home_dir()?.join(".local/share")))
+}

@@ -1,0 +1,233 @@
+//! Finding a machine for each queued task.
+//!
+//! A task is sent only to a machine that has just answered a probe. A link can look alive for
+//! seconds after its machine has gone, and a request sent into that silence could go nowhere else.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bedo_crdt::{Content, Party, Setting};
+use bedo_proto::{
+    BedoRef, MachineId, Nonce, Time,
+    cbor::Nested,
+    task::{Request, State},
+    wire::{Frame, Offer},
+};
+
+use super::{Task, fault, load_work, origin};
+use crate::{
+    api::{Period, Result, tasks::TaskKind},
+    engine::Tx,
+    fleet::Fleet,
+    mail,
+    rights::grants,
+    threads::{Draft, Thread, Threads},
+};
+
+/// After this long without an offer the machine is passed over, and asked again.
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+/// Tasks that one machine holds for this one. It declines at twice as many.
+pub(super) const MAX_SENT: u32 = 128;
+
+#[derive(Default)]
+pub struct Dispatcher {
+    probes: BTreeMap<MachineId, Probe>,
+}
+
+struct Probe {
+    nonce: Nonce,
+    first: Time,
+    last: Time,
+    /// The newest task that was queued before it. An offer says nothing for later ones.
+    covers: i64,
+}
+
+/// How busy a machine is, as far as this one knows.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    /// This machine's tasks that it holds.
+    held: u32,
+    /// Of those, the ones that will take a place and that its profile does not count yet.
+    starting: u32,
+}
+
+impl Dispatcher {
+    pub fn receive_offer(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        threads: &mut Threads,
+        from: MachineId,
+        offer: &Offer,
+    ) -> Result<()> {
+        if self.probes.get(&from).is_none_or(|probe| probe.nonce != offer.probe) {
+            return Ok(());
+        }
+        let covers = self.probes.remove(&from).map_or(0, |probe| probe.covers);
+        self.assign(tx, fleet, threads, Some((from, offer, covers)))
+    }
+
+    pub fn advance(&mut self, tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
+        self.assign(tx, fleet, threads, None)
+    }
+
+    fn assign(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        threads: &mut Threads,
+        offer: Option<(MachineId, &Offer, i64)>,
+    ) -> Result<()> {
+        let open = Task::open(tx.db)?;
+        let newest = open.last().map_or(0, |(number, _)| *number);
+        let (mut loads, mut queued) = (BTreeMap::<MachineId, Load>::new(), Vec::new());
+        for (number, mut task) in open {
+            match (task.machine(), dead_end(tx, fleet, &task)) {
+                (_, Some((state, why))) => origin::end(tx, fleet, threads, &mut task, state, why)?,
+                (None, None) => queued.push((number, task)),
+                (Some(machine), None) => {
+                    let load = loads.entry(machine).or_default();
+                    load.held += 1;
+                    load.starting +=
+                        u32::from(matches!(task.state(), State::Sent | State::Delivered));
+                }
+            }
+        }
+        self.probes.retain(|machine, _| fleet.reaches(*machine) && !queued.is_empty());
+
+        for (number, mut task) in queued {
+            let Some(machine) = self.choose(tx.now, fleet, &task, &loads) else { continue };
+            let load = loads.entry(machine).or_default();
+            (load.held, load.starting) = (load.held + 1, load.starting + 1);
+            match offer {
+                Some((from, offer, covers)) if from == machine && number <= covers => {
+                    send(tx, fleet, threads, &mut task, machine, offer)?
+                }
+                _ => {
+                    _ = self.probes.entry(machine).or_insert_with(|| Probe {
+                        nonce: Nonce(tx.random()),
+                        first: tx.now,
+                        last: Time(0),
+                        covers: newest,
+                    })
+                }
+            }
+        }
+        for (machine, probe) in &mut self.probes {
+            if tx.every(PROBE_PATIENCE, &mut probe.last) {
+                fleet.send(tx, *machine, Frame::Probe(probe.nonce));
+            }
+        }
+        Ok(())
+    }
+
+    /// The least loaded machine that can take `task` now.
+    fn choose(
+        &self,
+        now: Time,
+        fleet: &Fleet,
+        task: &Task,
+        loads: &BTreeMap<MachineId, Load>,
+    ) -> Option<MachineId> {
+        let mut candidates = fleet.matching(&task.selector, now);
+        candidates.retain(|machine| !task.declined.contains(machine));
+        // Work that only one machine can do waits there, so that this one is free to sleep.
+        let has_no_choice = candidates.len() == 1;
+        let is_silent = |machine| {
+            self.probes.get(&machine).is_some_and(|probe| now.since(probe.first) >= PROBE_PATIENCE)
+        };
+        let usage = |machine: MachineId| {
+            let (load, profile) =
+                (loads.get(&machine).copied().unwrap_or_default(), fleet.profile(machine)?);
+            let busy = u64::from(profile.running) + u64::from(load.starting);
+            let permille = busy * 1000 / u64::from(profile.max_running.max(1));
+            (load.held < MAX_SENT && (has_no_choice || permille < 1000))
+                .then_some((permille, machine))
+        };
+        let awake = candidates
+            .into_iter()
+            .filter(|m| fleet.reaches(*m) && !is_silent(*m) && !fleet.is_twinned(*m, now));
+        awake.filter_map(usage).min_by_key(|(permille, _)| *permille).map(|(_, machine)| machine)
+    }
+}
+
+/// How a task must end because nothing more can come of it.
+fn dead_end(tx: &mut Tx, fleet: &Fleet, task: &Task) -> Option<(State, bedo_proto::task::Fault)> {
+    let gone = [Some(fleet.me), task.machine(), task.selector.machine]
+        .into_iter()
+        .flatten()
+        .find(|m| !fleet.is_active(*m, tx.now));
+    if let Some(machine) = gone {
+        let state = if task.executor.is_some() { State::Lost } else { State::Cancelled };
+        return Some((
+            state,
+            fault(
+                fault::REMOVED,
+                format!("{} is no longer in the fleet", fleet.names().machine(machine)),
+            ),
+        ));
+    }
+    if task.executor.is_some() {
+        return None;
+    }
+    if let Some(refusal) = &task.last_refusal
+        && fleet
+            .matching(&task.selector, tx.now)
+            .iter()
+            .all(|machine| task.declined.contains(machine))
+    {
+        return Some((State::Failed, refusal.clone()));
+    }
+    let late = format!("no machine could take it within {}", task.start_within);
+    tx.reached(task.deadline()).then(|| (State::Expired, fault(fault::DEADLINE, late)))
+}
+
+fn send(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    task: &mut Task,
+    executor: MachineId,
+    offer: &Offer,
+) -> Result<()> {
+    if task.kind == TaskKind::Handoff
+        && let (Some(thread), Some(id)) = (task.thread, task.bedo.clone())
+        && let Some(thread) = Thread::load(tx.db, thread)?
+        && let Some(draft) = seat(&thread, BedoRef { machine: executor, id })
+    {
+        threads.try_post(
+            tx,
+            fleet,
+            Some(thread),
+            Draft { bedo: task.cause.bedo.clone(), ..draft },
+        )?;
+    }
+    let work = load_work(tx.db, task.id)?;
+    let request = Request {
+        task: task.id,
+        executor,
+        start: offer.start,
+        handoff: task.kind == TaskKind::Handoff,
+        deadline: offer.now + task.deadline().since(tx.now),
+        clock_offset: offer.now.0.saturating_sub(tx.now.0),
+        max_runtime_ms: Period::millis(task.max_runtime),
+        live: task.live,
+        cause: task.cause.clone(),
+        grants: grants::to_carry(tx, fleet, executor, &work),
+        work: Nested::new(&work),
+    };
+    mail::post(tx, fleet, executor, &task.slot(), &fleet.sign(&request)?, None)?;
+    task.executor = Some((executor, offer.start));
+    task.history.push((State::Sent, tx.now, fleet.me));
+    task.save(tx, fleet)
+}
+
+/// What brings the Bedo that was handed work into its thread, if it is not there yet.
+pub fn seat(thread: &Thread, bedo: BedoRef) -> Option<Draft> {
+    (!thread.has(&bedo)).then(|| Draft {
+        bedo: None,
+        settings: Vec::from_iter(
+            thread.bedos().is_empty().then(|| Setting::Lead(Some(bedo.clone()))),
+        ),
+        entries: vec![Content::Invite(Party::Bedo(bedo))],
+    })
+}

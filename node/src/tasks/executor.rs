@@ -1,0 +1,155 @@
+//! The executing side: taking requests in, stopping runs, and recording how they end.
+
+use bedo_proto::{
+    MachineId, Nonce,
+    grant::MAX_CHAIN,
+    task::{Cancel, Fault, Request, State, Work},
+    wire::{Frame, Offer},
+};
+
+use super::{Run, dispatch::MAX_SENT, fault, kind_of, store_work, summary};
+use crate::{
+    api::Result,
+    engine::{Effect, Tx},
+    fleet::Fleet,
+    harness::Exit,
+};
+
+pub fn receive_probe(tx: &mut Tx, fleet: &Fleet, from: MachineId, probe: Nonce) {
+    if !fleet.is_twinned(fleet.me, tx.now) {
+        fleet.send(tx, from, Frame::Offer(Offer { probe, start: fleet.start, now: tx.now }));
+    }
+}
+
+/// A store that was restored from a backup has forgotten runs, and cannot know that it was.
+fn from_before_restart() -> Fault {
+    fault(
+        fault::INTERRUPTED,
+        "the machine restarted after the task was sent, so it cannot say that it never ran it",
+    )
+}
+
+/// The id is stored before anything is started or refused, and a repeat gets the stored state.
+pub fn receive_request(
+    tx: &mut Tx,
+    fleet: &mut Fleet,
+    asker: MachineId,
+    request: Request,
+) -> Result<()> {
+    if request.executor != fleet.me || !request.task.belongs_to(asker) {
+        return Ok(());
+    }
+    if let Some(run) = Run::load(tx.db, request.task)? {
+        return if run.asker == asker { run.send_receipt(tx, fleet) } else { Ok(()) };
+    }
+    let mut run = Run {
+        cause: request.cause,
+        deadline: request.deadline,
+        clock_offset: request.clock_offset,
+        max_runtime_ms: request.max_runtime_ms,
+        live: request.live,
+        ..Run::unknown(request.task, asker, tx.now)
+    };
+    run.cause.behalf.retain(|machine| *machine != asker);
+    let work =
+        request.work.read().ok().filter(|_| run.cause.behalf.len() <= usize::from(run.cause.hops));
+    if let Some(work) = &work {
+        (run.kind, run.needs, run.summary) =
+            (kind_of(work, request.handoff), Some(work.needs()), summary(&work.describe()));
+        if let Work::Turn(turn) = work {
+            (run.bedo, run.thread) = (Some(turn.bedo.clone()), Some(turn.thread));
+        }
+    }
+    if request.start != fleet.start {
+        return run.end(tx, fleet, State::Lost, Some(from_before_restart()));
+    }
+    if work.is_none() {
+        return decline(tx, fleet, &mut run, "cannot read this kind of work; upgrade bedo there");
+    }
+    if Run::open(tx.db)?.iter().filter(|open| open.asker == asker).count() >= 2 * MAX_SENT as usize
+    {
+        return decline(tx, fleet, &mut run, "holds too many tasks of the asking machine");
+    }
+    fleet.add_records(tx, &request.grants[..request.grants.len().min(MAX_CHAIN)], asker)?;
+    store_work(tx.db, run.id, &request.work)?;
+    run.enter(tx, fleet, State::Delivered)
+}
+
+/// Refuses a run that has not started, which frees the asker to send it elsewhere. `why`
+/// follows this machine's name.
+pub fn decline(tx: &mut Tx, fleet: &Fleet, run: &mut Run, why: &str) -> Result<()> {
+    run.progress.declined = true;
+    let why = fault(fault::DECLINED, format!("{} {why}", fleet.names().machine(fleet.me)));
+    run.end(tx, fleet, State::Failed, Some(why))
+}
+
+pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Cancel) -> Result<()> {
+    if cancel.executor != fleet.me || !cancel.task.belongs_to(asker) {
+        return Ok(());
+    }
+    let cancelled =
+        fault(fault::CANCELLED, format!("{} cancelled it", fleet.names().machine(asker)));
+    match Run::load(tx.db, cancel.task)? {
+        Some(run) if run.asker != asker => Ok(()),
+        Some(run) if run.state().has_ended() => run.send_receipt(tx, fleet),
+        Some(mut run) => stop(tx, fleet, &mut run, State::Cancelled, cancelled),
+        // It overtook its request, which will now find this row.
+        None => {
+            let (state, why) = if cancel.start == fleet.start {
+                (State::Cancelled, cancelled)
+            } else {
+                (State::Lost, from_before_restart())
+            };
+            Run::unknown(cancel.task, asker, tx.now).end(tx, fleet, state, Some(why))
+        }
+    }
+}
+
+/// Ends a run as `state`: at once if it has not started, else when its processes have gone.
+pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault) -> Result<()> {
+    match run.state() {
+        State::Running if run.stopping.is_none() => {
+            run.stopping = Some((state, why));
+            tx.effect(Effect::Stop(run.id));
+            run.save(tx)
+        }
+        State::Delivered | State::Waiting => run.end(tx, fleet, state, Some(why)),
+        _ => Ok(()),
+    }
+}
+
+/// Notes what a run's processes left behind, and says how the run therefore ends.
+pub fn judge_exit(run: &mut Run, exit: &Exit) -> (State, Option<Fault>) {
+    run.progress.output = Some(exit.output.clone());
+    let (state, why) = match (run.stopping.take(), &exit.status) {
+        (Some(stopped), _) => stopped,
+        (None, Some(Ok(code))) => {
+            run.progress.exit_code = Some(*code);
+            if *code == 0 {
+                return (State::Completed, None);
+            }
+            (State::Failed, fault(fault::EXIT_STATUS, format!("it exited with status {code}")))
+        }
+        (None, Some(Err(cause))) => (State::Failed, fault(fault::CANNOT_START, cause)),
+        (None, None) => {
+            (State::Lost, fault(fault::INTERRUPTED, "the process that watched it was killed"))
+        }
+    };
+    (state, Some(why))
+}
+
+/// Ends what was running when the node last stopped without warning. It is never run again.
+pub fn recover(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    let why = format!(
+        "the node on {} stopped while it ran; it may have done part of its work",
+        fleet.names().machine(fleet.me)
+    );
+    Run::running(tx.db)?
+        .iter_mut()
+        .try_for_each(|run| run.end(tx, fleet, State::Lost, Some(fault(fault::INTERRUPTED, &why))))
+}
+
+/// Drops what was asked of an earlier key of this home, which may still be run under that key.
+pub fn disown(tx: &Tx) -> Result<()> {
+    tx.db.run("DELETE FROM runs WHERE open", &[]).map(drop)
+}

@@ -1,0 +1,84 @@
+//! Tasks, from both ends.
+//!
+//! A [`Task`] is what this machine asked for: [`origin`] keeps it and [`dispatch`] finds it a
+//! machine. A [`Run`] is what was asked of this machine: [`executor`] takes it in and [`admission`]
+//! decides whether it may start. Work for this machine itself is both, and takes the same path.
+
+mod admission;
+pub mod dispatch;
+pub mod executor;
+pub mod origin;
+mod run;
+mod task;
+pub mod view;
+
+use bedo_proto::{
+    TaskId,
+    cbor::Nested,
+    mask,
+    task::{Fault, Work},
+};
+
+pub use admission::{begin, ready};
+pub use run::Run;
+pub use task::Task;
+
+use crate::{
+    api::{Error, Result, tasks::TaskKind},
+    store::Db,
+};
+
+/// Why a task did not complete. `docs/commands.md` explains each.
+pub mod fault {
+    pub const EXIT_STATUS: &str = "EXIT_STATUS";
+    pub const CANNOT_START: &str = "CANNOT_START";
+    pub const MAX_RUNTIME: &str = "MAX_RUNTIME";
+    pub const CANCELLED: &str = "CANCELLED";
+    pub const DENIED: &str = "DENIED";
+    pub const DEADLINE: &str = "DEADLINE";
+    pub const CARD_EXPIRED: &str = "CARD_EXPIRED";
+    pub const DECLINED: &str = "DECLINED";
+    pub const NODE_STOPPED: &str = "NODE_STOPPED";
+    pub const INTERRUPTED: &str = "INTERRUPTED";
+    pub const ABANDONED: &str = "ABANDONED";
+    pub const REMOVED: &str = "REMOVED";
+    pub const NOT_IN_THREAD: &str = "NOT_IN_THREAD";
+}
+
+const MAX_SUMMARY: usize = 2048;
+
+pub fn fault(code: &str, message: impl AsRef<str>) -> Fault {
+    Fault { code: code.to_owned(), message: summary(message.as_ref()) }
+}
+
+/// The start of `text`, with credentials masked.
+pub fn summary(text: &str) -> String {
+    shorten(&mask::text(text).0, MAX_SUMMARY)
+}
+
+/// At most `max` bytes, ending in an ellipsis if that is not all.
+pub fn shorten(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(max - '…'.len_utf8())])
+}
+
+fn kind_of(work: &Work, handoff: bool) -> TaskKind {
+    match work {
+        Work::Command(_) => TaskKind::Exec,
+        Work::Turn(_) if handoff => TaskKind::Handoff,
+        Work::Turn(_) => TaskKind::Turn,
+        Work::Manage(_) => TaskKind::Configure,
+    }
+}
+
+/// Work can be megabytes, so it is kept apart from the rows that change.
+fn store_work(db: &Db, task: TaskId, work: &Nested<Work>) -> Result<()> {
+    db.run("INSERT OR IGNORE INTO works VALUES (?, ?)", &[&task, &work.bytes().to_vec()]).map(drop)
+}
+
+fn load_work(db: &Db, task: TaskId) -> Result<Work> {
+    let work = db.value("SELECT work FROM works WHERE task = ?", &[&task])?;
+    work.ok_or_else(|| Error::internal("a task's work is not stored"))
+}

@@ -1,0 +1,221 @@
+//! The asking side: making tasks, hearing what became of them, and calling them off.
+
+use std::collections::BTreeSet;
+
+use bedo_crdt::Content;
+use bedo_proto::{
+    Kind, MachineId, TaskId,
+    cbor::Nested,
+    presence::Selector,
+    task::{Cancel, Cause, Fault, MAX_HOPS, Progress, Receipt, State, Work},
+};
+
+use super::{Task, fault, kind_of, load_work, store_work, summary};
+use crate::{
+    api::{Code, Error, Period, Result, tasks::TaskKind},
+    engine::Tx,
+    fleet::Fleet,
+    mail,
+    threads::{Draft, Thread, Threads},
+};
+
+const MAX_OPEN: i64 = 2000;
+/// Room in a request for all but the work: mostly four grants.
+const ENVELOPE: usize = 128 << 10;
+
+pub struct Order {
+    pub work: Work,
+    pub handoff: bool,
+    /// What to call it, if not by its work.
+    pub summary: Option<String>,
+    pub selector: Selector,
+    pub cause: Cause,
+    pub start_within: Option<Period>,
+    pub max_runtime: Option<Period>,
+    pub live: bool,
+}
+
+impl Order {
+    pub fn new(work: Work, selector: Selector, cause: Cause) -> Self {
+        Self {
+            work,
+            handoff: false,
+            summary: None,
+            selector,
+            cause,
+            start_within: None,
+            max_runtime: None,
+            live: false,
+        }
+    }
+}
+
+pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
+    fleet.own(tx.now)?;
+    if order.cause.hops > MAX_HOPS {
+        let message =
+            format!("{MAX_HOPS} agents in a row have asked for work, and now a person must");
+        return Err(Error::new(Code::LimitReached, message, "answer with what should happen next"));
+    }
+    if tx.db.number("SELECT count(*) FROM tasks WHERE open", &[])? >= MAX_OPEN {
+        let message = format!("this machine has {MAX_OPEN} tasks that have not ended");
+        return Err(Error::new(
+            Code::LimitReached,
+            message,
+            "wait for some, or cancel them; see `bedo tasks`",
+        ));
+    }
+    let work = Nested::new(&order.work);
+    if work.bytes().len() + ENVELOPE > Kind::REQUEST.max_len() {
+        return Err(Error::new(
+            Code::TooLarge,
+            "the command is too large for one request",
+            "pass large data in a file",
+        ));
+    }
+    let turn = if let Work::Turn(turn) = &order.work { Some(turn) } else { None };
+    let (kind, defaults) = (kind_of(&order.work, order.handoff), tx.config.tasks.clone());
+    let usual_wait =
+        if kind == TaskKind::Turn { defaults.turn_within } else { defaults.start_within };
+    let task = Task {
+        id: TaskId::new(tx.random(), fleet.me),
+        kind,
+        summary: summary(&order.summary.unwrap_or_else(|| order.work.describe())),
+        bedo: turn.map(|turn| turn.bedo.clone()),
+        thread: turn.map(|turn| turn.thread),
+        selector: order.selector,
+        cause: order.cause,
+        created: tx.now,
+        start_within: order.start_within.unwrap_or(usual_wait),
+        max_runtime: order.max_runtime.unwrap_or(defaults.max_runtime),
+        live: order.live,
+        history: vec![(State::Queued, tx.now, fleet.me)],
+        executor: None,
+        progress: Progress::default(),
+        own_end: None,
+        declined: BTreeSet::new(),
+        last_refusal: None,
+        cancelling: false,
+    };
+    store_work(tx.db, task.id, &work)?;
+    task.save(tx, fleet)?;
+    Ok(task.id)
+}
+
+/// A new task for the same work. The old one stays as it ended.
+pub fn retry(tx: &mut Tx, fleet: &Fleet, old: Task, cause: Cause) -> Result<TaskId> {
+    if !old.state().has_ended() {
+        let message = format!("the task is {}, so a retry could run it twice", old.state());
+        let hint =
+            "end it first with `bedo task cancel`, or `bedo task abandon` if its machine is silent";
+        return Err(Error::new(Code::WrongState, message, hint));
+    }
+    fleet.require_match(&old.selector, tx.now)?;
+    let order = Order {
+        handoff: old.kind == TaskKind::Handoff,
+        summary: Some(old.summary),
+        start_within: Some(old.start_within),
+        max_runtime: Some(old.max_runtime),
+        ..Order::new(load_work(tx.db, old.id)?, old.selector, cause)
+    };
+    create(tx, fleet, order)
+}
+
+/// Before it is sent this ends the task. After, only the executor can say that it did not run.
+pub fn cancel(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
+    match task.executor {
+        None if task.state() == State::Queued => end(
+            tx,
+            fleet,
+            threads,
+            task,
+            State::Cancelled,
+            fault(fault::CANCELLED, "it was cancelled before it was sent"),
+        ),
+        Some((executor, start)) if !task.progress.state().has_ended() && !task.cancelling => {
+            task.cancelling = true;
+            // In the request's slot, so that a request which never arrived is not sent again.
+            let cancel = fleet.sign(&Cancel { task: task.id, executor, start })?;
+            mail::post(tx, fleet, executor, &task.slot(), &cancel, None)?;
+            task.save(tx, fleet)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Gives up on a silent machine. Should it return, it is told to stop, and its receipt counts.
+pub fn abandon(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
+    cancel(tx, fleet, threads, task)?;
+    match task.machine().filter(|_| !task.state().has_ended()) {
+        Some(machine) => {
+            let message = format!(
+                "it was abandoned; only {} knows whether it ran",
+                fleet.names().machine(machine)
+            );
+            end(tx, fleet, threads, task, State::Lost, fault(fault::ABANDONED, message))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) fn end(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    task: &mut Task,
+    state: State,
+    why: Fault,
+) -> Result<()> {
+    task.own_end = Some(why);
+    task.history.push((state, tx.now, fleet.me));
+    record(tx, fleet, threads, task)
+}
+
+pub fn receive_receipt(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    from: MachineId,
+    receipt: Receipt,
+) -> Result<()> {
+    let Receipt { task, progress } = receipt;
+    let is_news = |task: &Task| task.machine() == Some(from) && progress.supersedes(&task.progress);
+    let Some(mut task) = Task::load(tx.db, task)?.filter(is_news) else { return Ok(()) };
+    if progress.declined && !task.cancelling {
+        task.declined.insert(from);
+        (task.executor, task.progress, task.own_end) = (None, Progress::default(), None);
+        task.last_refusal = progress.fault;
+        task.history.push((State::Queued, tx.now, fleet.me));
+        return task.save(tx, fleet);
+    }
+    let known = task.progress.steps().len().min(progress.steps().len() - 1);
+    task.history.extend(progress.steps()[known..].iter().map(|(state, at)| (*state, *at, from)));
+    (task.progress, task.own_end) = (progress, None);
+    record(tx, fleet, threads, &task)
+}
+
+/// Stores the task. A turn that ended without an answer says why in its thread.
+fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
+    task.save(tx, fleet)?;
+    if let (Some(thread), Some(bedo), Some(why)) = (task.thread, &task.bedo, task.fault()) {
+        let notice = format!(
+            "@{bedo} did not answer (task {} {}): {}",
+            task.id.short(),
+            task.state(),
+            why.message
+        );
+        let draft = Draft::of(task.cause.bedo.clone(), vec![Content::Notice(summary(&notice))]);
+        threads.try_post(tx, fleet, Thread::load(tx.db, thread)?, draft)?;
+    }
+    Ok(())
+}
+
+/// Ends the tasks that an earlier key of this home asked for. Their receipts go to that key.
+pub fn disown(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    for (_, mut task) in Task::open(tx.db)? {
+        task.own_end = Some(fault(fault::ABANDONED, "this machine took a new key"));
+        task.history.push((State::Lost, tx.now, fleet.me));
+        task.save(tx, fleet)?;
+    }
+    Ok(())
+}

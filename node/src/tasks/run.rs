@@ -1,0 +1,146 @@
+//! What was asked of this machine, and what it did. These rows are also the audit log.
+
+use std::collections::BTreeSet;
+
+use bedo_proto::{
+    MachineId, Name, RecordId, TaskId, ThreadId, Time,
+    card::Outcome,
+    rights::Right,
+    task::{Cause, Fault, Progress, Receipt, State},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{Error, Result, tasks::TaskKind},
+    engine::{Topic, Tx, events},
+    fleet::Fleet,
+    mail,
+    rights::cards,
+    store::{Cbor, Db},
+};
+
+/// What allowed a run.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// This machine's own person asked.
+    Operator,
+    Role,
+    /// An admin put the asker and the Bedo in one thread.
+    Thread,
+    Grants(BTreeSet<RecordId>),
+    Approval(MachineId),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub id: TaskId,
+    pub asker: MachineId,
+    pub received: Time,
+    pub kind: TaskKind,
+    /// `None` where the work never arrived or cannot be read.
+    pub needs: Option<Right>,
+    pub summary: String,
+    pub bedo: Option<Name>,
+    pub thread: Option<ThreadId>,
+    pub cause: Cause,
+    pub deadline: Time,
+    pub clock_offset: i64,
+    pub max_runtime_ms: u64,
+    pub live: bool,
+    pub progress: Progress,
+    pub basis: Option<Basis>,
+    /// The token that its processes hold.
+    pub session: Option<String>,
+    /// How it will end, once the processes that were told to stop have.
+    pub stopping: Option<(State, Fault)>,
+}
+
+impl Run {
+    /// A run of which nothing is known yet but its id.
+    pub(super) fn unknown(id: TaskId, asker: MachineId, now: Time) -> Self {
+        Self {
+            id,
+            asker,
+            received: now,
+            kind: TaskKind::Exec,
+            needs: None,
+            summary: "(work that this machine never read)".to_owned(),
+            bedo: None,
+            thread: None,
+            cause: Cause::default(),
+            deadline: now,
+            clock_offset: 0,
+            max_runtime_ms: 0,
+            live: false,
+            progress: Progress::default(),
+            basis: None,
+            session: None,
+            stopping: None,
+        }
+    }
+
+    pub fn load(db: &Db, id: TaskId) -> Result<Option<Self>> {
+        db.value("SELECT run FROM runs WHERE id = ?", &[&id])
+    }
+
+    /// Those that have not ended, in the order in which they came.
+    pub fn open(db: &Db) -> Result<Vec<Self>> {
+        db.values("SELECT run FROM runs WHERE open ORDER BY number", &[])
+    }
+
+    pub fn running(db: &Db) -> Result<Vec<Self>> {
+        Ok(Self::open(db)?.into_iter().filter(|run| run.state() == State::Running).collect())
+    }
+
+    pub fn state(&self) -> State {
+        self.progress.state()
+    }
+
+    /// The asker, and everyone whose request led to this one.
+    pub fn askers(&self) -> BTreeSet<MachineId> {
+        self.cause.behalf.iter().copied().chain([self.asker]).collect()
+    }
+
+    /// Moves to `state`, stores that, and tells the asker.
+    pub(super) fn enter(&mut self, tx: &mut Tx, fleet: &Fleet, state: State) -> Result<()> {
+        if self.state() == State::Running || state == State::Running {
+            tx.touch(Topic::Profile);
+        }
+        self.progress.step(state, tx.now).map_err(Error::internal)?;
+        self.save(tx)?;
+        tx.touch(Topic::Runs);
+        if self.asker != fleet.me {
+            events::announce(tx.db, events::TASK, &self.id.0, self.thread, &self.view(tx, fleet)?)?;
+        }
+        self.send_receipt(tx, fleet)
+    }
+
+    pub fn end(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        state: State,
+        fault: Option<Fault>,
+    ) -> Result<()> {
+        if let Some(card) = self.progress.card {
+            cards::settle(tx, fleet, card, Outcome::Withdrawn)?;
+        }
+        // The asker keeps the work, to retry it. Here it is only a place for secrets to linger.
+        if self.asker != fleet.me {
+            tx.db.run("DELETE FROM works WHERE task = ?", &[&self.id])?;
+        }
+        (self.progress.fault, self.session) = (fault, None);
+        self.enter(tx, fleet, state)
+    }
+
+    pub(super) fn save(&self, tx: &Tx) -> Result<()> {
+        let sql = "INSERT INTO runs (id, open, run) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET open = ?2, run = ?3";
+        tx.db.run(sql, &[&self.id, &!self.state().has_ended(), &Cbor(self)]).map(drop)
+    }
+
+    pub(super) fn send_receipt(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        let receipt = fleet.sign(&Receipt { task: self.id, progress: self.progress.clone() })?;
+        mail::post(tx, fleet, self.asker, &format!("receipt {}", self.id), &receipt, None)
+    }
+}
