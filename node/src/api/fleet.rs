@@ -63,6 +63,8 @@ pub struct Machine {
     pub projects: BTreeSet<Name>,
     /// Whether this is the machine that answers.
     pub local: bool,
+    /// Whether this machine can reach it now. Another may see it online while this one cannot.
+    pub linked: bool,
     /// True only in the event that announces its removal, and in its own status.
     pub removed: bool,
 }

@@ -205,6 +205,7 @@ fn invites(Invites { invites }: &Invites) -> String {
 pub fn presence(machine: &Machine) -> String {
     match machine.last_seen {
         _ if machine.removed => "removed".to_owned(),
+        _ if machine.online && !machine.linked => "online, no link".to_owned(),
         _ if machine.online => "online".to_owned(),
         Some(seen) => format!("offline {}", text::age(seen)),
         None => "offline".to_owned(),
@@ -273,7 +274,7 @@ mod tests {
             let row = serde_json::json!({
                 "name": "a", "id": bedo_proto::MachineId::default(), "person": "a", "role": "member", "online": true,
                 "tags": [], "platform": "linux", "arch": "x86_64", "tools": [], "harnesses": [], "version": version,
-                "running": 0, "bedos": [], "projects": [], "local": false, "removed": false,
+                "running": 0, "bedos": [], "projects": [], "local": false, "linked": true, "removed": false,
             });
             serde_json::from_value(row).unwrap()
         };

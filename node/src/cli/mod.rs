@@ -66,7 +66,7 @@ struct Global {
     json: bool,
     /// Act as this Bedo of this machine [env: BEDO_AS]
     #[arg(long = "as", global = true, value_name = "BEDO")]
-    bedo: Option<String>,
+    acting_as: Option<String>,
     /// Make a retry with the same key return what the first call made
     #[arg(long, global = true, value_name = "KEY")]
     idem: Option<String>,

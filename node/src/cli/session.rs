@@ -76,7 +76,7 @@ impl Session {
             std::env::var_os("BEDO_HOME").filter(|dir| !dir.is_empty()).map(Into::into)
         });
         let bedo = global
-            .bedo
+            .acting_as
             .or_else(|| input::variable("BEDO_AS"))
             .map(|handle| input::name(handle.trim().trim_start_matches('@')));
         let identity =

@@ -7,7 +7,8 @@ use tokio::{sync::watch, time::Instant};
 use crate::{
     api::Result,
     config::{self, Config, Home},
-    ops::{Facts, Runtime},
+    engine::Tx,
+    ops::{Facts, Node, Runtime},
     sys::host,
 };
 
@@ -49,7 +50,11 @@ pub async fn follow(
             facts(&config, addresses)
         });
         if let Ok(Ok(facts)) = found.await {
-            runtime.engine.post(|node, tx| Ok(node.refresh(tx, facts))).await;
+            let refresh = |node: &mut Node, tx: &mut Tx| {
+                node.refresh(tx, facts);
+                Ok(())
+            };
+            runtime.engine.post(refresh).await;
         }
     }
 }

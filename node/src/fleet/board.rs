@@ -100,6 +100,7 @@ impl Fleet {
             running: if online { profile.running } else { 0 },
             projects: profile.projects,
             local: id == self.me,
+            linked: active && self.reaches(id),
             removed: !active,
         }
     }

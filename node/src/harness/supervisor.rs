@@ -5,7 +5,7 @@
 //! closes that socket too, so even then nothing is left running.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Write},
     os::{
         fd::AsFd,
         unix::{net::UnixStream, process::CommandExt},
@@ -75,7 +75,7 @@ fn run(program: Program, mut node: BufReader<UnixStream>) -> Report {
     thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&program.stdin.0)));
     thread::spawn(move || reap(main, &tell));
     thread::spawn(move || {
-        node.read(&mut [0]).ok();
+        io::copy(&mut node, &mut io::sink()).ok();
         tell_stop.send(Happening::Stop)
     });
 

@@ -117,7 +117,8 @@ impl Node {
             }
             Frame::Ack(record) => mail::acknowledged(tx.db, peer, record),
             Frame::Probe(probe) if self.serving => {
-                Ok(executor::receive_probe(tx, fleet, peer, probe))
+                executor::receive_probe(tx, fleet, peer, probe);
+                Ok(())
             }
             Frame::Offer(offer) => dispatcher.receive_offer(tx, fleet, threads, peer, &offer),
             Frame::Probe(_) | Frame::Call { .. } | Frame::Reply { .. } => Ok(()),

@@ -1,11 +1,9 @@
 //! A node's real engine and jobs, on a store in memory and a clock that the caller turns.
 
-use std::collections::BTreeSet;
-
 use bedo_crdt::Content;
 use bedo_proto::{
     MachineId, Nonce, Record, SecretKey, TaskId, ThreadId, Time,
-    wire::{Frame, Greeting, Refusal, Verdict},
+    wire::{Frame, Greeting, Verdict},
 };
 use serde_json::Value;
 
@@ -35,12 +33,9 @@ impl Disk {
 #[derive(Debug)]
 pub enum Output {
     Send(MachineId, Frame),
-    /// What to greet with, and whom to keep links with.
-    Connect(Option<Greeting>, BTreeSet<MachineId>),
-    Start {
-        task: TaskId,
-        argv: Vec<String>,
-    },
+    /// What it now greets other machines with.
+    Connect(Option<Greeting>),
+    Start(TaskId),
     Stop(TaskId),
 }
 
@@ -96,10 +91,6 @@ impl Machine {
         self.must(move |node, tx| node.fleet.judge(tx, peer, greeting))
     }
 
-    pub fn refused_by(&mut self, peer: MachineId, refusal: Refusal) {
-        self.must(move |node, tx| node.fleet.refused_by(tx, peer, refusal));
-    }
-
     pub fn link(&mut self, peer: MachineId, up: bool) {
         self.must(move |node, tx| node.link(tx, peer, up));
     }
@@ -108,8 +99,8 @@ impl Machine {
         self.must(move |node, tx| node.receive(tx, peer, frame));
     }
 
-    pub fn exited(&mut self, task: TaskId, code: i32, stdout: String) {
-        let exit = Exit { status: Some(Ok(code)), output: stdout.clone(), answer: stdout };
+    pub fn exited(&mut self, task: TaskId, code: i32) {
+        let exit = Exit { status: Some(Ok(code)), ..Exit::default() };
         self.must(move |node, tx| node.exited(tx, task, &exit));
     }
 
@@ -155,8 +146,8 @@ impl Machine {
         let (result, effects) = self.engine.step(self.now, run);
         self.outputs.extend(effects.into_iter().map(|effect| match effect {
             Effect::Send { to, frame } => Output::Send(to, frame),
-            Effect::Connect(plan) => Output::Connect(plan.hello, plan.peers.into_keys().collect()),
-            Effect::Start(launch) => Output::Start { task: launch.task, argv: launch.argv },
+            Effect::Connect(plan) => Output::Connect(plan.hello),
+            Effect::Start(launch) => Output::Start(launch.task),
             Effect::Stop(task) => Output::Stop(task),
         }));
         result

@@ -6,7 +6,7 @@ use bedo_crdt::{Content, Origin, Party};
 use bedo_proto::{
     BedoRef, CLOCK_TOLERANCE, Digest, MachineId, MessageId,
     card::{Outcome, Shown},
-    cbor,
+    cbor, mask,
     rights::{Right, Role},
     task::{State, Turn, Work},
 };
@@ -260,6 +260,14 @@ fn raise_card(
         names.machine(fleet.me),
         shown.summary
     );
+    let (text, secrets) = mask::text(&text);
+    let mut text = summary(&text);
+    if secrets > 0 {
+        text += &format!(
+            "\nThe request holds a secret. Never type one into a thread: enter it on {} itself.",
+            names.machine(fleet.me)
+        );
+    }
     let card = cards::raise(tx, fleet, shown, identity(run, work))?;
 
     let desk = Thread::of(
@@ -278,7 +286,7 @@ fn raise_card(
             tx,
             fleet,
             thread,
-            Draft::of(None, vec![Content::Card { card, text: summary(&text) }]),
+            Draft::of(None, vec![Content::Card { card, text: text.clone() }]),
         )?;
     }
     run.progress.card = Some(card);

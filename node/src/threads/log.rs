@@ -1,6 +1,6 @@
 //! Judging a change by its causal past, and appending it to a thread's log.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use bedo_crdt::{Change, Invalid, Roster, sync::Node};
 use bedo_proto::{Digest, Record, RecordId, ThreadId};
@@ -108,12 +108,9 @@ impl<'a> Writer<'a> {
     }
 
     fn roster(&mut self, db: &Db, id: Digest) -> Result<&Roster> {
-        if !self.rosters.contains_key(&id) {
+        if let Entry::Vacant(place) = self.rosters.entry(id) {
             let stored = db.value("SELECT roster FROM rosters WHERE id = ?", &[&id])?;
-            self.rosters.insert(
-                id,
-                stored.ok_or_else(|| Error::internal("a change's roster is not stored"))?,
-            );
+            place.insert(stored.ok_or_else(|| Error::internal("a change's roster is not stored"))?);
         }
         Ok(&self.rosters[&id])
     }

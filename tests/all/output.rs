@@ -1,0 +1,51 @@
+//! A task's output: live, exact, resumed and capped.
+
+use std::fs;
+
+use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
+
+use crate::harness::*;
+
+#[test]
+fn output_is_exact_however_large_and_is_capped_on_disk() {
+    let [a, b] = fleet(["a", "b"]);
+    b.ok("config set tasks.output_mb 1");
+    let mut bytes = vec![0; 12 << 20];
+    ChaCha8Rng::seed_from_u64(1).fill_bytes(&mut bytes);
+    fs::write(b.path("blob"), &bytes).unwrap();
+
+    let ran = a.run("exec --machine b --cwd '~' -- cat blob");
+    assert!(ran.status == 0 && ran.stdout == bytes, "status {}: {}", ran.status, ran.stderr);
+    let kept: u64 = files_under(&b.home().join("output"))
+        .iter()
+        .map(|file| file.metadata().unwrap().len())
+        .sum();
+    assert!((1..=1 << 20).contains(&kept), "{kept}");
+    let logs = a.run(&format!("task logs {}", text(&a.ok("tasks")["tasks"][0]["id"])));
+    assert!(
+        logs.stdout.len() as u64 == kept
+            && bytes.ends_with(&logs.stdout)
+            && logs.stderr.contains("no longer kept")
+    );
+}
+
+#[test]
+fn output_is_live_and_resumes_after_a_broken_link() {
+    let [a, b] = fleet(["a", "b"]);
+    make_pipe(&b.path("gate"));
+    let mut exec =
+        a.spawn("exec --machine b --cwd '~' -- sh -c 'echo before; cat gate; seq 50000'");
+    assert_eq!(exec.line(), "before");
+
+    a.signal(Signal::STOP);
+    b.until_offline(&a);
+    fs::write(b.path("gate"), "apart\n").unwrap();
+    b.until("tasks", |data| data["tasks"][0]["state"] == "completed");
+    a.signal(Signal::CONT);
+
+    let (ran, numbers) = (exec.finish(b""), (1..=50_000).map(|number| format!("{number}\n")));
+    assert!(
+        ran.status == 0 && ran.text() == format!("apart\n{}", numbers.collect::<String>()),
+        "{ran:?}"
+    );
+}

@@ -1,0 +1,108 @@
+//! Threads: who gets them, and that everyone reads the same.
+
+use crate::harness::*;
+
+#[test]
+fn two_sides_write_apart_and_a_third_carries_the_absent_author() {
+    let [mut a, mut b, mut c, outsider] = fleet(["a", "b", "c", "outsider"]);
+    let thread = a.id("thread new 'Secret plans' --with b --with c");
+    a.ok(&format!("say {thread} 'confidential: together'"));
+    b.texts(&thread, 1);
+    b.stop();
+    a.ok(&format!("say {thread} 'confidential: from a'"));
+    c.texts(&thread, 2);
+    a.kill();
+    c.stop();
+
+    b.start();
+    b.ok("say 'secret PLANS' 'confidential: from b'");
+    b.ok(&format!("say {} 'confidential: b again'", &thread[..8]));
+    c.start();
+    let reading = b.texts(&thread, 4);
+    b.reach(&c);
+    c.texts(&thread, 4);
+    b.stop();
+    a.start();
+    assert_eq!([a.texts(&thread, 4), c.texts(&thread, 4)], [reading.clone(), reading.clone()]);
+    let mut sorted = reading;
+    sorted.sort();
+    assert_eq!(
+        sorted,
+        ["b again", "from a", "from b", "together"].map(|text| format!("confidential: {text}"))
+    );
+
+    a.reach(&outsider);
+    outsider.refused(&format!("read {thread}"), "NOT_FOUND");
+    assert!(
+        a.has_on_disk("confidential")
+            && !outsider.has_on_disk("confidential")
+            && !outsider.has_on_disk("Secret plans")
+    );
+}
+
+#[test]
+fn a_newcomer_gets_the_history_and_a_removed_one_nothing_more() {
+    let [a, b] = fleet(["a", "b"]);
+    let thread = a.id("thread new Plans");
+    a.ok("say Plans before");
+    assert_eq!(a.ok("thread invite Plans b")["participants"], json!(["a", "b"]));
+    assert_eq!(b.texts(&thread, 1), ["before"]);
+    b.ok("thread title Plans 'Better plans'");
+    a.until("threads", |data| data["threads"][0]["title"] == "Better plans");
+
+    a.ok(&format!("thread remove {thread} b"));
+    a.ok(&format!("say {thread} 'after the removal'"));
+    a.reach(&b);
+    b.refused(&format!("say {thread} hello"), "NOT_IN_THREAD");
+    assert!(!b.has_on_disk("after the removal"));
+    assert_eq!(b.ok("threads")["threads"], json!([]));
+}
+
+#[test]
+fn lines_are_acknowledged_one_by_one_and_survive_a_kill() {
+    let [mut a, mut b] = fleet(["a", "b"]);
+    let thread = a.id("thread new Log --with b");
+    let (mut events, mut say) = (a.watch("--thread Log"), a.spawn("say Log --lines --json"));
+    say.write("first");
+    assert_eq!(say.json()["id"], events.json()["message"]["id"]);
+
+    b.stop();
+    let lines: Vec<String> = (0..3000).map(|number| format!("line {number}")).collect();
+    assert_eq!(say.finish(lines.join("\r\n").as_bytes()).text().lines().count(), 3000);
+    a.kill();
+    a.start();
+    b.start();
+    assert_eq!(b.texts(&thread, 3001)[1..], lines);
+}
+
+#[test]
+fn reading_searching_and_unread_counts() {
+    let [a, b] = fleet(["a", "b"]);
+    a.ok("thread new Notes --with b");
+    for words in ["one", "'100% Über'", "'- three'"] {
+        a.ok(&format!("say Notes {words}"));
+    }
+    b.until("threads", |data| data["threads"][0]["unread"] == 4);
+    assert_eq!(
+        column(&b.ok("read Notes --last 2")["messages"], "text"),
+        json!(["100% Über", "- three"])
+    );
+    assert_eq!(b.ok("read Notes --unread")["messages"], json!([]));
+    assert_eq!(column(&b.ok("search '% über'")["messages"], "author"), json!(["a"]));
+    assert_eq!(b.ok("search _")["messages"], json!([]));
+
+    let second = a.id("thread new notes");
+    assert!(a.refused("read Notes", "AMBIGUOUS").contains(&second));
+    a.refused("thread new Other --with nobody", "UNKNOWN_RECIPIENT");
+}
+
+#[test]
+fn a_retried_say_posts_once() {
+    let [a] = fleet(["a"]);
+    a.ok("thread new Notes");
+    assert_eq!(a.id("say Notes once --idem k"), a.id("say Notes once --idem k"));
+    a.refused("say Notes other --idem k", "IDEM_CONFLICT");
+    a.feed("say Notes --lines --idem batch", b"x\n");
+    a.feed("say Notes --lines --idem batch", b"x\ny\n");
+    assert_eq!(a.texts("Notes", 0), ["once", "x", "y"]);
+}

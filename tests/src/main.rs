@@ -1,0 +1,5 @@
+//! `bedo`, built for this package's tests.
+
+fn main() -> std::process::ExitCode {
+    bedo::main()
+}
