@@ -10,6 +10,7 @@ use bedo_proto::{
     BedoRef, Body, CardId, FleetId, Kind, MachineId, MessageId, Name, Nonce, PersonId, RecordId,
     TaskId, ThreadId, Time,
     cbor::{self, Nested},
+    task::State,
 };
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -82,17 +83,58 @@ pub struct Entry {
     /// The Bedo of the signing machine that speaks. Without one, its person does.
     pub bedo: Option<Name>,
     pub content: Content,
+    /// The Bedos of whom a turn is asked for it. They get it with that turn, and no other way.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub wakes: BTreeSet<BedoRef>,
+}
+
+impl Entry {
+    pub fn new(bedo: Option<Name>, content: Content) -> Self {
+        Self { bedo, content, wakes: BTreeSet::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
-    Text { text: String, masked: u32 },
+    Text {
+        text: String,
+        masked: u32,
+    },
     Notice(String),
     Invite(Party),
     Remove(Party),
-    Task { task: TaskId, text: String },
-    Card { card: CardId, text: String },
+    Task {
+        task: TaskId,
+        text: String,
+    },
+    Card {
+        card: CardId,
+        text: String,
+    },
+    Link {
+        url: String,
+        title: String,
+    },
+    /// What the signer says was said in the thread from which this one was forked.
+    Quote {
+        author: String,
+        text: String,
+    },
+    /// How the task on an earlier `Task` entry of the same machine stands now.
+    TaskCard {
+        message: MessageId,
+        card: TaskCard,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskCard {
+    pub project: Option<Name>,
+    pub loadout: Option<String>,
+    pub state: State,
+    /// The end of the answer, or why there is none.
+    pub last_line: Option<String>,
 }
 
 /// A plain key of the document. Automerge merges concurrent values.
@@ -100,16 +142,19 @@ pub enum Content {
 pub enum Setting {
     Title(String),
     Lead(Option<BedoRef>),
+    Archived(bool),
 }
 
 impl Setting {
     pub(crate) const TITLE: &str = "title";
     pub(crate) const LEAD: &str = "lead";
+    pub(crate) const ARCHIVED: &str = "archived";
 
     pub fn encode(&self) -> (String, ByteBuf) {
         let (key, value) = match self {
             Setting::Title(title) => (Self::TITLE, cbor::encode(title)),
             Setting::Lead(lead) => (Self::LEAD, cbor::encode(lead)),
+            Setting::Archived(archived) => (Self::ARCHIVED, cbor::encode(archived)),
         };
         (key.to_owned(), value.into())
     }

@@ -157,6 +157,10 @@ impl Document {
         Ok(self.read(Setting::LEAD)?.flatten())
     }
 
+    pub fn archived(&mut self) -> Result<bool, DocumentError> {
+        Ok(self.read(Setting::ARCHIVED)?.unwrap_or(false))
+    }
+
     /// The entries that this version can read, oldest first.
     pub fn entries(&mut self) -> Result<Vec<Entry>, DocumentError> {
         let keys = self.current()?.keys(ROOT).filter(|key| key.starts_with(ENTRY_PREFIX));

@@ -13,7 +13,7 @@ mod tests;
 
 pub use change::{
     Change, Content, Entry, Invalid, MAX_ENTRIES, MAX_PARENTS, MAX_TEXT, Origin, Party, Setting,
-    message_id,
+    TaskCard, message_id,
 };
 pub use document::{Document, DocumentError};
 pub use roster::{Roster, Seat};

@@ -26,7 +26,7 @@ fn record(n: usize) -> RecordId {
 }
 
 fn notice(text: String) -> Entry {
-    Entry { bedo: None, content: Content::Notice(text) }
+    Entry::new(None, Content::Notice(text))
 }
 
 fn change(parents: BTreeSet<RecordId>, text: String) -> Change {
@@ -43,7 +43,7 @@ fn change(parents: BTreeSet<RecordId>, text: String) -> Change {
 
 /// The roster after person `by` signs change number `n` with `content` on top of `past`.
 fn act(past: &Roster, n: usize, by: u8, content: Content) -> Result<Roster, Invalid> {
-    let entries = [(0, Entry { bedo: None, content })];
+    let entries = [(0, Entry::new(None, content))];
     let after = past.after(&group(), record(n), (machine(by), PersonId([by; 16])), &entries)?;
     Ok(after.unwrap_or_else(|| past.clone()))
 }

@@ -6,7 +6,11 @@ use std::{
 };
 
 use crate::{
-    api::{Call, Code, Error, Identity, Operation, Reply, Result},
+    api::{
+        Call, Code, Error, Identity, Operation, Reply, Result,
+        bedos::Bedo,
+        threads::{Edit, EditThread, ShowThread, ThreadKind},
+    },
     config::{Config, Home},
 };
 
@@ -40,6 +44,17 @@ impl Client {
 
     pub fn call<O: Operation>(&mut self, op: &O) -> Result<O::Output> {
         self.stream(op, None, |_| Ok(()))
+    }
+
+    /// Brings `bedo` into the thread where a routine of its will run. Gives the id by which its
+    /// machine knows that thread, or none for its desk.
+    pub fn seat(&mut self, bedo: &Bedo, thread: String) -> Result<Option<String>> {
+        let mut found = self.call(&ShowThread(thread.clone()))?;
+        if !found.participants.contains(&bedo.handle) {
+            found =
+                self.call(&EditThread { thread, edit: Edit::Invite(vec![bedo.handle.clone()]) })?;
+        }
+        Ok((found.kind != ThreadKind::Desk).then(|| found.id.to_string()))
     }
 
     /// With an `idem` key, a repeat of this call gives what the first one gave.

@@ -22,6 +22,7 @@ mod bedos;
 mod fleet;
 mod mail;
 mod rights;
+mod routines;
 mod tasks;
 mod threads;
 
@@ -34,6 +35,7 @@ pub mod simulation;
 
 // Faces.
 mod cli;
+mod mcp;
 
 use std::process::ExitCode;
 
@@ -48,5 +50,6 @@ pub fn main() -> ExitCode {
         found: daemon::enrol::found,
         join: daemon::enrol::join,
         serve: daemon::serve,
+        mcp: mcp::serve,
     })
 }

@@ -42,6 +42,8 @@ pub struct Card {
     /// The machines whose role lets them answer.
     pub approvers: BTreeSet<MachineId>,
     pub outcome: Option<Outcome>,
+    /// Until when an approval also covers repeats. A later no takes it away.
+    pub repeat_until: Option<Time>,
 }
 
 impl Card {

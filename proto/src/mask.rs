@@ -17,22 +17,27 @@ const MAX_HELD: usize = 32 << 10;
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     let key_edge = |edge| format!("-----{edge} [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----");
     let (begin, end) = (key_edge("BEGIN"), key_edge("END"));
+    let tokens = [
+        &format!(r"(?:{JOIN_PREFIX}|{RECOVERY_PREFIX})[a-z2-7]{{40,}}(?:\s+[a-z2-7]{{20,}})*"),
+        r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+        r"AIza[\w-]{35}",
+        r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+        r"(?:gh[pousr]|npm|hf)_[A-Za-z0-9]{30,}",
+        r"github_pat_\w{30,}",
+        r"glpat-[\w-]{20,}",
+        r"pypi-AgE[\w-]{40,}",
+        r"sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})",
+        r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
+        r"xox[abeprs]-[A-Za-z0-9-]{10,}",
+    ];
+    // A word also starts after an underscore, an escaped line end or `=`, or a colour code.
+    let start = r"(?:\b|_|\\[nrt]|%[0-9A-Fa-f]{2}|\[[0-9;]*m)";
     let shapes = [
         &format!(r"{begin}(?:(?:[^-]|-[^-])*{end}|(?:\s+[A-Za-z0-9+/=]{{20,}})+)"),
-        &format!(r"\b(?:{JOIN_PREFIX}|{RECOVERY_PREFIX})[a-z2-7]{{40,}}"),
+        &format!("{start}({})", tokens.join("|")),
         r"://[^\s/:@]*:([^\s/]+)@",
-        r"\b(?:Bearer|bearer) ([A-Za-z0-9._~+/-]{20,}=*)",
-        r"\b(?:aws_secret_access_key|AWS_SECRET_ACCESS_KEY)\W{1,4}([A-Za-z0-9/+]{40})",
-        r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-        r"\bAIza[\w-]{35}",
-        r"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
-        r"\b(?:gh[pousr]|npm|hf)_[A-Za-z0-9]{30,}",
-        r"\bgithub_pat_\w{30,}",
-        r"\bglpat-[\w-]{20,}",
-        r"\bpypi-AgE[\w-]{40,}",
-        r"\bsk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})",
-        r"\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
-        r"\bxox[abeprs]-[A-Za-z0-9-]{10,}",
+        r"(?:Bearer|bearer) ([A-Za-z0-9._~+/-]{20,}=*)",
+        r"(?:aws_secret_access_key|AWS_SECRET_ACCESS_KEY)\W{1,4}([A-Za-z0-9/+]{40})",
     ];
     Regex::new(&format!("(?-u){}", shapes.join("|"))).expect("the shapes are valid")
 });
@@ -55,23 +60,53 @@ pub fn text(text: &str) -> (Cow<'_, str>, u32) {
     if count == 0 { (text.into(), 0) } else { ((masked + &text[copied..]).into(), count) }
 }
 
+/// Masks a private key block whose lines are posted one by one.
+#[derive(Default)]
+pub struct Lines {
+    in_key: bool,
+}
+
+impl Lines {
+    pub fn pass(&mut self, line: String) -> String {
+        let is_body =
+            line.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
+        if line.contains("-----") {
+            self.in_key = line.contains("PRIVATE KEY") && !line.contains("-----END ");
+        }
+        if self.in_key && is_body { MASK.to_owned() } else { line }
+    }
+}
+
 /// Masks output that arrives in pieces. Each hidden byte becomes `*`, so offsets into the masked
 /// and the exact stream are the same.
 #[derive(Default)]
 pub struct Stream {
     held: Vec<u8>,
+    by_words: bool,
 }
 
 impl Stream {
+    /// Gives each word back as soon as it has ended, where the default waits for the line.
+    pub fn by_words() -> Self {
+        Self { held: Vec::new(), by_words: true }
+    }
+
     /// Takes more output, and gives back the part that later output cannot change.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(bytes);
         let overdue = self.held.len().saturating_sub(MAX_HELD);
-        if overdue == 0 && !bytes.contains(&b'\n') {
+        if overdue == 0 && !self.by_words && !bytes.contains(&b'\n') {
             return Vec::new();
         }
         let recent = &self.held[overdue..];
         let mut settled = recent.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        // These words announce a credential that follows after a space.
+        static HERALD: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new("(?i-u)bearer|secret_access_key|-----").expect("a valid pattern")
+        });
+        if self.by_words && !HERALD.is_match(&recent[settled..]) {
+            settled = recent.iter().rposition(u8::is_ascii_whitespace).map_or(0, |at| at + 1);
+        }
         static KEY_EDGE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new("-----(?:BEGIN|END) ").expect("a valid pattern"));
         if let Some(edge) = KEY_EDGE.find_iter(&recent[..settled]).last()
@@ -122,10 +157,22 @@ mod tests {
     fn credentials_are_masked_and_counted() {
         for secret in secrets() {
             assert_eq!(text(&format!("ü {secret} ü")), ("ü [masked] ü".into(), 1), "{secret}");
+            for before in ["\u{1b}[1;31m", "line\\n", "TOKEN_", "key%3D"] {
+                assert_eq!(text(&format!("{before}{secret}")).0, format!("{before}[masked]"));
+            }
         }
+        let broken = format!("{JOIN_PREFIX}{0}\n  {0} there", "abcdefg234".repeat(7));
+        assert_eq!(text(&broken), ("[masked] there".into(), 1));
         let urls = "postgres://app:p@ss:wörd@db/x and https://u:t@example.com:8443/a@b";
         let masked = "postgres://app:[masked]@db/x and https://u:[masked]@example.com:8443/a@b";
         assert_eq!(text(urls), (masked.into(), 2));
+    }
+
+    #[test]
+    fn a_key_block_is_masked_line_by_line() {
+        let (mut lines, block) = (Lines::default(), format!("{}\nafter", secrets()[8]));
+        let passed: Vec<String> = block.lines().map(|line| lines.pass(line.to_owned())).collect();
+        assert_eq!([&passed[1], &passed[2], &passed[4]], [MASK, MASK, "after"]);
     }
 
     #[test]

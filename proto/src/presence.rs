@@ -42,6 +42,18 @@ pub struct BedoProfile {
     pub status: Option<String>,
     pub status_at: Option<Time>,
     pub working: bool,
+    pub icon: Option<String>,
+    /// What it runs on, in words.
+    pub loadout: Option<String>,
+    pub routines: Vec<RoutineProfile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RoutineProfile {
+    pub label: String,
+    /// When it runs, in words.
+    pub clock: String,
+    pub next: Option<Time>,
 }
 
 impl Body for Profile {
@@ -68,6 +80,10 @@ pub struct Selector {
 }
 
 impl Selector {
+    pub fn only(machine: MachineId) -> Self {
+        Self { machine: Some(machine), ..Self::default() }
+    }
+
     /// `tags` are the machine's tags after pins, not the ones its profile claims.
     pub fn matches(&self, machine: MachineId, profile: &Profile, tags: &BTreeSet<Tag>) -> bool {
         self.machine.is_none_or(|only| only == machine)

@@ -125,6 +125,13 @@ pub enum ThreadFrame {
         records: Vec<Record>,
         next: Option<i64>,
     },
+    /// The next words of a reply that a Bedo of the sender's is writing. Nobody stores them.
+    Reply {
+        thread: ThreadId,
+        task: TaskId,
+        bedo: Name,
+        text: String,
+    },
     /// A change that the sender has just made.
     Push {
         thread: ThreadId,

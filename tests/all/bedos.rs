@@ -95,8 +95,8 @@ fn a_failed_turn_says_why_in_its_thread() {
     );
     a.ok("retire broken");
     assert_eq!(
-        (a.ok("bedos")["bedos"].clone(), a.texts("@broken", 1)),
-        (json!([]), vec!["hello".to_owned()])
+        (column(&a.ok("bedos")["bedos"], "id"), a.texts("@broken", 1)),
+        (json!(["chief"]), vec!["hello".to_owned()])
     );
 }
 

@@ -71,10 +71,14 @@ fn an_approval_with_a_duration_lets_the_same_asker_repeat_the_same_request() {
     let [executor, member, other] = fleet(["box", "member", "other"]);
     executor.ok(&format!("approve {}", raise(&member, "echo once").1));
     raise(&member, "echo once");
-    executor.ok(&format!("approve {} 30m", raise(&member, "echo again").1));
+    let card = raise(&member, "echo again").1;
+    assert!(executor.ok(&format!("approve {card} 30m"))["repeat_until"].is_string());
     member.ok("exec --machine box -- echo again");
     raise(&member, "echo again more");
     raise(&other, "echo again");
+    assert!(executor.ok(&format!("deny {card}"))["repeat_until"].is_null());
+    executor.refused(&format!("approve {card} 7d"), "WRONG_STATE");
+    raise(&member, "echo again");
 }
 
 #[test]

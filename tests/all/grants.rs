@@ -44,8 +44,8 @@ fn a_guest_with_a_one_command_grant_can_run_that_and_nothing_else() {
     assert_eq!(guest.run("exec --machine box -- echo ok").text(), "ok\n");
     assert!(denial(&guest, "-- echo ok more").contains("lacks the right `exec` on box: grant "));
     assert_eq!(guest.data("exec --machine a -- echo ok").1["state"], "denied");
-    assert_eq!(guest.data("ask @chief hello").1["state"], "denied");
-    guest.refused("read desk:chief", "NOT_IN_THREAD");
+    assert_eq!(guest.data("ask @chief.box hello").1["state"], "denied");
+    guest.refused("read desk:chief.box", "NOT_IN_THREAD");
     guest.refused("config set tags x --machine box", "FORBIDDEN");
     guest.refused("invite --role guest", "FORBIDDEN");
     guest.refused("grant new --to guest --allow exec --on box", "FORBIDDEN");
@@ -130,4 +130,20 @@ fn a_machine_narrows_what_even_the_owner_may_do_there() {
     let card = text(&a.ok("approvals")["cards"][0]["id"]);
     a.refused(&format!("approve {card}"), "FORBIDDEN");
     laptop.ok(&format!("approve {card}"));
+}
+
+#[test]
+fn the_owner_revokes_an_admins_grant_and_a_demotion_ends_its_own() {
+    let [a, admin, executor, member] = fleet(["a", "admin --role admin", "box", "member"]);
+    let grant = admin.id("grant new --to member --allow exec --on box");
+    admin.ok("grant new --to admin --allow exec --on-all");
+    admin.reach(&a);
+    assert_eq!(
+        (state(&member, "-- true"), state(&admin, "-- true")),
+        ("completed".to_owned(), "completed".to_owned())
+    );
+    a.ok(&format!("grant revoke {grant}"));
+    a.ok("machine role admin member");
+    a.reach(&executor);
+    assert_eq!([state(&member, "-- true"), state(&admin, "-- true")], ["waiting"; 2]);
 }

@@ -2,17 +2,25 @@
 
 mod harness;
 
+mod agents;
 mod bad_input;
 mod bedos;
 mod cards;
+mod chat;
 mod grants;
+mod handoffs;
 mod joining;
 mod membership;
 mod misbehaviour;
 mod output;
+mod permissions;
 mod presence;
+mod real_agents;
+mod routines;
 mod secrets;
 mod simulator;
 mod sources;
 mod tasks;
 mod threads;
+mod turns;
+mod walkthrough;

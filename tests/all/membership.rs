@@ -124,6 +124,8 @@ fn recovery_carries_on_with_every_other_member_in_place() {
     fs::write(heir.path("wrong"), Machine::found("other").1).unwrap();
     heir.refused("recover --key-file wrong", "WRONG_FLEET");
     fs::write(heir.path("key"), format!("\u{feff}My recovery key:\r\n{key}\r\n")).unwrap();
+    heir.refused("recover --key-file key --distrust-since 1d", "INVALID_INPUT");
+    assert_eq!(heir.ok("recover --key-file key --dry-run")["removed"], json!(["lost"]));
     assert_eq!(heir.ok("recover --key-file key")["removed"], json!(["lost"]));
 
     asleep.start();
@@ -191,4 +193,15 @@ fn a_copied_home_is_found_takes_no_tasks_and_loses_no_message() {
     a.ok(&format!("task wait {}", text(&task["id"])));
     assert_eq!([b.texts("T", 2), copy.texts("T", 2)], [a.texts("T", 2), a.texts("T", 2)]);
     assert_eq!(b.tallied(), 1);
+}
+
+#[test]
+fn nobody_outlasts_their_term_on_a_second_machine() {
+    let [a] = fleet(["a"]);
+    let visitor = a.admit("visitor", "--member-for 10s");
+    let second = Machine::new("second");
+    second.ok(&format!("join {} {}", visitor.invite("--mine"), second.setup()));
+    until_members(&a, &["a", "second", "visitor"]);
+    until_members(&a, &["a"]);
+    a.ok("machine remove visitor");
 }

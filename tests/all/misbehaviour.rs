@@ -139,10 +139,10 @@ impl Rogue {
             origin: None,
             person: Person::of_machine(self.key.id(), String::new()).id,
             at: Time(0),
-            entries: vec![Nested::new(&Entry {
-                bedo: None,
-                content: Content::Text { text: words.to_owned(), masked: 0 },
-            })],
+            entries: vec![Nested::new(&Entry::new(
+                None,
+                Content::Text { text: words.to_owned(), masked: 0 },
+            ))],
             settings: BTreeMap::new(),
         }
     }

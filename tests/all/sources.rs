@@ -26,6 +26,7 @@ fn may_import(module: &str) -> Vec<&'static str> {
         "threads",
         "tasks",
         "bedos",
+        "routines",
         "ops",
         "daemon",
         "simulation",

@@ -1,15 +1,47 @@
-//! The agents that machines keep.
+//! The agents that machines keep, and their routines.
 
 use bedo_proto::{Name, task};
 use serde::{Deserialize, Serialize};
 
-use super::{Stamp, operations};
+use super::{Error, Result, Stamp, operations};
 
 operations! {
     ListBedos: "bedos", Anyone => Bedos;
     Recruit: "recruit", Person => Bedo;
     Retire: "retire", Person => Bedo;
     SetStatusLine: "status-line", Anyone => Bedo;
+    ListLoadouts: "loadouts", Anyone => Loadouts;
+    FindBedo: "bedo.find", Anyone => Bedo;
+}
+
+/// The name under which every agent gets the node's tools, and those tools.
+pub const MCP_SERVER: &str = "bedo";
+pub const MCP_TOOLS: [&str; 12] = [
+    "bedos_board",
+    "bedos_read",
+    "bedos_say",
+    "bedos_handoff",
+    "bedos_start_task",
+    "bedos_exec",
+    "bedos_task",
+    "bedos_status_line",
+    "bedos_share_link",
+    "bedos_recruit",
+    "bedos_routines",
+    "bedos_settings",
+];
+
+/// On one machine, its Chief among them.
+pub const MAX_BEDOS: usize = 128;
+
+pub fn check_id(id: &Name) -> Result<()> {
+    if id.as_str().contains('.') {
+        return Err(Error::invalid(
+            "a Bedo's id cannot hold a dot, since its handle is @id.machine",
+            "use - or _ instead",
+        ));
+    }
+    Ok(())
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,9 +53,29 @@ pub struct Bedo {
     pub status: Option<String>,
     pub status_at: Option<Stamp>,
     pub working: bool,
-    pub routines: Vec<String>,
+    pub routines: Vec<Routine>,
     pub machine: Name,
     pub online: bool,
+    pub icon: Option<String>,
+    /// What it runs on; `None` if its machine has no harness for it.
+    pub loadout: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Routine {
+    pub bedo: String,
+    pub label: String,
+    pub clock: String,
+    pub next: Option<Stamp>,
+}
+
+/// What `routine run` answers.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RoutineRun {
+    #[serde(flatten)]
+    pub routine: Routine,
+    /// Its turn, or the probe that comes first.
+    pub task: Option<bedo_proto::TaskId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +86,16 @@ pub struct Bedos {
     pub bedos: Vec<Bedo>,
 }
 
+impl Bedos {
+    pub fn routines(self) -> Vec<Routine> {
+        self.bedos.into_iter().flat_map(|bedo| bedo.routines).collect()
+    }
+}
+
+/// By its handle.
+#[derive(Serialize, Deserialize)]
+pub struct FindBedo(pub String);
+
 #[derive(Serialize, Deserialize)]
 pub struct Recruit(pub task::Recruit);
 
@@ -43,3 +105,21 @@ pub struct Retire(pub Name);
 /// An empty line clears it.
 #[derive(Serialize, Deserialize)]
 pub struct SetStatusLine(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct ListLoadouts;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Loadouts {
+    pub loadouts: Vec<Loadout>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Loadout {
+    pub name: Name,
+    pub harness: Option<Name>,
+    pub model: Option<String>,
+    pub kits: Vec<Name>,
+    /// Why it cannot be used here.
+    pub lacks: Option<String>,
+}

@@ -152,6 +152,8 @@ pub struct Invite {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Invitation {
     pub key: String,
+    /// Its person is or was in the fleet, so the newcomer gets threads that exist already.
+    pub known_person: bool,
     #[serde(flatten)]
     pub invite: Invite,
 }
@@ -192,6 +194,7 @@ pub struct Leave;
 pub struct Recover {
     pub key: String,
     pub distrust_since: Option<Stamp>,
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

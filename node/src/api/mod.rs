@@ -66,6 +66,9 @@ pub struct Identity {
     #[serde(rename = "as")]
     pub bedo: Option<Name>,
     pub session: Option<String>,
+    /// A program speaks, not a person, even if it names no Bedo.
+    #[serde(default)]
+    pub agent: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

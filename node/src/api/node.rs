@@ -4,7 +4,14 @@ use bedo_proto::{FleetId, Name, Tag};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Address, fleet::Machine, operations, rights::Card, tasks::Task, threads::Message};
+use super::{
+    Address,
+    fleet::Machine,
+    operations,
+    rights::Card,
+    tasks::Task,
+    threads::{Message, Reply},
+};
 
 operations! {
     GetStatus: "status", Anyone => Status;
@@ -51,6 +58,8 @@ pub struct Setting {
     pub key: String,
     pub value: Value,
     pub needs_restart: bool,
+    /// What is wrong in the file that it names.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, clap::Args)]
@@ -67,10 +76,27 @@ pub struct Watch {
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     Ready,
-    Machine { cursor: i64, machine: Machine },
-    Message { cursor: i64, message: Message },
-    Task { cursor: i64, task: Task },
-    Card { cursor: i64, card: Card },
+    Machine {
+        cursor: i64,
+        machine: Machine,
+    },
+    Message {
+        cursor: i64,
+        message: Message,
+    },
+    Task {
+        cursor: i64,
+        task: Task,
+    },
+    Card {
+        cursor: i64,
+        card: Card,
+    },
+    /// It is not in the log, so its cursor is that of the event before it.
+    Reply {
+        cursor: i64,
+        reply: Reply,
+    },
 }
 
 /// How a machine is set up when it founds or joins a fleet.

@@ -75,6 +75,8 @@ pub struct Grant {
     pub delegate: bool,
     /// `active`, `used`, `expired`, `revoked` or `void`.
     pub state: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, clap::Args)]
@@ -131,6 +133,8 @@ pub struct Card {
     pub expires: Stamp,
     pub state: CardState,
     pub answered_by: Option<String>,
+    /// Until when the same asker may repeat the request unasked.
+    pub repeat_until: Option<Stamp>,
 }
 
 impl Card {
@@ -198,7 +202,16 @@ pub struct AuditEntry {
     pub allowed_by: Option<String>,
     pub grants: Vec<RecordId>,
     pub approver: Option<String>,
+    /// What its agent asked for while it ran.
+    pub permissions: Vec<Permission>,
     pub state: State,
     pub exit_code: Option<i32>,
     pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Permission {
+    pub summary: String,
+    pub allowed: bool,
+    pub why: String,
 }

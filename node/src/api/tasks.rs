@@ -7,12 +7,12 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Base64, Period, Stamp, fleet::Where, operations};
+use super::{Base64, Code, Error, Period, Result, Stamp, fleet::Where, operations};
 
 operations! {
     Exec: "exec", Anyone => Vec<TaskId>;
     Handoff: "handoff", Anyone => TaskId;
-    ManageMachine: "manage", Person => TaskId;
+    ManageMachine: "manage", Anyone => TaskId;
     ListTasks: "tasks", Anyone => Tasks;
     ShowTask: "task.show", Anyone => Task;
     WaitForTasks: "task.wait", Anyone => Tasks, streams Task;
@@ -31,6 +31,9 @@ pub enum TaskKind {
     Exec,
     Handoff,
     Turn,
+    /// A turn in which a Bedo hears of work that it started.
+    Report,
+    Routine,
     Configure,
 }
 
@@ -45,6 +48,10 @@ pub struct Task {
     pub origin: String,
     pub bedo: Option<String>,
     pub thread: Option<ThreadId>,
+    pub project: Option<Name>,
+    pub loadout: Option<String>,
+    /// The task whose turn also answers this one's message.
+    pub joined: Option<TaskId>,
     pub summary: String,
     pub exit_code: Option<i32>,
     pub output: Option<String>,
@@ -60,6 +67,27 @@ pub struct Task {
     pub branch: Option<String>,
     pub artifacts: Vec<String>,
     pub history: Vec<Step>,
+}
+
+impl Task {
+    /// What a change to a machine gave, or why it did not happen. The task must have ended.
+    pub fn result(&self) -> Result<serde_json::Value> {
+        let code = match self.state {
+            State::Completed => {
+                return Ok(serde_json::from_str(self.answer.as_deref().unwrap_or_default())?);
+            }
+            State::Denied => Code::Forbidden,
+            State::Failed => {
+                serde_json::from_value(self.error_code.clone().into()).unwrap_or(Code::Internal)
+            }
+            _ => Code::Unreachable,
+        };
+        Err(Error::new(
+            code,
+            self.error.clone().unwrap_or_default(),
+            format!("see `bedo task show {}`", self.id.short()),
+        ))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +116,9 @@ pub struct Terms {
     /// End it after this long [default: 1h]
     #[arg(long, value_name = "DURATION")]
     pub max_runtime: Option<Period>,
+    /// When a Bedo asks: give it no report on how the work ends
+    #[arg(long)]
+    pub no_notify: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -1,14 +1,19 @@
 //! Threads and their messages.
 
-use bedo_proto::{CardId, MessageId, TaskId, ThreadId};
+use bedo_proto::{CardId, MessageId, Name, TaskId, ThreadId, task::State};
 use serde::{Deserialize, Serialize};
 
-use super::{Period, Stamp, operations};
+use super::{Base64, Period, Stamp, operations};
 
 operations! {
     NewThread: "thread.new", Anyone => Thread;
     EditThread: "thread.edit", Anyone => Thread;
+    ForkThread: "thread.fork", Anyone => Thread;
+    ShowThread: "thread.show", Anyone => Thread;
+    SaveThread: "thread.save", Anyone => Base64;
     ListThreads: "threads", Anyone => Threads;
+    PostNotice: "notice", Person => Message;
+    ShareLink: "link", Anyone => Message;
     Say: "say", Anyone => Vec<Said>;
     Read: "read", Anyone => Messages;
     Search: "search", Anyone => Messages;
@@ -35,6 +40,7 @@ pub struct Thread {
     /// The machines that hold its text.
     pub machines: Vec<String>,
     pub unread: u64,
+    pub archived: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +50,7 @@ pub enum MessageKind {
     Notice,
     Task,
     Card,
+    Link,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +67,29 @@ pub struct Message {
     pub task: Option<TaskId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub card: Option<CardId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(flatten)]
+    pub task_card: Option<TaskCard>,
+}
+
+/// How the task in a message stands now.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TaskCard {
+    pub title: String,
+    pub project: Option<Name>,
+    pub loadout: Option<String>,
+    pub state: State,
+    pub last_line: Option<String>,
+}
+
+/// The next words of an answer that is being written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    pub thread: ThreadId,
+    pub task: TaskId,
+    pub author: String,
+    pub text: String,
 }
 
 #[derive(Serialize, Deserialize, clap::Args)]
@@ -83,10 +113,44 @@ pub enum Edit {
     Remove(Vec<String>),
     Title(String),
     Lead(Option<String>),
+    Archived(bool),
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct ForkThread {
+    pub thread: String,
+    /// [default: the old title, and "(fork)"]
+    pub title: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct ListThreads;
+pub struct ShowThread(pub String);
+
+/// The thread as an Automerge file.
+#[derive(Serialize, Deserialize)]
+pub struct SaveThread(pub String);
+
+/// A line in a thread that wakes nobody.
+#[derive(Serialize, Deserialize)]
+pub struct PostNotice {
+    pub thread: String,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShareLink {
+    pub thread: String,
+    pub url: String,
+    pub title: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct ListThreads {
+    /// Also those that are archived
+    #[arg(long)]
+    pub all: bool,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Threads {
@@ -99,7 +163,7 @@ pub enum When {
     /// A busy Bedo gets the message when its turn has ended
     #[default]
     Idle,
-    /// Cancel the turns that this machine asked of it in this thread
+    /// End the turn that it is taking in this thread, unless that waits for a person
     Now,
 }
 
@@ -119,6 +183,8 @@ pub struct Said {
     #[serde(flatten)]
     pub message: Message,
     pub tasks: Vec<TaskId>,
+    /// The Bedos that it brought into the thread.
+    pub invited: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, clap::Args)]

@@ -58,7 +58,9 @@ impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let millis = self.millis();
         let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
-        let whole = units.into_iter().find(|(size, _)| millis.is_multiple_of(*size));
+        let whole = units
+            .into_iter()
+            .find(|(size, _)| millis.is_multiple_of(*size) && *size <= millis.max(1000));
         let (size, unit) = whole.unwrap_or((1, "ms"));
         write!(f, "{}{unit}", millis / size)
     }

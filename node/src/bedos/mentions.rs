@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_crdt::Origin;
-use bedo_proto::{BedoRef, Time};
+use bedo_proto::{BedoRef, Time, rights::Role};
 
 use crate::{
     api::{Code, Result},
@@ -29,6 +28,18 @@ fn mentions(text: &str) -> BTreeSet<&str> {
     words.filter(|word| !word.is_empty()).take(256).collect()
 }
 
+/// A mention sends the whole thread to the Bedo's machine, and any machine names its own Bedos.
+/// So a bare word that may well mean somebody else invites nobody; a full handle always does.
+fn may_invite(fleet: &Fleet, handle: &str, now: Time) -> bool {
+    let word = handle.to_lowercase();
+    let means_people = ["all", "channel", "everyone", "here"].contains(&word.as_str())
+        || fleet.active(now).any(|member| member.person.name.to_lowercase() == word);
+    let is_guest = |bedo: BedoRef| {
+        fleet.members().get(bedo.machine).is_none_or(|member| member.role == Role::Guest)
+    };
+    word.contains('.') || !(means_people || fleet.find_bedo(handle, now).is_ok_and(is_guest))
+}
+
 /// The Bedos that `text` wakes: in a group those it mentions, who need not be in it yet, and
 /// otherwise the lead. What a Bedo says wakes only others that it mentions.
 pub fn addressees(
@@ -39,11 +50,13 @@ pub fn addressees(
     now: Time,
 ) -> Result<BTreeSet<BedoRef>> {
     let mut woken = BTreeSet::new();
-    if matches!(thread.origin, Origin::Group { .. }) {
+    if thread.is_group() {
         for handle in mentions(text) {
             let found = fleet.find_bedo_among(&format!("@{handle}"), thread.bedos(), now).or_else(
                 |error| match error.code {
-                    Code::UnknownRecipient => fleet.find_bedo(&format!("@{handle}"), now),
+                    Code::UnknownRecipient if may_invite(fleet, handle, now) => {
+                        fleet.find_bedo(&format!("@{handle}"), now)
+                    }
                     _ => Err(error),
                 },
             );

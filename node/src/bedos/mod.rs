@@ -1,42 +1,89 @@
-//! The Bedos that this machine keeps. Each is a program: its prompt on stdin, its answer on stdout.
+//! The Bedos that this machine keeps: declared in its roster, recruited, or its Chief.
 
-pub mod mentions;
+pub mod budget;
+mod mentions;
+mod prompt;
+pub mod reports;
+pub mod sessions;
+pub mod speech;
 pub mod turn;
+
+use std::{collections::BTreeMap, path::PathBuf};
 
 use bedo_proto::{Name, Time, mask, presence::BedoProfile, task::Recruit};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Code, Error, Result, listing},
+    api::{
+        Code, Error, Result,
+        bedos::{MAX_BEDOS, check_id},
+        listing,
+    },
+    config::{Config, agents::Equipment, roster::Declared},
     engine::{Topic, Tx},
     store::{Cbor, Db},
     tasks::{Run, shorten},
+    threads::view::chief,
 };
 
-/// These keep a machine's profile within one record.
-const MAX_BEDOS: usize = 128;
+/// With [`MAX_BEDOS`], these keep a machine's profile within one record.
+
 const MAX_NAME: usize = 128;
 const MAX_JOB: usize = 512;
 const MAX_STATUS: usize = 256;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bedo {
     pub id: Name,
     name: String,
     job: String,
     charter: String,
-    project: Option<Name>,
+    icon: Option<String>,
+    pub project: Option<Name>,
+    /// Where it works, if the roster names a folder.
+    pub folder: Option<PathBuf>,
+    /// With a harness too, this is the command that speaks ACP.
     program: Vec<String>,
-    status: Option<(String, Time)>,
+    harness: Option<Name>,
+    loadout: Option<Name>,
+    declared: bool,
 }
 
 impl Bedo {
+    fn blank(id: Name) -> Self {
+        let job = if id == chief() {
+            "Recruits this machine's Bedos and keeps their routines"
+        } else {
+            ""
+        };
+        Self {
+            name: id.to_string(),
+            id,
+            job: job.to_owned(),
+            charter: String::new(),
+            icon: None,
+            project: None,
+            folder: None,
+            program: Vec::new(),
+            harness: None,
+            loadout: None,
+            declared: false,
+        }
+    }
+
+    /// A declared Bedo hides a recruited one of its id, and either hides the Chief that is built in.
     pub fn load(db: &Db, id: &Name) -> Result<Option<Self>> {
-        db.value("SELECT bedo FROM bedos WHERE id = ?", &[id])
+        let stored =
+            db.value("SELECT bedo FROM bedos WHERE id = ? ORDER BY declared DESC", &[id])?;
+        Ok(stored.or_else(|| (*id == chief()).then(|| Self::blank(chief()))))
     }
 
     fn all(db: &Db) -> Result<Vec<Self>> {
-        db.values("SELECT bedo FROM bedos ORDER BY id", &[])
+        let stored = db.values::<Self>("SELECT bedo FROM bedos ORDER BY declared", &[])?;
+        let by_id: BTreeMap<Name, Self> =
+            stored.into_iter().map(|bedo| (bedo.id.clone(), bedo)).collect();
+        let built_in = (!by_id.contains_key(&chief())).then(|| Self::blank(chief()));
+        Ok(by_id.into_values().chain(built_in).collect())
     }
 
     pub fn require(db: &Db, id: &Name) -> Result<Self> {
@@ -52,23 +99,61 @@ impl Bedo {
 
     fn save(&self, tx: &mut Tx) -> Result<()> {
         tx.touch(Topic::Profile);
-        tx.db.run("REPLACE INTO bedos VALUES (?, ?)", &[&self.id, &Cbor(self)]).map(drop)
+        tx.db
+            .run("REPLACE INTO bedos VALUES (?, ?, ?)", &[&self.id, &self.declared, &Cbor(self)])
+            .map(drop)
     }
 
-    pub fn profile(&self, running: &[Run]) -> BedoProfile {
-        BedoProfile {
+    fn require_undeclared(&self) -> Result<()> {
+        if self.declared {
+            let message = format!("the roster file declares `{}`, and wins", self.id);
+            return Err(Error::new(
+                Code::WrongState,
+                message,
+                "change it in that file; `bedo config get roster` names it",
+            ));
+        }
+        Ok(())
+    }
+
+    /// `None` for a Bedo that is a plain program.
+    fn equipment(&self, config: &Config) -> Option<Result<Equipment, String>> {
+        let is_agent = self.program.is_empty() || self.harness.is_some();
+        is_agent.then(|| config.equip(self.loadout.as_ref(), self.harness.as_ref(), &self.program))
+    }
+
+    /// What it runs on, in words.
+    fn loadout(&self, config: &Config) -> Option<String> {
+        let Some(equipment) = self.equipment(config) else { return Some("program".to_owned()) };
+        let Equipment { harness, model, .. } = equipment.ok()?;
+        let parts = [
+            self.loadout.as_ref().filter(|name| **name != harness).map(|name| format!("{name}:")),
+            Some(harness.to_string()),
+            model,
+        ];
+        Some(shorten(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "), MAX_NAME))
+    }
+
+    pub fn profile(&self, tx: &Tx, running: &[Run]) -> Result<BedoProfile> {
+        let status: Option<(String, Time)> =
+            tx.db.one("SELECT line, at FROM status_lines WHERE bedo = ?", &[&self.id])?;
+        let (status, status_at) = status.unzip();
+        Ok(BedoProfile {
             id: self.id.clone(),
             name: self.name.clone(),
             job: self.job.clone(),
-            status: self.status.as_ref().map(|(line, _)| line.clone()),
-            status_at: self.status.as_ref().map(|(_, at)| *at),
+            status,
+            status_at,
             working: running.iter().any(|run| run.bedo.as_ref() == Some(&self.id)),
-        }
+            icon: self.icon.clone(),
+            loadout: self.loadout(tx.config),
+            routines: Vec::new(),
+        })
     }
 }
 
-pub fn profiles(db: &Db, running: &[Run]) -> Result<Vec<BedoProfile>> {
-    Ok(Bedo::all(db)?.iter().map(|bedo| bedo.profile(running)).collect())
+pub fn profiles(tx: &Tx, running: &[Run]) -> Result<Vec<BedoProfile>> {
+    Bedo::all(tx.db)?.iter().take(MAX_BEDOS).map(|bedo| bedo.profile(tx, running)).collect()
 }
 
 /// Text for the board, which every member sees: one line, with credentials masked.
@@ -78,19 +163,28 @@ fn board_line(text: &str) -> String {
 
 /// Makes a Bedo, or changes the given fields of the one with that id.
 pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
-    let Recruit { id, name, job, charter, project, program } = recruit;
-    if id.as_str().contains('.') {
-        return Err(Error::invalid(
-            "a Bedo's id cannot hold a dot, since its handle is @id.machine",
-            "use - or _ instead",
-        ));
-    }
+    let Recruit { id, name, job, charter, project, program, harness, loadout } = recruit;
+    check_id(&id)?;
     if let Some(project) = project.as_ref().filter(|name| !tx.config.projects.contains_key(name)) {
         let hint = format!("add it there first: `bedo project add {project} DIR`");
         return Err(Error::new(
             Code::NotFound,
             format!("the machine has no project `{project}`"),
             hint,
+        ));
+    }
+    let is_harness = |name: &Name| {
+        program.is_some() || tx.config.all_harnesses().iter().any(|(known, _)| known == name)
+    };
+    if let Some(name) = harness
+        .as_ref()
+        .filter(|name| !is_harness(name))
+        .or(loadout.as_ref().filter(|name| tx.config.loadout(name).is_none()))
+    {
+        return Err(Error::new(
+            Code::NotFound,
+            format!("the machine has no harness or loadout `{name}`"),
+            "`bedo loadouts` there lists them",
         ));
     }
     let known = Bedo::load(tx.db, &id)?;
@@ -110,43 +204,68 @@ pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
             )),
             line => Ok(line),
         };
-    let blank = || Bedo {
-        id: id.clone(),
-        name: id.to_string(),
-        job: String::new(),
-        charter: String::new(),
-        project: None,
-        program: Vec::new(),
-        status: None,
-    };
-    let old = known.unwrap_or_else(blank);
-    let bedo = Bedo {
-        name: limited("name", name, MAX_NAME)?.unwrap_or(old.name),
-        job: limited("job", job, MAX_JOB)?.unwrap_or(old.job),
-        charter: charter.unwrap_or(old.charter),
-        project: project.or(old.project),
-        program: program.unwrap_or(old.program),
-        ..old
-    };
-    if bedo.program.is_empty() {
-        let hint = format!("name it after two dashes: `bedo recruit {id} -- PROGRAM ARG...`");
-        return Err(Error::invalid("a new Bedo needs a program to run", hint));
+    let mut bedo = known.unwrap_or_else(|| Bedo::blank(id));
+    bedo.require_undeclared()?;
+    bedo.name = limited("name", name, MAX_NAME)?.unwrap_or(bedo.name);
+    bedo.job = limited("job", job, MAX_JOB)?.unwrap_or(bedo.job);
+    bedo.charter = charter.unwrap_or(bedo.charter);
+    bedo.project = project.or(bedo.project);
+    if program.is_some() || harness.is_some() || loadout.is_some() {
+        (bedo.program, bedo.harness, bedo.loadout) =
+            (program.unwrap_or_default(), harness, loadout);
     }
     bedo.save(tx)?;
     Ok(bedo)
 }
 
-/// Its threads stay. A turn that is running finishes, and those that wait are declined.
+/// Its threads stay. A turn that is running finishes, and those that wait are declined. A Chief
+/// goes back to the one that is built in.
 pub fn retire(tx: &mut Tx, id: &Name) -> Result<Bedo> {
     let bedo = Bedo::require(tx.db, id)?;
-    tx.db.run("DELETE FROM bedos WHERE id = ?", &[id])?;
+    bedo.require_undeclared()?;
+    if tx.db.run("DELETE FROM bedos WHERE id = ?", &[id])? == 0 {
+        return Err(Error::new(
+            Code::Forbidden,
+            "every machine keeps a Chief",
+            "change it with `bedo recruit chief`",
+        ));
+    }
+    tx.db.run("DELETE FROM status_lines WHERE bedo = ?", &[id])?;
+    sessions::forget_bedo(tx.db, id)?;
     tx.touch(Topic::Profile);
     Ok(bedo)
 }
 
+/// Stores what the roster gives this machine, so that it outlasts a file that stops parsing.
+pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
+    let bedo = |entry: &Declared| Bedo {
+        id: entry.id.clone(),
+        name: shorten(&board_line(&entry.name), MAX_NAME),
+        job: shorten(&board_line(&entry.job), MAX_JOB),
+        charter: entry.charter.clone(),
+        icon: entry.icon.as_deref().map(|icon| shorten(&board_line(icon), MAX_NAME)),
+        project: None,
+        folder: entry.project.clone(),
+        program: entry.command.clone().unwrap_or_default(),
+        harness: entry.harness.clone(),
+        loadout: entry.loadout.clone(),
+        declared: true,
+    };
+    let bedos: Vec<Bedo> = roster.iter().map(bedo).collect();
+    if bedos != tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE declared ORDER BY rowid", &[])? {
+        tx.db.run("DELETE FROM bedos WHERE declared", &[])?;
+        tx.touch(Topic::Profile);
+        bedos.iter().try_for_each(|bedo| bedo.save(tx))?;
+    }
+    Ok(())
+}
+
 pub fn set_status(tx: &mut Tx, id: &Name, line: &str) -> Result<Bedo> {
-    let line = Some(shorten(&board_line(line), MAX_STATUS)).filter(|line| !line.is_empty());
-    let bedo = Bedo { status: line.map(|line| (line, tx.now)), ..Bedo::require(tx.db, id)? };
-    bedo.save(tx)?;
+    let bedo = Bedo::require(tx.db, id)?;
+    match shorten(&board_line(line), MAX_STATUS) {
+        line if line.is_empty() => tx.db.run("DELETE FROM status_lines WHERE bedo = ?", &[id])?,
+        line => tx.db.run("REPLACE INTO status_lines VALUES (?, ?, ?)", &[id, &line, &tx.now])?,
+    };
+    tx.touch(Topic::Profile);
     Ok(bedo)
 }

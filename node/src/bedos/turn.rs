@@ -1,51 +1,216 @@
-//! One turn: what the Bedo's program is given, and what becomes of its answer.
+//! One turn: what the Bedo is given, and what becomes of its answer.
+
+use std::{collections::BTreeSet, path::PathBuf};
 
 use bedo_crdt::Content;
 use bedo_proto::{
-    BedoRef, Name,
-    task::{Fault, State, Turn},
+    BedoRef, Digest, ThreadId, cbor, mask,
+    task::{Cause, Fault, MAX_HOPS, News, State, Turn},
 };
 
-use super::Bedo;
+use super::{
+    Bedo, budget, prompt,
+    sessions::Session,
+    speech::{self, Speech},
+};
 use crate::{
-    api::{Result, threads::MAX_TEXT},
-    engine::Tx,
+    api::{Result, tasks::TaskKind, threads::MAX_TEXT},
+    config::{Home, agents::Equipment, resolve_dir},
+    engine::{Tx, events},
     fleet::Fleet,
-    harness::{Exit, Launch},
-    tasks::{Run, fault, shorten},
-    threads::{self, Draft, Thread, Threads, messages},
+    harness::{AgentTurn, Exit, Launch, Setup},
+    tasks::{Run, fault, session_token, shorten},
+    threads::{
+        self, Draft, Thread, Threads,
+        messages::{self, Indexed},
+    },
 };
 
-/// How the turn runs, and in which project; or what this machine lacks for it.
-pub fn launch(
-    tx: &Tx,
-    fleet: &Fleet,
-    turn: Turn,
-) -> Result<Result<(Launch, Option<Name>), String>> {
-    let (Some(bedo), Some(message)) =
-        (Bedo::load(tx.db, &turn.bedo)?, messages::get(tx.db, turn.message)?)
-    else {
-        return Ok(Err(format!("has no Bedo `{}`", turn.bedo)));
-    };
-    let message = message.view(fleet.names());
-    let env = [
-        ("BEDO_HANDLE", fleet.names().handle(&BedoRef { machine: fleet.me, id: bedo.id })),
-        ("BEDO_CHARTER", bedo.charter),
-        ("BEDO_THREAD", turn.thread.to_string()),
-        ("BEDO_AUTHOR", message.author),
-    ];
-    let launch = Launch {
-        argv: bedo.program,
-        env: env.map(|(name, value)| (name.to_owned(), value.replace('\0', ""))).into(),
-        // With the line end, `read` in a shell sees the last line too.
-        stdin: format!("{}\n", message.text.trim_end_matches('\n')).into_bytes(),
-        answers: true,
-        ..Launch::default()
-    };
-    Ok(Ok((launch, turn.project.or(bedo.project))))
+/// How many earlier messages an agent is shown.
+const CONTEXT: usize = 30;
+
+pub enum Plan {
+    Launch(Box<Launch>),
+    /// Nothing can run, and the node answers for the Bedo.
+    Excuse(String),
 }
 
-/// Posts the answer of a turn whose program has exited, and says how the run ends.
+/// How the turn for `turns` runs, all of one Bedo and thread. The error is what this machine
+/// lacks for it, and follows its name.
+pub fn plan(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    home: &Home,
+    run: &mut Run,
+    turns: &[Turn],
+) -> Result<Result<Plan, String>> {
+    let first = &turns[0];
+    let Some(bedo) = Bedo::load(tx.db, &first.bedo)? else {
+        return Ok(Err(format!("has no Bedo `{}`", first.bedo)));
+    };
+    let folder = match first.project.as_ref().or(bedo.project.as_ref()) {
+        None => bedo.folder.clone(),
+        Some(name) => match tx.config.project_dir(home, name) {
+            None => return Ok(Err(format!("has no project `{name}`"))),
+            found => found,
+        },
+    };
+    let equipment = match bedo.equipment(tx.config).transpose() {
+        Ok(equipment) => equipment,
+        Err(lack) if run.kind == TaskKind::Turn && bedo.id == threads::view::chief() => {
+            return Ok(Ok(Plan::Excuse(format!(
+                "I cannot think yet: {} {lack}.\nSlash commands work without one: try /help.",
+                fleet.names().machine(fleet.me)
+            ))));
+        }
+        Err(lack) => return Ok(Err(lack)),
+    };
+    if let Err(spent) = budget::take_turn(tx, &bedo.id)? {
+        return Ok(Err(spent));
+    }
+    run.progress.loadout = bedo.loadout(tx.config);
+
+    let own = BedoRef { machine: fleet.me, id: bedo.id.clone() };
+    let env =
+        [("BEDO_HANDLE", fleet.names().handle(&own)), ("BEDO_THREAD", first.thread.to_string())];
+    let mut launch = Launch {
+        env: env.map(|(name, value)| (name.to_owned(), value)).into(),
+        ..Launch::default()
+    };
+    let ids: Vec<_> = turns.iter().map(|turn| turn.message).collect();
+    let woke = messages::in_order(tx.db, &ids)?;
+    match equipment {
+        Some(equipment) => {
+            let cwd = folder.unwrap_or_else(|| {
+                home.sessions().join(first.thread.to_string()).join(bedo.id.as_str())
+            });
+            let agent = Agent { bedo: &bedo, own, thread: first.thread, equipment, cwd };
+            let (token, turn) = agent.turn(tx, fleet, home, first.news.as_ref(), woke)?;
+            (launch.session, launch.agent) = (token, Some(turn.into()));
+        }
+        None => {
+            let woke: Vec<_> =
+                woke.into_iter().map(|(_, message)| message.view(fleet.names())).collect();
+            let text = match &first.news {
+                Some(News::Report(text) | News::Routine(text)) => text.clone(),
+                None => woke
+                    .iter()
+                    .map(|message| message.text.trim_end_matches('\n'))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            };
+            let author = woke
+                .last()
+                .filter(|_| first.news.is_none())
+                .map(|message| message.author.clone())
+                .unwrap_or_default();
+            launch.env.extend(
+                [("BEDO_CHARTER", bedo.charter), ("BEDO_AUTHOR", author)]
+                    .map(|(name, value)| (name.to_owned(), value.replace('\0', ""))),
+            );
+            // With the line end, `read` in a shell sees the last line too.
+            (launch.argv, launch.cwd, launch.stdin, launch.answers) =
+                (bedo.program, folder, (text + "\n").into_bytes(), true);
+        }
+    }
+    Ok(Ok(Plan::Launch(launch.into())))
+}
+
+struct Agent<'a> {
+    bedo: &'a Bedo,
+    own: BedoRef,
+    thread: ThreadId,
+    equipment: Equipment,
+    cwd: PathBuf,
+}
+
+impl Agent<'_> {
+    /// Gives the session's token too.
+    fn turn(
+        self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        home: &Home,
+        news: Option<&News>,
+        woke: Vec<(i64, Indexed)>,
+    ) -> Result<(String, AgentTurn)> {
+        let Agent { bedo, own, thread, mut equipment, cwd } = self;
+        let names = fleet.names();
+        let mut session = Session::load(tx.db, &bedo.id, thread)?;
+        let keeper = Digest::derive(
+            "session keeper",
+            &[&cbor::encode(&equipment.argv), cwd.as_os_str().as_encoded_bytes()],
+        );
+        if session.token.is_empty() || session.keeper != keeper {
+            session = Session {
+                token: session_token(tx, fleet),
+                keeper,
+                floor: session.floor,
+                ..Session::default()
+            };
+        }
+        session.offered = events::latest(tx.db)?;
+        session.save(tx.db, &bedo.id, thread)?;
+
+        // A message that wakes the Bedo comes with its own turn, so it is never also context,
+        // unless it is history from before this one.
+        let prompted: BTreeSet<i64> = woke.iter().map(|(cursor, _)| *cursor).collect();
+        let earliest = prompted.first().copied().unwrap_or(0);
+        let since = |cursor: i64, before: i64| {
+            messages::since(tx.db, thread, cursor, CONTEXT, |at, message| {
+                !prompted.contains(&at) && (at < before || !message.wakes(&own))
+            })
+        };
+        let (catch_up, history) = (since(session.seen, 0)?, since(session.floor, earliest)?);
+        let prompt = match news {
+            Some(news) => prompt::news(news),
+            None => woke
+                .into_iter()
+                .map(|(_, message)| prompt::message(message, names))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        };
+        equipment
+            .kit
+            .skills
+            .iter_mut()
+            .for_each(|folder| *folder = resolve_dir(home.path(), folder));
+        let turn = AgentTurn {
+            setup: Setup {
+                instructions: prompt::instructions(bedo, &names.handle(&own), &equipment.kit),
+                equipment,
+                cwd,
+            },
+            resume: session.id,
+            catch_up: prompt::context(catch_up, names, Some(&own)),
+            history: prompt::context(history, names, None),
+            prompt,
+            silence: tx.config.agents.silence.0,
+            idle: tx.config.agents.idle.0,
+        };
+        Ok((session.token, turn))
+    }
+}
+
+/// Changes the session in which `run` runs, unless that has been renewed meanwhile.
+fn in_session(tx: &Tx, run: &Run, change: impl FnOnce(&mut Session)) -> Result<()> {
+    let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(()) };
+    let mut session = Session::load(tx.db, bedo, thread)?;
+    if run.session.as_ref() != Some(&session.token) {
+        return Ok(());
+    }
+    change(&mut session);
+    session.save(tx.db, bedo, thread)
+}
+
+/// The agent has a session, and is about to get its prompt.
+pub fn opened(tx: &Tx, run: &Run, id: String) -> Result<()> {
+    in_session(tx, run, |session| {
+        (session.id, session.seen) = (Some(shorten(&id, 1024)), session.offered)
+    })
+}
+
+/// Posts the answer of a turn that is over, and says how the run ends.
 pub fn conclude(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -54,6 +219,13 @@ pub fn conclude(
     exit: &Exit,
     (state, why): (State, Option<Fault>),
 ) -> Result<(State, Option<Fault>)> {
+    let Some(id) = run.bedo.clone() else { return Ok((state, why)) };
+    if let Some(total) = exit.cost {
+        let mut before = 0.0;
+        in_session(tx, run, |session| before = std::mem::replace(&mut session.cost, total))?;
+        // An agent that was resumed may count from nothing again.
+        budget::add_cost(tx, &id, if total >= before { total - before } else { total })?;
+    }
     if let Some(why) = why {
         let last_words = exit
             .output
@@ -65,17 +237,12 @@ pub fn conclude(
         });
         return Ok((state, Some(told.unwrap_or(why))));
     }
-    let (text, masked) = bedo_proto::mask::text(exit.answer.trim_end());
-    let text = shorten(&text, MAX_TEXT);
-    let thread =
-        run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten().filter(|thread| {
-            let is_in = |id: &Name| thread.has(&BedoRef { machine: fleet.me, id: id.clone() });
-            run.bedo.as_ref().is_some_and(is_in)
-        });
-    let asker_is_in =
-        thread.as_ref().is_some_and(|thread| threads::goes_to(fleet, thread, run.asker, tx.now));
-    let draft = Draft::of(run.bedo.clone(), vec![Content::Text { text: text.clone(), masked }]);
-    if !text.is_empty() && !threads.try_post(tx, fleet, thread, draft)? {
+    let (text, masked) = mask::text(exit.answer.trim_end());
+    let (text, own) = (shorten(&text, MAX_TEXT), BedoRef { machine: fleet.me, id });
+    let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
+    let Some(mut thread) =
+        thread.filter(|thread| thread.has(&own) && fleet.is_active(fleet.me, tx.now))
+    else {
         return Ok((
             State::Failed,
             Some(fault(
@@ -83,11 +250,47 @@ pub fn conclude(
                 "the Bedo was removed from the thread before it could answer",
             )),
         ));
+    };
+    if !text.is_empty() {
+        answer(tx, fleet, threads, &mut thread, run.cause_of_its_work(), (&text, masked), own)?;
     }
-    if asker_is_in {
-        run.progress.answer = Some(text);
-    } else {
-        run.progress.output = None;
-    }
+    run.progress.answer = Some(text);
     Ok((state, None))
+}
+
+/// The answer is posted whatever keeps the Bedos that it mentions from being woken.
+fn answer(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    thread: &mut Thread,
+    cause: Cause,
+    (text, masked): (&str, u32),
+    own: BedoRef,
+) -> Result<()> {
+    let (woken, mut obstacle) = match speech::addressees(fleet, thread, Some(&own), text, tx.now) {
+        Ok(woken) if cause.hops > MAX_HOPS && !woken.is_empty() => (
+            BTreeSet::new(),
+            Some(format!(
+                "Bedos have woken each other {MAX_HOPS} times in a row, so now a person must step in"
+            )),
+        ),
+        Ok(woken) => (woken, None),
+        Err(error) => (BTreeSet::new(), Some(error.message)),
+    };
+    let speech = Speech {
+        cause,
+        messages: vec![(Content::Text { text: text.to_owned(), masked }, woken)],
+        ..Speech::default()
+    };
+    match speech::speak(tx, fleet, threads, thread, speech) {
+        Err(error) if error.is_failure() => return Err(error),
+        result => obstacle = obstacle.or(result.err().map(|error| error.message)),
+    }
+    let notice = obstacle.map(|obstacle| {
+        Draft::of(Some(own.id), vec![Content::Notice(format!("Nobody was woken: {obstacle}."))])
+    });
+    notice
+        .into_iter()
+        .try_for_each(|draft| threads.try_post(tx, fleet, Some(thread.clone()), draft).map(drop))
 }

@@ -1,5 +1,7 @@
 //! Recruiting Bedos, and their status lines.
 
+use std::path::{Path, PathBuf};
+
 use bedo_proto::{
     Name,
     task::{self, Manage},
@@ -8,10 +10,17 @@ use bedo_proto::{
 use super::{
     input::{self, Text},
     remote::Remote,
-    session::{Session, Status},
+    session::{self, Session, Status},
     text::{self, Table},
 };
-use crate::api::{Result, bedos::*};
+use crate::{
+    api::{Result, bedos::*, listing, node::GetStatus},
+    config::{
+        Config,
+        roster::{self, Place},
+    },
+    sys::host,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,12 +35,18 @@ pub enum Command {
         /// What it is for, in one line
         #[arg(long)]
         job: Option<String>,
-        /// Its standing instructions, which its program gets as BEDO_CHARTER
+        /// Its standing instructions
         #[arg(long)]
         charter: Option<String>,
         /// The project in whose folder it works
         #[arg(long, value_name = "NAME")]
         project: Option<Name>,
+        /// The agent that it runs on; with a PROGRAM, that program speaks ACP
+        #[arg(long)]
+        harness: Option<Name>,
+        /// The harness, model and kits that it runs on
+        #[arg(long)]
+        loadout: Option<Name>,
         #[command(flatten)]
         remote: Remote,
         /// What runs for each turn: the prompt on stdin, the answer on stdout
@@ -46,13 +61,42 @@ pub enum Command {
     },
     /// Set the status line of the Bedo in --as, or list them all
     StatusLine(Text),
+    /// List what this machine's Bedos can run on
+    Loadouts,
+    /// Work with a roster file
+    #[command(subcommand)]
+    Roster(RosterAction),
+}
+
+#[derive(clap::Subcommand)]
+pub enum RosterAction {
+    /// Show what a roster file gives a machine; no node is needed
+    Check {
+        file: PathBuf,
+        /// [default: this machine's slot]
+        #[arg(long)]
+        slot: Option<String>,
+        /// [default: the slot if one is given, else this machine's]
+        #[arg(long)]
+        device: Option<String>,
+    },
 }
 
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
             Command::Bedos => session.ask(&ListBedos, list),
-            Command::Recruit { id, name, job, charter, project, mut remote, mut program } => {
+            Command::Recruit {
+                id,
+                name,
+                job,
+                charter,
+                project,
+                harness,
+                loadout,
+                mut remote,
+                mut program,
+            } => {
                 let id = locate(&id, &mut remote)?;
                 if let Some(first) =
                     program.first_mut().filter(|_| remote.machine.is_none() && project.is_none())
@@ -65,6 +109,8 @@ impl Command {
                     job,
                     charter,
                     project,
+                    harness,
+                    loadout,
                     program: Some(program).filter(|argv| !argv.is_empty()),
                 };
                 remote.run(
@@ -73,7 +119,7 @@ impl Command {
                     |session| session.change(&Recruit(recruit)),
                     |session, bedo| {
                         session.show(bedo, |bedo| {
-                            format!("{0} is ready. Try `bedo ask {0} TEXT`.", bedo.handle)
+                            match bedo.loadout { Some(_) => format!("{0} is ready. Try `bedo ask {0} TEXT`.", bedo.handle), None => format!("{} is recruited, but cannot work yet: `bedo loadouts` on {} says what to install.", bedo.handle, bedo.machine) }
                         })
                     },
                 )
@@ -90,6 +136,10 @@ impl Command {
                         })
                     },
                 )
+            }
+            Command::Loadouts => session.ask(&ListLoadouts, loadouts),
+            Command::Roster(RosterAction::Check { file, slot, device }) => {
+                check(session, &file, slot, device)
             }
             Command::StatusLine(line) => match line.optional()? {
                 Some(line) => session.order(&SetStatusLine(line), |bedo| {
@@ -139,16 +189,62 @@ pub fn doing(bedo: &Bedo) -> String {
     format!("{}  {}", activity(bedo), status_line(bedo).as_ref().unwrap_or(&bedo.job))
 }
 
-fn list(Bedos { bedos }: &Bedos) -> String {
-    let mut table = Table::new(["BEDO", "NAME", "STATE", "JOB", "STATUS"]);
+pub fn list(Bedos { bedos }: &Bedos) -> String {
+    let mut table = Table::new(["BEDO", "NAME", "STATE", "RUNS ON", "JOB", "STATUS"]);
     for bedo in bedos {
         table.row([
             &bedo.handle,
             &bedo.name,
             &activity(bedo),
+            &bedo.loadout.as_deref().unwrap_or("no harness"),
             &text::clipped(&bedo.job, 48),
             &status_line(bedo).unwrap_or_default(),
         ]);
     }
-    table.or("No Bedos yet. Make one with `bedo recruit ID -- PROGRAM`.")
+    table.or("No Bedos.")
+}
+
+pub fn loadouts(Loadouts { loadouts }: &Loadouts) -> String {
+    let mut table = Table::new(["LOADOUT", "HARNESS", "MODEL", "KITS", "STATE"]);
+    for loadout in loadouts {
+        table.row([
+            &loadout.name,
+            &text::joined(&loadout.harness),
+            &text::joined(&loadout.model),
+            &text::joined(&loadout.kits),
+            &if loadout.lacks.is_some() { "unusable" } else { "ready" },
+        ]);
+        loadout.lacks.iter().for_each(|lack| table.under(lack));
+    }
+    table.or("No loadouts.")
+}
+
+fn check(
+    session: &mut Session,
+    file: &Path,
+    slot: Option<String>,
+    device: Option<String>,
+) -> Result<Status> {
+    let name = session.call(&GetStatus).map_or_else(|_| host::name(), |status| status.machine.name);
+    let own = Place::of(&Config::load(&session.home).unwrap_or_default(), name.as_str());
+    let place = Place {
+        device: device.or(slot.clone()).unwrap_or(own.device),
+        slot: slot.unwrap_or(own.slot),
+    };
+    let roster = roster::read(file, &place)?;
+    roster.warnings.iter().for_each(|warning| session::warn(&format!("warning: {warning}")));
+    session.show(roster, |roster| {
+        let mut table = Table::new(["BEDO", "NAME", "JOB", "FOLDER", "ROUTINES"]);
+        for bedo in &roster.bedos {
+            let routines = bedo.routines.iter().map(|routine| &routine.label);
+            table.row([
+                &bedo.id,
+                &bedo.name,
+                &text::clipped(&bedo.job, 48),
+                &text::joined(bedo.project.iter().map(|folder| folder.display())),
+                &listing(routines),
+            ]);
+        }
+        table.or(&format!("The file gives the slot {} no Bedo.", place.slot))
+    })
 }

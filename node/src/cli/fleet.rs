@@ -45,6 +45,9 @@ pub enum Command {
         /// Void what the old owner signed that reached this machine since then
         #[arg(long, value_name = "TIME", value_parser = input::moment)]
         distrust_since: Option<Stamp>,
+        /// Only say what would happen
+        #[arg(long)]
+        dry_run: bool,
     },
 }
 
@@ -107,7 +110,7 @@ impl Command {
         match self {
             Command::Invite { terms, action: None } => {
                 let invitation = session.change(&terms)?;
-                session.remark(&gives(&invitation.invite));
+                session.remark(&gives(&invitation));
                 session.show(invitation, |invitation| invitation.key.clone())
             }
             Command::Invite { action: Some(InviteAction::List), .. } => {
@@ -149,24 +152,31 @@ impl Command {
                 removal(left)
                     + "Its threads can still be read here. Stop the node with `bedo down`."
             }),
-            Command::Recover { key_file, distrust_since } => {
-                let recover = Recover { key: input::key_file(&key_file)?, distrust_since };
+            Command::Recover { key_file, distrust_since, dry_run } => {
+                let recover = Recover { key: input::key_file(&key_file)?, distrust_since, dry_run };
                 session.order(&recover, |replaced| {
-                    format!("This machine is now the owner.\n{}", removal(replaced))
+                    format!(
+                        "{}{}",
+                        if dry_run { "" } else { "This machine is now the owner.\n" },
+                        removal(replaced)
+                    )
                 })
             }
         }
     }
 }
 
-fn gives(invite: &Invite) -> String {
+fn gives(Invitation { invite, known_person, .. }: &Invitation) -> String {
     let count = if invite.uses == 1 {
         "one machine".to_owned()
     } else {
         format!("{} machines", invite.uses)
     };
     let whose = match &invite.person {
-        Some(person) => format!("of {person}, whose threads it gets"),
+        Some(person) if *known_person => {
+            format!("of {person}, whom the fleet knows already: it gets all their threads")
+        }
+        Some(person) => format!("of {person}, who is new to the fleet"),
         None => "that is nobody's".to_owned(),
     };
     let can = match invite.role {
@@ -212,7 +222,7 @@ pub fn presence(machine: &Machine) -> String {
     }
 }
 
-fn board(Board { machines }: &Board) -> String {
+pub fn board(Board { machines }: &Board) -> String {
     let versions: BTreeSet<&str> =
         machines.iter().map(|m| m.version.as_str()).filter(|version| !version.is_empty()).collect();
     let mark = if versions.len() > 1 { "!" } else { "" };

@@ -123,3 +123,8 @@ pub fn moment(text: &str) -> Result<Stamp, String> {
         local().or_else(ago).map(Stamp).ok_or(format!("{error}, or as how long ago, like 2d"))
     })
 }
+
+/// A path that means the same to the node, whose working folder is another.
+pub fn whole_path(path: &Path) -> PathBuf {
+    crate::config::resolve_dir(&std::env::current_dir().unwrap_or_default(), path)
+}

@@ -1,7 +1,9 @@
 //! The command line. It knows a node only by its API.
 
 mod bedos;
+mod chat;
 mod demo;
+mod export;
 mod fleet;
 mod follow;
 mod input;
@@ -9,8 +11,10 @@ mod node;
 mod relay;
 mod remote;
 mod rights;
+mod routines;
 mod session;
 mod settings;
+mod slash;
 mod tasks;
 mod text;
 mod threads;
@@ -23,13 +27,13 @@ use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use self::session::{Printer, Session, Status};
 use crate::{
     api::{
-        self, Code, Error, Result,
+        self, Code, Error, Identity, Result,
         node::{Enrolment, Setup},
     },
     config::Home,
 };
 
-/// What cannot go through a node's socket, because no node runs yet.
+/// What the command line starts, and knows nothing else of.
 #[derive(Clone, Copy)]
 pub struct Daemon {
     /// Takes the person's name and the `--idem` key.
@@ -38,6 +42,8 @@ pub struct Daemon {
     pub join: fn(&Home, &Setup, &str, bool) -> Result<Enrolment>,
     /// Takes whether to log to stderr too, and what to call once the node answers.
     pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
+    /// Serves the node's tools on stdin and stdout.
+    pub mcp: fn(Home, Identity) -> Result<()>,
 }
 
 /// A peer-to-peer fleet for AI coding agents
@@ -92,6 +98,15 @@ enum Command {
     Rights(rights::Command),
     #[command(flatten)]
     Bedos(bedos::Command),
+    #[command(flatten)]
+    Routines(routines::Command),
+    /// Talk in a thread, live, with cards and slash commands
+    Chat {
+        /// [default: your thread with this machine's Chief]
+        thread: Option<String>,
+    },
+    /// Serve the fleet's tools to an MCP client, on stdin and stdout
+    Mcp,
 }
 
 pub fn run(daemon: Daemon) -> ExitCode {
@@ -128,6 +143,11 @@ impl Command {
             Command::Tasks(command) => command.run(session),
             Command::Rights(command) => command.run(session),
             Command::Bedos(command) => command.run(session),
+            Command::Routines(command) => command.run(session),
+            Command::Chat { thread } => chat::run(session, thread),
+            Command::Mcp => {
+                (daemon.mcp)(session.home.clone(), session.identity.clone()).map(|()| Status::DONE)
+            }
         }
     }
 }

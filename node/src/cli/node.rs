@@ -17,6 +17,7 @@ use crate::{
         self, Code, Error, Result, listing,
         node::{Enrolment, GetStatus, Setup, Stop},
     },
+    config::ROSTER_VARIABLES,
     sys,
 };
 
@@ -140,6 +141,11 @@ fn start(session: &mut Session) -> Result<(api::node::Status, bool)> {
     let mut command = process::Command::new(&program);
     command.arg(SERVE).arg("--home").arg(session.home.path()).current_dir("/");
     command.env_remove("BEDO_AS").env_remove(JOIN_KEY_VARIABLE);
+    for name in ROSTER_VARIABLES {
+        if let Some(file) = input::variable(name) {
+            command.env(name, input::whole_path(file.as_ref()));
+        }
+    }
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut node = command.spawn().map_err(|error| Error::io("start", &program, &error))?;
 
@@ -188,7 +194,7 @@ fn enrolled(session: &mut Session, mut enrolment: Enrolment, setup: &Setup) -> R
     })
 }
 
-fn status(state: &api::node::Status) -> String {
+pub fn status(state: &api::node::Status) -> String {
     let machine = &state.machine;
     let facts = text::fields([
         (

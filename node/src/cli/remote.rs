@@ -1,13 +1,16 @@
 //! Commands that act on this machine, or with `--machine` on another, as a task.
 
-use bedo_proto::task::{Manage, State};
+use bedo_proto::task::Manage;
 use serde::de::DeserializeOwned;
 
 use super::{
     follow,
     session::{Session, Status},
 };
-use crate::api::{Code, Error, Period, Result, tasks::ManageMachine};
+use crate::api::{
+    Period, Result,
+    tasks::{ManageMachine, Task},
+};
 
 #[derive(clap::Args)]
 pub struct Remote {
@@ -19,6 +22,27 @@ pub struct Remote {
     timeout: Option<Period>,
 }
 
+/// What came of asking a machine to change itself.
+pub enum Outcome<T> {
+    Done(T),
+    /// A card holds it, or the time was up.
+    Pending(Box<Task>),
+}
+
+pub fn manage<T: DeserializeOwned>(
+    session: &mut Session,
+    machine: String,
+    action: Manage,
+    timeout: Option<Period>,
+) -> Result<Outcome<T>> {
+    let id = session.change(&ManageMachine { machine, action })?;
+    let task = follow::wait_for(session, id, timeout)?;
+    match task.state.has_ended() {
+        true => Ok(Outcome::Done(serde_json::from_value(task.result()?)?)),
+        false => Ok(Outcome::Pending(task.into())),
+    }
+}
+
 impl Remote {
     /// Gets a result from `here`, or from `action` on the other machine, and gives it to `show`.
     pub fn run<T: DeserializeOwned>(
@@ -28,30 +52,26 @@ impl Remote {
         here: impl FnOnce(&mut Session) -> Result<T>,
         show: impl FnOnce(&Session, T) -> Result<Status>,
     ) -> Result<Status> {
-        let Some(machine) = self.machine else {
-            let result = here(session)?;
-            return show(session, result);
+        let outcome = match self.machine {
+            Some(machine) => manage(session, machine, action, self.timeout)?,
+            None => Outcome::Done(here(session)?),
         };
-        let id = session.change(&ManageMachine { machine, action })?;
-        let task = follow::wait_for(session, id, self.timeout)?;
-        let code = match task.state {
-            State::Completed => {
-                return show(session, serde_json::from_str(&task.answer.unwrap_or_default())?);
-            }
-            State::Denied => Code::Forbidden,
-            State::Failed => {
-                serde_json::from_value(task.error_code.clone().into()).unwrap_or(Code::Internal)
-            }
-            state if state.has_ended() => Code::Unreachable,
-            _ => {
+        outcome.show(session, show)
+    }
+}
+
+impl<T> Outcome<T> {
+    pub fn show(
+        self,
+        session: &Session,
+        show: impl FnOnce(&Session, T) -> Result<Status>,
+    ) -> Result<Status> {
+        match self {
+            Outcome::Done(result) => show(session, result),
+            Outcome::Pending(task) => {
                 let status = follow::status(std::slice::from_ref(&task));
-                return session.show(task, follow::headline).map(|_| status);
+                session.show(*task, follow::headline).map(|_| status)
             }
-        };
-        Err(Error::new(
-            code,
-            task.error.unwrap_or_default(),
-            format!("see `bedo task show {}`", id.short()),
-        ))
+        }
     }
 }

@@ -70,9 +70,9 @@ impl Command {
 }
 
 /// Only the executor settles a card, so this reports what it said, if it has been heard.
-fn answer(session: &mut Session, answer: &AnswerCard) -> Result<Status> {
-    let id = session.change(answer)?.id;
-    let card = session.call(&ShowCard(id))?;
+pub fn give(session: &mut Session, answer: &AnswerCard) -> Result<(Card, String)> {
+    let before = session.change(answer)?;
+    let card = session.call(&ShowCard(before.id))?;
     let said = match (card.state, answer.allow) {
         (CardState::Waiting, _) => format!(
             "Your answer is on its way to {}. The first to arrive there counts.",
@@ -84,8 +84,17 @@ fn answer(session: &mut Session, answer: &AnswerCard) -> Result<Status> {
         (CardState::Denied, false) => {
             format!("Denied on {}: {}", card.machine, text::line(&card.summary))
         }
+        (CardState::Approved, false) if before.repeat_until.is_some() => match card.repeat_until {
+            Some(_) => format!("The end of its repeats is on its way to {}.", card.machine),
+            None => "The request needs a new card from now on.".to_owned(),
+        },
         _ => return Err(card.already_settled()),
     };
+    Ok((card, said))
+}
+
+fn answer(session: &mut Session, answer: &AnswerCard) -> Result<Status> {
+    let (card, said) = give(session, answer)?;
     session.show(card, |_| said)
 }
 
@@ -105,6 +114,7 @@ fn grant(grant: &Grant) -> String {
         if grant.state == "expired" { "ended" } else { "ends" },
         text::relative(grant.expires)
     ));
+    terms.extend(grant.note.clone());
     text::line(&format!(
         "{}  {}  {} -> {}: {}",
         grant.id.short(),
@@ -135,7 +145,7 @@ fn tree(grants: &[Grant], parent: Option<RecordId>, margin: &str) -> String {
     children.iter().enumerate().map(branch).collect()
 }
 
-fn card(card: &Card) -> String {
+pub fn card(card: &Card) -> String {
     let (id, waits) = (card.id.short(), card.state == CardState::Waiting);
     let by =
         card.answered_by.as_ref().map(|machine| format!(" from {machine}")).unwrap_or_default();
@@ -143,6 +153,12 @@ fn card(card: &Card) -> String {
         ("work", Some(card.summary.clone())),
         ("why", Some(card.reason.clone())),
         ("thread", card.thread.map(|thread| thread.short())),
+        (
+            "repeats",
+            card.repeat_until.map(|until| {
+                format!("unasked, until {}; `bedo deny {id}` ends that", text::local(until))
+            }),
+        ),
         ("expires", waits.then(|| text::relative(card.expires))),
         (
             "answer",
@@ -183,6 +199,14 @@ fn audit(Audit { entries }: &Audit) -> String {
             &entry.state,
             &entry.summary,
         ]);
+        for asked in &entry.permissions {
+            table.under(&format!(
+                "{} ({}): {}",
+                if asked.allowed { "allowed" } else { "refused" },
+                asked.why,
+                asked.summary
+            ));
+        }
         entry.error.iter().for_each(|error| table.under(error));
     }
     table.or("Nothing has been asked of this machine.")

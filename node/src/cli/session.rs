@@ -79,14 +79,21 @@ impl Session {
             .acting_as
             .or_else(|| input::variable("BEDO_AS"))
             .map(|handle| input::name(handle.trim().trim_start_matches('@')));
-        let identity =
-            Identity { bedo: bedo.transpose()?, session: input::variable(SESSION_VARIABLE) };
+        let identity = Identity {
+            bedo: bedo.transpose()?,
+            session: input::variable(SESSION_VARIABLE),
+            agent: false,
+        };
         Ok(Self { home: Home::locate(home)?, printer, idem: global.idem, identity, client: None })
     }
 
     /// A connection of its own, for a call that runs beside others.
     pub fn connect(&self) -> Result<Client> {
         Client::connect(&self.home, self.identity.clone())
+    }
+
+    pub fn disconnect(&mut self) {
+        self.client = None;
     }
 
     pub fn client(&mut self) -> Result<&mut Client> {

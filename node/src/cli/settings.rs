@@ -72,7 +72,7 @@ impl Command {
             Command::Config { remote, action: Action::Show } => {
                 remote.run(session, Manage::ShowConfig, settings, |session, all| {
                     let line = |(key, value): (String, &Value)| format!("{key} = {value}\n");
-                    session.show(all, |all| config::entries(all).map(line).collect())
+                    session.show(all, |all| config::entries(all).into_iter().map(line).collect())
                 })
             }
             Command::Config { remote, action: Action::Get { key } } => {
@@ -83,7 +83,13 @@ impl Command {
                         })
                 })
             }
-            Command::Config { remote, action: Action::Set { key, value } } => {
+            Command::Config { remote, action: Action::Set { key, mut value } } => {
+                if key.eq_ignore_ascii_case("roster")
+                    && remote.machine.is_none()
+                    && !value.is_empty()
+                {
+                    value = input::whole_path(value.as_ref()).to_string_lossy().into_owned();
+                }
                 set_anywhere(session, remote, key, Some(value))
             }
             Command::Config { remote, action: Action::Unset { key } } => {
@@ -172,6 +178,7 @@ fn set(session: &mut Session, key: String, value: Option<String>) -> Result<Sett
                 value: config::get(&all, &change.key).unwrap_or_default(),
                 key: change.key.to_lowercase(),
                 needs_restart: false,
+                warnings: Vec::new(),
             })
         }
         result => result,
@@ -190,6 +197,10 @@ fn set_anywhere(
         action,
         |session| set(session, key, value),
         |session, setting| {
+            setting
+                .warnings
+                .iter()
+                .for_each(|warning| super::session::warn(&format!("warning: {warning}")));
             if setting.needs_restart {
                 session.remark("This takes effect when the node restarts: `bedo down && bedo up`.");
             }

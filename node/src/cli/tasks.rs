@@ -8,6 +8,7 @@ use super::{
     input::{self, Text},
     relay::Relay,
     session::{Session, Status},
+    slash,
     text::{self, Table},
     threads,
 };
@@ -83,9 +84,6 @@ struct Work {
     terms: Terms,
     #[command(flatten)]
     waiting: Waiting,
-    /// Do not wake the asking Bedo when it ends (a program Bedo is never woken for that)
-    #[arg(long)]
-    no_notify: bool,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -149,8 +147,7 @@ impl Command {
                 })
             }
             Command::Handoff(args) => {
-                let HandoffArgs { to, thread, text, work: Work { place, terms, waiting, .. } } =
-                    *args;
+                let HandoffArgs { to, thread, text, work: Work { place, terms, waiting } } = *args;
                 let id = session.change(&Handoff {
                     place,
                     terms,
@@ -162,11 +159,14 @@ impl Command {
             }
             Command::Ask { bedo, text, timeout } => {
                 let thread = format!("@{}", bedo.trim_start_matches('@'));
+                if let Some(line) = slash::in_text(&text) {
+                    return slash::answer(session, &thread, &line);
+                }
                 let said = threads::say(
                     session,
                     &Say {
                         thread,
-                        texts: vec![text.required()?],
+                        texts: vec![slash::unescaped(text)?],
                         when: When::Idle,
                         start_within: None,
                     },
@@ -253,7 +253,7 @@ fn wait(
 }
 
 fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
-    let ExecArgs { all, cwd, env, stdin, argv, work: Work { place, terms, waiting, .. } } = args;
+    let ExecArgs { all, cwd, env, stdin, argv, work: Work { place, terms, waiting } } = args;
     let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;
     let live = !session.printer.json && !waiting.detach;
     // Before the task exists, so that no Ctrl-C can leave it running unseen.
@@ -336,6 +336,7 @@ fn details(task: &Task) -> String {
         ("from", Some(task.origin.clone())),
         ("on", task.machine.clone()),
         ("bedo", task.bedo.clone()),
+        ("loadout", task.loadout.clone()),
         ("thread", task.thread.map(|thread| thread.short())),
         ("expires", task.deadline.filter(|_| task.state == State::Queued).map(text::relative)),
         ("exit", task.exit_code.map(|code| code.to_string())),

@@ -8,8 +8,10 @@ use std::{
 use serde_json::json;
 
 use super::{
+    export::Export,
     input::{self, MAX_RAW_TEXT, Text},
     session::{self, Session, Status},
+    slash,
     text::{self, Table},
 };
 use crate::api::{Error, Period, Result, listing, threads::*};
@@ -24,7 +26,7 @@ pub enum Command {
     #[command(subcommand)]
     Thread(Action),
     /// List the threads that you are in
-    Threads,
+    Threads(ListThreads),
     /// Post a message, online or not
     Say {
         /// An id or its prefix, a title, @handle or desk:handle
@@ -64,6 +66,17 @@ pub enum Action {
         #[arg(value_name = "@HANDLE")]
         bedo: Option<String>,
     },
+    /// Start a group with the same participants and the messages so far
+    Fork(ForkThread),
+    /// Take a thread off everyone's list, until somebody writes to it
+    Archive {
+        thread: String,
+        /// Put it back
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Write a thread out as Markdown, JSON or an Automerge file
+    Export(Export),
 }
 
 #[derive(clap::Args)]
@@ -79,6 +92,9 @@ impl Command {
             Command::Thread(action) => {
                 let (thread, edit) = match action {
                     Action::New(new) => return session.order(&new, details),
+                    Action::Fork(fork) => return session.order(&fork, details),
+                    Action::Export(export) => return export.run(session),
+                    Action::Archive { thread, undo } => (thread, Edit::Archived(!undo)),
                     Action::Invite(Parties { thread, who }) => (thread, Edit::Invite(who)),
                     Action::Remove(Parties { thread, who }) => (thread, Edit::Remove(who)),
                     Action::Title { thread, title } => (thread, Edit::Title(title)),
@@ -86,20 +102,30 @@ impl Command {
                 };
                 session.order(&EditThread { thread, edit }, details)
             }
-            Command::Threads => session.ask(&ListThreads, list),
+            Command::Threads(threads) => session.ask(&threads, list),
             Command::Say { thread, lines: true, when, start_within, .. } => {
                 say_lines(session, Say { thread, texts: Vec::new(), when, start_within })
             }
             Command::Say { thread, text, when, start_within, .. } => {
+                if let Some(line) = slash::in_text(&text) {
+                    return slash::answer(session, &thread, &line);
+                }
                 let said = say(
                     session,
-                    &Say { thread, texts: vec![text.required()?], when, start_within },
+                    &Say { thread, texts: vec![slash::unescaped(text)?], when, start_within },
                 )?;
-                session.show(said, |Said { message, tasks }| {
+                session.show(said, |Said { message, tasks, invited }| {
+                    let invited = invited.iter().map(|bedo| {
+                        format!(" {bedo} is now in the thread, and its machine gets all of it.")
+                    });
                     let turns = tasks
                         .iter()
                         .map(|task| format!(" A Bedo answers in task {}.", task.short()));
-                    format!("Posted{}.{}", masking(message), turns.collect::<String>())
+                    format!(
+                        "Posted{}.{}",
+                        masking(message),
+                        invited.chain(turns).collect::<String>()
+                    )
                 })
             }
             Command::Read(read) => {
@@ -160,12 +186,13 @@ fn say_lines(session: &mut Session, mut say: Say) -> Result<Status> {
 
 /// The lines that are not blank, each with its number.
 fn stdin_lines() -> impl Iterator<Item = Result<(usize, String)>> {
-    let mut stdin = io::stdin().lock();
+    let (mut stdin, mut keys) = (io::stdin().lock(), bedo_proto::mask::Lines::default());
     let read = move |number| {
         let mut bytes = Vec::new();
         let line = match (&mut stdin).take(MAX_RAW_TEXT as u64 + 1).read_until(b'\n', &mut bytes) {
             Ok(0) => return None,
-            Ok(_) => input::message(bytes, "the line"),
+            Ok(_) => input::message(bytes, "the line")
+                .map(|line| if line.trim().is_empty() { line } else { keys.pass(line) }),
             Err(error) => Err(Error::io("read", "stdin".as_ref(), &error)),
         };
         Some(line.map(|text| (number, text)).map_err(|error| from_line(number, error)))
@@ -193,12 +220,13 @@ fn kind(thread: &Thread) -> &'static str {
     }
 }
 
-fn details(thread: &Thread) -> String {
+pub fn details(thread: &Thread) -> String {
     text::fields([
         ("thread", Some(thread.id.to_string())),
         ("title", Some(thread.title.clone())),
         ("in it", Some(listing(&thread.participants))),
         ("lead", thread.lead.clone()),
+        ("state", thread.archived.then(|| "archived".to_owned())),
         ("held by", Some(listing(&thread.machines))),
     ])
 }
@@ -208,7 +236,7 @@ fn list(Threads { threads }: &Threads) -> String {
     for thread in threads {
         table.row([
             &thread.id.short(),
-            &kind(thread),
+            &format!("{}{}", kind(thread), if thread.archived { ", archived" } else { "" }),
             &thread.unread,
             &text::clipped(&thread.title, 60),
             &listing(&thread.participants),
@@ -241,7 +269,22 @@ pub fn message(message: &Message) -> String {
         message.author,
         masking(message)
     );
-    format!("{}\n{}", text::line(&heading), text::indented(&message.text))
+    format!("{}\n{}", text::line(&heading), text::indented(&body(message)))
+}
+
+pub fn body(message: &Message) -> String {
+    let Some(card) = &message.task_card else { return message.text.clone() };
+    let facts = [
+        Some(card.state.to_string()),
+        card.project.as_ref().map(|name| format!("project {name}")),
+        card.loadout.clone(),
+    ];
+    format!(
+        "{}\n{}\n{}",
+        card.title,
+        listing(facts.iter().flatten()),
+        card.last_line.as_deref().unwrap_or_default()
+    )
 }
 
 fn transcript(found: &Messages, empty: &str, prefix: fn(&Message) -> String) -> String {

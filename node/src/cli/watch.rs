@@ -46,6 +46,8 @@ fn describe(event: &Event) -> String {
             task.state,
             text::clipped(&task.summary, 80)
         )),
+        // The whole answer follows as a message.
+        Event::Reply { .. } => String::new(),
         Event::Card { card, .. } => {
             let asks = format!("{} asks for `{}` on {}", card.asker, card.needs, card.machine);
             format!("card {}  {}: {asks}", card.id.short(), card.state.as_str())

@@ -9,28 +9,32 @@ use crate::{
     sys::files,
 };
 
-/// The table whose keys are the user's own.
-const PROJECTS: &str = "projects";
-
 /// Every dotted key with its value, of settings that were serialised as JSON.
-pub fn entries(settings: &Json) -> impl Iterator<Item = (String, &Json)> {
-    settings.as_object().into_iter().flatten().flat_map(|(key, value)| match value {
-        Json::Object(table) => {
-            table.iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect()
+pub fn entries(settings: &Json) -> Vec<(String, &Json)> {
+    let mut all = Vec::new();
+    for (key, value) in settings.as_object().into_iter().flatten() {
+        match value {
+            Json::Object(_) => all.extend(
+                entries(value).into_iter().map(|(inner, value)| (format!("{key}.{inner}"), value)),
+            ),
+            _ => all.push((key.clone(), value)),
         }
-        _ => vec![(key.clone(), value)],
-    })
+    }
+    all
 }
 
 /// The value at `key` in settings that were serialised as JSON.
 pub fn get(settings: &Json, key: &str) -> Result<Json> {
     let key = key.to_lowercase();
-    let (table, name) = split(&key);
-    let found = table.map_or(Some(settings), |table| settings.get(table)).and_then(|t| t.get(name));
-    found.cloned().ok_or_else(|| {
-        let hint = format!("the settings are: {}", listing(entries(settings).map(|(key, _)| key)));
-        Error::new(Code::NotFound, format!("there is no setting `{key}`"), hint)
-    })
+    parts(&key).into_iter().try_fold(settings, |table, part| table.get(part)).cloned().ok_or_else(
+        || {
+            let hint = format!(
+                "the settings are: {}",
+                listing(entries(settings).into_iter().map(|(key, _)| key))
+            );
+            Error::new(Code::NotFound, format!("there is no setting `{key}`"), hint)
+        },
+    )
 }
 
 /// Applies all of `changes` to the file, or none. A change without a value restores the default.
@@ -41,56 +45,83 @@ pub fn set(home: &Home, changes: &[(&str, Option<&str>)]) -> Result<Config> {
     let mut document: DocumentMut = text.parse().map_err(Error::internal)?;
     for (key, value) in changes {
         let key = key.to_lowercase();
-        let refuse = |cause| {
-            Error::invalid(
-                format!("cannot set `{key}`: {cause}"),
-                "nothing was changed; `bedo config show` lists the settings",
-            )
+        let current = get(&serde_json::to_value(&config)?, &key);
+        let readings = match value {
+            Some(text) => readings(current.as_ref().ok(), text).into_iter().map(Some).collect(),
+            None => current.map(|_| vec![None])?,
         };
-        let (table, name) = split(&key);
-        let current = match (table, value) {
-            (Some(PROJECTS), Some(_)) => Json::String(String::new()),
-            _ => get(&serde_json::to_value(&config)?, &key)?,
-        };
-        let value = value.map(|text| typed(&current, text)).transpose().map_err(refuse)?;
-        let section: &mut dyn TableLike = match table {
-            None => document.as_table_mut(),
-            Some(table) => (document.entry(table).or_insert(Item::Table(Table::new())))
-                .as_table_like_mut()
-                .ok_or_else(|| refuse(format!("`{table}` is not a table in the file")))?,
-        };
-        put(section, name, value);
-        config = Config::parse(&document.to_string()).map_err(|flaw| refuse(flaw.cause))?;
+        // The first reading that fits wins, and if none does the first explains why.
+        let attempts = readings.into_iter().map(|value| attempt(document.clone(), &key, value));
+        (document, config) = attempts
+            .reduce(|first, next| first.or_else(|cause| next.map_err(|_| cause)))
+            .unwrap_or(Err(String::new()))
+            .map_err(|cause| {
+                Error::invalid(
+                    format!("cannot set `{key}`: {cause}"),
+                    "nothing was changed; `bedo config show` lists the settings",
+                )
+            })?;
     }
     files::write_durably(&path, document.to_string().as_bytes())
         .map_err(|error| Error::io("write", &path, &error))?;
     Ok(config)
 }
 
-fn split(key: &str) -> (Option<&str>, &str) {
-    key.split_once('.').map_or((None, key), |(table, name)| (Some(table), name))
+/// A project's name may hold dots.
+fn parts(key: &str) -> Vec<&str> {
+    key.splitn(if key.starts_with("projects.") { 2 } else { usize::MAX }, '.').collect()
 }
 
-/// Reads `text` as the type that the setting has now. A list may be TOML, or words with commas.
-fn typed(current: &Json, text: &str) -> Result<Value, String> {
-    match current {
-        Json::Array(_) => Ok(text.parse().ok().filter(Value::is_array).unwrap_or_else(|| {
-            let words = text.split(',').map(str::trim).filter(|word| !word.is_empty());
-            words.collect::<Array>().into()
-        })),
-        Json::Number(_) => text
-            .trim()
-            .parse::<i64>()
-            .map(Value::from)
-            .map_err(|_| format!("{text:?} is not a whole number")),
-        Json::Object(_) => Err("it is a group of settings; name one in it".to_owned()),
-        _ => Ok(text.into()),
+/// What `text` can mean, the likeliest first. A list may be TOML, or words with commas.
+fn readings(current: Option<&Json>, text: &str) -> Vec<Value> {
+    let literal = text
+        .trim()
+        .parse::<Value>()
+        .ok()
+        .filter(|value| value.is_array() || value.is_integer() || value.is_float());
+    let list = Value::from(
+        text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect::<Array>(),
+    );
+    let plain =
+        if current.is_some_and(Json::is_array) { [list, text.into()] } else { [text.into(), list] };
+    match literal {
+        Some(number) if current.is_some_and(Json::is_string) && !number.is_array() => plain.into(),
+        literal => literal.into_iter().chain(plain).collect(),
     }
 }
 
+fn attempt(
+    mut document: DocumentMut,
+    key: &str,
+    value: Option<Value>,
+) -> Result<(DocumentMut, Config), String> {
+    let mut tables = parts(key);
+    let name = tables.pop().unwrap_or_default();
+    let mut section: &mut dyn TableLike = document.as_table_mut();
+    for part in tables {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        let item = section.entry(&as_written(section, part)).or_insert(Item::Table(table));
+        section = item
+            .as_table_like_mut()
+            .ok_or_else(|| format!("`{part}` is not a group of settings"))?;
+    }
+    put(section, name, value);
+    Config::parse(&document.to_string()).map(|config| (document, config)).map_err(|flaw| flaw.cause)
+}
+
+/// Names ignore letter case, and the file may have its own.
+fn as_written(section: &dyn TableLike, name: &str) -> String {
+    section
+        .iter()
+        .map(|(key, _)| key)
+        .find(|key| key.to_lowercase() == name)
+        .unwrap_or(name)
+        .to_owned()
+}
+
 fn put(section: &mut dyn TableLike, name: &str, value: Option<Value>) {
-    let written = section.iter().map(|(key, _)| key).find(|key| key.to_lowercase() == name);
-    let name = written.unwrap_or(name).to_owned();
+    let name = as_written(section, name);
     match (section.get_mut(&name).and_then(Item::as_value_mut), value) {
         (Some(old), Some(mut new)) => {
             *new.decor_mut() = old.decor().clone();

@@ -59,6 +59,11 @@ impl Home {
         self.0.join("work")
     }
 
+    /// Where agents with no project work, in a folder for each thread and Bedo.
+    pub fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
     pub fn key(&self) -> PathBuf {
         self.0.join("machine.key")
     }

@@ -1,7 +1,10 @@
 //! A machine's home folder and its settings.
 
+pub mod agents;
+pub mod clock;
 mod edit;
 mod home;
+pub mod roster;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,7 +24,9 @@ use crate::{
     sys::files,
 };
 
-pub const TAGS_VARIABLE: &str = "BEDO_MACHINE_TAGS";
+/// Each variable with its alias.
+pub const TAGS_VARIABLES: [&str; 2] = ["BEDO_MACHINE_TAGS", "MECHABEDO_MACHINE_TAGS"];
+pub const ROSTER_VARIABLES: [&str; 2] = ["BEDO_BEDOS_FILE", "MECHABEDO_BEDOS_FILE"];
 /// These keep a profile well within one record.
 const MAX_LABELS: usize = 128;
 
@@ -37,6 +42,17 @@ pub struct Config {
     pub cards: Cards,
     pub rights: Policy,
     pub projects: BTreeMap<Name, PathBuf>,
+    pub roster: Option<PathBuf>,
+    /// What fills `{slot}` and `{device}` in the roster file.
+    pub slot: Option<String>,
+    pub device: Option<String>,
+    pub retention: Option<Period>,
+    pub agents: agents::Agents,
+    pub budget: agents::Budget,
+    pub unattended: agents::Unattended,
+    pub harnesses: BTreeMap<Name, agents::CommandLine>,
+    pub loadouts: BTreeMap<Name, agents::Loadout>,
+    pub kits: BTreeMap<Name, agents::Kit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,13 +108,32 @@ impl Config {
             ("tags", config.tags.len()),
             ("tools", config.tools.len()),
             ("projects", config.projects.len()),
+            ("harnesses", config.harnesses.len()),
         ];
+        if let Some((name, _)) = config.projects.iter().find(|(_, dir)| *dir == "") {
+            return Err(Flaw {
+                line: None,
+                cause: format!("the project `{name}` names no folder"),
+            });
+        }
         match lists.iter().find(|(_, count)| *count > MAX_LABELS) {
             Some((key, _)) => {
                 Err(Flaw { line: None, cause: format!("more than {MAX_LABELS} {key}") })
             }
             None => Ok(config),
         }
+    }
+
+    /// The environment wins over the setting.
+    pub fn roster_file(&self, home: &Home) -> Option<PathBuf> {
+        let from_variable =
+            variable(ROSTER_VARIABLES).map(|file| resolve_dir(".".as_ref(), file.as_ref()));
+        from_variable.or_else(|| {
+            self.roster
+                .as_ref()
+                .filter(|file| *file != "")
+                .map(|file| resolve_dir(home.path(), file))
+        })
     }
 
     pub fn project_dir(&self, home: &Home, name: &Name) -> Option<PathBuf> {
@@ -114,16 +149,20 @@ pub fn resolve_dir(base: &Path, dir: &Path) -> PathBuf {
     }
 }
 
+fn variable(names: [&str; 2]) -> Option<std::ffi::OsString> {
+    names.into_iter().filter_map(std::env::var_os).find(|value| !value.is_empty())
+}
+
 /// The tags in the environment, which win over the file's.
 pub fn locked_tags() -> Result<Option<BTreeSet<Tag>>> {
-    let Some(list) = std::env::var_os(TAGS_VARIABLE) else { return Ok(None) };
+    let Some(list) = variable(TAGS_VARIABLES) else { return Ok(None) };
     let list = list.to_string_lossy();
     let tags =
         list.split(',').filter(|tag| !tag.trim().is_empty()).take(MAX_LABELS).map(str::parse);
     let tags: BTreeSet<Tag> = tags.collect::<Result<_, _>>().map_err(|error| {
         Error::new(
             Code::BadConfig,
-            format!("{TAGS_VARIABLE}: {error}"),
+            format!("{}: {error}", TAGS_VARIABLES[0]),
             "make it a comma list, like gpu,linux",
         )
     })?;

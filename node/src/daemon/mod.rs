@@ -8,14 +8,14 @@ mod surroundings;
 
 use std::{sync::Arc, time::Duration};
 
-use bedo_proto::Nonce;
-use tokio::sync::{Notify, watch};
+use bedo_proto::{Nonce, TaskId};
+use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use crate::{
     api::{Code, Error, Period, Result},
     config::{Config, Home},
     engine::{Effect, Engine, events, thread},
-    harness::{Harness, Launch},
+    harness::{Harness, Launch, Progress},
     mesh::{self, Mesh},
     ops::{Node, Runtime},
     store::{Db, Readers},
@@ -27,6 +27,9 @@ use crate::{
 const SOCKETS: &str = "sockets";
 /// Longer than a supervisor takes to end a process tree that ignores SIGTERM.
 const WIND_DOWN: Period = Period(Duration::from_secs(12));
+
+/// How far a watcher may fall behind an answer that is being written.
+const REPLY_PIECES: usize = 256;
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
@@ -48,10 +51,19 @@ pub fn serve(home: &Home, foreground: bool, ready: &mut dyn FnMut()) -> Result<(
     let result = block_on(run(home, ready));
     // `down` waits for the lock, and the ports are free only when the process has ended.
     std::mem::forget(lock);
-    result
+    if result? == Ending::Restart {
+        return Err(Error::io("restart", home.path(), &sys::process::start_over()));
+    }
+    Ok(())
 }
 
-async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<()> {
+#[derive(PartialEq)]
+enum Ending {
+    Stop,
+    Restart,
+}
+
+async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
     let interrupted = sys::process::interrupted().map_err(Error::internal)?;
     let (config, key, db) = (Config::load(home)?, home.read_key()?, Db::open(&home.store())?);
     let harness = Harness::new(home.clone());
@@ -83,7 +95,9 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<()> {
         mesh,
         harness,
         cursor: watch::Sender::new(events::latest(&db)?),
+        replies: broadcast::Sender::new(REPLY_PIECES),
         stop: Notify::new(),
+        restart: Notify::new(),
     });
     let (releaser, tokio) = (runtime.clone(), tokio::runtime::Handle::current());
     let release = move |db: &Db, effects| release(&releaser, &tokio, db, effects);
@@ -99,19 +113,21 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<()> {
     let serving = tokio::spawn(socket::serve(runtime.clone(), listener));
     ready();
 
-    tokio::select! {
-        () = interrupted => {}
-        () = runtime.stop.notified() => {}
-    }
+    let ending = tokio::select! {
+        () = interrupted => Ending::Stop,
+        () = runtime.stop.notified() => Ending::Stop,
+        () = runtime.restart.notified() => Ending::Restart,
+    };
     tracing::info!("the node is stopping");
     runtime.until(Some(WIND_DOWN), |node, tx| Ok(node.wind_down(tx)?.then_some(()))).await.ok();
+    runtime.harness.close_idle_agents().await;
     runtime.spread(1).await;
     serving.abort();
     std::fs::remove_file(home.socket()?).ok();
     runtime.engine.stop().await;
     tokio::task::spawn_blocking(|| engine.join()).await.ok();
     runtime.mesh.close().await;
-    Ok(())
+    Ok(ending)
 }
 
 /// Lets out what a batch decided, now that it is on disk. It runs on the engine's thread.
@@ -120,8 +136,11 @@ fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effe
         match effect {
             Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
             Effect::Connect(plan) => runtime.mesh.follow(plan),
-            Effect::Start(launch) => _ = tokio.spawn(execute(runtime.clone(), launch)),
+            Effect::Start(launch) => _ = tokio.spawn(execute(runtime.clone(), *launch)),
             Effect::Stop(task) => runtime.harness.stop(task),
+            Effect::Answer { task, allow } => runtime.harness.answer(task, allow),
+            Effect::Reply(reply) => _ = runtime.replies.send((*runtime.cursor.borrow(), reply)),
+            Effect::Restart => runtime.restart.notify_one(),
         }
     }
     if let Ok(latest) = events::latest(db) {
@@ -131,9 +150,10 @@ fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effe
 
 fn execute(runtime: Arc<Runtime>, launch: Launch) -> impl Future<Output = ()> {
     let task = launch.task;
-    let running = runtime.harness.start(launch);
+    let (progress, news) = mpsc::channel(64);
+    let running = runtime.harness.start(launch, progress);
     async move {
-        let exit = Arc::new(running.await);
+        let exit = Arc::new(tokio::join!(running, pass_on(&runtime, task, news)).0);
         // While the disk is full the exit cannot be stored, and must not be forgotten.
         loop {
             let exit = exit.clone();
@@ -142,6 +162,32 @@ fn execute(runtime: Arc<Runtime>, launch: Launch) -> impl Future<Output = ()> {
                     tokio::time::sleep(Duration::from_secs(2)).await
                 }
                 _ => break,
+            }
+        }
+    }
+}
+
+/// Tells the engine what a task says while it runs. Words that queue up meanwhile go as one piece.
+async fn pass_on(runtime: &Runtime, task: TaskId, mut news: mpsc::Receiver<Progress>) {
+    let mut batch = Vec::new();
+    while news.recv_many(&mut batch, 64).await > 0 {
+        batch.dedup_by(|next, last| match (last, next) {
+            (Progress::Said(text), Progress::Said(more)) if text.len() < 32 << 10 => {
+                text.push_str(more);
+                true
+            }
+            _ => false,
+        });
+        for progress in batch.drain(..) {
+            let asks = matches!(progress, Progress::Asks(..));
+            if runtime
+                .engine
+                .run(move |node, tx| node.progressed(tx, task, progress))
+                .await
+                .is_err()
+                && asks
+            {
+                runtime.harness.answer(task, false);
             }
         }
     }

@@ -52,7 +52,7 @@ async fn converse(runtime: Arc<Runtime>, client: UnixStream) -> io::Result<()> {
     if ![sys::process::user_id(), 0].contains(&peer.uid()) {
         return Ok(());
     }
-    let ancestor = peer.pid().and_then(|pid| runtime.harness.task_of(pid.try_into().ok()?));
+    let ancestor = peer.pid().and_then(|pid| runtime.harness.session_of(pid.try_into().ok()?));
     let (input, mut output) = client.into_split();
     let mut input = BufReader::new(input);
     loop {
@@ -65,7 +65,7 @@ async fn converse(runtime: Arc<Runtime>, client: UnixStream) -> io::Result<()> {
             return output.write_all(&table::line(&Reply::<(), ()>::Error(error))).await;
         }
         let (lines, mut queued) = mpsc::channel(2);
-        let runtime = runtime.clone();
+        let (runtime, ancestor) = (runtime.clone(), ancestor.clone());
         let answer = async move {
             let result = async {
                 table::dispatch(runtime, serde_json::from_slice(&line)?, ancestor, lines.clone())

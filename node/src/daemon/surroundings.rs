@@ -1,6 +1,6 @@
-//! Keeps the engine told of what changes outside it: the settings file, addresses and tools.
+//! Keeps the engine told of what changes outside it: the settings, the roster, addresses and tools.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
@@ -16,13 +16,7 @@ const LOOK_AT_FILE: Duration = Duration::from_secs(1);
 const LOOK_AT_TOOLS: Duration = Duration::from_secs(30);
 
 pub fn facts(config: &Config, addresses: Vec<String>) -> Result<Facts> {
-    Ok(Facts {
-        addresses,
-        tools: host::tools(&config.tools),
-        harnesses: host::harnesses(),
-        locked_tags: config::locked_tags()?,
-        config_error: None,
-    })
+    Ok(Facts { addresses, tools: host::tools(&config.tools), locked_tags: config::locked_tags()? })
 }
 
 pub async fn follow(
@@ -30,20 +24,29 @@ pub async fn follow(
     home: Home,
     mut addresses: watch::Receiver<Vec<String>>,
 ) {
-    let stamp = || fs::metadata(home.config()).ok().map(|file| (file.modified().ok(), file.len()));
+    let stamps = |roster: &Option<PathBuf>| {
+        [Some(home.config()), roster.clone()].map(|path| {
+            let file = fs::metadata(path?).ok()?;
+            Some((file.modified().ok(), file.len(), file.ino()))
+        })
+    };
+    let mut roster = None;
     let (mut seen, mut looked) = (None, Instant::now());
     loop {
         let moved = tokio::time::timeout(LOOK_AT_FILE, addresses.changed())
             .await
             .is_ok_and(|changed| changed.is_ok());
-        if !moved && seen == Some(stamp()) && looked.elapsed() < LOOK_AT_TOOLS {
+        if !moved && seen == Some(stamps(&roster)) && looked.elapsed() < LOOK_AT_TOOLS {
             continue;
         }
-        (seen, looked) = (Some(stamp()), Instant::now());
+
         let Ok(running_config) = runtime.engine.run(|_, tx| Ok(tx.config.clone())).await else {
             continue;
         };
+        let before = stamps(&None);
         let config = Config::load(&home).map_or(running_config, Arc::new);
+        roster = config.roster_file(&home);
+        (seen, looked) = (Some([before[0], stamps(&roster)[1]]), Instant::now());
         let (addresses, harness) = (addresses.borrow_and_update().clone(), runtime.harness.clone());
         let found = tokio::task::spawn_blocking(move || {
             harness.tidy(u64::from(config.tasks.all_output_mb.get()) << 20);
@@ -51,8 +54,8 @@ pub async fn follow(
         });
         if let Ok(Ok(facts)) = found.await {
             let refresh = |node: &mut Node, tx: &mut Tx| {
-                node.refresh(tx, facts);
-                Ok(())
+                node.facts = facts;
+                node.refresh(tx)
             };
             runtime.engine.post(refresh).await;
         }

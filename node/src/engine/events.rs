@@ -55,3 +55,8 @@ pub fn compact(db: &Db) -> Result<()> {
         AND EXISTS (SELECT 1 FROM events WHERE subject = old.subject AND cursor > old.cursor))";
     db.run(sql, &[&(latest(db)? - KEPT_IN_FULL)]).map(drop)
 }
+
+pub fn forget_thread(db: &Db, thread: ThreadId) -> Result<()> {
+    // The latest event stays, so that the log's cursor never goes back.
+    db.run("DELETE FROM events WHERE thread = ? AND cursor < ?", &[&thread, &latest(db)?]).map(drop)
+}

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use bedo_proto::{MachineId, TaskId, Time, wire::Frame};
 use rand::{Rng, rngs::ChaCha20Rng};
 
-use crate::{config::Config, harness::Launch, mesh::Plan, store::Db};
+use crate::{api::threads::Reply, config::Config, harness::Launch, mesh::Plan, store::Db};
 
 /// Something for the outside world, held back until its cause is on disk.
 #[derive(Debug)]
@@ -16,8 +16,16 @@ pub enum Effect {
     },
     /// The machines to keep links with.
     Connect(Plan),
-    Start(Launch),
+    Start(Box<Launch>),
     Stop(TaskId),
+    /// The answer to the request for permission on which a task's agent waits.
+    Answer {
+        task: TaskId,
+        allow: bool,
+    },
+    /// For whoever watches now.
+    Reply(Reply),
+    Restart,
 }
 
 /// A kind of change that other jobs may have to follow up.
@@ -31,15 +39,16 @@ pub enum Topic {
     Messages,
     Tasks,
     Runs,
+    Routines,
     /// Time has passed. Whoever still waits for a moment asks for it again.
     Clock,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Topics(u8);
+pub struct Topics(u16);
 
 impl Topics {
-    pub const ALL: Topics = Topics(u8::MAX);
+    pub const ALL: Topics = Topics(u16::MAX);
 
     pub fn any(self, topics: &[Topic]) -> bool {
         topics.iter().any(|topic| self.0 & (1 << *topic as u8) != 0)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bedo_proto::{
-    Kind, MachineId, Record, SecretKey, Tag, Time,
+    Kind, MachineId, Record, RecordId, SecretKey, Tag, Time,
     grant::Grant,
     membership::{Admission, Membership, Pin, Removal, RoleChange},
     rights::Role,
@@ -65,6 +65,7 @@ impl Fleet {
         tx: &mut Tx,
         key: &SecretKey,
         distrust_since: Option<Time>,
+        dry_run: bool,
     ) -> Result<api::fleet::Removal> {
         if key.id() != self.ledger.recovery_key() {
             let hint = "use the recovery key that `bedo init` showed when this fleet was founded";
@@ -88,11 +89,21 @@ impl Fleet {
             return Err(Error::new(Code::WrongState, "this machine is the owner already", hint));
         }
         let distrusted = Self::heard_since(tx.db, distrust_since)?;
+        // All that was signed before this machine joined reached it at once, with the founding record.
+        if distrusted.contains(&RecordId(self.id().0)) {
+            let message = "this machine joined after that time, so it would distrust all that the owner ever signed";
+            return Err(Error::invalid(
+                message,
+                "nothing was changed; recover on a machine that joined earlier, or name a later time",
+            ));
+        }
         let recovery =
             self.members.recovery(&self.ledger, heir, tx.now, |id| !distrusted.contains(&id));
         let record = key.signer(self.id()).sign(&recovery)?;
-        let report = self.foresee(&record, owner, tx.now, false);
-        self.add_records(tx, &[record], self.me)?;
+        let report = self.foresee(&record, owner, tx.now, dry_run);
+        if !dry_run {
+            self.add_records(tx, &[record], self.me)?;
+        }
         Ok(report)
     }
 
@@ -140,9 +151,15 @@ impl Fleet {
             dry_run,
         };
         for (id, _) in self.members.standing(&self.ledger, machine) {
-            let list =
-                if after.authority(id).is_some() { &mut report.kept } else { &mut report.voided };
-            list.extend(self.ledger.get(id).and_then(|record| self.describe(record, now)));
+            let Some(record) = self.ledger.get(id) else { continue };
+            let words = self.describe(record, now);
+            match after.authority(id) {
+                Some(_) => report.kept.extend(words),
+                None if record.kind() == Kind::REMOVAL => report.voided.extend(
+                    words.map(|words| words + ", which an admin who applied it signs again"),
+                ),
+                None => report.voided.extend(words),
+            }
         }
         report
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bedo_proto::{
     BedoRef, MachineId, Tag, Time,
-    presence::{BedoProfile, Profile, Selector},
+    presence::{BedoProfile, Profile, RoutineProfile, Selector},
     rights::Role,
 };
 
@@ -12,7 +12,7 @@ use super::Fleet;
 use crate::{
     api::{
         Code, Error, Result, Stamp,
-        bedos::Bedo,
+        bedos::{Bedo, Routine},
         fleet::{Machine, Where},
         listing,
     },
@@ -107,15 +107,18 @@ impl Fleet {
 
     pub fn bedo(&self, machine: MachineId, bedo: &BedoProfile) -> Bedo {
         let online = self.is_online(machine);
+        let handle = self.names.handle(&BedoRef { machine, id: bedo.id.clone() });
         Bedo {
             id: bedo.id.clone(),
-            handle: self.names.handle(&BedoRef { machine, id: bedo.id.clone() }),
             name: bedo.name.clone(),
             job: bedo.job.clone(),
             status: bedo.status.clone(),
             status_at: bedo.status_at.map(Stamp),
             working: bedo.working && online,
-            routines: Vec::new(),
+            routines: bedo.routines.iter().map(|each| routine(&handle, each)).collect(),
+            handle,
+            icon: bedo.icon.clone(),
+            loadout: bedo.loadout.clone(),
             machine: self.names.name(machine),
             online,
         }
@@ -136,5 +139,14 @@ impl Fleet {
             }
         }
         Ok(())
+    }
+}
+
+pub fn routine(handle: &str, routine: &RoutineProfile) -> Routine {
+    Routine {
+        bedo: handle.to_owned(),
+        label: routine.label.clone(),
+        clock: routine.clock.clone(),
+        next: routine.next.map(Stamp),
     }
 }

@@ -113,7 +113,11 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, terms: NewInvite) -> Result<Invitation
     let fingerprint = JoinKey::fingerprint(key.secret);
     tx.db
         .run("INSERT INTO invites VALUES (?, ?, ?)", &[&invite.id, &fingerprint, &Cbor(&invite)])?;
-    Ok(Invitation { key: key.to_string(), invite: invite.view(tx.now) })
+    let known_person = invite
+        .person
+        .as_ref()
+        .is_some_and(|person| fleet.members().all().any(|member| member.person.id == person.id));
+    Ok(Invitation { key: key.to_string(), known_person, invite: invite.view(tx.now) })
 }
 
 pub fn list(tx: &Tx) -> Result<Vec<api::fleet::Invite>> {

@@ -20,6 +20,7 @@ use bedo_proto::{
     wire::{FleetFrame, Frame, Refusal},
 };
 
+pub use board::routine;
 pub use names::{Names, person_name};
 
 use crate::{

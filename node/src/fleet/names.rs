@@ -167,7 +167,7 @@ impl Fleet {
 
     pub fn unknown_bedo(&self, handle: &str, now: Time) -> Error {
         let known = listing(self.bedos(now).take(20).map(|bedo| self.names.handle(&bedo)));
-        let hint = format!("the Bedos are: {known}; `bedo recruit ID -- PROGRAM` makes one");
+        let hint = format!("the Bedos are: {known}; `bedo recruit ID` makes one");
         Error::new(Code::UnknownRecipient, format!("there is no Bedo `{handle}`"), hint)
     }
 }

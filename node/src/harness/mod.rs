@@ -1,5 +1,6 @@
 //! The programs that tasks run, and their output. It knows nothing of rights or states.
 
+mod acp;
 mod live;
 mod log;
 mod process;
@@ -10,7 +11,7 @@ use std::{
     net::Shutdown,
     os::unix::net::UnixStream,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -18,10 +19,15 @@ use bedo_proto::{
     TaskId,
     wire::{Chunk, Page, Read, ReadMode},
 };
-use tokio::sync::watch;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+
+pub use acp::{AgentTurn, Failure, Setup};
 
 use self::live::Live;
-use crate::{config::Home, sys};
+use crate::{
+    config::{Home, agents::Act},
+    sys,
+};
 
 const PAGE: usize = 1 << 20;
 /// How long a read waits for output before it answers with none.
@@ -43,6 +49,8 @@ pub struct Launch {
     /// Its stdout is an answer.
     pub answers: bool,
     pub output_limit: u64,
+    /// With this, the task is an agent's turn, and its program and folder are those named here.
+    pub agent: Option<Box<AgentTurn>>,
 }
 
 #[derive(Debug, Default)]
@@ -52,6 +60,9 @@ pub struct Exit {
     /// The end of both streams, masked.
     pub output: String,
     pub answer: String,
+    pub failure: Option<Failure>,
+    /// What the agent says its session has cost so far.
+    pub cost: Option<f64>,
 }
 
 impl Exit {
@@ -60,19 +71,41 @@ impl Exit {
     }
 }
 
+/// What a task tells the node while it runs.
+pub enum Progress {
+    /// More of its answer, masked.
+    Said(String),
+    /// The agent's own id for the session.
+    Opened(String),
+    /// The agent waits until [`Harness::answer`] is called.
+    Asks(Act, String),
+}
+
 struct Running {
-    control: Mutex<Option<UnixStream>>,
-    supervisor: OnceLock<u32>,
+    stopped: Notify,
+    answer: Mutex<Option<oneshot::Sender<bool>>>,
     live: Option<Live>,
     /// Also notifies of new output.
     ended: watch::Sender<Option<Instant>>,
 }
 
-impl Running {
-    fn close_control(&self) {
-        if let Some(control) = lock(&self.control).take() {
-            control.shutdown(Shutdown::Write).ok();
-        }
+/// A task, as whatever runs it sees it.
+struct Job {
+    launch: Launch,
+    running: Arc<Running>,
+    progress: mpsc::Sender<Progress>,
+}
+
+impl Job {
+    async fn tell(&self, progress: Progress) {
+        self.progress.send(progress).await.ok();
+    }
+
+    async fn ask(&self, act: Act, summary: String) -> bool {
+        let (send, answer) = oneshot::channel();
+        *lock(&self.running.answer) = Some(send);
+        self.tell(Progress::Asks(act, summary)).await;
+        answer.await.unwrap_or(false)
     }
 }
 
@@ -84,11 +117,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Harness {
     home: Home,
     tasks: Arc<Mutex<BTreeMap<TaskId, Arc<Running>>>>,
+    /// The session token of each supervisor, by process id.
+    supervisors: Arc<Mutex<BTreeMap<u32, String>>>,
+    idle: acp::Idle,
 }
 
 impl Harness {
     pub fn new(home: Home) -> Self {
-        Self { home, tasks: Arc::default() }
+        Self {
+            home,
+            tasks: Arc::default(),
+            supervisors: Arc::default(),
+            idle: acp::Idle::default(),
+        }
     }
 
     /// Kills what the `sessions` of a node that crashed left running, and clears its folders.
@@ -98,47 +139,71 @@ impl Harness {
     }
 
     /// From this call on the task can be stopped and read. The future runs it.
-    pub fn start(&self, launch: Launch) -> impl Future<Output = Exit> + use<> {
-        let sockets = UnixStream::pair();
+    pub fn start(
+        &self,
+        mut launch: Launch,
+        progress: mpsc::Sender<Progress>,
+    ) -> impl Future<Output = Exit> + use<> {
         let running = Arc::new(Running {
-            control: Mutex::new(sockets.as_ref().ok().and_then(|(ours, _)| ours.try_clone().ok())),
-            supervisor: OnceLock::new(),
+            stopped: Notify::new(),
+            answer: Mutex::default(),
             live: launch.live.then(Live::new),
             ended: watch::Sender::new(None),
         });
         lock(&self.tasks).insert(launch.task, running.clone());
-        let harness = self.clone();
+        let (harness, turn) = (self.clone(), launch.agent.take());
         async move {
-            let (home, shared) = (harness.home.clone(), running.clone());
-            let exit = tokio::task::spawn_blocking(move || match sockets {
-                Ok(sockets) => process::run(&home, launch, &shared, sockets),
-                Err(error) => Exit::unstarted(format!("cannot start it: {error}")),
-            });
-            let exit = exit.await.unwrap_or_default();
-            running.close_control();
+            let job = Job { launch, running: running.clone(), progress };
+            let exit = match turn {
+                Some(turn) => acp::run(&harness, &job, *turn).await,
+                None => harness
+                    .run_program(job)
+                    .await
+                    .unwrap_or_else(|error| Exit::unstarted(format!("cannot start it: {error}"))),
+            };
             running.ended.send_replace(Some(Instant::now()));
             harness.forget_ended();
             exit
         }
     }
 
+    async fn run_program(&self, job: Job) -> std::io::Result<Exit> {
+        let sockets = UnixStream::pair()?;
+        let (control, harness, running) =
+            (sockets.0.try_clone()?, self.clone(), job.running.clone());
+        let mut exit = tokio::task::spawn_blocking(move || process::run(&harness, &job, sockets));
+        tokio::select! {
+            exit = &mut exit => return Ok(exit.unwrap_or_default()),
+            () = running.stopped.notified() => control.shutdown(Shutdown::Write).ok(),
+        };
+        Ok(exit.await.unwrap_or_default())
+    }
+
     pub fn stop(&self, task: TaskId) {
         if let Some(running) = self.get(task) {
-            running.close_control();
+            running.stopped.notify_one();
             running.live.iter().for_each(Live::let_go);
         }
     }
 
-    /// The task in whose process tree `pid` is.
-    pub fn task_of(&self, pid: u32) -> Option<TaskId> {
-        let supervisors: BTreeMap<u32, TaskId> = (lock(&self.tasks).iter())
-            .filter(|(_, running)| running.ended.borrow().is_none())
-            .filter_map(|(task, running)| Some((*running.supervisor.get()?, *task)))
-            .collect();
+    /// Answers the request for permission on which the task's agent waits.
+    pub fn answer(&self, task: TaskId, allow: bool) {
+        if let Some(waiting) = self.get(task).and_then(|running| lock(&running.answer).take()) {
+            waiting.send(allow).ok();
+        }
+    }
+
+    pub async fn close_idle_agents(&self) {
+        self.idle.close_all().await;
+    }
+
+    /// The token of the session in whose process tree `pid` is.
+    pub fn session_of(&self, pid: u32) -> Option<String> {
+        let supervisors = lock(&self.supervisors).clone();
         if supervisors.is_empty() {
             return None;
         }
-        sys::process::lineage(pid).find_map(|pid| supervisors.get(&pid).copied())
+        sys::process::lineage(pid).find_map(|pid| supervisors.get(&pid).cloned())
     }
 
     /// A page of the output of a task that has started.

@@ -6,7 +6,7 @@ use std::{
     io::{self, Read, Write},
     os::{fd::OwnedFd, unix::net::UnixStream},
     path::Path,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     sync::{Mutex, PoisonError},
     thread,
 };
@@ -14,34 +14,63 @@ use std::{
 use bedo_proto::mask;
 
 use super::{
-    Exit, Launch, Running, log,
+    Exit, Harness, Job, Progress, lock, log,
     supervisor::{self, Program, Report},
 };
 use crate::{
     api::{Base64, SESSION_VARIABLE, threads::MAX_TEXT},
-    config::Home,
+    config::{ROSTER_VARIABLES, TAGS_VARIABLES},
     sys::{self, files},
 };
 
 /// How much of the end of its output a task's record holds.
 const TAIL: usize = 16 << 10;
-/// The node's own variables, which would mislead a `bedo` that the program starts.
-const WITHHELD: [&str; 3] = ["BEDO_AS", "BEDO_JOIN_KEY", crate::config::TAGS_VARIABLE];
 
-/// Blocks until the program and all that it started have ended.
-pub fn run(
-    home: &Home,
-    launch: Launch,
-    running: &Running,
-    sockets: (UnixStream, UnixStream),
-) -> Exit {
-    let fresh = home.work().join(launch.task.to_string());
-    let cwd = launch.cwd.clone().unwrap_or_else(|| fresh.clone());
-    if launch.cwd.is_none() {
+/// While this is held, the node knows the processes below a supervisor as those of its session.
+pub struct Supervised {
+    harness: Harness,
+    pid: u32,
+    pub session: String,
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        lock(&self.harness.supervisors).remove(&self.pid);
+    }
+}
+
+/// Starts a supervisor, which waits for its [`Program`] on `control`.
+pub fn spawn(
+    harness: &Harness,
+    session: &str,
+    cwd: &Path,
+    control: UnixStream,
+    stdout: Stdio,
+) -> io::Result<(Child, Supervised)> {
+    let mut command = Command::new(sys::process::own_program()?);
+    command.arg(supervisor::SUBCOMMAND).current_dir(cwd);
+    // The node's own variables would mislead a `bedo` that the program starts.
+    for name in [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES].as_flattened() {
+        command.env_remove(name);
+    }
+    command.env("PWD", cwd).env("BEDO_HOME", harness.home.path()).env(SESSION_VARIABLE, session);
+    let child =
+        command.stdin(OwnedFd::from(control)).stdout(stdout).stderr(Stdio::piped()).spawn()?;
+    lock(&harness.supervisors).insert(child.id(), session.to_owned());
+    let supervised =
+        Supervised { harness: harness.clone(), pid: child.id(), session: session.to_owned() };
+    Ok((child, supervised))
+}
+
+/// Blocks until the program and all that it started have ended, which closing `sockets.0` brings about.
+pub fn run(harness: &Harness, job: &Job, sockets: (UnixStream, UnixStream)) -> Exit {
+    let fresh = harness.home.work().join(job.launch.task.to_string());
+    let cwd = job.launch.cwd.as_ref().unwrap_or(&fresh);
+    if job.launch.cwd.is_none() {
         files::create_private_dir(&fresh).ok();
     }
     let exit = match cwd.is_dir() {
-        true => supervise(home, launch, &cwd, running, sockets).unwrap_or_else(|error| {
+        true => supervise(harness, job, cwd, sockets).unwrap_or_else(|error| {
             Exit::unstarted(format!("cannot start it in {}: {error}", cwd.display()))
         }),
         false => Exit::unstarted(format!("there is no folder {} on this machine", cwd.display())),
@@ -51,41 +80,31 @@ pub fn run(
 }
 
 fn supervise(
-    home: &Home,
-    launch: Launch,
+    harness: &Harness,
+    job: &Job,
     cwd: &Path,
-    running: &Running,
     (mut socket, theirs): (UnixStream, UnixStream),
 ) -> io::Result<Exit> {
-    let mut command = Command::new(sys::process::own_program()?);
-    command.arg(supervisor::SUBCOMMAND).current_dir(cwd);
-    for name in WITHHELD {
-        command.env_remove(name);
+    let launch = &job.launch;
+    let program = Program {
+        argv: launch.argv.clone(),
+        env: launch.env.clone(),
+        stdin: Some(Base64(launch.stdin.clone())),
     }
-    command.env("PWD", cwd).env("BEDO_HOME", home.path()).env(SESSION_VARIABLE, &launch.session);
-    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn()?;
-    drop(command);
-    running.supervisor.set(child.id()).ok();
+    .line()?;
+    let (mut child, _supervised) = spawn(harness, &launch.session, cwd, theirs, Stdio::piped())?;
 
     let tail = Mutex::new(VecDeque::new());
     let pump = |stream, pipe: Option<OwnedFd>| {
         let log = log::Writer::new(
-            home.output().join(launch.task.to_string()),
+            harness.home.output().join(launch.task.to_string()),
             stream,
             launch.output_limit / 2,
         );
-        let keep = if launch.answers && stream == 0 { MAX_TEXT + 1 } else { 0 };
-        pipe.map(|pipe| pump(pipe.into(), stream, log, running, &tail, keep)).unwrap_or_default()
+        pipe.map(|pipe| pump(pipe.into(), stream, log, job, &tail)).unwrap_or_default()
     };
     let (stdout, stderr) =
         (child.stdout.take().map(Into::into), child.stderr.take().map(Into::into));
-    let mut program = serde_json::to_vec(&Program {
-        argv: launch.argv,
-        env: launch.env,
-        stdin: Base64(launch.stdin),
-    })?;
-    program.push(b'\n');
     let (report, answer) = thread::scope(|scope| {
         let answer = scope.spawn(|| pump(0, stdout));
         scope.spawn(|| pump(1, stderr));
@@ -105,18 +124,19 @@ fn supervise(
         status: report,
         output: String::from_utf8_lossy(&tail[whole_chars..]).into_owned(),
         answer: String::from_utf8_lossy(&answer).into_owned(),
+        ..Exit::default()
     })
 }
 
-/// Copies one pipe to the live window, the log and the tail. Gives its first `keep` bytes.
+/// Copies one pipe to the live window, the log and the tail. Gives the start of an answer.
 fn pump(
     mut pipe: fs::File,
     stream: usize,
     mut log: log::Writer,
-    running: &Running,
+    job: &Job,
     tail: &Mutex<VecDeque<u8>>,
-    keep: usize,
 ) -> Vec<u8> {
+    let keep = if job.launch.answers && stream == 0 { MAX_TEXT + 1 } else { 0 };
     let (mut buffer, mut kept, mut masker) =
         (vec![0; 64 << 10], Vec::new(), mask::Stream::default());
     let mut warned = false;
@@ -126,7 +146,7 @@ fn pump(
             result => &buffer[..result.unwrap_or(0)],
         };
         kept.extend(&bytes[..bytes.len().min(keep - kept.len())]);
-        if let Some(live) = &running.live {
+        if let Some(live) = &job.running.live {
             live.push(stream, bytes);
         }
         let masked = if bytes.is_empty() { masker.finish() } else { masker.push(bytes) };
@@ -135,14 +155,31 @@ fn pump(
         {
             tracing::warn!(%error, "cannot store a task's output");
         }
-        running.ended.send_modify(|_| {});
-
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-        tail.extend(&masked[masked.len().saturating_sub(TAIL)..]);
-        let excess = tail.len().saturating_sub(TAIL);
-        tail.drain(..excess);
+        job.running.ended.send_modify(|_| {});
+        if kept.len() < keep && !masked.is_empty() {
+            job.progress
+                .blocking_send(Progress::Said(String::from_utf8_lossy(&masked).into_owned()))
+                .ok();
+        }
+        keep_end(&mut lock(tail), &masked);
         if bytes.is_empty() {
             return kept;
         }
     }
+}
+
+fn keep_end(tail: &mut VecDeque<u8>, bytes: &[u8]) {
+    tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
+    let excess = tail.len().saturating_sub(TAIL);
+    tail.drain(..excess);
+}
+
+/// Reads a pipe to its end, and gives its last line that is not blank.
+pub fn last_words(mut pipe: impl Read) -> String {
+    let (mut buffer, mut tail) = ([0; 4096], VecDeque::new());
+    while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+        keep_end(&mut tail, &buffer[..count]);
+    }
+    let text = String::from_utf8_lossy(tail.make_contiguous());
+    text.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default().to_owned()
 }

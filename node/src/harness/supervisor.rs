@@ -38,8 +38,18 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Program {
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
-    pub stdin: Base64,
+    /// With none, the supervisor's stdout is a socket, and the program reads from that too.
+    pub stdin: Option<Base64>,
 }
+
+impl Program {
+    pub fn line(&self) -> io::Result<Vec<u8>> {
+        Ok((serde_json::to_string(self)? + "\n").into_bytes())
+    }
+}
+
+/// A later line: kill what has been orphaned, and let the program go on.
+pub const END_ORPHANS: &[u8] = b"\n";
 
 /// The answer: the exit status as a shell gives it, or why the program did not start.
 pub type Report = Result<i32, String>;
@@ -62,20 +72,30 @@ pub fn supervise() -> io::Result<()> {
     socket.write_all(&serde_json::to_vec(&report)?)
 }
 
-fn run(program: Program, mut node: BufReader<UnixStream>) -> Report {
+fn run(program: Program, node: BufReader<UnixStream>) -> Report {
     let (name, args) = program.argv.split_first().ok_or("no program was named")?;
     let mut command = Command::new(name);
     // In a group of its own, the program's `kill 0` does not reach this process.
-    command.args(args).envs(program.env).stdin(Stdio::piped()).process_group(0);
+    let duplex = || {
+        io::stdout()
+            .as_fd()
+            .try_clone_to_owned()
+            .map(Stdio::from)
+            .map_err(|error| error.to_string())
+    };
+    let stdin = if program.stdin.is_some() { Stdio::piped() } else { duplex()? };
+    command.args(args).envs(program.env).stdin(stdin).process_group(0);
     let mut child = command.spawn().map_err(|error| format!("cannot start {name}: {error}"))?;
 
     let (main, stdin) = (child.id(), child.stdin.take());
     let (tell, happenings) = mpsc::channel();
     let tell_stop = tell.clone();
-    thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&program.stdin.0)));
+    thread::spawn(move || {
+        stdin.zip(program.stdin).map(|(mut pipe, bytes)| pipe.write_all(&bytes.0))
+    });
     thread::spawn(move || reap(main, &tell));
     thread::spawn(move || {
-        io::copy(&mut node, &mut io::sink()).ok();
+        node.lines().map_while(Result::ok).for_each(|_| end_orphans(main));
         tell_stop.send(Happening::Stop)
     });
 
@@ -119,6 +139,12 @@ fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
         }
     }
     tell.send(Happening::Childless).ok();
+}
+
+fn end_orphans(main: u32) {
+    for pid in process::descendants_except(std::process::id(), main) {
+        process::signal_one(pid, Signal::KILL);
+    }
 }
 
 fn signal_tree(signal: Signal) {

@@ -1,16 +1,31 @@
 //! Recruiting Bedos, and their status lines.
 
+use std::collections::BTreeSet;
+
+use bedo_proto::{Name, presence::BedoProfile};
+
 use super::{Caller, Node, table::Step};
 use crate::{
     api::{Code, Error, Result, bedos::*},
     bedos,
     engine::Tx,
+    routines,
     tasks::Run,
 };
 
 impl Node {
     pub(super) fn own_bedo(&self, tx: &Tx, bedo: &bedos::Bedo) -> Result<Bedo> {
-        Ok(self.fleet.bedo(self.fleet.me, &bedo.profile(&Run::running(tx.db)?)))
+        let routines = routines::profiles(tx.db, &bedo.id)?;
+        Ok(self.fleet.bedo(
+            self.fleet.me,
+            &BedoProfile { routines, ..bedo.profile(tx, &Run::running(tx.db)?)? },
+        ))
+    }
+
+    pub(super) fn retire(&self, tx: &mut Tx, id: &Name) -> Result<Bedo> {
+        let bedo = bedos::retire(tx, id)?;
+        routines::drop_orphans(tx)?;
+        self.own_bedo(tx, &bedo)
     }
 }
 
@@ -36,8 +51,7 @@ impl Step for Retire {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
-        let bedo = bedos::retire(tx, &self.0)?;
-        node.own_bedo(tx, &bedo)
+        node.retire(tx, &self.0)
     }
 }
 
@@ -54,5 +68,35 @@ impl Step for SetStatusLine {
         })?;
         let bedo = bedos::set_status(tx, id, &self.0)?;
         node.own_bedo(tx, &bedo)
+    }
+}
+
+impl Step for FindBedo {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
+        let found = node.fleet.find_bedo(&self.0, tx.now)?;
+        let profile = node.fleet.profile(found.machine).and_then(|profile| profile.bedo(&found.id));
+        profile
+            .map(|bedo| node.fleet.bedo(found.machine, bedo))
+            .ok_or_else(|| node.fleet.unknown_bedo(&self.0, tx.now))
+    }
+}
+
+impl Step for ListLoadouts {
+    fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Loadouts> {
+        let harnesses = tx.config.all_harnesses().into_iter().map(|(name, _)| name);
+        let names: BTreeSet<Name> = harnesses.chain(tx.config.loadouts.keys().cloned()).collect();
+        let describe = |name: Name| {
+            let (terms, equipped) =
+                (tx.config.loadout(&name)?, tx.config.equip(Some(&name), None, &[]));
+            let lacks = equipped.as_ref().err().map(|lack| format!("this machine {lack}"));
+            Some(Loadout {
+                name,
+                harness: equipped.ok().map(|found| found.harness).or(terms.harness),
+                model: terms.model,
+                kits: terms.kits,
+                lacks,
+            })
+        };
+        Ok(Loadouts { loadouts: names.into_iter().filter_map(describe).collect() })
     }
 }

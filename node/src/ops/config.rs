@@ -4,39 +4,71 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Caller, Facts, Node, table::Step};
+use super::{Caller, Node, table::Step};
 use crate::{
     api::{
         Code, Error, Result,
         fleet::{ChangeTags, GetTags, PinTag, Tags},
         node::{SetConfig, Setting, ShowConfig},
     },
-    config::{self, Config, TAGS_VARIABLE},
+    bedos,
+    config::{
+        self, Config, TAGS_VARIABLES,
+        roster::{self, Place, Roster},
+    },
     engine::{Topic, Tx},
+    routines,
 };
 
 impl Node {
-    /// Takes up the settings file as it is now, and `facts`.
-    pub fn refresh(&mut self, tx: &mut Tx, facts: Facts) {
-        self.facts = facts;
+    /// Takes up the settings and the roster as their files are now.
+    pub fn refresh(&mut self, tx: &mut Tx) -> Result<()> {
         match Config::load(&self.home) {
             Ok(config) => self.adopt(tx, config),
             Err(error) => {
                 tracing::warn!(%error, "keeping the last good settings");
-                self.facts.config_error = Some(error);
+                self.config_error = Some(error);
+                self.take_up_roster(tx)
             }
         }
-        tx.touch(Topic::Profile);
     }
 
-    fn adopt(&mut self, tx: &mut Tx, config: Config) {
-        (*tx.config, self.facts.config_error) = (Arc::new(config), None);
-        tx.touch(Topic::Profile);
+    fn adopt(&mut self, tx: &mut Tx, config: Config) -> Result<()> {
+        (*tx.config, self.config_error) = (Arc::new(config), None);
         tx.touch(Topic::Runs);
+        self.take_up_roster(tx)
+    }
+
+    pub(super) fn take_up_roster(&mut self, tx: &mut Tx) -> Result<()> {
+        tx.touch(Topic::Profile);
+        let place = Place::of(tx.config, &self.fleet.names().machine(self.fleet.me));
+        let read = tx
+            .config
+            .roster_file(&self.home)
+            .map_or(Ok(Roster::default()), |file| roster::read(&file, &place));
+        let warnings = match read {
+            Ok(Roster { bedos, mut warnings }) => {
+                bedos::declare(tx, &bedos)?;
+                match routines::declare(tx, &bedos) {
+                    Err(error) if !error.is_failure() => {
+                        warnings.push(format!("the roster: {error}"))
+                    }
+                    result => result?,
+                }
+                warnings
+            }
+            Err(error) => vec![format!("{error}; the last good roster is in use")],
+        };
+        warnings
+            .iter()
+            .filter(|warning| !self.roster_warnings.contains(warning))
+            .for_each(|warning| tracing::warn!("{warning}"));
+        self.roster_warnings = warnings;
+        Ok(())
     }
 
     pub(super) fn settings(&self, tx: &Tx) -> Result<Value> {
-        if let Some(error) = &self.facts.config_error {
+        if let Some(error) = &self.config_error {
             return Err(error.clone());
         }
         Ok(serde_json::to_value(Config { tags: self.own_tags(tx), ..Config::clone(tx.config) })?)
@@ -50,8 +82,10 @@ impl Node {
     ) -> Result<Setting> {
         let key = key.to_lowercase();
         if key == "tags" && self.facts.locked_tags.is_some() {
-            let message =
-                format!("this machine's tags are set by {TAGS_VARIABLE} in its node's environment");
+            let message = format!(
+                "this machine's tags are set by {} in its node's environment",
+                TAGS_VARIABLES[0]
+            );
             return Err(Error::new(
                 Code::TagsLocked,
                 message,
@@ -60,8 +94,9 @@ impl Node {
         }
         let config = config::set(&self.home, &[(&key, value)])?;
         let needs_restart = config.listen != tx.config.listen;
-        self.adopt(tx, config);
+        self.adopt(tx, config)?;
         Ok(Setting {
+            warnings: if key == "roster" { self.roster_warnings.clone() } else { Vec::new() },
             value: config::get(&self.settings(tx)?, &key).unwrap_or_default(),
             key,
             needs_restart,
@@ -84,7 +119,7 @@ impl Node {
 
 impl Step for ShowConfig {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Value> {
-        node.refresh(tx, node.facts.clone());
+        node.refresh(tx)?;
         node.settings(tx)
     }
 }

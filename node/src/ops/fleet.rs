@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bedo_proto::{join_key::read_recovery_key, mask};
+use bedo_proto::{join_key::read_recovery_key, mask, membership::Member};
 
 use super::{
     Caller, Node, Runtime,
@@ -75,7 +75,13 @@ impl Step for RemoveMachine {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Removal> {
-        let machine = node.fleet.find_machine(&self.name, tx.now)?.id;
+        // One whose membership has run out can still sign, until a removal says what stands.
+        let is_lapsed = |member: &&Member| {
+            member.removed.is_none() && member.name.as_str() == self.name.to_lowercase()
+        };
+        let found = node.fleet.find_machine(&self.name, tx.now);
+        let machine =
+            found.or_else(|error| node.fleet.members().all().find(is_lapsed).ok_or(error))?.id;
         let reason = self.reason.map(|reason| shorten(&mask::text(&reason).0, 512));
         node.fleet.remove(
             tx,
@@ -120,6 +126,6 @@ impl Step for Recover {
                 "use the key that `bedo init` showed",
             )
         })?;
-        node.fleet.recover(tx, &key, self.distrust_since.map(|since| since.0))
+        node.fleet.recover(tx, &key, self.distrust_since.map(|since| since.0), self.dry_run)
     }
 }

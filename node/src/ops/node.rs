@@ -8,17 +8,18 @@ use bedo_proto::{
 
 use crate::{
     api::{Error, Result, VERSION},
-    bedos,
+    bedos::{self, reports, sessions},
     config::Home,
     engine::{State, Topic, Tx, events},
     fleet::{Fleet, invites},
     mail,
     mesh::MAX_ADDRESSES,
     rights::cards,
+    routines,
     store::Db,
     sys::host,
-    tasks::{Run, dispatch::Dispatcher, executor, origin},
-    threads::Threads,
+    tasks::{Run, Task, dispatch::Dispatcher, executor, origin},
+    threads::{Threads, retention},
 };
 
 /// How often digests go out to repair whatever was lost, and the outbox is sent again.
@@ -33,10 +34,8 @@ const MAX_ROUNDS: usize = 64;
 pub struct Facts {
     pub addresses: Vec<String>,
     pub tools: BTreeSet<Tag>,
-    pub harnesses: BTreeSet<Tag>,
+
     pub locked_tags: Option<BTreeSet<Tag>>,
-    /// Why the settings file could not be read again.
-    pub config_error: Option<Error>,
 }
 
 pub struct Node {
@@ -44,7 +43,12 @@ pub struct Node {
     pub facts: Facts,
     pub fleet: Fleet,
     pub threads: Threads,
+    /// Why the settings file could not be read again.
+    pub(super) config_error: Option<Error>,
+    pub(super) roster_warnings: Vec<String>,
     dispatcher: Dispatcher,
+    /// The routines that run at start have yet to.
+    is_fresh: bool,
     /// Whether it starts work and speaks for its machine. `init` and `join` use it without that.
     pub(super) serving: bool,
     repaired: Time,
@@ -60,6 +64,9 @@ impl Node {
             threads: Threads::default(),
             dispatcher: Dispatcher::default(),
             serving: false,
+            config_error: None,
+            roster_warnings: Vec::new(),
+            is_fresh: true,
             repaired: Time(0),
             tidied: Time(0),
         })
@@ -69,6 +76,7 @@ impl Node {
     pub fn start(&mut self, tx: &mut Tx) -> Result<()> {
         self.serving = true;
         executor::recover(tx, &self.fleet)?;
+        self.take_up_roster(tx)?;
         mail::repeat(tx, &self.fleet, self.fleet.me, true)?;
         [Topic::Ledger, Topic::Profile, Topic::Clock].into_iter().for_each(|topic| tx.touch(topic));
         Ok(())
@@ -153,6 +161,7 @@ impl Node {
     fn tick(&mut self, tx: &mut Tx) -> Result<()> {
         if tx.every(REPAIR, &mut self.repaired) {
             self.threads.tick(tx);
+            self.apply_retention(tx)?;
             mail::sweep(tx, &self.fleet)?;
             mail::repeat(tx, &self.fleet, self.fleet.me, false)?;
             let peers: Vec<_> = self.fleet.linked().collect();
@@ -166,12 +175,31 @@ impl Node {
         Ok(())
     }
 
+    /// A thread in which work is under way stays.
+    fn apply_retention(&mut self, tx: &Tx) -> Result<()> {
+        let Some(kept) = tx.config.retention else { return Ok(()) };
+        let asked = Task::open(tx.db)?.into_iter().filter_map(|(_, task)| task.thread);
+        let busy: BTreeSet<_> =
+            Run::open(tx.db)?.into_iter().filter_map(|run| run.thread).chain(asked).collect();
+        for thread in retention::quiet_since(tx.db, tx.now - kept.0)? {
+            if !busy.contains(&thread) {
+                self.threads.forget(tx.db, thread)?;
+                sessions::forget_thread(tx.db, thread)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn own_tags(&self, tx: &Tx) -> BTreeSet<Tag> {
         self.facts.locked_tags.as_ref().unwrap_or(&tx.config.tags).clone()
     }
 
     pub fn publish_profile(&mut self, tx: &mut Tx) -> Result<()> {
         let running = Run::running(tx.db)?;
+        let mut bedos = bedos::profiles(tx, &running)?;
+        for bedo in &mut bedos {
+            bedo.routines = routines::profiles(tx.db, &bedo.id)?;
+        }
         let advertised = tx.config.advertise.iter().map(ToString::to_string);
         let profile = Profile {
             addresses: advertised
@@ -182,12 +210,12 @@ impl Node {
             platform: host::PLATFORM.to_owned(),
             arch: host::ARCH.to_owned(),
             tools: self.facts.tools.clone(),
-            harnesses: self.facts.harnesses.clone(),
+            harnesses: tx.config.found_harnesses(),
             projects: tx.config.projects.keys().cloned().collect(),
             release: VERSION.to_owned(),
             running: running.len() as u32,
             max_running: tx.config.tasks.max_running.get(),
-            bedos: bedos::profiles(tx.db, &running)?,
+            bedos,
             ..Profile::default()
         };
         self.fleet.publish_profile(tx, profile)
@@ -230,6 +258,18 @@ impl State for Node {
             }
             if topics.any(&[Ledger, Runs, Messages]) {
                 self.start_ready_runs(tx)?;
+            }
+            if topics.any(&[Tasks, Runs]) {
+                reports::deliver(tx, &self.fleet, &mut self.threads)?;
+            }
+            if topics.any(&[Tasks, Routines, Clock]) && self.fleet.is_active(self.fleet.me, tx.now)
+            {
+                routines::advance(
+                    tx,
+                    &self.fleet,
+                    &mut self.threads,
+                    std::mem::take(&mut self.is_fresh),
+                )?;
             }
             if topics.any(&[Ledger, Presence, Tasks]) {
                 self.dispatcher.advance(tx, &self.fleet, &mut self.threads)?;

@@ -103,8 +103,12 @@ impl Source {
 }
 
 impl Wait for ReadOutput {
-    async fn run(self, runtime: Arc<Runtime>, _: Caller, items: Items<Output>) -> Result<()> {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Output>) -> Result<()> {
         let ReadOutput { id, mode } = self;
+        runtime
+            .engine
+            .run(move |node, tx| caller.task(node, tx, &id.to_string()).map(drop))
+            .await?;
         let started = move |node: &mut Node, tx: &mut Tx| {
             let source = source(node, tx, id)?;
             Ok((source.has_run || source.state.has_ended() || mode == ReadMode::Stored)

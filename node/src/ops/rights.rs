@@ -1,5 +1,7 @@
 //! Grants, cards and the audit log.
 
+use bedo_proto::TaskId;
+
 use super::{Caller, Node, table::Step};
 use crate::{
     api::{Error, Period, Result, rights::*},
@@ -7,6 +9,10 @@ use crate::{
     rights::{cards, grants},
     tasks,
 };
+
+fn may_see(node: &Node, tx: &Tx, caller: &Caller, task: TaskId) -> bool {
+    !caller.serves_others(node) || caller.task(node, tx, &task.to_string()).is_ok()
+}
 
 impl Step for NewGrant {
     const SPREAD: usize = 1;
@@ -31,8 +37,10 @@ impl Step for RevokeGrant {
 }
 
 impl Step for ListCards {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Cards> {
-        Ok(Cards { cards: cards::list(tx, &node.fleet, self.all)? })
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Cards> {
+        let mut cards = cards::list(tx, &node.fleet, self.all)?;
+        cards.retain(|card| may_see(node, tx, caller, card.task));
+        Ok(Cards { cards })
     }
 }
 
@@ -56,7 +64,9 @@ impl Step for ShowCard {
 }
 
 impl Step for GetAudit {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Audit> {
-        Ok(Audit { entries: tasks::view::audit(tx, &node.fleet, self.last)? })
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Audit> {
+        let mut entries = tasks::view::audit(tx, &node.fleet, self.last)?;
+        entries.retain(|entry| may_see(node, tx, caller, entry.task));
+        Ok(Audit { entries })
     }
 }

@@ -3,11 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use bedo_proto::wire::Query;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, broadcast, watch};
 
 use super::Node;
 use crate::{
-    api::{Error, Period, Result},
+    api::{Error, Period, Result, threads::Reply},
     engine::{Tx, thread::Handle},
     fleet::Names,
     harness::Harness,
@@ -25,7 +25,10 @@ pub struct Runtime {
     pub harness: Harness,
     /// The cursor of the latest event that is on disk.
     pub cursor: watch::Sender<i64>,
+    /// Each piece of an answer, with the cursor of the event before it.
+    pub replies: broadcast::Sender<(i64, Reply)>,
     pub stop: Notify,
+    pub restart: Notify,
 }
 
 impl Runtime {

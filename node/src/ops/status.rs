@@ -20,11 +20,11 @@ impl Step for GetStatus {
         let fleet = &node.fleet;
         let mut warnings = fleet.warnings(tx.now);
         warnings.extend(
-            node.facts
-                .config_error
+            node.config_error
                 .iter()
                 .map(|error| format!("{error}; the last good settings are in use")),
         );
+        warnings.extend(node.roster_warnings.iter().cloned());
         Ok(Status {
             running: true,
             pid: std::process::id(),

@@ -112,7 +112,12 @@ static TABLE: &[Entry] = &[
     step::<fleet::Recover>(),
     step::<threads::NewThread>(),
     step::<threads::EditThread>(),
+    step::<threads::ForkThread>(),
+    step::<threads::ShowThread>(),
+    step::<threads::SaveThread>(),
     step::<threads::ListThreads>(),
+    step::<threads::PostNotice>(),
+    step::<threads::ShareLink>(),
     step::<threads::Say>(),
     wait::<threads::Read>(),
     wait::<threads::Search>(),
@@ -137,6 +142,8 @@ static TABLE: &[Entry] = &[
     step::<bedos::Recruit>(),
     step::<bedos::Retire>(),
     step::<bedos::SetStatusLine>(),
+    step::<bedos::ListLoadouts>(),
+    step::<bedos::FindBedo>(),
 ];
 
 fn find(name: &str) -> Result<&'static Entry> {
@@ -149,7 +156,7 @@ fn find(name: &str) -> Result<&'static Entry> {
 pub async fn dispatch(
     runtime: Arc<Runtime>,
     call: Call,
-    ancestor: Option<bedo_proto::TaskId>,
+    ancestor: Option<String>,
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Result<Value> {
     let entry = find(&call.op)?;

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     api::{Code, Error, Result, tasks::*},
+    bedos::reports,
     engine::Tx,
     tasks::{
         self, executor, fault, origin,
@@ -18,27 +19,41 @@ use crate::{
 };
 
 impl Step for ListTasks {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Tasks> {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Tasks> {
         let mut tasks = view::list(tx, &node.fleet, self.last)?;
+        if caller.cause.is_agent() {
+            tasks.retain(|task| caller.task(node, tx, &task.id.to_string()).is_ok());
+        }
         tasks.retain(|task| self.state.is_none_or(|state| state == task.state));
         Ok(Tasks { tasks })
     }
 }
 
+/// A Bedo that sees the end of its own work within its turn needs no report on it.
+fn show(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Task> {
+    let task = caller.task(node, tx, id)?.view(tx, &node.fleet)?;
+    if let Some(bedo) =
+        caller.cause.bedo.as_ref().filter(|_| caller.turn.is_some() && task.state.has_ended())
+    {
+        reports::needless(tx.db, task.id, bedo)?;
+    }
+    Ok(task)
+}
+
 impl Step for ShowTask {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Task> {
-        Either::find(tx.db, &self.0)?.view(tx, &node.fleet)
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
+        show(node, tx, caller, &self.0)
     }
 }
 
 impl Wait for WaitForTasks {
-    async fn run(self, runtime: Arc<Runtime>, _: Caller, items: Items<Task>) -> Result<Tasks> {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Task>) -> Result<Tasks> {
         let (mut events, mut known) = (runtime.events(self.timeout), Vec::<Task>::new());
         loop {
-            let ids = self.ids.clone();
+            let (ids, caller) = (self.ids.clone(), caller.clone());
             let look = runtime.engine.run(move |node, tx| {
                 ids.into_iter()
-                    .map(|id| Either::load(tx.db, id)?.view(tx, &node.fleet))
+                    .map(|id| show(node, tx, &caller, &id.to_string()))
                     .collect::<Result<Vec<_>>>()
             });
             let tasks = look.await?;
@@ -59,8 +74,8 @@ impl Wait for WaitForTasks {
 }
 
 impl Step for CancelTask {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Task> {
-        let mut either = Either::find(tx.db, &self.0)?;
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
+        let mut either = caller.task(node, tx, &self.0)?;
         match &mut either {
             Either::Asked(task) => origin::cancel(tx, &node.fleet, &mut node.threads, task)?,
             Either::Executed(run) => {
@@ -79,8 +94,8 @@ impl Step for CancelTask {
     }
 }
 
-fn own_task(node: &Node, tx: &Tx, id: &str) -> Result<tasks::Task> {
-    match Either::find(tx.db, id)? {
+fn own_task(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<tasks::Task> {
+    match caller.task(node, tx, id)? {
         Either::Asked(task) => Ok(*task),
         Either::Executed(run) => {
             let hint = format!(
@@ -93,8 +108,8 @@ fn own_task(node: &Node, tx: &Tx, id: &str) -> Result<tasks::Task> {
 }
 
 impl Step for AbandonTask {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Task> {
-        let mut task = own_task(node, tx, &self.0)?;
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
+        let mut task = own_task(node, tx, caller, &self.0)?;
         origin::abandon(tx, &node.fleet, &mut node.threads, &mut task)?;
         task.view(tx, &node.fleet)
     }
@@ -102,15 +117,15 @@ impl Step for AbandonTask {
 
 impl Step for RetryTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
-        let task = own_task(node, tx, &self.0)?;
-        // A person's retry is that person's own request; an agent's must not be more than its own.
-        if task.kind == TaskKind::Configure && caller.cause != Default::default() {
+        let task = own_task(node, tx, caller, &self.0)?;
+        if caller.cause.is_agent() && !matches!(task.kind, TaskKind::Exec | TaskKind::Handoff) {
             return Err(Error::new(
                 Code::AgentForbidden,
-                "only a person can change a machine",
+                "an agent can retry only a command or a handoff",
                 "ask a person to retry it",
             ));
         }
-        origin::retry(tx, &node.fleet, task, caller.cause.clone())
+        let id = origin::retry(tx, &node.fleet, task, caller.cause.clone())?;
+        caller.expect_report(node, tx, id).map(|()| id)
     }
 }

@@ -5,15 +5,18 @@ use std::{collections::BTreeSet, sync::Arc};
 use bedo_proto::ThreadId;
 
 use super::{
-    Caller, Runtime,
+    Caller, Node, Runtime,
     table::{Items, Wait},
 };
 use crate::{
     api::{
-        Result,
+        Error, Result,
         node::{Event, Watch},
     },
-    engine::events::{self, Logged},
+    engine::{
+        Tx,
+        events::{self, Logged},
+    },
     fleet::Names,
     store::Db,
     threads::messages,
@@ -27,43 +30,77 @@ impl Wait for Watch {
             Some(name) => Some(super::threads::open(&runtime, &caller, name).await?),
             None => None,
         };
-        let mut latest = runtime.cursor.subscribe();
+        let (mut latest, mut replies) = (runtime.cursor.subscribe(), runtime.replies.subscribe());
         let mut cursor = self.since.unwrap_or(i64::MAX).min(*latest.borrow());
         items.send(Event::Ready).await?;
-        while latest.wait_for(|latest| *latest > cursor).await.is_ok() {
-            let (until, caller) = (*latest.borrow(), caller.clone());
+        loop {
+            let logged =
+                async { latest.wait_for(|latest| *latest > cursor).await.map(|latest| *latest) };
+            // A watcher that falls behind misses pieces, and still gets the whole answer as a message.
+            let (until, reply) = tokio::select! {
+                biased;
+                piece = replies.recv() => piece.map_or((cursor, None), |(at, reply)| (at, Some(reply))),
+                latest = logged => (latest.map_err(|_| Error::node_stopped())?, None),
+            };
             // Taken after the events were logged, so it knows every name and thread in them.
-            let scope = runtime.engine.run(move |node, tx| {
-                let own = caller
-                    .cause
-                    .bedo
-                    .is_some()
-                    .then(|| caller.viewer(node).threads(tx))
-                    .transpose()?;
-                let own: Option<BTreeSet<ThreadId>> =
-                    own.map(|threads| threads.iter().map(|thread| thread.id).collect());
-                Ok((own, node.fleet.names().clone()))
-            });
-            let (own, names) = scope.await?;
-            let page = runtime.read(move |db| {
-                let mut logged = events::after(db, cursor, PAGE)?;
-                logged.retain(|event| event.cursor <= until);
-                let reached = logged.last().map_or(until, |event| event.cursor);
-                logged.retain(|event| only.is_none() || event.thread == only);
-                logged.retain(|event| {
-                    own.as_ref().zip(event.thread).is_none_or(|(own, thread)| own.contains(&thread))
-                });
-                let events =
-                    logged.into_iter().filter_map(|event| read(db, &names, event).transpose());
-                Ok((reached, events.collect::<Result<Vec<_>>>()?))
-            });
-            let events;
-            (cursor, events) = page.await?;
-            for event in events {
-                items.send(event).await?;
+            let caller = caller.clone();
+            let scope = runtime
+                .engine
+                .run(move |node, tx| Scope::of(node, tx, &caller, only).map(Arc::new))
+                .await?;
+            while cursor < until {
+                let scope = scope.clone();
+                let page = runtime.read(move |db| scope.page(db, cursor, until)).await?;
+                cursor = page.0;
+                for event in page.1 {
+                    items.send(event).await?;
+                }
+            }
+            if let Some(reply) = reply.filter(|reply| scope.shows(Some(reply.thread))) {
+                items.send(Event::Reply { cursor, reply }).await?;
             }
         }
-        Ok(())
+    }
+}
+
+/// What one watcher is shown.
+struct Scope {
+    only: Option<ThreadId>,
+    /// For an agent, the threads that it reads.
+    own: Option<BTreeSet<ThreadId>>,
+    serves_others: bool,
+    names: Arc<Names>,
+}
+
+impl Scope {
+    fn of(node: &Node, tx: &Tx, caller: &Caller, only: Option<ThreadId>) -> Result<Self> {
+        let own = caller.cause.is_agent().then(|| caller.viewer(node).threads(tx)).transpose()?;
+        let own = own.map(|threads| threads.iter().map(|thread| thread.id).collect());
+        Ok(Self {
+            only,
+            own,
+            serves_others: caller.serves_others(node),
+            names: node.fleet.names().clone(),
+        })
+    }
+
+    fn shows(&self, thread: Option<ThreadId>) -> bool {
+        (self.only.is_none() || thread == self.only)
+            && self.own.as_ref().zip(thread).is_none_or(|(own, thread)| own.contains(&thread))
+    }
+
+    /// The next events after `cursor`, and the cursor that they reach.
+    fn page(&self, db: &Db, cursor: i64, until: i64) -> Result<(i64, Vec<Event>)> {
+        let mut logged = events::after(db, cursor, PAGE)?;
+        logged.retain(|event| event.cursor <= until);
+        let reached = logged.last().map_or(until, |event| event.cursor);
+        logged.retain(|event| {
+            self.shows(event.thread)
+                && (!self.serves_others || event.thread.is_some() || event.kind == events::MACHINE)
+        });
+        let events =
+            logged.into_iter().filter_map(|event| read(db, &self.names, event).transpose());
+        Ok((reached, events.collect::<Result<_>>()?))
     }
 }
 

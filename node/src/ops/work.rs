@@ -1,103 +1,182 @@
-//! Starting the runs that are ready, and taking in their exits.
+//! Starting the runs that are ready, and taking in what they say and how they end.
 
-use std::collections::BTreeSet;
+use std::collections::VecDeque;
 
 use bedo_proto::{
-    Name, Nonce, TaskId,
-    task::{Command, Manage, State, Work},
+    BedoRef, TaskId,
+    task::{Command, State, Turn, Work},
 };
-use serde_json::Value;
 
 use super::Node;
 use crate::{
-    api::{Code, Error, Result, tasks::TaskKind},
-    bedos::{self, turn},
-    config::Home,
+    api::{Result, tasks::TaskKind, threads::MAX_TEXT},
+    bedos::turn::{self, Plan},
+    config::resolve_dir,
     engine::{Effect, Tx},
-    fleet::Fleet,
-    harness::{Exit, Launch},
-    tasks::{self, Run, executor, fault},
+    harness::{Exit, Launch, Progress},
+    tasks::{self, Run, executor, fault, permission},
+    threads::{messages, replies},
 };
-
-enum Prepared {
-    Process(Launch),
-    Manage(Manage),
-}
 
 impl Node {
     pub(super) fn start_ready_runs(&mut self, tx: &mut Tx) -> Result<()> {
-        let ready = tasks::ready(tx, &self.fleet, &mut self.threads)?;
-        if ready.is_empty() || self.fleet.is_twinned(self.fleet.me, tx.now) {
+        let (mut running, ready) = tasks::ready(tx, &self.fleet, &mut self.threads)?;
+        if self.fleet.is_twinned(self.fleet.me, tx.now) {
             return Ok(());
         }
-        let running = Run::running(tx.db)?;
-        let mut free = (tx.config.tasks.max_running.get() as usize).saturating_sub(running.len());
-        let mut busy: BTreeSet<Name> = running.into_iter().filter_map(|run| run.bedo).collect();
-        for mut run in ready {
-            if run.kind != TaskKind::Configure
-                && (free == 0 || run.bedo.as_ref().is_some_and(|bedo| busy.contains(bedo)))
-            {
+        let mut ready = VecDeque::from(ready);
+        while let Some(mut run) = ready.pop_front() {
+            let is_full = running.len() >= tx.config.tasks.max_running.get() as usize;
+            let is_busy = run.bedo.as_ref().zip(run.thread).is_some_and(|(bedo, thread)| {
+                running.iter().any(|other| other.occupies(bedo, thread))
+            });
+            if run.kind != TaskKind::Configure && (is_full || is_busy) {
                 continue;
             }
-            let (home, fleet) = (&self.home, &self.fleet);
-            match tasks::begin(tx, fleet, &mut run, |tx, run, work| {
-                prepare(tx, home, fleet, run, work)
-            })? {
-                Some(Prepared::Process(launch)) => {
-                    free -= 1;
-                    busy.extend(run.bedo);
-                    tx.effect(Effect::Start(launch));
+            match tasks::confirm(tx, &self.fleet, &mut run)? {
+                Some(Work::Command(command)) => self.start_command(tx, &mut run, command)?,
+                Some(Work::Turn(turn)) => {
+                    let riders = self.gather(tx, &run, &mut ready)?;
+                    self.start_turn(tx, &mut run, turn, riders)?;
                 }
-                Some(Prepared::Manage(action)) => match self.manage(tx, action) {
-                    Ok(result) => {
-                        run.progress.answer = Some(result.to_string());
-                        run.end(tx, &self.fleet, State::Completed, None)?;
-                    }
-                    Err(error) if error.is_failure() => return Err(error),
-                    Err(Error { code, message, hint }) => {
-                        let code = serde_json::to_value(code)?;
-                        let why =
-                            fault(code.as_str().unwrap_or_default(), format!("{message}; {hint}"));
-                        run.end(tx, &self.fleet, State::Failed, Some(why))?;
-                    }
-                },
+                Some(Work::Manage(action)) => self.manage(tx, &mut run, action)?,
                 None => {}
             }
+            running.extend(Some(run).filter(Run::is_live));
         }
         Ok(())
     }
 
-    fn manage(&mut self, tx: &mut Tx, action: Manage) -> Result<Value> {
-        Ok(match action {
-            Manage::ShowConfig => self.settings(tx)?,
-            Manage::SetConfig { key, .. } if key.to_lowercase().starts_with("rights") => {
-                let message = "what others may do on a machine is set only on that machine";
-                return Err(Error::new(Code::Forbidden, message, "run `bedo config set` there"));
+    fn start_command(&mut self, tx: &mut Tx, run: &mut Run, command: Command) -> Result<()> {
+        let Command { argv, project, cwd, env, stdin, answers } = command;
+        let base = match project
+            .map(|name| tx.config.project_dir(&self.home, &name).ok_or(name))
+            .transpose()
+        {
+            Ok(base) => base,
+            Err(name) => {
+                return executor::decline(
+                    tx,
+                    &self.fleet,
+                    run,
+                    &format!("has no project `{name}`"),
+                );
             }
-            Manage::SetConfig { key, value } => {
-                serde_json::to_value(self.set_config(tx, &key, value.as_deref())?)?
+        };
+        let cwd = match cwd {
+            Some(cwd) => Some(resolve_dir(
+                &base.or_else(std::env::home_dir).unwrap_or_default(),
+                cwd.as_ref(),
+            )),
+            None => base,
+        };
+        self.launch(
+            tx,
+            run,
+            Launch {
+                argv,
+                env,
+                cwd,
+                answers,
+                stdin: stdin.unwrap_or_default().into_vec(),
+                ..Launch::default()
+            },
+        )
+    }
+
+    /// Takes from `ready` the other messages to the same Bedo in the same thread, so that all that
+    /// came during one turn makes one next turn.
+    fn gather(
+        &mut self,
+        tx: &mut Tx,
+        lead: &Run,
+        ready: &mut VecDeque<Run>,
+    ) -> Result<Vec<(Run, Turn)>> {
+        let (mut riders, mut size) = (Vec::new(), 0);
+        for mut run in std::mem::take(ready) {
+            let fits = [lead.kind, run.kind] == [TaskKind::Turn; 2]
+                && (&run.bedo, run.thread) == (&lead.bedo, lead.thread);
+            if !fits || size > MAX_TEXT {
+                ready.push_back(run);
+            } else if let Some(Work::Turn(turn)) = tasks::confirm(tx, &self.fleet, &mut run)? {
+                size += messages::get(tx.db, turn.message)?
+                    .as_ref()
+                    .and_then(|message| message.text())
+                    .map_or(0, str::len);
+                riders.push((run, turn));
             }
-            Manage::Recruit(recruit) => {
-                let bedo = bedos::recruit(tx, recruit)?;
-                serde_json::to_value(self.own_bedo(tx, &bedo)?)?
+        }
+        Ok(riders)
+    }
+
+    fn start_turn(
+        &mut self,
+        tx: &mut Tx,
+        run: &mut Run,
+        turn: Turn,
+        riders: Vec<(Run, Turn)>,
+    ) -> Result<()> {
+        let (mut riders, mut turns): (Vec<Run>, Vec<Turn>) = riders.into_iter().unzip();
+        turns.insert(0, turn);
+        let plan = match turn::plan(tx, &self.fleet, &self.home, run, &turns)? {
+            Ok(plan) => plan,
+            Err(lack) => {
+                riders.iter_mut().for_each(|rider| rider.progress.joined = Some(run.id));
+                return std::iter::once(run)
+                    .chain(&mut riders)
+                    .try_for_each(|run| executor::decline(tx, &self.fleet, run, &lack));
             }
-            Manage::Retire(id) => {
-                let bedo = bedos::retire(tx, &id)?;
-                serde_json::to_value(self.own_bedo(tx, &bedo)?)?
+        };
+        riders.iter_mut().try_for_each(|rider| run.carry(tx, &self.fleet, rider))?;
+        match plan {
+            Plan::Launch(launch) => self.launch(tx, run, *launch),
+            Plan::Excuse(answer) => {
+                run.enter(tx, &self.fleet, State::Running)?;
+                self.exited(tx, run.id, &Exit { status: Some(Ok(0)), answer, ..Exit::default() })
             }
-        })
+        }
+    }
+
+    fn launch(&mut self, tx: &mut Tx, run: &mut Run, mut launch: Launch) -> Result<()> {
+        // An agent's process outlasts its turn, and keeps the token of its session.
+        if launch.agent.is_none() {
+            launch.session = tasks::session_token(tx, &self.fleet);
+            launch.env.push(("BEDO_TASK".to_owned(), run.id.to_string()));
+        }
+        launch.env.push(("BEDO_MACHINE".to_owned(), self.fleet.names().machine(self.fleet.me)));
+        run.session = Some(launch.session.clone());
+        run.enter(tx, &self.fleet, State::Running)?;
+        let output_limit = u64::from(tx.config.tasks.output_mb.get()) << 20;
+        tx.effect(Effect::Start(
+            Launch { task: run.id, live: run.live, output_limit, ..launch }.into(),
+        ));
+        Ok(())
+    }
+
+    pub fn progressed(&mut self, tx: &mut Tx, task: TaskId, progress: Progress) -> Result<()> {
+        let Some(mut run) = Run::load(tx.db, task)?.filter(Run::is_live) else { return Ok(()) };
+        match (progress, run.bedo.clone().zip(run.thread)) {
+            (Progress::Said(text), Some((id, thread))) => replies::pass_on(
+                tx,
+                &self.fleet,
+                thread,
+                task,
+                BedoRef { machine: self.fleet.me, id },
+                text,
+            ),
+            (Progress::Said(_), None) => Ok(()),
+            (Progress::Opened(id), _) => turn::opened(tx, &run, id),
+            (Progress::Asks(act, what), _) => {
+                permission::ask(tx, &self.fleet, &mut self.threads, &mut run, act, what)
+            }
+        }
     }
 
     pub fn exited(&mut self, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result<()> {
-        let Some(mut run) = Run::load(tx.db, task)?.filter(|run| run.state() == State::Running)
-        else {
-            return Ok(());
-        };
-        let mut end = executor::judge_exit(&mut run, exit);
-        if run.bedo.is_some() {
-            end = turn::conclude(tx, &self.fleet, &mut self.threads, &mut run, exit, end)?;
-        }
-        run.end(tx, &self.fleet, end.0, end.1)
+        let Some(mut run) = Run::load(tx.db, task)?.filter(Run::is_live) else { return Ok(()) };
+        let end = executor::judge_exit(&mut run, exit);
+        let (state, why) = turn::conclude(tx, &self.fleet, &mut self.threads, &mut run, exit, end)?;
+        executor::finish(tx, &self.fleet, run, state, why)
     }
 
     /// Starts nothing more, and tells what runs to stop. Says whether all of it has.
@@ -114,42 +193,4 @@ impl Node {
         }
         Ok(running.is_empty())
     }
-}
-
-fn prepare(
-    tx: &mut Tx,
-    home: &Home,
-    fleet: &Fleet,
-    run: &mut Run,
-    work: Work,
-) -> Result<Result<Prepared, String>> {
-    let (mut launch, project, cwd) = match work {
-        Work::Manage(action) => return Ok(Ok(Prepared::Manage(action))),
-        Work::Command(Command { argv, project, cwd, env, stdin }) => {
-            let stdin = stdin.unwrap_or_default().into_vec();
-            (Launch { argv, env, stdin, ..Launch::default() }, project, cwd)
-        }
-        Work::Turn(turn) => match turn::launch(tx, fleet, turn)? {
-            Ok((launch, project)) => (launch, project, None),
-            Err(lack) => return Ok(Err(lack)),
-        },
-    };
-    let base = match project.map(|name| tx.config.project_dir(home, &name).ok_or(name)).transpose()
-    {
-        Ok(base) => base,
-        Err(name) => return Ok(Err(format!("has no project `{name}`"))),
-    };
-    launch.cwd = match cwd {
-        Some(cwd) => Some(crate::config::resolve_dir(
-            &base.or_else(std::env::home_dir).unwrap_or_default(),
-            cwd.as_ref(),
-        )),
-        None => base,
-    };
-    launch.session = format!("{}.{}.{}", fleet.me.short(), run.id, Nonce(tx.random()));
-    launch.env.push(("BEDO_TASK".to_owned(), run.id.to_string()));
-    launch.env.push(("BEDO_MACHINE".to_owned(), fleet.names().machine(fleet.me)));
-    run.session = Some(launch.session.clone());
-    let output_limit = u64::from(tx.config.tasks.output_mb.get()) << 20;
-    Ok(Ok(Prepared::Process(Launch { task: run.id, live: run.live, output_limit, ..launch })))
 }

@@ -62,6 +62,7 @@ impl Held {
             expires: Stamp(self.shown.expires),
             state,
             answered_by: by.map(|machine| names.machine(machine)),
+            repeat_until: self.card.repeat_until.filter(|until| *until > now).map(Stamp),
         }
     }
 }
@@ -77,7 +78,10 @@ pub fn get(db: &Db, id: CardId) -> Result<Option<Held>> {
 /// By its own id, or its task's.
 pub fn find(db: &Db, id: &str) -> Result<Held> {
     let (low, high) = id_range(id).unwrap_or_default();
-    let sql = "SELECT record FROM cards WHERE id BETWEEN ?1 AND ?2 OR task BETWEEN ?1 AND ?2";
+    // A task has one card at a time, and its latest is the one that is meant.
+    let sql = "SELECT record FROM cards WHERE id BETWEEN ?1 AND ?2 OR rowid IN (
+        SELECT (SELECT rowid FROM cards WHERE task = any.task ORDER BY open DESC, rowid DESC)
+        FROM cards AS any WHERE task BETWEEN ?1 AND ?2)";
     api::only(
         id,
         query(db, sql, &[&low, &high])?,
@@ -132,6 +136,7 @@ pub fn raise(tx: &mut Tx, fleet: &Fleet, shown: Shown, request: Digest) -> Resul
         shown: Nested::new(&shown),
         approvers: approvers(tx, fleet, shown.needs),
         outcome: None,
+        repeat_until: None,
     };
     let held = Held { id: card.id(fleet.me), executor: fleet.me, shown, card };
     tx.db.run("INSERT INTO repeats (card, request) VALUES (?, ?)", &[&held.id, &request])?;
@@ -147,6 +152,8 @@ pub fn settle(tx: &mut Tx, fleet: &Fleet, id: CardId, outcome: Outcome) -> Resul
         return Ok(());
     };
     held.card.outcome = Some(outcome);
+    held.card.repeat_until =
+        tx.db.one("SELECT until FROM repeats WHERE card = ?", &[&id])?.flatten();
     tx.db.run(
         "DELETE FROM repeats WHERE (card = ? AND until IS NULL) OR until < ?",
         &[&id, &tx.now],
@@ -189,7 +196,10 @@ pub fn receive(tx: &mut Tx, fleet: &Fleet, record: &Record) -> Result<()> {
         return Ok(());
     };
     let takes = match get(tx.db, held.id)? {
-        Some(known) => known.card.outcome.is_none(),
+        Some(known) => {
+            known.card.outcome.is_none()
+                || (known.card.outcome == held.card.outcome && held.card.repeat_until.is_none())
+        }
         None => {
             tx.db.number(
                 "SELECT count(*) FROM cards WHERE open AND executor = ?",
@@ -225,10 +235,10 @@ pub fn answer(
         format!("answer {}", held.id),
         if allow { CardState::Approved } else { CardState::Denied },
     );
-    if view.state == same {
+    if view.state == same && (repeat_ms.is_none() || view.repeat_until.is_some()) {
         return Ok(());
     }
-    if view.state != CardState::Waiting {
+    if view.state != CardState::Waiting && view.repeat_until.is_none() {
         return Err(view.already_settled());
     }
     if mail::holds(tx.db, held.executor, &slot)? {
@@ -241,15 +251,25 @@ pub fn answer(
         ));
     }
     let record = fleet.sign(&Answer { card: held.id, allow, repeat_ms })?;
-    mail::post(tx, fleet, held.executor, &slot, &record, Some(held.shown.expires))
+    mail::post(
+        tx,
+        fleet,
+        held.executor,
+        &slot,
+        &record,
+        Some(held.shown.expires).max(held.card.repeat_until),
+    )
 }
 
 pub fn receive_answer(tx: &mut Tx, fleet: &Fleet, by: MachineId, answer: &Answer) -> Result<()> {
-    let Some(held) = get(tx.db, answer.card)? else { return Ok(()) };
-    if held.card.outcome.is_some()
-        || held.shown.expires <= tx.now
-        || !holds(tx, fleet, by, held.shown.needs)
-    {
+    let may_answer =
+        |held: &Held| held.executor == fleet.me && holds(tx, fleet, by, held.shown.needs);
+    let Some(mut held) = get(tx.db, answer.card)?.filter(may_answer) else { return Ok(()) };
+    if !answer.allow && held.card.repeat_until.take().is_some() {
+        tx.db.run("DELETE FROM repeats WHERE card = ?", &[&held.id])?;
+        return publish(tx, fleet, &held, &BTreeSet::new());
+    }
+    if held.card.outcome.is_some() || held.shown.expires <= tx.now {
         return Ok(());
     }
     if let Some(millis) = answer.repeat_ms.filter(|_| answer.allow) {

@@ -123,13 +123,18 @@ pub fn revoke(tx: &mut Tx, fleet: &mut Fleet, id: &str) -> Result<api::rights::G
     fleet.own(tx.now)?;
     let grant = find(fleet, id)?;
     let chain = Chain::ending_in(fleet.ledger(), grant).unwrap_or_else(|_| Chain(vec![grant]));
-    if !chain.may_revoke(fleet.me) && !grant.body.covers(fleet.me) {
+    let everywhere = chain.may_revoke(fleet.members(), fleet.me);
+    let holds_elsewhere = grant.body.machines != Some([fleet.me].into());
+    if !everywhere && !grant.body.covers(fleet.me) {
         let issuers = listing(chain.0.iter().map(|link| fleet.names().machine(link.author)));
         let hint = format!("revoke it on {issuers}, or on a machine that it is for");
         return Err(Error::new(Code::Forbidden, "this machine is not in that grant's chain", hint));
     }
     fleet.publish(tx, &Revocation { grant: grant.id })?;
-    Ok(view(tx, fleet, find(fleet, id)?, &uses(tx.db)?))
+    let note = (!everywhere && holds_elsewhere).then(|| {
+        "it is revoked on this machine only; its issuer can revoke it on the others".to_owned()
+    });
+    Ok(api::rights::Grant { note, ..view(tx, fleet, find(fleet, id)?, &uses(tx.db)?) })
 }
 
 /// Oldest first, so that each parent comes before its children.
@@ -170,23 +175,27 @@ fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<&'a Signed<Grant>> {
     )
 }
 
-fn view(tx: &Tx, fleet: &Fleet, grant: &Signed<Grant>, used: &Uses) -> api::rights::Grant {
+fn view(tx: &Tx, fleet: &Fleet, grant: &Signed<Grant>, all_used: &Uses) -> api::rights::Grant {
     let (names, terms) = (fleet.names(), &grant.body);
     let sole =
         terms.machines.as_ref().filter(|on| on.len() == 1).and_then(|on| on.first().copied());
-    let used = (sole == Some(fleet.me)).then(|| used.get(&grant.id).copied().unwrap_or(0));
+    let used = (sole == Some(fleet.me)).then(|| all_used.get(&grant.id).copied().unwrap_or(0));
     let executor = sole.or(terms.covers(fleet.me).then_some(fleet.me));
     let alive = Chain::ending_in(fleet.ledger(), grant).and_then(|chain| {
         chain
             .check_alive(fleet.ledger(), fleet.members(), executor, tx.now)
             .map_err(|(_, flaw)| flaw)
     });
+    let chain = Chain::ending_in(fleet.ledger(), grant).map(|chain| chain.0).unwrap_or_default();
+    let is_spent = chain.iter().any(|link| {
+        link.body.uses.is_some_and(|uses| all_used.get(&link.id).is_some_and(|used| *used >= uses))
+    });
     let state = match alive {
         Err(Flaw::Revoked) => "revoked",
         Err(Flaw::Expired) => "expired",
         Err(_) => "void",
         Ok(()) if !fleet.is_active(terms.holder, tx.now) => "void",
-        Ok(()) if terms.uses.is_some() && used >= terms.uses => "used",
+        Ok(()) if is_spent => "used",
         Ok(()) => "active",
     };
     api::rights::Grant {
@@ -207,5 +216,6 @@ fn view(tx: &Tx, fleet: &Fleet, grant: &Signed<Grant>, used: &Uses) -> api::righ
         expires: Stamp(terms.expires),
         delegate: terms.delegate,
         state: state.to_owned(),
+        note: None,
     }
 }

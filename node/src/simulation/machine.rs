@@ -144,11 +144,12 @@ impl Machine {
         run: impl FnOnce(&mut Node, &mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (result, effects) = self.engine.step(self.now, run);
-        self.outputs.extend(effects.into_iter().map(|effect| match effect {
-            Effect::Send { to, frame } => Output::Send(to, frame),
-            Effect::Connect(plan) => Output::Connect(plan.hello),
-            Effect::Start(launch) => Output::Start(launch.task),
-            Effect::Stop(task) => Output::Stop(task),
+        self.outputs.extend(effects.into_iter().filter_map(|effect| match effect {
+            Effect::Send { to, frame } => Some(Output::Send(to, frame)),
+            Effect::Connect(plan) => Some(Output::Connect(plan.hello)),
+            Effect::Start(launch) => Some(Output::Start(launch.task)),
+            Effect::Stop(task) => Some(Output::Stop(task)),
+            Effect::Answer { .. } | Effect::Reply(_) | Effect::Restart => None,
         }));
         result
     }

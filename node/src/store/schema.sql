@@ -81,8 +81,12 @@ CREATE TABLE threads (
     id BLOB PRIMARY KEY,
     heads BLOB NOT NULL,
     thread BLOB NOT NULL,
+    -- When its latest change arrived here.
+    touched INTEGER NOT NULL,
     read INTEGER NOT NULL DEFAULT 0
 ) STRICT;
+-- The heads of the threads that retention deleted.
+CREATE TABLE forgotten (head BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 -- `holder` is a person or a machine. `until` is the number of the change that ended its part.
 CREATE TABLE audience (
     holder BLOB NOT NULL,
@@ -102,6 +106,7 @@ CREATE TABLE messages (
     message BLOB NOT NULL
 ) STRICT;
 CREATE INDEX messages_in_order ON messages (thread, place);
+CREATE INDEX messages_by_arrival ON messages (thread, cursor);
 CREATE INDEX news_by_arrival ON messages (thread, cursor) WHERE news;
 
 -- tasks
@@ -126,4 +131,33 @@ CREATE TABLE works (task BLOB PRIMARY KEY, work BLOB NOT NULL) STRICT;
 
 -- bedos
 
-CREATE TABLE bedos (id TEXT PRIMARY KEY, bedo BLOB NOT NULL) STRICT;
+CREATE TABLE bedos (
+    id TEXT NOT NULL,
+    declared INTEGER NOT NULL,
+    bedo BLOB NOT NULL,
+    PRIMARY KEY (id, declared)
+) STRICT;
+CREATE TABLE status_lines (bedo TEXT PRIMARY KEY, line TEXT NOT NULL, at INTEGER NOT NULL) STRICT;
+CREATE TABLE spending (bedo TEXT NOT NULL, what TEXT NOT NULL, at INTEGER NOT NULL, amount INTEGER NOT NULL) STRICT;
+CREATE INDEX spending_by_time ON spending (bedo, what, at);
+CREATE TABLE sessions (
+    bedo TEXT NOT NULL,
+    thread BLOB NOT NULL,
+    session BLOB NOT NULL,
+    PRIMARY KEY (bedo, thread)
+) STRICT;
+-- The tasks of which a Bedo has yet to hear, and the origin of the thread in which it will.
+CREATE TABLE reports (
+    task BLOB NOT NULL UNIQUE,
+    bedo TEXT NOT NULL,
+    origin BLOB NOT NULL,
+    told_of_card INTEGER NOT NULL
+) STRICT;
+
+-- routines
+CREATE TABLE routines (
+    bedo TEXT NOT NULL,
+    label TEXT NOT NULL,
+    routine BLOB NOT NULL,
+    PRIMARY KEY (bedo, label)
+) STRICT;

@@ -39,30 +39,26 @@ const TOOLS: &[&str] = &[
     "uv",
     "xcodebuild",
 ];
-const HARNESSES: &[&str] = &["claude", "codex", "gemini", "opencode", "qwen"];
 
 pub const PLATFORM: &str = env::consts::OS;
 pub const ARCH: &str = env::consts::ARCH;
 
 /// The known tools and those in `extra` that are on the PATH.
 pub fn tools(extra: &[String]) -> BTreeSet<Tag> {
-    on_path(TOOLS.iter().copied().chain(extra.iter().map(String::as_str)))
+    let programs = TOOLS.iter().copied().chain(extra.iter().map(String::as_str));
+    programs
+        .filter(|program| has_program(program))
+        .filter_map(|program| program.parse().ok())
+        .collect()
 }
 
-pub fn harnesses() -> BTreeSet<Tag> {
-    on_path(HARNESSES.iter().copied())
-}
-
-fn on_path<'a>(programs: impl Iterator<Item = &'a str>) -> BTreeSet<Tag> {
-    let folders: Vec<PathBuf> =
-        env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+/// Whether `program` is on the PATH, or is the whole path of one.
+pub fn has_program(program: &str) -> bool {
     let runnable = |path: &Path| {
         path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
     };
-    programs
-        .filter(|program| folders.iter().any(|folder| runnable(&folder.join(program))))
-        .filter_map(|program| program.parse().ok())
-        .collect()
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .any(|folder| runnable(&folder.join(program)))
 }
 
 /// The first label of the host name.

@@ -21,6 +21,18 @@ pub fn detach() {
     rustix::process::setsid().ok();
 }
 
+/// Replaces this process with the installed program, on the same arguments. It returns only if it cannot.
+pub fn start_over() -> io::Error {
+    use std::os::unix::process::CommandExt;
+    let path = std::env::current_exe().unwrap_or_default();
+    // Linux marks the path of a program that an upgrade has replaced.
+    let installed = path
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(path.clone(), Into::into);
+    std::process::Command::new(installed).args(std::env::args_os().skip(1)).exec()
+}
+
 /// Resolves at the first SIGINT or SIGTERM. From this call on, neither ends the process.
 pub fn interrupted() -> io::Result<impl Future<Output = ()> + use<>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -46,8 +58,13 @@ pub fn on_interrupt(handle: impl FnOnce() + Send + 'static) -> io::Result<()> {
 
 /// Every process below `root`.
 pub fn descendants(root: u32) -> Vec<u32> {
+    descendants_except(root, root)
+}
+
+/// Every process below `root`, but for `spared` and those below it.
+pub fn descendants_except(root: u32, spared: u32) -> Vec<u32> {
     let mut children: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-    for (pid, parent) in platform::table() {
+    for (pid, parent) in platform::table().into_iter().filter(|(pid, _)| *pid != spared) {
         children.entry(parent).or_default().push(pid);
     }
     let (mut found, mut open) = (Vec::new(), vec![root]);

@@ -2,41 +2,48 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_crdt::{Content, Origin, Party};
+use bedo_crdt::Party;
 use bedo_proto::{
     BedoRef, CLOCK_TOLERANCE, Digest, MachineId, MessageId,
-    card::{Outcome, Shown},
-    cbor, mask,
+    card::Outcome,
+    cbor,
     rights::{Right, Role},
-    task::{State, Turn, Work},
+    task::{Manage, State, Turn, Work},
 };
 
-use super::{Run, executor, fault, load_work, run::Basis, summary};
+use super::{
+    Run, executor, fault, load_work, permission,
+    question::{Question, raise_card},
+    run::Basis,
+};
 use crate::{
-    api::{Period, Result},
+    api::{Period, Result, tasks::TaskKind},
     engine::Tx,
     fleet::Fleet,
     rights::{self, cards},
-    threads::{self, Draft, Thread, Threads, messages, view::chief},
+    threads::{self, Thread, Threads, messages},
 };
 
 /// Cards that one machine may have waiting here.
 const MAX_CARDS: usize = 32;
 
-/// Moves every open run as far as it can go, and gives those that only lack a free place.
-pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<Vec<Run>> {
-    let mut ready = Vec::new();
+/// Moves every open run as far as it can go. Gives those that run, and those that only lack a place.
+pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<(Vec<Run>, Vec<Run>)> {
+    let (mut running, mut ready) = (Vec::new(), Vec::new());
     for mut run in Run::open(tx.db)? {
-        if let Some(gone) =
-            [fleet.me, run.asker].into_iter().find(|machine| !fleet.is_active(*machine, tx.now))
-        {
-            let why = format!("{} is no longer in the fleet", fleet.names().machine(gone));
-            executor::stop(tx, fleet, &mut run, State::Cancelled, fault(fault::REMOVED, why))?;
-            continue;
-        }
-        match run.state() {
-            State::Running => enforce_runtime(tx, fleet, &mut run)?,
-            State::Waiting => follow_card(tx, fleet, &mut run)?,
+        let gone =
+            [fleet.me, run.asker].into_iter().find(|machine| !fleet.is_active(*machine, tx.now));
+        match (gone, run.state()) {
+            (Some(gone), _) => {
+                let why = format!("{} is no longer in the fleet", fleet.names().machine(gone));
+                executor::stop(tx, fleet, &mut run, State::Cancelled, fault(fault::REMOVED, why))?;
+            }
+            _ if run.progress.joined.is_some() => {}
+            (_, State::Running) => enforce_runtime(tx, fleet, &mut run)?,
+            (_, State::Waiting) if run.progress.has_run() => {
+                permission::follow_card(tx, fleet, &mut run)?
+            }
+            (_, State::Waiting) => follow_card(tx, fleet, &mut run)?,
             // A person who approves hours later means it to run, so a card lifts the deadline.
             _ if run.progress.card.is_none() && tx.reached(run.deadline) => {
                 let why = format!(
@@ -48,21 +55,17 @@ pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<Vec<Ru
             _ if run.basis.is_none() => admit(tx, fleet, threads, &mut run)?,
             _ => {}
         }
-        if run.state() == State::Delivered && run.basis.is_some() {
+        if run.is_live() {
+            running.push(run);
+        } else if run.state() == State::Delivered && run.basis.is_some() {
             ready.push(run);
         }
     }
-    Ok(ready)
+    Ok((running, ready))
 }
 
-/// Checks the right once more, and marks the run as running. `prepare` says how it will run, or
-/// what this machine lacks for it.
-pub fn begin<T>(
-    tx: &mut Tx,
-    fleet: &Fleet,
-    run: &mut Run,
-    prepare: impl FnOnce(&mut Tx, &mut Run, Work) -> Result<Result<T, String>>,
-) -> Result<Option<T>> {
+/// Checks the right once more, just before the start. Gives the work, or ends the run as denied.
+pub fn confirm(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<Option<Work>> {
     let work = load_work(tx.db, run.id)?;
     match run.basis.take() {
         Some(Basis::Approval(by)) if rights::holds(tx, fleet, by, work.needs()) => {
@@ -77,16 +80,13 @@ pub fn begin<T>(
             }
         }
     }
-    match prepare(tx, run, work)? {
-        Ok(prepared) => run.enter(tx, fleet, State::Running).map(|()| Some(prepared)),
-        Err(lack) => executor::decline(tx, fleet, run, &lack).map(|()| None),
-    }
+    Ok(Some(work))
 }
 
+/// The time that it waits for a person does not count.
 fn enforce_runtime(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
     let limit = Duration::from_millis(run.max_runtime_ms);
-    let started = run.progress.steps().last().map_or(run.received, |(_, at)| *at);
-    if !tx.reached(started + limit) {
+    if !tx.reached(tx.now + limit.saturating_sub(run.progress.runtime(tx.now))) {
         return Ok(());
     }
     let why = format!("it was ended after {}, its --max-runtime", Period(limit));
@@ -118,8 +118,9 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
     if let Work::Turn(turn) = &work {
         // The message and the Bedo's invitation travel in the thread, and may still be on their way.
         let Some(message) = messages::get(tx.db, turn.message)? else { return Ok(()) };
-        if (message.machine, message.thread) != (run.asker, turn.thread) || message.text().is_none()
-        {
+        let is_sayable =
+            if turn.news.is_some() { run.asker == fleet.me } else { message.text().is_some() };
+        if (message.machine, message.thread) != (run.asker, turn.thread) || !is_sayable {
             return deny(
                 tx,
                 fleet,
@@ -133,7 +134,12 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
             return Ok(());
         }
     }
-    let Err(reason) = allow(tx, fleet, run, &work)? else { return run.save(tx) };
+    let Err(reason) = allow(tx, fleet, run, &work)? else {
+        if let Work::Turn(turn @ Turn { interrupt: true, .. }) = &work {
+            interrupt(tx, fleet, run.asker, turn)?;
+        }
+        return run.save(tx);
+    };
 
     let is_guest = |machine: MachineId| {
         fleet.members().active(machine, tx.now).is_none_or(|m| m.role == Role::Guest)
@@ -150,8 +156,30 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
     } else if waiting >= MAX_CARDS {
         deny(tx, fleet, run, format!("{reason}, and {MAX_CARDS} of its cards wait already"))
     } else {
-        raise_card(tx, fleet, threads, run, &work, reason)
+        let question =
+            Question { needs: work.needs(), summary: shown, reason, request: identity(run, &work) };
+        raise_card(tx, fleet, threads, run, question)
     }
+}
+
+/// An agent that waits for a person is left alone: only its card's answer moves it.
+fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Result<()> {
+    let why = fault(
+        fault::CANCELLED,
+        format!("a message from {} interrupted it", fleet.names().machine(asker)),
+    );
+    let busy = Run::running(tx.db)?
+        .into_iter()
+        .find(|run| run.occupies(&turn.bedo, turn.thread) && run.state() == State::Running);
+    busy.map_or(Ok(()), |mut run| executor::stop(tx, fleet, &mut run, State::Cancelled, why))
+}
+
+/// What an agent may ask for, but never have without a person's yes.
+fn needs_a_person(run: &Run, work: &Work) -> bool {
+    let Work::Manage(action) = work else { return false };
+    run.cause.is_agent()
+        && (action.names_a_program()
+            || matches!(action, Manage::SetConfig { .. } | Manage::Restart))
 }
 
 /// Sets the run's basis and debits its grants, or says why nothing allows it.
@@ -167,6 +195,10 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
         let Some(thread) = thread.filter(present) else {
             return Ok(Err(format!("the asker or @{} is no longer in the thread", turn.bedo)));
         };
+        // A report asks for nothing new. Its askers still bound what the Bedo does next.
+        if run.kind == TaskKind::Report {
+            askers.clear();
+        }
         if !rights::holds(tx, fleet, run.asker, Right::Talk)
             && seated_by_admin(tx, fleet, &thread, run.asker, turn)
         {
@@ -174,7 +206,11 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
             basis = Basis::Thread;
         }
     }
-    run.basis = Some(match rights::check(tx, fleet, askers, work)? {
+    let mut verdict = rights::check(tx, fleet, askers, work)?;
+    if verdict.is_ok() && needs_a_person(run, work) {
+        verdict = Err("an agent asks for this change, and only a person can allow it".to_owned());
+    }
+    run.basis = Some(match verdict {
         Ok(grants) if grants.is_empty() => basis,
         Ok(grants) => {
             rights::debit(tx.db, &grants, 1)?;
@@ -232,63 +268,4 @@ fn identity(run: &Run, work: &Work) -> Digest {
 
 fn deny(tx: &mut Tx, fleet: &Fleet, run: &mut Run, reason: String) -> Result<()> {
     run.end(tx, fleet, State::Denied, Some(fault(fault::DENIED, reason)))
-}
-
-fn raise_card(
-    tx: &mut Tx,
-    fleet: &Fleet,
-    threads: &mut Threads,
-    run: &mut Run,
-    work: &Work,
-    reason: String,
-) -> Result<()> {
-    let shown = Shown {
-        task: run.id,
-        thread: run.thread,
-        asker: run.asker,
-        needs: work.needs(),
-        summary: work.describe(),
-        reason,
-        raised: tx.now,
-        expires: tx.now + tx.config.cards.expire.0,
-    };
-    let names = fleet.names();
-    let text = format!(
-        "{} asks for `{}` on {}: {}",
-        names.machine(run.asker),
-        shown.needs,
-        names.machine(fleet.me),
-        shown.summary
-    );
-    let (text, secrets) = mask::text(&text);
-    let mut text = summary(&text);
-    if secrets > 0 {
-        text += &format!(
-            "\nThe request holds a secret. Never type one into a thread: enter it on {} itself.",
-            names.machine(fleet.me)
-        );
-    }
-    let card = cards::raise(tx, fleet, shown, identity(run, work))?;
-
-    let desk = Thread::of(
-        tx.db,
-        fleet,
-        Origin::Desk { bedo: BedoRef { machine: fleet.me, id: chief() } },
-    )?;
-    let thread = run
-        .thread
-        .filter(|id| *id != desk.id)
-        .map(|id| Thread::load(tx.db, id))
-        .transpose()?
-        .flatten();
-    for thread in [Some(desk), thread] {
-        threads.try_post(
-            tx,
-            fleet,
-            thread,
-            Draft::of(None, vec![Content::Card { card, text: text.clone() }]),
-        )?;
-    }
-    run.progress.card = Some(card);
-    run.enter(tx, fleet, State::Waiting)
 }

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use bedo_crdt::{Content, Party, Setting};
+use bedo_crdt::{Content, Origin, Party, Setting};
 use bedo_proto::{
     BedoRef, MachineId, Nonce, Time,
     cbor::Nested,
@@ -26,7 +26,7 @@ use crate::{
 /// After this long without an offer the machine is passed over, and asked again.
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 /// Tasks that one machine holds for this one. It declines at twice as many.
-pub(super) const MAX_SENT: u32 = 128;
+pub(super) const MAX_SENT: u32 = 1024;
 
 #[derive(Default)]
 pub struct Dispatcher {
@@ -223,11 +223,12 @@ fn send(
 
 /// What brings the Bedo that was handed work into its thread, if it is not there yet.
 pub fn seat(thread: &Thread, bedo: BedoRef) -> Option<Draft> {
-    (!thread.has(&bedo)).then(|| Draft {
-        bedo: None,
-        settings: Vec::from_iter(
-            thread.bedos().is_empty().then(|| Setting::Lead(Some(bedo.clone()))),
-        ),
-        entries: vec![Content::Invite(Party::Bedo(bedo))],
+    let is_founder = |other: BedoRef| matches!(&thread.origin, Origin::Group { founder, .. } if *founder == Party::Bedo(other));
+    let leads = thread.lead().is_none() && thread.bedos().into_iter().all(is_founder);
+    let is_new = !thread.has(&bedo);
+    (is_new || leads).then(|| Draft {
+        settings: Vec::from_iter(leads.then(|| Setting::Lead(Some(bedo.clone())))),
+        entries: Vec::from_iter(is_new.then_some(Content::Invite(Party::Bedo(bedo)))),
+        ..Draft::default()
     })
 }

@@ -3,17 +3,24 @@
 use bedo_proto::{
     MachineId, Nonce,
     grant::MAX_CHAIN,
+    mask,
     task::{Cancel, Fault, Request, State, Work},
     wire::{Frame, Offer},
 };
 
-use super::{Run, dispatch::MAX_SENT, fault, kind_of, store_work, summary};
+use super::{Run, dispatch::MAX_SENT, fault, kind_of, shorten, store_work, summary};
 use crate::{
-    api::Result,
+    api::{Error, Result, threads::MAX_TEXT},
     engine::{Effect, Tx},
     fleet::Fleet,
-    harness::Exit,
+    harness::{Exit, Failure},
+    threads::{self, Thread},
 };
+
+/// More machines than can have had a part in one request.
+const MAX_BEHALF: usize = 256;
+/// A receipt must fit one record, and each message of a long batch gets one.
+const MAX_RIDERS_ANSWER: usize = 16 << 10;
 
 pub fn receive_probe(tx: &mut Tx, fleet: &Fleet, from: MachineId, probe: Nonce) {
     if !fleet.is_twinned(fleet.me, tx.now) {
@@ -51,8 +58,7 @@ pub fn receive_request(
         ..Run::unknown(request.task, asker, tx.now)
     };
     run.cause.behalf.retain(|machine| *machine != asker);
-    let work =
-        request.work.read().ok().filter(|_| run.cause.behalf.len() <= usize::from(run.cause.hops));
+    let work = request.work.read().ok().filter(|_| run.cause.behalf.len() <= MAX_BEHALF);
     if let Some(work) = &work {
         (run.kind, run.needs, run.summary) =
             (kind_of(work, request.handoff), Some(work.needs()), summary(&work.describe()));
@@ -105,37 +111,92 @@ pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Can
     }
 }
 
-/// Ends a run as `state`: at once if it has not started, else when its processes have gone.
+/// Ends a run as `state`: at once if it has not started, else when its processes have gone. One
+/// that rides with another ends that turn.
 pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault) -> Result<()> {
-    match run.state() {
-        State::Running if run.stopping.is_none() => {
-            run.stopping = Some((state, why));
-            tx.effect(Effect::Stop(run.id));
-            run.save(tx)
-        }
-        State::Delivered | State::Waiting => run.end(tx, fleet, state, Some(why)),
-        _ => Ok(()),
+    if run.state().has_ended() || run.stopping.is_some() {
+        return Ok(());
     }
+    if let Some(mut lead) =
+        run.progress.joined.map(|id| Run::load(tx.db, id)).transpose()?.flatten()
+    {
+        return stop(tx, fleet, &mut lead, state, why);
+    }
+    if !run.progress.has_run() {
+        return run.end(tx, fleet, state, Some(why));
+    }
+    run.stopping = Some((state, why));
+    tx.effect(Effect::Stop(run.id));
+    run.save(tx)
 }
 
 /// Notes what a run's processes left behind, and says how the run therefore ends.
 pub fn judge_exit(run: &mut Run, exit: &Exit) -> (State, Option<Fault>) {
     run.progress.output = Some(exit.output.clone());
-    let (state, why) = match (run.stopping.take(), &exit.status) {
-        (Some(stopped), _) => stopped,
-        (None, Some(Ok(code))) => {
+    let (state, why) = match (run.stopping.take(), &exit.failure, &exit.status) {
+        (Some(stopped), ..) => stopped,
+        (None, Some(failure), _) => (State::Failed, explain(failure)),
+        (None, None, Some(Ok(code))) => {
             run.progress.exit_code = Some(*code);
             if *code == 0 {
+                run.progress.answer = Some(exit.answer.as_str())
+                    .filter(|answer| run.bedo.is_none() && !answer.is_empty())
+                    .map(|answer| shorten(&mask::text(answer).0, MAX_TEXT));
                 return (State::Completed, None);
             }
             (State::Failed, fault(fault::EXIT_STATUS, format!("it exited with status {code}")))
         }
-        (None, Some(Err(cause))) => (State::Failed, fault(fault::CANNOT_START, cause)),
-        (None, None) => {
+        (None, None, Some(Err(cause))) => (State::Failed, fault(fault::CANNOT_START, cause)),
+        (None, None, None) => {
             (State::Lost, fault(fault::INTERRUPTED, "the process that watched it was killed"))
         }
     };
     (state, Some(why))
+}
+
+fn explain(failure: &Failure) -> Fault {
+    match failure {
+        Failure::CannotStart(cause) => fault(fault::CANNOT_START, cause),
+        Failure::NotLoggedIn(cause) => fault(
+            fault::NOT_LOGGED_IN,
+            format!("{cause}; log in to it on its machine, as the user that runs the node"),
+        ),
+        Failure::Model(cause) => fault(fault::MODEL_ERROR, format!("model error: {cause}")),
+        Failure::Hung(cause) => fault(fault::HUNG, format!("the agent hung: {cause}")),
+        Failure::Crashed(cause) => fault(fault::AGENT_CRASHED, cause),
+        Failure::Refused(cause) => fault(fault::PERMISSION_REFUSED, cause),
+    }
+}
+
+/// Ends a run whose processes have gone, and those that ride with it.
+pub fn finish(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    run: Run,
+    state: State,
+    why: Option<Fault>,
+) -> Result<()> {
+    let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
+    let (mut runs, short) = (
+        run.riders(tx.db)?,
+        run.progress.answer.as_deref().map(|answer| shorten(answer, MAX_RIDERS_ANSWER)),
+    );
+    runs.iter_mut().for_each(|rider| {
+        (rider.progress.answer, rider.progress.exit_code) = (short.clone(), run.progress.exit_code)
+    });
+    runs.insert(0, run);
+    for mut run in runs {
+        // What a Bedo says belongs to its thread, which the asker may have left since.
+        if thread.as_ref().is_some_and(|thread| !threads::goes_to(fleet, thread, run.asker, tx.now))
+        {
+            (run.progress.answer, run.progress.output) = (None, None);
+        }
+        if (run.state(), state) == (State::Waiting, State::Completed) {
+            run.progress.step(State::Running, tx.now).map_err(Error::internal)?;
+        }
+        run.end(tx, fleet, state, why.clone())?;
+    }
+    Ok(())
 }
 
 /// Ends what was running when the node last stopped without warning. It is never run again.
@@ -144,9 +205,9 @@ pub fn recover(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         "the node on {} stopped while it ran; it may have done part of its work",
         fleet.names().machine(fleet.me)
     );
-    Run::running(tx.db)?
-        .iter_mut()
-        .try_for_each(|run| run.end(tx, fleet, State::Lost, Some(fault(fault::INTERRUPTED, &why))))
+    Run::running(tx.db)?.into_iter().try_for_each(|run| {
+        finish(tx, fleet, run, State::Lost, Some(fault(fault::INTERRUPTED, &why)))
+    })
 }
 
 /// Drops what was asked of an earlier key of this home, which may still be run under that key.

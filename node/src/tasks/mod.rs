@@ -5,26 +5,31 @@
 //! decides whether it may start. Work for this machine itself is both, and takes the same path.
 
 mod admission;
+pub mod card;
 pub mod dispatch;
 pub mod executor;
 pub mod origin;
+pub mod permission;
+mod question;
 mod run;
 mod task;
 pub mod view;
 
 use bedo_proto::{
-    TaskId,
+    Digest, TaskId,
     cbor::Nested,
     mask,
-    task::{Fault, Work},
+    task::{Fault, News, Turn, Work},
 };
 
-pub use admission::{begin, ready};
+pub use admission::{confirm, ready};
 pub use run::Run;
 pub use task::Task;
 
 use crate::{
     api::{Error, Result, tasks::TaskKind},
+    engine::Tx,
+    fleet::Fleet,
     store::Db,
 };
 
@@ -43,6 +48,11 @@ pub mod fault {
     pub const ABANDONED: &str = "ABANDONED";
     pub const REMOVED: &str = "REMOVED";
     pub const NOT_IN_THREAD: &str = "NOT_IN_THREAD";
+    pub const NOT_LOGGED_IN: &str = "NOT_LOGGED_IN";
+    pub const MODEL_ERROR: &str = "MODEL_ERROR";
+    pub const HUNG: &str = "HUNG";
+    pub const AGENT_CRASHED: &str = "AGENT_CRASHED";
+    pub const PERMISSION_REFUSED: &str = "PERMISSION_REFUSED";
 }
 
 const MAX_SUMMARY: usize = 2048;
@@ -64,9 +74,16 @@ pub fn shorten(text: &str, max: usize) -> String {
     format!("{}…", &text[..text.floor_char_boundary(max - '…'.len_utf8())])
 }
 
+/// It starts with this machine's id, so that a node can tell its own tokens from another's.
+pub fn session_token(tx: &mut Tx, fleet: &Fleet) -> String {
+    format!("{}{}", fleet.me.short(), Digest(tx.random()))
+}
+
 fn kind_of(work: &Work, handoff: bool) -> TaskKind {
     match work {
         Work::Command(_) => TaskKind::Exec,
+        Work::Turn(Turn { news: Some(News::Report(_)), .. }) => TaskKind::Report,
+        Work::Turn(Turn { news: Some(News::Routine(_)), .. }) => TaskKind::Routine,
         Work::Turn(_) if handoff => TaskKind::Handoff,
         Work::Turn(_) => TaskKind::Turn,
         Work::Manage(_) => TaskKind::Configure,

@@ -10,7 +10,7 @@ use bedo_proto::{
     task::{Cancel, Cause, Fault, MAX_HOPS, Progress, Receipt, State, Work},
 };
 
-use super::{Task, fault, kind_of, load_work, store_work, summary};
+use super::{Task, card, fault, kind_of, load_work, store_work, summary};
 use crate::{
     api::{Code, Error, Period, Result, tasks::TaskKind},
     engine::Tx,
@@ -75,8 +75,11 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
     }
     let turn = if let Work::Turn(turn) = &order.work { Some(turn) } else { None };
     let (kind, defaults) = (kind_of(&order.work, order.handoff), tx.config.tasks.clone());
-    let usual_wait =
-        if kind == TaskKind::Turn { defaults.turn_within } else { defaults.start_within };
+    let usual_wait = if matches!(kind, TaskKind::Turn | TaskKind::Report) {
+        defaults.turn_within
+    } else {
+        defaults.start_within
+    };
     let task = Task {
         id: TaskId::new(tx.random(), fleet.me),
         kind,
@@ -96,6 +99,8 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         declined: BTreeSet::new(),
         last_refusal: None,
         cancelling: false,
+        waiting_since: None,
+        shown_on: Vec::new(),
     };
     store_work(tx.db, task.id, &work)?;
     task.save(tx, fleet)?;
@@ -184,12 +189,13 @@ pub fn receive_receipt(
     if progress.declined && !task.cancelling {
         task.declined.insert(from);
         (task.executor, task.progress, task.own_end) = (None, Progress::default(), None);
-        task.last_refusal = progress.fault;
+        (task.last_refusal, task.progress.joined) = (progress.fault, progress.joined);
         task.history.push((State::Queued, tx.now, fleet.me));
         return task.save(tx, fleet);
     }
     let known = task.progress.steps().len().min(progress.steps().len() - 1);
     task.history.extend(progress.steps()[known..].iter().map(|(state, at)| (*state, *at, from)));
+    task.waiting_since = (progress.state() == State::Waiting).then_some(tx.now);
     (task.progress, task.own_end) = (progress, None);
     record(tx, fleet, threads, &task)
 }
@@ -197,7 +203,10 @@ pub fn receive_receipt(
 /// Stores the task. A turn that ended without an answer says why in its thread.
 fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
     task.save(tx, fleet)?;
-    if let (Some(thread), Some(bedo), Some(why)) = (task.thread, &task.bedo, task.fault()) {
+    card::update(tx, fleet, threads, task)?;
+    if let (Some(thread), Some(bedo), Some(why), None) =
+        (task.thread, &task.bedo, task.fault(), task.progress.joined)
+    {
         let notice = format!(
             "@{bedo} did not answer (task {} {}): {}",
             task.id.short(),

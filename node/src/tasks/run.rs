@@ -11,7 +11,7 @@ use bedo_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Error, Result, tasks::TaskKind},
+    api::{Error, Result, rights::Permission, tasks::TaskKind},
     engine::{Topic, Tx, events},
     fleet::Fleet,
     mail,
@@ -54,6 +54,7 @@ pub struct Run {
     pub session: Option<String>,
     /// How it will end, once the processes that were told to stop have.
     pub stopping: Option<(State, Fault)>,
+    pub permissions: Vec<Permission>,
 }
 
 impl Run {
@@ -77,6 +78,7 @@ impl Run {
             basis: None,
             session: None,
             stopping: None,
+            permissions: Vec::new(),
         }
     }
 
@@ -89,8 +91,56 @@ impl Run {
         db.values("SELECT run FROM runs WHERE open ORDER BY number", &[])
     }
 
+    /// Those that have processes.
     pub fn running(db: &Db) -> Result<Vec<Self>> {
-        Ok(Self::open(db)?.into_iter().filter(|run| run.state() == State::Running).collect())
+        Ok(Self::open(db)?.into_iter().filter(Self::is_live).collect())
+    }
+
+    /// It has started and not ended, and does not ride with another.
+    pub fn is_live(&self) -> bool {
+        self.progress.has_run() && !self.state().has_ended() && self.progress.joined.is_none()
+    }
+
+    pub fn occupies(&self, bedo: &Name, thread: ThreadId) -> bool {
+        self.bedo.as_ref() == Some(bedo) && self.thread == Some(thread)
+    }
+
+    /// What any work must carry that is asked for from within this run.
+    pub fn cause_of_its_work(&self) -> Cause {
+        Cause {
+            bedo: self.bedo.clone(),
+            behalf: self.askers(),
+            hops: self.cause.hops.saturating_add(1),
+        }
+    }
+
+    /// Makes this turn answer `rider`'s message too. It then has only the rights that all of its
+    /// askers share, and a person among them has stepped in.
+    pub fn carry(&mut self, tx: &mut Tx, fleet: &Fleet, rider: &mut Run) -> Result<()> {
+        self.cause
+            .behalf
+            .extend(rider.askers().into_iter().filter(|machine| *machine != self.asker));
+        self.cause.hops = self.cause.hops.min(rider.cause.hops);
+        (rider.progress.joined, rider.progress.loadout) =
+            (Some(self.id), self.progress.loadout.clone());
+        rider.enter(tx, fleet, State::Running)
+    }
+
+    pub(super) fn riders(&self, db: &Db) -> Result<Vec<Self>> {
+        Ok(Self::open(db)?.into_iter().filter(|run| run.progress.joined == Some(self.id)).collect())
+    }
+
+    /// Brings the runs that ride with this one to its state.
+    pub(super) fn lead_riders(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        for mut rider in self.riders(tx.db)? {
+            if rider.state() != self.state()
+                && (self.state() == State::Running || rider.progress.may_wait())
+            {
+                rider.progress.card = self.progress.card;
+                rider.enter(tx, fleet, self.state())?;
+            }
+        }
+        Ok(())
     }
 
     pub fn state(&self) -> State {
@@ -103,8 +153,8 @@ impl Run {
     }
 
     /// Moves to `state`, stores that, and tells the asker.
-    pub(super) fn enter(&mut self, tx: &mut Tx, fleet: &Fleet, state: State) -> Result<()> {
-        if self.state() == State::Running || state == State::Running {
+    pub fn enter(&mut self, tx: &mut Tx, fleet: &Fleet, state: State) -> Result<()> {
+        if self.progress.has_run() || state == State::Running {
             tx.touch(Topic::Profile);
         }
         self.progress.step(state, tx.now).map_err(Error::internal)?;

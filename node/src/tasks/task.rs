@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bedo_proto::{
-    MachineId, Name, Nonce, TaskId, ThreadId, Time,
+    MachineId, MessageId, Name, Nonce, TaskId, ThreadId, Time,
     presence::Selector,
     task::{Cause, Fault, Progress, State},
 };
@@ -40,6 +40,10 @@ pub struct Task {
     pub declined: BTreeSet<MachineId>,
     pub last_refusal: Option<Fault>,
     pub cancelling: bool,
+    /// When this machine heard that a card holds it.
+    pub waiting_since: Option<Time>,
+    /// The messages that show it as a card.
+    pub shown_on: Vec<(ThreadId, MessageId)>,
 }
 
 impl Task {
@@ -73,9 +77,13 @@ impl Task {
         format!("task {}", self.id)
     }
 
-    pub(super) fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    pub(super) fn store(&self, tx: &Tx) -> Result<()> {
         let sql = "INSERT INTO tasks (id, open, task) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET open = ?2, task = ?3";
-        tx.db.run(sql, &[&self.id, &!self.state().has_ended(), &Cbor(self)])?;
+        tx.db.run(sql, &[&self.id, &!self.state().has_ended(), &Cbor(self)]).map(drop)
+    }
+
+    pub(super) fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        self.store(tx)?;
         tx.touch(Topic::Tasks);
         events::announce(tx.db, events::TASK, &self.id.0, self.thread, &self.view(tx, fleet)?)
     }

@@ -1,5 +1,7 @@
 //! Tasks and runs as people see them.
 
+use std::collections::BTreeSet;
+
 use bedo_proto::{
     BedoRef, MachineId, TaskId, Time,
     task::{Progress, State},
@@ -37,6 +39,14 @@ impl Either {
             db,
             api::only(prefix, db.all(sql, &[&low, &high])?, TaskId::to_string, || missing(prefix))?,
         )
+    }
+
+    /// The machines whose requests led to it.
+    pub fn askers(&self, fleet: &Fleet) -> BTreeSet<MachineId> {
+        match self {
+            Self::Asked(task) => &task.cause.behalf | &[fleet.me].into(),
+            Self::Executed(run) => run.askers(),
+        }
     }
 
     pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<api::tasks::Task> {
@@ -113,6 +123,7 @@ pub fn audit(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<AuditEntry>> {
             allowed_by: allowed_by.map(str::to_owned),
             grants,
             approver,
+            permissions: run.permissions,
             state: run.progress.state(),
             exit_code: run.progress.exit_code,
             error: run.progress.fault.map(|fault| fault.message),
@@ -153,6 +164,9 @@ impl Task {
             origin: names.machine(fleet.me),
             bedo,
             thread: self.thread,
+            project: self.selector.project.clone(),
+            loadout: self.progress.loadout.clone(),
+            joined: self.progress.joined,
             summary: self.summary.clone(),
             exit_code: self.progress.exit_code,
             output: self.progress.output.clone(),
@@ -213,6 +227,9 @@ impl Run {
             origin: names.machine(self.asker),
             bedo: self.bedo.clone().map(|id| names.handle(&BedoRef { machine: fleet.me, id })),
             thread: self.thread,
+            project: None,
+            loadout: progress.loadout.clone(),
+            joined: progress.joined,
             summary: self.summary.clone(),
             exit_code: progress.exit_code,
             output: progress.output.clone(),

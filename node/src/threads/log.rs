@@ -129,10 +129,10 @@ impl<'a> Writer<'a> {
 
     pub fn finish(self, tx: &mut Tx, fleet: &Fleet, documents: &mut Documents) -> Result<()> {
         if self.has_settings {
-            match documents
-                .read(tx, self.thread, |document| Ok((document.title()?, document.lead()?)))
-            {
-                Ok(merged) => (self.thread.title, self.thread.lead) = merged,
+            match documents.read(tx, self.thread, |document| {
+                Ok((document.title()?, document.lead()?, document.archived()?))
+            }) {
+                Ok(merged) => (self.thread.title, self.thread.lead, self.thread.archived) = merged,
                 // The messages matter more than the title, so they still go in.
                 Err(error) => {
                     tracing::error!(%error, thread = ?self.thread.id, "cannot merge a thread's settings")
@@ -143,6 +143,6 @@ impl<'a> Writer<'a> {
             audience::add_reader(tx.db, self.thread.id, fleet.me)?;
         }
         tx.touch(Topic::Messages);
-        self.thread.save(tx.db)
+        self.thread.save(tx)
     }
 }

@@ -1,8 +1,11 @@
 //! The index from which messages are read and searched.
 
-use std::{collections::BTreeSet, ops::ControlFlow};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow,
+};
 
-use bedo_crdt::{Change, Content, Entry, message_id};
+use bedo_crdt::{Change, Content, Entry, TaskCard, message_id};
 use bedo_proto::{BedoRef, MachineId, MessageId, PersonId, Record, ThreadId, Time};
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +13,7 @@ use super::view::party_name;
 use crate::{
     api::{
         Result, Stamp,
-        threads::{Message, MessageKind},
+        threads::{self, Message, MessageKind},
     },
     engine::events,
     fleet::{Fleet, Names},
@@ -25,6 +28,8 @@ pub struct Indexed {
     person: PersonId,
     at: Time,
     entry: Entry,
+    /// For a task's message, the latest word on it.
+    card: Option<TaskCard>,
 }
 
 impl Indexed {
@@ -33,45 +38,59 @@ impl Indexed {
         if let Content::Text { text, .. } = &self.entry.content { Some(text) } else { None }
     }
 
+    pub fn wakes(&self, bedo: &BedoRef) -> bool {
+        self.entry.wakes.contains(bedo)
+    }
+
+    pub fn speaker(&self) -> Option<BedoRef> {
+        self.entry.bedo.clone().map(|id| BedoRef { machine: self.machine, id })
+    }
+
     pub fn view(self, names: &Names) -> Message {
-        let author = match self.entry.bedo {
-            Some(id) => names.handle(&BedoRef { machine: self.machine, id }),
-            None => names.person(self.person),
-        };
-        let (mut masked, mut task, mut card) = (0, None, None);
-        let (kind, text) = match self.entry.content {
-            Content::Text { text, masked: count } => {
-                masked = count;
-                (MessageKind::Text, text)
-            }
-            Content::Notice(text) => (MessageKind::Notice, text),
-            Content::Invite(party) => {
-                (MessageKind::Notice, format!("{author} added {}", party_name(names, &party)))
-            }
-            Content::Remove(party) => {
-                (MessageKind::Notice, format!("{author} removed {}", party_name(names, &party)))
-            }
-            Content::Task { task: id, text } => {
-                task = Some(id);
-                (MessageKind::Task, text)
-            }
-            Content::Card { card: id, text } => {
-                card = Some(id);
-                (MessageKind::Card, text)
-            }
-        };
-        let machine = names.machine(self.machine);
-        Message {
+        let author =
+            self.speaker().map_or_else(|| names.person(self.person), |bedo| names.handle(&bedo));
+        let plain = |kind, text| Message {
             id: self.id,
             thread: self.thread,
-            author,
-            machine,
+            author: author.clone(),
+            machine: names.machine(self.machine),
             at: Stamp(self.at),
             kind,
             text,
-            masked,
-            task,
-            card,
+            masked: 0,
+            task: None,
+            card: None,
+            url: None,
+            task_card: None,
+        };
+        let notice = |text| plain(MessageKind::Notice, text);
+        match self.entry.content {
+            Content::Text { text, masked } => Message { masked, ..plain(MessageKind::Text, text) },
+            Content::Quote { author: quoted, text } => Message {
+                author: format!("{author}, quoting {quoted}"),
+                ..plain(MessageKind::Text, text)
+            },
+            Content::Notice(text) => notice(text),
+            Content::Invite(party) => {
+                notice(format!("{author} added {}", party_name(names, &party)))
+            }
+            Content::Remove(party) => {
+                notice(format!("{author} removed {}", party_name(names, &party)))
+            }
+            Content::Card { card, text } => {
+                Message { card: Some(card), ..plain(MessageKind::Card, text) }
+            }
+            Content::Link { url, title } => Message {
+                url: Some(url.clone()),
+                ..plain(MessageKind::Link, format!("{title} {url}").trim().to_owned())
+            },
+            Content::Task { task, text } => {
+                let task_card = self.card.map(|TaskCard { project, loadout, state, last_line }| {
+                    threads::TaskCard { title: text.clone(), project, loadout, state, last_line }
+                });
+                Message { task: Some(task), task_card, ..plain(MessageKind::Task, text) }
+            }
+            Content::TaskCard { .. } => notice(String::new()),
         }
     }
 }
@@ -85,6 +104,10 @@ pub(super) fn index(
     entries: Vec<(u16, Entry)>,
 ) -> Result<()> {
     for (index, entry) in entries {
+        if let Content::TaskCard { message, card } = entry.content {
+            update_card(db, record.author(), change.thread, message, card)?;
+            continue;
+        }
         let place = [&depth.to_be_bytes()[..], &record.id().0, &index.to_be_bytes()].concat();
         let news = entry.bedo.is_some()
             || change.person != fleet.person_of(fleet.me)
@@ -97,12 +120,61 @@ pub(super) fn index(
             person: change.person,
             at: change.at,
             entry,
+            card: None,
         };
         let cursor = events::announce_message(db, change.thread)?;
         let sql = "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)";
         db.run(sql, &[&cursor, &id, &change.thread, &place, &news, &Cbor(message)])?;
     }
     Ok(())
+}
+
+fn update_card(
+    db: &Db,
+    author: MachineId,
+    thread: ThreadId,
+    id: MessageId,
+    card: TaskCard,
+) -> Result<()> {
+    let is_its_own = |old: &Indexed| {
+        (old.machine, old.thread) == (author, thread)
+            && matches!(old.entry.content, Content::Task { .. })
+    };
+    let Some(old) = get(db, id)?.filter(is_its_own) else { return Ok(()) };
+    db.run(
+        "UPDATE messages SET message = ? WHERE id = ?",
+        &[&Cbor(Indexed { card: Some(card), ..old }), &id],
+    )
+    .map(drop)
+}
+
+/// These messages in reading order, each with its cursor.
+pub fn in_order(db: &Db, ids: &[MessageId]) -> Result<Vec<(i64, Indexed)>> {
+    let mut rows: Vec<(Vec<u8>, i64, Cbor<Indexed>)> = Vec::new();
+    for id in ids {
+        rows.extend(db.one("SELECT place, cursor, message FROM messages WHERE id = ?", &[id])?);
+    }
+    rows.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(rows.into_iter().map(|(_, cursor, Cbor(message))| (cursor, message)).collect())
+}
+
+/// The last `count` that arrived after `cursor` and that `wanted` picks, in reading order.
+pub fn since(
+    db: &Db,
+    thread: ThreadId,
+    cursor: i64,
+    count: usize,
+    wanted: impl Fn(i64, &Indexed) -> bool,
+) -> Result<Vec<Indexed>> {
+    let sql = "SELECT place, cursor, message FROM messages WHERE thread = ? AND cursor > ? ORDER BY cursor DESC";
+    let mut found = BTreeMap::<Vec<u8>, Indexed>::new();
+    db.each(sql, &[&thread, &cursor], |(place, at, Cbor(message))| {
+        if wanted(at, &message) {
+            found.insert(place, message);
+        }
+        if found.len() < count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(found.into_values().collect())
 }
 
 pub fn get(db: &Db, id: MessageId) -> Result<Option<Indexed>> {

@@ -4,6 +4,8 @@ mod audience;
 mod documents;
 mod log;
 pub mod messages;
+pub mod replies;
+pub mod retention;
 mod sync;
 pub mod view;
 
@@ -39,6 +41,7 @@ pub struct Thread {
     pub roster: Roster,
     pub title: Option<String>,
     lead: Option<BedoRef>,
+    pub archived: bool,
     /// How many changes it has here, and so the number of the latest.
     count: i64,
     #[serde(skip)]
@@ -55,15 +58,27 @@ impl Thread {
     pub fn of(db: &Db, fleet: &Fleet, origin: Origin) -> Result<Self> {
         let id = origin.id(fleet.id());
         let roster = Roster::at_start(&origin);
-        let unwritten =
-            Self { id, origin, roster, title: None, lead: None, count: 0, heads: BTreeSet::new() };
+        let unwritten = Self {
+            id,
+            origin,
+            roster,
+            title: None,
+            lead: None,
+            archived: false,
+            count: 0,
+            heads: BTreeSet::new(),
+        };
         Ok(Self::load(db, id)?.unwrap_or(unwritten))
     }
 
-    fn save(&self, db: &Db) -> Result<()> {
-        let sql = "INSERT INTO threads (id, heads, thread) VALUES (?1, ?2, ?3)
-                   ON CONFLICT DO UPDATE SET heads = ?2, thread = ?3";
-        db.run(sql, &[&self.id, &Cbor(&self.heads), &Cbor(self)]).map(drop)
+    fn save(&self, tx: &Tx) -> Result<()> {
+        let sql = "INSERT INTO threads (id, heads, thread, touched) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET heads = ?2, thread = ?3, touched = ?4";
+        tx.db.run(sql, &[&self.id, &Cbor(&self.heads), &Cbor(self), &tx.now]).map(drop)
+    }
+
+    pub fn is_group(&self) -> bool {
+        matches!(self.origin, Origin::Group { .. })
     }
 
     pub fn is_desk(&self) -> bool {
@@ -97,11 +112,13 @@ pub struct Draft {
     pub bedo: Option<Name>,
     pub entries: Vec<Content>,
     pub settings: Vec<Setting>,
+    /// The Bedos that an entry wakes, by its index.
+    pub wakes: BTreeMap<usize, BTreeSet<BedoRef>>,
 }
 
 impl Draft {
     pub fn of(bedo: Option<Name>, entries: Vec<Content>) -> Self {
-        Self { bedo, entries, settings: Vec::new() }
+        Self { bedo, entries, ..Self::default() }
     }
 }
 
@@ -146,14 +163,17 @@ impl Threads {
         if !audience::includes(fleet, thread, fleet.me, tx.now) {
             return Err(view::not_in_thread("this machine", thread));
         }
-        let entry = |content| Nested::new(&Entry { bedo: draft.bedo.clone(), content });
+        let entry = |(index, content)| {
+            let wakes = draft.wakes.get(&index).cloned().unwrap_or_default();
+            Nested::new(&Entry { bedo: draft.bedo.clone(), content, wakes })
+        };
         let change = Change {
             thread: thread.id,
             parents: log::newest_heads(tx.db, thread, MAX_PARENTS)?,
             origin: thread.is_unwritten().then(|| thread.origin.clone()),
             person: own.person.id,
             at: tx.now,
-            entries: draft.entries.into_iter().map(entry).collect(),
+            entries: draft.entries.into_iter().enumerate().map(entry).collect(),
             settings: draft.settings.iter().map(Setting::encode).collect::<BTreeMap<_, _>>(),
         };
         let record = fleet.sign(&change)?;
@@ -202,6 +222,11 @@ impl Threads {
             Err(error) if error.is_failure() => Err(error),
             result => Ok(result.is_ok()),
         }
+    }
+
+    /// The thread as a file that any Automerge library loads.
+    pub fn save_document(&mut self, tx: &Tx, thread: &Thread) -> Result<Vec<u8>> {
+        self.documents.read(tx, thread, bedo_crdt::Document::save)
     }
 
     /// The thread's entries as its Automerge document has them, oldest first.

@@ -11,13 +11,14 @@ use std::{
 
 use bedo_crdt::{Change, MAX_PARENTS, sync};
 use bedo_proto::{
-    Digest, MachineId, Record, RecordId, ThreadId, Time,
+    BedoRef, Digest, MachineId, Record, RecordId, ThreadId, Time,
     wire::{Frame, ThreadFrame},
 };
 
 use super::{
     Thread, Threads, audience,
     log::{self, Skipped},
+    replies, retention,
 };
 use crate::{api::Result, engine::Tx, fleet::Fleet};
 
@@ -130,6 +131,9 @@ impl Threads {
             ThreadFrame::Page { thread, records, next } => {
                 self.take_page(tx, fleet, peer, thread, &records, next)
             }
+            ThreadFrame::Reply { thread, task, bedo, text } => {
+                replies::pass_on(tx, fleet, thread, task, BedoRef { machine: peer, id: bedo }, text)
+            }
             ThreadFrame::Push { thread, record } => {
                 match self.take(tx, fleet, peer, thread, &[record])?.orphans {
                     true => self.pull(tx, fleet, peer, thread),
@@ -148,7 +152,7 @@ impl Threads {
         heads: &[RecordId],
     ) -> Result<()> {
         for head in heads.iter().take(MAX_PARENTS) {
-            if !log::holds(tx.db, *head)? {
+            if !log::holds(tx.db, *head)? && !retention::was_forgotten(tx.db, *head)? {
                 self.pull(tx, fleet, peer, id)?;
                 break;
             }

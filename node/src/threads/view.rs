@@ -1,7 +1,9 @@
 //! Threads as people name and see them.
 
+use std::collections::BTreeSet;
+
 use bedo_crdt::{Origin, Party};
-use bedo_proto::{BedoRef, Name, ThreadId, rights::Role};
+use bedo_proto::{BedoRef, MachineId, Name, ThreadId, Time, rights::Role};
 
 use super::{Thread, audience, messages};
 use crate::{
@@ -69,6 +71,7 @@ impl Thread {
             ),
             machines: sorted(holders.map(|member| member.name.to_string()).collect()),
             unread: messages::count_unread(tx.db, self.id)?,
+            archived: self.archived,
         })
     }
 }
@@ -78,6 +81,10 @@ impl Thread {
 pub struct Viewer<'a> {
     pub fleet: &'a Fleet,
     pub bedo: Option<&'a Name>,
+    /// The machines for which it acts. It sees nothing that one of them could not.
+    pub behalf: &'a BTreeSet<MachineId>,
+    /// The thread in which it is taking a turn.
+    pub current: Option<ThreadId>,
 }
 
 impl Viewer<'_> {
@@ -89,26 +96,29 @@ impl Viewer<'_> {
     }
 
     /// A person sees all that the machine holds. A Bedo sees its own threads, and desks.
-    fn sees(&self, thread: &Thread) -> bool {
-        self.bedo.is_none() || thread.is_desk() || thread.roster.contains(&self.party())
+    pub fn sees(&self, thread: &Thread, now: Time) -> bool {
+        let is_in = |machine: &MachineId| {
+            *machine == self.fleet.me || audience::includes(self.fleet, thread, *machine, now)
+        };
+        (self.bedo.is_none() || thread.is_desk() || thread.roster.contains(&self.party()))
+            && (self.current == Some(thread.id) || self.behalf.iter().all(is_in))
     }
 
     /// All that it can read, including those that it was removed from.
     pub fn threads(&self, tx: &Tx) -> Result<Vec<Thread>> {
         let mut threads = Vec::new();
         for id in audience::own(tx.db, self.fleet)? {
-            threads.extend(Thread::load(tx.db, id)?.filter(|thread| self.sees(thread)));
+            threads.extend(Thread::load(tx.db, id)?.filter(|thread| self.sees(thread, tx.now)));
         }
         Ok(threads)
     }
 
-    /// By id or its prefix, by title, as `@handle` or as `desk:handle`.
+    /// By id or its prefix, by title, as `@handle` or as `desk:handle`. In a turn, no name is
+    /// the turn's own thread.
     pub fn find(&self, tx: &Tx, text: &str) -> Result<Thread> {
         let (fleet, lower) = (self.fleet, text.trim().to_lowercase());
-        let by_id = match lower.parse::<ThreadId>() {
-            Ok(id) => Thread::load(tx.db, id)?,
-            Err(_) => None,
-        };
+        let id = lower.parse().ok().or(self.current.filter(|_| lower.is_empty()));
+        let by_id = id.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
         let thread = if let Some(thread) = by_id {
             thread
         } else if let Some(handle) = lower.strip_prefix("desk:") {
@@ -128,7 +138,7 @@ impl Viewer<'_> {
         } else {
             self.find_by_label(tx, text, &lower)?
         };
-        if self.sees(&thread) {
+        if self.sees(&thread, tx.now) {
             Ok(thread)
         } else {
             Err(not_in_thread(&party_name(fleet.names(), &self.party()), &thread))

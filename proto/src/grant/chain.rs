@@ -10,7 +10,7 @@ use crate::{
     CLOCK_TOLERANCE, MachineId, Name, RecordId, Time,
     ledger::{Ledger, Signed},
     membership::Membership,
-    rights::{Policy, Right},
+    rights::{Policy, Right, Role},
     task::Work,
 };
 
@@ -82,9 +82,12 @@ impl<'a> Chain<'a> {
         self.0.iter().map(|link| link.id).collect()
     }
 
-    /// Whether `machine` may revoke the last link: it issued or holds it, or issued one above.
-    pub fn may_revoke(&self, machine: MachineId) -> bool {
-        self.0.iter().any(|link| link.author == machine || link.body.holder == machine)
+    /// Whether `machine` may revoke the last link: it issued or holds that or one above, or is an
+    /// admin who could remove the first issuer.
+    pub fn may_revoke(&self, fleet: &Membership, machine: MachineId) -> bool {
+        let peak = |machine| fleet.get(machine).map(|member| member.peak);
+        let outranks = peak(machine) >= Some(Role::Admin) && peak(machine) > peak(self.0[0].author);
+        outranks || self.0.iter().any(|link| link.author == machine || link.body.holder == machine)
     }
 
     /// Checks what ends a chain whatever is asked: revocation, expiry and void issuers.
@@ -100,7 +103,7 @@ impl<'a> Chain<'a> {
             let above = Chain(self.0[..=depth].to_vec());
             let mut revokers = ledger.revokers.get(&link.id).into_iter().flatten();
             let lapsed = fleet.get(link.author).is_none_or(|issuer| issuer.has_lapsed(now));
-            let flaw = if revokers.any(|by| Some(*by) == executor || above.may_revoke(*by)) {
+            let flaw = if revokers.any(|by| Some(*by) == executor || above.may_revoke(fleet, *by)) {
                 Flaw::Revoked
             } else if lapsed || fleet.authority(link.id).is_none() {
                 Flaw::Void

@@ -15,7 +15,7 @@ pub use pattern::{BadPattern, Pattern};
 use crate::{
     Body, Kind, MachineId, Name, Nonce, RecordId, Time,
     rights::{Right, Rights},
-    task::Work,
+    task::{Manage, Work},
 };
 
 /// A field that this version does not know may be a restriction, so it makes the whole grant
@@ -86,6 +86,9 @@ impl Grant {
                 (self.bedo.as_ref().filter(|_| !self.commands.is_empty()), project)
             }
             Some(Work::Turn(turn)) => (Some(&turn.bedo), turn.project.as_ref()),
+            Some(Work::Manage(Manage::NewSession(bedo, _) | Manage::StopTurns(bedo, _))) => {
+                (Some(bedo), None)
+            }
             _ if right == Right::Exec && !self.commands.is_empty() => return Err(Flaw::Command),
             _ => (None, None),
         };

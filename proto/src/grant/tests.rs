@@ -132,7 +132,7 @@ fn limits_name_one_bedo_and_one_project() {
 
     let turn = |bedo: &Name| {
         let (thread, message) = Default::default();
-        let work = Work::Turn(Turn { bedo: bedo.clone(), thread, message, project: None });
+        let work = Work::Turn(Turn::new(bedo.clone(), thread, message));
         judge(&world, 1, &work, &Used::new()).err()
     };
     let wrong_bedo = Some(Some(Flaw::Bedo(helper.clone())));

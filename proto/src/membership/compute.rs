@@ -156,6 +156,8 @@ impl<'a> Pass<'a> {
             .filter(|change| change.body.machine == machine && change.body.role < Role::Owner)
             .filter(|change| self.fleet.authority(change.id) == Some(Role::Owner))
             .collect();
+        // Or a member could outlast its own term on a second machine.
+        let until = until.into_iter().chain(self.fleet.members[&admission.author].until).min();
         let latest = changes.iter().max_by_key(|change| (change.body.counter, change.id));
         let member = Member {
             id: machine,

@@ -124,7 +124,13 @@ impl Membership {
 
     /// The owner's record that gives `machine` a new role and leaves its past acts standing.
     pub fn role_change(&self, ledger: &Ledger, member: &Member, role: Role) -> RoleChange {
-        let at_peak = self.standing(ledger, member.id).filter(|(_, rank)| *rank == member.peak);
+        // A grant to itself would let it keep the very rights that a demotion takes away.
+        let is_own = |id: &RecordId| {
+            ledger.grants.get(id).is_some_and(|grant| grant.body.holder == member.id)
+        };
+        let at_peak = self
+            .standing(ledger, member.id)
+            .filter(|(id, rank)| *rank == member.peak && !is_own(id));
         let last = member.role_change.map_or(0, |id| ledger.role_changes[&id].body.counter);
         RoleChange {
             machine: member.id,

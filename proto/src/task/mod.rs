@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use state::{BadStep, Fault, Progress, State};
-pub use work::{Command, Manage, Recruit, Turn, Work, command_line};
+pub use work::{Clock, Command, Manage, News, Recruit, Routine, Turn, Work, command_line};
 
 use crate::{Body, Kind, MachineId, Name, Nonce, Record, TaskId, Time, cbor::Nested};
 
@@ -23,6 +23,13 @@ pub struct Cause {
     /// The machines whose requests led to this one. Each must hold the right that it needs.
     pub behalf: BTreeSet<MachineId>,
     pub hops: u8,
+}
+
+impl Cause {
+    /// Whether anything but a person at this machine asks.
+    pub fn is_agent(&self) -> bool {
+        self.bedo.is_some() || self.hops > 0
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,10 +1,10 @@
 //! The task state machine, shared by the machine that asks and the one that executes.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CardId, Time, rights::words};
+use crate::{CardId, TaskId, Time, rights::words};
 
 words! {
     State {
@@ -78,6 +78,10 @@ pub struct Progress {
     /// The end of what a command printed.
     pub output: Option<String>,
     pub answer: Option<String>,
+    /// What the Bedo runs on.
+    pub loadout: Option<String>,
+    /// The task whose turn also answers this one's message.
+    pub joined: Option<TaskId>,
     pub fault: Option<Fault>,
 }
 
@@ -92,6 +96,19 @@ impl Progress {
 
     pub fn has_run(&self) -> bool {
         self.steps.iter().any(|(state, _)| *state == State::Running)
+    }
+
+    /// Whether there is room for one more card, and for what follows it.
+    pub fn may_wait(&self) -> bool {
+        self.steps.len() + 4 < MAX_STEPS
+    }
+
+    /// How long it has run by `now`, not counting its waits for a person.
+    pub fn runtime(&self, now: Time) -> Duration {
+        let ends = self.steps.iter().skip(1).map(|(_, at)| *at).chain([now]);
+        let running =
+            self.steps.iter().zip(ends).filter(|((state, _), _)| *state == State::Running);
+        running.map(|((_, from), to)| to.since(*from)).sum()
     }
 
     pub fn step(&mut self, to: State, at: Time) -> Result<(), BadStep> {

@@ -3,7 +3,7 @@
 //! Every type here refuses fields it does not know: a machine that ignored part of the work would
 //! run something other than what was asked and approved.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -26,6 +26,8 @@ pub struct Command {
     pub cwd: Option<String>,
     pub env: Vec<(String, String)>,
     pub stdin: Option<ByteBuf>,
+    /// Its stdout is the task's answer.
+    pub answers: bool,
 }
 
 /// A Bedo answers one message. The text travels in the thread, so only its machines hold it.
@@ -36,6 +38,25 @@ pub struct Turn {
     pub thread: ThreadId,
     pub message: MessageId,
     pub project: Option<Name>,
+    /// End the turn that the Bedo is taking in this thread.
+    pub interrupt: bool,
+    /// What the Bedo is told in place of the message. Only its own machine may say this.
+    pub news: Option<News>,
+}
+
+impl Turn {
+    pub fn new(bedo: Name, thread: ThreadId, message: MessageId) -> Self {
+        Self { bedo, thread, message, project: None, interrupt: false, news: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum News {
+    /// What became of work that the Bedo started.
+    Report(String),
+    /// A routine's goal, and what its probe found.
+    Routine(String),
 }
 
 /// Something done to the executing node itself.
@@ -50,6 +71,16 @@ pub enum Manage {
     },
     Recruit(Recruit),
     Retire(Name),
+    AddRoutine(Name, Routine),
+    /// By its Bedo and its label.
+    RunRoutine(Name, String),
+    RemoveRoutine(Name, String),
+    /// The Bedo's next turn in the thread starts with no memory of it.
+    NewSession(Name, ThreadId),
+    /// Cancels the Bedo's turns in the thread, whoever asked for them.
+    StopTurns(Name, ThreadId),
+    ShowLog,
+    Restart,
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
@@ -61,17 +92,92 @@ pub struct Recruit {
     pub job: Option<String>,
     pub charter: Option<String>,
     pub project: Option<Name>,
+    /// With a harness too, this is the command that speaks ACP.
     pub program: Option<Vec<String>>,
+    pub harness: Option<Name>,
+    pub loadout: Option<Name>,
+}
+
+impl Recruit {
+    /// Changes nothing about `id`.
+    pub fn new(id: Name) -> Self {
+        Self {
+            id,
+            name: None,
+            job: None,
+            charter: None,
+            project: None,
+            program: None,
+            harness: None,
+            loadout: None,
+        }
+    }
+}
+
+/// A turn that a Bedo takes by the clock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Routine {
+    pub label: String,
+    pub goal: String,
+    pub clock: Clock,
+    /// It also runs when the node starts.
+    pub at_start: bool,
+    /// The id or title of the group in which it runs; without one, the Bedo's desk.
+    pub thread: Option<String>,
+    /// A shell command that prints items. With one, the Bedo wakes only for new items.
+    pub probe: Option<String>,
+}
+
+/// A clock as a person wrote it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Clock {
+    pub every: Option<String>,
+    pub at: Option<String>,
+    pub cron: Option<String>,
+    pub tz: Option<String>,
+}
+
+impl fmt::Display for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts =
+            [("every", &self.every), ("at", &self.at), ("cron", &self.cron), ("in", &self.tz)];
+        let words =
+            parts.iter().filter_map(|(word, value)| Some(format!("{word} {}", value.as_ref()?)));
+        f.write_str(&words.collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl Manage {
+    /// The settings that decide what others may do. No task changes them.
+    pub const LOCAL_SETTINGS: [&str; 2] = ["rights", "unattended"];
+
+    /// Whoever does this chooses what the machine will run.
+    pub fn names_a_program(&self) -> bool {
+        match self {
+            Manage::Recruit(recruit) => recruit.program.is_some(),
+            Manage::AddRoutine(_, routine) => routine.probe.is_some(),
+            _ => self.sets(&["harnesses", "kits", "roster"]),
+        }
+    }
+
+    /// Whether this changes a setting in one of `groups`.
+    pub fn sets(&self, groups: &[&str]) -> bool {
+        matches!(self, Manage::SetConfig { key, .. } if groups.iter().any(|group| key.to_lowercase().starts_with(group)))
+    }
 }
 
 impl Work {
     pub fn needs(&self) -> Right {
         match self {
-            // Whoever chooses a Bedo's program chooses what runs.
-            Work::Command(_) | Work::Manage(Manage::Recruit(Recruit { program: Some(_), .. })) => {
-                Right::Exec
+            Work::Command(_) => Right::Exec,
+            Work::Manage(action) if action.names_a_program() => Right::Exec,
+            Work::Turn(_) | Work::Manage(Manage::NewSession(..) | Manage::StopTurns(..)) => {
+                Right::Talk
             }
-            Work::Turn(_) => Right::Talk,
+            Work::Manage(Manage::ShowLog) => Right::Logs,
+            Work::Manage(Manage::Restart) => Right::Maintain,
             Work::Manage(_) => Right::Configure,
         }
     }
@@ -107,10 +213,34 @@ impl Work {
                 detail("job", recruit.job.as_deref());
                 detail("charter", recruit.charter.as_deref());
                 detail("project", recruit.project.as_ref().map(Name::as_str));
+                detail("harness", recruit.harness.as_ref().map(Name::as_str));
+                detail("loadout", recruit.loadout.as_ref().map(Name::as_str));
                 detail("program", recruit.program.as_deref().map(command_line).as_deref());
                 format!("recruit @{}", recruit.id)
             }
             Work::Manage(Manage::Retire(id)) => format!("retire @{id}"),
+            Work::Manage(Manage::AddRoutine(id, routine)) => {
+                detail("clock", Some(&routine.clock.to_string()));
+                detail("also", routine.at_start.then_some("at start"));
+                detail("goal", Some(&routine.goal));
+                detail("thread", routine.thread.as_deref());
+                detail("probe", routine.probe.as_deref());
+                format!("give @{id} the routine {}", quote(&routine.label))
+            }
+            Work::Manage(Manage::RunRoutine(id, label)) => {
+                format!("run the routine {} of @{id}", quote(label))
+            }
+            Work::Manage(Manage::RemoveRoutine(id, label)) => {
+                format!("remove the routine {} of @{id}", quote(label))
+            }
+            Work::Manage(Manage::NewSession(id, thread)) => {
+                format!("start @{id} afresh in thread {}", thread.short())
+            }
+            Work::Manage(Manage::StopTurns(id, thread)) => {
+                format!("stop @{id} in thread {}", thread.short())
+            }
+            Work::Manage(Manage::ShowLog) => "show the node's log".to_owned(),
+            Work::Manage(Manage::Restart) => "restart the node".to_owned(),
         };
         if parts.is_empty() { main } else { format!("{main} ({})", parts.join(", ")) }
     }
@@ -144,6 +274,7 @@ mod tests {
             cwd: Some("/srv".into()),
             env: vec![("LD_PRELOAD".into(), "x.so".into())],
             stdin: Some(ByteBuf::from("yes\n")),
+            answers: false,
         });
         assert_eq!(
             work.describe(),

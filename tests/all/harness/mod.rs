@@ -1,5 +1,6 @@
 //! Real nodes on loopback, driven through the real command line.
 
+mod agent;
 mod process;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
+pub use agent::quoted;
 pub use process::{Lifeline, Ran, Running, make_pipe};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 /// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The lines of a stream, each with its line end.
 fn lines<R: Read>(open: impl FnOnce() -> R + Send + 'static) -> Receiver<Vec<u8>> {

@@ -142,7 +142,7 @@ impl Model {
         assert_eq!(open, None, "a task never ended");
 
         let view = |world: &mut World, machine| {
-            let threads = world.call(machine, "threads", Value::Null, None).unwrap();
+            let threads = world.call(machine, "threads", json!({}), None).unwrap();
             (
                 world.on(machine, |running| running.texts(self.thread)).unwrap(),
                 list(&threads["threads"]).first().map(|thread| thread["title"].clone()),

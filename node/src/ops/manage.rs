@@ -1,0 +1,131 @@
+//! Tasks that act on this node itself. Each is done within the step that starts it.
+
+use bedo_proto::{
+    BedoRef, Name, ThreadId, mask,
+    task::{Manage, State},
+};
+use serde_json::{Value, json, to_value};
+
+use super::Node;
+use crate::{
+    api::{Code, Error, Result, bedos::RoutineRun, tasks::TaskKind},
+    bedos::{self, sessions},
+    engine::{Effect, Tx},
+    routines::{self, Routine},
+    tasks::{Run, executor, fault},
+    threads::{self, Thread},
+};
+
+const LOG_LINES: usize = 60;
+
+impl Node {
+    pub(super) fn manage(&mut self, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
+        run.enter(tx, &self.fleet, State::Running)?;
+        match self.act(tx, run, action) {
+            Ok(result) => {
+                run.progress.answer = Some(result.to_string());
+                run.end(tx, &self.fleet, State::Completed, None)
+            }
+            Err(error) if error.is_failure() => Err(error),
+            Err(Error { code, message, hint }) => {
+                let why = fault(
+                    to_value(code)?.as_str().unwrap_or_default(),
+                    format!("{message}; {hint}"),
+                );
+                run.end(tx, &self.fleet, State::Failed, Some(why))
+            }
+        }
+    }
+
+    fn act(&mut self, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value> {
+        if action.sets(&Manage::LOCAL_SETTINGS) {
+            let message = "what others and agents may do on a machine is set only by a person on that machine";
+            return Err(Error::new(Code::Forbidden, message, "run `bedo config set` there"));
+        }
+        Ok(match action {
+            Manage::ShowConfig => self.settings(tx)?,
+            Manage::SetConfig { key, value } => {
+                to_value(self.set_config(tx, &key, value.as_deref())?)?
+            }
+            Manage::Recruit(recruit) => {
+                let bedo = bedos::recruit(tx, recruit)?;
+                to_value(self.own_bedo(tx, &bedo)?)?
+            }
+            Manage::Retire(id) => to_value(self.retire(tx, &id)?)?,
+            Manage::AddRoutine(bedo, terms) => {
+                self.routine(routines::add(tx, &bedo, terms, run.askers())?)?
+            }
+            Manage::RemoveRoutine(bedo, label) => {
+                self.routine(routines::remove(tx, &bedo, &label)?)?
+            }
+            Manage::RunRoutine(bedo, label) => {
+                let mut routine = Routine::require(tx.db, &bedo, &label)?;
+                routine.run(tx, &self.fleet, &mut self.threads, run.cause.hops)?;
+                self.routine(routine)?
+            }
+            Manage::NewSession(bedo, thread) => {
+                self.require_shared(tx, run, &bedo, thread)?;
+                sessions::renew(tx.db, &bedo, thread).map(|()| Value::Null)?
+            }
+            Manage::StopTurns(bedo, thread) => {
+                self.require_shared(tx, run, &bedo, thread)?;
+                let mut turns = Run::open(tx.db)?;
+                turns.retain(|turn| {
+                    turn.kind != TaskKind::Configure
+                        && turn.bedo.as_ref() == Some(&bedo)
+                        && turn.thread == Some(thread)
+                        && turn.progress.joined.is_none()
+                });
+                let why = fault(
+                    fault::CANCELLED,
+                    format!("{} stopped it", self.fleet.names().machine(run.asker)),
+                );
+                turns.iter_mut().try_for_each(|turn| {
+                    executor::stop(tx, &self.fleet, turn, State::Cancelled, why.clone())
+                })?;
+                turns.len().into()
+            }
+            Manage::ShowLog => {
+                let log = std::fs::read(self.home.log())
+                    .map_err(|error| Error::io("read", &self.home.log(), &error))?;
+                let log = String::from_utf8_lossy(&log[log.len().saturating_sub(64 << 10)..]);
+                let log = mask::text(&log).0;
+                let lines: Vec<&str> = log.lines().collect();
+                json!(lines[lines.len().saturating_sub(LOG_LINES)..])
+            }
+            Manage::Restart => {
+                tx.effect(Effect::Restart);
+                Value::Null
+            }
+        })
+    }
+
+    fn routine(&self, routine: Routine) -> Result<Value> {
+        let handle = self
+            .fleet
+            .names()
+            .handle(&BedoRef { machine: self.fleet.me, id: routine.bedo.clone() });
+        Ok(to_value(RoutineRun {
+            routine: crate::fleet::routine(&handle, &routine.profile()),
+            task: routine.task,
+        })?)
+    }
+
+    fn require_shared(&self, tx: &Tx, run: &Run, bedo: &Name, thread: ThreadId) -> Result<()> {
+        let bedo = BedoRef { machine: self.fleet.me, id: bedo.clone() };
+        let shared = |thread: &Thread| {
+            thread.has(&bedo)
+                && run
+                    .askers()
+                    .into_iter()
+                    .all(|asker| threads::goes_to(&self.fleet, thread, asker, tx.now))
+        };
+        Thread::load(tx.db, thread)?.filter(shared).map(drop).ok_or_else(|| {
+            Error::new(
+                Code::NotInThread,
+                format!("you share no such thread with @{}", bedo.id),
+                "say something to it there first",
+            )
+        })
+    }
+}

@@ -1,0 +1,38 @@
+"""Lists and calls every tool of the stdio server in argv, with the official client."""
+
+import asyncio
+import sys
+
+from mcp import Client, StdioServerParameters
+
+
+async def main():
+    server = StdioServerParameters(command=sys.argv[1], args=sys.argv[2:])
+    async with Client(server) as client:
+        uncalled = {tool.name for tool in (await client.list_tools()).tools}
+
+        async def call(tool, **arguments):
+            result = await client.call_tool(f"bedos_{tool}", arguments)
+            assert not result.is_error, result
+            uncalled.remove(f"bedos_{tool}")
+            return result.structured_content
+
+        assert [row["name"] for row in (await call("board", tag="ios"))["machines"]] == ["mac"]
+        assert (await call("exec", tag="ios", command=["echo", "hi"]))["output"] == "hi\n"
+        task = await call("handoff", tag="ios", text="Build it")
+        assert (await call("task", id=task["id"]))["thread"] == task["thread"]
+        assert (await call("start_task", project="app", text="Test it"))["thread"] != task["thread"]
+        await call("say", thread=task["thread"], text="No hurry")
+        await call("share_link", thread=task["thread"], url="https://example.com/")
+        said = [line["text"] for line in (await call("read", thread=task["thread"]))["messages"]]
+        assert {"Build it", "No hurry", "https://example.com/"} <= set(said), said
+        await call("status_line", text="Testing")
+        assert (await call("recruit", id="scribe"))["handle"] == "@scribe.a"
+        routine = await call("routines", action="add", bedo="scribe", label="x", goal="y", every="1d")
+        assert routine["clock"] == "every 1d"
+        assert (await call("settings", key="tags", value="new"))["task"]["state"] == "waiting"
+        assert not uncalled, uncalled
+        assert (await client.call_tool("bedos_exec", {"command": "true"})).is_error
+
+
+asyncio.run(main())

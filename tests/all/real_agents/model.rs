@@ -1,0 +1,118 @@
+//! A model server that follows a script, in the shapes of Anthropic's and OpenAI's APIs.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{SocketAddr, TcpListener, TcpStream},
+    thread,
+};
+
+use crate::harness::*;
+
+pub enum Move {
+    Say(String),
+    Tool(&'static str, Value),
+    Shell(String),
+    Fail,
+}
+
+/// Chooses from the conversation so far, as JSON text. Agents make side calls, so order says nothing.
+pub type Script = fn(&str) -> Move;
+
+pub fn serve(script: Script) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .take(1000)
+            .for_each(|client| _ = thread::spawn(move || answer(client, script)))
+    });
+    address
+}
+
+fn answer(mut client: TcpStream, script: Script) -> io::Result<()> {
+    let mut input = BufReader::new(client.try_clone()?);
+    let head: Vec<String> =
+        (&mut input).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    input.read_exact(&mut body)?;
+    let request: Value = serde_json::from_slice(&body).unwrap_or_default();
+
+    let is_anthropic = request["messages"].is_array();
+    let conversation = request[if is_anthropic { "messages" } else { "input" }].to_string();
+    let next = if request.to_string().contains("bedos_share_link") {
+        script(&conversation)
+    } else {
+        Move::Say("Untitled".to_owned())
+    };
+    let (status, kind, body) = match next {
+_ if request["stream"] != true => ("404 Not Found", "application/json", "{}".to_owned()),
+Move::Fail => ("400 Bad Request", "application/json", json!({ "type": "error", "error": { "type": "invalid_request_error", "message": "scripted failure" } }).to_string()),
+next => {
+let id = format!("call_{}", conversation.len());
+let events = if is_anthropic { anthropic(next, &id) } else { openai(next, &id) };
+("200 OK", "text/event-stream", events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"]))).collect())
+} };
+    write!(
+        client,
+        "HTTP/1.1 {status}\r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+        body.len()
+    )
+}
+
+fn anthropic(next: Move, id: &str) -> Vec<Value> {
+    let call = |name: &str, input: Value| {
+        (
+            json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
+            "tool_use",
+        )
+    };
+    let (block, delta, stop) = match next {
+        Move::Tool(name, input) => call(&format!("mcp__bedo__{name}"), input),
+        Move::Shell(command) => call("Bash", json!({ "command": command })),
+        Move::Say(words) => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": words }),
+            "end_turn",
+        ),
+        Move::Fail => unreachable!("it has no events"),
+    };
+    let usage = json!({ "input_tokens": 100, "output_tokens": 10 });
+    vec![
+        json!({ "type": "message_start", "message": { "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": "claude-sonnet-4-5", "content": [], "usage": usage } }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": stop }, "usage": usage }),
+        json!({ "type": "message_stop" }),
+    ]
+}
+
+fn openai(next: Move, id: &str) -> Vec<Value> {
+    let mut events = vec![json!({ "type": "response.created", "response": { "id": id } })];
+    let item = match next {
+        Move::Tool(name, input) => {
+            json!({ "type": "function_call", "call_id": id, "namespace": "mcp__bedo", "name": name, "arguments": input.to_string() })
+        }
+        Move::Shell(command) => {
+            let input = json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "It writes a file." });
+            json!({ "type": "function_call", "call_id": id, "name": "exec_command", "arguments": input.to_string() })
+        }
+        Move::Say(words) => {
+            let message = |content: Value| json!({ "type": "message", "id": format!("msg_{id}"), "role": "assistant", "content": content });
+            events
+                .push(json!({ "type": "response.output_item.added", "item": message(json!([])) }));
+            events.push(json!({ "type": "response.output_text.delta", "delta": words }));
+            message(json!([{ "type": "output_text", "text": words }]))
+        }
+        Move::Fail => unreachable!("it has no events"),
+    };
+    events.push(json!({ "type": "response.output_item.done", "item": item }));
+    events.push(json!({ "type": "response.completed", "response": { "id": id, "usage": { "input_tokens": 100, "output_tokens": 10, "total_tokens": 110 } } }));
+    events
+}
