@@ -27,7 +27,6 @@ use crate::{
 };
 
 /// With [`MAX_BEDOS`], these keep a machine's profile within one record.
-
 const MAX_NAME: usize = 128;
 const MAX_JOB: usize = 512;
 const MAX_STATUS: usize = 256;

@@ -41,7 +41,7 @@ const ASKING_MODES: [&str; 3] = ["default", "read-only", "ask"];
 
 pub enum Incoming {
     Update(Box<SessionNotification>),
-    Permission(Box<RequestPermissionRequest>, Responder<RequestPermissionResponse>),
+    Permission(Box<RequestPermissionRequest>, Box<Responder<RequestPermissionResponse>>),
 }
 
 pub struct Agent {
@@ -399,7 +399,7 @@ async fn connect(
         .on_receive_request(
             async move |request: RequestPermissionRequest, responder, _| {
                 permissions
-                    .send(Incoming::Permission(request.into(), responder))
+                    .send(Incoming::Permission(request.into(), Box::new(responder)))
                     .await
                     .map_err(|_| acp::Error::internal_error())
             },

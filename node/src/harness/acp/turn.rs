@@ -64,7 +64,7 @@ impl<'a> Taking<'a> {
                 biased;
                 Some(incoming) = agent.inbox.recv() => match incoming {
                     Incoming::Update(update) => self.hear(*update).await,
-                    Incoming::Permission(request, responder) => self.permit(*request, responder).await,
+                    Incoming::Permission(request, responder) => self.permit(*request, *responder).await,
                 },
                 response = &mut *prompted => break response,
                 () = hung, if !excused => return Err(Failure::Hung(format!("it was silent for {} s, its `agents.silence`", self.silence.as_secs()))),
