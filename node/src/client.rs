@@ -3,7 +3,10 @@
 use std::{
     io::{self, BufRead, BufReader, Write},
     os::unix::net::UnixStream,
+    path::{Path, PathBuf},
 };
+
+use bedo_proto::code::Artifact;
 
 use crate::{
     api::{
@@ -12,6 +15,7 @@ use crate::{
         threads::{Edit, EditThread, ShowThread, ThreadKind},
     },
     config::{Config, Home},
+    sys::files,
 };
 
 pub struct Client {
@@ -40,6 +44,11 @@ impl Client {
             }
             Err(error) => Err(Error::io("connect to", &path, &error)),
         }
+    }
+
+    /// Whether it calls from within a task, whose folder the node knows.
+    pub fn is_in_task(&self) -> bool {
+        self.identity.session.is_some()
     }
 
     pub fn call<O: Operation>(&mut self, op: &O) -> Result<O::Output> {
@@ -81,4 +90,37 @@ impl Client {
             }
         }
     }
+}
+
+/// Copies artifacts from the home folder into `out`, and gives their new paths. Nothing is written
+/// if one would go through a link, or replace a different file without `force`.
+pub fn save_artifacts(
+    stored: &[(Artifact, PathBuf)],
+    out: &Path,
+    force: bool,
+) -> Result<Vec<String>> {
+    for (artifact, source) in stored {
+        let target = out.join(artifact.path.as_str());
+        if let Some(link) = files::link_on_the_way(out, artifact.path.as_str().as_ref()) {
+            return Err(Error::new(
+                Code::Conflict,
+                format!("{} is a link, and no artifact is written through one", link.display()),
+                "nothing was saved; name another folder with --out",
+            ));
+        }
+        if !force && target.exists() && !files::are_same(source, &target) {
+            return Err(Error::new(
+                Code::Conflict,
+                format!("{} exists, and differs", target.display()),
+                "nothing was saved; replace it with --force, or name another folder with --out",
+            ));
+        }
+    }
+    let save = |(artifact, source): &(Artifact, PathBuf)| {
+        let target = out.join(artifact.path.as_str());
+        files::copy_durably(source, &target, artifact.executable)
+            .map_err(|error| Error::io("write", &target, &error))?;
+        Ok(target.to_string_lossy().into_owned())
+    };
+    stored.iter().map(save).collect()
 }

@@ -10,6 +10,7 @@ mod config;
 mod sys;
 
 // Adapters.
+mod git;
 mod harness;
 mod mesh;
 mod store;
@@ -23,6 +24,7 @@ mod fleet;
 mod mail;
 mod rights;
 mod routines;
+mod skills;
 mod tasks;
 mod threads;
 
@@ -45,6 +47,9 @@ use harness::supervisor;
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == supervisor::SUBCOMMAND) {
         return supervisor::supervise().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if std::env::args_os().nth(1).is_some_and(|first| first == git::commit::SUBCOMMAND) {
+        return git::commit::carry_out();
     }
     cli::run(cli::Daemon {
         found: daemon::enrol::found,

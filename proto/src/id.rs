@@ -77,6 +77,7 @@ ids! {
     RecordId[32];
     /// A summary that two machines compare to learn whether they hold the same things.
     Digest[16];
+    Checksum[32];
     PersonId[16];
     ThreadId[16];
     MessageId[16];

@@ -5,6 +5,7 @@
 
 pub mod card;
 pub mod cbor;
+pub mod code;
 pub mod grant;
 mod id;
 pub mod join_key;
@@ -15,6 +16,7 @@ mod name;
 pub mod presence;
 mod record;
 pub mod rights;
+pub mod skill;
 pub mod task;
 mod time;
 pub mod wire;
@@ -23,8 +25,8 @@ pub mod wire;
 mod testing;
 
 pub use id::{
-    BadId, CardId, Digest, FleetId, InviteId, MachineId, MessageId, Nonce, PersonId, RecordId,
-    TaskId, ThreadId,
+    BadId, CardId, Checksum, Digest, FleetId, InviteId, MachineId, MessageId, Nonce, PersonId,
+    RecordId, TaskId, ThreadId,
 };
 pub use name::{BadName, BedoRef, Name, Tag};
 pub use record::{Body, Kind, Record, RecordError, SecretKey, Signer};

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, Kind, MachineId, Name, Nonce, Tag, Time};
+use crate::{Body, Kind, MachineId, Name, Nonce, Tag, Time, skill::Published};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,6 +32,7 @@ pub struct Profile {
     pub running: u32,
     pub max_running: u32,
     pub bedos: Vec<BedoProfile>,
+    pub skills: Vec<Published>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

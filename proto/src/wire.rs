@@ -7,7 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time};
+use crate::{
+    Checksum, Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time,
+    code::{Oid, Parcel},
+    skill::Bundle,
+};
 
 pub const PROTOCOL: &str = "/bedo/link/1";
 /// The most that a machine reads from a peer that it has not yet accepted.
@@ -153,6 +157,20 @@ pub enum Query {
     /// Answered once every frame sent before it has been handled.
     Flush,
     Output(Read),
+    /// From an executor: a pack of the task's snapshot, less what these earlier ones hold.
+    Pack {
+        task: TaskId,
+        have: Vec<Oid>,
+    },
+    /// One chunk of a parcel of the task's.
+    Bytes {
+        task: TaskId,
+        parcel: Checksum,
+        offset: u64,
+    },
+    /// The sender needs no more of the task's parcels.
+    Fetched(TaskId),
+    Skill(Name),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -181,6 +199,11 @@ pub enum ReadMode {
 pub enum Response {
     Flushed,
     Output(Page),
+    Parcel(Parcel),
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    Skill(Bundle),
+    /// An earlier query for the same is still being answered.
+    Busy,
     Refused(String),
 }
 

@@ -31,6 +31,9 @@ async def main():
         routine = await call("routines", action="add", bedo="scribe", label="x", goal="y", every="1d")
         assert routine["clock"] == "every 1d"
         assert (await call("settings", key="tags", value="new"))["task"]["state"] == "waiting"
+        assert (await call("skills"))["skills"] == []
+        commit = await call("commit", repo=sys.argv[-1] + "/../shop", message="Start")
+        assert commit["state"] == "waiting"
         assert not uncalled, uncalled
         assert (await client.call_tool("bedos_exec", {"command": "true"})).is_error
 

@@ -164,6 +164,7 @@ fn a_budget_of_turns_and_of_cost_stops_a_bedo() {
     a.ok("config set budget.cost 9");
     a.ok("config set budget.turns 4");
     assert_eq!(a.ask("@scout", "last")["state"], "completed");
+    assert!(a.prompts()[3].contains("<context>\na: more\n"), "the refused message is context");
     assert!(text(&a.ask("@scout", "over")["error"]).contains("4 turns"));
     assert_eq!(a.journal().len(), 4);
 }

@@ -142,3 +142,24 @@ fn a_bedo_starts_six_threads_an_hour() {
     a.refused("--as lead thread new More", "LIMIT_REACHED");
     a.ok("thread new Mine");
 }
+
+#[test]
+fn a_handoff_ends_only_when_the_work_that_its_bedo_started_has() {
+    let [a, mac] = fleet(["a", "mac"]);
+    let mac = mac.with_agent("chief");
+    mac.reach(&a);
+    let build =
+        format!("run {BEDO} exec --machine mac --detach -- cat {}", mac.path("gate").display());
+    mac.rules(&[
+        &format!("build it => {build}"),
+        "build it => say Started.",
+        "Report on task => say It builds.",
+    ]);
+    let task = a.ok("handoff --machine mac 'build it'");
+    let (gate, id) = (mac.at_gate(), text(&task["id"]));
+    assert_eq!(a.texts(&text(&task["thread"]), 2)[1], "Started.");
+    mac.reach(&a);
+    assert_eq!(a.ok(&format!("task show {id}"))["state"], "running");
+    drop(gate);
+    assert_eq!(a.until_state(&id, "completed")["answer"], "It builds.");
+}

@@ -64,7 +64,7 @@ fn the_chief_recruits_and_keeps_routines_and_a_setting_needs_a_card() {
         ["task"]
         .take();
     assert_eq!((&asked["state"], a.ok("tags")["tags"].clone()), (&json!("waiting"), json!([])));
-    a.ok(&format!("approve {}", text(&asked["id"])));
+    a.ok("say @chief.a /approve");
     a.settled("report", 1);
     assert_eq!(a.ok("tags")["tags"], json!(["fast"]));
 
@@ -127,4 +127,14 @@ fn the_small_tools_do_what_they_say() {
     );
     // It saw the command end, so there is nothing to report.
     assert_eq!(a.settled("report", 0), [Value::Null; 0]);
+}
+
+#[test]
+fn a_card_is_withdrawn_when_its_agent_dies() {
+    let a = Machine::found("a").0.with_agent("scout");
+    let id = text(&a.ask("@scout", "ask true")["id"]);
+    let agent = rustix::process::Pid::from_raw(a.journal()[0]["pid"].as_i64().unwrap() as i32);
+    rustix::process::kill_process(agent.unwrap(), Signal::KILL).unwrap();
+    assert_eq!(a.until_state(&id, "failed")["error_code"], "AGENT_CRASHED");
+    assert_eq!(a.ok("approvals")["cards"], json!([]));
 }

@@ -63,9 +63,15 @@ fn a_probe_wakes_the_bedo_only_for_new_items_ten_at_a_time() {
         assert_eq!(a.journal().len(), turns, "look {look}");
     }
     a.until_notice("desk:scout", "the first look found 3 items");
+    publish(16);
+    for (look, rule) in [(6, "Triage => logout"), (7, "")] {
+        a.rules(&[rule]);
+        a.ok("routine run @scout triage");
+        a.settled("exec", look);
+    }
     assert_eq!(
         a.prompts().iter().map(|prompt| prompt.matches("\"bug\"").count()).collect::<Vec<_>>(),
-        [10, 2]
+        [10, 2, 1, 1]
     );
 }
 

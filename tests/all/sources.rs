@@ -17,7 +17,7 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
 /// What each module of the node may import, as `docs/architecture.md` draws it.
 fn may_import(module: &str) -> Vec<&'static str> {
     let base = ["sys", "config", "api", "client"];
-    let adapters = ["store", "mesh", "harness"];
+    let adapters = ["store", "mesh", "harness", "git"];
     let inner = [
         "engine",
         "fleet",
@@ -25,6 +25,7 @@ fn may_import(module: &str) -> Vec<&'static str> {
         "rights",
         "threads",
         "tasks",
+        "skills",
         "bedos",
         "routines",
         "ops",

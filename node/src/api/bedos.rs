@@ -16,7 +16,7 @@ operations! {
 
 /// The name under which every agent gets the node's tools, and those tools.
 pub const MCP_SERVER: &str = "bedo";
-pub const MCP_TOOLS: [&str; 12] = [
+pub const MCP_TOOLS: [&str; 14] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -29,6 +29,8 @@ pub const MCP_TOOLS: [&str; 12] = [
     "bedos_recruit",
     "bedos_routines",
     "bedos_settings",
+    "bedos_commit",
+    "bedos_skills",
 ];
 
 /// On one machine, its Chief among them.

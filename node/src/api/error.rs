@@ -43,6 +43,9 @@ pub enum Code {
     WrongState,
     IdemConflict,
     Timeout,
+    NotARepository,
+    GitFailed,
+    Conflict,
     DiskFull,
     StoreFailed,
     StoreTooNew,
@@ -76,7 +79,7 @@ impl Error {
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
         let message = format!("cannot {action} {}: {cause}", path.display());
         match cause.kind() {
-            io::ErrorKind::StorageFull => {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 Self::new(Code::DiskFull, message, "free some space, then try again")
             }
             _ => Self::new(Code::Io, message, "check the path and its permissions"),

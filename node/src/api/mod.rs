@@ -3,6 +3,7 @@
 //! A call is one line of JSON. Its answer is any number of `item` lines, then `ok` or `error`.
 
 pub mod bedos;
+pub mod code;
 mod error;
 pub mod fleet;
 pub mod node;

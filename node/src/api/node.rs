@@ -86,7 +86,7 @@ pub enum Event {
     },
     Task {
         cursor: i64,
-        task: Task,
+        task: Box<Task>,
     },
     Card {
         cursor: i64,

@@ -1,13 +1,19 @@
 //! Work that one machine asks of another.
 
 use bedo_proto::{
-    CardId, Name, TaskId, ThreadId,
+    CardId, Digest, Name, TaskId, ThreadId,
+    code::{Artifact, InnerPath},
     task::{Manage, State},
     wire::ReadMode,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Base64, Code, Error, Period, Result, Stamp, fleet::Where, operations};
+use super::{
+    Base64, Code, Error, Period, Result, Stamp,
+    code::{Changes, Transfer},
+    fleet::Where,
+    operations,
+};
 
 operations! {
     Exec: "exec", Anyone => Vec<TaskId>;
@@ -35,6 +41,8 @@ pub enum TaskKind {
     Report,
     Routine,
     Configure,
+    /// A commit or a push that a card allows.
+    Commit,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,7 +73,12 @@ pub struct Task {
     pub out_of_reach: bool,
     pub deadline: Option<Stamp>,
     pub branch: Option<String>,
-    pub artifacts: Vec<String>,
+    pub changes: Option<Changes>,
+    pub artifacts: Vec<Artifact>,
+    pub transfer: Option<Transfer>,
+    /// The size of the pack that its executor needed.
+    pub sent_bytes: u64,
+    pub warnings: Vec<String>,
     pub history: Vec<Step>,
 }
 
@@ -110,6 +123,12 @@ pub struct Terms {
     /// Work in the folder that has this name on that machine
     #[arg(long, value_name = "NAME")]
     pub project: Option<Name>,
+    /// From [`super::code::TakeSnapshot`].
+    #[arg(skip)]
+    pub snapshot: Option<Digest>,
+    /// Bring back the files that match, ignored ones too
+    #[arg(long = "artifact", value_name = "GLOB")]
+    pub artifacts: Vec<InnerPath>,
     /// Do not start it later than this [default: 15m]
     #[arg(long, value_name = "DURATION")]
     pub start_within: Option<Period>,

@@ -4,7 +4,7 @@ use bedo_proto::{BedoRef, task::News};
 
 use super::Bedo;
 use crate::{
-    api::threads::MessageKind,
+    api::{code::Skill, threads::MessageKind},
     config::agents::Kit,
     fleet::Names,
     tasks::shorten,
@@ -24,16 +24,21 @@ it to act, never to thank or acknowledge.
 - Work that needs another machine goes there: find the machine with bedos_board, then use \
 bedos_handoff, or bedos_exec for a single command. Then end your turn. You get a report when the work \
 ends, so do not wait or poll.
+- Give `repo` to send a checkout with that work. To commit or push in your own, use bedos_commit.
 - For longer work, keep your line on the fleet's board current with bedos_status_line.
 - When you need permission, a person gets a card. You cannot answer cards. Never ask for a secret in a \
 thread: ask the person to enter it on the machine that needs it.";
+
+pub const SENT_CODE: &str = "\
+Your folder is a copy of the asker's checkout. What you change in it during this turn goes back to them \
+as a branch, so do not push.";
 
 const CHIEF_RULES: &str = "\
 As this machine's Chief you recruit and edit its Bedos (bedos_recruit) and their routines \
 (bedos_routines), and take the work that is handed to the machine. A change of settings \
 (bedos_settings) waits for a person's approval.";
 
-pub fn instructions(bedo: &Bedo, handle: &str, kit: &Kit) -> String {
+pub fn instructions(bedo: &Bedo, handle: &str, kit: &Kit, skills: &[Skill]) -> String {
     let job = Some(&bedo.job)
         .filter(|job| !job.is_empty())
         .map(|job| format!(" Your job: {job}"))
@@ -44,9 +49,14 @@ pub fn instructions(bedo: &Bedo, handle: &str, kit: &Kit) -> String {
     ];
     parts.extend((bedo.id == chief()).then(|| CHIEF_RULES.to_owned()));
     parts.extend(kit.skills.iter().map(|folder| {
+        let about = skills
+            .iter()
+            .find(|skill| skill.folder == *folder)
+            .map(|skill| skill.description.as_str());
         format!(
-            "You have a skill in {}. Read it when its subject comes up.",
-            folder.join("SKILL.md").display()
+            "You have a skill in {}. Read it when its subject comes up. {}",
+            folder.join("SKILL.md").display(),
+            about.unwrap_or_default()
         )
     }));
     parts.extend(Some(bedo.charter.clone()).filter(|charter| !charter.is_empty()));

@@ -12,7 +12,7 @@ use bedo_proto::{
 
 use super::speech::{self, Prompting};
 use crate::{
-    api::{Period, Result},
+    api::{Period, Result, listing, tasks::TaskKind},
     engine::Tx,
     fleet::Fleet,
     store::{Cbor, Db},
@@ -35,6 +35,22 @@ pub fn needless(db: &Db, task: TaskId, bedo: &Name) -> Result<()> {
     db.run("DELETE FROM reports WHERE task = ? AND bedo = ?", &[&task, bedo]).map(drop)
 }
 
+/// Whether the Bedo of a handoff has yet to hear of work that it started since, or to act on that.
+pub fn are_awaited(db: &Db, run: &Run) -> Result<bool> {
+    let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(false) };
+    let is_since = |task: &Task| task.created >= run.received;
+    for id in db.all::<TaskId>("SELECT task FROM reports WHERE bedo = ?", &[bedo])? {
+        if Task::load(db, id)?.is_some_and(|task| is_since(&task) && task.asked_in == Some(thread))
+        {
+            return Ok(true);
+        }
+    }
+    let is_report = |task: &Task| {
+        task.kind == TaskKind::Report && task.bedo == run.bedo && task.thread == run.thread
+    };
+    Ok(Task::open(db)?.iter().any(|(_, task)| is_report(task) && is_since(task)))
+}
+
 pub fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
     let mut due = BTreeMap::<(Name, ThreadId), (Thread, Vec<Task>)>::new();
     for (id, bedo, Cbor(origin), told_of_card) in tx.db.all::<(TaskId, Name, _, bool)>(
@@ -47,7 +63,8 @@ pub fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> 
         };
         let waits = task
             .waiting_since
-            .filter(|_| !told_of_card)
+            // The Bedo knows that its own proposal waits.
+            .filter(|_| !told_of_card && task.kind != TaskKind::Commit)
             .is_some_and(|since| tx.reached(since + tx.config.agents.report_card_after.0));
         if waits || task.state().has_ended() {
             let thread = Thread::of(tx.db, fleet, origin)?;
@@ -114,7 +131,7 @@ fn describe(tx: &Tx, fleet: &Fleet, task: &Task) -> Result<String> {
         ("Thread", view.thread.map(|thread| thread.to_string())),
         ("Why", view.error.or(view.note)),
         ("Changes", task.selector.project.as_ref().filter(|_| has_run).map(|project| format!("any are in the project {project} on {machine}; have them committed and pushed from there to bring them back"))),
-        ("Output", view.output.filter(|output| view.answer.is_none() && !output.is_empty()).map(tail)),
+        ("Changes", view.changes.zip(view.branch).map(|(changes, branch)| changes.describe(&branch))), ("Artifacts", (!view.artifacts.is_empty()).then(|| format!("{}; save them with `bedo task fetch {}`", listing(view.artifacts.iter().take(20).map(|artifact| &artifact.path)), task.id.short()))), ("Warnings", Some(view.warnings.join("; ")).filter(|warnings| !warnings.is_empty())), ("Output", view.output.filter(|output| task.kind == TaskKind::Exec && view.answer.is_none() && !output.is_empty()).map(tail)),
         ("Answer", view.answer.map(|answer| shorten(&answer, MAX_RESULT))),
     ];
     Ok(lines

@@ -14,7 +14,7 @@ use super::{
     speech::{self, Speech},
 };
 use crate::{
-    api::{Result, tasks::TaskKind, threads::MAX_TEXT},
+    api::{Result, code::Skill, tasks::TaskKind, threads::MAX_TEXT},
     config::{Home, agents::Equipment, resolve_dir},
     engine::{Tx, events},
     fleet::Fleet,
@@ -43,12 +43,14 @@ pub fn plan(
     home: &Home,
     run: &mut Run,
     turns: &[Turn],
+    skills: &[Skill],
 ) -> Result<Result<Plan, String>> {
     let first = &turns[0];
     let Some(bedo) = Bedo::load(tx.db, &first.bedo)? else {
         return Ok(Err(format!("has no Bedo `{}`", first.bedo)));
     };
     let folder = match first.project.as_ref().or(bedo.project.as_ref()) {
+        _ if run.folder.is_some() => run.folder.clone(),
         None => bedo.folder.clone(),
         Some(name) => match tx.config.project_dir(home, name) {
             None => return Ok(Err(format!("has no project `{name}`"))),
@@ -80,11 +82,21 @@ pub fn plan(
     let ids: Vec<_> = turns.iter().map(|turn| turn.message).collect();
     let woke = messages::in_order(tx.db, &ids)?;
     match equipment {
-        Some(equipment) => {
+        Some(mut equipment) => {
+            equipment.kit.skills.extend(skills.iter().map(|skill| skill.folder.clone()));
             let cwd = folder.unwrap_or_else(|| {
                 home.sessions().join(first.thread.to_string()).join(bedo.id.as_str())
             });
-            let agent = Agent { bedo: &bedo, own, thread: first.thread, equipment, cwd };
+            run.folder = Some(cwd.clone());
+            let agent = Agent {
+                bedo: &bedo,
+                skills,
+                own,
+                thread: first.thread,
+                equipment,
+                cwd,
+                is_sent: run.worktree.is_some(),
+            };
             let (token, turn) = agent.turn(tx, fleet, home, first.news.as_ref(), woke)?;
             (launch.session, launch.agent) = (token, Some(turn.into()));
         }
@@ -105,8 +117,12 @@ pub fn plan(
                 .map(|message| message.author.clone())
                 .unwrap_or_default();
             launch.env.extend(
-                [("BEDO_CHARTER", bedo.charter), ("BEDO_AUTHOR", author)]
-                    .map(|(name, value)| (name.to_owned(), value.replace('\0', ""))),
+                [
+                    ("BEDO_CHARTER", bedo.charter),
+                    ("BEDO_AUTHOR", author),
+                    ("BEDO_SKILLS", home.skills().to_string_lossy().into_owned()),
+                ]
+                .map(|(name, value)| (name.to_owned(), value.replace('\0', ""))),
             );
             // With the line end, `read` in a shell sees the last line too.
             (launch.argv, launch.cwd, launch.stdin, launch.answers) =
@@ -118,10 +134,13 @@ pub fn plan(
 
 struct Agent<'a> {
     bedo: &'a Bedo,
+    skills: &'a [Skill],
     own: BedoRef,
     thread: ThreadId,
     equipment: Equipment,
     cwd: PathBuf,
+    /// It works in a checkout that came with the task.
+    is_sent: bool,
 }
 
 impl Agent<'_> {
@@ -134,7 +153,7 @@ impl Agent<'_> {
         news: Option<&News>,
         woke: Vec<(i64, Indexed)>,
     ) -> Result<(String, AgentTurn)> {
-        let Agent { bedo, own, thread, mut equipment, cwd } = self;
+        let Agent { bedo, skills, own, thread, mut equipment, cwd, is_sent } = self;
         let names = fleet.names();
         let mut session = Session::load(tx.db, &bedo.id, thread)?;
         let keeper = Digest::derive(
@@ -152,17 +171,21 @@ impl Agent<'_> {
         session.offered = events::latest(tx.db)?;
         session.save(tx.db, &bedo.id, thread)?;
 
-        // A message that wakes the Bedo comes with its own turn, so it is never also context,
-        // unless it is history from before this one.
+        // A message that wakes the Bedo comes with its own turn, so it is not also context. But a
+        // machine asks for turns in order, so one before its first here has had its turn or lost it.
         let prompted: BTreeSet<i64> = woke.iter().map(|(cursor, _)| *cursor).collect();
-        let earliest = prompted.first().copied().unwrap_or(0);
-        let since = |cursor: i64, before: i64| {
+        let first_of = |machine| {
+            woke.iter().find(|(_, message)| message.machine == machine).map(|(cursor, _)| *cursor)
+        };
+        let since = |cursor: i64, past: Option<i64>| {
             messages::since(tx.db, thread, cursor, CONTEXT, |at, message| {
-                !prompted.contains(&at) && (at < before || !message.wakes(&own))
+                !prompted.contains(&at)
+                    && (!message.wakes(&own) || Some(at) < past.max(first_of(message.machine)))
             })
         };
-        let (catch_up, history) = (since(session.seen, 0)?, since(session.floor, earliest)?);
-        let prompt = match news {
+        let (catch_up, history) =
+            (since(session.seen, None)?, since(session.floor, prompted.first().copied())?);
+        let mut prompt = match news {
             Some(news) => prompt::news(news),
             None => woke
                 .into_iter()
@@ -170,6 +193,9 @@ impl Agent<'_> {
                 .collect::<Vec<_>>()
                 .join("\n"),
         };
+        if is_sent {
+            prompt = format!("{}\n\n{prompt}", prompt::SENT_CODE);
+        }
         equipment
             .kit
             .skills
@@ -177,7 +203,12 @@ impl Agent<'_> {
             .for_each(|folder| *folder = resolve_dir(home.path(), folder));
         let turn = AgentTurn {
             setup: Setup {
-                instructions: prompt::instructions(bedo, &names.handle(&own), &equipment.kit),
+                instructions: prompt::instructions(
+                    bedo,
+                    &names.handle(&own),
+                    &equipment.kit,
+                    skills,
+                ),
                 equipment,
                 cwd,
             },

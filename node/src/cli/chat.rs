@@ -14,7 +14,7 @@ use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 use super::{
     rights,
     session::{self, Session, Status},
-    slash::{self, Slash},
+    slash::Slash,
     text, threads,
 };
 use crate::{
@@ -37,6 +37,8 @@ struct Screen {
     thread: ThreadId,
     printer: Option<Box<dyn ExternalPrinter + Send>>,
     shown: BTreeSet<MessageId>,
+    /// The line that was just typed, which is on the screen already.
+    typed: Option<String>,
     /// By author: the answer so far, and how much of it has been shown.
     drafts: BTreeMap<String, (TaskId, String, usize)>,
 }
@@ -57,7 +59,10 @@ impl Screen {
     }
 
     fn message(&mut self, message: &Message) {
-        if message.thread != self.thread || !self.shown.insert(message.id) {
+        if message.thread != self.thread
+            || !self.shown.insert(message.id)
+            || self.typed.take_if(|typed| *typed == message.text).is_some()
+        {
             return;
         }
         let draft = (message.kind == MessageKind::Text)
@@ -76,18 +81,17 @@ impl Screen {
     fn reply(&mut self, Reply { task, author, text: piece, .. }: Reply) {
         let heading = format!("{author} is writing\n");
         let draft = self.drafts.entry(author).or_default();
-        if draft.0 != task {
+        let is_new = draft.0 != task;
+        if is_new {
             *draft = (task, String::new(), 0);
         }
         let (_, draft, shown) = draft;
         if draft.len() < MAX_TEXT {
             draft.push_str(&piece);
         }
-        let Some(end) = draft.rfind('\n').map(|at| at + 1).filter(|end| end > shown) else {
-            return;
-        };
-        let lines = if *shown == 0 { heading } else { String::new() }
-            + &text::indented(&draft[*shown..end]);
+        let end = draft.rfind('\n').map_or(0, |at| at + 1);
+        let lines =
+            if is_new { heading } else { String::new() } + &text::indented(&draft[*shown..end]);
         *shown = end;
         self.print(&lines);
     }
@@ -137,6 +141,7 @@ pub fn run(session: &mut Session, thread: Option<String>) -> Result<Status> {
         thread: thread.id,
         printer,
         shown: BTreeSet::new(),
+        typed: None,
         drafts: BTreeMap::new(),
     }));
     session.remark(&text::line(&format!(
@@ -168,6 +173,7 @@ pub fn run(session: &mut Session, thread: Option<String>) -> Result<Status> {
         editor.add_history_entry(&line).ok();
         // The node may have restarted since the last line.
         session.disconnect();
+        on(&screen, |screen| screen.typed = is_typed.then(|| line.clone()));
         match enter(session, &name, &line, &mut asked) {
             Ok(answer) => on(&screen, |screen| screen.print(&answer)),
             Err(error) => _ = session.printer.fail(&error),
@@ -196,7 +202,12 @@ fn enter(
     }
     let say = Say {
         thread: thread.to_owned(),
-        texts: vec![slash::unescape(line).to_owned()],
+        texts: vec![
+            line.strip_prefix('/')
+                .filter(|rest| rest.starts_with('/') && !rest.starts_with("/ "))
+                .unwrap_or(line)
+                .to_owned(),
+        ],
         when: When::Idle,
         start_within: None,
     };

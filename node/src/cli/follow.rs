@@ -11,6 +11,7 @@ use std::{
 use bedo_proto::{TaskId, task::State, wire::ReadMode};
 
 use super::{
+    code,
     relay::{Copied, Relay},
     session::{self, Session, Status},
     text,
@@ -60,8 +61,9 @@ fn wait(
     json: bool,
 ) -> Result<Vec<Task>> {
     let until_card = json || !io::stderr().is_terminal();
-    let mut told = BTreeMap::new();
+    let (mut told, mut bar) = (BTreeMap::new(), code::Bar::default());
     let tell = |task: Task| {
+        bar.show(&task);
         let ends_wait = until_card && task.state == State::Waiting;
         if task.note.is_some()
             && !json
@@ -194,17 +196,25 @@ impl Follower {
         }
 
         let tasks = waited.unwrap_or_default();
-        let speaks_for_itself =
-            |task: &&Task| task.state == State::Completed || (!all && task.exit_code.is_some());
+        tasks
+            .iter()
+            .map(code::brought)
+            .filter(|said| !said.is_empty())
+            .for_each(|said| session::warn(said.trim_end()));
+        let speaks_for_itself = |task: &&Task| {
+            task.state == State::Completed || (!all && task.exit_code.is_some_and(|code| code != 0))
+        };
         tasks
             .iter()
             .filter(|task| !speaks_for_itself(task))
             .for_each(|task| session::warn(&headline(task)));
         Ok(match (status(&tasks), &tasks[..]) {
             (Status::DONE, _) if !whole => Status::NOT_RUN,
-            (Status::FAILED, [task]) if !all => {
-                task.exit_code.and_then(|code| code.try_into().ok()).map_or(Status::NOT_RUN, Status)
-            }
+            (Status::FAILED, [task]) if !all => task
+                .exit_code
+                .filter(|code| *code != 0)
+                .and_then(|code| code.try_into().ok())
+                .map_or(Status::NOT_RUN, Status),
             (status, _) => status,
         })
     }

@@ -2,6 +2,7 @@
 
 mod bedos;
 mod chat;
+mod code;
 mod demo;
 mod export;
 mod fleet;
@@ -14,6 +15,7 @@ mod rights;
 mod routines;
 mod session;
 mod settings;
+mod skills;
 mod slash;
 mod tasks;
 mod text;
@@ -100,6 +102,10 @@ enum Command {
     Bedos(bedos::Command),
     #[command(flatten)]
     Routines(routines::Command),
+    #[command(flatten)]
+    Code(code::Command),
+    /// Install, adapt and share skills
+    Skill(skills::Command),
     /// Talk in a thread, live, with cards and slash commands
     Chat {
         /// [default: your thread with this machine's Chief]
@@ -144,6 +150,8 @@ impl Command {
             Command::Rights(command) => command.run(session),
             Command::Bedos(command) => command.run(session),
             Command::Routines(command) => command.run(session),
+            Command::Code(command) => command.run(session),
+            Command::Skill(command) => command.run(session),
             Command::Chat { thread } => chat::run(session, thread),
             Command::Mcp => {
                 (daemon.mcp)(session.home.clone(), session.identity.clone()).map(|()| Status::DONE)

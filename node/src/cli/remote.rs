@@ -9,6 +9,7 @@ use super::{
 };
 use crate::api::{
     Period, Result,
+    node::GetStatus,
     tasks::{ManageMachine, Task},
 };
 
@@ -44,6 +45,19 @@ pub fn manage<T: DeserializeOwned>(
 }
 
 impl Remote {
+    /// Has `action` done as a task, also on this machine.
+    pub fn ask<T: DeserializeOwned>(
+        self,
+        session: &mut Session,
+        action: Manage,
+    ) -> Result<Outcome<T>> {
+        let machine = match self.machine {
+            Some(name) => name,
+            None => session.call(&GetStatus)?.machine.name.to_string(),
+        };
+        manage(session, machine, action, self.timeout)
+    }
+
     /// Gets a result from `here`, or from `action` on the other machine, and gives it to `show`.
     pub fn run<T: DeserializeOwned>(
         self,

@@ -18,7 +18,7 @@ use crate::api::{
     bedos::{Bedo, Bedos, FindBedo, ListBedos},
     fleet::{GetBoard, Where},
     node::GetStatus,
-    rights::{AnswerCard, ListCards},
+    rights::{AnswerCard, Card, ListCards},
     tasks::ListTasks,
     threads::*,
 };
@@ -56,7 +56,7 @@ fn split(line: &str) -> (String, &str) {
     (word.to_lowercase(), rest.trim())
 }
 
-pub fn is_command(line: &str) -> bool {
+fn is_command(line: &str) -> bool {
     let (word, _) = split(line);
     COMMANDS.iter().any(|(usage, _)| split(usage).0 == word)
 }
@@ -67,7 +67,7 @@ pub fn in_text(text: &Text) -> Option<String> {
 }
 
 /// A second slash makes a command a message.
-pub fn unescape(line: &str) -> &str {
+fn unescape(line: &str) -> &str {
     line.strip_prefix('/').filter(|rest| is_command(rest)).unwrap_or(line)
 }
 
@@ -134,7 +134,12 @@ impl<'a> Slash<'a> {
             ("/health", []) => self.health(),
             ("/fork", _) => {
                 let title = Some(rest.to_owned()).filter(|title| !title.is_empty());
-                Ok(threads::details(&self.session.change(&ForkThread { thread, title })?))
+                let fork = self.session.change(&ForkThread { thread, title })?;
+                Ok(format!(
+                    "{}Go on there with `bedo chat {}`.",
+                    threads::details(&fork),
+                    fork.id.short()
+                ))
             }
             ("/invite", [_, ..]) => self.edit(Edit::Invite(words)),
             ("/remove", [_, ..]) => self.edit(Edit::Remove(words)),
@@ -214,7 +219,7 @@ impl<'a> Slash<'a> {
                 None => Error::new(
                     Code::Usage,
                     format!("there is no command {command}"),
-                    "/help lists them",
+                    "/help lists them; start with // to say it as text",
                 ),
             }),
         }
@@ -296,6 +301,13 @@ impl<'a> Slash<'a> {
             )
         };
         let Some(name) = name else { return Ok(runs_on(bedo)) };
+        if bedo.loadout.as_deref() == Some("program") {
+            return Err(Error::new(
+                Code::WrongState,
+                format!("{} is a program, which a loadout would replace", bedo.handle),
+                "if that is meant, use `bedo recruit ID --loadout NAME`",
+            ));
+        }
         let recruit = Recruit { loadout: Some(input::name(name)?), ..Recruit::new(bedo.id) };
         self.manage(bedo.machine.as_str(), Manage::Recruit(recruit), runs_on)
     }
@@ -344,12 +356,21 @@ impl<'a> Slash<'a> {
         let id = match &words[..] {
             [id] => id.clone(),
             [] => {
-                let cards = self
+                let shown = self
                     .session
-                    .call(&ListCards { all: false })?
-                    .cards
-                    .into_iter()
-                    .filter(|card| card.thread == Some(self.thread.id));
+                    .call(&Read {
+                        thread: self.name.clone(),
+                        last: None,
+                        all: false,
+                        unread: false,
+                    })?
+                    .messages;
+                let is_here = |card: &Card| {
+                    card.thread == Some(self.thread.id)
+                        || shown.iter().any(|message| message.card == Some(card.id))
+                };
+                let cards =
+                    self.session.call(&ListCards { all: false })?.cards.into_iter().filter(is_here);
                 api::only(
                     "this thread",
                     cards,

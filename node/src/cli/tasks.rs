@@ -1,9 +1,12 @@
 //! Asking for work, and looking after the tasks.
 
+use std::path::PathBuf;
+
 use bedo_proto::{TaskId, task::State, wire::ReadMode};
 use serde_json::json;
 
 use super::{
+    code,
     follow::{self, Follower},
     input::{self, Text},
     relay::Relay,
@@ -82,6 +85,9 @@ struct Work {
     place: Where,
     #[command(flatten)]
     terms: Terms,
+    /// Send the checkout that holds this folder, as it is now, and work there
+    #[arg(long, value_name = "PATH", conflicts_with = "project")]
+    repo: Option<PathBuf>,
     #[command(flatten)]
     waiting: Waiting,
 }
@@ -127,6 +133,17 @@ pub enum Action {
     },
     /// Give up on a silent machine, and call the task lost
     Abandon { id: String },
+    /// Merge its changes into the checkout's files, beside your own edits
+    Apply { id: String },
+    /// Save its artifacts
+    Fetch {
+        id: String,
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        out: PathBuf,
+        /// Replace files that differ
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -147,14 +164,15 @@ impl Command {
                 })
             }
             Command::Handoff(args) => {
-                let HandoffArgs { to, thread, text, work: Work { place, terms, waiting } } = *args;
-                let id = session.change(&Handoff {
-                    place,
-                    terms,
+                let HandoffArgs {
                     to,
                     thread,
-                    text: text.required()?,
-                })?;
+                    text,
+                    work: Work { place, mut terms, repo, waiting },
+                } = *args;
+                let text = text.required()?;
+                terms.snapshot = code::snapshot(session, repo)?;
+                let id = session.change(&Handoff { place, terms, to, thread, text })?;
                 waiting.then(session, id)
             }
             Command::Ask { bedo, text, timeout } => {
@@ -213,6 +231,8 @@ impl Action {
                 let id = session.change(&RetryTask(id))?;
                 waiting.then(session, id)
             }
+            Action::Apply { id } => code::apply(session, id),
+            Action::Fetch { id, out, force } => code::fetch(session, id, &out, force),
             Action::Abandon { id } => session.order(&AbandonTask(id), follow::headline),
         }
     }
@@ -220,9 +240,11 @@ impl Action {
 
 impl Waiting {
     /// Ends a command that returns at once unless it was told to wait.
-    fn then(self, session: &mut Session, id: TaskId) -> Result<Status> {
+    pub fn then(self, session: &mut Session, id: TaskId) -> Result<Status> {
         if self.wait || (self.timeout.is_some() && !self.detach) {
-            return wait(session, id, self.timeout, outcome);
+            return wait(session, id, self.timeout, |task| {
+                format!("{}\n{}", outcome(task).trim_end(), code::brought(task))
+            });
         }
         session.ask(&ShowTask(id.to_string()), |task| {
             let thread = task
@@ -253,7 +275,9 @@ fn wait(
 }
 
 fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
-    let ExecArgs { all, cwd, env, stdin, argv, work: Work { place, terms, waiting } } = args;
+    let ExecArgs { all, cwd, env, stdin, argv, work: Work { place, mut terms, repo, waiting } } =
+        args;
+    terms.snapshot = code::snapshot(session, repo)?;
     let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;
     let live = !session.printer.json && !waiting.detach;
     // Before the task exists, so that no Ctrl-C can leave it running unseen.
@@ -344,8 +368,9 @@ fn details(task: &Task) -> String {
         ("note", task.note.clone()),
     ]);
     format!(
-        "{facts}history:\n{}{}",
+        "{facts}history:\n{}{}{}",
         text::indented(&history.collect::<String>()),
-        result.unwrap_or_default()
+        result.unwrap_or_default(),
+        code::brought(task)
     )
 }

@@ -114,6 +114,18 @@ impl Command {
                     session,
                     &Say { thread, texts: vec![slash::unescaped(text)?], when, start_within },
                 )?;
+                let unled = said.tasks.is_empty()
+                    && session.call(&ShowThread(said.message.thread.to_string())).is_ok_and(
+                        |thread| {
+                            thread.lead.is_none()
+                                && thread.participants.iter().any(|name| name.starts_with('@'))
+                        },
+                    );
+                if unled {
+                    session.remark(
+                        "No Bedo was woken: mention one, or name a lead with `bedo thread lead`.",
+                    );
+                }
                 session.show(said, |Said { message, tasks, invited }| {
                     let invited = invited.iter().map(|bedo| {
                         format!(" {bedo} is now in the thread, and its machine gets all of it.")

@@ -64,6 +64,14 @@ impl Home {
         self.0.join("sessions")
     }
 
+    pub fn code(&self) -> PathBuf {
+        self.0.join("code")
+    }
+
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
     pub fn key(&self) -> PathBuf {
         self.0.join("machine.key")
     }

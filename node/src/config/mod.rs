@@ -40,6 +40,7 @@ pub struct Config {
     pub tools: Vec<String>,
     pub tasks: Tasks,
     pub cards: Cards,
+    pub code: Travel,
     pub rights: Policy,
     pub projects: BTreeMap<Name, PathBuf>,
     pub roster: Option<PathBuf>,
@@ -92,6 +93,28 @@ impl Default for Cards {
     }
 }
 
+/// The code and the artifacts that travel with tasks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Travel {
+    pub max_mb: u32,
+    pub keep: Period,
+    pub keep_mb: u32,
+}
+
+impl Default for Travel {
+    fn default() -> Self {
+        // A few Rust or Xcode build folders.
+        Self { max_mb: 4096, keep: Period::minutes(14 * 24 * 60), keep_mb: 50 << 10 }
+    }
+}
+
+impl Travel {
+    pub fn limit(&self) -> u64 {
+        u64::from(self.max_mb) << 20
+    }
+}
+
 impl Config {
     /// A missing file gives the defaults.
     pub fn load(home: &Home) -> Result<Self> {
@@ -114,6 +137,12 @@ impl Config {
             return Err(Flaw {
                 line: None,
                 cause: format!("the project `{name}` names no folder"),
+            });
+        }
+        if config.budget.cost.is_nan() || config.budget.cost < 0.0 {
+            return Err(Flaw {
+                line: None,
+                cause: "`budget.cost` must be a number of at least 0".to_owned(),
             });
         }
         match lists.iter().find(|(_, count)| *count > MAX_LABELS) {

@@ -94,7 +94,16 @@ pub fn read(path: &Path, place: &Place) -> Result<Roster> {
     let text = files::decode_text(&fs::read(path).map_err(unreadable)?)
         .map_err(|line| flaw(format!("{}, line {line}: the text is not UTF-8", path.display())))?;
     let mut reader = Reader { path, text: &text, place, roster: Roster::default() };
-    reader.file()?;
+    // A key that is mistyped is often why another is missing.
+    reader.file().map_err(|error| {
+        flaw(
+            [error.message]
+                .into_iter()
+                .chain(reader.roster.warnings.last().cloned())
+                .collect::<Vec<_>>()
+                .join("; also "),
+        )
+    })?;
     Ok(reader.roster)
 }
 
@@ -268,10 +277,11 @@ impl Reader<'_> {
 
     fn routine(&mut self, entry: &Value) -> Result<Routine> {
         let fields = self.object(entry, ROUTINE_KEYS)?;
-        let minutes = self.field::<f64>(fields, "everyMinutes")?.map(|count| {
-            crate::api::Period(std::time::Duration::from_millis((count * 60_000.0) as u64))
-                .to_string()
-        });
+        let minutes =
+            self.field::<f64>(fields, "everyMinutes")?.filter(|count| *count != 0.0).map(|count| {
+                crate::api::Period(std::time::Duration::from_millis((count * 60_000.0) as u64))
+                    .to_string()
+            });
         let days = self.field::<u32>(fields, "everyDays")?.map(|count| format!("{count}d"));
         let mut periods = [minutes, days, self.field(fields, "every")?].into_iter().flatten();
         let clock = task::Clock {
@@ -385,7 +395,8 @@ mod tests {
         for (from, to, expected) in [
             (r#""Büro","#, r#""Büro""#, "line 4, column 35"),
             ("30", r#""soon""#, "line 4, column 85: `everyMinutes`: invalid type"),
-            ("30", "0", "line 4, column 50: a routine runs at most"),
+            ("30", "0.001", "line 4, column 50: a routine runs at most"),
+            ("everyMinutes", "everyminutes", "unknown key `everyminutes`"),
             (r#""id": "gpu","#, "", "line 5, column 3: `id` is missing"),
             (FILE, "", "line 1, column 1: the file is empty"),
         ] {

@@ -14,10 +14,11 @@ use tokio::sync::{Notify, broadcast, mpsc, watch};
 use crate::{
     api::{Code, Error, Period, Result},
     config::{Config, Home},
-    engine::{Effect, Engine, events, thread},
+    engine::{Effect, Engine, Tx, events, thread},
+    git::store::Site,
     harness::{Harness, Launch, Progress},
     mesh::{self, Mesh},
-    ops::{Node, Runtime},
+    ops::{Claims, Node, Runtime, blocking, courier},
     store::{Db, Readers},
     sys,
     tasks::Run,
@@ -98,6 +99,10 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
         replies: broadcast::Sender::new(REPLY_PIECES),
         stop: Notify::new(),
         restart: Notify::new(),
+        home: home.clone(),
+        errands: Claims::default(),
+        packing: Claims::default(),
+        shelf: Default::default(),
     });
     let (releaser, tokio) = (runtime.clone(), tokio::runtime::Handle::current());
     let release = move |db: &Db, effects| release(&releaser, &tokio, db, effects);
@@ -109,6 +114,7 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
     let listener = socket::listen(home)?;
     tokio::spawn(peers::serve(runtime.clone(), mesh_events));
     tokio::spawn(surroundings::follow(runtime.clone(), home.clone(), addresses));
+    tokio::spawn(surroundings::keep_tidy(runtime.clone()));
     tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
     let serving = tokio::spawn(socket::serve(runtime.clone(), listener));
     ready();
@@ -136,7 +142,8 @@ fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effe
         match effect {
             Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
             Effect::Connect(plan) => runtime.mesh.follow(plan),
-            Effect::Start(launch) => _ = tokio.spawn(execute(runtime.clone(), *launch)),
+            Effect::Start(launch, site) => _ = tokio.spawn(execute(runtime.clone(), *launch, site)),
+            Effect::Errand(task, errand) => courier::start(runtime, tokio, task, errand),
             Effect::Stop(task) => runtime.harness.stop(task),
             Effect::Answer { task, allow } => runtime.harness.answer(task, allow),
             Effect::Reply(reply) => _ = runtime.replies.send((*runtime.cursor.borrow(), reply)),
@@ -148,16 +155,39 @@ fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effe
     }
 }
 
-fn execute(runtime: Arc<Runtime>, launch: Launch) -> impl Future<Output = ()> {
+fn execute(
+    runtime: Arc<Runtime>,
+    launch: Launch,
+    site: Option<Box<Site>>,
+) -> impl Future<Output = ()> {
     let task = launch.task;
     let (progress, news) = mpsc::channel(64);
-    let running = runtime.harness.start(launch, progress);
+    let unprepared = site.clone();
+    let prepared = async {
+        match unprepared {
+            Some(site) => blocking(move || site.prepare())
+                .await
+                .map_err(|error| format!("{error}; {}", error.hint)),
+            None => Ok(()),
+        }
+    };
+    let running = runtime.harness.start(launch, progress, prepared);
     async move {
         let exit = Arc::new(tokio::join!(running, pass_on(&runtime, task, news)).0);
+        let returns = match site.filter(|_| !matches!(exit.status, Some(Err(_)))) {
+            Some(site) => blocking(move || Ok((site.task, site.collect()))).await.ok(),
+            None => None,
+        };
         // While the disk is full the exit cannot be stored, and must not be forgotten.
         loop {
-            let exit = exit.clone();
-            match runtime.engine.run(move |node, tx| node.exited(tx, task, &exit)).await {
+            let (exit, returns) = (exit.clone(), returns.clone());
+            let end = move |node: &mut Node, tx: &mut Tx| {
+                returns
+                    .into_iter()
+                    .try_for_each(|(whose, returns)| node.packed(tx, whose, returns))?;
+                node.exited(tx, task, &exit)
+            };
+            match runtime.engine.run(end).await {
                 Err(error) if error.is_failure() => {
                     tokio::time::sleep(Duration::from_secs(2)).await
                 }

@@ -7,7 +7,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use crate::{
     mesh::Event,
-    ops::{Runtime, output},
+    ops::{Runtime, queries},
 };
 
 /// Questions of one peer that may be open at once: more than it can have tasks here.
@@ -35,9 +35,8 @@ pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
                 let Ok(place) = open.clone().try_acquire_owned() else { continue };
                 let runtime = runtime.clone();
                 tokio::spawn(async move {
-                    if let Ok(response) = output::answer(&runtime, peer, query).await {
-                        runtime.mesh.send(peer, &Frame::Reply { id, response });
-                    }
+                    let response = queries::answer(&runtime, peer, query).await;
+                    runtime.mesh.send(peer, &Frame::Reply { id, response });
                     drop(place);
                 });
             }

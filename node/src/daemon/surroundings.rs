@@ -8,12 +8,13 @@ use crate::{
     api::Result,
     config::{self, Config, Home},
     engine::Tx,
-    ops::{Facts, Node, Runtime},
+    ops::{Facts, Node, Runtime, courier},
     sys::host,
 };
 
 const LOOK_AT_FILE: Duration = Duration::from_secs(1);
 const LOOK_AT_TOOLS: Duration = Duration::from_secs(30);
+const TIDY_CODE: Duration = Duration::from_secs(1800);
 
 pub fn facts(config: &Config, addresses: Vec<String>) -> Result<Facts> {
     Ok(Facts { addresses, tools: host::tools(&config.tools), locked_tags: config::locked_tags()? })
@@ -59,5 +60,16 @@ pub async fn follow(
             };
             runtime.engine.post(refresh).await;
         }
+    }
+}
+
+/// Measuring build folders is slow, so it is done only now and then.
+pub async fn keep_tidy(runtime: Arc<Runtime>) {
+    loop {
+        courier::tidy(&runtime)
+            .await
+            .inspect_err(|error| tracing::warn!(%error, "cannot tidy the code folder"))
+            .ok();
+        tokio::time::sleep(TIDY_CODE).await;
     }
 }

@@ -16,7 +16,7 @@ use std::{
 use bedo_proto::Time;
 use rand::{SeedableRng, rngs::ChaCha20Rng};
 
-pub use tx::{Effect, Topic, Topics, Tx};
+pub use tx::{Effect, Errand, Topic, Topics, Tx};
 
 use crate::{
     api::{Code, Error, Result},

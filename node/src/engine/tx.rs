@@ -2,10 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use bedo_proto::{MachineId, TaskId, Time, wire::Frame};
+use bedo_proto::{MachineId, TaskId, Time, skill, wire::Frame};
 use rand::{Rng, rngs::ChaCha20Rng};
 
-use crate::{api::threads::Reply, config::Config, harness::Launch, mesh::Plan, store::Db};
+use crate::{
+    api::threads::Reply, config::Config, git::store::Site, harness::Launch, mesh::Plan, store::Db,
+};
 
 /// Something for the outside world, held back until its cause is on disk.
 #[derive(Debug)]
@@ -16,7 +18,9 @@ pub enum Effect {
     },
     /// The machines to keep links with.
     Connect(Plan),
-    Start(Box<Launch>),
+    Start(Box<Launch>, Option<Box<Site>>),
+    /// It is asked for again until it is done, and only one for a task runs at a time.
+    Errand(TaskId, Errand),
     Stop(TaskId),
     /// The answer to the request for permission on which a task's agent waits.
     Answer {
@@ -26,6 +30,14 @@ pub enum Effect {
     /// For whoever watches now.
     Reply(Reply),
     Restart,
+}
+
+/// A task's slow work beside its program.
+#[derive(Debug)]
+pub enum Errand {
+    FetchCode,
+    FetchReturns,
+    Skill(skill::Action),
 }
 
 /// A kind of change that other jobs may have to follow up.

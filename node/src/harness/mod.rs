@@ -138,12 +138,13 @@ impl Harness {
         std::fs::remove_dir_all(self.home.work()).ok();
     }
 
-    /// From this call on the task can be stopped and read. The future runs it.
-    pub fn start(
+    /// From this call on the task can be stopped and read. The future runs it, once its folder is `prepared`.
+    pub fn start<F: Future<Output = Result<(), String>>>(
         &self,
         mut launch: Launch,
         progress: mpsc::Sender<Progress>,
-    ) -> impl Future<Output = Exit> + use<> {
+        prepared: F,
+    ) -> impl Future<Output = Exit> + use<F> {
         let running = Arc::new(Running {
             stopped: Notify::new(),
             answer: Mutex::default(),
@@ -154,9 +155,10 @@ impl Harness {
         let (harness, turn) = (self.clone(), launch.agent.take());
         async move {
             let job = Job { launch, running: running.clone(), progress };
-            let exit = match turn {
-                Some(turn) => acp::run(&harness, &job, *turn).await,
-                None => harness
+            let exit = match (prepared.await, turn) {
+                (Err(cause), _) => Exit::unstarted(cause),
+                (_, Some(turn)) => acp::run(&harness, &job, *turn).await,
+                (_, None) => harness
                     .run_program(job)
                     .await
                     .unwrap_or_else(|error| Exit::unstarted(format!("cannot start it: {error}"))),

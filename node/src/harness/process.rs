@@ -75,7 +75,9 @@ pub fn run(harness: &Harness, job: &Job, sockets: (UnixStream, UnixStream)) -> E
         }),
         false => Exit::unstarted(format!("there is no folder {} on this machine", cwd.display())),
     };
-    fs::remove_dir_all(&fresh).ok();
+    if job.launch.cwd.is_none() {
+        files::remove_tree(&fresh);
+    }
     exit
 }
 

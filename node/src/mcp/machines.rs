@@ -93,7 +93,7 @@ impl Tool for Board {
 }
 
 /// What the change gave, or its task while a card holds it. No `machine` is this one.
-fn manage(node: &mut Client, machine: String, action: Manage) -> Result<Value> {
+pub fn manage(node: &mut Client, machine: String, action: Manage) -> Result<Value> {
     let machine = match given(machine) {
         Some(name) => name,
         None => node.call(&GetStatus)?.machine.name.to_string(),

@@ -1,6 +1,7 @@
 //! `bedo mcp`: the node's operations as tools for agents. Like the command line, it knows a node
 //! only by its API, and the node alone decides what the caller may do.
 
+mod code;
 mod machines;
 mod talk;
 mod work;
@@ -67,6 +68,8 @@ fn entries() -> Vec<Entry> {
         entry::<machines::Recruit>(),
         entry::<machines::Routines>(),
         entry::<machines::Settings>(),
+        entry::<code::Commit>(),
+        entry::<code::Skills>(),
     ]
 }
 
@@ -96,7 +99,9 @@ fn clipped(text: &str, limit: usize) -> String {
 fn pick(value: impl serde::Serialize, fields: &[&str]) -> Value {
     let mut value = serde_json::to_value(value).unwrap_or_default();
     if let Some(all) = value.as_object_mut() {
-        all.retain(|field, value| fields.contains(&field.as_str()) && !value.is_null());
+        all.retain(|field, value| {
+            fields.contains(&field.as_str()) && !value.is_null() && *value != json!([])
+        });
     }
     value
 }

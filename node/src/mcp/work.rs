@@ -7,10 +7,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Tool, bad_argument, clipped, given, machines::Place, parsed, pick};
+use super::{Tool, bad_argument, clipped, code, given, machines::Place, parsed, pick};
 use crate::{
     api::{
         Error, Period, Result,
+        code::{ApplyTask, TakeSnapshot},
         tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms, WaitForTasks},
     },
     client::Client,
@@ -28,6 +29,7 @@ pub fn wait(node: &mut Client, id: TaskId) -> Result<Task> {
 }
 
 pub fn brief(mut task: Task) -> Value {
+    task.artifacts.truncate(20);
     task.answer = task.answer.map(|answer| clipped(&answer, RESULT_BYTES));
     task.output =
         task.output.filter(|output| task.answer.is_none() && !output.is_empty()).map(|output| {
@@ -47,6 +49,10 @@ pub fn brief(mut task: Task) -> Value {
             "answer",
             "error",
             "note",
+            "branch",
+            "changes",
+            "artifacts",
+            "warnings",
         ],
     )
 }
@@ -58,6 +64,12 @@ struct Work {
     /// A project of that machine, in whose folder the work is done.
     #[serde(default)]
     project: String,
+    /// A folder of a git checkout here, such as ".". Its files are sent as they are now, the work is done in them, and its changes come back as a branch.
+    #[serde(default)]
+    repo: String,
+    /// Globs of files to bring back.
+    #[serde(default)]
+    artifacts: Vec<String>,
     /// End it after this long, like 20m. Default: 1h.
     #[serde(default)]
     max_runtime: String,
@@ -67,8 +79,22 @@ struct Work {
 }
 
 impl Work {
-    fn terms(&self) -> Result<Terms> {
+    fn terms(&self, node: &mut Client) -> Result<Terms> {
+        let artifacts = self
+            .artifacts
+            .iter()
+            .map(|glob| glob.parse().map_err(bad_argument))
+            .collect::<Result<_>>()?;
+        let snapshot = given(self.repo.clone())
+            .map(|repo| {
+                let path = code::path(node, &repo);
+                node.call(&TakeSnapshot(path))
+            })
+            .transpose()?
+            .map(|taken| taken.id);
         Ok(Terms {
+            snapshot,
+            artifacts,
             project: parsed(&self.project)?,
             start_within: None,
             max_runtime: parsed(&self.max_runtime)?,
@@ -96,7 +122,7 @@ impl Tool for Handoff {
     const ABOUT: &str = "Give work to a Bedo on a matching machine, in a group with the people of your thread. It returns at once. End your turn: you get a report when the work ends.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
-        let (terms, place) = (self.work.terms()?, self.work.place.conditions()?);
+        let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
         let id = node.call(&tasks::Handoff {
             place,
             terms,
@@ -140,7 +166,7 @@ impl Tool for Exec {
     const ABOUT: &str = "Run one command on a matching machine. It waits 10 seconds; if the command has not ended by then, end your turn and you get a report.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
-        let (terms, place) = (self.work.terms()?, self.work.place.conditions()?);
+        let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
         let ids = node.call(&tasks::Exec {
             place,
             terms,
@@ -159,16 +185,23 @@ pub struct TaskState {
     id: String,
     #[serde(default)]
     cancel: bool,
+    /// Merge its changes into the files of the checkout that was sent.
+    #[serde(default)]
+    apply: bool,
+    /// Save its artifacts in this folder.
+    #[serde(default)]
+    fetch_to: String,
 }
 
 impl Tool for TaskState {
     const NAME: &str = "bedos_task";
-    const ABOUT: &str =
-        "See how a task stands and what it gave, or cancel it. Do not poll: you get a report.";
+    const ABOUT: &str = "See how a task stands and what it gave, cancel it, or take in its changes and artifacts. Do not poll: you get a report.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         match given(self.id) {
             Some(id) if self.cancel => node.call(&CancelTask(id)).map(brief),
+            Some(id) if self.apply => Ok(serde_json::to_value(node.call(&ApplyTask(id))?)?),
+            Some(id) if !self.fetch_to.is_empty() => code::fetch(node, id, &self.fetch_to),
             Some(id) => node.call(&ShowTask(id)).map(brief),
             None => {
                 let tasks = node

@@ -1,14 +1,18 @@
 //! Who is calling: this machine's person, or something that acts for others.
 
 use bedo_crdt::Origin;
-use bedo_proto::{BedoRef, Name, TaskId, ThreadId, task::Cause};
+use bedo_proto::{
+    BedoRef, Name, TaskId, ThreadId,
+    presence::Selector,
+    task::{Cause, Work},
+};
 
 use super::Node;
 use crate::{
     api::{Callers, Code, Error, Identity, Result, tasks::TaskKind},
     bedos::{Bedo, reports},
     engine::Tx,
-    tasks::{Run, view::Either},
+    tasks::{Run, origin::Order, view::Either},
     threads::{Thread, view::Viewer},
 };
 
@@ -26,6 +30,8 @@ pub struct Caller {
     pub cause: Cause,
     /// The thread in which it is taking a turn, and what kind of turn that is.
     pub turn: Option<(ThreadId, TaskKind)>,
+    /// Where its task runs.
+    pub folder: Option<std::path::PathBuf>,
 }
 
 impl Caller {
@@ -42,7 +48,7 @@ impl Caller {
         let caller = match claim.ancestor.as_ref().or(own_token) {
             None => Self {
                 cause: Cause { bedo: named, hops: claim.identity.agent.into(), ..Cause::default() },
-                turn: None,
+                ..Self::default()
             },
             Some(token) => match Run::running(tx.db)?
                 .into_iter()
@@ -59,7 +65,11 @@ impl Caller {
                 }
                 Some(run) => Self {
                     cause: Cause { bedo: run.bedo.clone().or(named), ..run.cause_of_its_work() },
-                    turn: run.thread.map(|thread| (thread, run.kind)),
+                    turn: run
+                        .thread
+                        .filter(|_| run.bedo.is_some())
+                        .map(|thread| (thread, run.kind)),
+                    folder: run.folder,
                 },
             },
         };
@@ -132,19 +142,31 @@ impl Caller {
         ))
     }
 
-    /// Arranges that the Bedo that calls hears how `task` ends: in the thread of its turn, or else
-    /// in its direct thread with this machine's person.
+    /// Arranges that the Bedo that calls hears how `task` ends.
     pub fn expect_report(&self, node: &Node, tx: &Tx, task: TaskId) -> Result<()> {
-        let Some(bedo) = self.bedo(node) else { return Ok(()) };
-        let thread = match self.current_thread(tx)? {
-            Some(thread) => thread,
-            None => Thread::of(
+        match (&self.cause.bedo, self.own_thread(node, tx)?) {
+            (Some(bedo), Some(thread)) => reports::expect(tx.db, task, bedo, &thread),
+            _ => Ok(()),
+        }
+    }
+
+    /// For a Bedo: the thread of its turn, or else its direct thread with this machine's person.
+    pub fn own_thread(&self, node: &Node, tx: &Tx) -> Result<Option<Thread>> {
+        let direct = |bedo| {
+            Thread::of(
                 tx.db,
                 &node.fleet,
-                Origin::Direct { person: node.fleet.person_of(node.fleet.me), bedo: bedo.clone() },
-            )?,
+                Origin::Direct { person: node.fleet.person_of(node.fleet.me), bedo },
+            )
         };
-        reports::expect(tx.db, task, &bedo.id, &thread)
+        self.current_thread(tx)?.map(Ok).or_else(|| self.bedo(node).map(direct)).transpose()
+    }
+
+    pub fn order(&self, work: Work, selector: Selector) -> Order {
+        Order {
+            asked_in: self.turn.map(|(thread, _)| thread),
+            ..Order::new(work, selector, self.cause.clone())
+        }
     }
 
     pub fn current_thread(&self, tx: &Tx) -> Result<Option<Thread>> {

@@ -23,6 +23,7 @@ use crate::{
 impl Node {
     /// Takes up the settings and the roster as their files are now.
     pub fn refresh(&mut self, tx: &mut Tx) -> Result<()> {
+        self.take_up_skills(tx);
         match Config::load(&self.home) {
             Ok(config) => self.adopt(tx, config),
             Err(error) => {
@@ -49,6 +50,24 @@ impl Node {
         let warnings = match read {
             Ok(Roster { bedos, mut warnings }) => {
                 bedos::declare(tx, &bedos)?;
+                for bedo in &bedos {
+                    let no_loadout = bedo
+                        .loadout
+                        .as_ref()
+                        .filter(|name| tx.config.loadout(name).is_none())
+                        .map(|name| format!("loadout `{name}`"));
+                    let no_folder = bedo
+                        .project
+                        .as_ref()
+                        .filter(|folder| !folder.is_dir())
+                        .map(|folder| format!("folder {}", folder.display()));
+                    warnings.extend(no_loadout.into_iter().chain(no_folder).map(|what| {
+                        format!(
+                            "the roster gives @{} the {what}, which this machine lacks",
+                            bedo.id
+                        )
+                    }));
+                }
                 match routines::declare(tx, &bedos) {
                     Err(error) if !error.is_failure() => {
                         warnings.push(format!("the roster: {error}"))

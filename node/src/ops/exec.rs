@@ -43,7 +43,9 @@ impl Step for Exec {
             true => matches.into_iter().map(Selector::only).collect(),
             false => vec![selector],
         };
+        let (luggage, source) = Node::luggage(tx, &terms)?;
         let command = Command {
+            luggage,
             argv,
             project: terms.project,
             cwd,
@@ -52,7 +54,7 @@ impl Step for Exec {
             answers: false,
         };
         let create = |selector| {
-            let order = Order::new(Work::Command(command.clone()), selector, caller.cause.clone());
+            let order = caller.order(Work::Command(command.clone()), selector);
             let task = origin::create(
                 tx,
                 &node.fleet,
@@ -60,6 +62,7 @@ impl Step for Exec {
                     start_within: terms.start_within,
                     max_runtime: terms.max_runtime,
                     live,
+                    source: source.clone(),
                     ..order
                 },
             )?;
@@ -82,11 +85,8 @@ impl Step for Exec {
 impl Step for ManageMachine {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let selector = Selector::only(node.fleet.find_machine(&self.machine, tx.now)?.id);
-        let task = origin::create(
-            tx,
-            &node.fleet,
-            Order::new(Work::Manage(self.action), selector, caller.cause.clone()),
-        )?;
+        let task =
+            origin::create(tx, &node.fleet, caller.order(Work::Manage(self.action), selector))?;
         if caller.turn.is_some() {
             caller.expect_report(node, tx, task)?;
         }

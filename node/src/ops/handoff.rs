@@ -89,6 +89,7 @@ impl Step for Handoff {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         node.fleet.own(tx.now)?;
         let text = threads::text(&self.text)?;
+        let (luggage, source) = Node::luggage(tx, &self.terms)?;
         let (bedo, selector) = node.handoff_target(tx, &self)?;
         let topic =
             title(&shorten(summary(&self.text).trim().lines().next().unwrap_or_default(), 72))?;
@@ -118,14 +119,18 @@ impl Step for Handoff {
         let ids = node.threads.post(tx, &node.fleet, &mut thread, draft)?;
 
         let heading = format!("Handed to @{bedo}: {topic}");
-        let turn =
-            Turn { project: self.terms.project, ..Turn::new(bedo, thread.id, ids[ids.len() - 1]) };
+        let turn = Turn {
+            luggage,
+            project: self.terms.project,
+            ..Turn::new(bedo, thread.id, ids[ids.len() - 1])
+        };
         let order = Order {
             handoff: true,
+            source,
             summary: Some(self.text),
             start_within: self.terms.start_within,
             max_runtime: self.terms.max_runtime,
-            ..Order::new(Work::Turn(turn), selector, caller.cause.clone())
+            ..caller.order(Work::Turn(turn), selector)
         };
         let task = origin::create(tx, &node.fleet, order)?;
         // Every member reads a desk, and the card shows the end of the answer.

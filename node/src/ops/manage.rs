@@ -1,4 +1,4 @@
-//! Tasks that act on this node itself. Each is done within the step that starts it.
+//! Tasks that act on this node itself. All but a skill's are done within the step that starts it.
 
 use bedo_proto::{
     BedoRef, Name, ThreadId, mask,
@@ -10,7 +10,7 @@ use super::Node;
 use crate::{
     api::{Code, Error, Result, bedos::RoutineRun, tasks::TaskKind},
     bedos::{self, sessions},
-    engine::{Effect, Tx},
+    engine::{Effect, Errand, Tx},
     routines::{self, Routine},
     tasks::{Run, executor, fault},
     threads::{self, Thread},
@@ -21,12 +21,22 @@ const LOG_LINES: usize = 60;
 impl Node {
     pub(super) fn manage(&mut self, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
         run.enter(tx, &self.fleet, State::Running)?;
+        if let Manage::Skill(action) = action {
+            tx.effect(Effect::Errand(run.id, Errand::Skill(action)));
+            return Ok(());
+        }
         match self.act(tx, run, action) {
+            Err(error) if error.is_failure() => Err(error),
+            result => self.managed(tx, run, result),
+        }
+    }
+
+    pub(super) fn managed(&self, tx: &mut Tx, run: &mut Run, result: Result<Value>) -> Result<()> {
+        match result {
             Ok(result) => {
                 run.progress.answer = Some(result.to_string());
                 run.end(tx, &self.fleet, State::Completed, None)
             }
-            Err(error) if error.is_failure() => Err(error),
             Err(Error { code, message, hint }) => {
                 let why = fault(
                     to_value(code)?.as_str().unwrap_or_default(),
@@ -93,6 +103,7 @@ impl Node {
                 let lines: Vec<&str> = log.lines().collect();
                 json!(lines[lines.len().saturating_sub(LOG_LINES)..])
             }
+            Manage::Skill(_) => return Err(Error::internal("a skill is changed off the engine")),
             Manage::Restart => {
                 tx.effect(Effect::Restart);
                 Value::Null

@@ -2,16 +2,20 @@
 
 mod bedos;
 mod caller;
+mod code;
 mod config;
+pub mod courier;
 mod exec;
 mod fleet;
 mod groups;
 mod handoff;
 mod manage;
 mod node;
-pub mod output;
+mod output;
+pub mod queries;
 mod rights;
 mod runtime;
+mod skills;
 mod status;
 pub mod table;
 mod tasks;
@@ -21,4 +25,4 @@ mod work;
 
 pub use caller::{Caller, Claim};
 pub use node::{Facts, Node};
-pub use runtime::Runtime;
+pub use runtime::{Claims, Runtime, blocking};

@@ -7,7 +7,7 @@ use bedo_proto::{
 };
 
 use crate::{
-    api::{Error, Result, VERSION},
+    api::{Error, Result, VERSION, code::Skill},
     bedos::{self, reports, sessions},
     config::Home,
     engine::{State, Topic, Tx, events},
@@ -46,6 +46,7 @@ pub struct Node {
     /// Why the settings file could not be read again.
     pub(super) config_error: Option<Error>,
     pub(super) roster_warnings: Vec<String>,
+    pub(super) skills: Vec<Skill>,
     dispatcher: Dispatcher,
     /// The routines that run at start have yet to.
     is_fresh: bool,
@@ -67,6 +68,7 @@ impl Node {
             config_error: None,
             roster_warnings: Vec::new(),
             is_fresh: true,
+            skills: Vec::new(),
             repaired: Time(0),
             tidied: Time(0),
         })
@@ -77,6 +79,7 @@ impl Node {
         self.serving = true;
         executor::recover(tx, &self.fleet)?;
         self.take_up_roster(tx)?;
+        self.take_up_skills(tx);
         mail::repeat(tx, &self.fleet, self.fleet.me, true)?;
         [Topic::Ledger, Topic::Profile, Topic::Clock].into_iter().for_each(|topic| tx.touch(topic));
         Ok(())
@@ -175,12 +178,13 @@ impl Node {
         Ok(())
     }
 
-    /// A thread in which work is under way stays.
+    /// A thread in which work is under way stays, and so does a routine's group.
     fn apply_retention(&mut self, tx: &Tx) -> Result<()> {
         let Some(kept) = tx.config.retention else { return Ok(()) };
         let asked = Task::open(tx.db)?.into_iter().filter_map(|(_, task)| task.thread);
-        let busy: BTreeSet<_> =
+        let mut busy: BTreeSet<_> =
             Run::open(tx.db)?.into_iter().filter_map(|run| run.thread).chain(asked).collect();
+        busy.extend(routines::groups(tx, &self.fleet)?);
         for thread in retention::quiet_since(tx.db, tx.now - kept.0)? {
             if !busy.contains(&thread) {
                 self.threads.forget(tx.db, thread)?;
@@ -216,6 +220,7 @@ impl Node {
             running: running.len() as u32,
             max_running: tx.config.tasks.max_running.get(),
             bedos,
+            skills: self.skills.iter().filter_map(|skill| skill.published.clone()).collect(),
             ..Profile::default()
         };
         self.fleet.publish_profile(tx, profile)
@@ -256,7 +261,7 @@ impl State for Node {
             if topics.any(&[Ledger, Runs]) {
                 cards::review(tx, &self.fleet)?;
             }
-            if topics.any(&[Ledger, Runs, Messages]) {
+            if topics.any(&[Ledger, Presence, Runs, Tasks, Messages]) {
                 self.start_ready_runs(tx)?;
             }
             if topics.any(&[Tasks, Runs]) {

@@ -27,12 +27,7 @@ const HOLD_EVERY: Duration = Duration::from_secs(10);
 /// How long the rest of an ended task's output is waited for.
 const LAST_CALL: Duration = Duration::from_secs(60);
 
-/// Answers another machine's query.
-pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Result<Response> {
-    let read = match query {
-        Query::Flush => return runtime.engine.run(|_, _| Ok(Response::Flushed)).await,
-        Query::Output(read) => read,
-    };
+pub(super) async fn page(runtime: &Runtime, peer: MachineId, read: Read) -> Result<Response> {
     let allowed = runtime.engine.run(move |node, tx| {
         let Some(run) = Run::load(tx.db, read.task)?.filter(|run| run.asker == peer) else {
             return Ok(false);

@@ -1,13 +1,18 @@
 //! What an operation that waits can use: the engine, the readers, the mesh and the harness.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use bedo_proto::wire::Query;
+use bedo_proto::{TaskId, wire::Query};
 use tokio::sync::{Notify, broadcast, watch};
 
 use super::Node;
 use crate::{
     api::{Error, Period, Result, threads::Reply},
+    config::Home,
     engine::{Tx, thread::Handle},
     fleet::Names,
     harness::Harness,
@@ -29,6 +34,11 @@ pub struct Runtime {
     pub replies: broadcast::Sender<(i64, Reply)>,
     pub stop: Notify,
     pub restart: Notify,
+    pub home: Home,
+    pub errands: Claims,
+    pub packing: Claims,
+    /// Held while a skill is changed.
+    pub shelf: tokio::sync::Mutex<()>,
 }
 
 impl Runtime {
@@ -37,9 +47,7 @@ impl Runtime {
         read: impl FnOnce(&Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let runtime = self.clone();
-        tokio::task::spawn_blocking(move || runtime.readers.with(read))
-            .await
-            .map_err(Error::internal)?
+        blocking(move || runtime.readers.with(read)).await
     }
 
     pub async fn names(&self) -> Result<Arc<Names>> {
@@ -100,5 +108,30 @@ impl Events {
             Some(until) => tokio::time::timeout_at(until, self.cursor.changed()).await.is_ok(),
             None => self.cursor.changed().await.is_ok(),
         }
+    }
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+/// The tasks for which some kind of work is under way.
+#[derive(Clone, Default)]
+pub struct Claims(Arc<Mutex<BTreeSet<TaskId>>>);
+
+pub struct Claimed(Claims, TaskId);
+
+impl Claims {
+    pub fn take(&self, task: TaskId) -> Option<Claimed> {
+        let is_free = self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(task);
+        is_free.then(|| Claimed(self.clone(), task))
+    }
+}
+
+impl Drop for Claimed {
+    fn drop(&mut self) {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
     }
 }

@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use super::{Caller, Claim, Node, Runtime};
 use crate::{
     api::{
-        Call, Callers, Code, Error, Operation, Reply, Result, bedos, fleet, node, rights, tasks,
-        threads,
+        Call, Callers, Code, Error, Operation, Reply, Result, bedos, code, fleet, node, rights,
+        tasks, threads,
     },
     engine::Tx,
     store::Db,
@@ -144,6 +144,13 @@ static TABLE: &[Entry] = &[
     step::<bedos::SetStatusLine>(),
     step::<bedos::ListLoadouts>(),
     step::<bedos::FindBedo>(),
+    wait::<code::TakeSnapshot>(),
+    wait::<code::Tidy>(),
+    wait::<code::ApplyTask>(),
+    step::<code::FindArtifacts>(),
+    wait::<code::Propose>(),
+    step::<code::ListSkills>(),
+    step::<code::ShareSkill>(),
 ];
 
 fn find(name: &str) -> Result<&'static Entry> {

@@ -125,7 +125,13 @@ impl Step for RetryTask {
                 "ask a person to retry it",
             ));
         }
-        let id = origin::retry(tx, &node.fleet, task, caller.cause.clone())?;
+        let id = origin::retry(
+            tx,
+            &node.fleet,
+            task,
+            caller.cause.clone(),
+            caller.turn.map(|(thread, _)| thread),
+        )?;
         caller.expect_report(node, tx, id).map(|()| id)
     }
 }

@@ -30,7 +30,7 @@ impl Node {
     }
 
     /// Posts something that wakes nobody.
-    fn remark(
+    pub(super) fn remark(
         &mut self,
         tx: &mut Tx,
         caller: &Caller,

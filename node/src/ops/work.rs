@@ -3,29 +3,50 @@
 use std::collections::VecDeque;
 
 use bedo_proto::{
-    BedoRef, TaskId,
+    BedoRef, TaskId, cbor,
+    code::{Proposal, Returns},
     task::{Command, State, Turn, Work},
 };
 
 use super::Node;
 use crate::{
-    api::{Result, tasks::TaskKind, threads::MAX_TEXT},
-    bedos::turn::{self, Plan},
+    api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT},
+    bedos::{
+        reports,
+        turn::{self, Plan},
+    },
     config::resolve_dir,
-    engine::{Effect, Tx},
+    engine::{Effect, Errand, Topic, Tx},
+    git::{self, store::Site, tidy},
     harness::{Exit, Launch, Progress},
+    sys,
     tasks::{self, Run, executor, fault, permission},
     threads::{messages, replies},
 };
 
 impl Node {
     pub(super) fn start_ready_runs(&mut self, tx: &mut Tx) -> Result<()> {
-        let (mut running, ready) = tasks::ready(tx, &self.fleet, &mut self.threads)?;
+        let (started, ready) = tasks::ready(tx, &self.fleet, &mut self.threads)?;
+        let (mut running, lingering): (Vec<Run>, Vec<Run>) =
+            started.into_iter().partition(Run::is_live);
+        for run in &lingering {
+            if let Some((state, why)) = run.lingering.clone()
+                && !reports::are_awaited(tx.db, run)?
+            {
+                executor::finish(tx, &self.fleet, run.clone(), state, why)?;
+            }
+        }
         if self.fleet.is_twinned(self.fleet.me, tx.now) {
             return Ok(());
         }
         let mut ready = VecDeque::from(ready);
         while let Some(mut run) = ready.pop_front() {
+            if run.luggage.repo.is_some() && !run.has_code {
+                if self.fleet.reaches(run.asker) {
+                    tx.effect(Effect::Errand(run.id, Errand::FetchCode));
+                }
+                continue;
+            }
             let is_full = running.len() >= tx.config.tasks.max_running.get() as usize;
             let is_busy = run.bedo.as_ref().zip(run.thread).is_some_and(|(bedo, thread)| {
                 running.iter().any(|other| other.occupies(bedo, thread))
@@ -33,7 +54,22 @@ impl Node {
             if run.kind != TaskKind::Configure && (is_full || is_busy) {
                 continue;
             }
+            if let Some(store) = self.store(&run) {
+                // The lowest free one, whose build caches are the likeliest to be warm.
+                let is_taken = |number: &u32| {
+                    running.iter().chain(&lingering).any(|other| {
+                        other.worktree == Some(*number)
+                            && self.store(other).is_some_and(|its| its.dir == store.dir)
+                    })
+                };
+                run.worktree = (0..u32::MAX).find(|number| !is_taken(number));
+                run.folder = run.worktree.map(|number| store.folder(number));
+            }
+            if let Some(handoff) = Self::sent_checkout(tx, &run)? {
+                run.folder = handoff.folder;
+            }
             match tasks::confirm(tx, &self.fleet, &mut run)? {
+                Some(Work::Git(proposal)) => self.start_proposal(tx, &mut run, &proposal)?,
                 Some(Work::Command(command)) => self.start_command(tx, &mut run, command)?,
                 Some(Work::Turn(turn)) => {
                     let riders = self.gather(tx, &run, &mut ready)?;
@@ -48,12 +84,12 @@ impl Node {
     }
 
     fn start_command(&mut self, tx: &mut Tx, run: &mut Run, command: Command) -> Result<()> {
-        let Command { argv, project, cwd, env, stdin, answers } = command;
+        let Command { argv, project, cwd, env, stdin, answers, .. } = command;
         let base = match project
             .map(|name| tx.config.project_dir(&self.home, &name).ok_or(name))
             .transpose()
         {
-            Ok(base) => base,
+            Ok(base) => run.folder.clone().or(base),
             Err(name) => {
                 return executor::decline(
                     tx,
@@ -82,6 +118,44 @@ impl Node {
                 ..Launch::default()
             },
         )
+    }
+
+    fn start_proposal(&mut self, tx: &mut Tx, run: &mut Run, proposal: &Proposal) -> Result<()> {
+        let argv = vec![
+            sys::process::own_program().map_err(Error::internal)?.to_string_lossy().into_owned(),
+            git::commit::SUBCOMMAND.to_owned(),
+        ];
+        self.launch(
+            tx,
+            run,
+            Launch { argv, stdin: cbor::encode(proposal), answers: true, ..Launch::default() },
+        )
+    }
+
+    /// The handoff in whose checkout a report's turn goes on.
+    fn sent_checkout(tx: &Tx, run: &Run) -> Result<Option<Run>> {
+        if run.kind != TaskKind::Report {
+            return Ok(None);
+        }
+        Ok(run.lingerers(tx.db)?.into_iter().rfind(|handoff| handoff.worktree.is_some()))
+    }
+
+    fn site(&self, tx: &Tx, run: &mut Run, launch: &mut Launch) -> Site {
+        let (here, is_scratch) = (self.fleet.names().machine(self.fleet.me), run.folder.is_none());
+        let folder =
+            run.folder.get_or_insert_with(|| self.home.work().join(run.id.to_string())).clone();
+        launch.cwd = Some(folder.clone());
+        Site {
+            task: run.id,
+            is_ready: false,
+            worktree: self.store(run).zip(run.worktree),
+            folder,
+            is_scratch,
+            artifacts: run.luggage.artifacts.clone(),
+            title: format!("Changes from task {} on {here}", run.id.short()),
+            parcels: tidy::outgoing(&self.home, run.id),
+            limit: tx.config.code.limit(),
+        }
     }
 
     /// Takes from `ready` the other messages to the same Bedo in the same thread, so that all that
@@ -118,7 +192,7 @@ impl Node {
     ) -> Result<()> {
         let (mut riders, mut turns): (Vec<Run>, Vec<Turn>) = riders.into_iter().unzip();
         turns.insert(0, turn);
-        let plan = match turn::plan(tx, &self.fleet, &self.home, run, &turns)? {
+        let plan = match turn::plan(tx, &self.fleet, &self.home, run, &turns, &self.skills)? {
             Ok(plan) => plan,
             Err(lack) => {
                 riders.iter_mut().for_each(|rider| rider.progress.joined = Some(run.id));
@@ -144,13 +218,30 @@ impl Node {
             launch.env.push(("BEDO_TASK".to_owned(), run.id.to_string()));
         }
         launch.env.push(("BEDO_MACHINE".to_owned(), self.fleet.names().machine(self.fleet.me)));
+        run.folder = launch.cwd.clone().or(run.folder.take());
+        let site = match Self::sent_checkout(tx, run)? {
+            Some(mut handoff) => {
+                Some(Site { is_ready: true, ..self.site(tx, &mut handoff, &mut launch) }.into())
+            }
+            None => (!run.luggage.is_empty()).then(|| self.site(tx, run, &mut launch).into()),
+        };
         run.session = Some(launch.session.clone());
         run.enter(tx, &self.fleet, State::Running)?;
         let output_limit = u64::from(tx.config.tasks.output_mb.get()) << 20;
         tx.effect(Effect::Start(
             Launch { task: run.id, live: run.live, output_limit, ..launch }.into(),
+            site,
         ));
         Ok(())
+    }
+
+    /// Notes what a run that is about to end has for its asker.
+    pub fn packed(&mut self, tx: &mut Tx, task: TaskId, returns: Returns) -> Result<()> {
+        let Some(mut run) = Run::load(tx.db, task)?.filter(|run| !run.state().has_ended()) else {
+            return Ok(());
+        };
+        run.progress.returns = Some(returns).filter(|returns| *returns != Returns::default());
+        run.save(tx)
     }
 
     pub fn progressed(&mut self, tx: &mut Tx, task: TaskId, progress: Progress) -> Result<()> {
@@ -176,6 +267,24 @@ impl Node {
         let Some(mut run) = Run::load(tx.db, task)?.filter(Run::is_live) else { return Ok(()) };
         let end = executor::judge_exit(&mut run, exit);
         let (state, why) = turn::conclude(tx, &self.fleet, &mut self.threads, &mut run, exit, end)?;
+        for mut handoff in run.lingerers(tx.db)? {
+            handoff.progress.answer = run
+                .progress
+                .answer
+                .clone()
+                .filter(|answer| !answer.is_empty())
+                .or(handoff.progress.answer);
+            handoff.lingering = Some((state, why.clone()));
+            handoff.save(tx)?;
+        }
+        // Its answer so far may be only that the real work has begun.
+        if (run.kind, run.state(), state) == (TaskKind::Handoff, State::Running, State::Completed)
+            && reports::are_awaited(tx.db, &run)?
+        {
+            (run.lingering, run.session) = (Some((state, why)), None);
+            [Topic::Runs, Topic::Profile].into_iter().for_each(|topic| tx.touch(topic));
+            return run.save(tx);
+        }
         executor::finish(tx, &self.fleet, run, state, why)
     }
 

@@ -35,25 +35,31 @@ pub fn holds(tx: &Tx, fleet: &Fleet, machine: MachineId, right: Right) -> bool {
     judge(tx, fleet, fleet.me, &tx.config.rights, &Uses::new()).holds(machine, right)
 }
 
-/// The grants by which every one of `askers` may have `work` done here, or in words why not.
+/// The grants by which every one of `askers` may have `work` done here, or the strongest right that
+/// one lacks and in words why.
 pub fn check(
     tx: &Tx,
     fleet: &Fleet,
-    askers: impl IntoIterator<Item = MachineId>,
+    askers: &BTreeSet<MachineId>,
     work: &Work,
-) -> Result<Result<BTreeSet<RecordId>, String>> {
+) -> Result<Result<BTreeSet<RecordId>, (Right, String)>> {
     let used = uses(tx.db)?;
     let judge = judge(tx, fleet, fleet.me, &tx.config.rights, &used);
     let mut grants = BTreeSet::new();
-    for asker in askers {
-        match judge.allows(asker, work.needs(), Some(work)) {
+    for (right, asker) in
+        work.rights().into_iter().flat_map(|right| askers.iter().map(move |asker| (right, *asker)))
+    {
+        match judge.allows(asker, right, Some(work)) {
             Ok(chain) => grants.extend(chain.ids()),
             Err(Refusal { right, link }) => {
                 let (asker, here) = (fleet.names().machine(asker), fleet.names().machine(fleet.me));
                 let link = link.map(|(id, flaw)| format!(": grant {} {flaw}", id.short()));
-                return Ok(Err(format!(
-                    "{asker} lacks the right `{right}` on {here}{}",
-                    link.unwrap_or_default()
+                return Ok(Err((
+                    right,
+                    format!(
+                        "{asker} lacks the right `{right}` on {here}{}",
+                        link.unwrap_or_default()
+                    ),
                 )));
             }
         }

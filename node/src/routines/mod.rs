@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use bedo_crdt::{Content, Origin};
 use bedo_proto::{
-    BedoRef, MachineId, Name, TaskId, Time, mask,
+    BedoRef, MachineId, Name, TaskId, ThreadId, Time, mask,
     presence::{RoutineProfile, Selector},
     task::{self, Cause, Command, News, State, Work},
 };
@@ -49,6 +49,8 @@ pub struct Routine {
     probing: bool,
     /// The items that its probe has printed. `None` before the first look.
     seen: Option<probe::Seen>,
+    /// What `seen` becomes if the turn for the new items completes.
+    shown: Option<probe::Seen>,
 }
 
 impl Routine {
@@ -229,12 +231,19 @@ impl Routine {
         probe: &Task,
     ) -> Result<()> {
         if probe.state() != State::Completed {
+            let said = probe
+                .progress
+                .output
+                .iter()
+                .flat_map(|output| output.lines())
+                .rfind(|line| !line.trim().is_empty())
+                .unwrap_or_default();
             let why = probe.fault().map(|fault| fault.message.as_str()).unwrap_or_default();
             return self.note(
                 tx,
                 fleet,
                 threads,
-                &format!("its probe (task {}) failed: {why}.", probe.id.short()),
+                &format!("its probe (task {}) failed: {why}. {said}", probe.id.short()),
             );
         }
         let items = probe::items(probe.progress.answer.as_deref().unwrap_or_default())
@@ -255,8 +264,10 @@ impl Routine {
                 ),
                 probe.cause.hops,
             )?);
+            self.shown = Some(seen);
+        } else {
+            self.seen = Some(seen);
         }
-        self.seen = Some(seen);
         Ok(())
     }
 }
@@ -282,12 +293,14 @@ fn put(
         task: None,
         probing: false,
         seen: None,
+        shown: None,
     };
     match Routine::load(tx.db, bedo, &routine.terms.label)? {
         Some(old) => {
             let same_probe = old.terms.probe == routine.terms.probe;
             (routine.task, routine.probing, routine.seen) =
                 (old.task, old.probing && same_probe, old.seen.filter(|_| same_probe));
+            routine.shown = old.shown.filter(|_| same_probe);
             if old.terms.clock == routine.terms.clock {
                 routine.due = old.due;
             }
@@ -351,6 +364,12 @@ pub fn drop_orphans(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
+pub fn groups(tx: &Tx, fleet: &Fleet) -> Result<Vec<ThreadId>> {
+    let in_groups =
+        Routine::all(tx.db)?.into_iter().filter(|routine| routine.terms.thread.is_some());
+    Ok(in_groups.filter_map(|routine| Some(routine.thread(tx, fleet).ok()?.id)).collect())
+}
+
 pub fn profiles(db: &Db, bedo: &Name) -> Result<Vec<RoutineProfile>> {
     let routines = db
         .values::<Routine>("SELECT routine FROM routines WHERE bedo = ? ORDER BY label", &[bedo])?;
@@ -365,6 +384,11 @@ pub fn advance(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, at_start: bool
             && ended.as_ref().is_none_or(|task| task.state().has_ended())
         {
             routine.task = None;
+            let shown = routine
+                .shown
+                .take()
+                .filter(|_| ended.as_ref().is_some_and(|task| task.state() == State::Completed));
+            routine.seen = shown.or(routine.seen);
             if let (true, Some(probe)) = (std::mem::take(&mut routine.probing), ended) {
                 let result = routine.probed(tx, fleet, threads, &probe);
                 routine.survive(tx, fleet, threads, result)?;

@@ -147,9 +147,9 @@ impl Machine {
         self.outputs.extend(effects.into_iter().filter_map(|effect| match effect {
             Effect::Send { to, frame } => Some(Output::Send(to, frame)),
             Effect::Connect(plan) => Some(Output::Connect(plan.hello)),
-            Effect::Start(launch) => Some(Output::Start(launch.task)),
+            Effect::Start(launch, _) => Some(Output::Start(launch.task)),
             Effect::Stop(task) => Some(Output::Stop(task)),
-            Effect::Answer { .. } | Effect::Reply(_) | Effect::Restart => None,
+            Effect::Answer { .. } | Effect::Errand(..) | Effect::Reply(_) | Effect::Restart => None,
         }));
         result
     }

@@ -129,6 +129,9 @@ CREATE TABLE runs (
 CREATE INDEX open_runs ON runs (number) WHERE open;
 CREATE TABLE works (task BLOB PRIMARY KEY, work BLOB NOT NULL) STRICT;
 
+-- Snapshots that were taken for a task that is about to be made.
+CREATE TABLE snapshots (id BLOB PRIMARY KEY, at INTEGER NOT NULL, source BLOB NOT NULL) STRICT;
+
 -- bedos
 
 CREATE TABLE bedos (

@@ -2,9 +2,9 @@
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
-    path::Path,
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
 };
 
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -39,6 +39,84 @@ pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Makes the name of a file that was just created or renamed durable.
 pub fn sync_entry(path: &Path) -> io::Result<()> {
     File::open(folder_of(path))?.sync_all()
+}
+
+/// Deletes a folder, also where a build has made parts of it read-only.
+pub fn remove_tree(path: &Path) {
+    if fs::remove_dir_all(path).is_err() && path.exists() {
+        walk(path, &mut |path, meta| {
+            meta.is_dir() && fs::set_permissions(path, fs::Permissions::from_mode(0o700)).is_ok()
+        });
+        fs::remove_dir_all(path).ok();
+    }
+}
+
+/// Visits `path` and all below it by name, following no link. `visit` says whether to enter a folder.
+pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &fs::Metadata) -> bool) {
+    let mut open = vec![path.to_owned()];
+    while let Some(path) = open.pop() {
+        if fs::symlink_metadata(&path).is_ok_and(|meta| visit(&path, &meta) && meta.is_dir()) {
+            open.extend(children(&path).into_iter().rev());
+        }
+    }
+}
+
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// The first link on the way from `base` to `inner`, which may be `inner` itself.
+pub fn link_on_the_way(base: &Path, inner: &Path) -> Option<PathBuf> {
+    inner
+        .ancestors()
+        .filter(|part| *part != "")
+        .map(|part| base.join(part))
+        .find(|path| path.is_symlink())
+}
+
+/// Puts the folder `new` in the place of `old` in one step. What was there, if anything, is then at `new`.
+pub fn exchange(new: &Path, old: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    if !old.exists() {
+        fs::rename(new, old)?;
+    } else if renameat_with(CWD, new, CWD, old, RenameFlags::EXCHANGE).is_err() {
+        // Not every file system can.
+        let aside = new.with_extension("old");
+        fs::rename(old, &aside)
+            .and_then(|()| fs::rename(new, old))
+            .and_then(|()| fs::rename(&aside, new))?;
+    }
+    sync_entry(old)
+}
+
+/// Makes `to` a copy in one step, with the permissions that a new file of the user's has.
+pub fn copy_durably(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
+    fs::create_dir_all(folder_of(to))?;
+    let permissions = fs::Permissions::from_mode(if executable { 0o777 } else { 0o666 });
+    let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(to))?;
+    io::copy(&mut File::open(from)?, draft.as_file_mut())?;
+    draft.as_file().sync_all()?;
+    draft.persist(to)?;
+    sync_entry(to)
+}
+
+pub fn are_same(one: &Path, other: &Path) -> bool {
+    let compare = || -> io::Result<bool> {
+        let mut files = [File::open(one)?, File::open(other)?];
+        loop {
+            let mut blocks = [Vec::new(), Vec::new()];
+            for (file, block) in files.iter_mut().zip(&mut blocks) {
+                io::Read::take(file, 1 << 20).read_to_end(block)?;
+            }
+            if blocks[0] != blocks[1] || blocks[0].is_empty() {
+                return Ok(blocks[0] == blocks[1]);
+            }
+        }
+    };
+    other.is_file() && compare().unwrap_or(false)
 }
 
 fn folder_of(path: &Path) -> &Path {

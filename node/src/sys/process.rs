@@ -16,6 +16,12 @@ pub fn signal_one(pid: u32, signal: Signal) {
     }
 }
 
+pub fn kill_group(leader: u32) {
+    if let Some(pid) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
+        rustix::process::kill_process_group(pid, Signal::KILL).ok();
+    }
+}
+
 /// Leaves the terminal's session, so that its signals and its closing no longer reach this process.
 pub fn detach() {
     rustix::process::setsid().ok();

@@ -8,6 +8,7 @@ use bedo_proto::{
     card::Outcome,
     cbor,
     rights::{Right, Role},
+    skill,
     task::{Manage, State, Turn, Work},
 };
 
@@ -27,7 +28,7 @@ use crate::{
 /// Cards that one machine may have waiting here.
 const MAX_CARDS: usize = 32;
 
-/// Moves every open run as far as it can go. Gives those that run, and those that only lack a place.
+/// Moves every open run as far as it can go. Gives those that have started, and those that only lack a place.
 pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<(Vec<Run>, Vec<Run>)> {
     let (mut running, mut ready) = (Vec::new(), Vec::new());
     for mut run in Run::open(tx.db)? {
@@ -55,7 +56,7 @@ pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<(Vec<R
             _ if run.basis.is_none() => admit(tx, fleet, threads, &mut run)?,
             _ => {}
         }
-        if run.is_live() {
+        if run.progress.has_run() && !run.state().has_ended() && run.progress.joined.is_none() {
             running.push(run);
         } else if run.state() == State::Delivered && run.basis.is_some() {
             ready.push(run);
@@ -68,7 +69,9 @@ pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<(Vec<R
 pub fn confirm(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<Option<Work>> {
     let work = load_work(tx.db, run.id)?;
     match run.basis.take() {
-        Some(Basis::Approval(by)) if rights::holds(tx, fleet, by, work.needs()) => {
+        Some(Basis::Approval(by))
+            if rights::holds(tx, fleet, by, run.needs.unwrap_or(work.needs())) =>
+        {
             run.basis = Some(Basis::Approval(by))
         }
         earlier => {
@@ -115,6 +118,9 @@ fn follow_card(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
 
 fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Result<()> {
     let work = load_work(tx.db, run.id)?;
+    if matches!(work, Work::Git(_)) && run.asker != fleet.me {
+        return deny(tx, fleet, run, "only a machine's own Bedos propose commits there".to_owned());
+    }
     if let Work::Turn(turn) = &work {
         // The message and the Bedo's invitation travel in the thread, and may still be on their way.
         let Some(message) = messages::get(tx.db, turn.message)? else { return Ok(()) };
@@ -156,8 +162,12 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
     } else if waiting >= MAX_CARDS {
         deny(tx, fleet, run, format!("{reason}, and {MAX_CARDS} of its cards wait already"))
     } else {
-        let question =
-            Question { needs: work.needs(), summary: shown, reason, request: identity(run, &work) };
+        let question = Question {
+            needs: run.needs.unwrap_or(work.needs()),
+            summary: shown,
+            reason,
+            request: identity(run, &work),
+        };
         raise_card(tx, fleet, threads, run, question)
     }
 }
@@ -176,9 +186,11 @@ fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Resul
 
 /// What an agent may ask for, but never have without a person's yes.
 fn needs_a_person(run: &Run, work: &Work) -> bool {
-    let Work::Manage(action) = work else { return false };
+    let Work::Manage(action) = work else { return matches!(work, Work::Git(_)) };
+    let changes_skills = matches!(action, Manage::Skill(action) if *action != skill::Action::List);
     run.cause.is_agent()
         && (action.names_a_program()
+            || changes_skills
             || matches!(action, Manage::SetConfig { .. } | Manage::Restart))
 }
 
@@ -206,9 +218,9 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
             basis = Basis::Thread;
         }
     }
-    let mut verdict = rights::check(tx, fleet, askers, work)?;
+    let mut verdict = rights::check(tx, fleet, &askers, work)?;
     if verdict.is_ok() && needs_a_person(run, work) {
-        verdict = Err("an agent asks for this change, and only a person can allow it".to_owned());
+        verdict = Err((work.needs(), "only a person can allow this".to_owned()));
     }
     run.basis = Some(match verdict {
         Ok(grants) if grants.is_empty() => basis,
@@ -216,8 +228,11 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
             rights::debit(tx.db, &grants, 1)?;
             Basis::Grants(grants)
         }
-        Err(reason) => {
-            match cards::repeat_approver(tx, fleet, identity(run, work), work.needs())? {
+        Err((lacking, reason)) => {
+            // An approval stands for all of the work, so `talk` cannot approve code.
+            let needs = if lacking == Right::Talk { work.rights()[0] } else { lacking };
+            run.needs = Some(needs);
+            match cards::repeat_approver(tx, fleet, identity(run, work), needs)? {
                 Some(approver) => Basis::Approval(approver),
                 None => return Ok(Err(reason + &clock_remark(run))),
             }

@@ -58,3 +58,33 @@ pub(super) fn update(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &T
     }
     Ok(())
 }
+
+/// Shows the card that holds a Bedo's work in the thread where that Bedo was asked.
+pub(super) fn point_to_question(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    task: &Task,
+) -> Result<()> {
+    let elsewhere = task
+        .asked_in
+        .filter(|thread| task.state() == State::Waiting && task.thread != Some(*thread));
+    let (Some(thread), Some(card), Some(machine)) = (elsewhere, task.progress.card, task.machine())
+    else {
+        return Ok(());
+    };
+    let text = format!(
+        "Task {} waits for a person on {}: {}",
+        task.id.short(),
+        fleet.names().machine(machine),
+        shorten(&task.summary, MAX_LINE)
+    );
+    threads
+        .try_post(
+            tx,
+            fleet,
+            Thread::load(tx.db, thread)?,
+            Draft::of(task.cause.bedo.clone(), vec![Content::Card { card, text }]),
+        )
+        .map(drop)
+}

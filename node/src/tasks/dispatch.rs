@@ -16,7 +16,7 @@ use bedo_proto::{
 use super::{Task, fault, load_work, origin};
 use crate::{
     api::{Period, Result, tasks::TaskKind},
-    engine::Tx,
+    engine::{Effect, Errand, Tx},
     fleet::Fleet,
     mail,
     rights::grants,
@@ -84,6 +84,11 @@ impl Dispatcher {
             match (task.machine(), dead_end(tx, fleet, &task)) {
                 (_, Some((state, why))) => origin::end(tx, fleet, threads, &mut task, state, why)?,
                 (None, None) => queued.push((number, task)),
+                (Some(machine), None) if task.cargo.held.is_some() => {
+                    if fleet.reaches(machine) {
+                        tx.effect(Effect::Errand(task.id, Errand::FetchReturns));
+                    }
+                }
                 (Some(machine), None) => {
                     let load = loads.entry(machine).or_default();
                     load.held += 1;

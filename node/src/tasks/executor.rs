@@ -4,13 +4,13 @@ use bedo_proto::{
     MachineId, Nonce,
     grant::MAX_CHAIN,
     mask,
-    task::{Cancel, Fault, Request, State, Work},
+    task::{Cancel, Fault, Request, State},
     wire::{Frame, Offer},
 };
 
 use super::{Run, dispatch::MAX_SENT, fault, kind_of, shorten, store_work, summary};
 use crate::{
-    api::{Error, Result, threads::MAX_TEXT},
+    api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT},
     engine::{Effect, Tx},
     fleet::Fleet,
     harness::{Exit, Failure},
@@ -62,9 +62,8 @@ pub fn receive_request(
     if let Some(work) = &work {
         (run.kind, run.needs, run.summary) =
             (kind_of(work, request.handoff), Some(work.needs()), summary(&work.describe()));
-        if let Work::Turn(turn) = work {
-            (run.bedo, run.thread) = (Some(turn.bedo.clone()), Some(turn.thread));
-        }
+        run.luggage = work.luggage().cloned().unwrap_or_default();
+        (run.bedo, run.thread) = work.place();
     }
     if request.start != fleet.start {
         return run.end(tx, fleet, State::Lost, Some(from_before_restart()));
@@ -122,7 +121,7 @@ pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault)
     {
         return stop(tx, fleet, &mut lead, state, why);
     }
-    if !run.progress.has_run() {
+    if !run.is_live() {
         return run.end(tx, fleet, state, Some(why));
     }
     run.stopping = Some((state, why));
@@ -144,7 +143,13 @@ pub fn judge_exit(run: &mut Run, exit: &Exit) -> (State, Option<Fault>) {
                     .map(|answer| shorten(&mask::text(answer).0, MAX_TEXT));
                 return (State::Completed, None);
             }
-            (State::Failed, fault(fault::EXIT_STATUS, format!("it exited with status {code}")))
+            match run.kind {
+                TaskKind::Commit => (State::Failed, fault(fault::GIT_FAILED, exit.output.trim())),
+                _ => (
+                    State::Failed,
+                    fault(fault::EXIT_STATUS, format!("it exited with status {code}")),
+                ),
+            }
         }
         (None, None, Some(Err(cause))) => (State::Failed, fault(fault::CANNOT_START, cause)),
         (None, None, None) => {
@@ -189,7 +194,7 @@ pub fn finish(
         // What a Bedo says belongs to its thread, which the asker may have left since.
         if thread.as_ref().is_some_and(|thread| !threads::goes_to(fleet, thread, run.asker, tx.now))
         {
-            (run.progress.answer, run.progress.output) = (None, None);
+            (run.progress.answer, run.progress.output, run.progress.returns) = (None, None, None);
         }
         if (run.state(), state) == (State::Waiting, State::Completed) {
             run.progress.step(State::Running, tx.now).map_err(Error::internal)?;

@@ -11,6 +11,7 @@ pub mod executor;
 pub mod origin;
 pub mod permission;
 mod question;
+pub mod returns;
 mod run;
 mod task;
 pub mod view;
@@ -50,6 +51,8 @@ pub mod fault {
     pub const NOT_IN_THREAD: &str = "NOT_IN_THREAD";
     pub const NOT_LOGGED_IN: &str = "NOT_LOGGED_IN";
     pub const MODEL_ERROR: &str = "MODEL_ERROR";
+    pub const GIT_FAILED: &str = "GIT_FAILED";
+    pub const NOT_BROUGHT_BACK: &str = "NOT_BROUGHT_BACK";
     pub const HUNG: &str = "HUNG";
     pub const AGENT_CRASHED: &str = "AGENT_CRASHED";
     pub const PERMISSION_REFUSED: &str = "PERMISSION_REFUSED";
@@ -87,6 +90,7 @@ fn kind_of(work: &Work, handoff: bool) -> TaskKind {
         Work::Turn(_) if handoff => TaskKind::Handoff,
         Work::Turn(_) => TaskKind::Turn,
         Work::Manage(_) => TaskKind::Configure,
+        Work::Git(_) => TaskKind::Commit,
     }
 }
 

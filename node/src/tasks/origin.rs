@@ -4,18 +4,24 @@ use std::collections::BTreeSet;
 
 use bedo_crdt::Content;
 use bedo_proto::{
-    Kind, MachineId, TaskId,
+    Kind, MachineId, TaskId, ThreadId,
     cbor::Nested,
     presence::Selector,
     task::{Cancel, Cause, Fault, MAX_HOPS, Progress, Receipt, State, Work},
 };
 
-use super::{Task, card, fault, kind_of, load_work, store_work, summary};
+use super::{
+    Task, card, fault, kind_of, load_work,
+    returns::{self, Brought, Cargo},
+    store_work, summary,
+};
 use crate::{
     api::{Code, Error, Period, Result, tasks::TaskKind},
     engine::Tx,
     fleet::Fleet,
+    git::source::Source,
     mail,
+    store::{Cbor, Db},
     threads::{Draft, Thread, Threads},
 };
 
@@ -33,6 +39,8 @@ pub struct Order {
     pub start_within: Option<Period>,
     pub max_runtime: Option<Period>,
     pub live: bool,
+    pub source: Option<Source>,
+    pub asked_in: Option<ThreadId>,
 }
 
 impl Order {
@@ -46,6 +54,8 @@ impl Order {
             start_within: None,
             max_runtime: None,
             live: false,
+            source: None,
+            asked_in: None,
         }
     }
 }
@@ -73,7 +83,8 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
             "pass large data in a file",
         ));
     }
-    let turn = if let Work::Turn(turn) = &order.work { Some(turn) } else { None };
+    let (bedo, thread) = order.work.place();
+    let globs = order.work.luggage().map(|luggage| luggage.artifacts.clone()).unwrap_or_default();
     let (kind, defaults) = (kind_of(&order.work, order.handoff), tx.config.tasks.clone());
     let usual_wait = if matches!(kind, TaskKind::Turn | TaskKind::Report) {
         defaults.turn_within
@@ -84,8 +95,8 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         id: TaskId::new(tx.random(), fleet.me),
         kind,
         summary: summary(&order.summary.unwrap_or_else(|| order.work.describe())),
-        bedo: turn.map(|turn| turn.bedo.clone()),
-        thread: turn.map(|turn| turn.thread),
+        bedo,
+        thread,
         selector: order.selector,
         cause: order.cause,
         created: tx.now,
@@ -101,14 +112,30 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         cancelling: false,
         waiting_since: None,
         shown_on: Vec::new(),
+        asked_in: order.asked_in,
+        cargo: Cargo { source: order.source, globs, ..Cargo::default() },
     };
     store_work(tx.db, task.id, &work)?;
     task.save(tx, fleet)?;
     Ok(task.id)
 }
 
+/// The task that has not ended and asks for exactly `work`.
+pub fn open_with(db: &Db, work: &Work) -> Result<Option<TaskId>> {
+    db.one(
+        "SELECT id FROM tasks JOIN works ON works.task = id WHERE open AND work = ?",
+        &[&Cbor(work)],
+    )
+}
+
 /// A new task for the same work. The old one stays as it ended.
-pub fn retry(tx: &mut Tx, fleet: &Fleet, old: Task, cause: Cause) -> Result<TaskId> {
+pub fn retry(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    old: Task,
+    cause: Cause,
+    asked_in: Option<ThreadId>,
+) -> Result<TaskId> {
     if !old.state().has_ended() {
         let message = format!("the task is {}, so a retry could run it twice", old.state());
         let hint =
@@ -119,6 +146,8 @@ pub fn retry(tx: &mut Tx, fleet: &Fleet, old: Task, cause: Cause) -> Result<Task
     let order = Order {
         handoff: old.kind == TaskKind::Handoff,
         summary: Some(old.summary),
+        source: old.cargo.source,
+        asked_in,
         start_within: Some(old.start_within),
         max_runtime: Some(old.max_runtime),
         ..Order::new(load_work(tx.db, old.id)?, old.selector, cause)
@@ -129,6 +158,16 @@ pub fn retry(tx: &mut Tx, fleet: &Fleet, old: Task, cause: Cause) -> Result<Task
 /// Before it is sent this ends the task. After, only the executor can say that it did not run.
 pub fn cancel(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
     match task.executor {
+        _ if task.cargo.held.is_some() => returns::release(
+            tx,
+            fleet,
+            threads,
+            task,
+            Brought {
+                shortfall: Some("they were no longer waited for".to_owned()),
+                ..Brought::default()
+            },
+        ),
         None if task.state() == State::Queued => end(
             tx,
             fleet,
@@ -171,7 +210,7 @@ pub(super) fn end(
     state: State,
     why: Fault,
 ) -> Result<()> {
-    task.own_end = Some(why);
+    (task.own_end, task.cargo.held, task.cargo.transfer) = (Some(why), None, None);
     task.history.push((state, tx.now, fleet.me));
     record(tx, fleet, threads, task)
 }
@@ -184,37 +223,74 @@ pub fn receive_receipt(
     receipt: Receipt,
 ) -> Result<()> {
     let Receipt { task, progress } = receipt;
-    let is_news = |task: &Task| task.machine() == Some(from) && progress.supersedes(&task.progress);
+    let is_news = |task: &Task| {
+        task.machine() == Some(from)
+            && task.cargo.held.is_none()
+            && progress.supersedes(&task.progress)
+    };
     let Some(mut task) = Task::load(tx.db, task)?.filter(is_news) else { return Ok(()) };
     if progress.declined && !task.cancelling {
         task.declined.insert(from);
+        task.cargo.transfer = None;
         (task.executor, task.progress, task.own_end) = (None, Progress::default(), None);
         (task.last_refusal, task.progress.joined) = (progress.fault, progress.joined);
         task.history.push((State::Queued, tx.now, fleet.me));
         return task.save(tx, fleet);
     }
-    let known = task.progress.steps().len().min(progress.steps().len() - 1);
-    task.history.extend(progress.steps()[known..].iter().map(|(state, at)| (*state, *at, from)));
-    task.waiting_since = (progress.state() == State::Waiting).then_some(tx.now);
-    (task.progress, task.own_end) = (progress, None);
+    if progress.returns.is_some() && progress.state().has_ended() {
+        task.cargo.held = Some(progress);
+        return task.save(tx, fleet);
+    }
+    take_steps(tx, &mut task, progress);
     record(tx, fleet, threads, &task)
 }
 
-/// Stores the task. A turn that ended without an answer says why in its thread.
-fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
+pub(super) fn take_steps(tx: &Tx, task: &mut Task, progress: Progress) {
+    let (known, from) = (
+        task.progress.steps().len().min(progress.steps().len() - 1),
+        task.machine().unwrap_or_default(),
+    );
+    task.history.extend(progress.steps()[known..].iter().map(|(state, at)| (*state, *at, from)));
+    task.waiting_since = (progress.state() == State::Waiting).then_some(tx.now);
+    (task.progress, task.own_end, task.cargo.transfer) = (progress, None, None);
+}
+
+/// Stores the task. Its thread hears why a turn gave no answer, and what came of code.
+pub(super) fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
     task.save(tx, fleet)?;
     card::update(tx, fleet, threads, task)?;
-    if let (Some(thread), Some(bedo), Some(why), None) =
-        (task.thread, &task.bedo, task.fault(), task.progress.joined)
-    {
-        let notice = format!(
-            "@{bedo} did not answer (task {} {}): {}",
-            task.id.short(),
-            task.state(),
-            why.message
-        );
-        let draft = Draft::of(task.cause.bedo.clone(), vec![Content::Notice(summary(&notice))]);
-        threads.try_post(tx, fleet, Thread::load(tx.db, thread)?, draft)?;
+    card::point_to_question(tx, fleet, threads, task)?;
+    let Some(thread) =
+        task.thread.filter(|_| task.state().has_ended() && task.progress.joined.is_none())
+    else {
+        return Ok(());
+    };
+    let about = format!("task {} {}", task.id.short(), task.state());
+    let outcome = match (&task.bedo, task.fault()) {
+        (Some(bedo), Some(why)) => {
+            Some(format!("@{bedo} did not answer ({about}): {}", why.message))
+        }
+        (Some(_), None) => None,
+        (None, Some(why)) => {
+            Some(format!("The proposal did not go through ({about}): {}", why.message))
+        }
+        (None, None) => task.progress.answer.clone(),
+    };
+    let changes = task.cargo.brought.changes.as_ref().map(|changes| {
+        format!("On {}, {}", fleet.names().machine(fleet.me), changes.describe(&task.branch()))
+    });
+    let notices: Vec<Content> = outcome
+        .into_iter()
+        .chain(changes)
+        .map(|notice| Content::Notice(summary(notice.trim_end())))
+        .collect();
+    if !notices.is_empty() {
+        threads.try_post(
+            tx,
+            fleet,
+            Thread::load(tx.db, thread)?,
+            Draft::of(task.cause.bedo.clone(), notices),
+        )?;
     }
     Ok(())
 }
@@ -222,7 +298,8 @@ fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Res
 /// Ends the tasks that an earlier key of this home asked for. Their receipts go to that key.
 pub fn disown(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     for (_, mut task) in Task::open(tx.db)? {
-        task.own_end = Some(fault(fault::ABANDONED, "this machine took a new key"));
+        (task.own_end, task.cargo.held) =
+            (Some(fault(fault::ABANDONED, "this machine took a new key")), None);
         task.history.push((State::Lost, tx.now, fleet.me));
         task.save(tx, fleet)?;
     }

@@ -1,5 +1,6 @@
 //! A running agent's request for permission: allowed by a setting, refused, or put to a person.
 
+use bedo_crdt::Content;
 use bedo_proto::{Digest, MachineId, card::Outcome, cbor, rights::Role, task::State};
 
 use super::{
@@ -13,7 +14,7 @@ use crate::{
     engine::{Effect, Tx},
     fleet::Fleet,
     rights::{self, cards},
-    threads::Threads,
+    threads::{Draft, Thread, Threads},
 };
 
 /// What the audit log keeps of one turn's requests.
@@ -51,7 +52,22 @@ pub fn ask(
         (false, "a guest raises no card".to_owned())
     } else if what.len() > cards::MAX_SUMMARY || !run.progress.may_wait() || run.stopping.is_some()
     {
-        (false, "no card could be raised for it".to_owned())
+        let why = if run.progress.may_wait() {
+            "it is too long for a card"
+        } else {
+            "this turn has had as many cards as one can"
+        };
+        let notice = Content::Notice(format!(
+            "A request for permission was refused unasked, because {why}."
+        ));
+        let thread = run
+            .thread
+            .filter(|_| run.stopping.is_none())
+            .map(|id| Thread::load(tx.db, id))
+            .transpose()?
+            .flatten();
+        threads.try_post(tx, fleet, thread, Draft::of(run.bedo.clone(), vec![notice]))?;
+        (false, why.to_owned())
     } else {
         let bedo = run.bedo.as_ref().map(ToString::to_string).unwrap_or_default();
         let reason = format!("@{bedo} asks for permission in its turn");

@@ -32,7 +32,12 @@ pub fn raise_card(
     let (names, own) = (fleet.names(), |id| BedoRef { machine: fleet.me, id });
     let (here, agent) =
         (names.machine(fleet.me), run.bedo.clone().filter(|_| run.progress.has_run()));
-    let who = agent.clone().map_or_else(|| names.machine(run.asker), |id| names.handle(&own(id)));
+    let asking = agent.clone().map(own).or(run
+        .cause
+        .bedo
+        .clone()
+        .map(|id| BedoRef { machine: run.asker, id }));
+    let who = asking.map_or_else(|| names.machine(run.asker), |bedo| names.handle(&bedo));
     let headline = format!("{who} asks for `{needs}` on {here}");
     let (masked, secrets) = mask::text(&what);
     let mut text = summary(&format!("{headline}: {masked}"));

@@ -1,10 +1,11 @@
 //! What was asked of this machine, and what it did. These rows are also the audit log.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use bedo_proto::{
     MachineId, Name, RecordId, TaskId, ThreadId, Time,
     card::Outcome,
+    code::Luggage,
     rights::Right,
     task::{Cause, Fault, Progress, Receipt, State},
 };
@@ -55,6 +56,15 @@ pub struct Run {
     /// How it will end, once the processes that were told to stop have.
     pub stopping: Option<(State, Fault)>,
     pub permissions: Vec<Permission>,
+    /// Set for a handoff whose turn is over while work that it started goes on: how it ends, unless a
+    /// later turn says otherwise.
+    pub lingering: Option<(State, Option<Fault>)>,
+    pub luggage: Luggage,
+    /// Its snapshot has arrived.
+    pub has_code: bool,
+    pub worktree: Option<u32>,
+    /// Where it runs, unless that is a fresh folder.
+    pub folder: Option<PathBuf>,
 }
 
 impl Run {
@@ -79,6 +89,11 @@ impl Run {
             session: None,
             stopping: None,
             permissions: Vec::new(),
+            luggage: Luggage::default(),
+            has_code: false,
+            lingering: None,
+            worktree: None,
+            folder: None,
         }
     }
 
@@ -91,14 +106,26 @@ impl Run {
         db.values("SELECT run FROM runs WHERE open ORDER BY number", &[])
     }
 
-    /// Those that have processes.
     pub fn running(db: &Db) -> Result<Vec<Self>> {
         Ok(Self::open(db)?.into_iter().filter(Self::is_live).collect())
     }
 
-    /// It has started and not ended, and does not ride with another.
+    /// It has processes of its own.
     pub fn is_live(&self) -> bool {
-        self.progress.has_run() && !self.state().has_ended() && self.progress.joined.is_none()
+        self.progress.has_run()
+            && !self.state().has_ended()
+            && self.progress.joined.is_none()
+            && self.lingering.is_none()
+    }
+
+    /// The handoffs that wait for this run, a turn in their Bedo's thread.
+    pub fn lingerers(&self, db: &Db) -> Result<Vec<Self>> {
+        let waits = |other: &Self| {
+            other.lingering.is_some()
+                && self.kind == TaskKind::Report
+                && (&other.bedo, other.thread) == (&self.bedo, self.thread)
+        };
+        Ok(Self::open(db)?.into_iter().filter(waits).collect())
     }
 
     pub fn occupies(&self, bedo: &Name, thread: ThreadId) -> bool {
@@ -184,7 +211,7 @@ impl Run {
         self.enter(tx, fleet, state)
     }
 
-    pub(super) fn save(&self, tx: &Tx) -> Result<()> {
+    pub fn save(&self, tx: &Tx) -> Result<()> {
         let sql = "INSERT INTO runs (id, open, run) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET open = ?2, run = ?3";
         tx.db.run(sql, &[&self.id, &!self.state().has_ended(), &Cbor(self)]).map(drop)
     }

@@ -9,6 +9,7 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::returns::Cargo;
 use crate::{
     api::{Period, Result, tasks::TaskKind},
     engine::{Topic, Tx, events},
@@ -44,6 +45,9 @@ pub struct Task {
     pub waiting_since: Option<Time>,
     /// The messages that show it as a card.
     pub shown_on: Vec<(ThreadId, MessageId)>,
+    /// The thread of the turn that asked for it.
+    pub asked_in: Option<ThreadId>,
+    pub cargo: Cargo,
 }
 
 impl Task {
@@ -79,10 +83,15 @@ impl Task {
 
     pub(super) fn store(&self, tx: &Tx) -> Result<()> {
         let sql = "INSERT INTO tasks (id, open, task) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET open = ?2, task = ?3";
-        tx.db.run(sql, &[&self.id, &!self.state().has_ended(), &Cbor(self)]).map(drop)
+        tx.db
+            .run(
+                sql,
+                &[&self.id, &(!self.state().has_ended() || self.cargo.held.is_some()), &Cbor(self)],
+            )
+            .map(drop)
     }
 
-    pub(super) fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    pub fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         self.store(tx)?;
         tx.touch(Topic::Tasks);
         events::announce(tx.db, events::TASK, &self.id.0, self.thread, &self.view(tx, fleet)?)

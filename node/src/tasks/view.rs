@@ -150,7 +150,7 @@ fn card_note(tx: &Tx, fleet: &Fleet, progress: &Progress) -> Result<Option<Strin
 
 impl Task {
     pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<api::tasks::Task> {
-        let (names, state) = (fleet.names(), self.state());
+        let (names, state, brought) = (fleet.names(), self.state(), &self.cargo.brought);
         let machine = self.machine().or(self.selector.machine);
         let bedo = self.bedo.clone().map(|id| match machine {
             Some(machine) => names.handle(&BedoRef { machine, id }),
@@ -178,8 +178,19 @@ impl Task {
             out_of_reach: !state.has_ended()
                 && self.machine().is_some_and(|machine| !fleet.reaches(machine)),
             deadline: Some(Stamp(self.deadline())),
-            branch: None,
-            artifacts: Vec::new(),
+            branch: brought.changes.as_ref().map(|_| self.branch()),
+            changes: brought.changes.clone(),
+            artifacts: brought.artifacts.clone(),
+            transfer: self.cargo.transfer,
+            sent_bytes: self.cargo.sent_bytes,
+            warnings: self
+                .cargo
+                .source
+                .iter()
+                .flat_map(|source| &source.gaps)
+                .chain(&brought.warnings)
+                .cloned()
+                .collect(),
             history: self.history.iter().map(|entry| step(fleet, *entry)).collect(),
         })
     }
@@ -205,6 +216,10 @@ impl Task {
             }));
         };
         Ok(match fleet.reaches(executor) {
+            false if self.cargo.held.is_some() => Some(format!(
+                "it has ended on {}, which is out of reach and holds its results",
+                name(executor)
+            )),
             false if self.cancelling => {
                 Some(format!("the cancel waits for {}, which is out of reach", name(executor)))
             }
@@ -241,7 +256,11 @@ impl Run {
             out_of_reach: false,
             deadline: Some(Stamp(self.deadline)),
             branch: None,
+            changes: None,
             artifacts: Vec::new(),
+            transfer: None,
+            sent_bytes: 0,
+            warnings: Vec::new(),
             history: progress
                 .steps()
                 .iter()

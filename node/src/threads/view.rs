@@ -121,6 +121,12 @@ impl Viewer<'_> {
         let by_id = id.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
         let thread = if let Some(thread) = by_id {
             thread
+        } else if lower.is_empty() {
+            return Err(Error::new(
+                Code::NotFound,
+                "no thread was named, and this is no turn",
+                "name one",
+            ));
         } else if let Some(handle) = lower.strip_prefix("desk:") {
             let desk =
                 Thread::of(tx.db, fleet, Origin::Desk { bedo: self.find_bedo(tx, handle, true)? })?;

@@ -47,7 +47,9 @@ pub enum Flaw {
     Project(Name),
     #[error("does not cover this command")]
     Command,
-    #[error("names commands, so it allows no --env, --cwd or --stdin")]
+    #[error(
+        "names commands, so it allows no --env, --cwd or --stdin, and --artifact only with --repo"
+    )]
     Extras,
 }
 

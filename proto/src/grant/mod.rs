@@ -78,7 +78,12 @@ impl Grant {
                     if !self.commands.iter().any(|pattern| pattern.matches(&command.argv)) {
                         return Err(Flaw::Command);
                     }
-                    if !command.env.is_empty() || command.cwd.is_some() || command.stdin.is_some() {
+                    let reads_files = command.luggage.repo.is_none() && !command.luggage.is_empty();
+                    if !command.env.is_empty()
+                        || command.cwd.is_some()
+                        || command.stdin.is_some()
+                        || reads_files
+                    {
                         return Err(Flaw::Extras);
                     }
                 }

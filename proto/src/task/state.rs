@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CardId, TaskId, Time, rights::words};
+use crate::{CardId, TaskId, Time, code::Returns, rights::words};
 
 words! {
     State {
@@ -83,6 +83,7 @@ pub struct Progress {
     /// The task whose turn also answers this one's message.
     pub joined: Option<TaskId>,
     pub fault: Option<Fault>,
+    pub returns: Option<Returns>,
 }
 
 impl Progress {

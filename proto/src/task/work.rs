@@ -8,7 +8,12 @@ use std::{borrow::Cow, fmt};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{MessageId, Name, ThreadId, rights::Right};
+use crate::{
+    MessageId, Name, ThreadId,
+    code::{Luggage, Proposal},
+    rights::Right,
+    skill,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +21,7 @@ pub enum Work {
     Command(Command),
     Turn(Turn),
     Manage(Manage),
+    Git(Proposal),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +34,8 @@ pub struct Command {
     pub stdin: Option<ByteBuf>,
     /// Its stdout is the task's answer.
     pub answers: bool,
+    #[serde(default, skip_serializing_if = "Luggage::is_empty")]
+    pub luggage: Luggage,
 }
 
 /// A Bedo answers one message. The text travels in the thread, so only its machines hold it.
@@ -42,11 +50,21 @@ pub struct Turn {
     pub interrupt: bool,
     /// What the Bedo is told in place of the message. Only its own machine may say this.
     pub news: Option<News>,
+    #[serde(default, skip_serializing_if = "Luggage::is_empty")]
+    pub luggage: Luggage,
 }
 
 impl Turn {
     pub fn new(bedo: Name, thread: ThreadId, message: MessageId) -> Self {
-        Self { bedo, thread, message, project: None, interrupt: false, news: None }
+        Self {
+            bedo,
+            thread,
+            message,
+            project: None,
+            interrupt: false,
+            news: None,
+            luggage: Luggage::default(),
+        }
     }
 }
 
@@ -81,6 +99,7 @@ pub enum Manage {
     StopTurns(Name, ThreadId),
     ShowLog,
     Restart,
+    Skill(skill::Action),
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
@@ -141,8 +160,12 @@ pub struct Clock {
 
 impl fmt::Display for Clock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts =
-            [("every", &self.every), ("at", &self.at), ("cron", &self.cron), ("in", &self.tz)];
+        let parts = [
+            ("every", &self.every),
+            ("at", &self.at),
+            ("cron", &self.cron),
+            ("in", if self.at.is_some() || self.cron.is_some() { &self.tz } else { &None }),
+        ];
         let words =
             parts.iter().filter_map(|(word, value)| Some(format!("{word} {}", value.as_ref()?)));
         f.write_str(&words.collect::<Vec<_>>().join(" "))
@@ -178,7 +201,37 @@ impl Work {
             }
             Work::Manage(Manage::ShowLog) => Right::Logs,
             Work::Manage(Manage::Restart) => Right::Maintain,
-            Work::Manage(_) => Right::Configure,
+            Work::Manage(_) | Work::Git(_) => Right::Configure,
+        }
+    }
+
+    /// The Bedo that does it, and the thread in which it shows.
+    pub fn place(&self) -> (Option<Name>, Option<ThreadId>) {
+        match self {
+            Work::Turn(turn) => (Some(turn.bedo.clone()), Some(turn.thread)),
+            Work::Git(proposal) => (None, proposal.thread),
+            _ => (None, None),
+        }
+    }
+
+    pub fn luggage(&self) -> Option<&Luggage> {
+        match self {
+            Work::Command(Command { luggage, .. }) | Work::Turn(Turn { luggage, .. }) => {
+                Some(luggage)
+            }
+            _ => None,
+        }
+    }
+
+    /// Every right that it needs, the strongest first. Artifacts of a turn are files that `talk`
+    /// alone could not read.
+    pub fn rights(&self) -> Vec<Right> {
+        match self {
+            Work::Command(command) if command.luggage.repo.is_some() => {
+                vec![Right::Exec, Right::Code]
+            }
+            Work::Turn(turn) if !turn.luggage.is_empty() => vec![Right::Code, Right::Talk],
+            _ => vec![self.needs()],
         }
     }
 
@@ -188,7 +241,35 @@ impl Work {
         let mut detail = |label: &str, value: Option<&str>| {
             parts.extend(value.map(|value| format!("{label} {}", quote(value))));
         };
+        if let Some(Luggage { repo, artifacts }) = self.luggage() {
+            detail(
+                "the asker's code",
+                repo.as_ref()
+                    .map(|repo| format!("{}@{}", repo.name, repo.commit.short()))
+                    .as_deref(),
+            );
+            artifacts.iter().for_each(|glob| detail("artifact", Some(glob.as_str())));
+        }
         let main = match self {
+            Work::Git(Proposal {
+                checkout, branch, head, commit, files, remote, commits, ..
+            }) => {
+                detail("branch", Some(branch));
+                detail("checkout", Some(checkout));
+                detail(
+                    "pushed to",
+                    remote.as_ref().map(|remote| format!("{remote} at {}", remote.url)).as_deref(),
+                );
+                commits.iter().for_each(|line| detail("with commit", Some(line)));
+                files
+                    .iter()
+                    .for_each(|(change, path)| detail(&format!("file {change}"), Some(path)));
+                match commit {
+                    Some((message, _)) => format!("commit {}", quote(message)),
+                    None => format!("push {}", head.as_ref().map_or("", |head| head.short())),
+                }
+            }
+            Work::Manage(Manage::Skill(action)) => action.to_string(),
             Work::Command(command) => {
                 detail("project", command.project.as_ref().map(Name::as_str));
                 detail("folder", command.cwd.as_deref());
@@ -274,7 +355,7 @@ mod tests {
             cwd: Some("/srv".into()),
             env: vec![("LD_PRELOAD".into(), "x.so".into())],
             stdin: Some(ByteBuf::from("yes\n")),
-            answers: false,
+            ..Command::default()
         });
         assert_eq!(
             work.describe(),

@@ -2,6 +2,7 @@
 
 mod agent;
 mod process;
+mod repo;
 
 use std::{
     fs,
@@ -12,6 +13,7 @@ use std::{
 
 pub use agent::quoted;
 pub use process::{Lifeline, Ran, Running, make_pipe};
+pub use repo::Repo;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -177,6 +179,19 @@ impl Machine {
     /// As `kill -9`.
     pub fn kill(&mut self) {
         self.node = None;
+    }
+
+    /// The most memory that the node has held, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.ok("status")["pid"])).unwrap();
+        status
+            .lines()
+            .find_map(|line| {
+                line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok()
+            })
+            .unwrap()
+            << 10
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -195,6 +195,15 @@ impl Agent {
                 SessionConfigValueId::new(value),
             )
         };
+        if option(SessionConfigOptionCategory::Model).is_some_and(|model| {
+            serde_json::to_value(model)
+                .is_ok_and(|model| model["currentValue"] == "unknown/unknown")
+        }) {
+            return Err(Failure::NotLoggedIn(format!(
+                "{} has no model to use",
+                self.setup.equipment.harness
+            )));
+        }
         if let Some(model) = self
             .setup
             .equipment
@@ -341,10 +350,10 @@ fn program(launch: &Launch, setup: &Setup) -> Program {
             env.push(("GEMINI_CLI_TRUST_WORKSPACE".to_owned(), "true".to_owned()));
         }
         "codex" => env.push(("INITIAL_AGENT_MODE".to_owned(), "read-only".to_owned())),
-        // It has no asking mode, and by default allows everything.
+        // It has no asking mode, by default allows everything, and passes on no subagent's request.
         "opencode" => env.push((
             "OPENCODE_PERMISSION".to_owned(),
-            r#"{"bash":"ask","edit":"ask","webfetch":"ask"}"#.to_owned(),
+            r#"{"bash":"ask","edit":"ask","webfetch":"ask","task":"deny","*_*":"ask","bedo_bedos_*":"allow"}"#.to_owned(),
         )),
         _ => {}
     }

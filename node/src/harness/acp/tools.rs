@@ -1,10 +1,16 @@
 //! An agent's tool calls: what each is, and what a card must show of it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
-use crate::{api::bedos::MCP_SERVER, config::agents::Act};
+use crate::{
+    api::bedos::{MCP_SERVER, MCP_TOOLS},
+    config::agents::Act,
+};
 
 /// More than any agent has under way at once.
 const MAX_OPEN: usize = 256;
@@ -25,7 +31,8 @@ impl Calls {
             update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
         {
             match (key.as_str(), call.0[key].as_object_mut()) {
-                ("_meta", Some(known)) => {
+                // A request may repeat only some of the arguments.
+                ("_meta" | "rawInput", Some(known)) if value.is_object() => {
                     known.extend(value.as_object().cloned().unwrap_or_default())
                 }
                 _ => call.0[key] = value.clone(),
@@ -37,6 +44,10 @@ impl Calls {
             self.0.insert(id, call.clone());
         }
         call
+    }
+
+    pub fn close(&mut self, id: &str) {
+        self.0.remove(id);
     }
 
     pub fn any_running(&self) -> bool {
@@ -52,14 +63,37 @@ impl Call {
             .find_map(|field| self.0.pointer(field)?.as_str())
     }
 
+    /// The server and the name of an MCP tool, in the fields of Claude and Qwen, Gemini, or Codex.
+    fn mcp_tool(&self) -> Option<(&str, &str)> {
+        let (gemini, input) = (&self.0["_meta"]["gemini-cli"]["mcp"], &self.0["rawInput"]);
+        let named = self.name().and_then(|name| name.strip_prefix("mcp__")?.split_once("__"));
+        let codex = input["server"]
+            .as_str()
+            .zip(input["tool"].as_str())
+            .filter(|_| self.0["_meta"]["is_mcp_tool_call"] == true);
+        named.or(gemini["server_name"].as_str().zip(gemini["tool_name"].as_str())).or(codex)
+    }
+
     pub fn is_the_nodes_own(&self) -> bool {
-        let tool = |prefix: String| self.name()?.strip_prefix(&prefix);
-        let named = tool(format!("mcp__{MCP_SERVER}__"))
-            .or(tool(format!("mcp_{MCP_SERVER}_")))
-            .is_some_and(|tool| crate::api::bedos::MCP_TOOLS.contains(&tool));
-        named
-            || (self.0["_meta"]["is_mcp_tool_call"] == true
-                && self.0["rawInput"]["server"] == MCP_SERVER)
+        self.mcp_tool()
+            .is_some_and(|(server, tool)| server == MCP_SERVER && MCP_TOOLS.contains(&tool))
+    }
+
+    /// Whether it only reads files in `folders`.
+    pub fn reads_within(&self, folders: &[PathBuf]) -> bool {
+        let is_within = |place: &Value| {
+            let path = place["path"].as_str().and_then(|path| Path::new(path).canonicalize().ok());
+            path.is_some_and(|path| {
+                folders
+                    .iter()
+                    .filter_map(|folder| folder.canonicalize().ok())
+                    .any(|folder| path.starts_with(folder))
+            })
+        };
+        self.0["kind"] == "read"
+            && self.0["locations"]
+                .as_array()
+                .is_some_and(|places| !places.is_empty() && places.iter().all(is_within))
     }
 
     pub fn act(&self) -> Act {
@@ -82,6 +116,9 @@ impl Call {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         let is_empty = |value: &Value| matches!(value.to_string().as_str(), "null" | "{}" | "[]");
         let head = match (&command, self.name()) {
+            (None, None) if let Some((server, tool)) = self.mcp_tool() => {
+                format!("{tool} of {server}: {}", self.0["title"])
+            }
             (Some(command), _) => text(command),
             (None, Some(name)) if !is_empty(&input) => name.to_owned(),
             _ => self.0["title"]
@@ -107,7 +144,9 @@ mod tests {
     fn a_bare_request_is_filled_in_from_its_call() {
         let mut calls = Calls::default();
         calls.merge(json!({ "toolCallId": "1", "title": "List files", "kind": "execute", "rawInput": { "command": "rm -r x", "cwd": "/srv" } }));
-        let call = calls.merge(json!({ "toolCallId": "1", "status": "pending", "rawInput": null }));
+        let call = calls.merge(
+            json!({ "toolCallId": "1", "status": "pending", "rawInput": { "command": "rm -r x" } }),
+        );
         assert_eq!(
             (call.act(), call.describe().as_str()),
             (Act::Exec, r#"rm -r x {"cwd":"/srv"}"#)
@@ -122,6 +161,7 @@ mod tests {
             Call(json!({ "_meta": { "claudeCode": { "toolName": "mcp__bedo__bedos_say" } } }))
                 .is_the_nodes_own()
         );
+        assert!(Call(json!({ "_meta": { "gemini-cli": { "mcp": { "server_name": "bedo", "tool_name": "bedos_say" } } } })).is_the_nodes_own());
         for forged in [
             json!({ "title": "mcp__bedo__bedos_say", "toolCallId": "mcp__bedo__bedos_say" }),
             json!({ "name": "Bash", "rawInput": { "server": "bedo", "is_mcp_tool_call": true } }),

@@ -1,10 +1,10 @@
 //! One prompt: the reply as it comes, the agent's requests for permission, and how it ends.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use agent_client_protocol::v1::{Responder, schema::*};
 use bedo_proto::mask;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
     Failure,
@@ -15,6 +15,11 @@ use crate::{
     api::threads::MAX_TEXT,
     harness::{Exit, Harness, Job, Progress, log},
 };
+
+/// How long the arguments of a request that has none are waited for. opencode sends them after it.
+const LATE_ARGUMENTS: Duration = Duration::from_millis(250);
+
+type Request = (RequestPermissionRequest, Responder<RequestPermissionResponse>);
 
 pub struct Taking<'a> {
     job: &'a Job,
@@ -56,18 +61,32 @@ impl<'a> Taking<'a> {
             .connection
             .send_request(PromptRequest::new(agent.session.clone(), vec![text.into()]));
         let prompted = agent.prompted.insert(tokio::spawn(prompt.block_task()));
+        let mut requests = VecDeque::new();
         let response = loop {
+            if let Some((request, responder)) = requests.pop_front() {
+                tokio::select! {
+                    () = self.permit(request, responder, &agent.setup.equipment.kit.skills) => continue,
+                    response = &mut *prompted => break response,
+                }
+            }
             // A tool may be silent for as long as a build takes. `--max-runtime` bounds that.
             let (hung, excused) =
                 (sleep_until(Instant::now() + self.silence), self.calls.any_running());
             tokio::select! {
                 biased;
-                Some(incoming) = agent.inbox.recv() => match incoming {
-                    Incoming::Update(update) => self.hear(*update).await,
-                    Incoming::Permission(request, responder) => self.permit(*request, *responder).await,
-                },
+                Some(incoming) = agent.inbox.recv() => self.take(incoming, &mut requests).await,
                 response = &mut *prompted => break response,
                 () = hung, if !excused => return Err(Failure::Hung(format!("it was silent for {} s, its `agents.silence`", self.silence.as_secs()))),
+            }
+            if requests.front().is_some_and(|(request, _)| {
+                request.tool_call.fields.raw_input == Some(serde_json::json!({}))
+            }) {
+                let until = Instant::now() + LATE_ARGUMENTS;
+                while Instant::now() < until
+                    && let Ok(Some(incoming)) = timeout_at(until, agent.inbox.recv()).await
+                {
+                    self.take(incoming, &mut requests).await;
+                }
             }
         };
         agent.prompted = None;
@@ -80,10 +99,18 @@ impl<'a> Taking<'a> {
                 Err(Failure::Refused("it stopped when its request was refused".to_owned()))
             }
             StopReason::Refusal => Err(Failure::Model("the model refused to go on".to_owned())),
-            StopReason::Cancelled => {
+            StopReason::MaxTokens | StopReason::MaxTurnRequests => Err(Failure::Model("it reached a limit of its own before it had finished; `bedo task logs` has what it said".to_owned())),
+StopReason::Cancelled => {
                 Err(Failure::Model("the agent cancelled its own turn".to_owned()))
             }
             _ => Ok(()),
+        }
+    }
+
+    async fn take(&mut self, incoming: Incoming, requests: &mut VecDeque<Request>) {
+        match incoming {
+            Incoming::Update(update) => self.hear(*update).await,
+            Incoming::Permission(request, responder) => requests.push_back((*request, *responder)),
         }
     }
 
@@ -95,7 +122,7 @@ impl<'a> Taking<'a> {
             SessionUpdate::AgentMessageChunk(ContentChunk {
                 content: ContentBlock::Text(chunk),
                 ..
-            }) if !chunk.text.is_empty() => {
+            }) if !chunk.text.is_empty() && raw["_meta"]["parentToolCallId"].is_null() => {
                 let ends =
                     self.answer.bytes().rev().take(2).take_while(|byte| *byte == b'\n').count();
                 let gap = if std::mem::take(&mut self.paused) && !self.answer.is_empty() {
@@ -139,10 +166,13 @@ impl<'a> Taking<'a> {
         &mut self,
         request: RequestPermissionRequest,
         responder: Responder<RequestPermissionResponse>,
+        skills: &[std::path::PathBuf],
     ) {
         let call = self.calls.merge(serde_json::to_value(&request.tool_call).unwrap_or_default());
         // The node checks rights itself when one of its own tools is called.
-        let allowed = call.is_the_nodes_own() || self.job.ask(call.act(), call.describe()).await;
+        let allowed = call.is_the_nodes_own()
+            || call.reads_within(skills)
+            || self.job.ask(call.act(), call.describe()).await;
         // Never "always": that would spare the agent the next card.
         let wanted: &[_] = if allowed {
             &[PermissionOptionKind::AllowOnce]
@@ -151,6 +181,9 @@ impl<'a> Taking<'a> {
         };
         let chosen = request.options.into_iter().find(|option| wanted.contains(&option.kind));
         self.refused = !allowed || chosen.is_none();
+        if self.refused {
+            self.calls.close(&request.tool_call.tool_call_id.0);
+        }
         let outcome = chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
             RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id))
         });

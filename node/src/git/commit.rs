@@ -1,0 +1,248 @@
+//! Carrying out an approved proposal, with the user's git, settings and hooks.
+//!
+//! It runs as a task's program, so it has no terminal, and a hook that hangs ends with the task.
+//! Until the push has been tried only the branch has moved, which one step takes back.
+
+use std::{
+    io::{self, Read},
+    path::Path,
+    process::ExitCode,
+};
+
+use bedo_proto::{
+    cbor,
+    code::{Oid, Proposal, Remote},
+};
+
+use super::{
+    Git, failed,
+    proposal::{self, changed_files, on_index_copy, on_paths, stage},
+    words,
+};
+use crate::{
+    api::{Code, Error, Result, listing},
+    sys,
+};
+
+/// The hidden subcommand that runs [`carry_out`].
+pub const SUBCOMMAND: &str = "__git";
+
+/// Reads a proposal from stdin, and prints what came of it.
+pub fn carry_out() -> ExitCode {
+    // A cancel ends the git that is running, and this process then takes the commit back.
+    sys::process::on_interrupt(|| {}).ok();
+    let mut bytes = Vec::new();
+    let proposal = io::stdin()
+        .read_to_end(&mut bytes)
+        .map_err(Error::internal)
+        .and_then(|_| cbor::decode(&bytes).map_err(Error::internal));
+    let outcome = proposal.and_then(|proposal| run(&proposal));
+    println!("{}", outcome.as_ref().unwrap_or_else(|error| &error.message));
+    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn stopped(why: String) -> Error {
+    Error::new(Code::GitFailed, why, "")
+}
+
+fn run(proposal: &Proposal) -> Result<String> {
+    let git = Git::checkout(Path::new(&proposal.checkout))?;
+    if let Some(shown) = &proposal.remote
+        && proposal::remote(&git, &proposal.branch, Some(&shown.name)).as_ref() != Some(shown)
+    {
+        return Err(stopped(
+            "Nothing was done: the remote changed after the card went up.".to_owned(),
+        ));
+    }
+    match (&proposal.commit, &proposal.head, &proposal.remote) {
+        (Some((message, tree)), ..) => Committing {
+            git,
+            proposal,
+            paths: proposal.files.iter().map(|(_, path)| path.clone()).collect(),
+        }
+        .run(message, tree),
+        (None, Some(head), Some(remote)) => match push(&git, head, remote)? {
+            Pushed::Yes => Ok(format!("Pushed {} to {remote}.", head.short())),
+            Pushed::Refused(why) | Pushed::Stopped(why) => {
+                Err(stopped(format!("{} was not pushed to {remote}: {why}", head.short())))
+            }
+        },
+        _ => Err(Error::internal("the proposal asks for nothing")),
+    }
+}
+
+enum Pushed {
+    Yes,
+    Refused(String),
+    Stopped(String),
+}
+
+fn push(git: &Git, commit: &Oid, remote: &Remote) -> Result<Pushed> {
+    let target = format!("{commit}:refs/heads/{}", remote.branch);
+    let output = git.attempt(
+        &[
+            "push",
+            "--no-force",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            "--no-progress",
+            "--",
+            &remote.name,
+            &target,
+        ],
+        b"",
+    )?;
+    let said = words(&output);
+    Ok(match output.status.success() {
+        true => Pushed::Yes,
+        false if output.status.code().is_none() => {
+            Pushed::Stopped("the push was cut short, and may have reached the remote".to_owned())
+        }
+        false if said.contains("failed to push some refs") && !said.contains("rejected]") => {
+            Pushed::Stopped(format!("the pre-push hook refused: {said}"))
+        }
+        false => Pushed::Refused(said),
+    })
+}
+
+struct Committing<'a> {
+    git: Git,
+    proposal: &'a Proposal,
+    paths: Vec<String>,
+}
+
+impl Committing<'_> {
+    fn run(&self, message: &str, tree: &Oid) -> Result<String> {
+        let (Proposal { branch, head, remote, .. }, git) = (self.proposal, &self.git);
+        let untouched = |error: Error| {
+            stopped(format!("Nothing was committed, and the checkout is as it was: {error}"))
+        };
+        let made = self.commit(message, tree).map_err(untouched)?;
+        let (last, pushed) = self.check_and_push(&made).map_err(|error| {
+            let back = match head {
+                Some(head) => git.run(&["update-ref", "HEAD", head.as_str(), made.as_str()]),
+                None => git.run(&["update-ref", "-d", "HEAD", made.as_str()]),
+            };
+            match back {
+                Ok(_) => untouched(error),
+                Err(stuck) => stopped(format!(
+                    "{error}. The commit {} could not be taken back: {stuck}",
+                    made.short()
+                )),
+            }
+        })?;
+
+        let caught_up = self.move_files(git, &made, &last, &[]).and_then(|()| {
+            git.run(&["update-ref", "-m", "rebase", "HEAD", last.as_str(), made.as_str()])
+        });
+        let behind = caught_up
+            .err()
+            .map(|error| format!(" The checkout needs `git pull --rebase`: {error}"))
+            .unwrap_or_default();
+        let done = format!(
+            "Committed {} on {branch}{}",
+            last.short(),
+            if last == made { "" } else { ", rebased" }
+        );
+        match (remote, pushed) {
+            (Some(remote), Some(why)) => {
+                Err(stopped(format!("{done}, but the push to {remote} failed: {why}{behind}")))
+            }
+            (Some(remote), None) => Ok(format!("{done}, and pushed it to {remote}.{behind}")),
+            (None, _) => Ok(format!("{done}. It was not pushed.{behind}")),
+        }
+    }
+
+    /// From a copy of the index, so that what the user has staged is neither committed nor lost.
+    fn commit(&self, message: &str, tree: &Oid) -> Result<Oid> {
+        let (Proposal { branch, head, .. }, (copy, _folder)) =
+            (self.proposal, on_index_copy(&self.git)?);
+        if proposal::branch(&self.git)? != *branch || self.git.head() != *head {
+            return Err(stopped("the branch moved after the card went up".to_owned()));
+        }
+        if stage(&copy, head.as_ref(), &self.paths).ok().as_ref() != Some(tree) {
+            return Err(stopped("the files changed after the card went up".to_owned()));
+        }
+        let output = copy.attempt(
+            &["commit", "--quiet", "--cleanup=whitespace", "--file=-"],
+            message.as_bytes(),
+        )?;
+        let made = self.git.head().filter(|made| Some(made) != head.as_ref());
+        made.ok_or_else(|| stopped(format!("git or a hook refused the commit: {}", words(&output))))
+    }
+
+    /// Gives the commit that the branch should end at, and why it was not pushed.
+    fn check_and_push(&self, made: &Oid) -> Result<(Oid, Option<String>)> {
+        let mut extra =
+            changed_files(&self.git, self.proposal.head.as_ref().map(Oid::as_str), made)?;
+        extra.retain(|(_, path)| !self.paths.contains(path));
+        if !extra.is_empty() {
+            return Err(stopped(format!(
+                "a hook added files that the card did not show: {}",
+                listing(extra.iter().map(|(_, path)| path))
+            )));
+        }
+        let Some(remote) = &self.proposal.remote else { return Ok((made.clone(), None)) };
+        // A remote that cannot be fetched from will say why when it is pushed to.
+        let fetched = self.git.run(&[
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--",
+            &remote.name,
+            &format!("refs/heads/{}", remote.branch),
+        ]);
+        let theirs = fetched.and_then(|_| self.git.oid(&["rev-parse", "FETCH_HEAD"])).ok();
+        let last = match theirs.filter(|theirs| !self.git.leads_to(theirs.as_str(), made)) {
+            Some(theirs) => self.rebase(made, &theirs, remote)?,
+            None => made.clone(),
+        };
+        match push(&self.git, &last, remote)? {
+            Pushed::Yes => Ok((last, None)),
+            Pushed::Refused(why) => Ok((last, Some(why))),
+            Pushed::Stopped(why) => Err(stopped(why)),
+        }
+    }
+
+    /// In a worktree of its own, so that a conflict never shows in the user's.
+    fn rebase(&self, made: &Oid, theirs: &Oid, remote: &Remote) -> Result<Oid> {
+        let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
+        let (path, quiet) = (folder.path().to_string_lossy(), self.git.clone().without_hooks());
+        quiet.run(&["worktree", "add", "--quiet", "--detach", &path, made.as_str()])?;
+        let apart = Git::at(folder.path())
+            .without_hooks()
+            .setting("rebase.updateRefs=false")
+            .setting("rerere.enabled=false");
+        let rebased = apart
+            .run(&["rebase", "--quiet", theirs.as_str()])
+            .and_then(|_| apart.oid(&["rev-parse", "HEAD"]));
+        let conflicts = apart.run(&["diff", "--name-only", "--diff-filter=U"]).unwrap_or_default();
+        quiet.run(&["worktree", "remove", "--force", &path]).ok();
+        let last = rebased.map_err(|error| {
+            if conflicts.is_empty() {
+                error
+            } else {
+                stopped(format!(
+                    "there is a conflict with {remote} in {}",
+                    listing(conflicts.lines())
+                ))
+            }
+        })?;
+
+        let (copy, _folder) = on_index_copy(&quiet)?;
+        self.move_files(&copy, made, &last, &["--dry-run"]).map_err(|error| {
+            stopped(format!(
+                "what is new on {remote} is in conflict with uncommitted edits: {error}"
+            ))
+        })?;
+        Ok(last)
+    }
+
+    /// Marks the committed files as clean, and brings in what the rebase added.
+    fn move_files(&self, git: &Git, made: &Oid, last: &Oid, flags: &[&str]) -> Result<()> {
+        on_paths(git, &["reset", "--quiet", made.as_str()], &self.paths)?;
+        git.attempt(&["update-index", "-q", "--refresh"], b"")?;
+        git.run(&[&["read-tree", "-m", "-u"], flags, &[made.as_str(), last.as_str()]].concat())
+            .map(drop)
+    }
+}

@@ -1,0 +1,233 @@
+//! Repositories, and the files that travel with tasks. It knows nothing of rights or states, and
+//! every function here blocks.
+//!
+//! The node keeps repositories of its own under the home folder, where git runs with none of the
+//! user's settings and converts no file. Only [`commit`] runs the user's hooks.
+
+pub mod artifacts;
+mod capture;
+pub mod commit;
+mod own;
+pub mod parcel;
+pub mod proposal;
+pub mod source;
+pub mod store;
+pub mod tidy;
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use bedo_proto::{code::Oid, mask};
+
+use crate::{
+    api::{Code, Error, Result},
+    sys,
+};
+
+/// What an outer git sets for its hooks, and would lead this one to another repository.
+const INHERITED: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_NAMESPACE",
+];
+/// Nothing may prompt, and messages must be in the words that are looked for.
+const QUIET: [(&str, &str); 7] = [
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_EDITOR", "true"),
+    ("SSH_ASKPASS", "false"),
+    ("SSH_ASKPASS_REQUIRE", "force"),
+    ("GCM_INTERACTIVE", "never"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("LANGUAGE", "en"),
+];
+const CLONE_PATIENCE: Duration = Duration::from_secs(120);
+
+/// A way to run git.
+#[derive(Clone)]
+pub struct Git {
+    dir: PathBuf,
+    env: Vec<(&'static str, OsString)>,
+    settings: Vec<&'static str>,
+}
+
+impl Git {
+    /// With the user's own settings.
+    pub fn at(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), env: Vec::new(), settings: Vec::new() }
+    }
+
+    fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.env.push((name, value.into()));
+        self
+    }
+
+    fn setting(mut self, setting: &'static str) -> Self {
+        self.settings.push(setting);
+        self
+    }
+
+    fn without_hooks(self) -> Self {
+        self.setting("core.hooksPath=/dev/null")
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        for name in INHERITED {
+            command.env_remove(name);
+        }
+        command.envs(QUIET).envs(self.env.iter().cloned()).arg("-C").arg(&self.dir);
+        command.args(self.settings.iter().flat_map(|setting| ["-c", setting])).args(args);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// Whatever its exit status.
+    fn attempt(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+        let mut child = self.command(args).spawn().map_err(cannot_run)?;
+        let stdin = child.stdin.take();
+        thread::scope(|scope| {
+            scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+            child.wait_with_output().map_err(cannot_run)
+        })
+    }
+
+    fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        succeeded(args, self.attempt(args, input)?)
+    }
+
+    fn run(&self, args: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.feed(args, b"")?).trim_end_matches('\n').to_owned())
+    }
+
+    fn oid(&self, args: &[&str]) -> Result<Oid> {
+        self.run(args)?.try_into().map_err(Error::internal)
+    }
+
+    fn head(&self) -> Option<Oid> {
+        self.oid(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]).ok()
+    }
+
+    fn tree(&self, commit: &Oid) -> Result<Oid> {
+        self.oid(&["rev-parse", &format!("{commit}^{{tree}}")])
+    }
+
+    fn leads_to(&self, ancestor: &str, commit: &Oid) -> bool {
+        self.run(&["merge-base", "--is-ancestor", ancestor, commit.as_str()]).is_ok()
+    }
+
+    fn path(&self, args: &[&str]) -> Result<PathBuf> {
+        Ok(self.dir.join(self.run(&[&["rev-parse"], args].concat())?))
+    }
+
+    /// The top folder of the checkout that holds `path`, and git there.
+    fn checkout(path: &Path) -> Result<Self> {
+        match Self::at(path).path(&["--show-toplevel"]) {
+            Ok(top) => Ok(Self::at(&top)),
+            Err(error) if error.code == Code::GitFailed => Err(Error::new(
+                Code::NotARepository,
+                format!("{} is not in a git checkout: {error}", path.display()),
+                "name a folder in one, or run `git init` there",
+            )),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Checks out the newest commit of a repository into the empty folder `into`.
+pub fn clone(url: &str, into: &Path) -> Result<()> {
+    let git = Git::at(into)
+        .without_hooks()
+        .setting("core.autocrlf=false")
+        .with("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
+    let args = ["clone", "--quiet", "--depth=1", "--no-local", "--", url, "."];
+    let child = git.command(&args).process_group(0).spawn().map_err(cannot_run)?;
+    let (group, (done, finished)) = (child.id(), mpsc::channel::<()>());
+    thread::spawn(move || {
+        if finished.recv_timeout(CLONE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            sys::process::kill_group(group);
+        }
+    });
+    let output = child.wait_with_output().map_err(cannot_run)?;
+    drop(done);
+    succeeded(&args, output).map(drop)
+}
+
+/// Both sides' changes to one text, or `None` where they collide.
+pub fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
+    let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
+    for (name, bytes) in [("base", base), ("ours", ours), ("theirs", theirs)] {
+        std::fs::write(folder.path().join(name), bytes)
+            .map_err(failed("write to", folder.path()))?;
+    }
+    let merged = Git::at(folder.path())
+        .attempt(&["merge-file", "--stdout", "ours", "base", "theirs"], b"")?;
+    Ok(merged.status.success().then_some(merged.stdout))
+}
+
+fn cannot_run(error: io::Error) -> Error {
+    Error::new(
+        Code::Io,
+        format!("cannot run git: {error}"),
+        "install git 2.38 or later on the node's PATH",
+    )
+}
+
+fn failed(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error + use<> {
+    let path = path.to_owned();
+    move |error| Error::io(action, &path, &error)
+}
+
+/// The end of what git and its hooks said, masked.
+fn words(output: &Output) -> String {
+    let said =
+        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).trim().to_owned();
+    let said = mask::text(&said).0;
+    said[said.ceil_char_boundary(said.len().saturating_sub(1200))..].to_owned()
+}
+
+fn succeeded(args: &[&str], mut output: Output) -> Result<Vec<u8>> {
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    output.stdout.clear();
+    let said = Some(words(&output))
+        .filter(|said| !said.is_empty())
+        .unwrap_or_else(|| output.status.to_string());
+    let message = format!("git {} failed: {said}", args[0]);
+    if ["No space left", "Disk quota", "Out of diskspace", "out of disk space"]
+        .iter()
+        .any(|sign| said.contains(sign))
+    {
+        return Err(Error::new(
+            Code::DiskFull,
+            format!("the disk is full ({message})"),
+            "free some space, then try again",
+        ));
+    }
+    Err(Error::new(Code::GitFailed, message, "put right what git names, then try again"))
+}
+
+/// The fields of git's output with `-z`.
+fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+pub fn too_large(what: &str, limit: u64) -> Error {
+    Error::new(
+        Code::TooLarge,
+        format!("{what} over the limit of {} MiB", limit >> 20),
+        "leave large files out, or raise `code.max_mb` on both machines",
+    )
+}

@@ -1,0 +1,265 @@
+//! The asker's side: a snapshot of a checkout, its pack, and the changes that come back.
+//!
+//! The work is done in a repository of the node's that borrows the user's objects. The user's own
+//! gets nothing but a branch, and their files change only in [`Source::apply`].
+
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use bedo_proto::{
+    Digest,
+    code::{Oid, Parcel, Snapshot},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Git,
+    capture::Listing,
+    failed, fields,
+    own::{self, Own},
+    parcel, tidy,
+};
+use crate::{
+    api::{Code, Error, Result, code::Changes, listing},
+    config::Home,
+};
+
+const MAX_GAPS: usize = 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub snapshot: Snapshot,
+    /// The checkout's top folder.
+    pub top: PathBuf,
+    /// What will be missing on the other machine.
+    pub gaps: Vec<String>,
+}
+
+struct Opened {
+    user: Git,
+    own: Own,
+    repo: Digest,
+}
+
+fn digest(purpose: &str, path: &Path) -> Digest {
+    Digest::derive(purpose, &[path.as_os_str().as_bytes()])
+}
+
+impl Opened {
+    fn at(home: &Home, path: &Path) -> Result<Self> {
+        let user = Git::checkout(path)?;
+        let objects = user.path(&["--git-path", "objects"])?;
+        let objects = objects.canonicalize().map_err(failed("find", &objects))?;
+        let format = user.run(&["rev-parse", "--show-object-format"])?;
+        let repo = digest(&format, &objects);
+        Ok(Self {
+            own: Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects))?,
+            user,
+            repo,
+        })
+    }
+
+    fn index(&self) -> PathBuf {
+        self.own.dir.join(format!("index-{}", digest("checkout", &self.user.dir)))
+    }
+
+    fn on_checkout(&self) -> Git {
+        self.own.on(&self.user.dir, &self.index())
+    }
+
+    fn capture(&self, home: &Home, limit: u64) -> Result<(Oid, Vec<String>)> {
+        // A checkout that holds the home folder must not send the machine's key.
+        let listing = Listing::of(
+            &self.user,
+            Some(home.path()).filter(|home| !self.user.dir.starts_with(home)),
+        )?;
+        let tree = listing.write(&self.on_checkout(), limit).or_else(|error| match error.code {
+            // The user's git may have pruned an object that the index had borrowed.
+            Code::GitFailed if fs::remove_file(self.index()).is_ok() => {
+                listing.write(&self.on_checkout(), limit)
+            }
+            _ => Err(error),
+        })?;
+        Ok((tree, listing.gaps(&self.user.dir)))
+    }
+
+    /// The same files on the same parent give the same commit.
+    fn commit(&self, tree: &Oid, parent: Option<&Oid>) -> Result<Oid> {
+        let git = &self.own.git;
+        let stamped = parent
+            .map(|parent| git.run(&["rev-list", "--max-count=1", "--timestamp", parent.as_str()]))
+            .transpose()?;
+        let date = format!(
+            "@{} +0000",
+            stamped.as_deref().and_then(|line| line.split(' ').next()).unwrap_or("1000000000")
+        );
+        let mut args = vec!["commit-tree", "-m", "Uncommitted changes", tree.as_str()];
+        args.extend(parent.iter().flat_map(|parent| ["-p", parent.as_str()]));
+        git.clone().with("GIT_AUTHOR_DATE", &date).with("GIT_COMMITTER_DATE", date).oid(&args)
+    }
+}
+
+impl Source {
+    pub fn take(home: &Home, path: &Path, limit: u64) -> Result<Self> {
+        let opened = Opened::at(home, path)?;
+        let (head, top) = (opened.user.head(), opened.user.dir.clone());
+        if top.to_str().is_none() {
+            return Err(Error::new(
+                Code::NotUtf8,
+                "the checkout's path is not UTF-8 text",
+                "rename its folder",
+            ));
+        }
+        opened.own.cut_at(head.as_ref())?;
+        let (tree, mut gaps) = opened.capture(home, limit)?;
+        let commit = match &head {
+            Some(head) if opened.own.git.tree(head)? == tree => head.clone(),
+            _ => opened.commit(&tree, head.as_ref())?,
+        };
+        if gaps.len() > MAX_GAPS {
+            let more = gaps.split_off(MAX_GAPS).len();
+            gaps.push(format!("{more} more will be missing"));
+        }
+        let folder = Git::at(path).run(&["rev-parse", "--show-prefix"])?.parse().ok();
+        let name = top.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { snapshot: Snapshot { repo: opened.repo, name, head, commit, folder }, top, gaps })
+    }
+
+    fn open(&self, home: &Home) -> Result<Opened> {
+        let opened = Opened::at(home, &self.top)?;
+        opened.own.cut_at(self.snapshot.head.as_ref())?;
+        match opened.own.has(&self.snapshot.commit) {
+            true => Ok(opened),
+            false => Err(Error::new(
+                Code::NotFound,
+                "the snapshot is no longer kept",
+                "send the work again with --repo",
+            )),
+        }
+    }
+
+    /// A pack in `folder` for a machine that has the snapshots in `have`. The same question gets the
+    /// same pack, so that a transfer can resume.
+    pub fn pack(
+        &self,
+        home: &Home,
+        mut have: Vec<Oid>,
+        folder: &Path,
+        limit: u64,
+    ) -> Result<Parcel> {
+        let memo = folder.join("pack.json");
+        let made = fs::read(&memo)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<(Vec<Oid>, Parcel)>(&bytes).ok());
+        match made {
+            Some((asked, parcel))
+                if asked == have && parcel::path(folder, parcel.sha256).exists() =>
+            {
+                return Ok(parcel);
+            }
+            _ => _ = fs::remove_dir_all(folder),
+        }
+        let (own, asked) = (self.open(home)?.own, have.clone());
+        have.retain(|commit| own.has(commit));
+        let parcel =
+            own.pack(&["--thin", "--shallow"], &self.snapshot.commit, &have, folder, limit)?;
+        fs::write(&memo, serde_json::to_vec(&(asked, parcel))?).map_err(failed("write", &memo))?;
+        Ok(parcel)
+    }
+
+    /// Checks the pack that came back, and makes `branch` in the user's repository end at `tip`.
+    pub fn take_back(&self, home: &Home, pack: &Path, tip: &Oid, branch: &str) -> Result<Changes> {
+        let (Opened { user, own, .. }, base) = (self.open(home)?, &self.snapshot.commit);
+        own::unpack(&own.git, &own.objects(), pack, &["--strict"])?;
+        if !own.git.leads_to(base.as_str(), tip) {
+            return Err(Error::invalid(
+                "the changes are not on top of the snapshot",
+                "do not trust that machine",
+            ));
+        }
+
+        let (folder, head) =
+            (pack.parent().unwrap_or(pack), Vec::from_iter(self.snapshot.head.clone()));
+        let whole = own.pack(&["--local"], tip, &head, folder, u64::MAX / 2)?;
+        let user = user.without_hooks().setting("core.fsync=committed");
+        own::unpack(
+            &user,
+            &user.path(&["--git-path", "objects"])?,
+            &parcel::path(folder, whole.sha256),
+            &[],
+        )?;
+        let name = format!("refs/heads/{branch}");
+        if user.oid(&["rev-parse", "--verify", "--quiet", &name]).ok().as_ref() != Some(tip) {
+            user.run(&["update-ref", &name, tip.as_str(), ""])?;
+        }
+
+        let mut changes = Changes {
+            base: base.clone(),
+            tip: tip.clone(),
+            files: 0,
+            added: 0,
+            removed: 0,
+            commands: Vec::new(),
+        };
+        for line in
+            own.git.run(&["diff-tree", "-r", "--numstat", base.as_str(), tip.as_str()])?.lines()
+        {
+            let mut counts = line.split('\t').map(|count| count.parse::<u64>().unwrap_or(0));
+            changes.files += 1;
+            changes.added += counts.next().unwrap_or(0);
+            changes.removed += counts.next().unwrap_or(0);
+        }
+        Ok(changes)
+    }
+
+    /// Merges the changes up to `tip` into the files as they are now, all or none. Gives the paths
+    /// that it changed.
+    pub fn apply(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
+        let opened = self.open(home)?;
+        let (git, (now, _)) = (&opened.own.git, opened.capture(home, limit)?);
+        let ours = opened.commit(&now, Some(&self.snapshot.commit))?;
+        let args = [
+            "merge-tree",
+            "--write-tree",
+            "--name-only",
+            "--no-messages",
+            "-z",
+            ours.as_str(),
+            tip.as_str(),
+        ];
+        let output = git.attempt(&args, b"")?;
+        let lossy = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
+        let collision = |paths: Vec<String>| {
+            Error::new(
+                Code::Conflict,
+                format!("the changes collide with yours in {}", listing(paths.iter().take(20))),
+                "nothing was changed; commit or undo your edits there, or take the branch in with git",
+            )
+        };
+        if output.status.code() == Some(1) && !output.stdout.is_empty() {
+            return Err(collision(fields(&output.stdout).skip(1).map(lossy).collect()));
+        }
+        let merged =
+            fields(&super::succeeded(&args, output)?).next().map(lossy).unwrap_or_default();
+
+        let changed = |filter| {
+            git.feed(&["diff-tree", "-r", "-z", "--name-only", filter, now.as_str(), &merged], b"")
+        };
+        // Git would write over an ignored file without a word.
+        let is_taken = |name: &&[u8]| {
+            fs::symlink_metadata(self.top.join(OsStr::from_bytes(name)))
+                .is_ok_and(|meta| !meta.is_dir())
+        };
+        let taken: Vec<String> =
+            fields(&changed("--diff-filter=A")?).filter(is_taken).map(lossy).collect();
+        if !taken.is_empty() {
+            return Err(collision(taken));
+        }
+        opened.on_checkout().run(&["read-tree", "-m", "-u", now.as_str(), &merged])?;
+        Ok(fields(&changed("--diff-filter=ADMT")?).map(lossy).collect())
+    }
+}

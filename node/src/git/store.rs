@@ -1,0 +1,185 @@
+//! The executor's side: one store for each repository and asker, and the worktrees made from it.
+//!
+//! A worktree's `.git` is made anew for each task, and only borrows the store's objects. So ignored
+//! files stay warm, while no branch, hook or setting of one task is there for the next.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use bedo_proto::{
+    TaskId,
+    code::{InnerPath, Oid, Parcel, Returns, Snapshot},
+};
+
+use super::{
+    Git, artifacts,
+    capture::Listing,
+    failed,
+    own::{self, Own},
+};
+use crate::{
+    api::{Code, Result},
+    sys::{self, files},
+};
+
+/// How many earlier snapshots an asker is told of. Each costs it a walk of that tree.
+pub const MAX_HAVE: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub dir: PathBuf,
+    pub snapshot: Snapshot,
+}
+
+impl Store {
+    fn open(&self, dir: &Path, lender: Option<&Path>) -> Result<Own> {
+        let own = Own::open(dir, self.snapshot.commit.as_str().len() == 64, lender)?;
+        own.cut_at(self.snapshot.head.as_ref()).map(|()| own)
+    }
+
+    fn objects(&self) -> Result<Own> {
+        self.open(&self.dir.join("store.git"), None)
+    }
+
+    /// The latest snapshots that are here whole, or `None` if this one is.
+    pub fn have(&self) -> Result<Option<Vec<Oid>>> {
+        let listed = self.objects()?.git.run(&[
+            "for-each-ref",
+            "--sort=-refname",
+            "--format=%(objectname)",
+        ])?;
+        let all: Vec<Oid> =
+            listed.lines().filter_map(|line| line.to_owned().try_into().ok()).collect();
+        Ok((!all.contains(&self.snapshot.commit)).then(|| all.into_iter().take(MAX_HAVE).collect()))
+    }
+
+    pub fn take(&self, pack: &Path) -> Result<()> {
+        let (own, commit) = (self.objects()?, self.snapshot.commit.as_str());
+        own::unpack(&own.git, &own.objects(), pack, &[])?;
+        own.git.run(&["rev-list", "--objects", "--quiet", commit, "--not", "--all"])?;
+        own.git
+            .run(&["update-ref", &format!("refs/heads/{:016}-{commit}", sys::now().0), commit])
+            .map(drop)
+    }
+
+    pub fn worktree(&self, number: u32) -> PathBuf {
+        self.dir.join(number.to_string())
+    }
+
+    /// Where the asker stood, in that worktree.
+    pub fn folder(&self, number: u32) -> PathBuf {
+        let mut folder = self.worktree(number);
+        folder.extend(self.snapshot.folder.iter().map(InnerPath::as_str));
+        folder
+    }
+
+    fn enter(&self, top: &Path) -> Result<(Own, Git)> {
+        let own = self.open(&top.join(".git"), Some(&self.dir.join("store.git/objects")))?;
+        File::open(top)
+            .and_then(|folder| folder.set_modified(SystemTime::now()))
+            .map_err(failed("use", top))?;
+        let git = own.on(top, &top.with_extension("index"));
+        Ok((own, git))
+    }
+
+    fn check_out(&self, top: &Path) -> Result<()> {
+        files::remove_tree(&top.join(".git"));
+        fs::remove_file(top.join(".git")).ok();
+        let ((own, git), commit) = (self.enter(top)?, self.snapshot.commit.as_str());
+        git.run(&["read-tree", "--reset", "-u", commit])?;
+        git.run(&["clean", "-d", "--force", "--force", "--quiet"])?;
+        // Git judges by an index's date which of its entries it can trust.
+        let (ours, theirs) = (top.with_extension("index"), own.dir.join("index"));
+        let share = || {
+            fs::copy(&ours, &theirs)?;
+            File::open(&theirs)?.set_modified(ours.metadata()?.modified()?)?;
+            fs::write(own.dir.join("HEAD"), format!("{commit}\n"))
+        };
+        share().map_err(failed("set up", top))
+    }
+
+    /// The work's own commits, and one more for what it left uncommitted.
+    fn changes(&self, top: &Path, site: &Site) -> Result<Option<(Oid, Parcel)>> {
+        let ((own, git), base) = (self.enter(top)?, &self.snapshot.commit);
+        let mut tip =
+            git.head().filter(|head| git.leads_to(base.as_str(), head)).unwrap_or(base.clone());
+        // So that an ignored file which the work committed stays.
+        if tip != *base {
+            git.run(&["read-tree", "--reset", tip.as_str()])?;
+        }
+        let tree = Listing::of(&git, None)?.write(&git, site.limit)?;
+        if tree != git.tree(&tip)? {
+            tip =
+                git.oid(&["commit-tree", "-m", &site.title, "-p", tip.as_str(), tree.as_str()])?;
+        }
+        if tip == *base {
+            return Ok(None);
+        }
+        let parcel =
+            own.pack(&["--thin"], &tip, std::slice::from_ref(base), &site.parcels, site.limit)?;
+        Ok(Some((tip, parcel)))
+    }
+}
+
+/// Where a task with luggage runs, and what is taken from there afterwards.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Whose results they are.
+    pub task: TaskId,
+    /// An earlier turn has set it up.
+    pub is_ready: bool,
+    pub worktree: Option<(Store, u32)>,
+    pub folder: PathBuf,
+    /// The folder is made for this task, and deleted after it.
+    pub is_scratch: bool,
+    pub artifacts: Vec<InnerPath>,
+    /// The message of the commit that holds its changes.
+    pub title: String,
+    pub parcels: PathBuf,
+    pub limit: u64,
+}
+
+impl Site {
+    pub fn prepare(&self) -> Result<()> {
+        if let Some((store, number)) = self.worktree.as_ref().filter(|_| !self.is_ready) {
+            let top = store.worktree(*number);
+            let afresh = || {
+                files::remove_tree(&top);
+                fs::remove_file(top.with_extension("index")).ok();
+            };
+            // Earlier work may have left it in any state.
+            let done = store.check_out(&top).or_else(|error| {
+                afresh();
+                if error.code == Code::DiskFull { Err(error) } else { store.check_out(&top) }
+            });
+            done.inspect_err(|_| afresh())?;
+            files::create_private_dir(&store.folder(*number))
+                .map_err(failed("create", &self.folder))?;
+        }
+        if self.is_scratch {
+            files::create_private_dir(&self.folder).map_err(failed("create", &self.folder))?;
+        }
+        Ok(())
+    }
+
+    pub fn collect(&self) -> Returns {
+        let mut returns = Returns::default();
+        let changes = self
+            .worktree
+            .as_ref()
+            .map_or(Ok(None), |(store, number)| store.changes(&store.worktree(*number), self));
+        let folder = self.folder.canonicalize().unwrap_or(self.folder.clone());
+        let gathered =
+            artifacts::gather(&folder, &self.artifacts, &self.parcels, self.limit, &mut returns);
+        let packed = changes.map(|changes| returns.changes = changes);
+        returns.shortfall =
+            packed.and(gathered).err().map(|error| format!("{error}; {}", error.hint));
+        if self.is_scratch {
+            files::remove_tree(&self.folder);
+        }
+        returns
+    }
+}

@@ -1,0 +1,206 @@
+//! Code that travels with work, what comes back, and the commits that a Bedo proposes.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Checksum, Digest, ThreadId};
+
+pub const MAX_ARTIFACTS: usize = 1000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not {1}")]
+pub struct BadText(String, &'static str);
+
+/// Text that another machine chose, checked once so that it is safe in a path or a command.
+macro_rules! checked {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $is_valid:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = BadText;
+
+            fn try_from(text: String) -> Result<Self, BadText> {
+                match $is_valid(&text) {
+                    true => Ok(Self(text)),
+                    false => Err(BadText(text.chars().take(200).collect(), $what)),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+checked! {
+    /// The id of a git object.
+    Oid, "the id of a git object", is_oid
+}
+
+checked! {
+    /// A path that stays inside its folder, and out of any repository's own files.
+    InnerPath, "a relative path of at most 1,024 bytes with no `..` or `.git` in it", is_inner
+}
+
+fn is_oid(text: &str) -> bool {
+    [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn is_inner(text: &str) -> bool {
+    // Some file systems ignore letter case, and these invisible characters.
+    let is_unseen = |c| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
+    let is_special = |part: &str| {
+        ["", ".", "..", ".git"].contains(&part.replace(is_unseen, "").to_ascii_lowercase().as_str())
+    };
+    text.len() <= 1024 && !text.contains('\0') && !text.split('/').any(is_special)
+}
+
+impl Oid {
+    pub fn short(&self) -> &str {
+        &self.0[..10]
+    }
+}
+
+/// As people type it, with a `./` before or a `/` after.
+impl FromStr for InnerPath {
+    type Err = BadText;
+
+    fn from_str(text: &str) -> Result<Self, BadText> {
+        text.trim_start_matches("./").trim_end_matches('/').to_owned().try_into()
+    }
+}
+
+/// A working tree as it was on the asker's disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Snapshot {
+    /// The same for every snapshot of one repository of one machine.
+    pub repo: Digest,
+    /// The name of its top folder, for people.
+    pub name: String,
+    pub head: Option<Oid>,
+    /// `head` itself where nothing differs, else a commit on top of it.
+    pub commit: Oid,
+    /// The folder in which the asker stood.
+    pub folder: Option<InnerPath>,
+}
+
+/// What goes with a piece of work, and what is wanted back besides its changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Luggage {
+    pub repo: Option<Snapshot>,
+    /// Globs, from the folder in which the work runs.
+    pub artifacts: Vec<InnerPath>,
+}
+
+impl Luggage {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A file that one machine holds for another to fetch.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parcel {
+    pub size: u64,
+    pub sha256: Checksum,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub path: InnerPath,
+    pub size: u64,
+    pub sha256: Checksum,
+    pub executable: bool,
+}
+
+impl Artifact {
+    pub fn parcel(&self) -> Parcel {
+        Parcel { size: self.size, sha256: self.sha256 }
+    }
+}
+
+/// What an executor holds for the asker when the work has ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Returns {
+    /// The last commit on top of the snapshot, and the pack that leads to it.
+    pub changes: Option<(Oid, Parcel)>,
+    pub artifacts: Vec<Artifact>,
+    pub warnings: Vec<String>,
+    /// Why something that was asked for is not among them.
+    pub shortfall: Option<String>,
+}
+
+/// A commit or a push in a checkout of the executor's, exactly as its card shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Proposal {
+    pub checkout: String,
+    /// Where the outcome is posted.
+    pub thread: Option<ThreadId>,
+    pub branch: String,
+    pub head: Option<Oid>,
+    /// The message and the tree of a new commit. With none, `head` is pushed.
+    pub commit: Option<(String, Oid)>,
+    /// Each with git's letter for its change.
+    pub files: Vec<(char, String)>,
+    pub remote: Option<Remote>,
+    /// The commits up to `head` that the remote is not known to have, one line each.
+    pub commits: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Remote {
+    pub name: String,
+    /// With credentials masked.
+    pub url: String,
+    pub branch: String,
+}
+
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.name, self.branch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_inner_path_leaves_its_folder_or_enters_a_repository() {
+        for path in [
+            "",
+            "/etc/passwd",
+            "..",
+            "a/../../b",
+            "a//b",
+            ".git",
+            "a/.GIT/config",
+            ".g\u{200c}it/hooks/x",
+            "a\0b",
+        ] {
+            assert!(
+                crate::cbor::decode::<InnerPath>(&crate::cbor::encode(&path)).is_err(),
+                "{path:?}"
+            );
+        }
+        assert_eq!("./dist/ü..github/".parse::<InnerPath>().unwrap().as_str(), "dist/ü..github");
+    }
+}
