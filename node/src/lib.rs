@@ -56,5 +56,9 @@ pub fn main() -> ExitCode {
         join: daemon::enrol::join,
         serve: daemon::serve,
         mcp: mcp::serve,
+        backup: daemon::rescue::backup,
+        restore: daemon::rescue::restore,
+        check: daemon::rescue::check,
+        repair: daemon::rescue::repair,
     })
 }

@@ -96,6 +96,8 @@ pub struct Snapshot {
     pub commit: Oid,
     /// The folder in which the asker stood.
     pub folder: Option<InnerPath>,
+    /// The asker's own rules for what git ignores.
+    pub ignores: String,
 }
 
 /// What goes with a piece of work, and what is wanted back besides its changes.

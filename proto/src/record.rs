@@ -41,6 +41,7 @@ impl Kind {
     pub const CANCEL: Kind = Kind(514);
     pub const CARD: Kind = Kind(515);
     pub const ANSWER: Kind = Kind(516);
+    pub const INQUIRY: Kind = Kind(517);
 
     /// Whether records of this kind belong to the set that every member keeps.
     pub fn is_ledger(self) -> bool {

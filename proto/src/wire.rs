@@ -77,6 +77,8 @@ pub enum Frame {
     Mail(Record),
     /// That record's effect is on the sender's disk.
     Ack(RecordId),
+    /// The receiver sends requests faster than the sender takes them. They stay in its outbox.
+    SlowDown,
     /// Are you there, to take a task?
     Probe(Nonce),
     Offer(Offer),

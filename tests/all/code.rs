@@ -342,3 +342,45 @@ fn worktrees_go_by_size_and_by_age() {
 
     assert_eq!(send(&a, &a.folder_as_repo("old"), "", "ls")["output"], "old\n");
 }
+
+#[test]
+fn apply_destroys_nothing_that_was_not_sent_and_keeps_a_file_private() {
+    let [a, _executor] = fleet(["a", "box"]);
+    let repo = a.repo("shop");
+    repo.commit("printf 'data/\\ndoor\\n' > .gitignore; echo 1 > key; chmod 600 key").sh("mkdir data; echo precious > data/db; ln -s data door; git init -q nested; touch nested/file");
+    let before = repo.state();
+    for work in [
+        "ln -s /mnt data",
+        "rm -r nested; ln -s /opt nested",
+        "mkdir door; touch door/in; : > .gitignore",
+    ] {
+        a.refused(&format!("task apply {}", text(&send(&a, &repo, "", work)["id"])), "CONFLICT");
+        assert_eq!(repo.state(), before);
+    }
+    a.ok(&format!("task apply {}", text(&send(&a, &repo, "", "echo 2 > key")["id"])));
+    assert_eq!(repo.sh("cat key; stat -c %a key"), "2\n600");
+}
+
+#[test]
+fn sparse_checkouts_private_ignores_and_side_branches_are_respected() {
+    let [a, _executor] = fleet(["a", "box"]);
+    let repo = a.repo("shop");
+    repo.commit("mkdir in out; echo 1 > in/one; echo 2 > out/two").sh("git config uploadpack.allowFilter true; git sparse-checkout set in; echo target >> .git/info/exclude");
+    let task = send(
+        &a,
+        &repo,
+        "",
+        "cat out/two; touch target; git checkout -qb fix; touch new; git add -A; git -c user.name=n -c user.email=e commit -qm Fix; git checkout -q -",
+    );
+    assert_eq!(
+        (
+            text(&task["output"]),
+            repo.sh(&format!("git diff --name-only HEAD {}", text(&task["branch"])))
+        ),
+        ("2\n".to_owned(), "new".to_owned())
+    );
+    repo.sh("git clone -q --filter=blob:none --sparse \"file://$PWD\" ../partial");
+    assert!(a.refused("exec --repo partial -- true", "GIT_FAILED").contains("partial clone"));
+    a.folder_as_repo("partial").sh("git archive HEAD >/dev/null");
+    assert_eq!(a.ok("exec --repo partial -- cat out/two")["output"], "2\n");
+}

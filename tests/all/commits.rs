@@ -181,3 +181,34 @@ fn the_command_line_proposes_too_also_a_first_commit() {
     assert_eq!(repo.sh("git log --format=%s; git status --porcelain"), "Start");
     assert!(a.refused("push --repo new", "WRONG_STATE").contains("no remote"));
 }
+
+#[test]
+fn what_the_user_does_while_a_hook_runs_is_neither_undone_nor_pushed() {
+    for meanwhile in ["git commit -qnam private", "git checkout -qb other; git commit -qnm private"]
+    {
+        let shop = Shop::new();
+        shop.hook("pre-commit", &format!("cat {}", shop.a.path("gate").display()));
+        let id = shop.propose_commit();
+        shop.a.ok(&format!("approve {id}"));
+        let gate = shop.a.at_gate();
+        shop.repo.sh(meanwhile);
+        let before = shop.repo.state();
+        drop(gate);
+        shop.a.until_state(&id, "failed");
+        assert_eq!((shop.repo.state(), shop.remote_log()), (before, "work".to_owned()));
+    }
+}
+
+#[test]
+fn a_remote_cannot_replace_an_ignored_file_or_get_back_what_it_dropped() {
+    let shop = Shop::new();
+    shop.theirs.commit("echo theirs > .env").sh("git push -q");
+    shop.comes_to_nothing(
+        "echo .env >> .git/info/exclude; echo mine > .env",
+        "approve",
+        "would replace .env",
+    );
+    shop.repo.sh("git commit -qm leak; git push -qf");
+    shop.theirs.sh("git push -qf origin HEAD~:main");
+    shop.comes_to_nothing("", "approve", "was rewritten");
+}

@@ -18,7 +18,7 @@ fn a_skill_is_forked_on_one_machine_and_installed_and_updated_on_another() {
     a.ok("skill fork review");
     let (fork, copy) =
         (a.folder_as_repo("home/skills/review"), b.folder_as_repo("home/skills/review"));
-    fork.sh("sed -i s/^1$/ours/ SKILL.md");
+    fork.sh("sed -i s/^1$/ours/ SKILL.md; git init -q; ln -s SKILL.md alias");
     a.ok("skill publish review");
 
     b.ask("@scout", "before");
@@ -42,7 +42,7 @@ fn a_skill_is_forked_on_one_machine_and_installed_and_updated_on_another() {
 
     repo.commit("sed -i s/^1$/clash/ review/SKILL.md; touch review/newer");
     assert!(a.refused("skill merge review", "CONFLICT").contains("SKILL.md"));
-    fork.sh("test ! -e newer");
+    fork.sh("test ! -e newer; test -d .git; test -L alias");
     b.ok("skill remove review");
     let listed = b.ok("skill list");
     assert_eq!(

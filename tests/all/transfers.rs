@@ -73,7 +73,7 @@ fn results_wait_on_the_executor_for_an_asker_that_is_off() {
 }
 
 #[test]
-#[ignore = "needs tests/agents/run"]
+#[ignore = "needs tests/isolated"]
 fn a_full_disk_gets_a_clear_error_and_leaves_nothing_half_written() {
     let [a, executor] = fleet(["a", "box"]);
     let repo = a.repo("shop");

@@ -49,6 +49,7 @@ pub enum Code {
     DiskFull,
     StoreFailed,
     StoreTooNew,
+    StoreDamaged,
     Io,
     #[serde(other)]
     Internal,
@@ -86,6 +87,14 @@ impl Error {
         }
     }
 
+    pub fn damaged(cause: impl fmt::Display) -> Self {
+        Self::new(
+            Code::StoreDamaged,
+            format!("the store is damaged: {cause}"),
+            "run `bedo doctor --repair`, which keeps the damaged file and refills from the other machines",
+        )
+    }
+
     pub fn node_stopped() -> Self {
         let hint = "start it with `bedo up`; what it had acknowledged is kept";
         Self::new(Code::NodeStopped, "the node stopped before it answered", hint)
@@ -98,7 +107,10 @@ impl Error {
 
     /// Whether the node failed, as opposed to refusing what was asked.
     pub fn is_failure(&self) -> bool {
-        matches!(self.code, Code::Internal | Code::StoreFailed | Code::DiskFull)
+        matches!(
+            self.code,
+            Code::Internal | Code::StoreFailed | Code::StoreDamaged | Code::DiskFull
+        )
     }
 
     /// Refuses a name that fits several things, and lists them.

@@ -129,3 +129,18 @@ pub struct Enrolment {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovery_key: Option<String>,
 }
+
+/// What `doctor` answers.
+#[derive(Serialize)]
+pub struct Checkup {
+    pub damage: Option<String>,
+    pub repair: Option<Repair>,
+}
+
+#[derive(Serialize)]
+pub struct Repair {
+    /// How many changes to threads were saved from the damaged store.
+    pub changes: usize,
+    /// The folder that now holds that store.
+    pub kept_in: std::path::PathBuf,
+}

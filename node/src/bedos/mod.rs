@@ -134,9 +134,9 @@ impl Bedo {
     }
 
     pub fn profile(&self, tx: &Tx, running: &[Run]) -> Result<BedoProfile> {
-        let status: Option<(String, Time)> =
+        let status: Option<(Cbor<String>, Time)> =
             tx.db.one("SELECT line, at FROM status_lines WHERE bedo = ?", &[&self.id])?;
-        let (status, status_at) = status.unzip();
+        let (status, status_at) = status.map(|(Cbor(line), at)| (line, at)).unzip();
         Ok(BedoProfile {
             id: self.id.clone(),
             name: self.name.clone(),
@@ -263,7 +263,9 @@ pub fn set_status(tx: &mut Tx, id: &Name, line: &str) -> Result<Bedo> {
     let bedo = Bedo::require(tx.db, id)?;
     match shorten(&board_line(line), MAX_STATUS) {
         line if line.is_empty() => tx.db.run("DELETE FROM status_lines WHERE bedo = ?", &[id])?,
-        line => tx.db.run("REPLACE INTO status_lines VALUES (?, ?, ?)", &[id, &line, &tx.now])?,
+        line => {
+            tx.db.run("REPLACE INTO status_lines VALUES (?, ?, ?)", &[id, &Cbor(line), &tx.now])?
+        }
     };
     tx.touch(Topic::Profile);
     Ok(bedo)

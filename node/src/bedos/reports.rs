@@ -35,6 +35,10 @@ pub fn needless(db: &Db, task: TaskId, bedo: &Name) -> Result<()> {
     db.run("DELETE FROM reports WHERE task = ? AND bedo = ?", &[&task, bedo]).map(drop)
 }
 
+pub fn forget_all(db: &Db) -> Result<()> {
+    db.run("DELETE FROM reports", &[]).map(drop)
+}
+
 /// Whether the Bedo of a handoff has yet to hear of work that it started since, or to act on that.
 pub fn are_awaited(db: &Db, run: &Run) -> Result<bool> {
     let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(false) };

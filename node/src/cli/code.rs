@@ -135,8 +135,8 @@ impl Bar {
                 .with_style(style)
                 .with_finish(indicatif::ProgressFinish::AndClear)
         });
+        bar.set_message(if back { "Bringing results back" } else { "Sending the code" });
         bar.set_length(total);
         bar.set_position(done);
-        bar.set_message(if back { "Bringing results back" } else { "Sending the code" });
     }
 }

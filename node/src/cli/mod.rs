@@ -11,6 +11,7 @@ mod input;
 mod node;
 mod relay;
 mod remote;
+mod rescue;
 mod rights;
 mod routines;
 mod session;
@@ -22,7 +23,10 @@ mod text;
 mod threads;
 mod watch;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 
@@ -30,7 +34,7 @@ use self::session::{Printer, Session, Status};
 use crate::{
     api::{
         self, Code, Error, Identity, Result,
-        node::{Enrolment, Setup},
+        node::{Checkup, Enrolment, Repair, Setup},
     },
     config::Home,
 };
@@ -46,6 +50,11 @@ pub struct Daemon {
     pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
     /// Serves the node's tools on stdin and stdout.
     pub mcp: fn(Home, Identity) -> Result<()>,
+    pub backup: fn(&Home, &Path) -> Result<()>,
+    /// Gives the folder that holds what it replaced.
+    pub restore: fn(&Home, &Path) -> Result<Option<PathBuf>>,
+    pub check: fn(&Home) -> Result<Checkup>,
+    pub repair: fn(&Home) -> Result<Repair>,
 }
 
 /// A peer-to-peer fleet for AI coding agents
@@ -86,6 +95,8 @@ enum Command {
     Demo,
     #[command(flatten)]
     Node(node::Command),
+    #[command(flatten)]
+    Rescue(rescue::Command),
     #[command(flatten)]
     Fleet(fleet::Command),
     #[command(flatten)]
@@ -142,6 +153,7 @@ impl Command {
         match self {
             Command::Demo => demo::run(session),
             Command::Node(command) => command.run(session, daemon),
+            Command::Rescue(command) => command.run(session, daemon),
             Command::Fleet(command) => command.run(session),
             Command::Settings(command) => command.run(session),
             Command::Watch(watch) => watch::run(session, &watch),

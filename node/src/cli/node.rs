@@ -92,11 +92,7 @@ impl Command {
                 })
             }
             Command::Down => {
-                let was_running = match session.call(&Stop) {
-                    Err(error) if error.code == Code::NodeNotRunning => false,
-                    Err(error) if error.code != Code::NodeStopped => return Err(error),
-                    _ => session.home.wait_until_free().map(|()| true)?,
-                };
+                let was_running = stop(session)?;
                 let said =
                     if was_running { "The node has stopped." } else { "No node was running." };
                 session.show(json!({ "running": false, "was_running": was_running }), |_| {
@@ -131,8 +127,19 @@ fn join_key(words: &[String]) -> Result<String> {
     }
 }
 
+/// Says whether it was running.
+pub fn stop(session: &mut Session) -> Result<bool> {
+    let stopped = session.call(&Stop);
+    session.disconnect();
+    match stopped {
+        Err(error) if error.code == Code::NodeNotRunning => Ok(false),
+        Err(error) if error.code != Code::NodeStopped => Err(error),
+        _ => session.home.wait_until_free().map(|()| true),
+    }
+}
+
 /// Starts the node unless it runs already, and says whether it did.
-fn start(session: &mut Session) -> Result<(api::node::Status, bool)> {
+pub fn start(session: &mut Session) -> Result<(api::node::Status, bool)> {
     match session.call(&GetStatus) {
         Err(error) if error.code == Code::NodeNotRunning => {}
         state => return state.map(|state| (state, false)),

@@ -72,6 +72,11 @@ impl Home {
         self.0.join("skills")
     }
 
+    /// How to find the fleet again if the store is lost.
+    pub fn lifeline(&self) -> PathBuf {
+        self.0.join("fleet.cbor")
+    }
+
     pub fn key(&self) -> PathBuf {
         self.0.join("machine.key")
     }
@@ -103,7 +108,7 @@ impl Home {
     }
 
     pub fn has_fleet(&self) -> bool {
-        self.store().exists()
+        self.store().exists() || self.lifeline().exists()
     }
 
     pub fn require_fleet(&self) -> Result<()> {

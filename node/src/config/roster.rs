@@ -91,7 +91,11 @@ pub fn read(path: &Path, place: &Place) -> Result<Roster> {
             "name the roster file itself",
         ));
     }
-    let text = files::decode_text(&fs::read(path).map_err(unreadable)?)
+    parse(path, &fs::read(path).map_err(unreadable)?, place)
+}
+
+pub fn parse(path: &Path, bytes: &[u8], place: &Place) -> Result<Roster> {
+    let text = files::decode_text(bytes)
         .map_err(|line| flaw(format!("{}, line {line}: the text is not UTF-8", path.display())))?;
     let mut reader = Reader { path, text: &text, place, roster: Roster::default() };
     // A key that is mistyped is often why another is missing.

@@ -129,7 +129,7 @@ pub fn join(home: &Home, setup: &Setup, key: &str, new_key: bool) -> Result<Enro
         node.disown(tx)
     };
     if returning {
-        let enrolment = write(Db::open(&home.store())?, home, &own, config, take)?;
+        let enrolment = write(super::rescue::open(home)?, home, &own, config, take)?;
         return home.write_key(&own).map(|()| enrolment);
     }
     Db::create(&home.store(), |db| {
@@ -163,7 +163,7 @@ fn configure(home: &Home, setup: &Setup) -> Result<Config> {
 }
 
 /// Runs one step on a node that is not started.
-fn write(
+pub(super) fn write(
     db: Db,
     home: &Home,
     key: &SecretKey,

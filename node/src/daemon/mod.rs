@@ -3,6 +3,7 @@
 pub mod enrol;
 mod log;
 mod peers;
+pub mod rescue;
 mod socket;
 mod surroundings;
 
@@ -66,7 +67,7 @@ enum Ending {
 
 async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
     let interrupted = sys::process::interrupted().map_err(Error::internal)?;
-    let (config, key, db) = (Config::load(home)?, home.read_key()?, Db::open(&home.store())?);
+    let (config, key, db) = (Config::load(home)?, home.read_key()?, rescue::open(home)?);
     let harness = Harness::new(home.clone());
     harness.clean_up(
         &Run::running(&db)?.into_iter().filter_map(|run| run.session).collect::<Vec<_>>(),
@@ -87,6 +88,7 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
         ));
     }
     let facts = surroundings::facts(&config, addresses.borrow_and_update().clone())?;
+    let is_copy = rescue::is_copy(home, &db)?;
     let node = Node::load(&db, home.clone(), &key, Nonce(sys::random()), facts)?;
 
     let (engine, queue) = thread::channel();
@@ -109,7 +111,17 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
     let engine = queue
         .serve(Engine::new(db, node, config, sys::random()), release)
         .map_err(Error::internal)?;
-    runtime.engine.run(Node::start).await?;
+    let born = rescue::birth(home);
+    runtime
+        .engine
+        .run(move |node, tx| {
+            if is_copy {
+                node.distrust(tx)?;
+            }
+            tx.db.set_meta(rescue::BORN, &born)?;
+            node.start(tx)
+        })
+        .await?;
 
     let listener = socket::listen(home)?;
     tokio::spawn(peers::serve(runtime.clone(), mesh_events));
@@ -141,7 +153,14 @@ fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effe
     for effect in effects {
         match effect {
             Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
-            Effect::Connect(plan) => runtime.mesh.follow(plan),
+            Effect::Connect(plan) => {
+                runtime.mesh.follow(plan);
+                rescue::keep_lifeline(&runtime.home, db)
+                    .inspect_err(
+                        |error| tracing::warn!(%error, "cannot note how to find the fleet"),
+                    )
+                    .ok();
+            }
             Effect::Start(launch, site) => _ = tokio.spawn(execute(runtime.clone(), *launch, site)),
             Effect::Errand(task, errand) => courier::start(runtime, tokio, task, errand),
             Effect::Stop(task) => runtime.harness.stop(task),

@@ -3,7 +3,10 @@
 use bedo_proto::ThreadId;
 use serde::Serialize;
 
-use crate::{api::Result, store::Db};
+use crate::{
+    api::Result,
+    store::{Cbor, Db},
+};
 
 /// Behind this many events, only the latest state of each machine, task and card is kept.
 const KEPT_IN_FULL: i64 = 20_000;
@@ -22,7 +25,8 @@ pub fn announce(
     state: &impl Serialize,
 ) -> Result<()> {
     let sql = "INSERT INTO events (kind, subject, thread, body) VALUES (?, ?, ?, ?)";
-    db.run(sql, &[&kind, &subject.to_vec(), &thread, &serde_json::to_string(state)?]).map(drop)
+    db.run(sql, &[&kind, &subject.to_vec(), &thread, &Cbor(serde_json::to_string(state)?)])
+        .map(drop)
 }
 
 /// Gives the cursor under which the message must be stored.
@@ -44,8 +48,15 @@ pub struct Logged {
 pub fn after(db: &Db, cursor: i64, limit: i64) -> Result<Vec<Logged>> {
     let sql =
         "SELECT cursor, kind, thread, body FROM events WHERE cursor > ? ORDER BY cursor LIMIT ?";
-    let rows = db.all(sql, &[&cursor, &limit])?.into_iter();
-    Ok(rows.map(|(cursor, kind, thread, body)| Logged { cursor, kind, thread, body }).collect())
+    let rows = db.all::<(_, _, _, Option<Cbor<String>>)>(sql, &[&cursor, &limit])?.into_iter();
+    Ok(rows
+        .map(|(cursor, kind, thread, body)| Logged {
+            cursor,
+            kind,
+            thread,
+            body: body.map(|Cbor(body)| body),
+        })
+        .collect())
 }
 
 pub fn compact(db: &Db) -> Result<()> {

@@ -47,7 +47,16 @@ impl<S: State + 'static> Step<S> {
     ) -> Self {
         Self(Box::new(move |engine, now| {
             let result = engine.attempt(now, run);
-            Box::new(move |committed| done(result.and_then(|value| committed.map(|()| value))))
+            // What only read the store as it is on disk stays true, also on a disk that is full.
+            let stands =
+                engine.db.writes() == engine.committed_writes && engine.pending.effects.is_empty();
+            Box::new(move |committed| {
+                done(if stands {
+                    result
+                } else {
+                    result.and_then(|value| committed.map(|()| value))
+                })
+            })
         }))
     }
 }
@@ -59,6 +68,8 @@ pub struct Engine<S> {
     config: Arc<Config>,
     pending: tx::Pending,
     deadline: Option<Time>,
+    /// The store's count of writes when this batch began.
+    committed_writes: u64,
     /// Memory may differ from the store, and must be read again before the next step.
     stale: bool,
 }
@@ -73,6 +84,7 @@ impl<S: State + 'static> Engine<S> {
             config,
             pending: tx::Pending::default(),
             deadline: None,
+            committed_writes: 0,
             stale: false,
         }
     }
@@ -90,6 +102,7 @@ impl<S: State + 'static> Engine<S> {
     /// Runs one batch. `release` gets its effects if it was committed, before any step's `done`.
     pub fn run(&mut self, now: Time, steps: Vec<Step<S>>, release: impl FnOnce(&Db, Vec<Effect>)) {
         let begun = self.db.run("BEGIN", &[]);
+        self.committed_writes = self.db.writes();
         if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
             self.pending.topics = Topics::ALL;
         }
@@ -171,6 +184,11 @@ impl<S: State + 'static> Engine<S> {
     #[cfg(feature = "simulation")]
     pub fn into_store(self) -> Db {
         self.db
+    }
+
+    #[cfg(feature = "simulation")]
+    pub fn store(&self) -> &Db {
+        &self.db
     }
 }
 

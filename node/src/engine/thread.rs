@@ -100,6 +100,8 @@ impl<S: State + Send + 'static> Queue<S> {
                     engine.run(now, steps, &mut release);
                 }
             }
+            // So that the store of a node that was stopped is one file.
+            engine.db.batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
         })
     }
 }

@@ -25,9 +25,7 @@ pub(super) type Planned = (Digest, BTreeMap<MachineId, Vec<String>>);
 pub(super) fn read(db: &Db) -> Result<Ledger> {
     let mut records =
         db.all::<Record>("SELECT record FROM ledger ORDER BY number", &[])?.into_iter();
-    let founding = records.next().ok_or_else(|| {
-        Error::new(Code::StoreFailed, "the store holds no fleet", "restore store.db from a backup")
-    })?;
+    let founding = records.next().ok_or_else(|| Error::damaged("it holds no fleet"))?;
     let mut ledger = Ledger::found(founding)?;
     records.for_each(|record| _ = ledger.insert(&record));
     Ok(ledger)

@@ -44,6 +44,8 @@ pub struct Fleet {
     /// Why each machine that refuses this one does so.
     refusals: BTreeMap<MachineId, Refusal>,
     twin: presence::Twin,
+    /// When each machine last said that this one asks too much of it.
+    pub slowed: BTreeMap<MachineId, Time>,
     /// What watchers and the mesh were last told.
     announced: BTreeMap<MachineId, Machine>,
     planned: Option<ledger::Planned>,
@@ -64,6 +66,7 @@ impl Fleet {
             links: BTreeMap::new(),
             refusals: BTreeMap::new(),
             twin: presence::Twin::default(),
+            slowed: BTreeMap::new(),
             announced: BTreeMap::new(),
             planned: None,
         };

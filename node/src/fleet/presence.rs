@@ -77,6 +77,9 @@ impl Fleet {
 
     /// Signs and spreads `profile` if it says anything new. Its version and dates are set here.
     pub fn publish_profile(&mut self, tx: &mut Tx, mut profile: Profile) -> Result<()> {
+        // A clock that was set back must not make these waits longer.
+        (self.twin.alive, self.twin.jumped) =
+            (self.twin.alive.map(|alive| alive.min(tx.now)), self.twin.jumped.min(tx.now));
         if let Some(alive) = self.twin.alive
             && tx.reached(alive + TWIN_MEMORY)
         {

@@ -22,7 +22,8 @@ const MAX_NESTING: usize = 16;
 pub struct Listing {
     /// Each with its size.
     files: BTreeMap<Vec<u8>, u64>,
-    /// Submodules that are not checked out, as `git ls-files --stage` gives them.
+    /// Submodules that are not checked out, and files outside a sparse checkout, as
+    /// `git ls-files --stage` gives them.
     absent: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
@@ -60,6 +61,9 @@ impl Listing {
                 .entry(parent.to_owned())
                 .or_insert_with(|| files::link_on_the_way(&git.dir, parent).is_some());
             let is_private = private.is_some_and(|private| whole.starts_with(private));
+            if line.starts_with(b"S") && depth == 0 && whole.symlink_metadata().is_err() {
+                self.absent.insert(name.to_vec(), stage.to_vec());
+            }
             let Some(meta) =
                 fs::symlink_metadata(&whole).ok().filter(|_| !behind_link && !is_private)
             else {
@@ -98,7 +102,7 @@ impl Listing {
                 path(name).display()
             )
         });
-        let submodules = self.absent.keys().map(|name| format!("the submodule {} will be missing: it is not checked out here (`git submodule update --init`)", path(name).display()));
+        let submodules = self.absent.iter().filter(|(_, stage)| stage.starts_with(b"160000")).map(|(name, _)| format!("the submodule {} will be missing: it is not checked out here (`git submodule update --init`)", path(name).display()));
         submodules.chain(pointers).collect()
     }
 

@@ -61,14 +61,43 @@ fn run(proposal: &Proposal) -> Result<String> {
             paths: proposal.files.iter().map(|(_, path)| path.clone()).collect(),
         }
         .run(message, tree),
-        (None, Some(head), Some(remote)) => match push(&git, head, remote)? {
-            Pushed::Yes => Ok(format!("Pushed {} to {remote}.", head.short())),
-            Pushed::Refused(why) | Pushed::Stopped(why) => {
-                Err(stopped(format!("{} was not pushed to {remote}: {why}", head.short())))
+        (None, Some(head), Some(remote)) => {
+            match fetch(&git, proposal, remote).and_then(|_| push(&git, head, remote))? {
+                Pushed::Yes => Ok(format!("Pushed {} to {remote}.", head.short())),
+                Pushed::Refused(why) | Pushed::Stopped(why) => {
+                    Err(stopped(format!("{} was not pushed to {remote}: {why}", head.short())))
+                }
             }
-        },
+        }
         _ => Err(Error::internal("the proposal asks for nothing")),
     }
+}
+
+/// Where the remote's branch ends now. One that cannot be fetched will say why when it is pushed to.
+fn fetch(git: &Git, proposal: &Proposal, remote: &Remote) -> Result<Option<Oid>> {
+    let fetched = git.run(&[
+        "fetch",
+        "--quiet",
+        "--no-tags",
+        "--",
+        &remote.name,
+        &format!("refs/heads/{}", remote.branch),
+    ]);
+    let theirs = fetched.and_then(|_| git.oid(&["rev-parse", "FETCH_HEAD"])).ok();
+    if let Some((head, theirs)) = proposal.head.as_ref().zip(theirs.as_ref()) {
+        let is_shown = |id: &str| {
+            proposal
+                .commits
+                .iter()
+                .any(|line| line.split(' ').next().is_some_and(|short| id.starts_with(short)))
+        };
+        if !git.run(&["rev-list", head.as_str(), "--not", theirs.as_str()])?.lines().all(is_shown) {
+            return Err(stopped(format!(
+                "{remote} was rewritten, so commits would be pushed that the card did not show"
+            )));
+        }
+    }
+    Ok(theirs)
 }
 
 enum Pushed {
@@ -114,14 +143,20 @@ struct Committing<'a> {
 impl Committing<'_> {
     fn run(&self, message: &str, tree: &Oid) -> Result<String> {
         let (Proposal { branch, head, remote, .. }, git) = (self.proposal, &self.git);
-        let untouched = |error: Error| {
+        let (name, untouched) = (format!("refs/heads/{branch}"), |error: Error| {
             stopped(format!("Nothing was committed, and the checkout is as it was: {error}"))
+        });
+        let committed = self.commit(message, tree).map_err(untouched)?;
+        // The user may have committed or switched branches while a hook ran.
+        let is_ours = |made: &Oid| {
+            git.tree(made).is_ok_and(|tree| tree == committed)
+                && git.oid(&["rev-parse", &format!("{made}^")]).ok() == *head
         };
-        let made = self.commit(message, tree).map_err(untouched)?;
+        let made = git.oid(&["rev-parse", &name]).ok().filter(is_ours).ok_or_else(|| stopped(format!("The commit was made, but {branch} does not end in it now, so nothing was pushed. See `git reflog`.")))?;
         let (last, pushed) = self.check_and_push(&made).map_err(|error| {
             let back = match head {
-                Some(head) => git.run(&["update-ref", "HEAD", head.as_str(), made.as_str()]),
-                None => git.run(&["update-ref", "-d", "HEAD", made.as_str()]),
+                Some(head) => git.run(&["update-ref", &name, head.as_str(), made.as_str()]),
+                None => git.run(&["update-ref", "-d", &name, made.as_str()]),
             };
             match back {
                 Ok(_) => untouched(error),
@@ -133,7 +168,7 @@ impl Committing<'_> {
         })?;
 
         let caught_up = self.move_files(git, &made, &last, &[]).and_then(|()| {
-            git.run(&["update-ref", "-m", "rebase", "HEAD", last.as_str(), made.as_str()])
+            git.run(&["update-ref", "-m", "rebase", &name, last.as_str(), made.as_str()])
         });
         let behind = caught_up
             .err()
@@ -154,6 +189,7 @@ impl Committing<'_> {
     }
 
     /// From a copy of the index, so that what the user has staged is neither committed nor lost.
+    /// Gives the tree that the hooks left.
     fn commit(&self, message: &str, tree: &Oid) -> Result<Oid> {
         let (Proposal { branch, head, .. }, (copy, _folder)) =
             (self.proposal, on_index_copy(&self.git)?);
@@ -167,8 +203,10 @@ impl Committing<'_> {
             &["commit", "--quiet", "--cleanup=whitespace", "--file=-"],
             message.as_bytes(),
         )?;
-        let made = self.git.head().filter(|made| Some(made) != head.as_ref());
-        made.ok_or_else(|| stopped(format!("git or a hook refused the commit: {}", words(&output))))
+        if !output.status.success() {
+            return Err(stopped(format!("git or a hook refused the commit: {}", words(&output))));
+        }
+        copy.oid(&["write-tree"])
     }
 
     /// Gives the commit that the branch should end at, and why it was not pushed.
@@ -183,16 +221,7 @@ impl Committing<'_> {
             )));
         }
         let Some(remote) = &self.proposal.remote else { return Ok((made.clone(), None)) };
-        // A remote that cannot be fetched from will say why when it is pushed to.
-        let fetched = self.git.run(&[
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            "--",
-            &remote.name,
-            &format!("refs/heads/{}", remote.branch),
-        ]);
-        let theirs = fetched.and_then(|_| self.git.oid(&["rev-parse", "FETCH_HEAD"])).ok();
+        let theirs = fetch(&self.git, self.proposal, remote)?;
         let last = match theirs.filter(|theirs| !self.git.leads_to(theirs.as_str(), made)) {
             Some(theirs) => self.rebase(made, &theirs, remote)?,
             None => made.clone(),
@@ -240,6 +269,13 @@ impl Committing<'_> {
 
     /// Marks the committed files as clean, and brings in what the rebase added.
     fn move_files(&self, git: &Git, made: &Oid, last: &Oid, flags: &[&str]) -> Result<()> {
+        if proposal::branch(git)? != self.proposal.branch || git.head().as_ref() != Some(made) {
+            return Err(stopped("it has moved on meanwhile".to_owned()));
+        }
+        let taken = git.in_the_way(&git.dir, made.as_str(), last.as_str())?;
+        if !taken.is_empty() {
+            return Err(stopped(format!("it would replace {}", listing(taken))));
+        }
         on_paths(git, &["reset", "--quiet", made.as_str()], &self.paths)?;
         git.attempt(&["update-index", "-q", "--refresh"], b"")?;
         git.run(&[&["read-tree", "-m", "-u"], flags, &[made.as_str(), last.as_str()]].concat())

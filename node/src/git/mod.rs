@@ -15,9 +15,10 @@ pub mod store;
 pub mod tidy;
 
 use std::{
-    ffi::OsString,
+    collections::BTreeSet,
+    ffi::{OsStr, OsString},
     io::{self, Write},
-    os::unix::process::CommandExt,
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::mpsc,
@@ -131,6 +132,39 @@ impl Git {
         Ok(self.dir.join(self.run(&[&["rev-parse"], args].concat())?))
     }
 
+    /// The paths at which going from one tree to another would destroy something that neither holds,
+    /// such as an ignored file. Git does that without a word.
+    fn in_the_way(&self, top: &Path, from: &str, to: &str) -> Result<Vec<String>> {
+        let changed = |filter| {
+            self.feed(
+                &["diff-tree", "-r", "-z", "--no-renames", "--name-only", filter, from, to],
+                b"",
+            )
+        };
+        let (added, deleted) = (changed("--diff-filter=A")?, changed("--diff-filter=D")?);
+        let whole = |name: &[u8]| top.join(OsStr::from_bytes(name));
+        let (deleted, mut found): (BTreeSet<PathBuf>, _) =
+            (fields(&deleted).map(whole).collect(), BTreeSet::new());
+        for path in fields(&added).map(whole) {
+            let mut folders = path
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| *folder != top)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev();
+            let no_folder =
+                folders.find(|folder| folder.symlink_metadata().is_ok_and(|meta| !meta.is_dir()));
+            sys::files::walk(no_folder.unwrap_or(&path), &mut |path, meta| {
+                if !meta.is_dir() && !deleted.contains(path) {
+                    found.insert(path.strip_prefix(top).unwrap_or(path).display().to_string());
+                }
+                found.len() < 20
+            });
+        }
+        Ok(found.into_iter().take(20).collect())
+    }
+
     /// The top folder of the checkout that holds `path`, and git there.
     fn checkout(path: &Path) -> Result<Self> {
         match Self::at(path).path(&["--show-toplevel"]) {
@@ -138,7 +172,7 @@ impl Git {
             Err(error) if error.code == Code::GitFailed => Err(Error::new(
                 Code::NotARepository,
                 format!("{} is not in a git checkout: {error}", path.display()),
-                "name a folder in one, or run `git init` there",
+                "name a folder in one, or move the checkout back there",
             )),
             Err(error) => Err(error),
         }

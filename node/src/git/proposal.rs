@@ -12,7 +12,7 @@ use bedo_proto::{
 use tempfile::TempDir;
 
 use super::{Git, failed, fields};
-use crate::api::{Code, Error, Result};
+use crate::api::{Code, Error, Result, listing};
 
 const MAX_COMMITS: usize = 200;
 
@@ -205,7 +205,13 @@ pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> R
     if message.trim().is_empty() || message.contains('\0') {
         return Err(Error::invalid("the commit has no message", "say what it changes, and why"));
     }
-    let (git, proposal) = outline(path, pushes, None)?;
+    let (git, mut proposal) = outline(path, pushes, None)?;
+    if !proposal.files.is_empty() {
+        proposal.commits.push(format!(
+            "(those change {})",
+            listing(proposal.files.iter().map(|(_, path)| path))
+        ));
+    }
     let (copy, folder) = on_index_copy(&git)?;
     // New objects go beside the copy, so a proposal that is denied leaves none behind.
     let copy = copy.with("GIT_OBJECT_DIRECTORY", folder.path()).with(

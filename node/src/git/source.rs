@@ -6,7 +6,7 @@
 use std::{
     ffi::OsStr,
     fs,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -29,6 +29,7 @@ use crate::{
 };
 
 const MAX_GAPS: usize = 20;
+const MAX_IGNORES: usize = 500;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {
@@ -87,6 +88,50 @@ impl Opened {
         Ok((tree, listing.gaps(&self.user.dir)))
     }
 
+    fn require_whole(&self, head: Option<&Oid>) -> Result<()> {
+        let is_partial = || {
+            self.user
+                .run(&[
+                    "config",
+                    "--get-regexp",
+                    r"^remote\..*\.promisor$|^extensions\.partialclone$",
+                ])
+                .is_ok()
+        };
+        match head.filter(|_| is_partial()).is_none_or(|head| {
+            self.own.git.run(&["rev-list", "--objects", "--quiet", head.as_str()]).is_ok()
+        }) {
+            true => Ok(()),
+            false => Err(Error::new(
+                Code::GitFailed,
+                "this partial clone has not fetched every file of HEAD, so it cannot be sent",
+                "fetch them with `git archive HEAD >/dev/null`",
+            )),
+        }
+    }
+
+    /// The user's rules for what to ignore that are in no file of the checkout.
+    fn ignores(&self) -> String {
+        let named =
+            self.user.run(&["config", "--path", "core.excludesFile"]).ok().map(PathBuf::from);
+        let usual = || {
+            Some(
+                std::env::var_os("XDG_CONFIG_HOME")
+                    .map(PathBuf::from)
+                    .or(Some(std::env::home_dir()?.join(".config")))?
+                    .join("git/ignore"),
+            )
+        };
+        let lists = [named.or_else(usual), self.user.path(&["--git-path", "info/exclude"]).ok()]
+            .map(|path| fs::read_to_string(path?).ok());
+        let rules = lists
+            .iter()
+            .flatten()
+            .flat_map(|list| list.lines())
+            .filter(|line| !line.is_empty() && !line.starts_with('#') && line.len() < 256);
+        rules.take(MAX_IGNORES).map(|rule| format!("{rule}\n")).collect()
+    }
+
     /// The same files on the same parent give the same commit.
     fn commit(&self, tree: &Oid, parent: Option<&Oid>) -> Result<Oid> {
         let git = &self.own.git;
@@ -115,6 +160,7 @@ impl Source {
             ));
         }
         opened.own.cut_at(head.as_ref())?;
+        opened.require_whole(head.as_ref())?;
         let (tree, mut gaps) = opened.capture(home, limit)?;
         let commit = match &head {
             Some(head) if opened.own.git.tree(head)? == tree => head.clone(),
@@ -126,7 +172,18 @@ impl Source {
         }
         let folder = Git::at(path).run(&["rev-parse", "--show-prefix"])?.parse().ok();
         let name = top.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { snapshot: Snapshot { repo: opened.repo, name, head, commit, folder }, top, gaps })
+        Ok(Self {
+            snapshot: Snapshot {
+                repo: opened.repo,
+                name,
+                head,
+                commit,
+                folder,
+                ignores: opened.ignores(),
+            },
+            top,
+            gaps,
+        })
     }
 
     fn open(&self, home: &Home) -> Result<Opened> {
@@ -237,7 +294,7 @@ impl Source {
             Error::new(
                 Code::Conflict,
                 format!("the changes collide with yours in {}", listing(paths.iter().take(20))),
-                "nothing was changed; commit or undo your edits there, or take the branch in with git",
+                "nothing was changed; move or undo what you have there, then apply it again",
             )
         };
         if output.status.code() == Some(1) && !output.stdout.is_empty() {
@@ -246,20 +303,33 @@ impl Source {
         let merged =
             fields(&super::succeeded(&args, output)?).next().map(lossy).unwrap_or_default();
 
-        let changed = |filter| {
-            git.feed(&["diff-tree", "-r", "-z", "--name-only", filter, now.as_str(), &merged], b"")
-        };
-        // Git would write over an ignored file without a word.
-        let is_taken = |name: &&[u8]| {
-            fs::symlink_metadata(self.top.join(OsStr::from_bytes(name)))
-                .is_ok_and(|meta| !meta.is_dir())
-        };
-        let taken: Vec<String> =
-            fields(&changed("--diff-filter=A")?).filter(is_taken).map(lossy).collect();
+        let taken = git.in_the_way(&self.top, now.as_str(), &merged)?;
         if !taken.is_empty() {
             return Err(collision(taken));
         }
+        let changed =
+            git.feed(&["diff-tree", "-r", "-z", "--name-only", now.as_str(), &merged], b"")?;
+        let mode = |path: &Path| {
+            path.symlink_metadata()
+                .ok()
+                .filter(fs::Metadata::is_file)
+                .map(|meta| meta.permissions().mode())
+        };
+        let modes: Vec<_> = fields(&changed)
+            .map(|name| self.top.join(OsStr::from_bytes(name)))
+            .map(|path| (mode(&path), path))
+            .collect();
         opened.on_checkout().run(&["read-tree", "-m", "-u", now.as_str(), &merged])?;
-        Ok(fields(&changed("--diff-filter=ADMT")?).map(lossy).collect())
+        // Git knows only whether a file is executable, and a private one must stay private.
+        for (before, path) in modes {
+            if let Some((before, after)) = before.zip(mode(&path)) {
+                fs::set_permissions(
+                    &path,
+                    fs::Permissions::from_mode(before & 0o666 | after & (before >> 2) & 0o111),
+                )
+                .ok();
+            }
+        }
+        Ok(fields(&changed).map(lossy).collect())
     }
 }

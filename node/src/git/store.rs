@@ -90,6 +90,8 @@ impl Store {
         fs::remove_file(top.join(".git")).ok();
         let ((own, git), commit) = (self.enter(top)?, self.snapshot.commit.as_str());
         git.run(&["read-tree", "--reset", "-u", commit])?;
+        fs::write(own.dir.join("info/exclude"), &self.snapshot.ignores)
+            .map_err(failed("set up", top))?;
         git.run(&["clean", "-d", "--force", "--force", "--quiet"])?;
         // Git judges by an index's date which of its entries it can trust.
         let (ours, theirs) = (top.with_extension("index"), own.dir.join("index"));
@@ -102,7 +104,12 @@ impl Store {
     }
 
     /// The work's own commits, and one more for what it left uncommitted.
-    fn changes(&self, top: &Path, site: &Site) -> Result<Option<(Oid, Parcel)>> {
+    fn changes(
+        &self,
+        top: &Path,
+        site: &Site,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<(Oid, Parcel)>> {
         let ((own, git), base) = (self.enter(top)?, &self.snapshot.commit);
         let mut tip =
             git.head().filter(|head| git.leads_to(base.as_str(), head)).unwrap_or(base.clone());
@@ -114,6 +121,24 @@ impl Store {
         if tree != git.tree(&tip)? {
             tip =
                 git.oid(&["commit-tree", "-m", &site.title, "-p", tip.as_str(), tree.as_str()])?;
+        }
+        let listed = git.run(&[
+            "for-each-ref",
+            "--count=20",
+            "--format=%(refname)",
+            "--no-merged",
+            tip.as_str(),
+            "--contains",
+            base.as_str(),
+            "refs/heads",
+        ])?;
+        match listed.lines().collect::<Vec<_>>()[..] {
+            [only] if tip == *base => tip = git.oid(&["rev-parse", only])?,
+            ref others => warnings.extend(
+                others
+                    .iter()
+                    .map(|name| format!("the work left commits on {name}, which do not come back")),
+            ),
         }
         if tip == *base {
             return Ok(None);
@@ -167,10 +192,9 @@ impl Site {
 
     pub fn collect(&self) -> Returns {
         let mut returns = Returns::default();
-        let changes = self
-            .worktree
-            .as_ref()
-            .map_or(Ok(None), |(store, number)| store.changes(&store.worktree(*number), self));
+        let changes = self.worktree.as_ref().map_or(Ok(None), |(store, number)| {
+            store.changes(&store.worktree(*number), self, &mut returns.warnings)
+        });
         let folder = self.folder.canonicalize().unwrap_or(self.folder.clone());
         let gathered =
             artifacts::gather(&folder, &self.artifacts, &self.parcels, self.limit, &mut returns);

@@ -14,11 +14,11 @@ use crate::{
     fleet::{Fleet, invites},
     mail,
     mesh::MAX_ADDRESSES,
-    rights::cards,
+    rights::{self, cards},
     routines,
     store::Db,
     sys::host,
-    tasks::{Run, Task, dispatch::Dispatcher, executor, origin},
+    tasks::{Run, Task, dispatch::Dispatcher, executor, origin, pace::Pace},
     threads::{Threads, retention},
 };
 
@@ -48,6 +48,7 @@ pub struct Node {
     pub(super) roster_warnings: Vec<String>,
     pub(super) skills: Vec<Skill>,
     dispatcher: Dispatcher,
+    pace: Pace,
     /// The routines that run at start have yet to.
     is_fresh: bool,
     /// Whether it starts work and speaks for its machine. `init` and `join` use it without that.
@@ -64,6 +65,7 @@ impl Node {
             fleet: Fleet::load(db, key, start)?,
             threads: Threads::default(),
             dispatcher: Dispatcher::default(),
+            pace: Pace::default(),
             serving: false,
             config_error: None,
             roster_warnings: Vec::new(),
@@ -85,6 +87,16 @@ impl Node {
         Ok(())
     }
 
+    /// For a store that is an earlier copy: gives up all that could otherwise be done twice.
+    pub fn distrust(&mut self, tx: &mut Tx) -> Result<()> {
+        executor::distrust(tx, &self.fleet)?;
+        origin::distrust(tx, &self.fleet, &mut self.threads)?;
+        reports::forget_all(tx.db)?;
+        routines::skip_missed(tx)?;
+        rights::spend_counted(tx.db, &self.fleet)?;
+        invites::forget_all(tx.db)
+    }
+
     /// Lets go of all that belonged to this home's earlier key. Its threads and Bedos stay.
     pub fn disown(&mut self, tx: &mut Tx) -> Result<()> {
         origin::disown(tx, &self.fleet)?;
@@ -102,11 +114,12 @@ impl Node {
     fn repair(&mut self, tx: &mut Tx, peer: MachineId, new_link: bool) -> Result<()> {
         self.fleet.send_digests(tx, peer);
         self.threads.send_digest(tx, &self.fleet, peer, new_link)?;
-        mail::repeat(tx, &self.fleet, peer, new_link)
+        mail::repeat(tx, &self.fleet, peer, new_link)?;
+        if new_link { origin::inquire(tx, &self.fleet, peer) } else { Ok(()) }
     }
 
     pub fn receive(&mut self, tx: &mut Tx, peer: MachineId, frame: Frame) -> Result<()> {
-        let Self { fleet, threads, dispatcher, .. } = self;
+        let Self { fleet, threads, dispatcher, pace, .. } = self;
         if !fleet.is_active(peer, tx.now) {
             return Ok(());
         }
@@ -122,6 +135,17 @@ impl Node {
             }
             _ if !fleet.is_active(fleet.me, tx.now) => Ok(()),
             Frame::Thread(frame) => threads.receive(tx, fleet, peer, frame),
+            Frame::Mail(record)
+                if [Kind::REQUEST, Kind::CANCEL, Kind::INQUIRY].contains(&record.kind())
+                    && !pace.admits(fleet, record.author(), tx.now) =>
+            {
+                fleet.send(tx, peer, Frame::SlowDown);
+                Ok(())
+            }
+            Frame::SlowDown => {
+                fleet.slowed.insert(peer, tx.now);
+                Ok(())
+            }
             Frame::Mail(record) => {
                 fleet.send(tx, peer, Frame::Ack(record.id()));
                 self.open_mail(tx, &record)
@@ -152,6 +176,9 @@ impl Node {
             Kind::RECEIPT => record
                 .open()
                 .map(|receipt| origin::receive_receipt(tx, fleet, threads, author, receipt)),
+            Kind::INQUIRY => {
+                record.open().map(|inquiry| executor::receive_inquiry(tx, fleet, author, &inquiry))
+            }
             Kind::CARD => Ok(cards::receive(tx, fleet, record)),
             Kind::ANSWER => {
                 record.open().map(|answer| cards::receive_answer(tx, fleet, author, &answer))
@@ -164,6 +191,7 @@ impl Node {
     fn tick(&mut self, tx: &mut Tx) -> Result<()> {
         if tx.every(REPAIR, &mut self.repaired) {
             self.threads.tick(tx);
+            self.threads.adopt_strays(tx, &self.fleet)?;
             self.apply_retention(tx)?;
             mail::sweep(tx, &self.fleet)?;
             mail::repeat(tx, &self.fleet, self.fleet.me, false)?;

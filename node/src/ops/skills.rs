@@ -24,6 +24,13 @@ use crate::{
 impl Node {
     pub(super) fn take_up_skills(&mut self, tx: &mut Tx) {
         self.skills = Shelf::of(&self.home).all();
+        for source in self.skills.iter_mut().filter_map(|skill| skill.source.as_mut()) {
+            if let Some((name, Ok(machine))) =
+                source.split_once('@').map(|(name, machine)| (name, machine.parse()))
+            {
+                *source = format!("{name}@{}", self.fleet.names().machine(machine));
+            }
+        }
         tx.touch(Topic::Profile);
     }
 

@@ -15,7 +15,7 @@ use crate::{
         tasks, threads,
     },
     engine::Tx,
-    store::Db,
+    store::{Cbor, Db},
 };
 
 const MAX_IDEM_KEY: usize = 512;
@@ -217,8 +217,11 @@ fn run_once<O: Step>(
     O::essence(&mut essence);
     let call =
         Digest::derive("call", &[&serde_json::to_vec(&(O::NAME, &caller.cause.bedo, essence))?]);
-    match tx.db.one::<(Digest, String)>("SELECT call, output FROM idem WHERE key = ?", &[&key])? {
-        Some((first, output)) if first == call => Ok(serde_json::from_str(&output)?),
+    match tx
+        .db
+        .one::<(Digest, Cbor<String>)>("SELECT call, output FROM idem WHERE key = ?", &[&key])?
+    {
+        Some((first, Cbor(output))) if first == call => Ok(serde_json::from_str(&output)?),
         Some(_) => {
             let message = format!("the --idem key `{key}` was used for a different request");
             Err(Error::new(
@@ -231,7 +234,7 @@ fn run_once<O: Step>(
             let output = run_once::<O>(node, tx, caller, args, None)?;
             tx.db.run(
                 "INSERT INTO idem VALUES (?, ?, ?, ?)",
-                &[&key, &call, &output.to_string(), &tx.now],
+                &[&key, &call, &Cbor(output.to_string()), &tx.now],
             )?;
             Ok(output)
         }

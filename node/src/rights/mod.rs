@@ -69,6 +69,17 @@ pub fn check(
 
 /// Debits `count` uses from each of `grants`; a negative count gives them back.
 pub fn debit(db: &Db, grants: &BTreeSet<RecordId>, count: i64) -> Result<()> {
-    let sql = "INSERT INTO grant_uses VALUES (?1, ?2) ON CONFLICT DO UPDATE SET used = used + ?2";
+    let sql =
+        "INSERT INTO grant_uses VALUES (?1, ?2) ON CONFLICT DO UPDATE SET used = max(0, used + ?2)";
     grants.iter().try_for_each(|grant| db.run(sql, &[grant, &count]).map(drop))
+}
+
+/// For a store that may have forgotten uses.
+pub fn spend_counted(db: &Db, fleet: &Fleet) -> Result<()> {
+    let mut counted = fleet.ledger().grants().filter(|grant| grant.body.covers(fleet.me));
+    counted.try_for_each(|grant| {
+        grant.body.uses.map_or(Ok(()), |uses| {
+            db.run("REPLACE INTO grant_uses VALUES (?, ?)", &[&grant.id, &uses]).map(drop)
+        })
+    })
 }

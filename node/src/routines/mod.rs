@@ -364,6 +364,18 @@ pub fn drop_orphans(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
+/// For a store that may have forgotten runs: what was due is not made up, and a probe looks afresh.
+pub fn skip_missed(tx: &mut Tx) -> Result<()> {
+    for routine in Routine::all(tx.db)? {
+        let clock = Clock::read(&routine.terms.clock).unwrap_or(Clock::Never);
+        let due = routine
+            .due
+            .and_then(|due| if due > tx.now { Some(due) } else { clock.following(due, tx.now) });
+        Routine { due, seen: None, shown: None, probing: false, ..routine }.save(tx)?;
+    }
+    Ok(())
+}
+
 pub fn groups(tx: &Tx, fleet: &Fleet) -> Result<Vec<ThreadId>> {
     let in_groups =
         Routine::all(tx.db)?.into_iter().filter(|routine| routine.terms.thread.is_some());

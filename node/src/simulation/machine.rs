@@ -1,16 +1,18 @@
 //! A node's real engine and jobs, on a store in memory and a clock that the caller turns.
 
+use std::{collections::BTreeSet, sync::mpsc};
+
 use bedo_crdt::Content;
 use bedo_proto::{
     MachineId, Nonce, Record, SecretKey, TaskId, ThreadId, Time,
-    wire::{Frame, Greeting, Verdict},
+    wire::{Frame, Greeting, Refusal, Verdict},
 };
 use serde_json::Value;
 
 use crate::{
-    api::{Call, Error, Identity, Result},
+    api::{Call, Code, Error, Identity, Result},
     config::{Config, Home},
-    engine::{Effect, Engine, Tx},
+    engine::{Effect, Engine, Step, Tx},
     fleet::Fleet,
     harness::Exit,
     ops::{Claim, Facts, Node, table},
@@ -19,13 +21,17 @@ use crate::{
 };
 
 /// All that survives a crash.
-pub struct Disk(Db);
+pub struct Disk {
+    db: Db,
+    /// The node can tell that it is an earlier copy.
+    pub is_copy: bool,
+}
 
 impl Disk {
     pub fn new(founding: &Record, now: Time) -> Self {
         let db = Db::in_memory().expect("SQLite opens in memory");
         Fleet::found(&db, founding, now).expect("an empty store takes a record");
-        Self(db)
+        Self { db, is_copy: false }
     }
 }
 
@@ -33,10 +39,17 @@ impl Disk {
 #[derive(Debug)]
 pub enum Output {
     Send(MachineId, Frame),
-    /// What it now greets other machines with.
-    Connect(Option<Greeting>),
+    /// What it now greets other machines with, and those with which it keeps a link.
+    Connect(Option<Greeting>, BTreeSet<MachineId>),
     Start(TaskId),
     Stop(TaskId),
+}
+
+/// What goes wrong with the disk during one batch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    Writes,
+    Commit,
 }
 
 pub struct Machine {
@@ -44,11 +57,13 @@ pub struct Machine {
     /// The machine's wall clock.
     pub now: Time,
     pub outputs: Vec<Output>,
+    pub mishap: Option<Mishap>,
 }
 
-/// Every step but a call must succeed, so these panic on an error.
+/// Without a mishap, every step but a call must succeed, so these panic on an error.
 impl Machine {
-    /// `welcome` is what the inviter gave a machine that has just joined.
+    /// `welcome` is what the inviter gave a machine that has just joined. The same `seed` gives the
+    /// same start, as a machine has that is resumed from a snapshot.
     pub fn start(
         disk: Disk,
         key: &SecretKey,
@@ -56,101 +71,168 @@ impl Machine {
         now: Time,
         welcome: Option<(Vec<Record>, Vec<Record>)>,
     ) -> Self {
+        let Disk { db, is_copy } = disk;
         let home = Home::locate(Some("/nonexistent".into())).expect("the path is absolute");
-        let node =
-            Node::load(&disk.0, home, key, Nonce::derive("start", &[&seed]), Facts::default())
-                .expect("the store loads");
+        let node = Node::load(&db, home, key, Nonce::derive("start", &[&seed]), Facts::default())
+            .expect("the store loads");
+        let dice = bedo_proto::RecordId::derive("dice", &[&seed, &now.0.to_le_bytes()]).0;
         let mut machine = Self {
-            engine: Engine::new(disk.0, node, Config::default(), seed),
+            engine: Engine::new(db, node, Config::default(), dice),
             now,
             outputs: Vec::new(),
+            mishap: None,
         };
         machine.must(move |node, tx| {
             welcome
                 .iter()
                 .try_for_each(|(ledger, profiles)| node.fleet.take_welcome(tx, ledger, profiles))?;
+            if is_copy {
+                node.distrust(tx)?;
+            }
             node.start(tx)
         });
         machine
     }
 
     pub fn crash(self) -> Disk {
-        Disk(self.engine.into_store())
+        Disk { db: self.engine.into_store(), is_copy: false }
+    }
+
+    pub fn backup(&self) -> Disk {
+        Disk {
+            db: self.engine.store().copy_in_memory().expect("the store can be copied"),
+            is_copy: true,
+        }
     }
 
     /// Runs an operation that is one step. The error is its code and message.
     pub fn call(&mut self, op: &str, args: Value, idem: Option<String>) -> Result<Value, String> {
         let call = Call { op: op.to_owned(), args, identity: Identity::default(), idem };
-        let result = self.step(|node, tx| table::run_step(node, tx, &Claim::default(), call));
-        result
-            .inspect_err(|error| assert!(!error.is_failure(), "{op}: {error}"))
-            .map_err(|error| format!("{:?}: {error}", error.code))
+        let result = self
+            .batch([|node: &mut Node, tx: &mut Tx| {
+                table::run_step(node, tx, &Claim::default(), call)
+            }])
+            .remove(0);
+        result.map_err(|error| format!("{:?}: {error}", error.code))
     }
 
-    pub fn judge(&mut self, peer: MachineId, greeting: Greeting) -> Verdict {
+    pub fn judge(&mut self, peer: MachineId, greeting: Greeting) -> Option<Verdict> {
         self.must(move |node, tx| node.fleet.judge(tx, peer, greeting))
+    }
+
+    pub fn refused_by(&mut self, peer: MachineId, refusal: Refusal) {
+        self.must(move |node, tx| node.fleet.refused_by(tx, peer, refusal));
     }
 
     pub fn link(&mut self, peer: MachineId, up: bool) {
         self.must(move |node, tx| node.link(tx, peer, up));
     }
 
-    pub fn receive(&mut self, peer: MachineId, frame: Frame) {
-        self.must(move |node, tx| node.receive(tx, peer, frame));
+    /// All in one batch, as frames are that arrive together.
+    pub fn receive(&mut self, frames: Vec<(MachineId, Frame)>) {
+        let steps = frames
+            .into_iter()
+            .map(|(peer, frame)| move |node: &mut Node, tx: &mut Tx| node.receive(tx, peer, frame));
+        self.batch(steps);
     }
 
-    pub fn exited(&mut self, task: TaskId, code: i32) {
+    /// Says whether the node has stored it.
+    pub fn exited(&mut self, task: TaskId, code: i32) -> bool {
         let exit = Exit { status: Some(Ok(code)), ..Exit::default() };
-        self.must(move |node, tx| node.exited(tx, task, &exit));
+        self.must(move |node, tx| node.exited(tx, task, &exit)).is_some()
     }
 
-    /// Runs the timers that are due.
-    pub fn tick(&mut self) {
-        if self.engine.deadline().is_some_and(|deadline| deadline <= self.now) {
-            self.must(|_, _| Ok(()));
+    /// When a timer is next due, by its own clock.
+    pub fn deadline(&self) -> Option<Time> {
+        self.engine.deadline()
+    }
+
+    /// Runs the timers that are due, or after a jump of the clock all of them.
+    pub fn tick(&mut self, has_jumped: bool) {
+        if has_jumped {
+            self.engine.ring();
         }
+        self.must(|_, _| Ok(()));
     }
 
-    /// What was said in a thread, in reading order. Its index and its Automerge document must agree.
-    pub fn texts(&mut self, id: ThreadId) -> Vec<String> {
-        self.must(move |node, tx| {
-            let Some(thread) = Thread::load(tx.db, id)? else { return Ok(Vec::new()) };
-            let indexed: Vec<String> = messages::last(tx.db, id, None)?
-                .iter()
-                .filter_map(|message| message.text().map(String::from))
-                .collect();
-            let said = |entry: bedo_crdt::Entry| {
-                if let Content::Text { text, .. } = entry.content { Some(text) } else { None }
-            };
-            let merged: Vec<String> =
-                node.threads.document_entries(tx, &thread)?.into_iter().filter_map(said).collect();
-            if indexed == merged {
-                Ok(indexed)
-            } else {
-                Err(Error::internal("the index and the document differ"))
-            }
-        })
+    /// What was said in a thread, in reading order.
+    pub fn texts(&self, id: ThreadId) -> Vec<String> {
+        let all = messages::last(self.engine.store(), id, None).expect("the index can be read");
+        all.iter().filter_map(|message| message.text().map(String::from)).collect()
+    }
+
+    /// The same, as the thread's Automerge document has it.
+    pub fn merged_texts(&mut self, id: ThreadId) -> Vec<String> {
+        let said = |entry: bedo_crdt::Entry| {
+            if let Content::Text { text, .. } = entry.content { Some(text) } else { None }
+        };
+        let entries = self.must(move |node, tx| {
+            Thread::load(tx.db, id)?
+                .map_or(Ok(Vec::new()), |thread| node.threads.document_entries(tx, &thread))
+        });
+        entries.into_iter().flatten().filter_map(said).collect()
     }
 
     fn must<T: Send + 'static>(
         &mut self,
         run: impl FnOnce(&mut Node, &mut Tx) -> Result<T> + Send + 'static,
-    ) -> T {
-        self.step(run).unwrap_or_else(|error| panic!("a step failed: {error}"))
+    ) -> Option<T> {
+        let excused = self.mishap.is_some();
+        self.batch([run])
+            .remove(0)
+            .inspect_err(|error| assert!(excused, "a step failed: {error}"))
+            .ok()
     }
 
-    fn step<T: Send + 'static>(
-        &mut self,
-        run: impl FnOnce(&mut Node, &mut Tx) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (result, effects) = self.engine.step(self.now, run);
-        self.outputs.extend(effects.into_iter().filter_map(|effect| match effect {
-            Effect::Send { to, frame } => Some(Output::Send(to, frame)),
-            Effect::Connect(plan) => Some(Output::Connect(plan.hello)),
-            Effect::Start(launch, _) => Some(Output::Start(launch.task)),
-            Effect::Stop(task) => Some(Output::Stop(task)),
-            Effect::Answer { .. } | Effect::Errand(..) | Effect::Reply(_) | Effect::Restart => None,
-        }));
-        result
+    fn batch<T: Send + 'static, F>(&mut self, runs: impl IntoIterator<Item = F>) -> Vec<Result<T>>
+    where
+        F: FnOnce(&mut Node, &mut Tx) -> Result<T> + Send + 'static,
+    {
+        let (send, results) = mpsc::channel();
+        let step = |run| {
+            let send = send.clone();
+            Step::new(run, move |result| _ = send.send(result))
+        };
+        let (mishap, mut steps): (_, Vec<_>) =
+            (self.mishap.take(), runs.into_iter().map(step).collect());
+        let set = |engine: &Engine<Node>, sql| engine.store().batch(sql).expect("a pragma is set");
+        match mishap {
+            Some(Mishap::Writes) => set(&self.engine, "PRAGMA query_only = ON"),
+            // SQLite looks at a deferred key only when it commits.
+            Some(Mishap::Commit) => steps.push(Step::new(|_, tx: &mut Tx| tx.db.batch(DOOM), drop)),
+            None => {}
+        }
+        let outputs = &mut self.outputs;
+        self.engine.run(self.now, steps, |_, effects| {
+            outputs.extend(effects.into_iter().filter_map(output))
+        });
+        if mishap == Some(Mishap::Writes) {
+            set(&self.engine, "PRAGMA query_only = OFF");
+        }
+
+        let is_excused = |error: &Error| {
+            !error.is_failure() || (mishap.is_some() && error.code == Code::StoreFailed)
+        };
+        results
+            .try_iter()
+            .inspect(|result| {
+                assert!(result.as_ref().err().is_none_or(is_excused), "{:?}", result.as_ref().err())
+            })
+            .collect()
+    }
+}
+
+const DOOM: &str = "CREATE TEMP TABLE doom (id INTEGER PRIMARY KEY, other REFERENCES doom DEFERRABLE INITIALLY DEFERRED);
+                    INSERT INTO doom VALUES (1, 2)";
+
+fn output(effect: Effect) -> Option<Output> {
+    match effect {
+        Effect::Send { to, frame } => Some(Output::Send(to, frame)),
+        Effect::Connect(plan) => {
+            Some(Output::Connect(plan.hello, plan.peers.into_keys().collect()))
+        }
+        Effect::Start(launch, _) => Some(Output::Start(launch.task)),
+        Effect::Stop(task) => Some(Output::Stop(task)),
+        Effect::Answer { .. } | Effect::Errand(..) | Effect::Reply(_) | Effect::Restart => None,
     }
 }

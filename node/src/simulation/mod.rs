@@ -5,4 +5,13 @@ mod impostor;
 mod machine;
 
 pub use impostor::Impostor;
-pub use machine::{Disk, Machine, Output};
+pub use machine::{Disk, Machine, Mishap, Output};
+
+/// What a roster file with these bytes gives a machine, as JSON, or why it cannot be read.
+pub fn read_roster(bytes: &[u8]) -> Result<serde_json::Value, String> {
+    let place =
+        crate::config::roster::Place { slot: "mac-1".to_owned(), device: "mini".to_owned() };
+    let roster = crate::config::roster::parse("/roster.json".as_ref(), bytes, &place)
+        .map_err(|error| error.message)?;
+    serde_json::to_value(roster).map_err(|error| error.to_string())
+}

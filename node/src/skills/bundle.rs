@@ -3,8 +3,8 @@
 use std::{
     collections::BTreeSet,
     fs,
-    io::{self, Read, Write},
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    io::{self, Read},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -64,27 +64,37 @@ pub fn read(folder: &Path) -> Result<Bundle> {
             .and_then(|inner| inner.to_str()?.parse::<InnerPath>().ok());
         if let Some(inner) = inner.filter(|_| meta.is_file()) {
             size += meta.len();
-            found.push((inner, meta.permissions().mode() & 0o100 != 0));
+            found.push(inner);
         }
         !path.ends_with(".git") && found.len() <= MAX_FILES
     });
     if size > MAX_BYTES as u64 || found.len() > MAX_FILES {
         return Err(too_large());
     }
-    let load = |(inner, executable): (InnerPath, bool)| {
-        let path = folder.join(inner.as_str());
-        Ok((
-            inner,
-            File {
-                executable,
-                bytes: fs::read(&path).map_err(|error| Error::io("read", &path, &error))?.into(),
-            },
-        ))
-    };
+    let load = |inner: InnerPath| read_file(&folder.join(inner.as_str())).map(|file| (inner, file));
     found.into_iter().map(load).collect::<Result<_>>().map(Bundle)
 }
 
-/// Replaces `folder` in one step.
+pub fn read_file(path: &Path) -> Result<File> {
+    let read = path.metadata().and_then(|meta| {
+        Ok(File {
+            executable: meta.permissions().mode() & 0o100 != 0,
+            bytes: fs::read(path)?.into(),
+        })
+    });
+    read.map_err(|error| Error::io("read", path, &error))
+}
+
+pub fn write_file(path: &Path, file: &File) -> io::Result<()> {
+    files::create_private_dir(path.parent().unwrap_or(path))?;
+    files::write_durably(path, &file.bytes)?;
+    fs::set_permissions(
+        path,
+        fs::Permissions::from_mode(if file.executable { 0o700 } else { 0o600 }),
+    )
+}
+
+/// A new folder appears whole. In one that exists, what no bundle holds stays: links, and a `.git`.
 pub fn write(bundle: &Bundle, folder: &Path) -> Result<()> {
     if bundle.0.len() > MAX_FILES
         || bundle.0.values().map(|file| file.bytes.len()).sum::<usize>() > MAX_BYTES
@@ -97,22 +107,40 @@ pub fn write(bundle: &Bundle, folder: &Path) -> Result<()> {
             "add one",
         ));
     }
-    let swap = || -> io::Result<()> {
-        let shelf = folder.parent().unwrap_or(folder);
-        files::create_private_dir(shelf)?;
-        let draft = tempfile::tempdir_in(shelf)?;
-        for (inner, File { executable, bytes }) in &bundle.0 {
-            let path = draft.path().join(inner.as_str());
-            files::create_private_dir(path.parent().unwrap_or(draft.path()))?;
-            let mut file =
-                files::private().mode(if *executable { 0o700 } else { 0o600 }).open(&path)?;
-            file.write_all(bytes)
-                .and_then(|()| file.sync_all())
-                .and_then(|()| files::sync_entry(&path))?;
+    let failed = |error| Error::io("write", folder, &error);
+    let shelf = folder.parent().unwrap_or(folder);
+    let draft = files::create_private_dir(shelf)
+        .and_then(|()| tempfile::tempdir_in(shelf))
+        .map_err(failed)?;
+    let (is_new, old) = (!folder.exists(), read(folder)?);
+    let target = if is_new { draft.path() } else { folder };
+    let changed: Vec<_> =
+        bundle.0.iter().filter(|(inner, file)| old.0.get(inner) != Some(file)).collect();
+    if let Some(link) = changed
+        .iter()
+        .find_map(|(inner, _)| files::link_on_the_way(target, inner.as_str().as_ref()))
+    {
+        return Err(Error::new(
+            Code::Conflict,
+            format!("{} is a link, and nothing is written through one", link.display()),
+            "nothing was changed; move it away",
+        ));
+    }
+    let apply = || -> io::Result<()> {
+        old.0
+            .keys()
+            .filter(|inner| !bundle.0.contains_key(inner))
+            .try_for_each(|inner| fs::remove_file(target.join(inner.as_str())))?;
+        changed
+            .iter()
+            .try_for_each(|(inner, file)| write_file(&target.join(inner.as_str()), file))?;
+        if is_new {
+            fs::rename(target, folder).and_then(|()| files::sync_entry(folder))
+        } else {
+            Ok(())
         }
-        files::exchange(draft.path(), folder)
     };
-    swap().map_err(|error| Error::io("write", folder, &error))
+    apply().map_err(failed)
 }
 
 /// The skill in a repository, and its name. Without `path` there must be only one.
@@ -138,7 +166,7 @@ pub fn fetch(url: &str, path: Option<&InnerPath>) -> Result<(Bundle, Option<Name
             format!("the folders with one are: {known}"),
         )
     };
-    let inner = api::only("--path", found, |folder| folder.display().to_string(), missing)?;
+    let inner = api::only(url, found, |folder| folder.display().to_string(), missing)?;
     let folder = clone.path().join(&inner);
     let own_name = read_start(&folder).and_then(|start| heading(&start, "name")?.parse().ok());
     let folder_name = || {

@@ -1,5 +1,6 @@
 //! SQLite: one connection that writes, and any number that read.
 
+mod rescue;
 mod value;
 
 use std::{
@@ -38,7 +39,9 @@ impl Db {
 
     pub fn open(path: &Path) -> Result<Self> {
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
-        let db = Self::new(Connection::open_with_flags(path, flags)?).migrated()?;
+        let db = Self::new(Connection::open_with_flags(path, flags)?);
+        db.check_structure("quick_check")?;
+        let db = db.migrated()?;
         db.batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
         Ok(db)
     }
@@ -48,22 +51,34 @@ impl Db {
         Self::new(Connection::open_in_memory()?).migrated()
     }
 
+    /// As a backup would be.
+    #[cfg(feature = "simulation")]
+    pub fn copy_in_memory(&self) -> Result<Self> {
+        let name = format!("file:/{}?vfs=memdb", bedo_proto::Nonce(crate::sys::random()));
+        let copy = Connection::open(&name)?;
+        self.0.execute("VACUUM INTO ?", [name])?;
+        Ok(Self::new(copy))
+    }
+
     fn new(connection: Connection) -> Self {
         connection.set_prepared_statement_cache_capacity(128);
         Self(connection)
     }
 
-    fn migrated(self) -> Result<Self> {
-        self.batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
-        let format = self.one::<u32>("PRAGMA user_version", &[])?.unwrap_or(0) as usize;
-        if format > MIGRATIONS.len() {
-            let message = format!("the store has format {format}, from a newer bedo");
-            return Err(Error::new(
+    fn format(&self) -> Result<usize> {
+        let format = self.number("PRAGMA user_version", &[])?;
+        usize::try_from(format).ok().filter(|format| *format <= MIGRATIONS.len()).ok_or_else(|| {
+            Error::new(
                 Code::StoreTooNew,
-                message,
+                format!("the store has format {format}, from a newer bedo"),
                 "upgrade bedo; the store is untouched",
-            ));
-        }
+            )
+        })
+    }
+
+    fn migrated(self) -> Result<Self> {
+        let format = self.format()?;
+        self.batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
         for (next, sql) in (1..).zip(MIGRATIONS).skip(format) {
             self.batch(&format!("BEGIN; {sql}; PRAGMA user_version = {next}; COMMIT"))?;
         }
@@ -169,9 +184,7 @@ impl Readers {
         let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
         let db = match idle {
             Some(db) => db,
-            None => {
-                Db::new(Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
-            }
+            None => Db::read_only(&self.path)?,
         };
         db.run("BEGIN", &[])?;
         let result = read(&db);
@@ -188,6 +201,20 @@ impl From<rusqlite::Error> for Error {
         if error.sqlite_error_code() == Some(ErrorCode::DiskFull) {
             let hint = "free some space, then try again; nothing was stored";
             return Error::new(Code::DiskFull, "the disk that holds the home folder is full", hint);
+        }
+        let is_unreadable = matches!(
+            error,
+            rusqlite::Error::FromSqlConversionFailure(..)
+                | rusqlite::Error::InvalidColumnType(..)
+                | rusqlite::Error::IntegralValueOutOfRange(..)
+        );
+        if is_unreadable
+            || matches!(
+                error.sqlite_error_code(),
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+            )
+        {
+            return Error::damaged(error);
         }
         let hint = "check the disk and store.db in the home folder; nothing was stored";
         Error::new(Code::StoreFailed, format!("the store failed: {error}"), hint)

@@ -1,5 +1,6 @@
 -- Format 1. Ids are raw bytes, times are milliseconds since 1970, and `record` columns hold signed
--- records exactly as they travel. Other BLOB columns hold CBOR. Each job touches only its own tables.
+-- records exactly as they travel. Other BLOB columns hold CBOR. Both end in a CRC-32.
+-- Each job touches only its own tables.
 
 -- engine
 
@@ -11,13 +12,13 @@ CREATE TABLE events (
     kind TEXT NOT NULL,
     thread BLOB,
     subject BLOB,
-    body TEXT
+    body BLOB
 ) STRICT;
 CREATE INDEX events_by_subject ON events (subject, cursor) WHERE subject IS NOT NULL;
 
 -- ops
 
-CREATE TABLE idem (key TEXT PRIMARY KEY, call BLOB NOT NULL, output TEXT NOT NULL, at INTEGER NOT NULL) STRICT;
+CREATE TABLE idem (key TEXT PRIMARY KEY, call BLOB NOT NULL, output BLOB NOT NULL, at INTEGER NOT NULL) STRICT;
 
 -- fleet
 
@@ -85,6 +86,8 @@ CREATE TABLE threads (
     touched INTEGER NOT NULL,
     read INTEGER NOT NULL DEFAULT 0
 ) STRICT;
+-- Changes that were saved from a damaged store, and wait for their parents.
+CREATE TABLE strays (id BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT;
 -- The heads of the threads that retention deleted.
 CREATE TABLE forgotten (head BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 -- `holder` is a person or a machine. `until` is the number of the change that ended its part.
@@ -140,7 +143,7 @@ CREATE TABLE bedos (
     bedo BLOB NOT NULL,
     PRIMARY KEY (id, declared)
 ) STRICT;
-CREATE TABLE status_lines (bedo TEXT PRIMARY KEY, line TEXT NOT NULL, at INTEGER NOT NULL) STRICT;
+CREATE TABLE status_lines (bedo TEXT PRIMARY KEY, line BLOB NOT NULL, at INTEGER NOT NULL) STRICT;
 CREATE TABLE spending (bedo TEXT NOT NULL, what TEXT NOT NULL, at INTEGER NOT NULL, amount INTEGER NOT NULL) STRICT;
 CREATE INDEX spending_by_time ON spending (bedo, what, at);
 CREATE TABLE sessions (

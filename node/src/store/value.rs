@@ -29,18 +29,34 @@ pub trait Columns: Sized {
     fn read_row(row: &Row<'_>) -> rusqlite::Result<Self>;
 }
 
+/// SQLite checks its own structure, but not what it holds. So each value and record ends in a CRC-32.
+fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+pub(super) fn unseal(value: ValueRef<'_>) -> FromSqlResult<&[u8]> {
+    let parts = value
+        .as_blob()?
+        .split_last_chunk()
+        .filter(|(bytes, sum)| crc32fast::hash(bytes).to_le_bytes() == **sum);
+    parts
+        .map(|(bytes, _)| bytes)
+        .ok_or_else(|| FromSqlError::Other("a value does not match its checksum".into()))
+}
+
 /// A value that is stored as CBOR.
 pub struct Cbor<T>(pub T);
 
 impl<T: Serialize> Param for Cbor<T> {
     fn bind(&self, slot: Assign) -> rusqlite::Result<()> {
-        cbor::encode(&self.0).to_sql(slot)
+        seal(cbor::encode(&self.0)).to_sql(slot)
     }
 }
 
 impl<T: DeserializeOwned> Column for Cbor<T> {
     fn read(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        cbor::decode(value.as_blob()?).map(Cbor).map_err(FromSqlError::other)
+        cbor::decode(unseal(value)?).map(Cbor).map_err(FromSqlError::other)
     }
 }
 
@@ -69,8 +85,8 @@ stored! {
     Vec<u8>: this => this.as_slice(), value => FromSql::column_result(value);
     Time: this => this.0, value => value.as_i64().map(Time);
     Name: this => this.as_str(), value => value.as_str()?.parse().map_err(FromSqlError::other);
-    Record: this => this.bytes(),
-        value => Record::from_store(value.as_blob()?.to_vec()).map_err(FromSqlError::other);
+    Record: this => seal(this.bytes().to_vec()),
+        value => Record::from_store(unseal(value)?.to_vec()).map_err(FromSqlError::other);
 }
 
 macro_rules! stored_ids {

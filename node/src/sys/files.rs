@@ -77,21 +77,6 @@ pub fn link_on_the_way(base: &Path, inner: &Path) -> Option<PathBuf> {
         .find(|path| path.is_symlink())
 }
 
-/// Puts the folder `new` in the place of `old` in one step. What was there, if anything, is then at `new`.
-pub fn exchange(new: &Path, old: &Path) -> io::Result<()> {
-    use rustix::fs::{CWD, RenameFlags, renameat_with};
-    if !old.exists() {
-        fs::rename(new, old)?;
-    } else if renameat_with(CWD, new, CWD, old, RenameFlags::EXCHANGE).is_err() {
-        // Not every file system can.
-        let aside = new.with_extension("old");
-        fs::rename(old, &aside)
-            .and_then(|()| fs::rename(new, old))
-            .and_then(|()| fs::rename(&aside, new))?;
-    }
-    sync_entry(old)
-}
-
 /// Makes `to` a copy in one step, with the permissions that a new file of the user's has.
 pub fn copy_durably(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
     fs::create_dir_all(folder_of(to))?;

@@ -1,10 +1,12 @@
 //! What kind of machine this is.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     env,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 use bedo_proto::{Name, Tag};
@@ -54,6 +56,14 @@ pub fn tools(extra: &[String]) -> BTreeSet<Tag> {
 
 /// Whether `program` is on the PATH, or is the whole path of one.
 pub fn has_program(program: &str) -> bool {
+    // Each profile asks this for every harness, and a busy node signs hundreds in a second.
+    static SEEN: Mutex<BTreeMap<String, (Instant, bool)>> = Mutex::new(BTreeMap::new());
+    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+    seen.retain(|_, (at, _)| at.elapsed() < Duration::from_secs(1));
+    seen.entry(program.to_owned()).or_insert_with(|| (Instant::now(), is_on_path(program))).1
+}
+
+fn is_on_path(program: &str) -> bool {
     let runnable = |path: &Path| {
         path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
     };

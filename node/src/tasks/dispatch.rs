@@ -118,6 +118,7 @@ impl Dispatcher {
             }
         }
         for (machine, probe) in &mut self.probes {
+            probe.first = probe.first.min(tx.now);
             if tx.every(PROBE_PATIENCE, &mut probe.last) {
                 fleet.send(tx, *machine, Frame::Probe(probe.nonce));
             }

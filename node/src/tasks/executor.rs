@@ -4,7 +4,7 @@ use bedo_proto::{
     MachineId, Nonce,
     grant::MAX_CHAIN,
     mask,
-    task::{Cancel, Fault, Request, State},
+    task::{Cancel, Fault, Inquiry, Request, State},
     wire::{Frame, Offer},
 };
 
@@ -108,6 +108,44 @@ pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Can
             Run::unknown(cancel.task, asker, tx.now).end(tx, fleet, state, Some(why))
         }
     }
+}
+
+pub fn receive_inquiry(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    asker: MachineId,
+    inquiry: &Inquiry,
+) -> Result<()> {
+    if inquiry.executor != fleet.me || !inquiry.task.belongs_to(asker) {
+        return Ok(());
+    }
+    match Run::load(tx.db, inquiry.task)? {
+        Some(run) if run.asker != asker => Ok(()),
+        Some(run) => run.send_receipt(tx, fleet),
+        None => Run::unknown(inquiry.task, asker, tx.now).end(
+            tx,
+            fleet,
+            State::Lost,
+            Some(forgotten(fleet)),
+        ),
+    }
+}
+
+pub(super) fn forgotten(fleet: &Fleet) -> Fault {
+    fault(
+        fault::RESTORED,
+        format!(
+            "{} went back to an earlier copy of its store, and cannot say whether this ran since",
+            fleet.names().machine(fleet.me)
+        ),
+    )
+}
+
+/// Ends all that was open in a store which is an earlier copy. It may have run since.
+pub fn distrust(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    Run::open(tx.db)?
+        .iter_mut()
+        .try_for_each(|run| run.end(tx, fleet, State::Lost, Some(forgotten(fleet))))
 }
 
 /// Ends a run as `state`: at once if it has not started, else when its processes have gone. One

@@ -9,6 +9,7 @@ pub mod card;
 pub mod dispatch;
 pub mod executor;
 pub mod origin;
+pub mod pace;
 pub mod permission;
 mod question;
 pub mod returns;
@@ -31,7 +32,7 @@ use crate::{
     api::{Error, Result, tasks::TaskKind},
     engine::Tx,
     fleet::Fleet,
-    store::Db,
+    store::{Cbor, Db},
 };
 
 /// Why a task did not complete. `docs/commands.md` explains each.
@@ -53,6 +54,7 @@ pub mod fault {
     pub const MODEL_ERROR: &str = "MODEL_ERROR";
     pub const GIT_FAILED: &str = "GIT_FAILED";
     pub const NOT_BROUGHT_BACK: &str = "NOT_BROUGHT_BACK";
+    pub const RESTORED: &str = "RESTORED";
     pub const HUNG: &str = "HUNG";
     pub const AGENT_CRASHED: &str = "AGENT_CRASHED";
     pub const PERMISSION_REFUSED: &str = "PERMISSION_REFUSED";
@@ -96,10 +98,11 @@ fn kind_of(work: &Work, handoff: bool) -> TaskKind {
 
 /// Work can be megabytes, so it is kept apart from the rows that change.
 fn store_work(db: &Db, task: TaskId, work: &Nested<Work>) -> Result<()> {
-    db.run("INSERT OR IGNORE INTO works VALUES (?, ?)", &[&task, &work.bytes().to_vec()]).map(drop)
+    db.run("INSERT OR IGNORE INTO works VALUES (?, ?)", &[&task, &Cbor(work)]).map(drop)
 }
 
 fn load_work(db: &Db, task: TaskId) -> Result<Work> {
-    let work = db.value("SELECT work FROM works WHERE task = ?", &[&task])?;
-    work.ok_or_else(|| Error::internal("a task's work is not stored"))
+    let work = db.value::<Nested<Work>>("SELECT work FROM works WHERE task = ?", &[&task])?;
+    work.and_then(|work| work.read().ok())
+        .ok_or_else(|| Error::internal("a task's work is not stored"))
 }

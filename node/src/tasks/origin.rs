@@ -7,11 +7,11 @@ use bedo_proto::{
     Kind, MachineId, TaskId, ThreadId,
     cbor::Nested,
     presence::Selector,
-    task::{Cancel, Cause, Fault, MAX_HOPS, Progress, Receipt, State, Work},
+    task::{Cancel, Cause, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Work},
 };
 
 use super::{
-    Task, card, fault, kind_of, load_work,
+    Task, card, executor, fault, kind_of, load_work,
     returns::{self, Brought, Cargo},
     store_work, summary,
 };
@@ -110,6 +110,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         declined: BTreeSet::new(),
         last_refusal: None,
         cancelling: false,
+        is_stale: false,
         waiting_since: None,
         shown_on: Vec::new(),
         asked_in: order.asked_in,
@@ -124,7 +125,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
 pub fn open_with(db: &Db, work: &Work) -> Result<Option<TaskId>> {
     db.one(
         "SELECT id FROM tasks JOIN works ON works.task = id WHERE open AND work = ?",
-        &[&Cbor(work)],
+        &[&Cbor(Nested::new(work))],
     )
 }
 
@@ -229,6 +230,10 @@ pub fn receive_receipt(
             && progress.supersedes(&task.progress)
     };
     let Some(mut task) = Task::load(tx.db, task)?.filter(is_news) else { return Ok(()) };
+    if progress.declined && task.is_stale {
+        task.progress = progress;
+        return end(tx, fleet, threads, &mut task, State::Lost, executor::forgotten(fleet));
+    }
     if progress.declined && !task.cancelling {
         task.declined.insert(from);
         task.cargo.transfer = None;
@@ -291,6 +296,38 @@ pub(super) fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &T
             Thread::load(tx.db, thread)?,
             Draft::of(task.cause.bedo.clone(), notices),
         )?;
+    }
+    Ok(())
+}
+
+/// Asks `executor` about the tasks that it holds, in case one of the two has forgotten something.
+pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
+    for (_, task) in Task::open(tx.db)? {
+        if task.machine() == Some(executor)
+            && task.cargo.held.is_none()
+            && !mail::holds(tx.db, executor, &task.slot())?
+        {
+            mail::post(
+                tx,
+                fleet,
+                executor,
+                &task.slot(),
+                &fleet.sign(&Inquiry { task: task.id, executor })?,
+                None,
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// In a store that is an earlier copy, a task that looks unsent may have been sent since.
+pub fn distrust(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
+    for (_, mut task) in Task::open(tx.db)? {
+        task.is_stale = true;
+        match task.executor {
+            Some(_) => task.save(tx, fleet)?,
+            None => end(tx, fleet, threads, &mut task, State::Lost, executor::forgotten(fleet))?,
+        }
     }
     Ok(())
 }

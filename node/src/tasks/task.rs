@@ -41,6 +41,8 @@ pub struct Task {
     pub declined: BTreeSet<MachineId>,
     pub last_refusal: Option<Fault>,
     pub cancelling: bool,
+    /// It was open in a store that was restored, so it may have gone elsewhere since.
+    pub is_stale: bool,
     /// When this machine heard that a card holds it.
     pub waiting_since: Option<Time>,
     /// The messages that show it as a card.

@@ -226,6 +226,17 @@ impl Task {
             false => {
                 Some(format!("{} is out of reach; this is the last that was heard", name(executor)))
             }
+            true if self.state() == State::Sent
+                && fleet
+                    .slowed
+                    .get(&executor)
+                    .is_some_and(|at| tx.now.since(*at).as_secs() < 60) =>
+            {
+                Some(format!(
+                    "this machine is over the limit of requests that {} takes in a minute",
+                    name(executor)
+                ))
+            }
             true => card_note(tx, fleet, &self.progress)?,
         })
     }

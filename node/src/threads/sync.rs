@@ -198,6 +198,33 @@ impl Threads {
         fleet.linked().any(|peer| self.pulls.asked.contains_key(&(peer, id)))
     }
 
+    /// Puts the changes that were saved from a damaged store back in their threads, once their
+    /// parents are there.
+    pub fn adopt_strays(&mut self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        let mut last = 0;
+        loop {
+            let strays: Vec<(i64, Record)> = tx.db.all(
+                "SELECT rowid, record FROM strays WHERE rowid > ? ORDER BY rowid LIMIT ?",
+                &[&last, &PAGE_CHANGES],
+            )?;
+            let mut by_thread = BTreeMap::<ThreadId, Vec<Record>>::new();
+            let Some((number, _)) = strays.last() else { break };
+            last = *number;
+            for (_, record) in strays {
+                if let Ok(change) = record.open::<Change>() {
+                    by_thread.entry(change.thread).or_default().push(record);
+                }
+            }
+            by_thread.iter().try_for_each(|(thread, records)| {
+                self.take(tx, fleet, fleet.me, *thread, records).map(drop)
+            })?;
+        }
+        if last > 0 {
+            tx.db.run("DELETE FROM strays WHERE EXISTS (SELECT 1 FROM changes WHERE changes.id = strays.id)", &[])?;
+        }
+        Ok(())
+    }
+
     fn take_page(
         &mut self,
         tx: &mut Tx,

@@ -66,6 +66,18 @@ pub struct Cancel {
     pub start: Nonce,
 }
 
+/// Asks how a task stands whose request the executor has acknowledged. Either machine may have
+/// been restored from a backup since.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inquiry {
+    pub task: TaskId,
+    pub executor: MachineId,
+}
+
+impl Body for Inquiry {
+    const KIND: Kind = Kind::INQUIRY;
+}
+
 impl Body for Request {
     const KIND: Kind = Kind::REQUEST;
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub use agent::quoted;
-pub use process::{Lifeline, Ran, Running, make_pipe};
+pub use process::{Lifeline, PATIENCE, Ran, Running, make_pipe};
 pub use repo::Repo;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
@@ -23,6 +23,8 @@ pub const BEDO: &str = env!("CARGO_BIN_EXE_bedo-under-test");
 /// A home, and the node that runs on it. Both go when it is dropped.
 pub struct Machine {
     pub name: String,
+    /// The network namespace in which its commands run.
+    pub network: Option<String>,
     node: Option<Running>,
     folder: TempDir,
 }
@@ -76,6 +78,7 @@ impl Machine {
     pub fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
+            network: None,
             node: None,
             folder: TempDir::with_prefix("bedo-test-").unwrap(),
         }
@@ -115,7 +118,12 @@ impl Machine {
 
     /// `line` is split as a shell would. The command gets a clean environment.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(BEDO);
+        let mut command = Command::new(if self.network.is_some() { "nsenter" } else { BEDO });
+        command.args(
+            self.network
+                .iter()
+                .flat_map(|name| [format!("--net=/run/netns/{name}"), BEDO.to_owned()]),
+        );
         command.args(shlex::split(line).unwrap()).current_dir(self.folder.path()).env_clear();
         command
             .env("PATH", std::env::var_os("PATH").unwrap())

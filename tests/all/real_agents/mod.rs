@@ -1,5 +1,5 @@
 //! The real Claude and Codex adapters against a scripted model, and the official Python MCP client.
-//! `tests/agents/run` installs them, and runs these tests where there is only loopback.
+//! `tests/isolated` installs them, and runs these tests where there is only loopback.
 
 mod model;
 
@@ -153,31 +153,31 @@ fn resumes_still_asks_and_fails_with_the_cause(harness: &str) {
 }
 
 #[test]
-#[ignore = "needs tests/agents/run"]
+#[ignore = "needs tests/isolated"]
 fn claude_hands_off_to_the_mac() {
     hands_off_to_the_mac("claude");
 }
 
 #[test]
-#[ignore = "needs tests/agents/run"]
+#[ignore = "needs tests/isolated"]
 fn codex_hands_off_to_the_mac() {
     hands_off_to_the_mac("codex");
 }
 
 #[test]
-#[ignore = "needs tests/agents/run"]
+#[ignore = "needs tests/isolated"]
 fn claude_resumes_still_asks_and_fails_with_the_cause() {
     resumes_still_asks_and_fails_with_the_cause("claude");
 }
 
 #[test]
-#[ignore = "needs tests/agents/run"]
+#[ignore = "needs tests/isolated"]
 fn codex_resumes_still_asks_and_fails_with_the_cause() {
     resumes_still_asks_and_fails_with_the_cause("codex");
 }
 
 #[test]
-#[ignore = "needs tests/agents/run"]
+#[ignore = "needs tests/isolated"]
 fn the_official_python_client_lists_and_calls_the_tools() {
     let [a, mac] = fleet(["a", "mac"]);
     a.ok("recruit scout -- true");

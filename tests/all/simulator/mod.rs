@@ -1,23 +1,28 @@
-//! Seeded histories of the real engine under loss, reordering, partitions and crashes, checked
-//! against two promises: machines in a thread end with the same messages in the same order, and a
-//! task runs at most once and is never reported as surer than it is.
+//! Seeded histories of the real engine under every fault, checked against a model of the promises.
 //!
 //! `BEDO_SEEDS=17` replays one history, and `BEDO_SEEDS=0..5000` runs many.
 
+mod checks;
 mod model;
+mod scenarios;
 mod world;
 
-use std::{ops::Range, panic, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    panic,
+    time::Duration,
+};
 
+use bedo::simulation::Mishap;
 use rand::RngExt;
 
 use self::{
-    model::Model,
-    world::{Faults, World},
+    model::{Model, Rollback},
+    world::{Accident, DAY_MS, Faults, World},
 };
 
-const USUAL_SEEDS: Range<u64> = 0..40;
-const ACTS: usize = 120;
+const USUAL_SEEDS: Range<u64> = 0..300;
 
 fn seeds() -> Range<u64> {
     let Ok(chosen) = std::env::var("BEDO_SEEDS") else { return USUAL_SEEDS };
@@ -29,47 +34,119 @@ fn seeds() -> Range<u64> {
     }
 }
 
-fn history(seed: u64) -> Model {
-    let mut world = World::new(seed);
-    let mut model = Model::new(&mut world);
-    world.faults = Faults {
-        loss: world.rng.random_range(0.0..0.3),
-        repeat: 0.1,
-        max_delay_ms: world.rng.random_range(1..1500),
+/// How many machines and acts a history has. Most faults show in small, short ones, which are cheap.
+fn shape(seed: u64) -> (usize, usize) {
+    let spread = |sizes: Range<u64>, rarity: u64| {
+        (sizes.start + seed / rarity * 37 % (sizes.end - sizes.start)) as usize
     };
-    for _ in 0..ACTS {
-        let machine = world.pick();
-        match world.rng.random_range(0..20) {
+    match seed + 1 {
+        number if number % 50_000 == 0 => (200, 200),
+        number if number % 10_000 == 0 => (spread(33..100, 10_000), 200),
+        number if number % 250 == 0 && (number == 250 || number % 1000 == 0) => {
+            (spread(9..33, 1000), 200)
+        }
+        number if number % 50 == 0 => (spread(3..7, 50), 200),
+        _ => (spread(2..4, 1), 30),
+    }
+}
+
+fn history(seed: u64) -> Model {
+    let (size, acts) = shape(seed);
+    let mut world = World::new(seed, size, model::role);
+    let (mut model, mut backups) = (Model::new(&mut world), BTreeMap::new());
+    for machine in 0..size {
+        if world.rng.random_bool(0.2) {
+            let skew = world.rng.random_range(-3 * DAY_MS..3 * DAY_MS);
+            world.jump_clock(machine, skew);
+        }
+    }
+    world.faults = Faults {
+        loss: world.rng.random_range(-0.1..0.3f64).max(0.0),
+        repeat: 0.1,
+        forgery: 0.1,
+        max_delay_ms: world.rng.random_range(0..1000),
+    };
+    // Each history leaves out about half of the kinds of fault, so that the others can go deep.
+    let kinds: u32 = world.rng.random();
+    for _ in 0..acts {
+        let machine = if world.rng.random_bool(0.3) { 1 } else { world.pick() };
+        match world.rng.random_range(0..28) {
+            kind @ 0..=10 if kinds >> kind & 1 == 0 => model.act(&mut world, machine),
             0 => world.crash(machine),
-            1..=3 => world.restart(machine),
-            4 => world.split(),
-            5 => world.heal(),
+            1 => world.sleep(machine),
+            kind @ (2 | 3) => {
+                let sides: Vec<bool> = (0..size).map(|_| world.rng.random()).collect();
+                world.split(|machine| sides[machine], kind == 3);
+            }
+            4 => {
+                model.clocks_jumped = true;
+                let by = world.rng.random_range(-2 * DAY_MS..2 * DAY_MS);
+                world.jump_clock(machine, by);
+            }
+            kind @ 5..=8 => {
+                world.doom(
+                    machine,
+                    [
+                        Accident::Disk(Mishap::Writes),
+                        Accident::Disk(Mishap::Commit),
+                        Accident::CrashBefore,
+                        Accident::CrashAfter,
+                    ][kind - 5],
+                );
+                if world.rng.random() {
+                    model.act(&mut world, machine);
+                }
+            }
+            // The owner's machine is the model's witness, so it never goes back.
+            kind @ (9 | 10) if machine > 0 => match backups.remove(&machine) {
+                Some((backup, to, held)) => {
+                    model.rollbacks.push(Rollback {
+                        machine,
+                        to,
+                        at: world.now,
+                        resumed: kind == 10,
+                    });
+                    model.held[machine] = held;
+                    world.roll_back(machine, backup, kind == 10);
+                }
+                None => backups.extend(
+                    world
+                        .backup(machine)
+                        .map(|backup| (machine, (backup, world.now, model.held[machine].clone()))),
+                ),
+            },
+            11..=13 => world.restart(machine),
+            14 => world.cuts.clear(),
             _ => model.act(&mut world, machine),
         }
-        let pause = Duration::from_millis(world.rng.random_range(0..1000));
+        let pause = Duration::from_millis(world.rng.random_range(0..600));
         world.run(pause);
-        model.check_now(&mut world);
+        model.check_now(&mut world, machine);
     }
-    world.faults = Faults::NONE;
-    world.heal();
-    (0..world.len()).for_each(|machine| world.restart(machine));
-    world.run(Duration::from_secs(120));
     model.check_end(&mut world);
     model
 }
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let mut ends = std::collections::BTreeSet::new();
+    let (mut ends, mut failed) = (BTreeSet::new(), Vec::new());
     for seed in seeds() {
-        let model = panic::catch_unwind(|| history(seed))
-            .unwrap_or_else(|_| panic!("replay this with BEDO_SEEDS={seed}"));
-        ends.extend(model.ends);
+        match panic::catch_unwind(|| history(seed)) {
+            Ok(model) => ends.extend(model.ends),
+            Err(_) => {
+                eprintln!("replay this with BEDO_SEEDS={seed}");
+                failed.push(seed);
+            }
+        }
+        if failed.len() == 10 {
+            break;
+        }
     }
+    assert_eq!(failed, [0; 0], "these seeds fail");
     if seeds() == USUAL_SEEDS {
         assert_eq!(
             Vec::from_iter(ends),
-            ["cancelled", "completed", "expired", "failed", "lost"],
+            ["cancelled", "completed", "denied", "expired", "failed", "lost"],
             "the histories reach every end"
         );
     }
@@ -77,5 +154,5 @@ fn the_promises_hold_under_faults() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    assert_eq!(history(1), history(1));
+    assert_eq!(history(49), history(49));
 }

@@ -5,27 +5,29 @@ use std::{
     time::Duration,
 };
 
-use bedo::simulation::{Disk, Machine, Output};
+use bedo::simulation::{Disk, Machine, Mishap, Output};
 use bedo_proto::{
     FleetId, MachineId, Record, SecretKey, TaskId, Time, cbor,
     join_key::JoinKey,
     membership::{Founding, Person},
-    wire::{Greeting, Verdict},
+    wire::{FleetFrame, Frame, Greeting, ThreadFrame, Verdict},
 };
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::{Value, json};
 
-const STEP: Duration = Duration::from_millis(50);
+const STEP: Duration = Duration::from_millis(100);
+pub const DAY_MS: i64 = 86_400_000;
+/// In a larger fleet each machine can reach only a few others, and news must be passed on.
+const FULL_MESH: usize = 8;
 
+#[derive(Default)]
 pub struct Faults {
     pub loss: f64,
     pub repeat: f64,
+    /// Somebody on the way rewrites a message.
+    pub forgery: f64,
     /// Each frame is delayed on its own, which reorders them.
     pub max_delay_ms: u64,
-}
-
-impl Faults {
-    pub const NONE: Faults = Faults { loss: 0.0, repeat: 0.0, max_delay_ms: 1 };
 }
 
 /// One start of a task's program.
@@ -37,29 +39,49 @@ pub struct Process {
     pub exit_code: Option<i32>,
 }
 
+/// What happens to a machine around its next commit.
+#[derive(Clone, Copy, Debug)]
+pub enum Accident {
+    Disk(Mishap),
+    CrashBefore,
+    CrashAfter,
+}
+
 struct Host {
     key: SecretKey,
     /// How far its clock is off.
     skew: i64,
     running: Option<Machine>,
     disk: Option<Disk>,
+    /// Of its present start.
+    seed: [u8; 32],
+    asleep: bool,
+    accident: Option<Accident>,
     hello: Option<Greeting>,
-    side: bool,
+    peers: BTreeSet<MachineId>,
     /// The links that it believes in. It learns late that one has broken.
     links: BTreeSet<usize>,
 }
 
 enum Event {
     Frame { from: usize, to: usize, bytes: Vec<u8> },
-    Exit { task: TaskId, code: i32, by_itself: bool },
+    Exit { task: TaskId, start: usize, code: i32, by_itself: bool },
 }
 
 pub struct World {
     pub rng: ChaCha8Rng,
     pub now: Time,
     pub faults: Faults,
-    pub processes: BTreeMap<TaskId, Process>,
+    /// Nothing gets from the first machine to the second.
+    pub cuts: BTreeSet<(usize, usize)>,
+    pub processes: BTreeMap<TaskId, Vec<Process>>,
+    /// Frames sent so far, besides the digests that never stop.
+    chatter: usize,
+    last_word: Option<(usize, usize, Frame)>,
+    /// After this many more frames, every link breaks.
+    pub fuse: Option<usize>,
     hosts: Vec<Host>,
+    index: BTreeMap<MachineId, usize>,
     events: BTreeMap<(Time, u64), Event>,
 }
 
@@ -68,15 +90,20 @@ pub fn name(machine: usize) -> String {
 }
 
 impl World {
-    /// A fleet of three to five that have all joined by key.
-    pub fn new(seed: u64) -> Self {
+    /// A fleet that has joined by key. `m0` is its owner, and the others have `role`.
+    pub fn new(seed: u64, size: usize, role: impl Fn(usize) -> &'static str) -> Self {
         let (rng, now) = (ChaCha8Rng::seed_from_u64(seed), Time(1_800_000_000_000));
         let mut world = Self {
             rng,
             now,
-            faults: Faults::NONE,
+            faults: Faults::default(),
+            cuts: BTreeSet::new(),
             processes: BTreeMap::new(),
+            chatter: 0,
+            last_word: None,
+            fuse: None,
             hosts: Vec::new(),
+            index: BTreeMap::new(),
             events: BTreeMap::new(),
         };
         let owner = SecretKey::from_seed(world.rng.random());
@@ -88,26 +115,21 @@ impl World {
         };
         let founding = owner.signer(FleetId::default()).sign(&founding).unwrap();
         world.add(owner, &founding, None);
-        for machine in 1..world.rng.random_range(3..=5) {
-            let invitation = world
-                .call(
-                    0,
-                    "invite",
-                    json!({ "mine": false, "role": "admin", "uses": 1, "expires": "1h" }),
-                    None,
-                )
-                .unwrap();
+        for machine in 1..size {
+            let terms = json!({ "mine": false, "role": role(machine), "uses": 1, "expires": "1h" });
             let JoinKey { fleet, secret, .. } =
-                invitation["key"].as_str().unwrap().parse().unwrap();
+                world.call(0, "invite", terms).unwrap()["key"].as_str().unwrap().parse().unwrap();
             let (key, name) =
                 (SecretKey::from_seed(world.rng.random()), name(machine).parse().unwrap());
             let verdict = world.on(0, |inviter| {
                 inviter.judge(key.id(), Greeting::Join { fleet, secret, name, may_rename: false })
             });
-            let Some(Verdict::Joined { ledger, profiles }) = verdict else { panic!("{verdict:?}") };
+            let Some(Some(Verdict::Joined { ledger, profiles })) = verdict else {
+                panic!("{verdict:?}")
+            };
             world.add(key, &founding, Some((ledger, profiles)));
         }
-        world.run(Duration::from_secs(15));
+        world.settle();
         world
     }
 
@@ -117,18 +139,21 @@ impl World {
         founding: &Record,
         welcome: Option<(Vec<Record>, Vec<Record>)>,
     ) {
-        let (skew, disk) =
-            (self.rng.random_range(-3_600_000..3_600_000), Some(Disk::new(founding, self.now)));
+        self.index.insert(key.id(), self.len());
         self.hosts.push(Host {
             key,
-            skew,
+            skew: 0,
             running: None,
-            disk,
+            disk: Some(Disk::new(founding, self.now)),
+            seed: [0; 32],
+            asleep: false,
+            accident: None,
             hello: None,
-            side: false,
+            peers: BTreeSet::new(),
             links: BTreeSet::new(),
         });
-        self.boot(self.len() - 1, welcome);
+        let seed = self.rng.random();
+        self.boot(self.len() - 1, seed, welcome);
     }
 
     pub fn len(&self) -> usize {
@@ -139,20 +164,37 @@ impl World {
         self.rng.random_range(0..self.hosts.len())
     }
 
-    pub fn restart(&mut self, machine: usize) {
-        self.boot(machine, None);
+    /// The machines that `machine` could have a link with.
+    pub fn neighbours(&self, machine: usize) -> Vec<usize> {
+        let size = self.len();
+        let all: BTreeSet<usize> = match size {
+            ..=FULL_MESH => (0..size).collect(),
+            _ => [1, size - 1, size.isqrt(), size - size.isqrt()]
+                .map(|hop| (machine + hop) % size)
+                .into(),
+        };
+        all.into_iter().filter(|other| *other != machine).collect()
     }
 
-    fn boot(&mut self, machine: usize, welcome: Option<(Vec<Record>, Vec<Record>)>) {
+    /// Wakes it, or starts it after a crash.
+    pub fn restart(&mut self, machine: usize) {
+        let seed = self.rng.random();
+        self.boot(machine, seed, None);
+    }
+
+    fn boot(
+        &mut self,
+        machine: usize,
+        seed: [u8; 32],
+        welcome: Option<(Vec<Record>, Vec<Record>)>,
+    ) {
         let host = &mut self.hosts[machine];
+        (host.asleep, host.accident) = (false, None);
         if let Some(disk) = host.disk.take() {
-            host.running = Some(Machine::start(
-                disk,
-                &host.key,
-                self.rng.random(),
-                Time(self.now.0 + host.skew),
-                welcome,
-            ));
+            (host.running, host.seed) = (
+                Some(Machine::start(disk, &host.key, seed, Time(self.now.0 + host.skew), welcome)),
+                seed,
+            );
             self.on(machine, |_| ());
         }
     }
@@ -163,130 +205,266 @@ impl World {
             (host.disk, host.links) = (Some(running.crash()), BTreeSet::new());
             self.processes
                 .values_mut()
+                .flatten()
                 .filter(|process| process.machine == machine)
                 .for_each(|process| process.alive = false);
         }
     }
 
-    pub fn split(&mut self) {
-        self.hosts.iter_mut().for_each(|host| host.side = self.rng.random());
+    pub fn sleep(&mut self, machine: usize) {
+        self.hosts[machine].asleep = true;
     }
 
-    pub fn heal(&mut self) {
-        self.hosts.iter_mut().for_each(|host| host.side = false);
+    pub fn doom(&mut self, machine: usize, accident: Accident) {
+        self.hosts[machine].accident = Some(accident);
+    }
+
+    pub fn jump_clock(&mut self, machine: usize, by_ms: i64) {
+        self.hosts[machine].skew += by_ms;
+        let host = &mut self.hosts[machine];
+        if let Some(running) = &mut host.running {
+            running.now = Time(self.now.0 + host.skew);
+            running.tick(true);
+        }
+        self.on(machine, |_| ());
+    }
+
+    /// Its disk, and the start that was running.
+    pub fn backup(&self, machine: usize) -> Option<(Disk, [u8; 32])> {
+        let host = &self.hosts[machine];
+        Some((host.running.as_ref()?.backup(), host.seed))
+    }
+
+    /// A machine that is resumed from a snapshot cannot tell, and keeps the start that it had.
+    pub fn roll_back(&mut self, machine: usize, (mut disk, seed): (Disk, [u8; 32]), resumed: bool) {
+        self.crash(machine);
+        disk.is_copy = !resumed;
+        self.hosts[machine].disk = Some(disk);
+        let seed = if resumed { seed } else { self.rng.random() };
+        self.boot(machine, seed, None);
+    }
+
+    /// Nothing gets from those machines to the others, and unless it is `one_way` nothing back.
+    pub fn split(&mut self, side: impl Fn(usize) -> bool, one_way: bool) {
+        let pairs = (0..self.len())
+            .flat_map(|from| self.neighbours(from).into_iter().map(move |to| (from, to)));
+        self.cuts = pairs
+            .filter(|(from, to)| side(*from) != side(*to) && (side(*from) || !one_way))
+            .collect();
     }
 
     /// `None` if the machine is down or refuses.
-    pub fn call(
-        &mut self,
-        machine: usize,
-        op: &str,
-        args: Value,
-        idem: Option<String>,
-    ) -> Option<Value> {
-        self.on(machine, |running| running.call(op, args, idem))?.ok()
+    pub fn call(&mut self, machine: usize, op: &str, args: Value) -> Option<Value> {
+        self.on(machine, |running| running.call(op, args, None))?.ok()
+    }
+
+    /// Looks at a machine that is up, without setting off its accident.
+    pub fn look<T>(&mut self, machine: usize, look: impl FnOnce(&mut Machine) -> T) -> Option<T> {
+        let accident = self.hosts[machine].accident.take();
+        let seen = self.on(machine, look);
+        self.hosts[machine].accident = accident;
+        seen
+    }
+
+    pub fn ask(&mut self, machine: usize, op: &str, args: Value) -> Option<Value> {
+        self.look(machine, |running| running.call(op, args, None))?.ok()
     }
 
     /// Does something on a machine, if it is up, and carries out what it then asks for.
     pub fn on<T>(&mut self, machine: usize, act: impl FnOnce(&mut Machine) -> T) -> Option<T> {
         let host = &mut self.hosts[machine];
-        let running = host.running.as_mut()?;
+        let running = host.running.as_mut().filter(|_| !host.asleep)?;
+        let accident = host.accident.take();
         running.now = Time(self.now.0 + host.skew);
+        running.mishap = match accident {
+            Some(Accident::Disk(mishap)) => Some(mishap),
+            Some(Accident::CrashBefore) => Some(Mishap::Commit),
+            _ => None,
+        };
         let result = act(running);
-        std::mem::take(&mut running.outputs)
-            .into_iter()
-            .for_each(|output| self.carry_out(machine, output));
+        running.mishap = None;
+        let mut outputs = std::mem::take(&mut running.outputs);
+        if let Some(Accident::CrashAfter) = accident {
+            outputs.truncate(self.rng.random_range(0..=outputs.len()));
+        }
+        outputs.into_iter().for_each(|output| self.carry_out(machine, output));
+        if let Some(Accident::CrashBefore | Accident::CrashAfter) = accident {
+            self.crash(machine);
+        }
         Some(result)
     }
 
     fn carry_out(&mut self, machine: usize, output: Output) {
         match output {
-            Output::Connect(hello) => self.hosts[machine].hello = hello,
+            Output::Connect(hello, peers) => {
+                let host = &mut self.hosts[machine];
+                host.peers
+                    .difference(&peers)
+                    .for_each(|gone| _ = host.links.remove(&self.index[gone]));
+                (host.hello, host.peers) = (hello, peers);
+            }
             Output::Send(to, frame) => {
-                let to = self.hosts.iter().position(|host| host.key.id() == to).unwrap();
-                let copies = usize::from(!self.rng.random_bool(self.faults.loss))
-                    + usize::from(self.rng.random_bool(self.faults.repeat));
-                for _ in 0..copies {
+                let is_routine = matches!(
+                    frame,
+                    Frame::Fleet(FleetFrame::Digests { .. } | FleetFrame::Links(_))
+                        | Frame::Thread(ThreadFrame::Digest(_))
+                );
+                if !is_routine {
+                    self.chatter += 1;
+                    self.last_word = Some((machine, self.index[&to], frame.clone()));
+                }
+                for _ in 0..usize::from(!self.rng.random_bool(self.faults.loss))
+                    + usize::from(self.rng.random_bool(self.faults.repeat))
+                {
+                    let mut bytes = cbor::encode(&frame);
+                    if self.rng.random_bool(self.faults.forgery)
+                        && let Some(at) = bytes.windows(5).position(|window| window == b"words")
+                    {
+                        bytes[at] = b'l';
+                    }
                     self.within(
                         self.faults.max_delay_ms,
-                        Event::Frame { from: machine, to, bytes: cbor::encode(&frame) },
+                        Event::Frame { from: machine, to: self.index[&to], bytes },
                     );
                 }
             }
             Output::Start(task) => {
-                let process = Process { machine, started: self.now, alive: true, exit_code: None };
-                assert!(
-                    self.processes.insert(task, process).is_none(),
-                    "task {task} was started twice"
-                );
-                let code = self.rng.random_range(0..2);
-                self.within(8000, Event::Exit { task, code, by_itself: true });
+                let starts = self.processes.entry(task).or_default();
+                starts.push(Process { machine, started: self.now, alive: true, exit_code: None });
+                let (start, code) = (starts.len() - 1, self.rng.random_range(0..2));
+                self.within(4000, Event::Exit { task, start, code, by_itself: true });
             }
+            // One that never started is stopped all the same, as the harness would.
             Output::Stop(task) => {
-                self.within(2000, Event::Exit { task, code: 143, by_itself: false })
+                if let Some(start) = self.processes.get(&task).and_then(|starts| {
+                    starts.iter().rposition(|process| process.machine == machine)
+                }) {
+                    self.within(2000, Event::Exit { task, start, code: 143, by_itself: false });
+                }
             }
         }
     }
 
     fn within(&mut self, max_ms: u64, event: Event) {
         let at = self.now + Duration::from_millis(self.rng.random_range(0..=max_ms));
-        self.events.insert((at, self.rng.random()), event);
+        // With no delay, frames keep their order.
+        let order = self
+            .events
+            .range(..=(at, u64::MAX))
+            .next_back()
+            .filter(|((time, _), _)| *time == at)
+            .map_or(0, |((_, order), _)| order + 1);
+        self.events.insert((at, order), event);
     }
 
     pub fn run(&mut self, span: Duration) {
         let end = self.now + span;
         while self.now < end {
             self.now = self.now + STEP;
-            while let Some(due) = self.events.first_entry().filter(|first| first.key().0 < self.now)
-            {
-                let event = due.remove();
-                self.happen(event);
+            let later = self.events.split_off(&(self.now, 0));
+            let mut arrivals = BTreeMap::<usize, Vec<(MachineId, Frame)>>::new();
+            for event in std::mem::replace(&mut self.events, later).into_values() {
+                match event {
+                    Event::Frame { from, to, bytes } if self.carries(from, to) => {
+                        arrivals.entry(to).or_default().extend(
+                            cbor::decode(&bytes)
+                                .ok()
+                                .map(|frame| (self.hosts[from].key.id(), frame)),
+                        )
+                    }
+                    Event::Frame { .. } => {}
+                    Event::Exit { task, start, code, by_itself } => {
+                        self.exit(task, start, code, by_itself)
+                    }
+                }
             }
-            let (a, b) = (self.pick(), self.pick());
-            self.tend_link(a, b);
-            (0..self.len()).for_each(|machine| _ = self.on(machine, Machine::tick));
-        }
-    }
-
-    fn happen(&mut self, event: Event) {
-        match event {
-            Event::Frame { from, to, bytes }
-                if self.hosts[to].links.contains(&from)
-                    && self.hosts[to].side == self.hosts[from].side =>
-            {
-                let from = self.hosts[from].key.id();
-                self.on(to, |running| running.receive(from, cbor::decode(&bytes).unwrap()));
+            for (to, frames) in arrivals {
+                self.on(to, |running| running.receive(frames));
             }
-            Event::Frame { .. } => {}
-            Event::Exit { task, code, by_itself } => {
-                let process = self.processes.get_mut(&task).unwrap();
-                if std::mem::take(&mut process.alive) {
-                    process.exit_code = by_itself.then_some(code);
-                    let machine = process.machine;
-                    self.on(machine, |running| running.exited(task, code));
+            for machine in 0..self.len() {
+                let others = self.neighbours(machine);
+                let other = others[self.rng.random_range(0..others.len())];
+                if self.rng.random_bool(0.3) {
+                    self.tend_link(machine, other);
+                }
+                let host = &self.hosts[machine];
+                if host
+                    .running
+                    .as_ref()
+                    .and_then(Machine::deadline)
+                    .is_some_and(|deadline| deadline.0 <= self.now.0 + host.skew)
+                {
+                    self.on(machine, |running| running.tick(false));
                 }
             }
         }
     }
 
+    fn carries(&mut self, from: usize, to: usize) -> bool {
+        if self.fuse.take_if(|left| *left == 0).is_some() {
+            self.split(|machine| machine == 0, false);
+        }
+        self.fuse = self.fuse.map(|left| left - 1);
+        self.hosts[to].links.contains(&from) && !self.cuts.contains(&(from, to))
+    }
+
+    /// The daemon tells the engine of an exit until that is stored.
+    fn exit(&mut self, task: TaskId, start: usize, code: i32, by_itself: bool) {
+        let Process { machine, alive: true, .. } = self.processes[&task][start] else { return };
+        if self.on(machine, |running| running.exited(task, code)) != Some(true) {
+            return self.within(1000, Event::Exit { task, start, code, by_itself });
+        }
+        let process = &mut self.processes.get_mut(&task).unwrap()[start];
+        (process.alive, process.exit_code) = (false, by_itself.then_some(code));
+    }
+
     /// `a` notices that its link to `b` is dead, or dials `b` if it has none.
     fn tend_link(&mut self, a: usize, b: usize) {
-        let (dialler, answerer) = (&self.hosts[a], &self.hosts[b]);
-        let reachable = a != b
-            && dialler.running.is_some()
-            && answerer.running.is_some()
-            && dialler.side == answerer.side;
-        let (id_a, id_b, hello) = (dialler.key.id(), answerer.key.id(), dialler.hello.clone());
-        if dialler.links.contains(&b) && !(reachable && answerer.links.contains(&a)) {
-            self.hosts[a].links.remove(&b);
-            self.on(a, |running| running.link(id_b, false));
-        } else if reachable && !dialler.links.contains(&b) {
-            let verdict = self.on(b, |running| running.judge(id_a, hello.unwrap()));
-            assert!(matches!(verdict, Some(Verdict::Welcome { .. })), "{verdict:?}");
-            for (own, other, id) in [(a, b, id_b), (b, a, id_a)] {
-                self.hosts[own].links.insert(other);
-                self.on(own, |running| running.link(id, true));
+        let (dialler, answerer, is_up) =
+            (&self.hosts[a], &self.hosts[b], |host: &Host| host.running.is_some() && !host.asleep);
+        let reachable =
+            is_up(answerer) && !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a));
+        let (id_a, id_b) = (dialler.key.id(), answerer.key.id());
+        match (is_up(dialler), dialler.links.contains(&b), &dialler.hello) {
+            (true, true, _) if !(reachable && answerer.links.contains(&a)) => {
+                self.hosts[a].links.remove(&b);
+                self.on(a, |running| running.link(id_b, false));
+            }
+            (true, false, Some(hello)) if reachable && dialler.peers.contains(&id_b) => {
+                let hello = hello.clone();
+                match self.on(b, |running| running.judge(id_a, hello)).flatten() {
+                    Some(Verdict::Welcome { .. }) => {
+                        for (own, other, id) in [(a, b, id_b), (b, a, id_a)] {
+                            if is_up(&self.hosts[own]) {
+                                self.hosts[own].links.insert(other);
+                                self.on(own, |running| running.link(id, true));
+                            }
+                        }
+                    }
+                    Some(Verdict::Refused(refusal)) => {
+                        self.hosts[a].hello = None;
+                        self.on(a, |running| running.refused_by(id_b, refusal));
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends every fault, and runs until nothing but digests has been sent for a whole round of them.
+    pub fn settle(&mut self) {
+        (self.faults, self.cuts) = Default::default();
+        (0..self.len()).for_each(|machine| self.restart(machine));
+        for _ in 0..20 {
+            let before = self.chatter;
+            self.run(Duration::from_millis(10_500));
+            if self.chatter == before
+                && self.processes.values().flatten().all(|process| !process.alive)
+            {
+                return;
             }
         }
+        panic!("the traffic never falls silent: {:?}", self.last_word);
     }
 }

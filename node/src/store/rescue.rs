@@ -1,0 +1,159 @@
+//! Checking a store, copying it, and reading what is left of a damaged one.
+
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags, params_from_iter, types::Value};
+
+use super::{Db, value::unseal};
+use crate::{
+    api::{Error, Result},
+    sys::files,
+};
+
+/// The columns, in any table, whose values end in a checksum.
+const SEALED: [&str; 20] = [
+    "value",
+    "body",
+    "output",
+    "record",
+    "invite",
+    "parents",
+    "heads",
+    "threads.thread",
+    "rosters.roster",
+    "message",
+    "tasks.task",
+    "run",
+    "work",
+    "source",
+    "bedos.bedo",
+    "line",
+    "session",
+    "origin",
+    "routine",
+    "bytes",
+];
+/// After this many rows in a row that cannot be reached, the rest of a table is given up.
+const MAX_MISSES: i64 = 100_000;
+
+fn is_sealed(table: &str, column: &str) -> bool {
+    SEALED.iter().any(|name| {
+        name.strip_prefix(table).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name) == column
+    })
+}
+
+impl Db {
+    pub fn read_only(path: &Path) -> Result<Self> {
+        Ok(Self::new(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?))
+    }
+
+    pub(super) fn check_structure(&self, pragma: &str) -> Result<()> {
+        if self.format()? == 0 {
+            return Err(Error::damaged("it is empty"));
+        }
+        match self.one::<String>(&format!("PRAGMA {pragma}(1)"), &[]) {
+            Ok(Some(verdict)) if verdict == "ok" => Ok(()),
+            Ok(verdict) => Err(Error::damaged(verdict.unwrap_or_default().replace('\n', " "))),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads every page and every value.
+    pub fn check(&self) -> Result<()> {
+        self.check_structure("integrity_check")?;
+        for table in
+            self.all::<String>("SELECT name FROM sqlite_schema WHERE type = 'table'", &[])?
+        {
+            let mut statement = self.0.prepare(&format!("SELECT * FROM {table}"))?;
+            let sealed: Vec<usize> = (0..)
+                .zip(statement.column_names())
+                .filter(|(_, column)| is_sealed(&table, column))
+                .map(|(at, _)| at)
+                .collect();
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                if !is_sound(row, &sealed) {
+                    return Err(Error::damaged(format!(
+                        "a value in `{table}` does not match its checksum"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// One moment of the store, also while a node writes to it, in the empty file `path`.
+    pub fn copy_to(&self, path: &Path) -> Result<Db> {
+        let name = path
+            .to_str()
+            .ok_or_else(|| Error::invalid("the path is not UTF-8 text", "choose another"))?;
+        self.format()?;
+        files::private().open(path).map_err(|error| Error::io("create", path, &error))?;
+        self.0.execute("VACUUM INTO ?", [name])?;
+        Self::new(Connection::open(path)?).migrated()
+    }
+
+    /// Copies the rows of `table` that can still be read and match their checksums, as `insert` takes
+    /// `columns`. Gives how many.
+    pub fn salvage(&self, table: &str, columns: &str, into: &Db, insert: &str) -> Result<usize> {
+        let Ok(mut select) = self.0.prepare(&format!(
+            "SELECT {columns}, rowid FROM {table} WHERE rowid > ? ORDER BY rowid"
+        )) else {
+            return Ok(0);
+        };
+        let count = select.column_count() - 1;
+        let sealed: Vec<usize> = (0..count)
+            .filter(|at| select.column_name(*at).is_ok_and(|column| is_sealed(table, column)))
+            .collect();
+        let mut insert = into.0.prepare(&format!(
+            "INSERT OR IGNORE INTO {insert} VALUES ({})",
+            vec!["?"; count].join(",")
+        ))?;
+        let (mut last, mut misses, mut saved) = (0, 0, 0);
+        while misses < MAX_MISSES {
+            let mut rows = select.query([last + misses])?;
+            let is_whole =
+                loop {
+                    let row = match rows.next() {
+                        Ok(Some(row)) => row,
+                        end => break end.is_ok(),
+                    };
+                    // A damaged page can repeat rows, or give them out of order.
+                    let Some(number) = row.get::<_, i64>(count).ok().filter(|number| {
+                        (last + misses + 1..last + 2 * MAX_MISSES).contains(number)
+                    }) else {
+                        continue;
+                    };
+                    (last, misses) = (number, 0);
+                    let values: rusqlite::Result<Vec<Value>> =
+                        (0..count).map(|at| row.get(at)).collect();
+                    match values
+                        .ok()
+                        .filter(|_| is_sound(row, &sealed))
+                        .map(|values| insert.execute(params_from_iter(values)))
+                    {
+                        Some(Ok(added)) => saved += added,
+                        Some(Err(error))
+                            if error.sqlite_error_code()
+                                != Some(rusqlite::ErrorCode::ConstraintViolation) =>
+                        {
+                            return Err(error.into());
+                        }
+                        _ => {}
+                    }
+                };
+            if is_whole {
+                break;
+            }
+            misses += 1;
+        }
+        Ok(saved)
+    }
+}
+
+fn is_sound(row: &rusqlite::Row, sealed: &[usize]) -> bool {
+    sealed.iter().all(|at| {
+        row.get_ref(*at)
+            .is_ok_and(|value| value == rusqlite::types::ValueRef::Null || unseal(value).is_ok())
+    })
+}

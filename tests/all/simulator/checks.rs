@@ -1,0 +1,230 @@
+//! The promises, as checks of the machines against the model.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{
+    model::{Asked, Model, role},
+    world::{Process, World, name},
+};
+use crate::harness::{list, text};
+
+impl Model {
+    /// A machine that was resumed from a snapshot is a second copy of its home, which may repeat a
+    /// task that it had a part in. The docs state that limit.
+    fn may_repeat(&self, task: &Asked, starts: &[Process], shown: &Value) -> bool {
+        let has_part = |machine| {
+            machine == task.origin
+                || starts.iter().any(|process| process.machine == machine)
+                || shown["machine"] == name(machine)
+        };
+        self.rollbacks
+            .iter()
+            .any(|back| back.resumed && back.at >= task.at && has_part(back.machine))
+    }
+
+    /// Promise 3: what the origin says of a task, against what its processes really did.
+    fn check_task(&self, world: &mut World, task: &Asked) -> Option<String> {
+        let shown = world.ask(task.origin, "task.show", json!(task.id)).unwrap_or_default();
+        let starts = |id| world.processes.get(&id).map_or(&[][..], Vec::as_slice);
+        let lead = shown["joined"].as_str().map_or(task.id, |lead| lead.parse().unwrap());
+        if self.may_repeat(task, starts(task.id), &shown) {
+            return shown["state"].as_str().map(String::from);
+        }
+        assert!(
+            starts(task.id).len() <= usize::from(lead == task.id),
+            "task {} ran twice",
+            task.id
+        );
+        let (state, process) = (shown["state"].as_str()?, starts(lead).first());
+        // An origin that was restored is behind until it has asked.
+        let is_behind = self.rollbacks.iter().any(|back| back.machine == task.origin);
+        let is_true = match state {
+            "queued" | "expired" | "denied" => process.is_none(),
+
+            "completed" => process.is_some_and(|process| process.exit_code == Some(0)),
+            "failed" if shown["error_code"] == "MAX_RUNTIME" => {
+                self.clocks_jumped && process.is_some_and(|process| !process.alive)
+            }
+            "failed" => process.is_some_and(|process| process.exit_code == Some(1)),
+            "cancelled" => process.is_none_or(|process| !process.alive),
+            _ => true,
+        };
+        assert!(is_true, "this is surer than the truth: {shown}");
+        assert!(
+            is_behind || process.is_none_or(|process| shown["machine"] == name(process.machine)),
+            "this ran elsewhere: {shown}"
+        );
+        if let (Some(process), Some((_, deadline)), false) =
+            (process, &task.exec, self.clocks_jumped || task.is_approved)
+        {
+            assert!(process.started <= *deadline, "this started after its deadline: {shown}");
+        }
+        Some(state.to_owned())
+    }
+
+    /// Promise 1, and that nothing is forged: a machine keeps what it had, and has only what was said.
+    pub fn check_messages(&mut self, world: &mut World, machine: usize) -> Option<Vec<String>> {
+        let texts = world.look(machine, |running| running.texts(self.thread))?;
+        let held: BTreeSet<String> = texts.iter().cloned().collect();
+        assert!(held.is_superset(&self.held[machine]), "{} lost a message", name(machine));
+        assert_eq!(held.len(), texts.len(), "{} shows a message twice", name(machine));
+        for (at, words) in texts
+            .iter()
+            .enumerate()
+            .filter(|(_, words)| !self.held[machine].contains(*words) || held.len() < 30)
+        {
+            let seen = self
+                .said
+                .get(words)
+                .unwrap_or_else(|| panic!("nobody was told that they said `{words}`"));
+            assert!(
+                seen.iter().all(|seen| texts[..at].contains(seen)),
+                "`{words}` comes before what its author had read"
+            );
+        }
+        // Promise 5.
+        assert!(
+            texts.is_empty() || self.invited.contains(&machine),
+            "{} is outside the thread",
+            name(machine)
+        );
+        self.held[machine] = held;
+        Some(texts)
+    }
+
+    pub fn check_now(&mut self, world: &mut World, machine: usize) {
+        self.check_messages(world, machine);
+        self.tasks.iter().rev().take(2).for_each(|task| _ = self.check_task(world, task));
+    }
+
+    /// Promise 4: a member's command ran only by a card or a grant, and no grant too often.
+    fn check_rights(&self, world: &World) {
+        let mut spent = BTreeMap::<(usize, usize), usize>::new();
+        for task in &self.tasks {
+            for process in world
+                .processes
+                .get(&task.id)
+                .into_iter()
+                .flatten()
+                .filter(|process| process.machine != task.origin)
+            {
+                // The owner's machine knows of its own removals and revocations at once.
+                let heeds = |when| process.machine != 0 || process.started <= when;
+                assert!(
+                    self.removed.get(&task.origin).is_none_or(|at| heeds(*at)),
+                    "task {} ran for a removed machine",
+                    task.id
+                );
+                if task.exec.is_none() || role(task.origin) == "admin" || task.is_approved {
+                    continue;
+                }
+                let grants: Vec<_> = self
+                    .grants
+                    .iter()
+                    .filter(|grant| (grant.holder, grant.on) == (task.origin, process.machine))
+                    .collect();
+                assert!(
+                    grants.iter().any(|grant| grant.revoked.is_none_or(heeds)),
+                    "task {} ran with no right",
+                    task.id
+                );
+                let count = spent.entry((task.origin, process.machine)).or_default();
+                *count +=
+                    usize::from(self.rollbacks.iter().all(|back| back.machine != process.machine));
+                assert!(
+                    *count <= grants.iter().map(|grant| grant.uses).sum(),
+                    "a grant was used too often"
+                );
+            }
+        }
+    }
+
+    /// Ends every fault, and checks all promises once the fleet has fallen silent.
+    pub fn check_end(&mut self, world: &mut World) {
+        world.settle();
+        // A resumed machine takes its lost future for a copy of itself, until that has been silent a while.
+        if self.rollbacks.iter().any(|back| back.resumed) {
+            world.settle();
+            world.settle();
+        }
+        let members: Vec<usize> =
+            (0..world.len()).filter(|machine| !self.removed.contains_key(machine)).collect();
+        // What waits for a person, or for a machine that this one cannot reach, is called off.
+        let mut waiting = Vec::new();
+        for task in self.tasks.iter().filter(|task| members.contains(&task.origin)) {
+            let state = self.check_task(world, task);
+            assert!(
+                state.is_some() || self.is_forgotten(task),
+                "task {} was acknowledged, and is gone",
+                task.id
+            );
+            match state.as_deref() {
+                Some("queued" | "waiting") => waiting.push(task),
+                _ => self.ends.extend(state),
+            }
+        }
+        if !waiting.is_empty() {
+            waiting
+                .iter()
+                .for_each(|task| _ = world.call(task.origin, "task.cancel", json!(task.id)));
+            world.run(std::time::Duration::from_secs(3));
+            let ends: Vec<_> =
+                waiting.iter().filter_map(|task| self.check_task(world, task)).collect();
+            self.ends.extend(ends);
+        }
+        let open = self.ends.iter().find(|state| {
+            ["queued", "sent", "delivered", "running", "waiting"].contains(&state.as_str())
+        });
+        assert_eq!(open, None, "a task never ended");
+        self.check_rights(world);
+        self.check_agreement(world, &members);
+    }
+
+    /// Promise 2, for the thread and for the board.
+    fn check_agreement(&mut self, world: &mut World, members: &[usize]) {
+        let thread = self.thread;
+        let view = |world: &mut World, machine| {
+            let mut view = world.ask(machine, "thread.show", json!(thread)).unwrap_or_default();
+            view["unread"].take();
+            view
+        };
+        let (first, texts) = (view(world, 0), self.check_messages(world, 0));
+        assert_eq!(
+            world.look(0, |running| running.merged_texts(thread)),
+            texts,
+            "the document and the index differ"
+        );
+        let board = |world: &mut World, machine| {
+            let rows = world.ask(machine, "fleet", json!({})).unwrap()["machines"].take();
+            let jobs = |row: &Value| {
+                list(&row["bedos"]).iter().map(|bedo| text(&bedo["job"])).collect::<Vec<_>>()
+            };
+            list(&rows).iter().map(|row| (text(&row["name"]), jobs(row))).collect::<Vec<_>>()
+        };
+        let (first_board, is_full_mesh) =
+            (board(world, 0), world.neighbours(0).len() + 1 == world.len());
+        assert_eq!(first_board.len(), members.len());
+        for machine in members.iter().copied() {
+            let held = self.check_messages(world, machine);
+            if list(&first["machines"]).contains(&name(machine).into())
+                && (is_full_mesh || machine <= 1)
+            {
+                assert_eq!(
+                    (held, view(world, machine)),
+                    (texts.clone(), first.clone()),
+                    "on {}",
+                    name(machine)
+                );
+            }
+            assert_eq!(board(world, machine), first_board, "on {}", name(machine));
+            let status = world.ask(machine, "status", Value::Null).unwrap();
+            assert_eq!(status["warnings"], json!([]), "on {}", name(machine));
+            assert!(
+                !is_full_mesh || (status["outbox"] == 0 && status["online"] == members.len()),
+                "{status}"
+            );
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Histories that are worth naming.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    model::{self, Model, Rollback},
+    world::{DAY_MS, World},
+};
+use crate::harness::{list, text};
+
+const MOMENT: Duration = Duration::from_secs(3);
+
+/// A fleet in which all but the last machine share the thread.
+fn fleet(size: usize) -> (World, Model) {
+    let mut world = World::new(0, size, model::role);
+    let mut model = Model::new(&mut world);
+    for other in 2..size - 1 {
+        world
+            .call(
+                0,
+                "thread.edit",
+                json!({ "thread": model.thread, "edit": { "invite": [format!("m{other}")] } }),
+            )
+            .unwrap();
+        model.invited.insert(other);
+    }
+    world.settle();
+    (world, model)
+}
+
+fn assert_all_read(world: &mut World, model: &mut Model, count: usize) {
+    model.check_end(world);
+    assert!(
+        model.invited.iter().all(|machine| model.held[*machine].len() == count),
+        "{:?}",
+        model.held
+    );
+}
+
+#[test]
+fn a_fleet_that_was_split_for_thirty_days_reconnects_with_identical_threads() {
+    let (mut world, mut model) = fleet(5);
+    world.split(|machine| machine < 2, false);
+    for _day in 0..30 {
+        for machine in [1, 3] {
+            model.say(&mut world, machine).unwrap();
+        }
+        model.exec(&mut world, 1, Some(3));
+        world.run(Duration::from_secs(20));
+        world.now.0 += DAY_MS;
+    }
+    assert_eq!(world.look(0, |running| running.texts(model.thread).len()), Some(30));
+    assert_all_read(&mut world, &mut model, 60);
+}
+
+#[test]
+fn a_restored_machine_gets_its_messages_back_is_heard_again_and_reruns_nothing() {
+    let (mut world, mut model) = fleet(4);
+    // In the backup, one task is queued here and one waits here on a card. Both run after it.
+    let held = model.exec(&mut world, 2, Some(1)).unwrap();
+    world.run(MOMENT);
+    let queued = model.exec(&mut world, 1, Some(0)).unwrap();
+    let (backup, to) = (world.backup(1).unwrap(), world.now);
+    world.call(1, "card.answer", json!({ "id": held, "allow": true })).unwrap();
+    model.tasks[0].is_approved = true;
+    for job in ["one", "two", "three"] {
+        world.call(1, "recruit", json!({ "id": "bot", "job": job })).unwrap();
+    }
+    model.say(&mut world, 1).unwrap();
+    world.settle();
+
+    model.rollbacks.push(Rollback { machine: 1, to, at: world.now, resumed: false });
+    model.held[1].clear();
+    world.roll_back(1, backup, false);
+    assert_eq!(world.call(1, "card.answer", json!({ "id": held, "allow": true })), None);
+    model.say(&mut world, 1).unwrap();
+    world.call(1, "recruit", json!({ "id": "bot", "job": "newest" })).unwrap();
+    assert_all_read(&mut world, &mut model, 2);
+    assert_eq!([held, queued].map(|task| world.processes[&task].len()), [1, 1]);
+    assert_eq!(world.ask(3, "bedo.find", json!("@bot")).unwrap()["job"], "newest");
+}
+
+#[test]
+fn two_changes_from_one_state_of_one_machine_both_show_everywhere() {
+    let (mut world, mut model) = fleet(4);
+    model.say(&mut world, 1).unwrap();
+    let (snapshot, held) = (world.backup(1).unwrap(), model.held[1].clone());
+    model.say(&mut world, 1).unwrap();
+    world.run(MOMENT);
+    world.roll_back(1, snapshot, true);
+    model.held[1] = held;
+    model.say(&mut world, 1).unwrap();
+    world.settle();
+    model.say(&mut world, 2).unwrap();
+    assert_all_read(&mut world, &mut model, 4);
+}
+
+#[test]
+fn a_machine_that_can_send_but_not_receive_makes_no_healthy_one_look_offline() {
+    let (mut world, _) = fleet(5);
+    world.split(|machine| machine != 4, true);
+    let mut online = Vec::new();
+    for step in 0..600 {
+        world.run(Duration::from_millis(100));
+        let board = world.ask(step % 4, "fleet", json!({})).unwrap();
+        online = list(&board["machines"]).iter().map(|row| row["online"] == true).collect();
+        assert_eq!(online[..4], [true; 4]);
+    }
+    assert!(!online[4]);
+}
+
+#[test]
+fn with_clocks_days_apart_replies_follow_and_a_refusal_names_the_clocks() {
+    let (mut world, mut model) = fleet(4);
+    world.jump_clock(0, 3 * DAY_MS);
+    world.jump_clock(1, -2 * DAY_MS);
+    let spoken: Vec<String> = [0, 1, 2, 0, 1]
+        .map(|machine| {
+            world.run(MOMENT);
+            model.say(&mut world, machine).unwrap()
+        })
+        .into();
+    world.run(MOMENT);
+    assert_eq!(model.check_messages(&mut world, 2), Some(spoken));
+
+    world.call(0, "grant.new", json!({ "to": "m2", "allow": ["exec"], "on": ["m1"], "on_all": false, "commands": [], "expires": "1h", "delegate": false })).unwrap();
+    world.run(MOMENT);
+    model.exec(&mut world, 2, Some(1)).unwrap();
+    world.run(MOMENT);
+    let reason =
+        text(&world.ask(1, "approvals", json!({ "all": false })).unwrap()["cards"][0]["reason"]);
+    assert!(reason.contains("clocks differ by 172800 s"), "{reason}");
+}
+
+#[test]
+fn a_link_that_is_cut_after_any_frame_of_a_sync_still_converges() {
+    for frames in 0.. {
+        let (mut world, mut model) = fleet(2);
+        world.split(|machine| machine == 0, false);
+        world.run(MOMENT);
+
+        let rename = |number| json!({ "thread": model.thread, "edit": { "title": format!("title {number}") } });
+        for number in 0..3 {
+            world.call(number % 2, "thread.edit", rename(number)).unwrap();
+        }
+        for machine in [0, 1, 0, 1] {
+            model.say(&mut world, machine).unwrap();
+        }
+        world.call(1, "recruit", json!({ "id": "late" })).unwrap();
+        world.call(0, "tags.pin", json!({ "tag": "gpu", "machines": ["m1"] })).unwrap();
+        // Its history takes several pages.
+        let long = world.call(0, "thread.new", json!({ "title": "long", "with": ["m1"] })).unwrap()
+            ["id"]
+            .take();
+        for _ in 0..3 {
+            world
+                .call(0, "say", json!({ "thread": long, "texts": ["x".repeat(300_000)] }))
+                .unwrap();
+        }
+
+        (world.cuts, world.fuse) = (Default::default(), Some(frames));
+        world.run(2 * MOMENT);
+        let is_past_the_end = world.fuse.take().is_some();
+        world.run(MOMENT);
+        assert_all_read(&mut world, &mut model, 4);
+        assert_eq!(
+            world.look(1, |running| running.texts(text(&long).parse().unwrap()).len()),
+            Some(3)
+        );
+        if is_past_the_end {
+            return assert!(frames > 15, "the sync took only {frames} frames");
+        }
+    }
+}
+
+#[test]
+fn a_guest_that_floods_is_slowed_and_told_and_a_member_gets_a_bounded_number_of_cards() {
+    let mut world = World::new(0, 3, |machine| ["owner", "guest", "member"][machine]);
+    let mut flood = |origin, count| {
+        let ids: Vec<Value> = (0..count)
+            .map(|_| {
+                world
+                    .call(origin, "exec", json!({ "place": { "machine": "m0" }, "argv": ["work"] }))
+                    .unwrap()[0]
+                    .take()
+            })
+            .collect();
+        world.run(MOMENT);
+        let first = world.ask(origin, "task.show", ids[count - 1].clone()).unwrap();
+        world.run(Duration::from_secs(75));
+        (first, world.ask(origin, "task.show", ids[count - 1].clone()).unwrap())
+    };
+    let (slowed, later) = flood(1, 601);
+    assert!(
+        text(&slowed["note"]).contains("over the limit") && later["state"] == "denied",
+        "{slowed} {later}"
+    );
+    assert!(text(&flood(2, 33).0["error"]).contains("32 of its cards wait already"));
+}
