@@ -115,6 +115,8 @@ pub enum ThreadFrame {
     /// Of the heads of all threads that the sender shares with the receiver.
     Digest(Digest),
     Heads(Vec<(ThreadId, Vec<RecordId>)>),
+    /// The sender does not count the thread as one that the two share, and has seen the receiver's heads.
+    Unshared(ThreadId),
     /// Asks for the changes that are not among `have` and their ancestors.
     Want {
         thread: ThreadId,

@@ -13,7 +13,8 @@ fn post(machine: &Machine, thread: &str, words: &[String]) {
 
 #[test]
 fn a_restored_machine_gets_its_later_messages_back_and_reruns_nothing() {
-    for by_hand in [false, true] {
+    for copy_back in ["", "rm -r home; mv copy home", "cp -a copy/. home"] {
+        let by_hand = !copy_back.is_empty();
         let [a, mut b, member] = fleet(["a", "b", "member"]);
         a.ok("thread new Plan --with b");
         b.ok("recruit scout -- cat");
@@ -34,12 +35,15 @@ fn a_restored_machine_gets_its_later_messages_back_and_reruns_nothing() {
         }
         a.texts("Plan", 1);
 
+        let mut events = b.watch("");
+        b.ok("tags add last");
+        let cursor = events.json()["cursor"].take();
         if !by_hand {
             b.refused("restore saved", "ALREADY_RUNNING");
         }
         b.stop();
         if by_hand {
-            b.folder_as_repo("").sh("rm -r home; mv copy home");
+            b.folder_as_repo("").sh(copy_back);
         } else {
             b.refused("restore home/config.toml", "INVALID_INPUT");
             assert!(b.ok("restore saved")["replaced"].is_string());
@@ -50,6 +54,10 @@ fn a_restored_machine_gets_its_later_messages_back_and_reruns_nothing() {
         assert_eq!(b.texts("Plan", 1), ["later"]);
         b.ok("say Plan after");
         assert_eq!(a.texts("Plan", 2), ["later", "after"]);
+        assert_eq!(
+            b.watch(&format!("--thread Plan --since {cursor}")).json()["message"]["text"],
+            "later"
+        );
         a.until("bedos", |data| row(&data["bedos"], "id", "scout")["status"] == "newest");
         assert_eq!(
             (b.tallied(), &member.ok(&format!("task show {held}"))["state"]),
@@ -203,4 +211,42 @@ fn a_full_disk_refuses_the_write_serves_reads_and_recovers_unaided() {
     b.stop();
     b.ok("doctor");
     folder.sh("umount home");
+}
+
+#[test]
+fn a_store_that_has_lost_the_end_of_its_log_reruns_nothing() {
+    let [mut a, member] = fleet(["a", "member"]);
+    let held = text(&member.data(&format!("exec --machine a -- {}", a.tally())).1["id"]);
+    a.stop();
+    a.start();
+    a.ok(&format!("approve {held}"));
+    a.until_state(&held, "completed");
+    drop(member);
+    a.kill();
+    fs::remove_file(a.home().join("store.db-wal")).unwrap();
+    a.start();
+    assert_eq!(
+        (&a.ok(&format!("task show {held}"))["error_code"], a.tallied()),
+        (&json!("RESTORED"), 1)
+    );
+}
+
+#[test]
+fn a_lone_machine_keeps_what_is_sound_behind_a_broken_header_or_end() {
+    for damage in [
+        "printf X | dd of=store.db conv=notrunc 2>/dev/null",
+        "truncate -s -1 store.db; printf '\\377' | dd of=store.db bs=1 seek=30 conv=notrunc 2>/dev/null",
+    ] {
+        let [mut a] = fleet(["a"]);
+        a.ok("recruit scout -- cat");
+        a.ask("@scout", "hello");
+        a.stop();
+        a.folder_as_repo("home").sh(damage);
+        assert!(a.ok("doctor --repair")["repair"].is_object(), "{damage}");
+        a.start();
+        assert_eq!(
+            (a.texts("@scout", 2).len(), &a.ask("@scout", "again")["answer"]),
+            (2, &json!("again"))
+        );
+    }
 }

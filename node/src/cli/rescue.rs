@@ -1,6 +1,6 @@
 //! `backup`, `restore` and `doctor`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -21,6 +21,9 @@ pub enum Command {
         /// Rebuild a damaged store from what is sound in it, and refill it from the other machines
         #[arg(long)]
         repair: bool,
+        /// Rebuild it although no damage was found
+        #[arg(long, requires = "repair")]
+        force: bool,
     },
 }
 
@@ -28,7 +31,9 @@ impl Command {
     pub fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
         let is_agent = session.identity.session.is_some() || session.identity.bedo.is_some();
         match self {
-            Command::Backup { .. } | Command::Restore { .. } | Command::Doctor { repair: true }
+            Command::Backup { .. }
+            | Command::Restore { .. }
+            | Command::Doctor { repair: true, .. }
                 if is_agent =>
             {
                 Err(Error::new(
@@ -36,6 +41,9 @@ impl Command {
                     "only a person can do this, not a Bedo or a process that a task started",
                     "run it in a terminal",
                 ))
+            }
+            Command::Backup { file } | Command::Restore { file } if file == Path::new("-") => {
+                Err(Error::new(Code::Usage, "a backup is a file, not a stream", "name one"))
             }
             Command::Backup { file } => {
                 let file = input::whole_path(&file);
@@ -56,12 +64,12 @@ impl Command {
                     .unwrap_or_default();
                 session.show(json!({ "replaced": before }), |_| format!("Restored.{kept}\nStart the node with `bedo up`; the other machines then send what is newer."))
             }
-            Command::Doctor { repair } => {
+            Command::Doctor { repair, force } => {
                 let mut checkup = (daemon.check)(&session.home)?;
-                if let Some(damage) = &checkup.damage {
-                    if !repair {
-                        return Err(Error { message: damage.clone(), ..Error::damaged("") });
-                    }
+                if let Some(message) = checkup.damage.clone().filter(|_| !repair) {
+                    return Err(Error { message, ..Error::damaged("") });
+                }
+                if checkup.damage.is_some() || force {
                     let was_running = node::stop(session)?;
                     checkup.repair = Some((daemon.repair)(&session.home)?);
                     if was_running {
@@ -70,7 +78,7 @@ impl Command {
                 }
                 session.show(checkup, |Checkup { repair, .. }| match repair {
 None => "The store is sound.".to_owned(),
-Some(repair) => format!("The store is rebuilt, with {} changes to threads. The damaged one is in {}.\nWhile the node runs (`bedo up`), the other machines send the rest.", repair.changes, repair.kept_in.display()) })
+Some(repair) => format!("The store is rebuilt, with {} changes to threads. The damaged one is in {}.\nWhile the node runs (`bedo up`), the other machines send what they hold of its threads. Check `bedo bedos`, `bedo routines` and `bedo tasks`: those that were damaged are gone.", repair.changes, repair.kept_in.display()) })
             }
         }
     }

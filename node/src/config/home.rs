@@ -77,6 +77,10 @@ impl Home {
         self.0.join("fleet.cbor")
     }
 
+    pub fn mark(&self) -> PathBuf {
+        self.0.join("store.mark")
+    }
+
     pub fn key(&self) -> PathBuf {
         self.0.join("machine.key")
     }

@@ -2,6 +2,7 @@
 
 pub mod enrol;
 mod log;
+mod mark;
 mod peers;
 pub mod rescue;
 mod socket;
@@ -12,6 +13,7 @@ use std::{sync::Arc, time::Duration};
 use bedo_proto::{Nonce, TaskId};
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 
+use self::mark::Mark;
 use crate::{
     api::{Code, Error, Period, Result},
     config::{Config, Home},
@@ -88,7 +90,14 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
         ));
     }
     let facts = surroundings::facts(&config, addresses.borrow_and_update().clone())?;
-    let is_copy = rescue::is_copy(home, &db)?;
+    let is_copy = rescue::is_copy(home, &db)? || Mark::shows_rollback(home, events::latest(&db)?);
+    if is_copy {
+        tracing::warn!(
+            "the store is a copy, or has lost its end; what could run twice is given up"
+        );
+    }
+    let mark =
+        Arc::new(Mark::open(home).map_err(|error| Error::io("write", &home.mark(), &error))?);
     let node = Node::load(&db, home.clone(), &key, Nonce(sys::random()), facts)?;
 
     let (engine, queue) = thread::channel();
@@ -107,7 +116,8 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
         shelf: Default::default(),
     });
     let (releaser, tokio) = (runtime.clone(), tokio::runtime::Handle::current());
-    let release = move |db: &Db, effects| release(&releaser, &tokio, db, effects);
+    let marker = mark.clone();
+    let release = move |db: &Db, effects| release(&releaser, &tokio, &marker, db, effects);
     let engine = queue
         .serve(Engine::new(db, node, config, sys::random()), release)
         .map_err(Error::internal)?;
@@ -144,12 +154,21 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
     std::fs::remove_file(home.socket()?).ok();
     runtime.engine.stop().await;
     tokio::task::spawn_blocking(|| engine.join()).await.ok();
+    mark.close();
     runtime.mesh.close().await;
     Ok(ending)
 }
 
 /// Lets out what a batch decided, now that it is on disk. It runs on the engine's thread.
-fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effects: Vec<Effect>) {
+fn release(
+    runtime: &Arc<Runtime>,
+    tokio: &tokio::runtime::Handle,
+    mark: &Mark,
+    db: &Db,
+    effects: Vec<Effect>,
+) {
+    let latest = events::latest(db).ok().filter(|latest| *latest != *runtime.cursor.borrow());
+    latest.into_iter().for_each(|cursor| mark.set(cursor));
     for effect in effects {
         match effect {
             Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
@@ -169,9 +188,7 @@ fn release(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, db: &Db, effe
             Effect::Restart => runtime.restart.notify_one(),
         }
     }
-    if let Ok(latest) = events::latest(db) {
-        runtime.cursor.send_if_modified(|cursor| std::mem::replace(cursor, latest) != latest);
-    }
+    latest.into_iter().for_each(|cursor| _ = runtime.cursor.send_replace(cursor));
 }
 
 fn execute(

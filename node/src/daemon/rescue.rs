@@ -23,7 +23,7 @@ use crate::{
     sys::{self, files},
 };
 
-/// When the store's file was made. A copy, however it was made, has another date.
+/// When the store's file was made. A copy in a new file has another date.
 pub const BORN: &str = "born";
 /// What a repair carries over row by row. Threads are built anew from their signed changes.
 const KEPT: [&str; 11] = [
@@ -98,6 +98,7 @@ pub fn backup(home: &Home, path: &Path) -> Result<()> {
     if path.exists() {
         return Err(taken());
     }
+    home.read_key()?;
     let copy = Db::read_only(&store)?.copy_to(&draft)?;
     copy.batch("BEGIN; CREATE TABLE backup (path TEXT PRIMARY KEY, bytes BLOB NOT NULL) STRICT")?;
     let mut paths = vec![home.key(), home.config()];
@@ -113,7 +114,7 @@ pub fn backup(home: &Home, path: &Path) -> Result<()> {
     copy.batch("COMMIT")?;
     copy.check()?;
     drop(copy);
-    draft.persist_noclobber(path).map_err(|_| taken())?;
+    draft.persist_noclobber(path).map_err(|failure| Error::io("create", path, &failure.error))?;
     files::sync_entry(path).map_err(|error| Error::io("write", path, &error))
 }
 
@@ -145,6 +146,7 @@ pub fn restore(home: &Home, path: &Path) -> Result<Option<PathBuf>> {
             "nothing was changed; name a file that `bedo backup` made",
         ),
     };
+    fs::File::open(path).map_err(|error| Error::io("read", path, &error))?;
     let source =
         Db::read_only(path).and_then(|source| source.check().map(|()| source)).map_err(unfit)?;
     let saved: Vec<(String, Cbor<File>)> =
@@ -153,16 +155,14 @@ pub fn restore(home: &Home, path: &Path) -> Result<Option<PathBuf>> {
     let (_lock, draft) = (home.lock()?, draft_beside(&home.store())?);
     source.copy_to(&draft)?.batch("DROP TABLE backup")?;
 
-    let before = home
-        .has_fleet()
-        .then(|| {
-            set_aside(
-                home,
-                "replaced",
-                &[home.key(), home.config(), home.skills(), home.lifeline()],
-            )
-        })
-        .transpose()?;
+    let before = (home.has_fleet()
+        || home.key().exists()
+        || home.config().exists()
+        || home.skills().exists())
+    .then(|| {
+        set_aside(home, "replaced", &[home.key(), home.config(), home.skills(), home.lifeline()])
+    })
+    .transpose()?;
     for (name, Cbor(file)) in saved {
         let inner: InnerPath = name.parse().map_err(Error::internal)?;
         let path = home.path().join(inner.as_str());
@@ -179,7 +179,7 @@ pub fn check(home: &Home) -> Result<Checkup> {
     });
     match checked {
         Ok(()) => Ok(Checkup { damage: None, repair: None }),
-        Err(error) if matches!(error.code, Code::StoreDamaged | Code::StoreFailed) => {
+        Err(error) if error.code == Code::StoreDamaged => {
             Ok(Checkup { damage: Some(error.message), repair: None })
         }
         Err(error) => Err(error),
@@ -193,7 +193,10 @@ pub fn repair(home: &Home) -> Result<Repair> {
         .ok()
         .and_then(|bytes| cbor::decode(&bytes).ok())
         .unwrap_or_default();
-    let (old, draft) = (Db::read_only(&home.store()).ok(), home.path().join("repaired.db"));
+    let scratch = tempfile::tempdir_in(home.path())
+        .map_err(|error| Error::io("write to", home.path(), &error))?;
+    let (old, draft) =
+        (Db::wreck(&home.store(), scratch.path())?, scratch.path().join("repaired.db"));
     let changes = Db::create(&draft, |db| {
         let salvage = |table: &str, columns: &str, into: &str| {
             old.as_ref().map_or(Ok(0), |old| old.salvage(table, columns, &db, into))

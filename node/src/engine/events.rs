@@ -1,6 +1,6 @@
 //! The event log, which watchers follow by cursor at their own pace.
 
-use bedo_proto::ThreadId;
+use bedo_proto::{ThreadId, Time};
 use serde::Serialize;
 
 use crate::{
@@ -32,6 +32,12 @@ pub fn announce(
 /// Gives the cursor under which the message must be stored.
 pub fn announce_message(db: &Db, thread: ThreadId) -> Result<i64> {
     db.insert("INSERT INTO events (kind, thread) VALUES (?, ?)", &[&MESSAGE, &thread])
+}
+
+/// Moves the cursor past any that a lost future of this store may have given out.
+pub fn leap(db: &Db, now: Time) -> Result<()> {
+    db.run("INSERT INTO events (cursor, kind) VALUES (?, 'leap')", &[&now.0.max(latest(db)? + 1)])
+        .map(drop)
 }
 
 pub fn latest(db: &Db) -> Result<i64> {

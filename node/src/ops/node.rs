@@ -89,6 +89,7 @@ impl Node {
 
     /// For a store that is an earlier copy: gives up all that could otherwise be done twice.
     pub fn distrust(&mut self, tx: &mut Tx) -> Result<()> {
+        events::leap(tx.db, tx.now)?;
         executor::distrust(tx, &self.fleet)?;
         origin::distrust(tx, &self.fleet, &mut self.threads)?;
         reports::forget_all(tx.db)?;
@@ -200,6 +201,7 @@ impl Node {
         }
         if tx.every(HOUSEKEEPING, &mut self.tidied) {
             self.fleet.note_online(tx)?;
+            self.fleet.linked().try_for_each(|peer| origin::inquire(tx, &self.fleet, peer))?;
             events::compact(tx.db)?;
             super::table::forget_before(tx.db, tx.now - IDEM_KEPT)?;
         }

@@ -208,7 +208,10 @@ impl From<rusqlite::Error> for Error {
                 | rusqlite::Error::InvalidColumnType(..)
                 | rusqlite::Error::IntegralValueOutOfRange(..)
         );
-        if is_unreadable
+        if is_unreadable {
+            return Error::damaged("a value in it cannot be read, or does not match its checksum");
+        }
+        if error.to_string() == "unsupported file format"
             || matches!(
                 error.sqlite_error_code(),
                 Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
@@ -218,5 +221,24 @@ impl From<rusqlite::Error> for Error {
         }
         let hint = "check the disk and store.db in the home folder; nothing was stored";
         Error::new(Code::StoreFailed, format!("the store failed: {error}"), hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No test that kills a process can show this, since the system keeps what was written.
+    #[test]
+    fn every_commit_is_flushed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.db");
+        Db::create(&path, |_| Ok(())).unwrap();
+        let db = Db::open(&path).unwrap();
+        assert_eq!(
+            ["synchronous", "fullfsync"]
+                .map(|name| db.number(&format!("PRAGMA {name}"), &[]).unwrap()),
+            [2, 1]
+        );
     }
 }

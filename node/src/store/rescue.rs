@@ -1,6 +1,6 @@
 //! Checking a store, copying it, and reading what is left of a damaged one.
 
-use std::path::Path;
+use std::{os::unix::fs::FileExt, path::Path};
 
 use rusqlite::{Connection, OpenFlags, params_from_iter, types::Value};
 
@@ -36,6 +36,9 @@ const SEALED: [&str; 20] = [
 /// After this many rows in a row that cannot be reached, the rest of a table is given up.
 const MAX_MISSES: i64 = 100_000;
 
+/// How every store starts: SQLite's mark, pages of 4 KiB, a write-ahead log, and its fixed fractions.
+const HEADER: &[u8] = b"SQLite format 3\0\x10\0\x02\x02\0\x40\x20\x20";
+
 fn is_sealed(table: &str, column: &str) -> bool {
     SEALED.iter().any(|name| {
         name.strip_prefix(table).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name) == column
@@ -45,6 +48,23 @@ fn is_sealed(table: &str, column: &str) -> bool {
 impl Db {
     pub fn read_only(path: &Path) -> Result<Self> {
         Ok(Self::new(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?))
+    }
+
+    /// Opens a copy of a damaged store, made in `scratch`, as leniently as SQLite can.
+    pub fn wreck(path: &Path, scratch: &Path) -> Result<Option<Self>> {
+        let copy = scratch.join("wreck.db");
+        for ending in
+            ["db", "db-wal"].into_iter().filter(|ending| path.with_extension(ending).exists())
+        {
+            std::fs::copy(path.with_extension(ending), copy.with_extension(ending))
+                .map_err(|error| Error::io("copy", path, &error))?;
+        }
+        files::private()
+            .open(&copy)
+            .and_then(|file| file.write_all_at(HEADER, 0))
+            .map_err(|error| Error::io("write", &copy, &error))?;
+        let db = Connection::open(&copy).map(Self::new).ok();
+        Ok(db.filter(|db| db.batch("PRAGMA writable_schema = ON").is_ok()))
     }
 
     pub(super) fn check_structure(&self, pragma: &str) -> Result<()> {

@@ -121,6 +121,12 @@ pub fn receive_inquiry(
     }
     match Run::load(tx.db, inquiry.task)? {
         Some(run) if run.asker != asker => Ok(()),
+        Some(mut run)
+            if !run.state().has_ended()
+                && inquiry.heard.is_some_and(|step| !run.progress.steps().contains(&step)) =>
+        {
+            stop(tx, fleet, &mut run, State::Lost, forgotten(fleet))
+        }
         Some(run) => run.send_receipt(tx, fleet),
         None => Run::unknown(inquiry.task, asker, tx.now).end(
             tx,

@@ -312,7 +312,11 @@ pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
                 fleet,
                 executor,
                 &task.slot(),
-                &fleet.sign(&Inquiry { task: task.id, executor })?,
+                &fleet.sign(&Inquiry {
+                    task: task.id,
+                    executor,
+                    heard: task.progress.steps().last().copied(),
+                })?,
                 None,
             )?;
         }

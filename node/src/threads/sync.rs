@@ -37,6 +37,9 @@ pub struct Pulls {
     postponed: BTreeSet<MachineId>,
     /// Whether a pull has brought anything since they were.
     fruitful: bool,
+    /// The threads that a peer says it does not share, each with this machine's heads at the time.
+    /// They are left out of digests while those stay, or the two would differ for ever.
+    unshared: BTreeMap<(MachineId, ThreadId), Vec<RecordId>>,
 }
 
 #[derive(Default)]
@@ -63,6 +66,12 @@ fn send_heads(tx: &mut Tx, fleet: &Fleet, peer: MachineId, heads: &[(ThreadId, V
         .for_each(|heads| send(tx, fleet, peer, ThreadFrame::Heads(heads.to_vec())));
 }
 
+fn is_shared(tx: &Tx, fleet: &Fleet, peer: MachineId, thread: Option<&Thread>) -> bool {
+    thread.is_some_and(|thread| {
+        [fleet.me, peer].iter().all(|machine| audience::includes(fleet, thread, *machine, tx.now))
+    })
+}
+
 /// Tells `peer` the newest changes that it may have.
 fn offer(tx: &mut Tx, fleet: &Fleet, peer: MachineId, thread: &Thread) -> Result<()> {
     let heads = match audience::limit(tx, fleet, thread, peer)? {
@@ -76,6 +85,18 @@ fn offer(tx: &mut Tx, fleet: &Fleet, peer: MachineId, thread: &Thread) -> Result
 }
 
 impl Threads {
+    fn shared(
+        &self,
+        tx: &Tx,
+        fleet: &Fleet,
+        peer: MachineId,
+        or_was: bool,
+    ) -> Result<Vec<(ThreadId, Vec<RecordId>)>> {
+        let mut shared = audience::shared(tx, fleet, peer, or_was)?;
+        shared.retain(|(id, heads)| self.pulls.unshared.get(&(peer, *id)) != Some(heads));
+        Ok(shared)
+    }
+
     pub fn send_digest(
         &mut self,
         tx: &mut Tx,
@@ -88,7 +109,8 @@ impl Threads {
             !(new_link && to == peer) && at <= now && now < at + PULL_PATIENCE
         };
         self.pulls.asked.retain(|(to, _), at| awaited(*to, *at));
-        let shared = audience::shared(tx, fleet, peer, false)?;
+        self.pulls.unshared.retain(|(with, _), _| !(new_link && *with == peer));
+        let shared = self.shared(tx, fleet, peer, false)?;
         send(tx, fleet, peer, ThreadFrame::Digest(digest(&shared)));
         if new_link {
             // No digest covers a thread that this machine left, and it may have left while offline.
@@ -109,8 +131,8 @@ impl Threads {
     ) -> Result<()> {
         match frame {
             ThreadFrame::Digest(theirs) => {
-                if theirs != digest(&audience::shared(tx, fleet, peer, false)?) {
-                    send_heads(tx, fleet, peer, &audience::shared(tx, fleet, peer, true)?);
+                if theirs != digest(&self.shared(tx, fleet, peer, false)?) {
+                    send_heads(tx, fleet, peer, &self.shared(tx, fleet, peer, true)?);
                 }
                 Ok(())
             }
@@ -126,6 +148,12 @@ impl Threads {
                 let from =
                     sync::first_missing(&heads, &have, |change| log::node(tx.db, id, change))?;
                 serve(tx, fleet, peer, id, from.unwrap_or(i64::MAX))
+            }
+            ThreadFrame::Unshared(id) => {
+                let known = Thread::load(tx.db, id)?
+                    .map(|thread| ((peer, id), thread.heads.into_iter().collect()));
+                self.pulls.unshared.extend(known);
+                Ok(())
             }
             ThreadFrame::More { thread, from } => serve(tx, fleet, peer, thread, from),
             ThreadFrame::Page { thread, records, next } => {
@@ -151,20 +179,29 @@ impl Threads {
         id: ThreadId,
         heads: &[RecordId],
     ) -> Result<()> {
+        self.pulls.unshared.remove(&(peer, id));
+        let mut is_behind = false;
         for head in heads.iter().take(MAX_PARENTS) {
-            if !log::holds(tx.db, *head)? && !retention::was_forgotten(tx.db, *head)? {
-                self.pull(tx, fleet, peer, id)?;
-                break;
-            }
+            is_behind = is_behind
+                || !(log::holds(tx.db, *head)? || retention::was_forgotten(tx.db, *head)?);
         }
-        let is_in = |thread: &Thread, machine| audience::includes(fleet, thread, machine, tx.now);
-        match Thread::load(tx.db, id)?
-            .filter(|thread| is_in(thread, fleet.me) && !is_in(thread, peer))
-        {
-            // It may not know yet that it was removed.
-            Some(thread) => offer(tx, fleet, peer, &thread),
-            None => Ok(()),
+        let thread = Thread::load(tx.db, id)?;
+        if is_behind {
+            self.pull(tx, fleet, peer, id)?;
+        } else if !is_shared(tx, fleet, peer, thread.as_ref()) {
+            send(tx, fleet, peer, ThreadFrame::Unshared(id));
         }
+
+        // It may not know yet that it is out. This machine may be out too, as the one who invited it.
+        let Some(thread) = thread.filter(|thread| !audience::includes(fleet, thread, peer, tx.now))
+        else {
+            return Ok(());
+        };
+        let sql = "SELECT record FROM changes WHERE thread = ? AND number = ?";
+        let last = tx.db.one(sql, &[&id, &audience::limit(tx, fleet, &thread, peer)?])?;
+        last.into_iter()
+            .for_each(|record| send(tx, fleet, peer, ThreadFrame::Push { thread: id, record }));
+        Ok(())
     }
 
     /// Asks `peer` for the changes of a thread that this machine lacks.
@@ -247,6 +284,11 @@ impl Threads {
             Some(from) => {
                 self.pulls.asked.insert((peer, id), tx.now);
                 send(tx, fleet, peer, ThreadFrame::More { thread: id, from });
+            }
+            None if taken.new == 0
+                && !is_shared(tx, fleet, peer, Thread::load(tx.db, id)?.as_ref()) =>
+            {
+                send(tx, fleet, peer, ThreadFrame::Unshared(id))
             }
             None => {}
         }

@@ -72,6 +72,8 @@ pub struct Cancel {
 pub struct Inquiry {
     pub task: TaskId,
     pub executor: MachineId,
+    /// The last step that the asker has heard of.
+    pub heard: Option<(State, Time)>,
 }
 
 impl Body for Inquiry {

@@ -43,6 +43,7 @@ impl Model {
         let is_true = match state {
             "queued" | "expired" | "denied" => process.is_none(),
 
+            "running" => process.is_some() || world.unstarted.contains(&lead),
             "completed" => process.is_some_and(|process| process.exit_code == Some(0)),
             "failed" if shown["error_code"] == "MAX_RUNTIME" => {
                 self.clocks_jumped && process.is_some_and(|process| !process.alive)
@@ -144,40 +145,45 @@ impl Model {
     /// Ends every fault, and checks all promises once the fleet has fallen silent.
     pub fn check_end(&mut self, world: &mut World) {
         world.settle();
-        // A resumed machine takes its lost future for a copy of itself, until that has been silent a while.
+        // A resumed machine takes its lost future for a copy of itself, and an asker may hear
+        // of what it forgot only at the next inquiry.
         if self.rollbacks.iter().any(|back| back.resumed) {
-            world.settle();
+            world.now.0 += 300_000;
             world.settle();
         }
         let members: Vec<usize> =
             (0..world.len()).filter(|machine| !self.removed.contains_key(machine)).collect();
         // What waits for a person, or for a machine that this one cannot reach, is called off.
-        let mut waiting = Vec::new();
-        for task in self.tasks.iter().filter(|task| members.contains(&task.origin)) {
+        let tasks: Vec<&Asked> =
+            self.tasks.iter().filter(|task| members.contains(&task.origin)).collect();
+        let mut waiting = tasks.clone();
+        waiting.retain(|task| {
+            matches!(self.check_task(world, task).as_deref(), Some("queued" | "waiting"))
+        });
+        if !waiting.is_empty() {
+            waiting
+                .iter()
+                .for_each(|task| _ = world.call(task.origin, "task.cancel", json!(task.id)));
+            world.settle();
+        }
+        for task in tasks {
             let state = self.check_task(world, task);
             assert!(
                 state.is_some() || self.is_forgotten(task),
                 "task {} was acknowledged, and is gone",
                 task.id
             );
-            match state.as_deref() {
-                Some("queued" | "waiting") => waiting.push(task),
-                _ => self.ends.extend(state),
-            }
+            let is_open = state.as_deref().is_some_and(|state| {
+                ["queued", "sent", "delivered", "running", "waiting"].contains(&state)
+            });
+            assert!(
+                !is_open,
+                "this never ended: {:?} after {:?}",
+                world.ask(task.origin, "task.show", json!(task.id)).map(|shown| shown.to_string()),
+                self.rollbacks
+            );
+            self.ends.extend(state);
         }
-        if !waiting.is_empty() {
-            waiting
-                .iter()
-                .for_each(|task| _ = world.call(task.origin, "task.cancel", json!(task.id)));
-            world.run(std::time::Duration::from_secs(3));
-            let ends: Vec<_> =
-                waiting.iter().filter_map(|task| self.check_task(world, task)).collect();
-            self.ends.extend(ends);
-        }
-        let open = self.ends.iter().find(|state| {
-            ["queued", "sent", "delivered", "running", "waiting"].contains(&state.as_str())
-        });
-        assert_eq!(open, None, "a task never ended");
         self.check_rights(world);
         self.check_agreement(world, &members);
     }
@@ -206,11 +212,23 @@ impl Model {
         let (first_board, is_full_mesh) =
             (board(world, 0), world.neighbours(0).len() + 1 == world.len());
         assert_eq!(first_board.len(), members.len());
+        // A thread travels only between its own machines.
+        let mut connected = vec![0];
+        for at in 0..world.len() {
+            let others =
+                connected.get(at).map(|machine| world.neighbours(*machine)).unwrap_or_default();
+            let new: Vec<usize> = others
+                .into_iter()
+                .filter(|other| {
+                    !connected.contains(other)
+                        && list(&first["machines"]).contains(&name(*other).into())
+                })
+                .collect();
+            connected.extend(new);
+        }
         for machine in members.iter().copied() {
             let held = self.check_messages(world, machine);
-            if list(&first["machines"]).contains(&name(machine).into())
-                && (is_full_mesh || machine <= 1)
-            {
+            if connected.contains(&machine) {
                 assert_eq!(
                     (held, view(world, machine)),
                     (texts.clone(), first.clone()),

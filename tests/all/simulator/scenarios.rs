@@ -199,3 +199,44 @@ fn a_guest_that_floods_is_slowed_and_told_and_a_member_gets_a_bounded_number_of_
     );
     assert!(text(&flood(2, 33).0["error"]).contains("32 of its cards wait already"));
 }
+
+#[test]
+fn a_resumed_executor_gives_up_a_task_that_its_asker_has_seen_go_further() {
+    let (mut world, mut model) = fleet(3);
+    let task = model.exec(&mut world, 2, Some(1)).unwrap();
+    world.run(MOMENT);
+    let snapshot = world.backup(1).unwrap();
+    world.call(1, "card.answer", json!({ "id": task, "allow": true })).unwrap();
+    world.sleep(1);
+    world.run(MOMENT);
+    assert_eq!(world.ask(2, "task.show", json!(task)).unwrap()["state"], "running");
+    world.roll_back(1, snapshot, true);
+    world.settle();
+    assert_eq!(world.ask(2, "task.show", json!(task)).unwrap()["state"], "lost");
+    assert_eq!(world.ask(1, "approvals", json!({ "all": false })).unwrap()["cards"], json!([]));
+}
+
+#[test]
+fn whoever_was_invited_by_somebody_being_removed_is_told_or_at_least_falls_silent() {
+    for inviter_is_gone in [false, true] {
+        let (mut world, model) = fleet(3);
+        world.split(|machine| machine == 0, false);
+        for (machine, edit) in [(0, json!({ "remove": ["m1"] })), (1, json!({ "invite": ["m2"] }))]
+        {
+            world
+                .call(machine, "thread.edit", json!({ "thread": model.thread, "edit": edit }))
+                .unwrap();
+        }
+        world.run(MOMENT);
+        world.call(2, "say", json!({ "thread": model.thread, "texts": ["hello"] })).unwrap();
+        if inviter_is_gone {
+            world.call(0, "machine.remove", json!({ "name": "m1", "dry_run": false })).unwrap();
+        }
+        world.settle();
+        assert_eq!(world.look(0, |running| running.texts(model.thread)), Some(Vec::new()));
+        assert_eq!(
+            list(&world.ask(2, "threads", json!({})).unwrap()["threads"]).len(),
+            usize::from(inviter_is_gone)
+        );
+    }
+}

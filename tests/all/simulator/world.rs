@@ -16,6 +16,8 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::{Value, json};
 
 const STEP: Duration = Duration::from_millis(100);
+/// The longest that a node waits before it repeats something.
+const ROUND: Duration = Duration::from_millis(13_200);
 pub const DAY_MS: i64 = 86_400_000;
 /// In a larger fleet each machine can reach only a few others, and news must be passed on.
 const FULL_MESH: usize = 8;
@@ -80,6 +82,8 @@ pub struct World {
     last_word: Option<(usize, usize, Frame)>,
     /// After this many more frames, every link breaks.
     pub fuse: Option<usize>,
+    /// The tasks whose machine crashed between deciding to start them and doing so.
+    pub unstarted: BTreeSet<TaskId>,
     hosts: Vec<Host>,
     index: BTreeMap<MachineId, usize>,
     events: BTreeMap<(Time, u64), Event>,
@@ -102,6 +106,7 @@ impl World {
             chatter: 0,
             last_word: None,
             fuse: None,
+            unstarted: BTreeSet::new(),
             hosts: Vec::new(),
             index: BTreeMap::new(),
             events: BTreeMap::new(),
@@ -285,7 +290,10 @@ impl World {
         running.mishap = None;
         let mut outputs = std::mem::take(&mut running.outputs);
         if let Some(Accident::CrashAfter) = accident {
-            outputs.truncate(self.rng.random_range(0..=outputs.len()));
+            let lost = outputs.split_off(self.rng.random_range(0..=outputs.len()));
+            self.unstarted.extend(lost.iter().filter_map(|output| {
+                if let Output::Start(task) = output { Some(*task) } else { None }
+            }));
         }
         outputs.into_iter().for_each(|output| self.carry_out(machine, output));
         if let Some(Accident::CrashBefore | Accident::CrashAfter) = accident {
@@ -458,7 +466,7 @@ impl World {
         (0..self.len()).for_each(|machine| self.restart(machine));
         for _ in 0..20 {
             let before = self.chatter;
-            self.run(Duration::from_millis(10_500));
+            self.run(ROUND);
             if self.chatter == before
                 && self.processes.values().flatten().all(|process| !process.alive)
             {
