@@ -148,8 +148,7 @@ impl Model {
         // A resumed machine takes its lost future for a copy of itself, and an asker may hear
         // of what it forgot only at the next inquiry.
         if self.rollbacks.iter().any(|back| back.resumed) {
-            world.now.0 += 300_000;
-            world.settle();
+            world.await_inquiries();
         }
         let members: Vec<usize> =
             (0..world.len()).filter(|machine| !self.removed.contains_key(machine)).collect();
@@ -166,6 +165,16 @@ impl Model {
                 .for_each(|task| _ = world.call(task.origin, "task.cancel", json!(task.id)));
             world.settle();
         }
+        let is_open = |state: Option<&str>| {
+            state.is_some_and(|state| {
+                ["queued", "sent", "delivered", "running", "waiting"].contains(&state)
+            })
+        };
+        if !self.rollbacks.is_empty()
+            && tasks.iter().any(|task| is_open(self.check_task(world, task).as_deref()))
+        {
+            world.await_inquiries();
+        }
         for task in tasks {
             let state = self.check_task(world, task);
             assert!(
@@ -173,11 +182,9 @@ impl Model {
                 "task {} was acknowledged, and is gone",
                 task.id
             );
-            let is_open = state.as_deref().is_some_and(|state| {
-                ["queued", "sent", "delivered", "running", "waiting"].contains(&state)
-            });
+
             assert!(
-                !is_open,
+                !is_open(state.as_deref()),
                 "this never ended: {:?} after {:?}",
                 world.ask(task.origin, "task.show", json!(task.id)).map(|shown| shown.to_string()),
                 self.rollbacks

@@ -460,6 +460,12 @@ impl World {
         }
     }
 
+    /// An asker inquires after its open tasks every five minutes.
+    pub fn await_inquiries(&mut self) {
+        self.now.0 += 300_000;
+        self.settle();
+    }
+
     /// Ends every fault, and runs until nothing but digests has been sent for a whole round of them.
     pub fn settle(&mut self) {
         (self.faults, self.cuts) = Default::default();
