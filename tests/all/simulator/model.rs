@@ -112,7 +112,9 @@ impl Model {
             16..=18 => self.govern(world, machine, other),
             19 | 20 => self.answer_card(world, machine),
             21..=23 => self.meddle(world),
-            _ => _ = self.exec(world, machine, Some(other).filter(|_| self.acts % 3 > 0)),
+            _ => {
+                _ = self.exec(world, machine, Some(other).filter(|_| !self.acts.is_multiple_of(3)))
+            }
         }
     }
 
