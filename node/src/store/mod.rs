@@ -20,7 +20,10 @@ use crate::{
 };
 
 /// Each entry takes the store from the format of its index to the next.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("schema.sql"),
+    concat!(include_str!("2-mail.sql"), include_str!("2-agents.sql")),
+];
 
 pub type Params<'a> = &'a [&'a dyn Param];
 

@@ -1,0 +1,1 @@
+-- Format 2, second part: agents that a person started, and workflows.

@@ -1,0 +1,1 @@
+-- Format 2, first part: what keepers hold, and what was left with them.
