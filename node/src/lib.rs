@@ -38,6 +38,7 @@ pub mod simulation;
 // Faces.
 mod cli;
 mod mcp;
+mod web;
 
 use std::process::ExitCode;
 
@@ -54,7 +55,9 @@ pub fn main() -> ExitCode {
     cli::run(cli::Daemon {
         found: daemon::enrol::found,
         join: daemon::enrol::join,
-        serve: daemon::serve,
+        serve: |home, foreground, ready| {
+            daemon::serve(home, Box::new(web::Server::new(home.clone())), foreground, ready)
+        },
         mcp: mcp::serve,
         backup: daemon::rescue::backup,
         restore: daemon::rescue::restore,

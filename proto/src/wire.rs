@@ -140,6 +140,11 @@ pub enum ThreadFrame {
         bedo: Name,
         text: String,
     },
+    /// The sender has stored this change, the last of a `Push` or a `Page`.
+    Held {
+        thread: ThreadId,
+        change: RecordId,
+    },
     /// A change that the sender has just made.
     Push {
         thread: ThreadId,
@@ -175,6 +180,8 @@ pub enum Query {
     /// The sender needs no more of the task's parcels.
     Fetched(TaskId),
     Skill(Name),
+    /// What the board does not show of the machine, and of one of its Bedos.
+    Sheet(Option<Name>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -206,6 +213,8 @@ pub enum Response {
     Parcel(Parcel),
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     Skill(Bundle),
+    /// As JSON, like the answer of a task that manages a machine.
+    Sheet(String),
     /// An earlier query for the same is still being answered.
     Busy,
     Refused(String),

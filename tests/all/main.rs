@@ -32,3 +32,4 @@ mod threads;
 mod transfers;
 mod turns;
 mod walkthrough;
+mod web;

@@ -11,6 +11,7 @@ pub mod rights;
 pub mod tasks;
 pub mod threads;
 mod units;
+pub mod web;
 
 use bedo_proto::Name;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

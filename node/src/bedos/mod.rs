@@ -10,7 +10,11 @@ pub mod turn;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use bedo_proto::{Name, Time, mask, presence::BedoProfile, task::Recruit};
+use bedo_proto::{
+    Name, Time, mask,
+    presence::BedoProfile,
+    task::{Recruit, command_line},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -18,6 +22,7 @@ use crate::{
         Code, Error, Result,
         bedos::{MAX_BEDOS, check_id},
         listing,
+        web::Particulars,
     },
     config::{Config, agents::Equipment, roster::Declared},
     engine::{Topic, Tx},
@@ -131,6 +136,17 @@ impl Bedo {
             model,
         ];
         Some(shorten(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "), MAX_NAME))
+    }
+
+    pub fn particulars(self) -> Particulars {
+        Particulars {
+            charter: self.charter,
+            project: self.project,
+            folder: self.folder.map(|folder| folder.to_string_lossy().into_owned()),
+            program: (!self.program.is_empty()).then(|| command_line(&self.program)),
+            loadout: self.loadout.or(self.harness),
+            declared: self.declared,
+        }
     }
 
     pub fn profile(&self, tx: &Tx, running: &[Run]) -> Result<BedoProfile> {

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
+    sync::mpsc,
 };
 
 use bedo_proto::task::command_line;
@@ -12,7 +13,7 @@ use tempfile::TempDir;
 
 use super::{
     session::{self, Session, Status},
-    text,
+    text, web,
 };
 use crate::{
     api::{
@@ -20,6 +21,7 @@ use crate::{
         fleet::{GetBoard, Where},
         rights::GetAudit,
         threads::{MessageKind, Read},
+        web::OpenPage,
     },
     client::Client,
     config::Home,
@@ -33,9 +35,10 @@ const LOOPBACK: &str = "127.0.0.1:0";
 const PATIENCE: &str = "15s";
 const BUILDER: &str = r#"read -r work; echo "Done on $BEDO_MACHINE: $work""#;
 
-pub fn run(session: &Session) -> Result<Status> {
+pub fn run(session: &Session, with_page: bool) -> Result<Status> {
     // Ctrl-C ends the commands that the demo runs. This process stays, to clean up after them.
-    sys::process::on_interrupt(|| ()).map_err(Error::internal)?;
+    let (interrupt, interrupted) = mpsc::channel();
+    sys::process::on_interrupt(move || _ = interrupt.send(())).map_err(Error::internal)?;
     let folder = TempDir::with_prefix("bedo-demo-")
         .map_err(|error| Error::io("create a folder in", &std::env::temp_dir(), &error))?;
     let mut demo =
@@ -45,6 +48,17 @@ pub fn run(session: &Session) -> Result<Status> {
     demo.hand_off()?;
     demo.write_apart()?;
     let checks = std::mem::take(&mut demo.checks);
+    if with_page {
+        demo.leave_a_card()?;
+        let url = demo.call(LAPTOP, &OpenPage { port: None })?.url;
+        let again = format!("bedo --home {} web", demo.folder.path().join(LAPTOP).display());
+        let status = session.show(json!({ "checks": checks, "url": url }), |_| {
+            format!("\nThe laptop's page: {url}\nThat link works once; `{again}` makes another.\nCtrl-C stops the nodes and removes their folders.")
+        })?;
+        web::open(&url);
+        interrupted.recv().ok();
+        return Ok(status);
+    }
     drop(demo);
     session.show(json!({ "checks": checks }), |_| {
         format!("\nAll {} checks passed. The nodes have stopped and their folders are gone.\nFound your own fleet with `bedo init`.", checks.len())
@@ -166,6 +180,13 @@ impl Demo {
             "all three read the same messages in the same order",
             has_both && readings.iter().all(|texts| *texts == readings[0]),
         )
+    }
+
+    fn leave_a_card(&self) -> Result<()> {
+        self.tell("\n5. The Mac asks for more than its grant. A card waits for you on the page.");
+        let exec =
+            ["exec", "--tag", "gpu", "--start-within", "1d", "--detach", "--", "uname", "-a"];
+        self.run(MAC, &exec).map(drop)
     }
 
     fn await_texts(&self, machine: &str, count: usize) -> Result<Vec<String>> {

@@ -22,6 +22,7 @@ mod tasks;
 mod text;
 mod threads;
 mod watch;
+mod web;
 
 use std::{
     path::{Path, PathBuf},
@@ -92,7 +93,11 @@ struct Global {
 #[derive(Subcommand)]
 enum Command {
     /// Run a three-machine fleet on loopback, and show it working
-    Demo,
+    Demo {
+        /// Then keep it running until Ctrl-C, and open its page in the browser
+        #[arg(long)]
+        web: bool,
+    },
     #[command(flatten)]
     Node(node::Command),
     #[command(flatten)]
@@ -122,6 +127,8 @@ enum Command {
         /// [default: your thread with this machine's Chief]
         thread: Option<String>,
     },
+    /// Open the board and the threads in the browser
+    Web(web::Command),
     /// Serve the fleet's tools to an MCP client, on stdin and stdout
     Mcp,
 }
@@ -151,7 +158,7 @@ pub fn run(daemon: Daemon) -> ExitCode {
 impl Command {
     fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
         match self {
-            Command::Demo => demo::run(session),
+            Command::Demo { web } => demo::run(session, web),
             Command::Node(command) => command.run(session, daemon),
             Command::Rescue(command) => command.run(session, daemon),
             Command::Fleet(command) => command.run(session),
@@ -165,6 +172,7 @@ impl Command {
             Command::Code(command) => command.run(session),
             Command::Skill(command) => command.run(session),
             Command::Chat { thread } => chat::run(session, thread),
+            Command::Web(command) => command.run(session),
             Command::Mcp => {
                 (daemon.mcp)(session.home.clone(), session.identity.clone()).map(|()| Status::DONE)
             }

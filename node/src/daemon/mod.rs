@@ -15,7 +15,7 @@ use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use self::mark::Mark;
 use crate::{
-    api::{Code, Error, Period, Result},
+    api::{Code, Error, Period, Result, web::Page},
     config::{Config, Home},
     engine::{Effect, Engine, Tx, events, thread},
     git::store::Site,
@@ -48,11 +48,16 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// Runs the node until it is told to stop. `ready` is called once it answers on its socket.
-pub fn serve(home: &Home, foreground: bool, ready: &mut dyn FnMut()) -> Result<()> {
+pub fn serve(
+    home: &Home,
+    page: Box<dyn Page>,
+    foreground: bool,
+    ready: &mut dyn FnMut(),
+) -> Result<()> {
     home.require_fleet()?;
     let lock = home.lock()?;
     log::start(home, foreground);
-    let result = block_on(run(home, ready));
+    let result = block_on(run(home, page, ready));
     // `down` waits for the lock, and the ports are free only when the process has ended.
     std::mem::forget(lock);
     if result? == Ending::Restart {
@@ -67,7 +72,7 @@ enum Ending {
     Restart,
 }
 
-async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
+async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Result<Ending> {
     let interrupted = sys::process::interrupted().map_err(Error::internal)?;
     let (config, key, db) = (Config::load(home)?, home.read_key()?, rescue::open(home)?);
     let harness = Harness::new(home.clone());
@@ -111,6 +116,7 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
         stop: Notify::new(),
         restart: Notify::new(),
         home: home.clone(),
+        page,
         errands: Claims::default(),
         packing: Claims::default(),
         shelf: Default::default(),
@@ -138,6 +144,7 @@ async fn run(home: &Home, ready: &mut dyn FnMut()) -> Result<Ending> {
     tokio::spawn(surroundings::follow(runtime.clone(), home.clone(), addresses));
     tokio::spawn(surroundings::keep_tidy(runtime.clone()));
     tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
+    runtime.page.resume();
     let serving = tokio::spawn(socket::serve(runtime.clone(), listener));
     ready();
 

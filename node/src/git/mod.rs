@@ -7,6 +7,7 @@
 pub mod artifacts;
 mod capture;
 pub mod commit;
+pub mod diff;
 mod own;
 pub mod parcel;
 pub mod proposal;

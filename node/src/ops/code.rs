@@ -20,12 +20,17 @@ use super::{
     table::{Items, Step, Wait},
 };
 use crate::{
-    api::{Code, Error, Result, code::*, tasks::Terms},
+    api::{
+        Code, Error, Result,
+        code::*,
+        tasks::Terms,
+        web::{Diff, ReadDiff},
+    },
     engine::Tx,
-    git::{artifacts, parcel, proposal, source::Source, store::Store, tidy},
+    git::{artifacts, diff, parcel, proposal, source::Source, store::Store, tidy},
     rights,
     store::Cbor,
-    tasks::{Run, Task, origin, view::Either},
+    tasks::{Run, Task, origin, returns::Cargo, view::Either},
     threads::Draft,
 };
 
@@ -140,6 +145,25 @@ impl Wait for TakeSnapshot {
     }
 }
 
+fn changes_in(cargo: Cargo) -> Result<(Source, Changes)> {
+    cargo.source.zip(cargo.brought.changes).ok_or_else(|| {
+        Error::new(
+            Code::NotFound,
+            "the task brought no changes back",
+            "only work with --repo that changes files does",
+        )
+    })
+}
+
+impl Wait for ReadDiff {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Diff> {
+        let task =
+            runtime.engine.run(move |node, tx| node.ended_task(tx, &caller, &self.0)).await?;
+        let (source, changes) = changes_in(task.cargo)?;
+        blocking(move || diff::read(&source.top, &changes)).await
+    }
+}
+
 impl Wait for ApplyTask {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Applied> {
         let look = move |node: &mut Node, tx: &mut Tx| {
@@ -148,13 +172,7 @@ impl Wait for ApplyTask {
         };
         let ((task, limit), home) = (runtime.engine.run(look).await?, runtime.home.clone());
         let Task { id, cargo, .. } = *task;
-        let (source, changes) = cargo.source.zip(cargo.brought.changes).ok_or_else(|| {
-            Error::new(
-                Code::NotFound,
-                "the task brought no changes back",
-                "only work with --repo that changes files does",
-            )
-        })?;
+        let (source, changes) = changes_in(cargo)?;
         blocking(move || {
             Ok(Applied {
                 id,

@@ -21,6 +21,7 @@ pub mod table;
 mod tasks;
 mod threads;
 mod watch;
+mod web;
 mod work;
 
 pub use caller::{Caller, Claim};

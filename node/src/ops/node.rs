@@ -191,7 +191,7 @@ impl Node {
 
     fn tick(&mut self, tx: &mut Tx) -> Result<()> {
         if tx.every(REPAIR, &mut self.repaired) {
-            self.threads.tick(tx);
+            self.threads.tick(tx)?;
             self.threads.adopt_strays(tx, &self.fleet)?;
             self.apply_retention(tx)?;
             mail::sweep(tx, &self.fleet)?;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bedo_proto::{
     MachineId,
     task::State,
-    wire::{Page, Query, Read, ReadMode, Response},
+    wire::{Chunk, Page, Query, Read, ReadMode, Response},
 };
 
 use super::{
@@ -16,6 +16,7 @@ use crate::{
     api::{
         Base64, Code, Error, Result,
         tasks::{Output, ReadOutput},
+        web::{ReadTail, Tail},
     },
     engine::Tx,
     harness::READ_WAIT,
@@ -97,6 +98,30 @@ impl Source {
     }
 }
 
+/// What a reader that is `at` these offsets gets of `chunk`, past which they are moved.
+fn piece(stream: usize, chunk: Chunk, at: &mut [u64; 2]) -> Option<Output> {
+    if chunk.bytes.is_empty() {
+        return None;
+    }
+    let skipped = chunk.offset.saturating_sub(at[stream]);
+    at[stream] = chunk.offset.saturating_add(chunk.bytes.len() as u64);
+    Some(Output { stderr: stream == 1, skipped, bytes: Base64(chunk.bytes) })
+}
+
+impl Wait for ReadTail {
+    async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Tail> {
+        let ReadTail { id, mut at } = self;
+        let from = runtime.engine.run(move |node, tx| source(node, tx, id)).await?;
+        if !from.has_run {
+            return Ok(Tail { pieces: Vec::new(), at });
+        }
+        let page = from.read(&runtime, Read { task: id, at, mode: ReadMode::Stored }).await?;
+        let chunks = page.ok_or_else(|| from.unreachable())?.chunks.into_iter().enumerate();
+        let pieces = chunks.filter_map(|(stream, chunk)| piece(stream, chunk, &mut at)).collect();
+        Ok(Tail { pieces, at })
+    }
+}
+
 impl Wait for ReadOutput {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Output>) -> Result<()> {
         let ReadOutput { id, mode } = self;
@@ -135,16 +160,9 @@ impl Wait for ReadOutput {
                 }
                 continue;
             };
-            for (stream, chunk) in
-                page.chunks.into_iter().enumerate().filter(|(_, chunk)| !chunk.bytes.is_empty())
-            {
-                let skipped = chunk.offset.saturating_sub(read.at[stream]);
-                read.at[stream] = chunk.offset.saturating_add(chunk.bytes.len() as u64);
-                let mut sending = std::pin::pin!(items.send(Output {
-                    stderr: stream == 1,
-                    skipped,
-                    bytes: Base64(chunk.bytes)
-                }));
+            for (stream, chunk) in page.chunks.into_iter().enumerate() {
+                let Some(piece) = piece(stream, chunk, &mut read.at) else { continue };
+                let mut sending = std::pin::pin!(items.send(piece));
                 while let Err(_still_blocked) = tokio::time::timeout(HOLD_EVERY, &mut sending).await
                 {
                     if mode == ReadMode::Live {

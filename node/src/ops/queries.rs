@@ -92,6 +92,7 @@ async fn respond(runtime: &Runtime, peer: MachineId, query: Query) -> Result<Res
             })
             .await
         }
+        Query::Sheet(bedo) => super::web::sheet(runtime, peer, bedo).await,
         Query::Skill(name) => {
             let (shelf, is_member) = (
                 Shelf::of(&runtime.home),

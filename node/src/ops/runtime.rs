@@ -11,7 +11,7 @@ use tokio::sync::{Notify, broadcast, watch};
 
 use super::Node;
 use crate::{
-    api::{Error, Period, Result, threads::Reply},
+    api::{Error, Period, Result, threads::Reply, web::Page},
     config::Home,
     engine::{Tx, thread::Handle},
     fleet::Names,
@@ -35,6 +35,7 @@ pub struct Runtime {
     pub stop: Notify,
     pub restart: Notify,
     pub home: Home,
+    pub page: Box<dyn Page>,
     pub errands: Claims,
     pub packing: Claims,
     /// Held while a skill is changed.

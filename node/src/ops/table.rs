@@ -12,7 +12,7 @@ use super::{Caller, Claim, Node, Runtime};
 use crate::{
     api::{
         Call, Callers, Code, Error, Operation, Reply, Result, bedos, code, fleet, node, rights,
-        tasks, threads,
+        tasks, threads, web,
     },
     engine::Tx,
     store::{Cbor, Db},
@@ -98,6 +98,14 @@ static TABLE: &[Entry] = &[
     step::<node::ShowConfig>(),
     step::<node::SetConfig>(),
     wait::<node::Watch>(),
+    wait::<web::OpenPage>(),
+    wait::<web::ClosePage>(),
+    wait::<web::ReadWindow>(),
+    step::<web::GetReach>(),
+    step::<web::ListFarBehind>(),
+    wait::<web::ReadTail>(),
+    wait::<web::ReadDiff>(),
+    wait::<web::ReadSheet>(),
     step::<fleet::GetBoard>(),
     wait::<fleet::WaitForFleet>(),
     step::<fleet::GetTags>(),

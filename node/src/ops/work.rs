@@ -292,6 +292,7 @@ impl Node {
     pub fn wind_down(&mut self, tx: &mut Tx) -> Result<bool> {
         self.serving = false;
         self.fleet.note_online(tx)?;
+        self.threads.save_confirmations(tx.db)?;
         let why = format!(
             "the node on {} was stopped while it ran",
             self.fleet.names().machine(self.fleet.me)

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod host;
 pub mod process;
+pub mod sockets;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

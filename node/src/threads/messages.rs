@@ -6,7 +6,7 @@ use std::{
 };
 
 use bedo_crdt::{Change, Content, Entry, TaskCard, message_id};
-use bedo_proto::{BedoRef, MachineId, MessageId, PersonId, Record, ThreadId, Time};
+use bedo_proto::{BedoRef, MachineId, MessageId, PersonId, Record, RecordId, ThreadId, Time};
 use serde::{Deserialize, Serialize};
 
 use super::view::party_name;
@@ -26,7 +26,7 @@ pub struct Indexed {
     pub thread: ThreadId,
     pub machine: MachineId,
     person: PersonId,
-    at: Time,
+    pub(super) at: Time,
     entry: Entry,
     /// For a task's message, the latest word on it.
     card: Option<TaskCard>,
@@ -95,6 +95,11 @@ impl Indexed {
     }
 }
 
+/// The key by which a thread's messages sort in reading order.
+pub(super) fn place(depth: i64, change: RecordId, index: u16) -> Vec<u8> {
+    [&depth.to_be_bytes()[..], &change.0, &index.to_be_bytes()].concat()
+}
+
 pub(super) fn index(
     db: &Db,
     fleet: &Fleet,
@@ -108,7 +113,7 @@ pub(super) fn index(
             update_card(db, record.author(), change.thread, message, card)?;
             continue;
         }
-        let place = [&depth.to_be_bytes()[..], &record.id().0, &index.to_be_bytes()].concat();
+        let place = place(depth, record.id(), index);
         let news = entry.bedo.is_some()
             || change.person != fleet.person_of(fleet.me)
             || matches!(entry.content, Content::Card { .. });

@@ -4,10 +4,12 @@ mod audience;
 mod documents;
 mod log;
 pub mod messages;
+mod reach;
 pub mod replies;
 pub mod retention;
 mod sync;
 pub mod view;
+pub mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,6 +33,7 @@ use crate::{
 pub struct Threads {
     documents: documents::Documents,
     pulls: sync::Pulls,
+    confirmations: reach::Confirmations,
 }
 
 /// A thread as of all the changes that this machine holds, which may be none yet.
@@ -144,10 +147,12 @@ fn roster_id(roster: &Roster) -> Digest {
 impl Threads {
     pub fn reload(&mut self) {
         self.documents = documents::Documents::default();
+        self.confirmations = reach::Confirmations::default();
     }
 
-    pub fn tick(&mut self, tx: &mut Tx) {
+    pub fn tick(&mut self, tx: &mut Tx) -> Result<()> {
         self.documents.unload_idle(tx);
+        self.save_confirmations(tx.db)
     }
 
     /// Signs `draft` as one change, stores it and pushes it. Gives the ids of its entries.

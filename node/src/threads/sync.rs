@@ -131,10 +131,16 @@ impl Threads {
     ) -> Result<()> {
         match frame {
             ThreadFrame::Digest(theirs) => {
-                if theirs != digest(&self.shared(tx, fleet, peer, false)?) {
-                    send_heads(tx, fleet, peer, &self.shared(tx, fleet, peer, true)?);
+                let shared = self.shared(tx, fleet, peer, false)?;
+                if theirs == digest(&shared) {
+                    let threads = shared.into_iter().map(|(id, _)| id);
+                    return self.confirmations.agreed(tx.db, peer, theirs, threads);
                 }
+                send_heads(tx, fleet, peer, &self.shared(tx, fleet, peer, true)?);
                 Ok(())
+            }
+            ThreadFrame::Held { thread, change } => {
+                self.confirmations.held(tx.db, peer, thread, change)
             }
             ThreadFrame::Heads(threads) => {
                 let mut threads = threads.into_iter().take(HEADS_PER_FRAME);
@@ -367,6 +373,11 @@ impl Threads {
             return Ok(taken);
         }
         writer.finish(tx, fleet, &mut self.documents)?;
+        if let Some((last, _)) =
+            changes.last().filter(|_| taken.new == changes.len() && peer != fleet.me)
+        {
+            send(tx, fleet, peer, ThreadFrame::Held { thread: id, change: last.id() });
+        }
 
         // Whoever the sender is linked with hears from the sender, unless it cannot know they read.
         let mut others = audience::linked(tx, fleet, &thread, first)?;

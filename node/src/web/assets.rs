@@ -1,0 +1,32 @@
+//! The page's files, from `node/page`, as they are. There is no build step.
+
+use axum::{
+    extract::Path,
+    http::{StatusCode, header},
+    response::{Html, IntoResponse, Response},
+};
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../page/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = embed!["icon.svg",];
+
+/// Every view has the same document, whose script reads the address.
+pub async fn shell() -> Html<&'static str> {
+    Html(include_str!("../../page/index.html"))
+}
+
+pub async fn file(Path(name): Path<String>) -> Response {
+    let Some((_, content)) = FILES.iter().find(|(known, _)| *known == name) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let kind = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        _ => "image/svg+xml",
+    };
+    ([(header::CONTENT_TYPE, kind)], *content).into_response()
+}

@@ -1,0 +1,159 @@
+//! Markdown as a tree of plain elements. No HTML is ever made: the page builds each element itself,
+//! so whatever was written stays text.
+
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TextMergeStream};
+use serde::Serialize;
+
+/// Deeper than anyone writes, and shallow enough to walk by recursion.
+const MAX_DEPTH: usize = 24;
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Node {
+    Text(String),
+    Element(Element),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Element {
+    tag: &'static str,
+    /// A link's address, a code block's language, or a list's first number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+    children: Vec<Node>,
+}
+
+impl Element {
+    fn new(tag: &'static str, detail: Option<String>) -> Self {
+        Self { tag, detail, children: Vec::new() }
+    }
+
+    fn of(tag: Tag, parent: &str) -> Self {
+        let plain = |tag| Self::new(tag, None);
+        match tag {
+            Tag::Paragraph | Tag::HtmlBlock => plain("p"),
+            Tag::Heading { .. } => plain("h3"),
+            Tag::BlockQuote(_) => plain("blockquote"),
+            Tag::CodeBlock(CodeBlockKind::Indented) => plain("pre"),
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
+                Self::new("pre", info.split_whitespace().next().map(str::to_owned))
+            }
+            Tag::List(None) => plain("ul"),
+            Tag::List(Some(first)) => Self::new("ol", Some(first.to_string())),
+            Tag::Item => plain("li"),
+            Tag::Table(_) => plain("table"),
+            Tag::TableHead => plain("thead"),
+            Tag::TableRow => plain("tr"),
+            Tag::TableCell => plain(if parent == "thead" { "th" } else { "td" }),
+            Tag::Emphasis => plain("em"),
+            Tag::Strong => plain("strong"),
+            Tag::Strikethrough => plain("del"),
+            Tag::Link { link_type: LinkType::Email, dest_url, .. } => {
+                Self::new("a", Some(format!("mailto:{dest_url}")))
+            }
+            // Fetching an image would tell its host who reads the thread, so it is only a link.
+            Tag::Image { dest_url, .. } if is_safe(&dest_url) => {
+                Self::new("picture", Some(dest_url.into_string()))
+            }
+            Tag::Link { dest_url, .. } if is_safe(&dest_url) => {
+                Self::new("a", Some(dest_url.into_string()))
+            }
+            _ => plain("span"),
+        }
+    }
+}
+
+fn is_safe(address: &str) -> bool {
+    let scheme = address.split_inclusive(':').next().unwrap_or_default();
+    ["http:", "https:", "mailto:"].iter().any(|safe| scheme.eq_ignore_ascii_case(safe))
+}
+
+pub fn parse(text: &str) -> Vec<Node> {
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let (mut current, mut parents, mut too_deep) = (Element::new("div", None), Vec::new(), 0_usize);
+    for event in TextMergeStream::new(Parser::new_ext(text, options)) {
+        let node = match event {
+            Event::Start(tag) => {
+                if parents.len() < MAX_DEPTH {
+                    let child = Element::of(tag, current.tag);
+                    parents.push(std::mem::replace(&mut current, child));
+                } else {
+                    too_deep += 1;
+                }
+                continue;
+            }
+            Event::End(_) if too_deep > 0 => {
+                too_deep -= 1;
+                continue;
+            }
+            Event::End(_) => match parents.pop() {
+                Some(parent) => Node::Element(std::mem::replace(&mut current, parent)),
+                None => continue,
+            },
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                Node::Text(text.into_string())
+            }
+            Event::Code(code) => Node::Element(Element {
+                children: vec![Node::Text(code.into_string())],
+                ..Element::new("code", None)
+            }),
+            // In a conversation a new line is meant as one.
+            Event::SoftBreak | Event::HardBreak => Node::Text("\n".to_owned()),
+            Event::Rule => Node::Element(Element::new("hr", None)),
+            Event::TaskListMarker(done) => Node::Text(if done { "☑ " } else { "☐ " }.to_owned()),
+            _ => continue,
+        };
+        current.children.push(node);
+    }
+    current.children
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The tree on one line, as in `p(a[https://x](text))`.
+    fn outline(nodes: &[Node]) -> String {
+        let one = |node: &Node| match node {
+            Node::Text(text) => text.clone(),
+            Node::Element(Element { tag, detail, children }) => {
+                let detail = detail.as_ref().map(|it| format!("[{it}]")).unwrap_or_default();
+                format!("{tag}{detail}({})", outline(children))
+            }
+        };
+        nodes.iter().map(one).collect()
+    }
+
+    #[test]
+    fn markup_stays_text_and_only_web_links_are_links() {
+        let cases = [
+            ("**a** `b`\nc", "p(strong(a) code(b)\nc)"),
+            ("```rust title\nlet a;\n```", "pre[rust](let a;\n)"),
+            ("3. a\n4. [x] b", "ol[3](li(a)li(☑ b))"),
+            ("|a|\n|-|\n|b|", "table(thead(th(a))tr(td(b)))"),
+            ("<script>go()</script>", "p(<script>go()</script>)"),
+            ("a <img src=x onerror=go()>", "p(a <img src=x onerror=go()>)"),
+            (
+                "[a](HTTPS://x.test) <me@x.test>",
+                "p(a[HTTPS://x.test](a) a[mailto:me@x.test](me@x.test))",
+            ),
+            ("![a](http://x.test/p.png)", "p(picture[http://x.test/p.png](a))"),
+            ("[a](javascript:go()) <javascript:go()>", "p(span(a) span(javascript:go()))"),
+            (
+                "[a](&#106;avascript:go()) [b](data:,x) [c](/api) ![d](//x.test)",
+                "p(span(a) span(b) span(c) span(d))",
+            ),
+        ];
+        for (text, tree) in cases {
+            assert_eq!(outline(&parse(text)), tree);
+        }
+    }
+
+    #[test]
+    fn nesting_is_bounded_and_keeps_the_words() {
+        let tree = outline(&parse(&format!("{}deep\n\nafter", ">".repeat(100_000))));
+        assert_eq!(tree.matches("blockquote").count(), MAX_DEPTH);
+        assert!(tree.contains("(deep)") && tree.ends_with(")p(after)"), "{tree}");
+    }
+}
