@@ -12,7 +12,46 @@ macro_rules! embed {
     };
 }
 
-const FILES: &[(&str, &str)] = embed!["icon.svg",];
+const FILES: &[(&str, &str)] = embed![
+    "icon.svg",
+    "lib/api.js",
+    "lib/dom.js",
+    "lib/frame.js",
+    "lib/icons.js",
+    "lib/live.js",
+    "lib/parts.js",
+    "lib/prose.js",
+    "lib/query.js",
+    "lib/router.js",
+    "lib/time.js",
+    "main.js",
+    "style/base.css",
+    "style/board.css",
+    "style/controls.css",
+    "style/shell.css",
+    "style/threads.css",
+    "style/work.css",
+    "views/access.js",
+    "views/bedo.js",
+    "views/board.js",
+    "views/cards.js",
+    "views/composer.js",
+    "views/conversation.js",
+    "views/diff.js",
+    "views/handoff.js",
+    "views/message.js",
+    "views/names.js",
+    "views/output.js",
+    "views/recruit.js",
+    "views/search.js",
+    "views/shell.js",
+    "views/slash.js",
+    "views/task-card.js",
+    "views/tasks.js",
+    "views/threads.js",
+    "views/timeline.js",
+    "views/turns.js",
+];
 
 /// Every view has the same document, whose script reads the address.
 pub async fn shell() -> Html<&'static str> {

@@ -1,0 +1,136 @@
+// Calls to the node: the operations of its socket, one to a request.
+
+const PROOF = "bedo-proof";
+
+/** An operation's error: a stable code, the cause, and the next step. */
+export class Failure extends Error {
+  /** @param {{ code: string, message: string, hint?: string }} error */
+  constructor({ code, message, hint = "" }) {
+    super(message);
+    this.code = code;
+    this.hint = hint;
+  }
+
+  /** @param {unknown} error */
+  static from(error) {
+    if (error instanceof Failure) return error;
+    reportError(error);
+    return new Failure({
+      code: "INTERNAL",
+      message: String(error),
+      hint: "this is a bug in the page: please report it",
+    });
+  }
+
+  /** Whether the node gave no verdict, so that what is on the screen is still the best there is. */
+  get isSilence() {
+    return this.code === "NODE_STOPPED" || this.code === "SIGNED_OUT";
+  }
+}
+
+/** @returns {never} */
+function stopped() {
+  throw new Failure({
+    code: "NODE_STOPPED",
+    message: "the node does not answer",
+    hint: "start it with `bedo up`, and try again",
+  });
+}
+
+/** Moves the half of the pass that the link handed over from the address into storage. */
+export function acceptProof() {
+  const proof = /^#proof=(\w+)$/.exec(location.hash)?.[1];
+  if (!proof) return;
+  localStorage.setItem(PROOF, proof);
+  history.replaceState(null, "", location.pathname);
+}
+
+/**
+ * @param {string} path
+ * @param {unknown} args
+ * @param {string} [idem]
+ */
+async function post(path, args, idem) {
+  const headers = new Headers({ "content-type": "application/json", [PROOF]: localStorage.getItem(PROOF) ?? "" });
+  if (idem) headers.set("idempotency-key", idem);
+  const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(args) }).catch(stopped);
+  if (response.ok) return response;
+  const { error } = await response.json().catch(stopped);
+  throw new Failure({ ...error, code: "SIGNED_OUT" });
+}
+
+/**
+ * Gives the output, after `each` has had the items that came before it, as many at once as were there.
+ * @param {string} operation
+ * @param {unknown} args
+ * @param {{ each?: (items: any[]) => void, idem?: string }} options
+ * @returns {Promise<any>}
+ */
+export async function stream(operation, args, { each, idem }) {
+  const { body } = await post(`/api/${operation}`, args, idem);
+  const reader = (body ?? stopped()).pipeThrough(new TextDecoderStream()).getReader();
+  let last;
+  for (let rest = "", chunk; !(chunk = await reader.read().catch(stopped)).done;) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop() ?? "";
+    const replies = lines.map((line) => JSON.parse(line));
+    each?.(replies.filter((reply) => "item" in reply).map((reply) => reply.item));
+    last = replies.at(-1) ?? last;
+  }
+  if (last?.error) throw new Failure(last.error);
+  return last && "ok" in last ? last.ok : stopped();
+}
+
+/**
+ * @template {keyof Operations} Name
+ * @param {Name} operation
+ * @param {Operations[Name][0]} args
+ * @param {string} [idem] A retry with the same key gives what the first call gave.
+ * @returns {Promise<Operations[Name][1]>}
+ */
+export function call(operation, args, idem) {
+  return stream(operation, args, { idem });
+}
+
+/**
+ * @param {string[]} texts
+ * @returns {Promise<Prose[][]>}
+ */
+export async function parseMarkdown(texts) {
+  return texts.length ? (await post("/markdown", texts)).json().catch(stopped) : [];
+}
+
+/**
+ * Has a machine change itself, as a task, and gives its answer. A task that a card holds, or whose
+ * machine is away, is an error with the code `PENDING`: it goes on.
+ * @param {string} machine
+ * @param {unknown} action
+ * @returns {Promise<any>}
+ */
+export async function manage(machine, action) {
+  const id = await call("manage", { machine, action });
+  const [task] = (await call("task.wait", { ids: [id], timeout: "10s", until_card: true })).tasks;
+  if (task.state === "completed") return JSON.parse(task.answer ?? "null");
+  if (task.error) throw new Failure({ code: task.error_code ?? "INTERNAL", message: task.error });
+  const message = `${machine} has not done it yet: ${task.note ?? `the task is ${task.state}`}`;
+  throw new Failure({ code: "PENDING", message, hint: "the request stands, and is listed under Tasks" });
+}
+
+/** A key for `call` that stays the same while one request is retried. */
+export class Retries {
+  #request = "";
+  #key = "";
+
+  /**
+   * @template T
+   * @param {unknown} request
+   * @param {(key: string) => Promise<T>} send
+   */
+  async once(request, send) {
+    const text = JSON.stringify(request);
+    if (text !== this.#request) [this.#request, this.#key] = [text, crypto.randomUUID()];
+    const output = await send(this.#key);
+    this.#request = "";
+    return output;
+  }
+}

@@ -1,0 +1,62 @@
+// Markdown, built element by element from the tree that the node made of it.
+
+import { h } from "./dom.js";
+import { copyButton, outward } from "./parts.js";
+/** @import { Child } from "./dom.js" */
+
+const PLAIN = new Set(["p", "h3", "blockquote", "ul", "li", "hr", "tr", "th", "td", "em", "strong", "del"]);
+/** A bare web address, or a mention. */
+const MARKS = /(https?:\/\/[^\s<>]*[^\s<>.,:;!?"')\]]|(?<![\p{L}\p{N}/_])@[\p{L}\p{N}_.-]*[\p{L}\p{N}_])/u;
+
+/** @param {Prose} node @returns {string} */
+const textOf = (node) => (typeof node === "string" ? node : node.children.map(textOf).join(""));
+
+/** @param {string} text */
+const marked = (text) =>
+  text.split(MARKS).map((part, at) => {
+    if (at % 2 === 0) return part;
+    return part.startsWith("@") ? h("span.mention", null, part) : outward(part, part);
+  });
+
+/**
+ * @param {Prose} node
+ * @returns {Child}
+ */
+function build(node) {
+  if (typeof node === "string") return marked(node);
+  const { tag, detail = "", children } = node;
+  switch (tag) {
+    case "code":
+      return h("code", null, textOf(node));
+    case "pre":
+      return codeBlock(textOf(node), detail);
+    case "a":
+      return outward(detail, textOf(node) || detail);
+    case "picture":
+      return outward(detail, `Image: ${textOf(node) || detail}`);
+    case "ol":
+      return h("ol", { start: detail }, children.map(build));
+    case "thead":
+      return h("thead", null, h("tr", null, children.map(build)));
+    case "table":
+      return h("div.scroll", { tabindex: 0 }, h("table", null, children.map(build)));
+    default:
+      return h(PLAIN.has(tag) ? tag : "span", null, children.map(build));
+  }
+}
+
+/**
+ * @param {string} code
+ * @param {string} label
+ */
+export function codeBlock(code, label) {
+  return h(
+    "div.code",
+    null,
+    h("div.code-head", null, h("span", null, label), copyButton(code)),
+    h("pre", { tabindex: 0 }, h("code", null, code)),
+  );
+}
+
+/** @param {Prose[]} tree */
+export const prose = (tree) => h("div.prose", null, tree.map(build));

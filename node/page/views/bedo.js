@@ -1,0 +1,106 @@
+// A Bedo's card.
+
+import { manage } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { bike, icon } from "../lib/icons.js";
+import { avatar, button, empty, facts, failure, loaded, note, page, said, section } from "../lib/parts.js";
+import { action, bedos, board, look, machines, on } from "../lib/query.js";
+import { address, go, to } from "../lib/router.js";
+import { until } from "../lib/time.js";
+import { presence, statusLine } from "./board.js";
+/** @import { Page } from "../lib/parts.js" */
+
+/**
+ * What only its own machine knows.
+ * @param {string} machine
+ * @param {string | null} bedo
+ */
+export const sheetOf = (machine, bedo) => look("bedo.sheet", { machine, bedo }, { when: on("machine"), every: 5000 });
+
+/**
+ * @param {string} handle
+ * @param {(bedo: Bedo, machine: Machine) => Page} show
+ */
+export function withBedo(handle, show) {
+  const bedo = bedos().find((it) => it.handle === handle.toLowerCase());
+  const machine = machines().find((it) => it.name === bedo?.machine);
+  if (bedo && machine) return show(bedo, machine);
+  const advice = "It may have retired, or its machine may have left the fleet.";
+  return page(
+    { title: handle },
+    loaded(board(), () => empty("bike", "No such Bedo", advice, h("a.button", { href: "/" }, "Go to the board"))),
+  );
+}
+
+/** @param {Sheet} sheet */
+export function rosterNotes({ bedo, roster_warnings }) {
+  const declared =
+    "the roster file declares this Bedo, so it is changed there. `bedo config get roster` on its machine names the file.";
+  return bedo?.declared && [note(declared, "plain"), roster_warnings.map((warning) => note(warning))];
+}
+
+/** @param {Bedo} bedo */
+function routines(bedo) {
+  if (!bedo.routines.length) {
+    return h(
+      "p.aside",
+      null,
+      said(`None yet. Ask its Chief, or run \`bedo routine add ${bedo.handle} LABEL --every 1d --goal TEXT\`.`),
+    );
+  }
+  const running = action(`routine ${bedo.handle}`);
+  const row = (/** @type {Bedo["routines"][number]} */ { label, clock, next }) => {
+    const run = () => manage(bedo.machine, { run_routine: [bedo.id, label] }).then(() => go("/"));
+    return h(
+      "li",
+      { key: label },
+      icon("clock"),
+      h("div.grow", null, h("strong", null, label), h("p.aside", null, clock, next && [" · next ", until(next)])),
+      button("Run now", running, run, { class: "small", "aria-label": `Run now: ${label}` }),
+    );
+  };
+  return [failure(running.error), h("ul.panel.rows", null, bedo.routines.map(row))];
+}
+
+/** @param {string} handle */
+export const bedoPage = (handle) =>
+  withBedo(handle, (bedo, machine) => {
+    const sheet = sheetOf(bedo.machine, bedo.id);
+    const own = sheet.data?.bedo;
+    const actions = [
+      h("a.button.primary", { href: to.thread(bedo.handle) }, icon("threads"), "Message"),
+      h("a.button", { href: to.thread(`desk:${bedo.handle.slice(1)}`) }, icon("desk"), "Open desk"),
+      h("a.button", { href: address("/handoff", { to: bedo.handle }) }, icon("handoff"), "Hand off work"),
+      own && !own.declared && h("a.button", { href: `${to.bedo(bedo.handle)}/edit` }, "Edit"),
+    ];
+    const instructions = sheet.error
+      ? note(`${sheet.error.message}; ${sheet.error.hint}.`, "plain")
+      : loaded(sheet, () =>
+          own?.charter
+            ? h("div.panel.charter", null, own.charter)
+            : h("p.aside", null, "None. It goes by its job alone."),
+        );
+    return page(
+      {
+        title: bedo.name || bedo.id,
+        lead: [bedo.handle, bedo.working && bike()],
+        mark: avatar(bedo.handle, bedo.icon),
+      },
+      h("div.actions", null, actions),
+      sheet.data && rosterNotes(sheet.data),
+      h(
+        "div.panel",
+        null,
+        facts([
+          ["Job", bedo.job || "Not given"],
+          ["Status", bedo.status && statusLine(bedo)],
+          ["Machine", [h("a", { href: address("/", { q: machine.name }) }, machine.name), presence(machine)]],
+          ["Project", own && (own.project ?? own.folder ?? "None: it gets a folder for each thread")],
+          ["Loadout", bedo.loadout ?? said(`None. \`bedo loadouts\` on ${machine.name} says what to install.`)],
+          ["Program", own?.program && h("code", null, own.program)],
+        ]),
+      ),
+      section("Instructions", instructions),
+      section("Routines", routines(bedo)),
+    );
+  });

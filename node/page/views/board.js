@@ -1,0 +1,241 @@
+// The Fleet board: a tile for each machine, with its Bedos under it.
+
+import { h } from "../lib/dom.js";
+import { memo } from "../lib/frame.js";
+import { bike, icon, platformIcon } from "../lib/icons.js";
+import { avatar, empty, loaded, note, page, plural, unseen } from "../lib/parts.js";
+import { board, look, machines, on, status } from "../lib/query.js";
+import { address, param, refine, to } from "../lib/router.js";
+import { ago, span, until } from "../lib/time.js";
+
+/** @type {Record<string, string>} */
+const PLATFORMS = { linux: "Linux", macos: "macOS" };
+const platformName = (/** @type {string} */ platform) =>
+  Object.hasOwn(PLATFORMS, platform) ? PLATFORMS[platform] : platform;
+
+/** @param {string[]} values */
+const distinct = (values) => [...new Set(values)].filter(Boolean).sort();
+
+/** @param {Machine} machine */
+function matches(machine) {
+  const [tag, platform] = [param("tag"), param("platform")];
+  if ((tag && !machine.tags.includes(tag)) || (platform && machine.platform !== platform)) return false;
+  const words = param("q").toLowerCase().split(/\s+/).filter(Boolean);
+  if (!words.length) return true;
+  const { name, person, arch, version, tags, tools, harnesses, bedos } = machine;
+  const ofBedos = bedos.flatMap((bedo) => [
+    bedo.handle,
+    bedo.name,
+    bedo.job,
+    bedo.status,
+    ...bedo.routines.map((it) => it.label),
+  ]);
+  const text = [name, person, machine.platform, arch, version, ...tags, ...tools, ...harnesses, ...ofBedos]
+    .join("\n")
+    .toLowerCase();
+  return words.every((word) => text.includes(word));
+}
+
+/** @param {Machine[]} all */
+function filters(all) {
+  const change = (/** @type {string} */ name) => (/** @type {Event} */ event) =>
+    refine({ [name]: /** @type {HTMLInputElement} */ (event.target).value });
+  /** @param {string} name @param {string} any @param {string[]} values @param {(value: string) => string} label */
+  const choice = (name, any, values, label) =>
+    h(
+      "select",
+      { "aria-label": `Filter by ${name}`, ".value": param(name), onchange: change(name) },
+      h("option", { value: "" }, any),
+      distinct([...values, param(name)]).map((value) => h("option", { key: value, value }, label(value))),
+    );
+  return h(
+    "div.filters",
+    { role: "search" },
+    h(
+      "label.search",
+      null,
+      icon("search"),
+      unseen("Filter the board"),
+      h("input", {
+        type: "search",
+        placeholder: "Filter by name, tool or status",
+        ".value": param("q"),
+        oninput: change("q"),
+      }),
+    ),
+    choice(
+      "tag",
+      "Any tag",
+      all.flatMap((machine) => machine.tags),
+      String,
+    ),
+    choice(
+      "platform",
+      "Any platform",
+      all.map((machine) => machine.platform),
+      platformName,
+    ),
+  );
+}
+
+/** @param {Machine} machine */
+function linkWords({ local, linked, online, link }) {
+  if (local) return "this machine";
+  if (!link) return linked ? "linked" : online && "seen by others";
+  const route = link.kind === "relayed" && link.via ? `relayed by ${link.via}` : link.kind;
+  const trip = link.rtt_ms === null ? "" : `, ${link.rtt_ms < 1 ? "<1" : Math.round(link.rtt_ms)} ms`;
+  return `${route}, ${link.transport.toUpperCase()}${trip}`;
+}
+
+/** @param {Machine} machine */
+export function presence({ online, last_seen }) {
+  const gone = last_seen ? ["offline for ", span(last_seen)] : "offline";
+  return h(
+    "span.presence",
+    null,
+    h("span.dot", { class: online ? "on" : "" }),
+    online ? "online" : h("span", null, gone),
+  );
+}
+
+/** Its status line with its age, or else its job. @param {Bedo} bedo */
+export function statusLine({ status, status_at, job }) {
+  if (!status) return h("p.line.job", null, job);
+  return h("p.line", null, h("bdi", null, status), status_at && h("span.age", null, " · ", ago(status_at)));
+}
+
+/** @param {Bedo} bedo */
+function bedoRow(bedo) {
+  const routine = (/** @type {Bedo["routines"][number]} */ { label, clock, next }) =>
+    h(
+      "li",
+      { key: label, title: clock },
+      icon("clock"),
+      h("span.label", null, label),
+      next && bedo.online ? until(next) : h("span", null, clock),
+    );
+  return h(
+    "li.bedo",
+    { key: bedo.id },
+    avatar(bedo.handle, bedo.icon),
+    h(
+      "div.about",
+      null,
+      h(
+        "div.names",
+        null,
+        h("a", { href: to.bedo(bedo.handle) }, bedo.name || bedo.id),
+        bedo.name !== bedo.id && h("span.id", null, `@${bedo.id}`),
+        bedo.working && bike(),
+      ),
+      statusLine(bedo),
+      bedo.routines.length > 0 && h("ul.routines", { "aria-label": "Routines" }, bedo.routines.map(routine)),
+    ),
+  );
+}
+
+/**
+ * @param {Machine} machine
+ * @param {{ isBehind: boolean, versionsDiffer: boolean }} marks
+ */
+function tile(machine, { isBehind, versionsDiffer }) {
+  const { name, platform, harnesses, tools, version, running } = machine;
+  const found = `Harnesses: ${harnesses.join(", ") || "none"}\nTools: ${tools.join(", ") || "none"}`;
+  const owner = machine.person === name ? machine.role : `${machine.person}, ${machine.role}`;
+  const marks = [
+    running > 0 && h("span.badge.busy", null, `${running} running`),
+    isBehind && h("span.badge.wait", { title: "It lacks 100 or more messages of your threads" }, "far behind"),
+    versionsDiffer &&
+      machine.online &&
+      h("span.badge.wait", { title: "The machines that are online run different versions" }, "versions differ"),
+    machine.tags.map((tag) => h("a.tag", { key: tag, href: address("/", { tag }) }, unseen("tag "), tag)),
+  ];
+  return h(
+    "article.panel.tile",
+    { key: machine.id, class: machine.online ? "" : "away", "aria-label": name },
+    h(
+      "header",
+      null,
+      h("span.platform", { title: found }, platformIcon(platform)),
+      h(
+        "div.titles",
+        null,
+        h("h2", null, name),
+        h("p", null, [platformName(platform), machine.arch, version && `v${version}`].filter(Boolean).join(" · ")),
+      ),
+      presence(machine),
+    ),
+    h("div.marks", null, marks),
+    h("ul.bedos", { "aria-label": "Bedos" }, machine.bedos.map(bedoRow)),
+    h(
+      "footer",
+      null,
+      h(
+        "details",
+        null,
+        h("summary", null, `${harnesses.join(", ") || "no harness"} · ${plural(tools.length, "tool")}`),
+        h("p", null, tools.join(", ") || "None of the known tools is on its PATH."),
+        h("p", null, owner),
+      ),
+      h("span.route", null, linkWords(machine)),
+    ),
+  );
+}
+
+/** @param {Machine[]} all */
+function tiles(all) {
+  const behind = look("fleet.behind", null, { when: on("machine"), every: 5000 }).data ?? [];
+  const versionsDiffer = distinct(all.filter((it) => it.online).map((it) => it.version)).length > 1;
+  const rank = (/** @type {Machine} */ machine) => (machine.local ? 0 : 1);
+  const shown = all.filter(matches).sort((a, b) => rank(a) - rank(b));
+  if (!shown.length) {
+    return empty(
+      "search",
+      "No machine matches",
+      "Try fewer words, or another tag.",
+      h("a.button", { href: "/" }, "Clear the filters"),
+    );
+  }
+  const cached = (/** @type {Machine} */ machine) => {
+    const isBehind = behind.includes(machine.id);
+    // Each answer of the node's says anew when an online machine was last seen.
+    const looks = JSON.stringify({ ...machine, last_seen: machine.online || machine.last_seen });
+    return memo(`tile ${machine.id}`, [looks, isBehind, versionsDiffer], () =>
+      tile(machine, { isBehind, versionsDiffer }),
+    );
+  };
+  return h(
+    "div.tiles",
+    null,
+    shown.map(cached),
+    all.length === 1 &&
+      empty(
+        "fleet",
+        "A fleet of one",
+        "Add a machine, and work can go wherever it runs best.",
+        h("a.button", { href: "/access" }, "Invite a machine"),
+      ),
+  );
+}
+
+export function boardPage() {
+  const all = machines();
+  const working = all.flatMap((machine) => machine.bedos).filter((bedo) => bedo.working).length;
+  const online = `${all.filter((machine) => machine.online).length} of ${plural(all.length, "machine")} online`;
+  const { warnings = [], outbox = 0 } = status().data ?? {};
+  const lead = [
+    online,
+    working > 0 && `${plural(working, "Bedo")} at work`,
+    outbox > 0 && `${plural(outbox, "record")} in the outbox`,
+  ];
+  const actions = [
+    h("a.button", { href: "/access" }, icon("plus"), "Invite a machine"),
+    h("a.button.primary", { href: "/recruit" }, icon("plus"), "Recruit a Bedo"),
+  ];
+  return page(
+    { title: "Fleet", lead: all.length > 0 && lead.filter(Boolean).join(" · "), actions, wide: true },
+    warnings.map((warning) => note(warning)),
+    filters(all),
+    loaded(board(), () => tiles(all)),
+  );
+}

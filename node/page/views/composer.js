@@ -1,0 +1,216 @@
+// The place to write, with its menus for `@` and `/`. What is typed outlasts a reload and an error.
+
+import { Failure, Retries, call } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { keep, redraw } from "../lib/frame.js";
+import { icon } from "../lib/icons.js";
+import { failure, unseen } from "../lib/parts.js";
+import { bedos } from "../lib/query.js";
+import { COMMANDS, runCommand } from "./slash.js";
+
+/** @typedef {{ insert: string, label: string, about: string }} Option */
+
+const MAX_OPTIONS = 50;
+
+class Composer {
+  caret = 0;
+  chosen = 0;
+  isDismissed = false;
+  /** @type {Failure | undefined} */
+  error;
+  /** What the last command said. */
+  answer = "";
+  /** @type {HTMLTextAreaElement | undefined} */
+  input;
+  #retries = new Retries();
+  /** Messages go one after another, so that they keep their order. @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #storage;
+
+  /** @param {string} thread */
+  constructor(thread) {
+    this.#storage = `draft ${thread}`;
+    this.text = sessionStorage.getItem(this.#storage) ?? "";
+  }
+
+  /** @param {string} text */
+  write(text, caret = text.length) {
+    [this.text, this.caret, this.chosen, this.isDismissed] = [text, caret, 0, false];
+    if (this.input && this.input.value !== text) {
+      this.input.value = text;
+      this.input.setSelectionRange(caret, caret);
+    }
+    try {
+      sessionStorage.setItem(this.#storage, text);
+    } catch {
+      // The storage is full, and the text is still in its field.
+    }
+    redraw();
+  }
+
+  /** The `@word` or the leading `/word` that ends at the caret. */
+  get word() {
+    return /(?:^\/|(?<!\S)@)[^\s/]*$/.exec(this.text.slice(0, this.caret))?.[0] ?? "";
+  }
+
+  /** @param {Option} option */
+  pick({ insert }) {
+    const before = `${this.text.slice(0, this.caret - this.word.length)}${insert} `;
+    this.write(before + this.text.slice(this.caret), before.length);
+  }
+
+  /** @param {string} name @param {Thread} thread @param {() => void} onSaid */
+  send(name, thread, onSaid) {
+    const line = this.text;
+    if (!line.trim()) return;
+    [this.error, this.answer] = [undefined, ""];
+    this.write("");
+    const deliver = async () => {
+      if (/^\/[a-z]+(\s|$)/i.test(line)) return runCommand(line, name, thread);
+      const texts = [line.replace(/^\/(?=\/\S)/, "")];
+      await this.#retries.once(line, (key) => call("say", { thread: name, texts, when: "idle" }, key));
+      onSaid();
+      return "";
+    };
+    const giveBack = (/** @type {unknown} */ error) => {
+      this.error = Failure.from(error);
+      this.write([this.text, line].filter(Boolean).join("\n"));
+    };
+    this.#queue = this.#queue
+      .then(deliver)
+      .then((answer) => (this.answer = answer), giveBack)
+      .then(redraw);
+  }
+}
+
+/**
+ * @param {string} word
+ * @param {Thread} thread
+ * @param {Bedo[]} all
+ * @returns {Option[]}
+ */
+function optionsFor(word, thread, all) {
+  const start = word.toLowerCase();
+  if (start.startsWith("/")) {
+    const fitting = Object.entries(COMMANDS).filter(([name]) => `/${name}`.startsWith(start));
+    return fitting.map(([name, { takes = "", does }]) => ({
+      insert: `/${name}`,
+      label: `/${name} ${takes}`,
+      about: does,
+    }));
+  }
+  if (!start) return [];
+  const isHere = (/** @type {Bedo} */ bedo) => Number(thread.participants.includes(bedo.handle));
+  const fitting = all.filter((bedo) => `${bedo.handle} ${bedo.name}`.toLowerCase().includes(start.slice(1)));
+  return fitting
+    .sort((a, b) => isHere(b) - isHere(a))
+    .slice(0, MAX_OPTIONS)
+    .map((bedo) => {
+      const joins = !isHere(bedo) && thread.kind === "group" ? "Joins this thread. " : "";
+      return { insert: bedo.handle, label: bedo.handle, about: joins + bedo.job };
+    });
+}
+
+/**
+ * @param {string} name
+ * @param {Thread} thread
+ * @param {() => void} onSaid
+ */
+export function composer(name, thread, onSaid) {
+  const state = keep(`composer ${thread.id}`, () => new Composer(thread.id));
+  const all = bedos();
+  // Keys can come faster than frames, so each looks at the menu as it is then.
+  const menu = () => (state.isDismissed ? [] : optionsFor(state.word, thread, all));
+
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => {
+    const [options, { key }] = [menu(), event];
+    const option = options[state.chosen];
+    if (event.isComposing || event.shiftKey) return;
+    if (option && (key === "ArrowDown" || key === "ArrowUp")) {
+      state.chosen = (state.chosen + (key === "ArrowUp" ? options.length - 1 : 1)) % options.length;
+    } else if (option && (key === "Tab" || (key === "Enter" && option.insert !== state.word))) state.pick(option);
+    else if (key === "Enter") state.send(name, thread, onSaid);
+    else if (key === "Escape") [state.isDismissed, state.answer] = [true, ""];
+    else return;
+    event.preventDefault();
+    redraw();
+  };
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    state.send(name, thread, onSaid);
+    state.input?.focus();
+  };
+  const mount = (/** @type {HTMLTextAreaElement} */ input) => {
+    state.input = input;
+    input.value = state.text;
+    if (matchMedia("(pointer: fine)").matches) input.focus();
+  };
+  const oninput = () => state.input && state.write(state.input.value, state.input.selectionStart);
+  const onselectionchange = () => {
+    if (!state.input || state.caret === state.input.selectionStart) return;
+    state.caret = state.input.selectionStart;
+    redraw();
+  };
+  const forget = () => {
+    state.answer = "";
+    state.input?.focus();
+    redraw();
+  };
+
+  const options = menu();
+  const entry = (/** @type {Option} */ option, /** @type {number} */ at) => {
+    const onmousedown = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      state.pick(option);
+    };
+    const around = (/** @type {Element} */ element, /** @type {() => void} */ fill) => {
+      fill();
+      if (at === state.chosen) element.scrollIntoView({ block: "nearest" });
+    };
+    return h(
+      "li",
+      {
+        key: option.insert,
+        id: `option-${at}`,
+        role: "option",
+        "aria-selected": String(at === state.chosen),
+        onmousedown,
+        around,
+      },
+      h("strong", null, option.label),
+      h("span", null, option.about),
+    );
+  };
+  const combobox = options.length > 0 && { "aria-controls": "menu", "aria-activedescendant": `option-${state.chosen}` };
+  const placeholder = thread.kind === "group" ? "Write, @ for a Bedo, / for a command" : "Write, or / for a command";
+  return h(
+    "form.composer",
+    { onsubmit },
+    failure(state.error),
+    state.answer &&
+      h(
+        "div.panel.answer",
+        { role: "status" },
+        h("pre", { tabindex: 0 }, state.answer),
+        h("button.quiet.square", { type: "button", onclick: forget }, icon("close"), unseen("Dismiss")),
+      ),
+    h(
+      "div.entry",
+      null,
+      options.length > 0 &&
+        h("ul.panel.menu", { id: "menu", role: "listbox", "aria-label": "Suggestions" }, options.map(entry)),
+      h("textarea", {
+        rows: 1,
+        "aria-label": "Message",
+        "aria-autocomplete": "list",
+        ...combobox,
+        placeholder,
+        mount,
+        oninput,
+        onkeydown,
+        onselectionchange,
+      }),
+      h("button.primary.square", { title: "Enter sends, and Shift+Enter starts a line" }, icon("send"), unseen("Send")),
+    ),
+  );
+}

@@ -1,0 +1,135 @@
+// One message of a thread, by its kind.
+
+import { h } from "../lib/dom.js";
+import { icon } from "../lib/icons.js";
+import { avatar, button, failure, listed, outward, plural, said } from "../lib/parts.js";
+import { action, cards, ownName } from "../lib/query.js";
+import { param, to } from "../lib/router.js";
+import { clock, day, whole } from "../lib/time.js";
+import { approvalCard } from "./cards.js";
+import { threadLink } from "./names.js";
+import { taskInThread } from "./task-card.js";
+/** @import { Timeline } from "./timeline.js" */
+
+/** Messages of one author that are closer than this share a heading. */
+const RUN_MS = 5 * 60_000;
+/** How the node names the thread that a handoff or a fork came from. */
+const SOURCE = /^((?:Started by \S+|Forked) from )thread ([0-9a-f]{8,})(.*)$/s;
+
+/** @param {string} text */
+function notice(text) {
+  const [, before, id, after] = SOURCE.exec(text) ?? [];
+  const source = threadLink(id);
+  return source ? [before, source, after] : text;
+}
+
+/**
+ * How far a message of this machine's is known to have got.
+ * @param {Placed} message
+ * @param {Reached[] | undefined} reach
+ */
+function delivery({ machine, cursor }, reach) {
+  if (!reach?.length || machine !== ownName()) return undefined;
+  const lacking = reach.filter(({ through }) => through < cursor).map((it) => it.machine);
+  if (!lacking.length)
+    return { isWhole: true, words: "Delivered", detail: `On ${listed(reach.map((it) => it.machine))}` };
+  const words =
+    lacking.length === reach.length
+      ? "Only here"
+      : `On ${reach.length - lacking.length} of ${reach.length} other machines`;
+  return { isWhole: false, words, detail: `Not yet confirmed by ${listed(lacking)}` };
+}
+
+/**
+ * @param {Placed} message
+ * @param {Timeline} timeline
+ */
+function content(message, timeline) {
+  const { kind, text, url = "", masked } = message;
+  if (kind === "task") return taskInThread(message);
+  if (kind === "link") return h("p.shared", null, outward(url, icon("link"), text.slice(0, -url.length).trim() || url));
+  if (kind === "card") {
+    const card = cards().data?.cards.find(({ id }) => id === message.card);
+    return card ? approvalCard(card, true) : h("div.panel.card", null, h("p", null, said(text)));
+  }
+  const opening = timeline.isClipped(message) && action(`unclip ${message.id}`);
+  return [
+    timeline.body(message),
+    opening && [
+      button("Show all of it", opening, () => timeline.unclip(message), { class: "small" }),
+      failure(opening.error),
+    ],
+    masked > 0 && h("p.aside.masked", null, icon("lock"), `${plural(masked, "credential")} hidden`),
+  ];
+}
+
+/**
+ * @param {Placed} message
+ * @param {Placed | undefined} last
+ */
+function continues(message, last) {
+  return (
+    last?.author === message.author &&
+    last.machine === message.machine &&
+    last.kind !== "notice" &&
+    Math.abs(Date.parse(message.at) - Date.parse(last.at)) < RUN_MS
+  );
+}
+
+/** @param {Stamp} at */
+const date = (at) => new Date(at).toDateString();
+
+/**
+ * @param {Stretch} stretch
+ * @param {Timeline} timeline
+ * @param {Reached[] | undefined} reach
+ */
+export function messageRows({ messages, earlier }, timeline, reach) {
+  const sought = param("at");
+  return messages.flatMap((message, at) => {
+    const { id, author, machine } = message;
+    const [last, next] = [messages[at - 1], messages[at + 1]];
+    const isNewDay = last ? date(last.at) !== date(message.at) : !earlier;
+    const divider = isNewDay ? [h("div.day", { key: `day ${id}` }, h("span", null, day(message.at)))] : [];
+    const props = { key: id, "data-message": id, class: id === sought ? "sought" : "" };
+    if (message.kind === "notice") return [...divider, h("div.notice", props, notice(message.text))];
+
+    const isRun = !isNewDay && continues(message, last);
+    const state = delivery(message, reach);
+    // One mark stands for a run of messages that have got equally far.
+    const isImplied =
+      next && next.kind !== "notice" && continues(next, message) && delivery(next, reach)?.detail === state?.detail;
+    const time = h(
+      "a.when",
+      { href: to.thread(message.thread, id), title: whole(message.at), tabindex: isRun && -1 },
+      clock(message.at),
+    );
+    const row = h(
+      isRun ? "div.message.run" : "div.message",
+      props,
+      isRun ? time : avatar(author),
+      h(
+        "div.said",
+        null,
+        !isRun &&
+          h(
+            "div.byline",
+            null,
+            h("strong", null, author),
+            !author.startsWith("@") && author !== machine && h("span", null, `on ${machine}`),
+            time,
+          ),
+        content(message, timeline),
+        state &&
+          !isImplied &&
+          h(
+            "p.delivery",
+            { class: state.isWhole ? "" : "partly", title: state.detail },
+            icon(state.isWhole ? "check" : "clock"),
+            state.words,
+          ),
+      ),
+    );
+    return [...divider, row];
+  });
+}

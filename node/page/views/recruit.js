@@ -1,0 +1,174 @@
+// The forms that make a Bedo and change one.
+
+import { Failure, manage } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { keep } from "../lib/frame.js";
+import { button, field, form, loaded, note, page, select } from "../lib/parts.js";
+import { action, board, machines } from "../lib/query.js";
+import { go, param, refine, to } from "../lib/router.js";
+import { rosterNotes, sheetOf, withBedo } from "./bedo.js";
+
+/** @typedef {Record<"name" | "job" | "charter" | "project" | "loadout", string>} Terms */
+
+/** @type {Terms} */
+const BLANK = { name: "", job: "", charter: "", project: "", loadout: "" };
+
+/**
+ * @param {Machine} machine
+ * @param {Sheet | undefined} sheet
+ * @param {Terms} terms
+ */
+function fields(machine, sheet, terms) {
+  const loadouts = sheet?.loadouts.map(({ name, lacks }) => [name, lacks ? `${name} (not installed)` : name]) ?? [];
+  /** A project or a loadout can be replaced, and not taken away. @param {string} now @param {string} none @param {string[][]} all */
+  const choices = (now, none, all) => (all.some(([value]) => value === now) ? all : [[now, now || none], ...all]);
+  return [
+    field(
+      "Name",
+      h("input", { name: "name", value: terms.name, maxlength: 128 }),
+      "Shown on the board. Its id is the default.",
+    ),
+    field(
+      "Job",
+      h("input", { name: "job", value: terms.job, maxlength: 512 }),
+      "One line, by which people and other Bedos choose it.",
+    ),
+    field(
+      "Instructions",
+      h("textarea", { name: "charter", rows: 7 }, terms.charter),
+      "It is told these in every thread.",
+    ),
+    h(
+      "div.pair",
+      null,
+      field(
+        "Project",
+        select(
+          { name: "project" },
+          choices(
+            terms.project,
+            "None",
+            machine.projects.map((name) => [name]),
+          ),
+          terms.project,
+        ),
+        "`bedo project add` there adds one.",
+      ),
+      field(
+        "Loadout",
+        select(
+          { name: "loadout" },
+          choices(terms.loadout, sheet?.bedo?.program ? "Its own program" : "The first harness found", loadouts),
+          terms.loadout,
+        ),
+        "The harness and model that it runs on.",
+      ),
+    ),
+  ];
+}
+
+/**
+ * Sends only what differs from `before`, so that another's change to another field stays.
+ * @param {string} machine
+ * @param {string} id
+ * @param {(name: string) => string} value
+ * @param {Terms} before
+ */
+async function save(machine, id, value, before) {
+  const changed = Object.entries(before).filter(([name, old]) => value(name) !== old.trim());
+  const bedo = await manage(machine, {
+    recruit: { id, ...Object.fromEntries(changed.map(([name]) => [name, value(name)])) },
+  });
+  go(to.bedo(bedo.handle));
+}
+
+export function recruitPage() {
+  const all = machines();
+  const machine = all.find((it) => it.name === param("machine")) ?? all.find((it) => it.local);
+  const lead = "A Bedo is an agent that a machine keeps, with a job of its own.";
+  if (!machine)
+    return page(
+      { title: "Recruit a Bedo", lead },
+      loaded(board(), () => note("this machine is not in the fleet.")),
+    );
+
+  const submit = async (/** @type {(name: string) => string} */ value) => {
+    const id = value("id").replace(/^@/, "").toLowerCase();
+    if (machine.bedos.some((bedo) => bedo.id === id)) {
+      throw new Failure({
+        code: "NAME_TAKEN",
+        message: `${machine.name} has a Bedo \`${id}\` already`,
+        hint: "choose another id, or edit that one",
+      });
+    }
+    await save(machine.name, id, value, BLANK);
+  };
+  const onchange = (/** @type {Event} */ event) =>
+    refine({ machine: /** @type {HTMLSelectElement} */ (event.target).value });
+  const places = all.map(({ name, online }) => [name, online ? name : `${name} (offline)`]);
+  return page(
+    { title: "Recruit a Bedo", lead },
+    form(
+      { action: action("recruit"), verb: "Recruit", submit },
+      h(
+        "div.pair",
+        null,
+        field(
+          "Id",
+          h("input", {
+            name: "id",
+            required: true,
+            pattern: "@?[\\p{L}\\p{N}][\\p{L}\\p{N}_\\-]*",
+            autocapitalize: "none",
+            spellcheck: "false",
+          }),
+          "Letters, digits, - and _. Its handle is @id.machine.",
+        ),
+        field("Machine", select({ onchange }, places, machine.name), "Without `configure` there, a card asks for it."),
+      ),
+      fields(machine, sheetOf(machine.name, null).data, BLANK),
+    ),
+  );
+}
+
+/**
+ * @param {Bedo} bedo
+ * @param {Machine} machine
+ * @param {Sheet} sheet
+ */
+function editForm(bedo, machine, sheet) {
+  const { charter = "", project, loadout } = sheet.bedo ?? {};
+  const before = keep(`terms ${bedo.handle}`, () => ({
+    name: bedo.name,
+    job: bedo.job,
+    charter,
+    project: project ?? "",
+    loadout: loadout ?? "",
+  }));
+  const editing = action(`edit ${bedo.handle}`);
+  const retire = async () => {
+    if (!confirm(`Retire ${bedo.handle}? Its threads stay, and its routines end.`)) return;
+    await manage(machine.name, { retire: bedo.id });
+    go("/");
+  };
+  const beside = [
+    h("a.button", { href: to.bedo(bedo.handle) }, "Cancel"),
+    bedo.id !== "chief" && button("Retire", editing, retire, { class: "danger apart" }),
+  ];
+  return form(
+    { action: editing, verb: "Save", submit: (value) => save(machine.name, bedo.id, value, before), beside },
+    fields(machine, sheet, before),
+  );
+}
+
+/** @param {string} handle */
+export const editPage = (handle) =>
+  withBedo(handle, (bedo, machine) => {
+    // A form that is being filled in stays, though its machine drops out for a while.
+    const sheet = sheetOf(machine.name, bedo.id);
+    const show = (/** @type {Sheet} */ known) => rosterNotes(known) || editForm(bedo, machine, known);
+    return page(
+      { title: `Edit ${bedo.name || bedo.id}`, lead: bedo.handle },
+      sheet.data ? show(sheet.data) : loaded(sheet, show),
+    );
+  });

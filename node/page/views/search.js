@@ -1,0 +1,99 @@
+// Search in every thread that this machine holds.
+
+import { h } from "../lib/dom.js";
+import { icon } from "../lib/icons.js";
+import { avatar, empty, loaded, page, plural, unseen } from "../lib/parts.js";
+import { look } from "../lib/query.js";
+import { address, go, param, to } from "../lib/router.js";
+import { ago } from "../lib/time.js";
+import { threadLink } from "./names.js";
+
+const MOST = 50;
+/** How many characters are shown before a match, and after it. */
+const [BEFORE, AFTER] = [80, 200];
+
+/** @param {boolean} [takesFocus] */
+export function searchBox(takesFocus = false) {
+  const onsubmit = (/** @type {SubmitEvent} */ event) => {
+    event.preventDefault();
+    go(address("/search", { q: String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("q")).trim() }));
+  };
+  const mount = (/** @type {HTMLElement} */ input) => takesFocus && input.focus();
+  return h(
+    "form",
+    { role: "search", onsubmit },
+    h(
+      "label.search",
+      null,
+      icon("search"),
+      unseen("Search messages"),
+      h("input", {
+        key: param("q"),
+        type: "search",
+        name: "q",
+        value: param("q"),
+        placeholder: "Search messages",
+        mount,
+      }),
+    ),
+  );
+}
+
+/** @param {string} text @param {string} words */
+function excerpt(text, words) {
+  const at = text.toLowerCase().indexOf(words.toLowerCase());
+  if (at < 0) return text.slice(0, AFTER);
+  const end = at + words.length;
+  return [
+    at > BEFORE && "…",
+    text.slice(Math.max(0, at - BEFORE), at),
+    h("mark", null, text.slice(at, end)),
+    text.slice(end, end + AFTER),
+    text.length > end + AFTER && "…",
+  ];
+}
+
+/** @param {string} words */
+function results(words) {
+  const hit = (/** @type {Message} */ { id, thread, author, at, text }) =>
+    h(
+      "li.hit",
+      { key: id },
+      avatar(author),
+      h(
+        "div.grow",
+        null,
+        h(
+          "p.aside",
+          null,
+          h("strong", null, author),
+          " in ",
+          threadLink(thread, id) ?? h("a", { href: to.thread(thread, id) }, "a thread that you left"),
+          " · ",
+          ago(at),
+        ),
+        h("p", null, excerpt(text, words)),
+      ),
+    );
+  return loaded(look("search", { text: words, last: MOST }), ({ messages }) =>
+    messages.length === 0
+      ? empty("search", "Nothing found", "A search looks for these exact words, in any letter case.")
+      : [
+          h(
+            "p.aside",
+            { role: "status" },
+            messages.length === MOST ? `The newest ${MOST} that match` : plural(messages.length, "message"),
+          ),
+          h("ul.panel.rows", null, messages.map(hit).reverse()),
+        ],
+  );
+}
+
+export function searchPage() {
+  const words = param("q");
+  return page(
+    { title: "Search" },
+    searchBox(true),
+    words ? results(words) : empty("search", "Search what was said", "It covers every thread that this machine holds."),
+  );
+}

@@ -1,0 +1,151 @@
+// The part of a thread that is on the page: a window of messages around wherever the reader is. The
+// window moves as they scroll, so a thread of any length costs the same.
+
+import { call, parseMarkdown } from "../lib/api.js";
+import { redraw } from "../lib/frame.js";
+import { prose } from "../lib/prose.js";
+import { Query } from "../lib/query.js";
+import { hasEnded } from "./task-card.js";
+/** @import { View } from "../lib/dom.js" */
+
+/** Messages on each side of the reader. Even of one line each, they fill several screens. */
+const RADIUS = 120;
+/** The window moves when the reader is within this many messages of its edge. */
+const MARGIN = 60;
+/** This near the end, in pixels, the reader is following the thread. */
+const NEAR_END = 24;
+
+export class Timeline {
+  /** Whether new messages keep the view at the end. */
+  isFollowing;
+  /** @type {Anchor} */
+  #anchor;
+  /** The place to show once it has loaded. @type {Anchor | undefined} */
+  #destination;
+  /** The anchor of the window that is loaded. @type {Anchor | undefined} */
+  #loaded;
+  /** @type {Map<string, View>} */
+  #bodies = new Map();
+  /** Clipped messages that the reader has opened. @type {Map<string, View>} */
+  #whole = new Map();
+  /** @type {HTMLElement | undefined} */
+  #scroller;
+  #resizes = new ResizeObserver(() => this.#stick());
+  #name;
+
+  /**
+   * @param {string} name
+   * @param {string} id
+   * @param {string} message Where to open it; at its end if empty.
+   */
+  constructor(name, id, message) {
+    this.#name = name;
+    this.isFollowing = !message;
+    this.#anchor = this.#destination = message ? { message } : "end";
+    this.query = new Query(() => this.#load(), {
+      when: (news) => news.event === "message" && news.message.thread === id,
+    });
+  }
+
+  async #load() {
+    const anchor = this.#anchor;
+    const stretch = await call("thread.window", { thread: this.#name, anchor, radius: RADIUS });
+    // Parsed before they are shown, so that no message changes its height under the reader.
+    const fresh = stretch.messages.filter(({ id, kind }) => kind === "text" && !this.#bodies.has(id));
+    const trees = await parseMarkdown(fresh.map(({ text }) => text));
+    const bodies = new Map([...this.#bodies].filter(([id]) => stretch.messages.some((message) => message.id === id)));
+    fresh.forEach(({ id }, at) => bodies.set(id, prose(trees[at])));
+    [this.#bodies, this.#loaded] = [bodies, anchor];
+    // Another machine keeps its task's card current, and that raises no event here.
+    this.query.freshness.every = stretch.messages.some(({ state }) => state && !hasEnded(state)) ? 1500 : undefined;
+    if (this.#destination) redraw();
+    return stretch;
+  }
+
+  /** @param {Placed} message */
+  body = ({ id }) => this.#whole.get(id) ?? this.#bodies.get(id);
+
+  /** @param {Placed} message */
+  isClipped = ({ id, clipped }) => clipped && !this.#whole.has(id);
+
+  /** @param {Placed} message */
+  async unclip({ id }) {
+    const { messages } = await call("thread.window", { thread: this.#name, anchor: { message: id }, radius: 0 });
+    this.#whole.set(id, prose((await parseMarkdown([messages[0].text]))[0]));
+  }
+
+  /** @param {"start" | "end"} anchor */
+  jump(anchor) {
+    this.#anchor = this.#destination = anchor;
+    this.isFollowing = anchor === "end";
+    this.query.refresh();
+    redraw();
+  }
+
+  /** What the scrolling element needs. */
+  props = {
+    mount: (/** @type {HTMLElement} */ scroller) => {
+      for (const element of [scroller, ...scroller.children]) this.#resizes.observe(element);
+    },
+    around: (/** @type {HTMLElement} */ scroller, /** @type {() => void} */ fill) => {
+      this.#scroller = scroller;
+      const mark = this.isFollowing ? undefined : this.#inView()?.row;
+      const before = mark?.getBoundingClientRect().top ?? 0;
+      fill();
+      if (this.#destination && this.#destination === this.#loaded) this.#arrive(scroller, this.#destination);
+      else if (mark?.isConnected) {
+        const moved = mark.getBoundingClientRect().top - before;
+        if (Math.abs(moved) >= 1) scroller.scrollTop += moved;
+      }
+      this.#stick();
+    },
+    onscroll: () => this.#scrolled(),
+    onkeydown: (/** @type {KeyboardEvent} */ event) => {
+      if (event.target !== this.#scroller || !["Home", "End"].includes(event.key)) return;
+      event.preventDefault();
+      this.jump(event.key === "Home" ? "start" : "end");
+    },
+  };
+
+  /** @param {HTMLElement} scroller @param {Anchor} anchor */
+  #arrive(scroller, anchor) {
+    this.#destination = undefined;
+    if (anchor === "start") scroller.scrollTop = 0;
+    else if (anchor !== "end") scroller.querySelector(".sought")?.scrollIntoView({ block: "center" });
+    if (anchor !== "end") this.#scrolled();
+  }
+
+  #stick() {
+    if (this.isFollowing && this.#scroller) this.#scroller.scrollTop = this.#scroller.scrollHeight;
+  }
+
+  /** The message at the middle of the view, and how many there are on each side of it. */
+  #inView() {
+    if (!this.#scroller) return undefined;
+    const rows = /** @type {NodeListOf<HTMLElement>} */ (this.#scroller.querySelectorAll("[data-message]"));
+    const { top, height } = this.#scroller.getBoundingClientRect();
+    let [low, high] = [0, rows.length - 1];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (rows[middle].getBoundingClientRect().bottom < top + height / 2) low = middle + 1;
+      else high = middle;
+    }
+    return rows[low] && { row: rows[low], before: low, after: rows.length - 1 - low };
+  }
+
+  #scrolled() {
+    const [stretch, place, scroller] = [this.query.data, this.#inView(), this.#scroller];
+    if (!stretch || !place || !scroller || this.#destination) return;
+    const isAtEnd = !stretch.later && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END;
+    if (isAtEnd !== this.isFollowing) redraw();
+    this.isFollowing = isAtEnd;
+    this.#anchor = isAtEnd ? "end" : { message: place.row.dataset.message ?? "" };
+    const isNearEdge = (stretch.earlier && place.before < MARGIN) || (stretch.later && place.after < MARGIN);
+    if (isNearEdge) this.query.refresh();
+  }
+
+  dispose() {
+    this.query.dispose();
+    this.#resizes.disconnect();
+  }
+}

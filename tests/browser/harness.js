@@ -1,0 +1,166 @@
+// Real nodes on loopback, and Chromium on their pages.
+
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { promisify } from "node:util";
+import { chromium } from "playwright-core";
+/** @import { BrowserContextOptions, Page } from "playwright-core" */
+
+/** Only a test that fails waits this long. */
+const PATIENCE_MS = 30_000;
+const TARGET = process.env.CARGO_TARGET_DIR ?? join(import.meta.dirname, "../../target");
+const BEDO = resolve(process.env.BEDO ?? join(TARGET, "debug/bedo-under-test"));
+/** The agent of `tests/src/agent.rs`, which is built beside it. */
+const AGENT = join(dirname(BEDO), "scripted-agent");
+const run = promisify(execFile);
+
+export class Machine {
+  /** @type {import("node:child_process").ChildProcess | undefined} */
+  #node;
+
+  /** @param {string} name @param {string} folder */
+  constructor(name, folder) {
+    this.name = name;
+    this.folder = folder;
+    this.options = { cwd: folder, env: { PATH: process.env.PATH, HOME: folder, BEDO_HOME: join(folder, "home") } };
+  }
+
+  /**
+   * The `data` of a command that is not refused, whatever its exit status.
+   * @param {string} words Split at spaces.
+   * @param {...string} whole Arguments that follow as they are.
+   * @returns {Promise<any>}
+   */
+  async ok(words, ...whole) {
+    const args = ["--json", ...words.split(" "), ...whole];
+    const { stdout } = await run(BEDO, args, { ...this.options, timeout: PATIENCE_MS }).catch((failed) => failed);
+    const { data, error } = JSON.parse(stdout);
+    assert.equal(error, null, `bedo ${words} on ${this.name}: ${stdout}`);
+    return data;
+  }
+
+  /** @param {string} thread @param {string[]} lines */
+  async sayLines(thread, lines) {
+    const say = spawn(BEDO, ["say", thread, "--lines"], { ...this.options, stdio: ["pipe", "ignore", "inherit"] });
+    say.stdin.end(lines.join("\n") + "\n");
+    assert.deepEqual(await once(say, "exit"), [0, null]);
+  }
+
+  async start() {
+    const node = spawn(BEDO, ["up", "--foreground", "--json"], {
+      ...this.options,
+      stdio: ["ignore", "pipe", "ignore"],
+    });
+    this.#node = node;
+    const [line] = await once(createInterface(node.stdout), "line", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    assert.equal(JSON.parse(line).ok, true, line);
+  }
+
+  async stop() {
+    const node = this.#node;
+    if (node?.kill()) await once(node, "exit");
+  }
+
+  /** A Bedo that does what each line of a message says, such as `say WORDS` or `read gate`. @param {string} id */
+  async recruitAgent(id) {
+    await this.ok("config set harnesses.scripted", JSON.stringify([AGENT, this.folder]));
+    await this.ok(`recruit ${id} --harness scripted`);
+  }
+
+  /** A named pipe. Whoever reads it waits until the returned function is called. @param {string} name */
+  async gate(name) {
+    const path = join(this.folder, name);
+    await run("mkfifo", [path]);
+    return { path, open: () => run("sh", ["-c", ': > "$0"', path], { timeout: PATIENCE_MS }) };
+  }
+
+  /** A checkout with one commit. @param {string} name @param {Record<string, string>} files */
+  async repository(name, files) {
+    const cwd = join(this.folder, name);
+    await mkdir(cwd);
+    for (const [file, text] of Object.entries(files)) await writeFile(join(cwd, file), text);
+    const script = "git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm start";
+    await run("sh", ["-c", script], { ...this.options, cwd });
+    return cwd;
+  }
+}
+
+export class Fleet {
+  /** @type {Machine[]} */
+  machines = [];
+  /** What any page threw, was stopped from by its policy, or asked of another host. @type {string[]} */
+  faults = [];
+
+  static async create() {
+    const folders = process.env.PATH?.split(delimiter) ?? [];
+    const executablePath = process.env.CHROMIUM ?? folders.map((folder) => join(folder, "chromium")).find(existsSync);
+    assert.ok(executablePath, "install chromium, or name it in CHROMIUM");
+    assert.ok(existsSync(BEDO), `${BEDO} is missing: run \`cargo test --workspace --no-run\`, or name it in BEDO`);
+    return new Fleet(await mkdtemp(join(tmpdir(), "bedo-page-")), await chromium.launch({ executablePath }));
+  }
+
+  /** @param {string} folder @param {import("playwright-core").Browser} browser */
+  constructor(folder, browser) {
+    this.folder = folder;
+    this.browser = browser;
+  }
+
+  /**
+   * The first machine founds the fleet.
+   * @param {string} name
+   * @param {string} invite The first machine's command that makes its key, or that key.
+   */
+  async add(name, invite = "invite", host = "127.0.0.1") {
+    const [machine, founder] = [new Machine(name, join(this.folder, name)), this.machines[0]];
+    this.machines.push(machine);
+    await mkdir(machine.folder);
+    const key = invite.startsWith("invite") ? (await founder?.ok(invite))?.key : invite;
+    const enrol = key ? `join ${key}` : "init";
+    await machine.ok(`${enrol} --name ${name} --listen ${host}:0 --no-start`);
+    await machine.start();
+    return machine;
+  }
+
+  async meet() {
+    for (const machine of this.machines) await machine.ok(`fleet wait --count ${this.machines.length}`);
+  }
+
+  /** A new browser profile, signed in to the machine's page. @param {Machine} machine @param {BrowserContextOptions} [options] */
+  async open(machine, options) {
+    const { url } = await machine.ok("web --no-open");
+    const baseURL = new URL(url).origin;
+    const context = await this.browser.newContext({ baseURL, viewport: { width: 1280, height: 800 }, ...options });
+    context.setDefaultTimeout(PATIENCE_MS);
+    context.on("weberror", (error) => this.faults.push(String(error.error().stack)));
+    context.on(
+      "console",
+      (line) => /Content Security Policy|Trusted/.test(line.text()) && this.faults.push(line.text()),
+    );
+    context.on("request", (request) => request.url().startsWith(`${baseURL}/`) || this.faults.push(request.url()));
+    const page = await context.newPage();
+    await page.goto(url);
+    await page.getByRole("article", { name: machine.name, exact: true }).waitFor();
+    return page;
+  }
+
+  async close() {
+    await this.browser.close();
+    await Promise.all(this.machines.map((machine) => machine.stop()));
+    await rm(this.folder, { recursive: true });
+  }
+}
+
+/** @param {Page} page @param {string} name */
+export const tile = (page, name) => page.getByRole("article", { name, exact: true });
+
+/** @param {Page} page @param {string} text */
+export async function say(page, text) {
+  await page.getByRole("textbox", { name: "Message" }).fill(text);
+  await page.keyboard.press("Enter");
+}

@@ -1,0 +1,340 @@
+// The page of each of three real nodes, in Chromium. Every wait is for something on the page.
+
+import assert from "node:assert/strict";
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { after, afterEach, before, test } from "node:test";
+import { Fleet, say, tile } from "./harness.js";
+/** @import { Page } from "playwright-core" */
+/** @import { Machine } from "./harness.js" */
+
+/** @type {Fleet} */
+let fleet;
+/** The owner's machine, and two members. @type {Machine} */
+let laptop, /** @type {Machine} */ gpu, /** @type {Machine} */ mac;
+
+before(async () => {
+  fleet = await Fleet.create();
+  [laptop, gpu, mac] = [await fleet.add("laptop"), await fleet.add("gpu"), await fleet.add("mac")];
+  await fleet.meet();
+});
+afterEach(async () => {
+  await Promise.all(fleet.browser.contexts().map((context) => context.close()));
+  assert.deepEqual(fleet.faults.splice(0), []);
+});
+after(() => fleet.close());
+
+/** @param {Machine} machine @param {string} path */
+async function at(machine, path) {
+  const page = await fleet.open(machine);
+  await page.goto(path);
+  return page;
+}
+
+/** Gives its path. @param {string} title @param {...string} others */
+async function group(title, ...others) {
+  const { id } = await laptop.ok("thread new", title, ...others.flatMap((other) => ["--with", other]));
+  return `/threads/${id}`;
+}
+
+/** @param {Page} page @param {string | RegExp} text */
+const message = (page, text) => page.locator(".message", { hasText: text });
+/** @param {Page} page @param {string} name */
+const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+/** @param {Page} page @param {string} name */
+const follow = (page, name) => page.getByRole("link", { name, exact: true }).last().click();
+/** Gives a check that the page has not been loaded again since. @param {Page} page */
+function watchLoads(page) {
+  let loads = 0;
+  page.on("load", () => loads++);
+  return () => assert.equal(loads, 0);
+}
+
+test("a tag, a stopped machine and one that is far behind show without a reload", async () => {
+  await group("Backlog", "mac");
+  const page = await fleet.open(laptop);
+  const wasNotReloaded = watchLoads(page);
+  await gpu.ok("tags add cuda");
+  await tile(page, "gpu").getByRole("link", { name: "tag cuda" }).click();
+  await tile(page, "mac").waitFor({ state: "detached" });
+  assert.equal(new URL(page.url()).search, "?tag=cuda");
+  await page.getByLabel("Filter by tag").selectOption("");
+  await page.getByLabel("Filter the board").fill("@CHIEF.MAC linux");
+  await tile(page, "gpu").waitFor({ state: "detached" });
+
+  await mac.stop();
+  await tile(page, "mac")
+    .getByText(/offline for \d+ s/)
+    .waitFor();
+  await laptop.sayLines("Backlog", Array(100).fill("more"));
+  await tile(page, "mac").getByText("far behind").waitFor();
+  await mac.start();
+  await tile(page, "mac").getByText("online", { exact: true }).waitFor();
+  await tile(page, "mac").getByText("far behind").waitFor({ state: "detached" });
+  wasNotReloaded();
+  await fleet.meet();
+});
+
+test("a message typed on one machine appears on another, and says how far it has got", async () => {
+  const thread = await group("Plan", "mac");
+  await mac.stop();
+  const here = await at(laptop, thread);
+  await say(here, "Ship **today**\n```sh\nmake release\n```");
+  await message(here, "Ship today").getByText("Only here").waitFor();
+  await mac.start();
+  await message(here, "Ship today").getByText("Delivered").waitFor();
+
+  const there = await at(mac, "/threads");
+  await there.getByRole("link", { name: "Plan 2 unread" }).click();
+  assert.equal(await there.locator(".prose strong").textContent(), "today");
+  assert.equal(await there.locator(".prose pre").textContent(), "make release\n");
+  await there.getByRole("link", { name: "Plan", exact: true }).waitFor();
+  await say(there, "Agreed");
+  await message(here, "Agreed").waitFor();
+  await fleet.meet();
+});
+
+test("a click approves a card and the task runs; who cannot answer is told who can", async () => {
+  const [owner, member] = [await at(laptop, "/cards"), await at(mac, "/cards")];
+  const ask = (/** @type {string} */ word) => mac.ok(`exec --machine gpu -- echo ${word}`);
+  const [allowed, refused] = [await ask("allowed"), await ask("refused")];
+  await owner.waitForFunction(() => document.title.startsWith("(2) "));
+  await member.getByText("It must be answered on gpu or laptop.").first().waitFor();
+  assert.equal(await member.getByRole("button", { name: "Allow" }).count(), 0);
+
+  const card = (/** @type {string} */ word) => owner.getByRole("article").filter({ hasText: `echo ${word}` });
+  await card("allowed").getByRole("button", { name: "Allow", exact: true }).click();
+  assert.equal((await mac.ok(`task wait ${allowed.id}`)).output, "allowed\n");
+  await card("allowed").getByText("approved").waitFor();
+  await card("refused").getByRole("button", { name: "Deny" }).click();
+  await owner.waitForFunction(() => document.title.startsWith("Cards"));
+  assert.equal((await mac.ok(`task wait ${refused.id}`)).state, "denied");
+});
+
+test("markup and script links in a message, a name, a status line or a title stay text", async () => {
+  const markup = `<script>alert(1)</script><img src=x onerror=alert(2)>`;
+  await gpu.ok("recruit odd --name", markup, "--job", markup, "--charter", markup, "--", "cat");
+  await gpu.ok("--as odd status-line", `${markup} [go](javascript:alert(3))`);
+  const thread = await group(markup, "gpu");
+  const links = "[one](javascript:alert(4)) <javascript:alert(5)> ![pixel](http://127.0.0.1:1/p.png)";
+  await gpu.ok(`say ${thread.split("/")[2]}`, `${markup}\n\n${links}`);
+
+  const page = await fleet.open(laptop);
+  page.on("dialog", (dialog) => fleet.faults.push(dialog.message()) && dialog.dismiss());
+  for (const [path, count] of Object.entries({ "/": 2, "/bedos/@odd.gpu": 4, "/search?q=onerror": 2, [thread]: 3 })) {
+    await page.goto(path);
+    await page
+      .getByText(markup)
+      .nth(count - 1)
+      .waitFor();
+    assert.equal(await page.locator("body :is(script, img, [onerror], [href^=javascript i])").count(), 0, path);
+  }
+  await page.locator(".prose").getByText("one", { exact: true }).click();
+  assert.deepEqual(await page.locator(".prose a").allTextContents(), ["Image: pixel"]);
+  await gpu.ok("retire odd");
+});
+
+test("a request with no cookie, no proof or a foreign origin is refused", async () => {
+  const page = await fleet.open(laptop);
+  const { origin } = new URL(page.url());
+  const proof = await page.evaluate(() => localStorage.getItem("bedo-proof") ?? "");
+  const cookie = (await page.context().cookies()).map(({ name, value }) => `${name}=${value}`).join("; ");
+  const status = async (/** @type {Record<string, string>} */ changes) => {
+    const headers = { origin, cookie, "bedo-proof": proof, ...changes };
+    return (await fetch(`${origin}/api/status`, { method: "POST", headers, body: "null" })).status;
+  };
+  const statuses = [{}, { cookie: "" }, { "bedo-proof": "" }, { origin: "https://example.com" }].map((it) =>
+    status(/** @type {{}} */ (it)),
+  );
+  assert.deepEqual(await Promise.all(statuses), [200, 401, 401, 403]);
+
+  const stranger = await fleet.browser.newPage();
+  assert.equal((await stranger.goto(origin))?.status(), 401);
+  await stranger.getByText("bedo web").waitFor();
+  await laptop.ok("web --stop");
+  await laptop.ok(`web --no-open --port ${new URL(origin).port}`);
+  await page.getByText("This browser is signed out").waitFor();
+});
+
+test("every tab outlasts a restart of its node, and so does what was typed", async () => {
+  const thread = await group("Restart", "gpu");
+  const first = await at(laptop, thread);
+  // More tabs than a browser allows connections to one host.
+  const others = await Promise.all(Array.from({ length: 6 }, () => first.context().newPage()));
+  for (const tab of others) await tab.goto(thread);
+  const wasNotReloaded = watchLoads(others[5]);
+
+  await laptop.stop();
+  await others[5].getByText("The node does not answer. This page").waitFor();
+  await say(others[5], "Written meanwhile");
+  await others[5].locator(".composer").getByRole("alert").waitFor();
+  await gpu.ok("say Restart Missed");
+  await laptop.start();
+  await message(others[5], "Missed").waitFor();
+  await first.close();
+  await press(others[5], "Send");
+  for (const tab of others) await message(tab, "Written meanwhile").waitFor();
+  wasNotReloaded();
+  await fleet.meet();
+});
+
+test("the menus bring in a Bedo, whose answer streams while its bike turns", async () => {
+  await gpu.recruitAgent("trainer");
+  const [gate, thread] = [await gpu.gate("gate"), await group("Training", "mac")];
+  const [page, third, board] = [await at(laptop, thread), await at(mac, thread), await fleet.open(laptop)];
+  await third.getByRole("log").waitFor();
+  await page.getByRole("textbox", { name: "Message" }).pressSequentially("@trai");
+  await page.getByRole("option", { name: "@trainer.gpu" }).waitFor();
+  await page.keyboard.press("Enter");
+  await page.keyboard.insertText("\nsay Epoch **one**\nread gate\nsay Done");
+  await page.keyboard.press("Enter");
+
+  for (const reader of [page, third]) await reader.locator(".turn .prose strong", { hasText: "one" }).waitFor();
+  await page.locator(".turn time", { hasText: /^0:\d\d$/ }).waitFor();
+  await tile(board, "gpu").getByRole("img", { name: "working" }).waitFor();
+  await tile(board, "gpu").getByText("1 running").waitFor();
+  await gate.open();
+  for (const reader of [page, third]) {
+    await reader.locator(".turn").waitFor({ state: "detached" });
+    await message(reader, /Epoch one\s+Done/).waitFor();
+  }
+
+  await say(page, "/title Tuning");
+  await third.getByRole("heading", { name: "Tuning" }).waitFor();
+  await say(page, "/status");
+  await page.getByText("@trainer.gpu: idle").waitFor();
+  await say(page, "/stop everything");
+  await page.getByText("write it as /stop [@BEDO]").waitFor();
+  await page.getByRole("textbox", { name: "Message" }).fill("/");
+  await page.getByRole("listbox").waitFor();
+  const offered = (await page.getByRole("option").locator("strong").allTextContents()).map(
+    (usage) => usage.split(" ")[0],
+  );
+  assert.deepEqual(offered.sort(), (await laptop.ok("say Tuning /help")).answer.match(/^\/\w+/gm).sort());
+});
+
+test("a Bedo's handoff links back to the thread that it came from", async () => {
+  await laptop.recruitAgent("planner");
+  await mac.ok("recruit helper -- echo Helped");
+  const page = await at(laptop, await group("Origin", "@planner"));
+  await say(page, `@planner\ntool bedos_handoff {"to": "\\u0040helper.mac", "text": "Second step"}`);
+  await page.getByRole("log").getByRole("link", { name: "Second step", exact: true }).click();
+  await page
+    .locator(".notice", { hasText: "Started by @planner.laptop from" })
+    .getByRole("link", { name: "Origin" })
+    .click();
+  await page.getByRole("heading", { name: "Origin" }).waitFor();
+});
+
+test("work that is handed off shows its output as it comes, and then its diff", async () => {
+  const [gate, repo] = [await gpu.gate("edit"), await laptop.repository("app", { "notes.txt": "old\n" })];
+  await gpu.ok("recruit editor -- sh -c", `echo Starting; cat ${gate.path}; echo new > notes.txt`);
+  const page = await at(laptop, "/bedos/@editor.gpu");
+  await follow(page, "Hand off work");
+  await page.getByLabel("The work").fill("Update the notes");
+  await page.getByLabel("Or on a checkout here").fill(laptop.folder);
+  await press(page, "Hand off");
+  await page.getByRole("alert").getByText("is not in a git checkout").waitFor();
+  await page.getByLabel("Or on a checkout here").fill(repo);
+  await press(page, "Hand off");
+
+  const card = page.getByRole("article", { name: "Task" });
+  await card.locator(".output", { hasText: "Starting" }).waitFor();
+  await gate.open();
+  await card.getByText("1 file changed").click();
+  await card.locator(".patch", { hasText: "notes.txt" }).waitFor();
+  assert.deepEqual(await card.locator("del, ins").allTextContents(), ["-old\n", "+new\n"]);
+});
+
+test("a Bedo is recruited and edited by form, unless the roster declares it", async () => {
+  const page = await at(laptop, "/recruit");
+  await page.getByLabel(/^Machine/).selectOption("mac");
+  await page.getByLabel(/^Id/).fill("scribe");
+  await page.getByLabel(/^Instructions/).fill("Write plainly");
+  await press(page, "Recruit");
+  await follow(page, "Edit");
+  assert.equal(await page.getByLabel(/^Instructions/).inputValue(), "Write plainly");
+  await page.getByLabel(/^Job/).fill("Keeps the docs");
+  await press(page, "Save");
+  await page.getByRole("definition").getByText("Keeps the docs").waitFor();
+  await mac.ok("routine add @scribe weekly --every 7d --goal Tidy");
+  await page.getByText("next in 7 days").waitFor();
+
+  const roster = join(mac.folder, "roster.json");
+  await writeFile(roster, JSON.stringify({ bedos: [{ id: "scribe", name: "Declared", job: "From the file" }] }));
+  await mac.ok(`config set roster ${roster}`);
+  await page.getByText("the roster file declares this Bedo").waitFor();
+  assert.equal(await page.getByRole("link", { name: "Edit" }).count(), 0);
+  await writeFile(roster, (await readFile(roster, "utf8")).slice(0, -1));
+  await page.getByText("the last good roster is in use").waitFor();
+});
+
+test("the page makes a key that admits a machine, and revokes a grant", async () => {
+  const page = await at(laptop, "/access");
+  await page.getByLabel(/^Role/).selectOption("guest");
+  await press(page, "Make a join key");
+  const command = (await page.locator(".key pre").textContent()) ?? "";
+  const visitor = await fleet.add("visitor", command.replace("bedo join ", ""));
+  assert.equal((await visitor.ok("status")).machine.role, "guest");
+
+  await laptop.ok("grant new --to visitor --allow exec --on gpu");
+  page.once("dialog", (dialog) => dialog.accept());
+  await press(page, "Revoke the grant to visitor");
+  await page.getByText("revoked").waitFor();
+  assert.equal((await gpu.ok("grants")).grants[0].state, "revoked");
+});
+
+test("a long thread is read from any place, with only a window of it on the page", async () => {
+  const page = await at(laptop, await group("Long"));
+  await laptop.sayLines(
+    "Long",
+    Array.from({ length: 1000 }, (_, number) => `line ${number}.`),
+  );
+  await message(page, "line 999.").waitFor();
+  await page.getByRole("searchbox").fill("line 500.");
+  await page.keyboard.press("Enter");
+  await follow(page, "Long");
+  await page.locator(".sought", { hasText: "line 500." }).waitFor();
+
+  // Each step puts the first loaded message at the top. It must stay there while earlier ones come in.
+  const log = page.getByRole("log");
+  for (let first = ""; first !== "line 0.";) {
+    const mark = await log.evaluate((scroller) => {
+      scroller.scrollTop = 0;
+      const row = /** @type {Element} */ (scroller.querySelectorAll(".prose")[1]);
+      return {
+        text: row.textContent ?? "",
+        top: row.getBoundingClientRect().top,
+        first: scroller.querySelector(".prose")?.textContent,
+      };
+    });
+    await page.waitForFunction((old) => document.querySelector(".prose")?.textContent !== old, mark.first);
+    const box = await page.getByText(mark.text, { exact: true }).boundingBox();
+    assert.ok(Math.abs((box?.y ?? NaN) - mark.top) < 2, `${mark.text} moved from ${mark.top} to ${box?.y}`);
+    assert.ok((await page.locator(".message").count()) <= 241);
+    first = (await page.locator(".prose").first().textContent()) ?? "";
+  }
+  await press(page, "Latest");
+  await message(page, "line 999.").waitFor();
+  await log.press("Home");
+  await message(page, "line 0.").waitFor();
+});
+
+test("a thread is reached and written to by keyboard alone", async () => {
+  await mac.ok("recruit parrot -- echo Squawk");
+  const page = await fleet.open(mac);
+  const tabTo = async (/** @type {string} */ name) => {
+    const link = page.getByRole("link", { name, exact: true });
+    for (let presses = 0; !(await link.evaluate((element) => element === document.activeElement)); presses++) {
+      assert.ok(presses < 40, `Tab does not reach ${name}`);
+      await page.keyboard.press("Tab");
+    }
+    await page.keyboard.press("Enter");
+  };
+  await page.keyboard.type("/parrot");
+  await tabTo("parrot");
+  await tabTo("Message");
+  await page.locator("textarea:focus").waitFor();
+  await page.keyboard.type("Hello\n");
+  await message(page, "Squawk").waitFor();
+});

@@ -1,0 +1,124 @@
+// A fleet with something in every view, for the screenshots and the check of accessibility.
+
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+/** @import { Fleet } from "./harness.js" */
+
+const PLAN = `The release is blocked on two things:
+
+1. The **flaky** sync test, see https://example.com/runs/412
+2. The new \`retry\` default
+
+\`\`\`rust
+let delay = base * 2u32.pow(attempt.min(6));
+sleep(delay).await;
+\`\`\`
+
+| Machine | Result |
+| --- | --- |
+| gpu-box | 212 passed |
+| build-1 | 1 failed |`;
+
+/**
+ * Gives the machine whose page shows it all, and the address of each view by a name.
+ * @param {Fleet} fleet
+ */
+export async function stage(fleet) {
+  const laptop = await fleet.add("laptop");
+  const gpu = await fleet.add("gpu-box", "invite --mine");
+  const build = await fleet.add("build-1");
+  const spare = await fleet.add("workstation");
+  await fleet.meet();
+  await Promise.all([
+    laptop.ok("tags set dev"),
+    gpu.ok("tags set gpu cuda"),
+    build.ok("tags set ci release"),
+    spare.ok("tags set staging"),
+  ]);
+
+  const [, repo] = await Promise.all([
+    gpu.gate("epoch"),
+    laptop.repository("app", { "retry.toml": "[retry]\nattempts = 3\nbase_ms = 500\n" }),
+  ]);
+  const edit =
+    "sed -i s/500/200/ retry.toml; echo 'cap_ms = 12800' >> retry.toml; echo 'Lowered the base delay, and capped it.'";
+  await build.ok(
+    "recruit fixer --name Fixer --job",
+    "Mends failing builds",
+    "--charter",
+    "Reproduce the failure first.\nKeep each change small.",
+    "--",
+    "sh",
+    "-c",
+    edit,
+  );
+  await gpu.recruitAgent("trainer");
+  await gpu.ok("recruit trainer --name Trainer --job", "Runs and watches training jobs");
+  await writeFile(
+    join(gpu.folder, "rules"),
+    `learning rate => say Started with a rate of \`3e-4\`. The loss is **0.42** after epoch 3.\nlearning rate => read epoch`,
+  );
+  await laptop.ok(
+    "recruit reviewer --name Reviewer --job",
+    "Reads every branch before it lands",
+    "--",
+    "echo",
+    "The change looks right.",
+  );
+  await spare.ok("recruit deployer --name Deployer --job", "Ships to staging", "--", "true");
+  await gpu.ok("--as trainer status-line", "Epoch 3 of 10, loss 0.42");
+  await build.ok("--as fixer status-line", "Main is green again");
+  await laptop.ok("routine add @fixer.build-1 dependency-audit --every 2d --at 02:30 --goal", "Audit the dependencies");
+  await laptop.ok("routine add @reviewer.laptop open-branches --every 6h --goal", "Review what is open");
+  await laptop.ok("grant new --to build-1 --allow exec --on gpu-box --command", "cargo test ...");
+  await laptop.ok("invite --role guest");
+
+  const { id: release } = await laptop.ok("thread new", "Release 0.2", "--with", "build-1", "--with", "workstation");
+  await laptop.ok(`say ${release}`, PLAN);
+  await spare.stop();
+  await build.ok(`say ${release}`, "The failure is a timeout: the third retry waits too long.");
+  const { id: fix } = await laptop.ok(
+    `handoff --to @fixer.build-1 --thread ${release} --repo ${repo} --wait`,
+    "Shorten the retry delay",
+  );
+  await laptop.ok(`say ${release}`, "@trainer try the lower learning rate meanwhile");
+  await laptop.ok("ask @reviewer", "Is the retry branch ready?");
+  await build.ok("exec --machine gpu-box -- nvidia-smi --query-gpu=memory.used --format=csv");
+
+  const views = {
+    board: "/",
+    filtered: "/?q=nothing",
+    bedo: "/bedos/@fixer.build-1",
+    edit: "/bedos/@fixer.build-1/edit",
+    recruit: "/recruit",
+    threads: "/threads",
+    thread: `/threads/${release}`,
+    desk: "/threads/desk:chief.gpu-box",
+    unwritten: "/threads/@chief.laptop",
+    group: "/new-thread",
+    search: "/search?q=retry",
+    cards: "/cards",
+    tasks: "/tasks",
+    task: `/tasks/${fix}`,
+    handoff: "/handoff",
+    access: "/access",
+    nowhere: "/nowhere",
+  };
+  return { laptop, views };
+}
+
+/** @type {import("playwright-core").BrowserContextOptions[]} */
+export const LOOKS = [
+  { viewport: { width: 1360, height: 860 }, colorScheme: "light" },
+  { viewport: { width: 1360, height: 860 }, colorScheme: "dark" },
+  { viewport: { width: 375, height: 760 }, colorScheme: "light" },
+  { viewport: { width: 375, height: 760 }, colorScheme: "dark" },
+];
+
+/** Goes to a view, and waits until nothing in it is loading. @param {import("playwright-core").Page} page @param {string} path */
+export async function visit(page, path) {
+  await page.goto(path);
+  await page.waitForFunction(
+    () => document.querySelector(".who strong")?.textContent && !document.querySelector(".loading"),
+  );
+}
