@@ -17,6 +17,9 @@ const MAX_RADIUS: u16 = 200;
 /// About four screens of text.
 const CLIP: usize = 12 << 10;
 
+/// A message with its cursor.
+type Row = (i64, Cbor<Indexed>);
+
 pub fn around(
     db: &Db,
     names: &Names,
@@ -35,7 +38,7 @@ pub fn around(
                 Error::new(Code::NotFound, message, "it may not have arrived yet")
             })?,
     };
-    let side = |rest: &str, count: u16| -> Result<(Vec<(i64, Cbor<Indexed>)>, bool)> {
+    let side = |rest: &str, count: u16| -> Result<(Vec<Row>, bool)> {
         let sql =
             format!("SELECT cursor, message FROM messages WHERE thread = ? AND {rest} LIMIT ?");
         let mut rows = db.all(&sql, &[&thread, &place, &(i64::from(count) + 1)])?;
@@ -47,7 +50,7 @@ pub fn around(
     let (before, earlier) = side("place < ? ORDER BY place DESC", radius)?;
     let (after, later) = side("place >= ? ORDER BY place", radius + 1)?;
 
-    let view = |(cursor, Cbor(indexed)): (i64, Cbor<Indexed>)| {
+    let view = |(cursor, Cbor(indexed)): Row| {
         let mut message = indexed.view(names);
         let clipped = radius > 0 && message.text.len() > CLIP;
         if clipped {
