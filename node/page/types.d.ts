@@ -32,7 +32,7 @@ interface Machine {
   version: string;
   running: number;
   bedos: Bedo[];
-  link?: { kind: "direct" | "relayed"; via: string | null; transport: string; rtt_ms: number | null } | null;
+  link?: { kind: "direct" | "relayed"; via: string | null; transport: string | null; rtt_ms: number | null } | null;
 }
 
 interface Bedo {
@@ -209,6 +209,7 @@ interface Operations {
   "thread.fork": [{ thread: string; title: string | null }, Thread];
   "thread.window": [{ thread: string; anchor: Anchor; radius: number }, Stretch];
   "thread.reach": [string, Reached[]];
+  "thread.writing": [string, { task: string; author: string; text: string; since: Stamp; message: string | null }[]];
   read: [{ thread: string; last: number; all: boolean; unread: boolean }, unknown];
   say: [{ thread: string; texts: string[]; when: "idle" | "now" }, { invited: string[] }[]];
   search: [{ text: string; last: number }, { messages: Message[] }];

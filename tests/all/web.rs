@@ -260,6 +260,37 @@ fn a_message_counts_as_there_only_once_that_machine_has_it() {
 }
 
 #[test]
+fn a_late_reader_gets_a_reply_from_its_start_and_then_the_message_that_replaces_it() {
+    let [a, b] = fleet(["a", "b"]);
+    let b = b.with_agent("scout");
+    b.reach(&a);
+    let (mut events, person) = (a.watch("--thread @scout"), Visitor::of(&a));
+    let mut await_piece = |piece: &str| {
+        std::iter::repeat_with(|| events.json()).find(|event| event["reply"]["text"] == piece)
+    };
+    let drafts = || {
+        let drafts = person.ok("thread.writing", json!("@scout"));
+        json!([column(&drafts, "task"), column(&drafts, "text"), column(&drafts, "message")])
+    };
+
+    let task = a.tell("@scout", "say one\nread gate\nsay two\nread gate");
+    let gate = b.at_gate();
+    await_piece("one\n");
+    drop(gate);
+    await_piece("two\n");
+    assert_eq!(drafts(), json!([[task], ["one\ntwo\n"], [null]]));
+    drop(b.at_gate());
+    a.texts("@scout", 2);
+    let answer = a.ok("read @scout --last 1")["messages"][0]["id"].take();
+    assert_eq!(drafts(), json!([[task], ["one\ntwo\n"], [answer]]));
+
+    let next = a.tell("@scout", "say three\nread gate");
+    let _gate = b.at_gate();
+    await_piece("three\n");
+    assert_eq!(drafts(), json!([[next], ["three\n"], [null]]));
+}
+
+#[test]
 fn a_bedos_instructions_go_only_to_those_who_may_configure_its_machine() {
     let [a, b] = fleet(["a", "b"]);
     for machine in [&a, &b] {

@@ -75,6 +75,30 @@ test("a tag, a stopped machine and one that is far behind show without a reload"
   await fleet.meet();
 });
 
+test("a tile says how its machine is linked, and when versions differ", async () => {
+  const page = await fleet.open(laptop);
+  assert.equal(await page.getByText("versions differ").count(), 0);
+
+  // One binary on loopback has no other version and needs no relay, so the node's answer is altered.
+  const { machines } = await laptop.ok("fleet");
+  /** @type {Record<string, object>} */
+  const changes = {
+    gpu: { version: "99.0.0", link: { kind: "direct", transport: "quic", via: null, rtt_ms: 12.4 } },
+    mac: { link: { kind: "relayed", transport: null, via: "gpu", rtt_ms: null } },
+  };
+  const altered = machines.map((/** @type {{ name: string }} */ machine) => ({ ...machine, ...changes[machine.name] }));
+  await page.route("/api/fleet", (route) =>
+    route.fulfill({ body: `${JSON.stringify({ ok: { machines: altered } })}\n` }),
+  );
+  await page.reload();
+  await tile(page, "gpu").getByText("versions differ").waitFor();
+  assert.deepEqual(await page.locator(".route").allTextContents(), [
+    "this machine",
+    "direct · QUIC · 12 ms",
+    "relayed by gpu",
+  ]);
+});
+
 test("a message typed on one machine appears on another, and says how far it has got", async () => {
   const thread = await group("Plan", "mac");
   await mac.stop();
@@ -89,8 +113,11 @@ test("a message typed on one machine appears on another, and says how far it has
   assert.equal(await there.locator(".prose strong").textContent(), "today");
   assert.equal(await there.locator(".prose pre").textContent(), "make release\n");
   await there.getByRole("link", { name: "Plan", exact: true }).waitFor();
+  const search = await at(laptop, "/search?q=agreed");
+  await search.getByText("Nothing found").waitFor();
   await say(there, "Agreed");
   await message(here, "Agreed").waitFor();
+  await search.locator("mark", { hasText: "Agreed" }).waitFor();
   await fleet.meet();
 });
 
@@ -182,7 +209,6 @@ test("the menus bring in a Bedo, whose answer streams while its bike turns", asy
   await gpu.recruitAgent("trainer");
   const [gate, thread] = [await gpu.gate("gate"), await group("Training", "mac")];
   const [page, third, board] = [await at(laptop, thread), await at(mac, thread), await fleet.open(laptop)];
-  await third.getByRole("log").waitFor();
   await page.getByRole("textbox", { name: "Message" }).pressSequentially("@trai");
   await page.getByRole("option", { name: "@trainer.gpu" }).waitFor();
   await page.keyboard.press("Enter");
@@ -190,6 +216,8 @@ test("the menus bring in a Bedo, whose answer streams while its bike turns", asy
   await page.keyboard.press("Enter");
 
   for (const reader of [page, third]) await reader.locator(".turn .prose strong", { hasText: "one" }).waitFor();
+  await third.reload();
+  await third.locator(".turn .prose strong", { hasText: "one" }).waitFor();
   await page.locator(".turn time", { hasText: /^0:\d\d$/ }).waitFor();
   await tile(board, "gpu").getByRole("img", { name: "working" }).waitFor();
   await tile(board, "gpu").getByText("1 running").waitFor();

@@ -83,8 +83,8 @@ function linkWords({ local, linked, online, link }) {
   if (local) return "this machine";
   if (!link) return linked ? "linked" : online && "seen by others";
   const route = link.kind === "relayed" && link.via ? `relayed by ${link.via}` : link.kind;
-  const trip = link.rtt_ms === null ? "" : `, ${link.rtt_ms < 1 ? "<1" : Math.round(link.rtt_ms)} ms`;
-  return `${route}, ${link.transport.toUpperCase()}${trip}`;
+  const trip = link.rtt_ms !== null && `${link.rtt_ms < 1 ? "<1" : Math.round(link.rtt_ms)} ms`;
+  return [route, link.transport?.toUpperCase(), trip].filter(Boolean).join(" · ");
 }
 
 /** @param {Machine} machine */

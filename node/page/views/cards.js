@@ -11,6 +11,9 @@ import { threadLink } from "./names.js";
 
 const RECENT = 10;
 
+/** A line may not end at a hyphen, where `--force` would read as `-` and `-force`. @param {string} text */
+const unbroken = (text) => text.split(/(\s+)/).map((word) => (word.includes("-") ? h("span.word", null, word) : word));
+
 /** @param {Card} card */
 function answers(card) {
   const own = ownName();
@@ -68,7 +71,7 @@ export function approvalCard(card, isInThread = false) {
       ),
       badge(state),
     ),
-    h("pre.request", { tabindex: 0 }, spelledOut(card.summary)),
+    h("pre.request", { tabindex: 0 }, unbroken(spelledOut(card.summary))),
     h(
       "p.aside",
       null,

@@ -83,7 +83,7 @@ export function conversation(name, thread, refresh) {
   markRead(name, thread, timeline.isFollowing && stretch !== undefined, refresh);
 
   const toEnd = () => (sought ? refine({ at: "" }) : timeline.jump("end"));
-  const turns = turnRows(thread, stretch?.messages ?? []);
+  const turns = turnRows(name, thread, stretch?.messages ?? []);
   const rows = loaded(timeline.query, (shown) => [
     shown.messages.length === 0 &&
       empty(thread.kind === "desk" ? "desk" : "threads", "Nothing here yet", BEGINNINGS[thread.kind]),

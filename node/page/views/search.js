@@ -45,8 +45,7 @@ function excerpt(text, words) {
   if (at < 0) return text.slice(0, AFTER);
   const end = at + words.length;
   return [
-    at > BEFORE && "…",
-    text.slice(Math.max(0, at - BEFORE), at),
+    at > BEFORE ? `…${text.slice(at - BEFORE, at).replace(/^\S*\s+/, "")}` : text.slice(0, at),
     h("mark", null, text.slice(at, end)),
     text.slice(end, end + AFTER),
     text.length > end + AFTER && "…",
@@ -75,7 +74,9 @@ function results(words) {
         h("p", null, excerpt(text, words)),
       ),
     );
-  return loaded(look("search", { text: words, last: MOST }), ({ messages }) =>
+  const when = (/** @type {News} */ news) =>
+    news.event === "message" && news.message.text.toLowerCase().includes(words.toLowerCase());
+  return loaded(look("search", { text: words, last: MOST }, { when }), ({ messages }) =>
     messages.length === 0
       ? empty("search", "Nothing found", "A search looks for these exact words, in any letter case.")
       : [

@@ -64,7 +64,7 @@ export function taskPage(id) {
     return [
       card && approvalCard(card),
       taskCard(task, summary(task), { isAlone: true }),
-      section("History", h("ol.panel.rows", null, task.history.map(step))),
+      section("History", h("ol.panel.rows.history", null, task.history.map(step))),
     ];
   };
   const lead = query.data && `${query.data.kind}, asked by ${query.data.origin}`;

@@ -10,6 +10,7 @@ operations! {
     ClosePage: "web.close", Person => ();
     ReadWindow: "thread.window", Person => Window;
     GetReach: "thread.reach", Person => Vec<Reached>;
+    ListWriting: "thread.writing", Person => Vec<Writing>;
     ListFarBehind: "fleet.behind", Person => Vec<MachineId>;
     ReadTail: "task.tail", Person => Tail;
     ReadDiff: "task.diff", Person => Diff;
@@ -83,6 +84,21 @@ pub struct Reached {
     pub machine: Name,
     /// It holds every message up to this cursor.
     pub through: i64,
+}
+
+/// The replies in a thread as far as this node has heard them, which `watch` gives piece by piece.
+#[derive(Serialize, Deserialize)]
+pub struct ListWriting(pub String);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Writing {
+    pub task: TaskId,
+    pub author: String,
+    pub text: String,
+    /// When its first words came.
+    pub since: Stamp,
+    /// The message that has taken its place.
+    pub message: Option<MessageId>,
 }
 
 /// The machines that lack many messages of the threads that they share with this one.

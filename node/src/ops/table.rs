@@ -102,6 +102,7 @@ static TABLE: &[Entry] = &[
     wait::<web::ClosePage>(),
     wait::<web::ReadWindow>(),
     step::<web::GetReach>(),
+    step::<web::ListWriting>(),
     step::<web::ListFarBehind>(),
     wait::<web::ReadTail>(),
     wait::<web::ReadDiff>(),

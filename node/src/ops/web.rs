@@ -52,6 +52,13 @@ impl Step for GetReach {
     }
 }
 
+impl Step for ListWriting {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<Writing>> {
+        let thread = caller.viewer(node).find(tx, &self.0)?;
+        node.threads.writing(tx.db, node.fleet.names(), thread.id)
+    }
+}
+
 impl Step for ListFarBehind {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Vec<MachineId>> {
         node.threads.far_behind(tx, &node.fleet)

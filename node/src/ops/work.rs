@@ -250,6 +250,7 @@ impl Node {
             (Progress::Said(text), Some((id, thread))) => replies::pass_on(
                 tx,
                 &self.fleet,
+                &mut self.threads,
                 thread,
                 task,
                 BedoRef { machine: self.fleet.me, id },

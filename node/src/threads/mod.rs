@@ -2,6 +2,7 @@
 
 mod audience;
 mod documents;
+mod drafts;
 mod log;
 pub mod messages;
 mod reach;
@@ -34,6 +35,7 @@ pub struct Threads {
     documents: documents::Documents,
     pulls: sync::Pulls,
     confirmations: reach::Confirmations,
+    drafts: drafts::Drafts,
 }
 
 /// A thread as of all the changes that this machine holds, which may be none yet.

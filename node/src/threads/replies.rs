@@ -5,7 +5,7 @@ use bedo_proto::{
     wire::{Frame, ThreadFrame},
 };
 
-use super::{Thread, audience};
+use super::{Thread, Threads, audience};
 use crate::{
     api::{Result, threads::Reply},
     engine::{Effect, Tx},
@@ -19,6 +19,7 @@ const MAX_PIECE: usize = 128 << 10;
 pub fn pass_on(
     tx: &mut Tx,
     fleet: &Fleet,
+    threads: &mut Threads,
     id: ThreadId,
     task: TaskId,
     bedo: BedoRef,
@@ -45,6 +46,7 @@ pub fn pass_on(
             );
         }
     }
+    threads.drafts.add(tx, fleet.names(), id, task, &bedo, &text)?;
     tx.effect(Effect::Reply(Reply { thread: id, task, author: fleet.names().handle(&bedo), text }));
     Ok(())
 }

@@ -166,7 +166,8 @@ impl Threads {
                 self.take_page(tx, fleet, peer, thread, &records, next)
             }
             ThreadFrame::Reply { thread, task, bedo, text } => {
-                replies::pass_on(tx, fleet, thread, task, BedoRef { machine: peer, id: bedo }, text)
+                let bedo = BedoRef { machine: peer, id: bedo };
+                replies::pass_on(tx, fleet, self, thread, task, bedo, text)
             }
             ThreadFrame::Push { thread, record } => {
                 match self.take(tx, fleet, peer, thread, &[record])?.orphans {
