@@ -294,16 +294,22 @@ test("a Bedo is recruited and edited by form, unless the roster declares it", as
   await page.getByText("the roster file declares this Bedo").waitFor();
   assert.equal(await page.getByRole("link", { name: "Edit" }).count(), 0);
   await writeFile(roster, (await readFile(roster, "utf8")).slice(0, -1));
-  await page.getByText("the last good roster is in use").waitFor();
+  // `innerText` is what a reader sees, and a path must be shown letter for letter.
+  const warning = await page.getByText("the last good roster is in use").innerText();
+  assert.ok(warning.startsWith(roster), warning);
 });
 
 test("the page makes a key that admits a machine, and revokes a grant", async () => {
-  const page = await at(laptop, "/access");
-  await page.getByLabel(/^Role/).selectOption("guest");
-  await press(page, "Make a join key");
-  const command = (await page.locator(".key pre").textContent()) ?? "";
+  const [page, member] = [await at(laptop, "/access"), await at(mac, "/access")];
+  assert.equal(await page.getByLabel(/^Role/).inputValue(), "member");
+  await page.getByLabel(/^Whose machine/).selectOption("mine");
+  await page.locator("option:checked", { hasText: "Admin" }).waitFor({ state: "attached" });
+  await press(member, "Make a join key");
+  const command = (await member.locator(".key pre").textContent()) ?? "";
   const visitor = await fleet.add("visitor", command.replace("bedo join ", ""));
   assert.equal((await visitor.ok("status")).machine.role, "guest");
+  await (await at(visitor, "/access")).getByText("A guest cannot invite").waitFor();
+  await fleet.meet();
 
   await laptop.ok("grant new --to visitor --allow exec --on gpu");
   page.once("dialog", (dialog) => dialog.accept());

@@ -18,7 +18,10 @@ export function listed(names, most = 4) {
 }
 
 /** The node's words, with what it puts between backticks set as code. @param {string} text */
-export const said = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", null, part) : part));
+export const said = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", null, part) : part));
+
+/** With a capital, unless it starts with a command, a path or the like. @param {string} text */
+const sentence = (text) => said(text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()));
 
 /** As the command line shortens an id. @param {string} id */
 export const short = (id) => id.slice(0, 10);
@@ -69,7 +72,7 @@ export const badge = (state) => h("span.badge", { class: TONES[state] }, state);
 
 /** @param {string | Child} words @param {string} [tone] */
 export function note(words, tone = "wait") {
-  const text = h("div.sentence", null, typeof words === "string" ? said(words) : words);
+  const text = h("div", null, typeof words === "string" ? sentence(words) : words);
   return h(
     `div.note.${tone}`,
     { role: tone === "bad" ? "alert" : "status" },
@@ -81,8 +84,8 @@ export function note(words, tone = "wait") {
 /** @param {Failure | undefined} error */
 export function failure(error) {
   if (!error) return null;
-  const hint = error.hint && h("div.sentence.hint", null, said(error.hint));
-  return note([said(error.message), hint], error.code === "PENDING" ? "wait" : "bad");
+  const hint = error.hint && h("div.hint", null, sentence(error.hint));
+  return note([sentence(error.message), hint], error.code === "PENDING" ? "wait" : "bad");
 }
 
 /**

@@ -20,7 +20,7 @@ import {
   short,
 } from "../lib/parts.js";
 import { codeBlock } from "../lib/prose.js";
-import { action, look, on } from "../lib/query.js";
+import { action, look, on, status } from "../lib/query.js";
 import { until } from "../lib/time.js";
 
 const OWNERS = [
@@ -28,8 +28,8 @@ const OWNERS = [
   ["mine", "Mine"],
   ["person", "Another person's"],
 ];
+/** From the highest down. A machine gives only those below its own. */
 const ROLES = [
-  ["", "The usual"],
   ["admin", "Admin: every right"],
   ["member", "Member: talks to Bedos"],
   ["guest", "Guest: only what is granted"],
@@ -40,14 +40,17 @@ const LIFETIMES = [
   ["7d", "A week"],
 ];
 
-function invitation() {
+/** @param {Machine["role"]} own */
+function invitation(own) {
+  const roles = ROLES.slice(ROLES.findIndex(([role]) => role === own) + 1);
+  if (!roles.length) return note("a guest cannot invite a machine. Ask a member or an admin for a key.", "plain");
   const state = keep("invitation", () => ({
     owner: "nobody",
     made: /** @type {Operations["invite"][1] | undefined} */ (undefined),
   }));
   const keys = look("invite.list", null, { when: on("machine"), every: 3000 });
   const submit = async (/** @type {(name: string) => string} */ value) => {
-    const terms = { mine: value("owner") === "mine", person: value("person") || null, role: value("role") || null };
+    const terms = { mine: value("owner") === "mine", person: value("person") || null, role: value("role") };
     state.made = await call("invite", { ...terms, uses: 1, expires: value("expires") });
     keys.refresh();
   };
@@ -79,8 +82,8 @@ function invitation() {
 
   const open = keys.data?.invites.filter((key) => key.state === "open") ?? [];
   const { made } = state;
-  return section(
-    "Invite a machine",
+  const usual = state.owner === "mine" ? roles[0][0] : "member";
+  return [
     form(
       { action: action("invite"), verb: "Make a join key", submit },
       h(
@@ -88,11 +91,7 @@ function invitation() {
         null,
         field("Whose machine", select({ name: "owner", onchange }, OWNERS)),
         state.owner === "person" && field("Their name", h("input", { name: "person", required: true })),
-        field(
-          "Role",
-          select({ name: "role" }, ROLES),
-          state.owner === "mine" ? "Usually the highest that you may give." : "Usually a member.",
-        ),
+        field("Role", select({ key: usual, name: "role" }, roles, usual)),
         field("The key works for", select({ name: "expires" }, LIFETIMES)),
       ),
     ),
@@ -106,7 +105,7 @@ function invitation() {
       ),
     failure(revoking.error),
     open.length > 0 && h("ul.panel.rows", { "aria-label": "Open keys" }, open.map(row)),
-  );
+  ];
 }
 
 function grants() {
@@ -164,4 +163,11 @@ function grants() {
 }
 
 export const accessPage = () =>
-  page({ title: "Access", lead: "Who may join the fleet, and who may ask what of a machine." }, invitation(), grants());
+  page(
+    { title: "Access", lead: "Who may join the fleet, and who may ask what of a machine." },
+    section(
+      "Invite a machine",
+      loaded(status(), ({ machine }) => invitation(machine.role)),
+    ),
+    grants(),
+  );

@@ -141,7 +141,7 @@ function bedoRow(bedo) {
 function tile(machine, { isBehind, versionsDiffer }) {
   const { name, platform, harnesses, tools, version, running } = machine;
   const found = `Harnesses: ${harnesses.join(", ") || "none"}\nTools: ${tools.join(", ") || "none"}`;
-  const owner = machine.person === name ? machine.role : `${machine.person}, ${machine.role}`;
+  const owner = `Role: ${machine.role}${machine.person === name ? "" : `. It belongs to ${machine.person}`}`;
   const marks = [
     running > 0 && h("span.badge.busy", null, `${running} running`),
     isBehind && h("span.badge.wait", { title: "It lacks 100 or more messages of your threads" }, "far behind"),

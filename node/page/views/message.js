@@ -20,7 +20,7 @@ const SOURCE = /^((?:Started by \S+|Forked) from )thread ([0-9a-f]{8,})(.*)$/s;
 function notice(text) {
   const [, before, id, after] = SOURCE.exec(text) ?? [];
   const source = threadLink(id);
-  return source ? [before, source, after] : text;
+  return source ? [before, source, after] : said(text);
 }
 
 /**
