@@ -10,6 +10,7 @@ use bedo_proto::{
     BedoRef, Body, CardId, FleetId, Kind, MachineId, MessageId, Name, Nonce, PersonId, RecordId,
     TaskId, ThreadId, Time,
     cbor::{self, Nested},
+    letter::{Envelope, LetterState},
     task::State,
 };
 use serde::{Deserialize, Serialize};
@@ -125,6 +126,16 @@ pub enum Content {
     TaskCard {
         message: MessageId,
         card: TaskCard,
+    },
+    Letter {
+        envelope: Envelope,
+        text: String,
+        masked: u32,
+    },
+    /// How far the recipient of an earlier `Letter` has got with it. Only its machine can say.
+    LetterState {
+        message: MessageId,
+        state: LetterState,
     },
 }
 

@@ -14,6 +14,7 @@ mod git;
 mod harness;
 mod mesh;
 mod store;
+mod tmux;
 
 // The engine.
 mod engine;
@@ -21,6 +22,7 @@ mod engine;
 // Jobs.
 mod bedos;
 mod fleet;
+mod inbox;
 mod mail;
 mod rights;
 mod routines;

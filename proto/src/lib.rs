@@ -10,6 +10,7 @@ pub mod grant;
 mod id;
 pub mod join_key;
 pub mod ledger;
+pub mod letter;
 pub mod mask;
 pub mod membership;
 mod name;

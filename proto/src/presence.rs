@@ -47,6 +47,37 @@ pub struct BedoProfile {
     /// What it runs on, in words.
     pub loadout: Option<String>,
     pub routines: Vec<RoutineProfile>,
+    #[serde(default)]
+    pub origin: Option<BedoOrigin>,
+    /// The Bedo that spawned it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pane: Option<String>,
+    /// It was spawned, and has yet to report that it is ready.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starting: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub active_at: Option<Time>,
+}
+
+/// How a Bedo came to be.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BedoOrigin {
+    Recruited,
+    Declared,
+    Registered,
+    Spawned,
+    #[serde(other)]
+    Unknown,
+}
+
+impl BedoProfile {
+    /// It runs in a terminal, and takes its work from an inbox.
+    pub fn has_inbox(&self) -> bool {
+        matches!(self.origin, Some(BedoOrigin::Registered | BedoOrigin::Spawned))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -34,6 +34,13 @@ async def main():
         assert (await call("skills"))["skills"] == []
         commit = await call("commit", repo=sys.argv[-1] + "/../shop", message="Start")
         assert commit["state"] == "waiting"
+        assert (await call("send", to="@scribe", subject="Hello", text="Hi"))["state"] == "unread"
+        assert len((await call("inbox", sent=True))["messages"]) == 1
+        assert (await call("register", id="second"))["handle"] == "@second.a"
+        for tool in ["bedos_take", "bedos_workers"]:
+            refusal = await client.call_tool(tool, {"action": "none", "id": "second"})
+            assert "not an action" in refusal.content[0].text
+            uncalled.remove(tool)
         assert not uncalled, uncalled
         assert (await client.call_tool("bedos_exec", {"command": "true"})).is_error
 

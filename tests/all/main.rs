@@ -13,10 +13,14 @@ mod commits;
 mod fixtures;
 mod grants;
 mod handoffs;
+mod inbox;
+mod install;
 mod joining;
 mod membership;
 mod misbehaviour;
 mod output;
+#[cfg(target_os = "linux")]
+mod panes;
 mod parsers;
 mod permissions;
 mod presence;

@@ -17,7 +17,7 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
 /// What each module of the node may import, as `docs/architecture.md` draws it.
 fn may_import(module: &str) -> Vec<&'static str> {
     let base = ["sys", "config", "api", "client"];
-    let adapters = ["store", "mesh", "harness", "git"];
+    let adapters = ["store", "mesh", "harness", "git", "tmux"];
     let inner = [
         "engine",
         "fleet",
@@ -28,6 +28,7 @@ fn may_import(module: &str) -> Vec<&'static str> {
         "skills",
         "bedos",
         "routines",
+        "inbox",
         "ops",
         "daemon",
         "simulation",

@@ -1,6 +1,6 @@
 //! The agents that machines keep, and their routines.
 
-use bedo_proto::{Name, task};
+use bedo_proto::{Name, presence::BedoOrigin, task};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result, Stamp, operations};
@@ -16,7 +16,7 @@ operations! {
 
 /// The name under which every agent gets the node's tools, and those tools.
 pub const MCP_SERVER: &str = "bedo";
-pub const MCP_TOOLS: [&str; 14] = [
+pub const MCP_TOOLS: [&str; 19] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -31,6 +31,11 @@ pub const MCP_TOOLS: [&str; 14] = [
     "bedos_settings",
     "bedos_commit",
     "bedos_skills",
+    "bedos_register",
+    "bedos_inbox",
+    "bedos_take",
+    "bedos_send",
+    "bedos_workers",
 ];
 
 /// On one machine, its Chief among them.
@@ -61,6 +66,16 @@ pub struct Bedo {
     pub icon: Option<String>,
     /// What it runs on; `None` if its machine has no harness for it.
     pub loadout: Option<String>,
+    pub origin: Option<BedoOrigin>,
+    /// The Bedo that spawned it, or else its machine's person.
+    #[serde(default)]
+    pub owner: String,
+    pub pane: Option<String>,
+    /// False for a worker that has yet to report.
+    #[serde(default)]
+    pub ready: bool,
+    /// When it last did something, unless it works now.
+    pub idle_since: Option<Stamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -46,6 +46,7 @@ pub enum Code {
     NotARepository,
     GitFailed,
     Conflict,
+    TmuxFailed,
     DiskFull,
     StoreFailed,
     StoreTooNew,

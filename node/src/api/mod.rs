@@ -6,6 +6,7 @@ pub mod bedos;
 pub mod code;
 mod error;
 pub mod fleet;
+pub mod inbox;
 pub mod node;
 pub mod rights;
 pub mod tasks;

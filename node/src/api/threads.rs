@@ -3,7 +3,7 @@
 use bedo_proto::{CardId, MessageId, Name, TaskId, ThreadId, task::State};
 use serde::{Deserialize, Serialize};
 
-use super::{Base64, Period, Stamp, operations};
+use super::{Base64, Period, Stamp, inbox::Mail, operations};
 
 operations! {
     NewThread: "thread.new", Anyone => Thread;
@@ -69,6 +69,8 @@ pub struct Message {
     pub card: Option<CardId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<Mail>,
     #[serde(flatten)]
     pub task_card: Option<TaskCard>,
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use bedo_proto::Name;
+use bedo_proto::{Name, Time};
 
 use crate::{
     api::{Code, Error, Result},
     engine::Tx,
+    store::Db,
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -50,6 +51,12 @@ pub fn take_turn(tx: &Tx, bedo: &Name) -> Result<Result<(), String>> {
         return over(format!("{} in costs", budget.cost), "cost");
     }
     spend(tx, bedo, TURN, 1).map(Ok)
+}
+
+pub fn last_turn(db: &Db, bedo: &Name) -> Result<Option<Time>> {
+    Ok(db
+        .one("SELECT max(at) FROM spending WHERE bedo = ? AND what = ?", &[bedo, &TURN])?
+        .flatten())
 }
 
 pub fn add_cost(tx: &Tx, bedo: &Name, cost: f64) -> Result<()> {

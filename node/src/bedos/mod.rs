@@ -12,7 +12,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use bedo_proto::{
     Name, Time, mask,
-    presence::BedoProfile,
+    presence::{BedoOrigin, BedoProfile},
     task::{Recruit, command_line},
 };
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,9 @@ pub struct Bedo {
     harness: Option<Name>,
     loadout: Option<Name>,
     declared: bool,
+    /// It runs in a terminal, and takes its work from an inbox.
+    #[serde(default)]
+    pub is_registered: bool,
 }
 
 impl Bedo {
@@ -72,6 +75,7 @@ impl Bedo {
             harness: None,
             loadout: None,
             declared: false,
+            is_registered: false,
         }
     }
 
@@ -128,6 +132,9 @@ impl Bedo {
 
     /// What it runs on, in words.
     fn loadout(&self, config: &Config) -> Option<String> {
+        if self.is_registered {
+            return Some("terminal".to_owned());
+        }
         let Some(equipment) = self.equipment(config) else { return Some("program".to_owned()) };
         let Equipment { harness, model, .. } = equipment.ok()?;
         let parts = [
@@ -163,6 +170,15 @@ impl Bedo {
             icon: self.icon.clone(),
             loadout: self.loadout(tx.config),
             routines: Vec::new(),
+            origin: Some(match self {
+                Self { declared: true, .. } => BedoOrigin::Declared,
+                Self { is_registered: true, .. } => BedoOrigin::Registered,
+                _ => BedoOrigin::Recruited,
+            }),
+            owner: None,
+            pane: None,
+            starting: false,
+            active_at: budget::last_turn(tx.db, &self.id)?,
         })
     }
 }
@@ -174,6 +190,30 @@ pub fn profiles(tx: &Tx, running: &[Run]) -> Result<Vec<BedoProfile>> {
 /// Text for the board, which every member sees: one line, with credentials masked.
 fn board_line(text: &str) -> String {
     mask::text(text).0.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A line that others are shown, unless it is blank.
+pub fn short_line(what: &str, text: &str, max: usize) -> Result<Option<String>> {
+    let line = board_line(text);
+    if line.len() > max {
+        let message = format!("the {what} is over {max} bytes");
+        return Err(Error::new(Code::TooLarge, message, "nothing was done; shorten it"));
+    }
+    Ok(Some(line).filter(|line| !line.is_empty()))
+}
+
+/// Makes a Bedo of an agent that the node does not run. It may take the built-in Chief's place.
+pub fn register(tx: &mut Tx, id: &Name, job: Option<String>) -> Result<()> {
+    let stored = tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE id = ?", &[id])?;
+    if stored.iter().any(|bedo| !bedo.is_registered) {
+        return Err(Error::new(
+            Code::NameTaken,
+            format!("@{id} is a Bedo that the node runs"),
+            format!("choose another id, or end that one with `bedo retire {id}`"),
+        ));
+    }
+    let bedo = recruit(tx, Recruit { job, ..Recruit::new(id.clone()) })?;
+    Bedo { is_registered: true, ..bedo }.save(tx)
 }
 
 /// Makes a Bedo, or changes the given fields of the one with that id.
@@ -226,6 +266,16 @@ pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
     bedo.charter = charter.unwrap_or(bedo.charter);
     bedo.project = project.or(bedo.project);
     if program.is_some() || harness.is_some() || loadout.is_some() {
+        if bedo.is_registered {
+            return Err(Error::new(
+                Code::WrongState,
+                format!(
+                    "@{} runs in a terminal, where the node does not choose its program",
+                    bedo.id
+                ),
+                "choose another id, or `bedo unregister` it first",
+            ));
+        }
         (bedo.program, bedo.harness, bedo.loadout) =
             (program.unwrap_or_default(), harness, loadout);
     }
@@ -265,6 +315,7 @@ pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
         harness: entry.harness.clone(),
         loadout: entry.loadout.clone(),
         declared: true,
+        is_registered: false,
     };
     let bedos: Vec<Bedo> = roster.iter().map(bedo).collect();
     if bedos != tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE declared ORDER BY rowid", &[])? {

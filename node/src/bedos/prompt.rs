@@ -4,7 +4,7 @@ use bedo_proto::{BedoRef, task::News};
 
 use super::Bedo;
 use crate::{
-    api::{code::Skill, threads::MessageKind},
+    api::{code::Skill, inbox::Mail, threads::MessageKind},
     config::agents::Kit,
     fleet::Names,
     tasks::shorten,
@@ -73,11 +73,13 @@ fn element(name: &str, attributes: &str, text: &str) -> String {
 
 pub fn message(message: Indexed, names: &Names) -> String {
     let message = message.view(names);
-    element(
-        "message",
-        &format!(" from={:?} machine={:?}", message.author, message.machine),
-        &message.text,
-    )
+    let mut attributes = format!(" from={:?} machine={:?}", message.author, message.machine);
+    if let Some(Mail { category, subject, work, pending, .. }) = &message.mail {
+        attributes += &format!(" category=\"{category}\" subject={subject:?}");
+        attributes.extend(work.iter().map(|work| format!(" work={work:?}")));
+        attributes.extend(pending.then(|| format!(" ack-with-bedos_inbox=\"{}\"", message.id)));
+    }
+    element("message", &attributes, &message.text)
 }
 
 pub fn news(news: &News) -> String {

@@ -54,7 +54,13 @@ pub fn speak(
 
     let mut spoken = Vec::new();
     for (id, (content, woken)) in ids.into_iter().skip(first).zip(messages) {
-        let summary = if let Content::Text { text, .. } = content { Some(text) } else { None };
+        let summary = match content {
+            Content::Text { text, .. } => Some(text),
+            Content::Letter { envelope, .. } => {
+                Some(format!("{}: {}", envelope.category, envelope.subject))
+            }
+            _ => None,
+        };
         let ask = |bedo: BedoRef| {
             let turn = Turn { interrupt, ..Turn::new(bedo.id, thread.id, id) };
             let order = Order::new(Work::Turn(turn), Selector::only(bedo.machine), cause.clone());

@@ -25,7 +25,11 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the fleet's Bedos
-    Bedos,
+    Bedos {
+        /// Show each one's origin, owner, pane and idle time
+        #[arg(long, short)]
+        long: bool,
+    },
     /// Make a Bedo, or change the one with this id
     Recruit {
         id: String,
@@ -85,7 +89,7 @@ pub enum RosterAction {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
-            Command::Bedos => session.ask(&ListBedos, list),
+            Command::Bedos { long } => session.ask(&ListBedos, if long { long_list } else { list }),
             Command::Recruit {
                 id,
                 name,
@@ -176,6 +180,7 @@ fn activity(bedo: &Bedo) -> &'static str {
     match (bedo.online, bedo.working) {
         (false, _) => "offline",
         (true, true) => "working",
+        (true, false) if !bedo.ready => "starting",
         (true, false) => "idle",
     }
 }
@@ -200,6 +205,25 @@ pub fn list(Bedos { bedos }: &Bedos) -> String {
             &text::clipped(&bedo.job, 48),
             &status_line(bedo).unwrap_or_default(),
         ]);
+    }
+    table.or("No Bedos.")
+}
+
+fn long_list(Bedos { bedos }: &Bedos) -> String {
+    let mut table =
+        Table::new(["BEDO", "STATE", "RUNS ON", "ORIGIN", "OWNER", "PANE", "IDLE", "JOB"]);
+    for bedo in bedos {
+        table.row([
+            &bedo.handle,
+            &activity(bedo),
+            &text::joined(&bedo.loadout),
+            &serde_json::json!(bedo.origin).as_str().unwrap_or_default(),
+            &bedo.owner,
+            &text::joined(&bedo.pane),
+            &text::joined(bedo.idle_since.map(text::age)),
+            &text::clipped(&bedo.job, 48),
+        ]);
+        status_line(bedo).iter().for_each(|line| table.under(line));
     }
     table.or("No Bedos.")
 }

@@ -7,7 +7,9 @@ mod demo;
 mod export;
 mod fleet;
 mod follow;
+mod inbox;
 mod input;
+mod install;
 mod node;
 mod relay;
 mod remote;
@@ -23,6 +25,7 @@ mod text;
 mod threads;
 mod watch;
 mod web;
+mod workers;
 
 use std::{
     path::{Path, PathBuf},
@@ -117,6 +120,10 @@ enum Command {
     #[command(flatten)]
     Bedos(bedos::Command),
     #[command(flatten)]
+    Workers(workers::Command),
+    #[command(flatten)]
+    Inbox(inbox::Command),
+    #[command(flatten)]
     Routines(routines::Command),
     #[command(flatten)]
     Code(code::Command),
@@ -130,7 +137,10 @@ enum Command {
     /// Open the board and the threads in the browser
     Web(web::Command),
     /// Serve the fleet's tools to an MCP client, on stdin and stdout
-    Mcp,
+    Mcp {
+        #[command(subcommand)]
+        command: Option<install::Command>,
+    },
 }
 
 pub fn run(daemon: Daemon) -> ExitCode {
@@ -168,12 +178,15 @@ impl Command {
             Command::Tasks(command) => command.run(session),
             Command::Rights(command) => command.run(session),
             Command::Bedos(command) => command.run(session),
+            Command::Workers(command) => command.run(session),
+            Command::Inbox(command) => command.run(session),
             Command::Routines(command) => command.run(session),
             Command::Code(command) => command.run(session),
             Command::Skill(command) => command.run(session),
             Command::Chat { thread } => chat::run(session, thread),
             Command::Web(command) => command.run(session),
-            Command::Mcp => {
+            Command::Mcp { command: Some(command) } => command.run(session),
+            Command::Mcp { command: None } => {
                 (daemon.mcp)(session.home.clone(), session.identity.clone()).map(|()| Status::DONE)
             }
         }

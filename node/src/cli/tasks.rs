@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{
     code,
     follow::{self, Follower},
+    inbox,
     input::{self, Text},
     relay::Relay,
     session::{Session, Status},
@@ -144,6 +145,8 @@ pub enum Action {
         #[arg(long)]
         force: bool,
     },
+    #[command(flatten)]
+    Inbox(inbox::Verb),
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -233,6 +236,7 @@ impl Action {
             }
             Action::Apply { id } => code::apply(session, id),
             Action::Fetch { id, out, force } => code::fetch(session, id, &out, force),
+            Action::Inbox(verb) => verb.run(session),
             Action::Abandon { id } => session.order(&AbandonTask(id), follow::headline),
         }
     }
@@ -260,7 +264,7 @@ impl Waiting {
     }
 }
 
-fn wait(
+pub fn wait(
     session: &mut Session,
     id: TaskId,
     timeout: Option<Period>,
@@ -317,7 +321,7 @@ fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
 }
 
 /// What the work gave: a Bedo's answer, or the end of what a command printed.
-fn outcome(task: &Task) -> String {
+pub fn outcome(task: &Task) -> String {
     let printed = task.output.clone().filter(|_| task.kind == TaskKind::Exec);
     task.answer.clone().or(printed).unwrap_or_default()
 }

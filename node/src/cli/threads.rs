@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{
     export::Export,
+    inbox,
     input::{self, MAX_RAW_TEXT, Text},
     session::{self, Session, Status},
     slash,
@@ -285,6 +286,11 @@ pub fn message(message: &Message) -> String {
 }
 
 pub fn body(message: &Message) -> String {
+    if let Some(mail) = &message.mail {
+        let heading =
+            format!("To {} ({}): {}", mail.to, inbox::standing(mail), inbox::subject(mail));
+        return format!("{}\n{}", text::line(&heading), message.text);
+    }
     let Some(card) = &message.task_card else { return message.text.clone() };
     let facts = [
         Some(card.state.to_string()),

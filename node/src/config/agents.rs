@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Config;
 use crate::{
-    api::{Period, listing},
+    api::{Code, Error, Period, listing},
     sys::host,
 };
 
@@ -36,6 +36,7 @@ pub struct Agents {
     pub idle: Period,
     pub silence: Period,
     pub report_card_after: Period,
+    pub max_workers: u32,
 }
 
 impl Default for Agents {
@@ -47,6 +48,7 @@ impl Default for Agents {
             idle: Period::minutes(15),
             silence: Period::minutes(10),
             report_card_after,
+            max_workers: 4,
         }
     }
 }
@@ -224,6 +226,36 @@ impl Config {
         }
         Ok(Equipment { harness, argv, model: loadout.model, kit })
     }
+}
+
+/// The command that opens a harness in a terminal, with a first prompt.
+pub fn terminal_command(
+    harness: &Name,
+    model: Option<&str>,
+    prompt: String,
+) -> Result<Vec<String>, Error> {
+    let prompt_flag = match harness.as_str() {
+        "claude" | "codex" => None,
+        "gemini" | "qwen" => Some("--prompt-interactive"),
+        "opencode" => Some("--prompt"),
+        _ => {
+            let known = listing(KNOWN.iter().map(|(name, ..)| name));
+            return Err(Error::new(
+                Code::NotFound,
+                format!("there is no known way to open `{harness}` in a terminal"),
+                format!("give its command after two dashes, or use one of: {known}"),
+            ));
+        }
+    };
+    if model.is_some_and(|model| model.starts_with('-')) {
+        return Err(Error::invalid(
+            "a model's name cannot start with a dash",
+            "check its spelling",
+        ));
+    }
+    let model = model.into_iter().flat_map(|model| ["--model", model]);
+    let words = [harness.as_str()].into_iter().chain(model).chain(prompt_flag);
+    Ok(words.map(String::from).chain([prompt]).collect())
 }
 
 fn how_to_install(wanted: Option<&Name>) -> String {

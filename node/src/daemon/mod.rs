@@ -192,6 +192,7 @@ fn release(
             Effect::Stop(task) => runtime.harness.stop(task),
             Effect::Answer { task, allow } => runtime.harness.answer(task, allow),
             Effect::Reply(reply) => _ = runtime.replies.send((*runtime.cursor.borrow(), reply)),
+            Effect::Ring(bedo) => _ = tokio.spawn(crate::ops::ring(runtime.clone(), bedo)),
             Effect::Restart => runtime.restart.notify_one(),
         }
     }

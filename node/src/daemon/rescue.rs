@@ -26,7 +26,7 @@ use crate::{
 /// When the store's file was made. A copy in a new file has another date.
 pub const BORN: &str = "born";
 /// What a repair carries over row by row. Threads are built anew from their signed changes.
-const KEPT: [&str; 11] = [
+const KEPT: [&str; 13] = [
     "idem",
     "outbox",
     "cards",
@@ -37,6 +37,8 @@ const KEPT: [&str; 11] = [
     "status_lines",
     "spending",
     "routines",
+    "registered",
+    "inbox",
     "profiles",
 ];
 

@@ -15,6 +15,8 @@ pub const MACHINE: &str = "machine";
 pub const MESSAGE: &str = "message";
 pub const TASK: &str = "task";
 pub const CARD: &str = "card";
+/// It only wakes those who wait, and no watcher is shown it.
+pub const INBOX: &str = "inbox";
 
 /// Logs the new state of `subject`.
 pub fn announce(

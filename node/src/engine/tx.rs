@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use bedo_proto::{MachineId, TaskId, Time, skill, wire::Frame};
+use bedo_proto::{MachineId, Name, TaskId, Time, skill, wire::Frame};
 use rand::{Rng, rngs::ChaCha20Rng};
 
 use crate::{
@@ -29,6 +29,8 @@ pub enum Effect {
     },
     /// For whoever watches now.
     Reply(Reply),
+    /// Wakes an agent through its pane.
+    Ring(Name),
     Restart,
 }
 
@@ -52,6 +54,7 @@ pub enum Topic {
     Tasks,
     Runs,
     Routines,
+    Inbox,
     /// Time has passed. Whoever still waits for a moment asks for it again.
     Clock,
 }

@@ -119,6 +119,14 @@ impl Fleet {
             handle,
             icon: bedo.icon.clone(),
             loadout: bedo.loadout.clone(),
+            origin: bedo.origin,
+            owner: match bedo.owner.clone() {
+                Some(id) => self.names.handle(&BedoRef { machine, id }),
+                None => self.names.person(self.person_of(machine)),
+            },
+            pane: bedo.pane.clone(),
+            ready: !bedo.starting,
+            idle_since: bedo.active_at.filter(|_| !bedo.working).map(Stamp),
             machine: self.names.name(machine),
             online,
         }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Tool, bad_argument, given, machines, parsed, pick, work};
+use super::{Tool, bad_argument, given, machines, no_such_action, parsed, pick, work};
 use crate::{
     api::{
         Result,
@@ -124,7 +124,7 @@ impl Tool for Skills {
             "merge" => Action::Merge(skill()?),
             "publish" => Action::Publish(skill()?),
             "unpublish" => Action::Unpublish(skill()?),
-            other => return Err(bad_argument(format!("`{other}` is not an action"))),
+            other => return Err(no_such_action(other)),
         };
         machines::manage(node, self.machine, Manage::Skill(action))
     }

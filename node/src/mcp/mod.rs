@@ -2,6 +2,7 @@
 //! only by its API, and the node alone decides what the caller may do.
 
 mod code;
+mod inbox;
 mod machines;
 mod talk;
 mod work;
@@ -70,11 +71,20 @@ fn entries() -> Vec<Entry> {
         entry::<machines::Settings>(),
         entry::<code::Commit>(),
         entry::<code::Skills>(),
+        entry::<inbox::Register>(),
+        entry::<inbox::Inbox>(),
+        entry::<inbox::Take>(),
+        entry::<inbox::Send>(),
+        entry::<inbox::Workers>(),
     ]
 }
 
 fn bad_argument(cause: impl ToString) -> Error {
     Error::invalid(cause.to_string(), "nothing was done; see the tool's schema")
+}
+
+fn no_such_action(action: &str) -> Error {
+    bad_argument(format!("`{action}` is not an action"))
 }
 
 fn given(text: String) -> Option<String> {
@@ -129,7 +139,9 @@ impl Tools {
                 listing(known.keys())
             )));
         }
-        (entry.call)(args.into(), &mut Client::connect(&self.home, self.identity.clone())?)
+        let mut node = Client::connect(&self.home, self.identity.clone())?;
+        node.recognise()?;
+        (entry.call)(args.into(), &mut node)
     }
 }
 

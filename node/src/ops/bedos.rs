@@ -9,23 +9,39 @@ use crate::{
     api::{Code, Error, Result, bedos::*},
     bedos,
     engine::Tx,
+    inbox::agents::{self, Agent},
     routines,
+    store::Db,
     tasks::Run,
 };
 
+/// Adds what the jobs above `bedos` know of one.
+pub(super) fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
+    profile.routines = routines::profiles(db, &profile.id)?;
+    agents::complete(db, profile)
+}
+
 impl Node {
     pub(super) fn own_bedo(&self, tx: &Tx, bedo: &bedos::Bedo) -> Result<Bedo> {
-        let routines = routines::profiles(tx.db, &bedo.id)?;
-        Ok(self.fleet.bedo(
-            self.fleet.me,
-            &BedoProfile { routines, ..bedo.profile(tx, &Run::running(tx.db)?)? },
-        ))
+        let mut profile = bedo.profile(tx, &Run::running(tx.db)?)?;
+        complete(tx.db, &mut profile)?;
+        Ok(self.fleet.bedo(self.fleet.me, &profile))
     }
 
     pub(super) fn retire(&self, tx: &mut Tx, id: &Name) -> Result<Bedo> {
+        if Agent::load(tx.db, id)?.is_some_and(|agent| agent.worker.is_some()) {
+            let hint =
+                format!("end it with `bedo evict {id}` or `bedo despawn {id}`, on its machine");
+            return Err(Error::new(Code::WrongState, format!("@{id} is a worker in a pane"), hint));
+        }
+        self.dismiss(tx, id)
+    }
+
+    pub(super) fn dismiss(&self, tx: &mut Tx, id: &Name) -> Result<Bedo> {
         let bedo = bedos::retire(tx, id)?;
         routines::drop_orphans(tx)?;
-        self.own_bedo(tx, &bedo)
+        let last_seen = self.own_bedo(tx, &bedo)?;
+        agents::forget(tx, &self.fleet, id).map(|()| last_seen)
     }
 }
 

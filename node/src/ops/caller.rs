@@ -45,7 +45,7 @@ impl Caller {
             .session
             .as_ref()
             .filter(|token| token.starts_with(&node.fleet.me.short()));
-        let caller = match claim.ancestor.as_ref().or(own_token) {
+        let mut caller = match claim.ancestor.as_ref().or(own_token) {
             None => Self {
                 cause: Cause { bedo: named, hops: claim.identity.agent.into(), ..Cause::default() },
                 ..Self::default()
@@ -73,8 +73,16 @@ impl Caller {
                 },
             },
         };
-        if let Some(bedo) = caller.cause.bedo.as_ref().filter(|_| caller.turn.is_none()) {
-            Bedo::require(tx.db, bedo)?;
+        if let Some(bedo) = caller.cause.bedo.as_ref().filter(|_| caller.turn.is_none())
+            && Bedo::require(tx.db, bedo)?.is_registered
+        {
+            // As in a turn, it has only the rights that all whom it works for share.
+            for Cause { behalf, hops, .. } in
+                Run::by_hand(tx.db, bedo)?.iter().map(Run::cause_of_its_work)
+            {
+                caller.cause.behalf.extend(behalf);
+                caller.cause.hops = caller.cause.hops.max(hops);
+            }
         }
         if allowed == Callers::Person && caller.cause.is_agent() {
             return forbidden(

@@ -77,18 +77,27 @@ impl Node {
 
     /// Reading or changing this machine's checkouts for others needs their right `code` here.
     fn require_code(&self, tx: &Tx, caller: &Caller) -> Result<()> {
+        self.require_right(tx, caller, Right::Code)
+    }
+
+    /// Checks that all for whom `caller` acts hold `right` here.
+    pub(super) fn require_right(&self, tx: &Tx, caller: &Caller, right: Right) -> Result<()> {
         let Some(machine) = caller
             .cause
             .behalf
             .iter()
-            .find(|machine| !rights::holds(tx, &self.fleet, **machine, Right::Code))
+            .find(|machine| !rights::holds(tx, &self.fleet, **machine, right))
         else {
             return Ok(());
         };
         let (names, me) = (self.fleet.names(), self.fleet.me);
         Err(Error::new(
             Code::Forbidden,
-            format!("{} lacks the right `code` on {}", names.machine(*machine), names.machine(me)),
+            format!(
+                "{} lacks the right `{right}` on {}",
+                names.machine(*machine),
+                names.machine(me)
+            ),
             "somebody who holds it must ask",
         ))
     }

@@ -118,6 +118,13 @@ impl Step for Handoff {
         draft.entries.push(text);
         let ids = node.threads.post(tx, &node.fleet, &mut thread, draft)?;
 
+        // An agent in a terminal may be busy for hours, and its inbox is there to wait in.
+        let has_inbox = |machine| node.fleet.profile(machine)?.bedo(&bedo).map(|it| it.has_inbox());
+        let may_wait = node
+            .fleet
+            .matching(&selector, tx.now)
+            .into_iter()
+            .all(|it| has_inbox(it) == Some(true));
         let heading = format!("Handed to @{bedo}: {topic}");
         let turn = Turn {
             luggage,
@@ -128,7 +135,10 @@ impl Step for Handoff {
             handoff: true,
             source,
             summary: Some(self.text),
-            start_within: self.terms.start_within,
+            start_within: self
+                .terms
+                .start_within
+                .or(may_wait.then_some(tx.config.tasks.turn_within)),
             max_runtime: self.terms.max_runtime,
             ..caller.order(Work::Turn(turn), selector)
         };

@@ -12,7 +12,7 @@ use crate::{
     bedos::{self, sessions},
     engine::{Effect, Errand, Tx},
     routines::{self, Routine},
-    tasks::{Run, executor, fault},
+    tasks::{Run, executor, fault, refusal},
     threads::{self, Thread},
 };
 
@@ -37,13 +37,7 @@ impl Node {
                 run.progress.answer = Some(result.to_string());
                 run.end(tx, &self.fleet, State::Completed, None)
             }
-            Err(Error { code, message, hint }) => {
-                let why = fault(
-                    to_value(code)?.as_str().unwrap_or_default(),
-                    format!("{message}; {hint}"),
-                );
-                run.end(tx, &self.fleet, State::Failed, Some(why))
-            }
+            Err(error) => run.end(tx, &self.fleet, State::Failed, Some(refusal(&error)?)),
         }
     }
 

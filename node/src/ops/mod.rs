@@ -9,6 +9,7 @@ mod exec;
 mod fleet;
 mod groups;
 mod handoff;
+mod inbox;
 mod manage;
 mod node;
 mod output;
@@ -23,7 +24,9 @@ mod threads;
 mod watch;
 mod web;
 mod work;
+mod workers;
 
 pub use caller::{Caller, Claim};
 pub use node::{Facts, Node};
 pub use runtime::{Claims, Runtime, blocking};
+pub use workers::ring;

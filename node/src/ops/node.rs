@@ -12,6 +12,7 @@ use crate::{
     config::Home,
     engine::{State, Topic, Tx, events},
     fleet::{Fleet, invites},
+    inbox::{self, wake::Bells},
     mail,
     mesh::MAX_ADDRESSES,
     rights::{self, cards},
@@ -47,6 +48,7 @@ pub struct Node {
     pub(super) config_error: Option<Error>,
     pub(super) roster_warnings: Vec<String>,
     pub(super) skills: Vec<Skill>,
+    pub(super) bells: Bells,
     dispatcher: Dispatcher,
     pace: Pace,
     /// The routines that run at start have yet to.
@@ -64,6 +66,7 @@ impl Node {
             facts,
             fleet: Fleet::load(db, key, start)?,
             threads: Threads::default(),
+            bells: Bells::default(),
             dispatcher: Dispatcher::default(),
             pace: Pace::default(),
             serving: false,
@@ -215,6 +218,7 @@ impl Node {
         let mut busy: BTreeSet<_> =
             Run::open(tx.db)?.into_iter().filter_map(|run| run.thread).chain(asked).collect();
         busy.extend(routines::groups(tx, &self.fleet)?);
+        busy.extend(inbox::threads(tx.db)?);
         for thread in retention::quiet_since(tx.db, tx.now - kept.0)? {
             if !busy.contains(&thread) {
                 self.threads.forget(tx.db, thread)?;
@@ -232,7 +236,7 @@ impl Node {
         let running = Run::running(tx.db)?;
         let mut bedos = bedos::profiles(tx, &running)?;
         for bedo in &mut bedos {
-            bedo.routines = routines::profiles(tx.db, &bedo.id)?;
+            super::bedos::complete(tx.db, bedo)?;
         }
         let advertised = tx.config.advertise.iter().map(ToString::to_string);
         let profile = Profile {
@@ -305,6 +309,12 @@ impl State for Node {
                     &mut self.threads,
                     std::mem::take(&mut self.is_fresh),
                 )?;
+            }
+            if topics.any(&[Runs]) {
+                inbox::work::sweep(tx.db)?;
+            }
+            if topics.any(&[Inbox, Clock]) {
+                self.bells.ring(tx)?;
             }
             if topics.any(&[Ledger, Presence, Tasks]) {
                 self.dispatcher.advance(tx, &self.fleet, &mut self.threads)?;

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bedo_crdt::{Content, MAX_ENTRIES, Origin};
-use bedo_proto::{MessageId, mask};
+use bedo_proto::{BedoRef, MessageId, mask};
 
 use super::{
     Caller, Node, Runtime,
@@ -14,6 +14,7 @@ use crate::{
     api::{Base64, Error, Period, Result, threads::*},
     bedos::speech::{self, Speech},
     engine::{Tx, events},
+    inbox::{agents::Agent, letters},
     tasks::shorten,
     threads::{self, Draft, messages},
 };
@@ -23,10 +24,21 @@ const MAX_URL: usize = 4096;
 const FETCH_PATIENCE: Period = Period(Duration::from_secs(5));
 
 impl Node {
-    fn message(&self, tx: &Tx, id: MessageId) -> Result<Message> {
+    pub(super) fn message(&self, tx: &Tx, id: MessageId) -> Result<Message> {
         let message = messages::get(tx.db, id)?
             .ok_or_else(|| Error::internal("a message was not indexed"))?;
         Ok(message.view(self.fleet.names()))
+    }
+
+    /// The other Bedo that a registered agent means by `@handle`. The two have no direct thread.
+    fn partner(&self, tx: &Tx, caller: &Caller, thread: &str) -> Result<Option<BedoRef>> {
+        let own = caller.bedo(self).filter(|_| thread.trim().starts_with('@'));
+        match own {
+            Some(own) if Agent::load(tx.db, &own.id)?.is_some() => {
+                Ok(Some(self.fleet.find_bedo(thread, tx.now)?).filter(|other| *other != own))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Posts something that wakes nobody.
@@ -50,7 +62,13 @@ impl Node {
 
 impl Step for Say {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<Said>> {
-        let mut thread = caller.viewer(node).find(tx, &self.thread)?;
+        let partner = node.partner(tx, caller, &self.thread)?;
+        let mut thread = match &partner {
+            Some(to) => {
+                letters::thread(tx, &node.fleet, &mut node.threads, caller.cause.bedo.as_ref(), to)?
+            }
+            None => caller.viewer(node).find(tx, &self.thread)?,
+        };
         if !(1..=MAX_ENTRIES / 2).contains(&self.texts.len()) {
             return Err(Error::invalid(
                 format!("one call posts 1 to {} messages", MAX_ENTRIES / 2),
@@ -60,7 +78,9 @@ impl Step for Say {
         let (speaker, mut present) = (caller.bedo(node), thread.bedos());
         let (mut messages, mut invited) = (Vec::new(), Vec::new());
         for text in &self.texts {
-            let woken = speech::addressees(&node.fleet, &thread, speaker.as_ref(), text, tx.now)?;
+            let mut woken =
+                speech::addressees(&node.fleet, &thread, speaker.as_ref(), text, tx.now)?;
+            woken.extend(partner.clone());
             let new: Vec<_> =
                 woken.iter().filter(|bedo| !present.contains(bedo)).cloned().collect();
             invited.push(new.iter().map(|bedo| node.fleet.names().handle(bedo)).collect());

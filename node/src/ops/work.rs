@@ -19,7 +19,7 @@ use crate::{
     engine::{Effect, Errand, Topic, Tx},
     git::{self, store::Site, tidy},
     harness::{Exit, Launch, Progress},
-    sys,
+    inbox, sys,
     tasks::{self, Run, executor, fault, permission},
     threads::{messages, replies},
 };
@@ -47,6 +47,9 @@ impl Node {
                 }
                 continue;
             }
+            if self.leave_in_inbox(tx, &mut run)? {
+                continue;
+            }
             let is_full = running.len() >= tx.config.tasks.max_running.get() as usize;
             let is_busy = run.bedo.as_ref().zip(run.thread).is_some_and(|(bedo, thread)| {
                 running.iter().any(|other| other.occupies(bedo, thread))
@@ -54,17 +57,7 @@ impl Node {
             if run.kind != TaskKind::Configure && (is_full || is_busy) {
                 continue;
             }
-            if let Some(store) = self.store(&run) {
-                // The lowest free one, whose build caches are the likeliest to be warm.
-                let is_taken = |number: &u32| {
-                    running.iter().chain(&lingering).any(|other| {
-                        other.worktree == Some(*number)
-                            && self.store(other).is_some_and(|its| its.dir == store.dir)
-                    })
-                };
-                run.worktree = (0..u32::MAX).find(|number| !is_taken(number));
-                run.folder = run.worktree.map(|number| store.folder(number));
-            }
+            self.assign_worktree(&mut run, running.iter().chain(&lingering));
             if let Some(handoff) = Self::sent_checkout(tx, &run)? {
                 run.folder = handoff.folder;
             }
@@ -81,6 +74,16 @@ impl Node {
             running.extend(Some(run).filter(Run::is_live));
         }
         Ok(())
+    }
+
+    /// The lowest that none of `others` has, since its build caches are the likeliest to be warm.
+    pub(super) fn assign_worktree<'a>(&self, run: &mut Run, others: impl Iterator<Item = &'a Run>) {
+        let Some(store) = self.store(run) else { return };
+        let shares_store = |other: &&Run| self.store(other).is_some_and(|its| its.dir == store.dir);
+        let taken: Vec<u32> =
+            others.filter(shares_store).filter_map(|other| other.worktree).collect();
+        run.worktree = (0..u32::MAX).find(|number| !taken.contains(number));
+        run.folder = run.worktree.map(|number| store.folder(number));
     }
 
     fn start_command(&mut self, tx: &mut Tx, run: &mut Run, command: Command) -> Result<()> {
@@ -140,11 +143,10 @@ impl Node {
         Ok(run.lingerers(tx.db)?.into_iter().rfind(|handoff| handoff.worktree.is_some()))
     }
 
-    fn site(&self, tx: &Tx, run: &mut Run, launch: &mut Launch) -> Site {
+    pub(super) fn site(&self, tx: &Tx, run: &mut Run) -> Site {
         let (here, is_scratch) = (self.fleet.names().machine(self.fleet.me), run.folder.is_none());
         let folder =
             run.folder.get_or_insert_with(|| self.home.work().join(run.id.to_string())).clone();
-        launch.cwd = Some(folder.clone());
         Site {
             task: run.id,
             is_ready: false,
@@ -202,6 +204,9 @@ impl Node {
             }
         };
         riders.iter_mut().try_for_each(|rider| run.carry(tx, &self.fleet, rider))?;
+        for (id, turn) in [run.id].into_iter().chain(riders.iter().map(|it| it.id)).zip(&turns) {
+            inbox::note_turn(tx, &self.fleet, &mut self.threads, id, turn)?;
+        }
         match plan {
             Plan::Launch(launch) => self.launch(tx, run, *launch),
             Plan::Excuse(answer) => {
@@ -220,17 +225,16 @@ impl Node {
         launch.env.push(("BEDO_MACHINE".to_owned(), self.fleet.names().machine(self.fleet.me)));
         run.folder = launch.cwd.clone().or(run.folder.take());
         let site = match Self::sent_checkout(tx, run)? {
-            Some(mut handoff) => {
-                Some(Site { is_ready: true, ..self.site(tx, &mut handoff, &mut launch) }.into())
-            }
-            None => (!run.luggage.is_empty()).then(|| self.site(tx, run, &mut launch).into()),
+            Some(mut handoff) => Some(Site { is_ready: true, ..self.site(tx, &mut handoff) }),
+            None => (!run.luggage.is_empty()).then(|| self.site(tx, run)),
         };
+        launch.cwd = site.as_ref().map(|site| site.folder.clone()).or(launch.cwd);
         run.session = Some(launch.session.clone());
         run.enter(tx, &self.fleet, State::Running)?;
         let output_limit = u64::from(tx.config.tasks.output_mb.get()) << 20;
         tx.effect(Effect::Start(
             Launch { task: run.id, live: run.live, output_limit, ..launch }.into(),
-            site,
+            site.map(Box::new),
         ));
         Ok(())
     }

@@ -233,6 +233,10 @@ fn output(effect: Effect) -> Option<Output> {
         }
         Effect::Start(launch, _) => Some(Output::Start(launch.task)),
         Effect::Stop(task) => Some(Output::Stop(task)),
-        Effect::Answer { .. } | Effect::Errand(..) | Effect::Reply(_) | Effect::Restart => None,
+        Effect::Answer { .. }
+        | Effect::Errand(..)
+        | Effect::Reply(_)
+        | Effect::Ring(_)
+        | Effect::Restart => None,
     }
 }

@@ -64,11 +64,15 @@ pub fn has_program(program: &str) -> bool {
 }
 
 fn is_on_path(program: &str) -> bool {
+    is_on(&env::var_os("PATH").unwrap_or_default(), program)
+}
+
+/// As [`has_program`], for another process's `path`.
+pub fn is_on(path: &std::ffi::OsStr, program: &str) -> bool {
     let runnable = |path: &Path| {
         path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
     };
-    env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .any(|folder| runnable(&folder.join(program)))
+    env::split_paths(path).any(|folder| runnable(&folder.join(program)))
 }
 
 /// The first label of the host name.

@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod host;
+pub mod identity;
 pub mod process;
 pub mod sockets;
 

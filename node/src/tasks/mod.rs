@@ -25,7 +25,7 @@ use bedo_proto::{
 };
 
 pub use admission::{confirm, ready};
-pub use run::Run;
+pub use run::{Run, record};
 pub use task::Task;
 
 use crate::{
@@ -57,6 +57,7 @@ pub mod fault {
     pub const RESTORED: &str = "RESTORED";
     pub const HUNG: &str = "HUNG";
     pub const AGENT_CRASHED: &str = "AGENT_CRASHED";
+    pub const GAVE_UP: &str = "GAVE_UP";
     pub const PERMISSION_REFUSED: &str = "PERMISSION_REFUSED";
 }
 
@@ -64,6 +65,14 @@ const MAX_SUMMARY: usize = 2048;
 
 pub fn fault(code: &str, message: impl AsRef<str>) -> Fault {
     Fault { code: code.to_owned(), message: summary(message.as_ref()) }
+}
+
+/// An operation's error, as the fault of the task that carried it out.
+pub fn refusal(Error { code, message, hint }: &Error) -> Result<Fault> {
+    Ok(fault(
+        serde_json::to_value(code)?.as_str().unwrap_or_default(),
+        format!("{message}; {hint}"),
+    ))
 }
 
 /// The start of `text`, with credentials masked.
@@ -101,7 +110,7 @@ fn store_work(db: &Db, task: TaskId, work: &Nested<Work>) -> Result<()> {
     db.run("INSERT OR IGNORE INTO works VALUES (?, ?)", &[&task, &Cbor(work)]).map(drop)
 }
 
-fn load_work(db: &Db, task: TaskId) -> Result<Work> {
+pub fn load_work(db: &Db, task: TaskId) -> Result<Work> {
     let work = db.value::<Nested<Work>>("SELECT work FROM works WHERE task = ?", &[&task])?;
     work.and_then(|work| work.read().ok())
         .ok_or_else(|| Error::internal("a task's work is not stored"))

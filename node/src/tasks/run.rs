@@ -65,6 +65,36 @@ pub struct Run {
     pub worktree: Option<u32>,
     /// Where it runs, unless that is a fresh folder.
     pub folder: Option<PathBuf>,
+    /// An agent took it from its inbox, so it outlasts the node and has no process to stop.
+    #[serde(default)]
+    pub is_by_hand: bool,
+}
+
+/// Puts something that was done here without a task in the audit log.
+pub fn record(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    cause: Cause,
+    what: &str,
+    error: Option<&Error>,
+) -> Result<()> {
+    let mut run = Run {
+        kind: TaskKind::Configure,
+        summary: super::summary(what),
+        basis: Some(if cause.behalf.iter().all(|it| *it == fleet.me) {
+            Basis::Operator
+        } else {
+            Basis::Role
+        }),
+        cause,
+        ..Run::unknown(TaskId::new(tx.random(), fleet.me), fleet.me, tx.now)
+    };
+    run.progress.fault = error.map(super::refusal).transpose()?;
+    let end = if error.is_some() { State::Failed } else { State::Completed };
+    for state in [State::Delivered, State::Running, end] {
+        run.progress.step(state, tx.now).map_err(Error::internal)?;
+    }
+    run.save(tx)
 }
 
 impl Run {
@@ -94,6 +124,7 @@ impl Run {
             lingering: None,
             worktree: None,
             folder: None,
+            is_by_hand: false,
         }
     }
 
@@ -116,6 +147,13 @@ impl Run {
             && !self.state().has_ended()
             && self.progress.joined.is_none()
             && self.lingering.is_none()
+            && !self.is_by_hand
+    }
+
+    /// What `bedo` has taken from its inbox, and not yet ended.
+    pub fn by_hand(db: &Db, bedo: &Name) -> Result<Vec<Self>> {
+        let is_taken = |run: &Self| run.is_by_hand && run.bedo.as_ref() == Some(bedo);
+        Ok(Self::open(db)?.into_iter().filter(is_taken).collect())
     }
 
     /// The handoffs that wait for this run, a turn in their Bedo's thread.

@@ -7,13 +7,14 @@ use bedo_proto::{
     task::{Progress, State},
 };
 
-use super::{Run, Task, run::Basis};
+use super::{Run, Task, run::Basis, shorten};
 use crate::{
     api::{self, Code, Error, Result, Stamp, listing, rights::AuditEntry, tasks::Step},
     engine::Tx,
     fleet::Fleet,
     rights::cards,
     store::{Db, id_range},
+    threads::messages,
 };
 
 /// A task that this machine asked for, or else one that it only executes.
@@ -237,7 +238,35 @@ impl Task {
                     name(executor)
                 ))
             }
-            true => card_note(tx, fleet, &self.progress)?,
+            true => card_note(tx, fleet, &self.progress)?.or(self.inbox_note(tx, fleet, executor)?),
+        })
+    }
+
+    /// How it stands with an agent in a terminal, which may be busy or have a question.
+    fn inbox_note(&self, tx: &Tx, fleet: &Fleet, machine: MachineId) -> Result<Option<String>> {
+        let profile = self.bedo.as_ref().and_then(|id| fleet.profile(machine)?.bedo(id));
+        let (Some(profile), Some(thread)) = (profile.filter(|it| it.has_inbox()), self.thread)
+        else {
+            return Ok(None);
+        };
+        let bedo = BedoRef { machine, id: profile.id.clone() };
+        let last =
+            messages::since(tx.db, thread, 0, 1, |_, message| message.text().is_some())?.pop();
+        let words = last.as_ref().filter(|last| last.speaker().as_ref() == Some(&bedo));
+        let handle = fleet.names().handle(&bedo);
+        Ok(match (words.and_then(|last| last.text()), self.state()) {
+            (Some(words), State::Delivered | State::Running) => Some(format!(
+                "{handle} last said: {}; answer with `bedo say {} TEXT`",
+                shorten(words, 300),
+                thread.short()
+            )),
+            (None, State::Delivered) if profile.starting => {
+                Some(format!("it waits until {handle} is ready"))
+            }
+            (None, State::Delivered) => {
+                Some(format!("it waits for {handle}, who may not have read it yet"))
+            }
+            _ => None,
         })
     }
 }

@@ -6,13 +6,17 @@ use std::{
 };
 
 use bedo_crdt::{Change, Content, Entry, TaskCard, message_id};
-use bedo_proto::{BedoRef, MachineId, MessageId, PersonId, Record, RecordId, ThreadId, Time};
+use bedo_proto::{
+    BedoRef, MachineId, MessageId, PersonId, Record, RecordId, ThreadId, Time,
+    letter::{Envelope, LetterState},
+};
 use serde::{Deserialize, Serialize};
 
 use super::view::party_name;
 use crate::{
     api::{
         Result, Stamp,
+        inbox::Mail,
         threads::{self, Message, MessageKind},
     },
     engine::events,
@@ -30,12 +34,26 @@ pub struct Indexed {
     entry: Entry,
     /// For a task's message, the latest word on it.
     card: Option<TaskCard>,
+    /// For a letter that its recipient has seen, how far it has got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    letter_state: Option<LetterState>,
 }
 
 impl Indexed {
     /// What a person or a Bedo said, if that is what this is.
     pub fn text(&self) -> Option<&str> {
-        if let Content::Text { text, .. } = &self.entry.content { Some(text) } else { None }
+        match &self.entry.content {
+            Content::Text { text, .. } | Content::Letter { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn envelope(&self) -> Option<&Envelope> {
+        if let Content::Letter { envelope, .. } = &self.entry.content {
+            Some(envelope)
+        } else {
+            None
+        }
     }
 
     pub fn wakes(&self, bedo: &BedoRef) -> bool {
@@ -61,6 +79,7 @@ impl Indexed {
             task: None,
             card: None,
             url: None,
+            mail: None,
             task_card: None,
         };
         let notice = |text| plain(MessageKind::Notice, text);
@@ -90,7 +109,24 @@ impl Indexed {
                 });
                 Message { task: Some(task), task_card, ..plain(MessageKind::Task, text) }
             }
-            Content::TaskCard { .. } => notice(String::new()),
+            Content::Letter {
+                envelope: Envelope { to, category, subject, work },
+                text,
+                masked,
+            } => {
+                let (to, state) =
+                    (names.handle(&to), self.letter_state.unwrap_or(LetterState::Unread));
+                let mail = Mail {
+                    to,
+                    category,
+                    subject,
+                    work,
+                    state,
+                    pending: category.is_pending(state),
+                };
+                Message { masked, mail: Some(mail), ..plain(MessageKind::Text, text) }
+            }
+            Content::TaskCard { .. } | Content::LetterState { .. } => notice(String::new()),
         }
     }
 }
@@ -113,6 +149,11 @@ pub(super) fn index(
             update_card(db, record.author(), change.thread, message, card)?;
             continue;
         }
+        if let Content::LetterState { message, state } = entry.content {
+            let reader = entry.bedo.map(|id| BedoRef { machine: record.author(), id });
+            update_letter(db, reader, change.thread, message, state)?;
+            continue;
+        }
         let place = place(depth, record.id(), index);
         let news = entry.bedo.is_some()
             || change.person != fleet.person_of(fleet.me)
@@ -126,10 +167,12 @@ pub(super) fn index(
             at: change.at,
             entry,
             card: None,
+            letter_state: None,
         };
+        let is_letter = message.envelope().is_some();
         let cursor = events::announce_message(db, change.thread)?;
-        let sql = "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)";
-        db.run(sql, &[&cursor, &id, &change.thread, &place, &news, &Cbor(message)])?;
+        let sql = "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)";
+        db.run(sql, &[&cursor, &id, &change.thread, &place, &news, &Cbor(message), &is_letter])?;
     }
     Ok(())
 }
@@ -146,11 +189,41 @@ fn update_card(
             && matches!(old.entry.content, Content::Task { .. })
     };
     let Some(old) = get(db, id)?.filter(is_its_own) else { return Ok(()) };
-    db.run(
-        "UPDATE messages SET message = ? WHERE id = ?",
-        &[&Cbor(Indexed { card: Some(card), ..old }), &id],
-    )
-    .map(drop)
+    replace(db, Indexed { card: Some(card), ..old })
+}
+
+fn update_letter(
+    db: &Db,
+    reader: Option<BedoRef>,
+    thread: ThreadId,
+    id: MessageId,
+    state: LetterState,
+) -> Result<()> {
+    let is_theirs = |old: &Indexed| {
+        old.thread == thread && old.envelope().is_some_and(|it| Some(&it.to) == reader.as_ref())
+    };
+    let Some(old) = get(db, id)?.filter(is_theirs) else { return Ok(()) };
+    replace(db, Indexed { letter_state: old.letter_state.max(Some(state)), ..old })
+}
+
+fn replace(db: &Db, message: Indexed) -> Result<()> {
+    db.run("UPDATE messages SET message = ? WHERE id = ?", &[&Cbor(&message), &message.id])
+        .map(drop)
+}
+
+/// What `pick` makes of the last `count` letters that it takes, in the order of arrival.
+pub fn letters<T>(db: &Db, count: usize, pick: impl Fn(Indexed) -> Option<T>) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    db.each(
+        "SELECT message FROM messages WHERE is_letter ORDER BY cursor DESC",
+        &[],
+        |Cbor(letter)| {
+            found.extend(pick(letter));
+            if found.len() < count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        },
+    )?;
+    found.reverse();
+    Ok(found)
 }
 
 /// These messages in reading order, each with its cursor.

@@ -129,6 +129,11 @@ impl Draft {
 
 /// A message's content, with its credentials masked.
 pub fn text(text: &str) -> Result<Content> {
+    masked(text).map(|(text, masked)| Content::Text { text, masked })
+}
+
+/// Text that can be posted, and how many credentials were hidden in it.
+pub fn masked(text: &str) -> Result<(String, u32)> {
     if text.trim().is_empty() {
         return Err(Error::invalid(
             "the message is empty",
@@ -139,7 +144,7 @@ pub fn text(text: &str) -> Result<Content> {
         return Err(Error::too_long_to_say());
     }
     let (text, masked) = mask::text(text);
-    Ok(Content::Text { text: text.into_owned(), masked })
+    Ok((text.into_owned(), masked))
 }
 
 fn roster_id(roster: &Roster) -> Digest {

@@ -3,6 +3,7 @@
 mod agent;
 mod process;
 mod repo;
+mod tools;
 
 use std::{
     fs,
@@ -17,6 +18,7 @@ pub use repo::Repo;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
+pub use tools::Tools;
 
 pub const BEDO: &str = env!("CARGO_BIN_EXE_bedo-under-test");
 

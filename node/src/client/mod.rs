@@ -1,5 +1,7 @@
 //! Calls a running node over its socket.
 
+pub mod terminal;
+
 use std::{
     io::{self, BufRead, BufReader, Write},
     os::unix::net::UnixStream,

@@ -1,0 +1,115 @@
+//! A task that an agent takes from its inbox, and ends by hand.
+
+use bedo_proto::{
+    BedoRef, Name, TaskId,
+    letter::LetterState,
+    task::{News, State, Turn, Work},
+};
+
+use super::{Item, Kind};
+use crate::{
+    api::{Code, Error, Result, inbox::InboxTask},
+    engine::Tx,
+    fleet::Fleet,
+    store::Db,
+    tasks::{self, Run, view::Either},
+    threads::messages,
+};
+
+/// Who asked, in words.
+pub fn sender(fleet: &Fleet, run: &Run) -> String {
+    let names = fleet.names();
+    match run.cause.bedo.clone() {
+        Some(id) => names.handle(&BedoRef { machine: run.asker, id }),
+        None => names.person(fleet.person_of(run.asker)),
+    }
+}
+
+pub(super) fn view(tx: &Tx, fleet: &Fleet, item: &Item) -> Result<Option<InboxTask>> {
+    let Some(run) = Run::load(tx.db, item.task)?.filter(|run| !run.state().has_ended()) else {
+        return Ok(None);
+    };
+    let mut task = run.view(tx, fleet)?;
+    // A request names only its message, and what that says is the better summary.
+    let message = messages::get(tx.db, item.message)?.map(|message| message.view(fleet.names()));
+    task.summary = message.map_or(task.summary, |message| tasks::shorten(&message.text, 200));
+    let received = item.state != LetterState::Unread;
+    Ok(Some(InboxTask { task, from: sender(fleet, &run), received }))
+}
+
+pub fn turn(db: &Db, task: TaskId) -> Result<Turn> {
+    match tasks::load_work(db, task)? {
+        Work::Turn(turn) => Ok(turn),
+        _ => Err(Error::internal("only a turn can be in an inbox")),
+    }
+}
+
+/// What the node has to say in a report or a routine.
+pub(super) fn news(db: &Db, task: TaskId) -> Result<String> {
+    Ok(turn(db, task)?
+        .news
+        .map(|(News::Report(text) | News::Routine(text))| text)
+        .unwrap_or_default())
+}
+
+/// All that the turn asks.
+pub fn text(db: &Db, task: TaskId, turn: &Turn) -> Result<String> {
+    let message = messages::get(db, turn.message)?;
+    match message.as_ref().and_then(|message| message.text()) {
+        Some(text) => Ok(text.to_owned()),
+        None => news(db, task),
+    }
+}
+
+/// A run that was sent to `bedo`, in any state.
+pub fn find(db: &Db, bedo: &Name, id: &str) -> Result<Run> {
+    let task = match Either::find(db, id)? {
+        Either::Asked(task) => task.id,
+        Either::Executed(run) => run.id,
+    };
+    Run::load(db, task)?.filter(|run| run.bedo.as_ref() == Some(bedo)).ok_or_else(|| {
+        let message = format!("task {} was not sent to @{bedo}", task.short());
+        Error::new(Code::NotFound, message, "`bedo inbox` lists those that were")
+    })
+}
+
+/// Notes that the agent has read the task, or says why it cannot work on it.
+pub fn receive(tx: &mut Tx, run: &Run) -> Result<()> {
+    let item = Item::load(tx.db, run.id)?.filter(|item| item.kind == Kind::Work);
+    match item.filter(|_| !run.state().has_ended()) {
+        Some(item) if item.state != LetterState::Unread => Ok(()),
+        Some(item) => Item { state: LetterState::Read, ..item }.save(tx),
+        None => Err(not_open(run)),
+    }
+}
+
+pub fn not_open(run: &Run) -> Error {
+    let why = run.progress.fault.as_ref().map(|why| format!(" ({})", why.message));
+    let hint = match run.state() {
+        state if state.has_ended() => "stop working on it; `bedo send` can still tell its sender",
+        State::Running => {
+            "the node runs this turn itself, and the turn's last words are its answer"
+        }
+        _ => "it comes to the inbox once it may start; see `bedo inbox --wait`",
+    };
+    let message = format!("task {} is {}{}", run.id.short(), run.state(), why.unwrap_or_default());
+    Error::new(Code::WrongState, message, hint)
+}
+
+pub fn has_folder(db: &Db, task: TaskId) -> Result<bool> {
+    Ok(Item::load(db, task)?.is_some_and(|item| item.has_folder))
+}
+
+pub fn note_folder(tx: &mut Tx, task: TaskId) -> Result<()> {
+    Item::load(tx.db, task)?.map_or(Ok(()), |item| Item { has_folder: true, ..item }.save(tx))
+}
+
+/// Takes out the work that has ended, by whatever means.
+pub fn sweep(db: &Db) -> Result<()> {
+    for item in db.values::<Item>("SELECT item FROM inbox WHERE is_work", &[])? {
+        if Run::load(db, item.task)?.is_none_or(|run| run.state().has_ended()) {
+            item.delete(db)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,275 @@
+//! Reading an inbox, mail, and the tasks that an agent takes by hand.
+
+use std::{path::PathBuf, sync::Arc};
+
+use bedo_proto::{
+    BedoRef, Name, TaskId, mask,
+    task::{State, Work},
+};
+
+use super::{
+    Caller, Node, Runtime, blocking,
+    table::{Items, Step, Wait},
+};
+use crate::{
+    api::{Code, Error, Period, Result, inbox::*, tasks::Task, threads::Said},
+    bedos::{
+        Bedo,
+        speech::{self, Speech},
+        turn,
+    },
+    engine::Tx,
+    git::store::Site,
+    harness::Exit,
+    inbox::{
+        self, agents, letters,
+        wake::{self, Heard},
+        work,
+    },
+    tasks::{self, Run, executor, fault},
+    threads::{self, Thread},
+};
+
+impl Caller {
+    /// The Bedo that calls, for what a person has none of.
+    pub(super) fn acting(&self, tx: &mut Tx) -> Result<Name> {
+        let id = self.cause.bedo.clone().ok_or_else(|| {
+            let hint = "name one with --as or BEDO_AS; `bedo register ID` makes one";
+            Error::new(Code::Usage, "only a Bedo has an inbox, and none was named", hint)
+        })?;
+        agents::stir(tx, &id).map(|()| id)
+    }
+}
+
+impl Node {
+    /// Says whether `run`, which may start, is for an agent that must come and take it.
+    pub(super) fn leave_in_inbox(&self, tx: &mut Tx, run: &mut Run) -> Result<bool> {
+        let bedo = run.bedo.as_ref().map(|id| Bedo::load(tx.db, id)).transpose()?.flatten();
+        if !bedo.is_some_and(|bedo| bedo.is_registered) {
+            return Ok(false);
+        }
+        if !inbox::holds(tx.db, run.id)?
+            && let Some(Work::Turn(turn)) = tasks::confirm(tx, &self.fleet, run)?
+        {
+            inbox::put(tx, &self.fleet, run, &turn)?;
+        }
+        Ok(true)
+    }
+
+    fn request(&self, tx: &Tx, run: &Run) -> Result<Request> {
+        let turn = work::turn(tx.db, run.id)?;
+        let project =
+            turn.project.as_ref().and_then(|name| tx.config.project_dir(&self.home, name));
+        Ok(Request {
+            task: run.view(tx, &self.fleet)?,
+            from: work::sender(&self.fleet, run),
+            text: work::text(tx.db, run.id, &turn)?,
+            folder: run.folder.clone().or(project),
+            has_code: run.luggage.repo.is_some(),
+        })
+    }
+
+    /// Starts the run unless it has started. Its right is checked once more, so it may end instead.
+    fn take_up(&self, tx: &mut Tx, run: &mut Run) -> Result<()> {
+        work::receive(tx, run)?;
+        if run.is_by_hand {
+            return Ok(());
+        }
+        if let Some(Work::Turn(turn)) = tasks::confirm(tx, &self.fleet, run)? {
+            run.folder = turn.project.and_then(|name| tx.config.project_dir(&self.home, &name));
+            self.assign_worktree(run, Run::open(tx.db)?.iter());
+            run.is_by_hand = true;
+            if !run.luggage.is_empty() {
+                run.folder.get_or_insert(self.scratch(run.id));
+            }
+            run.enter(tx, &self.fleet, State::Running)?;
+        }
+        Ok(())
+    }
+
+    /// Not among the other tasks' fresh folders, which a restart of the node deletes.
+    fn scratch(&self, task: TaskId) -> PathBuf {
+        self.home.sessions().join(task.to_string())
+    }
+
+    /// Where a run with luggage is done, if that folder is as `is_ready` says.
+    fn site_by_hand(&self, tx: &Tx, run: &Run, is_ready: bool) -> Result<Option<Site>> {
+        let fits = !run.luggage.is_empty() && work::has_folder(tx.db, run.id)? == is_ready;
+        let is_scratch = run.folder == Some(self.scratch(run.id));
+        Ok(fits.then(|| Site { is_scratch, ..self.site(tx, &mut run.clone()) }))
+    }
+}
+
+fn open_run(tx: &Tx, id: TaskId) -> Result<Run> {
+    match Run::load(tx.db, id)? {
+        Some(run) if run.state().has_ended() => Err(work::not_open(&run)),
+        run => run.ok_or_else(|| Error::internal("a run is not stored")),
+    }
+}
+
+impl Wait for ReadInbox {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Inbox> {
+        let (timeout, waits) = (self.timeout, self.wait || self.timeout.is_some());
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            if self.sent {
+                let wanted = |mail: &Mail| self.state.is_none_or(|state| state == mail.state);
+                let from = caller.bedo(node);
+                if from.is_none() && caller.serves_others(node) {
+                    caller.acting(tx)?;
+                }
+                let messages = letters::sent(tx.db, &node.fleet, from.as_ref(), wanted)?;
+                return Ok(Some(Inbox { messages, ..Inbox::default() }));
+            }
+            if let Some(id) = caller.cause.bedo.as_ref().filter(|_| waits) {
+                Bedo::require(tx.db, id)?;
+                if !inbox::has_unread(tx.db, id)? {
+                    return Ok(None);
+                }
+            }
+            let id = caller.acting(tx)?;
+            inbox::read(tx, &node.fleet, &mut node.threads, &id, &self).map(Some)
+        };
+        let inbox = runtime.until(timeout, look).await?.ok_or_else(|| {
+            let message = format!("nothing came within {}", timeout.unwrap_or(Period::ZERO));
+            Error::new(Code::Timeout, message, "whatever comes later waits in the inbox")
+        })?;
+        // So that a sender who looks now finds its letter read.
+        runtime.spread(usize::from(!inbox.messages.is_empty())).await;
+        Ok(inbox)
+    }
+}
+
+impl Wait for AwaitNews {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+        _: Items<()>,
+    ) -> Result<Option<String>> {
+        let listen = move |_: &mut Node, tx: &mut Tx| {
+            let id = caller.acting(tx)?;
+            Ok((wake::listen(tx, &id)?, id))
+        };
+        let (listener, id) = runtime.engine.run(listen).await?;
+        let look = move |_: &mut Node, tx: &mut Tx| {
+            Ok(match wake::hear(tx.db, &id, listener)? {
+                Heard::Nothing => None,
+                Heard::News => Some(Some(wake::line(&id))),
+                Heard::Replaced => Some(None),
+            })
+        };
+        Ok(runtime.until((!self.wait).then_some(Period::ZERO), look).await?.flatten())
+    }
+}
+
+impl Step for SendLetter {
+    const SPREAD: usize = 2;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Letter> {
+        caller.cause.bedo.iter().try_for_each(|id| agents::stir(tx, id))?;
+        letters::send(tx, &node.fleet, &mut node.threads, caller.cause.clone(), self)
+    }
+}
+
+impl Step for Acknowledge {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Letter> {
+        let id = caller.acting(tx)?;
+        letters::acknowledge(tx, &node.fleet, &mut node.threads, &id, &self.0)
+    }
+}
+
+impl Step for ReceiveTask {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Request> {
+        let run = work::find(tx.db, &caller.acting(tx)?, &self.0)?;
+        work::receive(tx, &run)?;
+        node.request(tx, &run)
+    }
+}
+
+impl Wait for StartTask {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Request> {
+        let start = move |node: &mut Node, tx: &mut Tx| {
+            let mut run = work::find(tx.db, &caller.acting(tx)?, &self.0)?;
+            node.take_up(tx, &mut run)?;
+            Ok((run.id, node.site_by_hand(tx, &run, false)?.filter(|_| run.is_by_hand)))
+        };
+        let (id, site) = runtime.engine.run(start).await?;
+        if let Some(site) = site {
+            blocking(move || site.prepare()).await?;
+            runtime.engine.run(move |_, tx| work::note_folder(tx, id)).await?;
+        }
+        runtime.spread(1).await;
+        runtime.engine.run(move |node, tx| node.request(tx, &open_run(tx, id)?)).await
+    }
+}
+
+impl EndTask {
+    /// Whether `run` has ended just so, and this is a retry.
+    fn has_ended(&self, run: &Run) -> bool {
+        match self.failed {
+            true => run.progress.fault == Some(fault(fault::GAVE_UP, self.text.trim_end())),
+            false => run.progress.answer.as_deref() == Some(&mask::text(self.text.trim_end()).0),
+        }
+    }
+
+    fn end(self, node: &mut Node, tx: &mut Tx, mut run: Run) -> Result<()> {
+        let end = match self.failed {
+            true => (State::Failed, Some(fault(fault::GAVE_UP, self.text.trim_end()))),
+            false => (State::Completed, None),
+        };
+        let exit = Exit { answer: self.text, ..Exit::default() };
+        let (state, why) =
+            turn::conclude(tx, &node.fleet, &mut node.threads, &mut run, &exit, end)?;
+        executor::finish(tx, &node.fleet, run, state, why)
+    }
+}
+
+impl Wait for EndTask {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Task> {
+        threads::masked(&self.text)?;
+        let ending = self.clone();
+        let begin = move |node: &mut Node, tx: &mut Tx| {
+            let mut run = work::find(tx.db, &caller.acting(tx)?, &ending.id)?;
+            if run.state().has_ended() && ending.has_ended(&run) {
+                return Ok(Err(run.view(tx, &node.fleet)?));
+            }
+            node.take_up(tx, &mut run)?;
+            Ok(Ok((run.id, node.site_by_hand(tx, &run, true)?)))
+        };
+        let (id, site) = match runtime.engine.run(begin).await? {
+            Ok(begun) => begun,
+            Err(as_before) => return Ok(as_before),
+        };
+        let returns = blocking(move || Ok(site.map(|site| site.collect()))).await?;
+        let finish = move |node: &mut Node, tx: &mut Tx| {
+            returns.into_iter().try_for_each(|returns| node.packed(tx, id, returns))?;
+            self.end(node, tx, open_run(tx, id)?)?;
+            let ended = Run::load(tx.db, id)?;
+            ended.ok_or_else(|| Error::internal("a run is not stored"))?.view(tx, &node.fleet)
+        };
+        let task = runtime.engine.run(finish).await?;
+        runtime.spread(1).await;
+        Ok(task)
+    }
+}
+
+impl Step for AskSender {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Said> {
+        let run = work::find(tx.db, &caller.acting(tx)?, &self.id)?;
+        work::receive(tx, &run)?;
+        let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
+        let mut thread = thread.ok_or_else(|| Error::internal("a task's thread is not stored"))?;
+        let sender = run.cause.bedo.clone().map(|id| BedoRef { machine: run.asker, id });
+        let woken = sender.into_iter().filter(|sender| thread.has(sender)).collect();
+        let speech = Speech {
+            cause: run.cause_of_its_work(),
+            messages: vec![(threads::text(&self.text)?, woken)],
+            ..Speech::default()
+        };
+        let (id, tasks) =
+            speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?.remove(0);
+        Ok(Said { message: node.message(tx, id)?, tasks, invited: Vec::new() })
+    }
+}

@@ -1,0 +1,309 @@
+//! Registering agents, and the workers in tmux panes.
+
+use std::sync::Arc;
+
+use bedo_proto::{BedoRef, Name, TaskId, rights::Right, task::command_line};
+
+use super::{
+    Caller, Node, Runtime,
+    table::{Items, Step, Wait},
+};
+use crate::{
+    api::{Code, Error, Period, Result, bedos::Bedo, inbox::*},
+    bedos::{
+        self,
+        speech::{self, Speech},
+    },
+    config::agents::terminal_command,
+    engine::Tx,
+    inbox::{
+        agents::{self, Agent, Worker},
+        letters,
+        wake::{self, Bells},
+    },
+    sys::host,
+    tasks::{Task, record, shorten},
+    threads,
+    tmux::{Pane, Program},
+};
+
+const WRAP_UP: &str = "Your pane is about to be closed. Start nothing new: save your work, reply to \
+    or fail your other tasks, and release your reservations. Then reply to this task with where \
+    things stand.";
+
+fn first_prompt(id: &Name) -> String {
+    format!(
+        "You are @{id}, a worker in a Bedo Mesh fleet. Run `bedo ready` now, and end your turn. You \
+         are told when work arrives: see `bedo inbox`, take a task with `bedo task start ID`, and \
+         answer it with `bedo task reply ID TEXT`."
+    )
+}
+
+impl Node {
+    fn registered(&self, tx: &Tx, id: &Name) -> Result<Bedo> {
+        self.own_bedo(tx, &bedos::Bedo::require(tx.db, id)?)
+    }
+
+    /// A person manages every agent of the machine, and an agent itself and the workers it spawned.
+    fn managed_agent(&self, tx: &Tx, caller: &Caller, id: &Name) -> Result<Agent> {
+        let (agent, own) = (Agent::require(tx.db, id)?, caller.cause.bedo.as_ref());
+        let is_owner = agent.worker.as_ref().is_some_and(|worker| worker.owner.as_ref() == own);
+        if caller.cause.is_agent() && own != Some(id) && !(is_owner && own.is_some()) {
+            let message = format!("@{id} is neither the caller nor one of its workers");
+            return Err(Error::new(Code::AgentForbidden, message, "ask a person to do it"));
+        }
+        Ok(agent)
+    }
+
+    fn managed_worker(&self, tx: &Tx, caller: &Caller, id: &Name) -> Result<(Agent, Worker)> {
+        let agent = self.managed_agent(tx, caller, id)?;
+        let worker = agent.worker.clone().ok_or_else(|| {
+            Error::new(
+                Code::WrongState,
+                format!("`spawn` did not open the pane of @{id}, so it is not closed from here"),
+                format!("take it off the board with `bedo unregister {id}`"),
+            )
+        })?;
+        Ok((agent, worker))
+    }
+
+    /// Puts something that `caller` did here in the audit log.
+    fn audit(&self, tx: &mut Tx, caller: &Caller, what: &str, error: Option<&Error>) -> Result<()> {
+        record(tx, &self.fleet, caller.cause.clone(), what, error)
+    }
+}
+
+impl Wait for Register {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
+        let Register { id, job, pane, process } = self;
+        let asker = caller.clone();
+        let check = move |node: &mut Node, tx: &mut Tx| {
+            if asker.turn.is_some() {
+                let message = "the node runs this agent, so it is on the board already";
+                return Err(Error::new(Code::AgentForbidden, message, "see `bedo bedos`"));
+            }
+            node.fleet.own(tx.now)?;
+            node.require_right(tx, &asker, Right::Configure)
+        };
+        runtime.engine.run(check).await?;
+        let pane = match pane {
+            Some(Tmux { socket, target: Some(target) }) => {
+                Some(Pane::mark(&socket, &target).await?)
+            }
+            _ => None,
+        };
+        let register = move |node: &mut Node, tx: &mut Tx| {
+            let place = pane.as_ref().map(|pane| format!(" in pane {}", pane.id));
+            agents::register(tx, &id, job, pane, process)?;
+            node.bells.reset(&id);
+            node.audit(tx, &caller, &format!("register @{id}{}", place.unwrap_or_default()), None)?;
+            node.registered(tx, &id)
+        };
+        let bedo = runtime.engine.run(register).await?;
+        runtime.spread(1).await;
+        Ok(bedo)
+    }
+}
+
+impl Step for Unregister {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
+        node.managed_agent(tx, caller, &self.0)?;
+        node.audit(tx, caller, &format!("unregister @{}", self.0), None)?;
+        node.dismiss(tx, &self.0)
+    }
+}
+
+impl Step for FindRegistered {
+    fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Option<Name>> {
+        let mut agents = Agent::all(tx.db)?.into_iter();
+        Ok(agents.find(|agent| agent.process.as_ref() == Some(&self.0)).map(|agent| agent.id))
+    }
+}
+
+impl Spawn {
+    fn argv(&self) -> Result<Vec<String>> {
+        let argv = match (&self.program[..], &self.harness) {
+            ([_, ..], _) => self.program.clone(),
+            ([], Some(name)) => {
+                terminal_command(name, self.model.as_deref(), first_prompt(&self.id))?
+            }
+            ([], None) => {
+                let hint = "name one with --harness, or a program after two dashes";
+                return Err(Error::new(Code::Usage, "the worker has no harness", hint));
+            }
+        };
+        if !host::is_on(self.path.as_ref(), &argv[0]) {
+            let message = format!("there is no program `{}` on your PATH", argv[0]);
+            return Err(Error::new(Code::NotFound, message, "install it, and log in to it"));
+        }
+        Ok(argv)
+    }
+}
+
+impl Step for Spawn {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Name> {
+        node.fleet.own(tx.now)?;
+        node.require_right(tx, caller, Right::Exec)?;
+        if caller.cause.is_agent() && !self.program.is_empty() {
+            let message = "only a person chooses the program of a worker";
+            return Err(Error::new(Code::AgentForbidden, message, "name a harness instead"));
+        }
+        self.argv()?;
+        let harness = self.harness.as_ref().map_or("program", Name::as_str);
+        let model = self.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
+        let (id, job) = (self.id.clone(), self.job.clone());
+        let worker = Worker {
+            owner: caller.cause.bedo.clone(),
+            harness: shorten(&format!("{harness}{model}"), 128),
+            launch: Some(self),
+            wrap_up: None,
+        };
+        agents::hire(tx, &id, job, worker).map(|()| id)
+    }
+}
+
+impl Wait for OpenPane {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
+        // On a task of its own, so that a caller who hangs up leaves no pane that nobody knows of.
+        tokio::spawn(open_pane(runtime, caller, self.0)).await.map_err(Error::internal)?
+    }
+}
+
+async fn open_pane(runtime: Arc<Runtime>, caller: Caller, id: Name) -> Result<Bedo> {
+    let (asker, name) = (caller.clone(), id.clone());
+    let begin = move |node: &mut Node, tx: &mut Tx| {
+        let (agent, mut worker) = node.managed_worker(tx, &asker, &name)?;
+        let launch = worker.launch.take();
+        Agent { worker: Some(worker), ..agent }.save(tx).map(|()| launch)
+    };
+    let Some(spawn) = runtime.engine.run(begin).await? else {
+        return runtime.engine.run(move |node, tx| node.registered(tx, &id)).await;
+    };
+    let home = runtime.home.path().to_string_lossy().into_owned();
+    let open = async {
+        let env =
+            vec![("BEDO_AS", id.to_string()), ("BEDO_HOME", home), ("PATH", spawn.path.clone())];
+        let program =
+            Program { title: id.to_string(), argv: spawn.argv()?, env, cwd: spawn.cwd.clone() };
+        Pane::open(&spawn.tmux, program).await
+    };
+    let opened = open.await;
+    let note = move |node: &mut Node, tx: &mut Tx| {
+        let runs = spawn.harness.filter(|_| spawn.program.is_empty());
+        let runs = runs.map_or_else(|| command_line(&spawn.program), |name| name.to_string());
+        let place = opened.as_ref().map(|pane| format!(" in pane {}", pane.id)).unwrap_or_default();
+        node.audit(tx, &caller, &format!("spawn @{id}{place}: {runs}"), opened.as_ref().err())?;
+        match opened {
+            Ok(pane) => {
+                Agent { pane: Some(pane), ..Agent::require(tx.db, &id)? }.save(tx)?;
+                node.registered(tx, &id).map(Ok)
+            }
+            Err(error) => node.dismiss(tx, &id).map(|_| Err(error)),
+        }
+    };
+    let bedo = runtime.engine.run(note).await?;
+    runtime.spread(1).await;
+    bedo
+}
+
+impl Wait for AwaitReady {
+    async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Bedo> {
+        let AwaitReady { id, timeout } = self;
+        let late = format!("@{id} was not ready within {}", timeout.unwrap_or(Period::ZERO));
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            Agent::require(tx.db, &id)?.is_ready.then(|| node.registered(tx, &id)).transpose()
+        };
+        let hint = "look at its pane, where it may wait for an answer; work for it waits meanwhile";
+        runtime.until(timeout, look).await?.ok_or_else(|| Error::new(Code::Timeout, late, hint))
+    }
+}
+
+impl Step for Ready {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
+        let id = caller.acting(tx)?;
+        let agent = Agent::require(tx.db, &id)?;
+        if !agent.is_ready {
+            Agent { is_ready: true, ..agent }.save(tx)?;
+            node.audit(tx, caller, &format!("@{id} is ready"), None)?;
+        }
+        node.registered(tx, &id)
+    }
+}
+
+impl Step for AskToWrapUp {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
+        let (agent, worker) = node.managed_worker(tx, caller, &self.0)?;
+        let earlier = worker.wrap_up.map(|id| Task::load(tx.db, id)).transpose()?.flatten();
+        if let Some(task) = earlier.filter(|task| !task.state().has_ended()) {
+            return Ok(task.id);
+        }
+        node.audit(tx, caller, &format!("evict @{}", self.0), None)?;
+        let (Node { fleet, threads, .. }, from) = (&mut *node, caller.cause.bedo.as_ref());
+        let to = BedoRef { machine: fleet.me, id: self.0 };
+        let mut thread = letters::thread(tx, fleet, threads, from, &to)?;
+        let messages = vec![(threads::text(WRAP_UP)?, [to].into())];
+        let speech = Speech { cause: caller.cause.clone(), messages, ..Speech::default() };
+        let task = speech::speak(tx, fleet, threads, &mut thread, speech)?[0].1[0];
+        Agent { worker: Some(Worker { wrap_up: Some(task), ..worker }), ..agent }.save(tx)?;
+        caller.expect_report(node, tx, task).map(|()| task)
+    }
+}
+
+impl Wait for Despawn {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Despawned> {
+        // A worker that despawns itself hangs up half way.
+        tokio::spawn(despawn(runtime, caller, self.0)).await.map_err(Error::internal)?
+    }
+}
+
+async fn despawn(runtime: Arc<Runtime>, caller: Caller, id: Name) -> Result<Despawned> {
+    let (asker, name) = (caller.clone(), id.clone());
+    let (agent, worker) =
+        runtime.engine.run(move |node, tx| node.managed_worker(tx, &asker, &name)).await?;
+    let closed = match &agent.pane {
+        Some(pane) => pane.close().await,
+        None if worker.launch.is_some() => Ok(false),
+        None => Err(Error::new(
+            Code::TmuxFailed,
+            format!("the pane of @{id} is still being opened, or the node stopped meanwhile"),
+            "try again; or close its window yourself, and run `bedo unregister`",
+        )),
+    };
+    let note = move |node: &mut Node, tx: &mut Tx| {
+        let outcome = match (&closed, agent.pane) {
+            (Ok(true), Some(pane)) => format!(": closed pane {}", pane.id),
+            (Ok(_), _) => ": it had ended, and no pane was touched".to_owned(),
+            (Err(_), _) => String::new(),
+        };
+        node.audit(tx, &caller, &format!("despawn @{id}{outcome}"), closed.as_ref().err())?;
+        match closed {
+            Ok(closed) => Ok(Ok(Despawned { bedo: node.dismiss(tx, &id)?, closed })),
+            Err(error) => Ok(Err(error)),
+        }
+    };
+    let despawned = runtime.engine.run(note).await?;
+    runtime.spread(1).await;
+    despawned
+}
+
+/// Types the wake-up line into an agent's pane, if that is free.
+pub async fn ring(runtime: Arc<Runtime>, id: Name) -> Result<()> {
+    let name = id.clone();
+    let typed = match runtime.engine.run(move |_, tx| Bells::target(tx.db, &name)).await? {
+        None => None,
+        Some((pane, through)) => match pane.nudge(&wake::line(&id)).await {
+            Ok(is_typed) => is_typed.then_some(through),
+            // It will never be free, so there is no use in trying again.
+            Err(_) if pane.has_ended() => Some(through),
+            Err(error) => {
+                tracing::warn!(%error, bedo = %id, "cannot wake an agent; its inbox keeps everything");
+                return Ok(());
+            }
+        },
+    };
+    runtime.engine.run(move |node, tx| node.bells.rang(tx, &id, typed)).await
+}

@@ -1,0 +1,186 @@
+//! Panes of a tmux server: opening, marking, typing into and closing them.
+//!
+//! A server that restarts gives out the same pane ids again. So each pane gets a random mark, and
+//! tmux itself checks that mark in the very command that types or closes.
+
+mod screen;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use bedo_proto::Nonce;
+use serde::{Deserialize, Serialize};
+
+use self::screen::Screen;
+use crate::{
+    api::{Code, Error, Result, SESSION_VARIABLE, inbox::Tmux},
+    sys::{self, files, identity},
+};
+
+/// Holds the workers of a caller that is not in tmux itself.
+const SESSION: &str = "bedo";
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Agents take an Enter that follows text at once for part of a paste.
+const KEY_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pane {
+    socket: PathBuf,
+    /// Such as `%3`.
+    pub id: String,
+    mark: Nonce,
+    /// What ran in it when it was marked.
+    process: Option<String>,
+}
+
+/// What a new pane runs.
+pub struct Program {
+    pub title: String,
+    pub argv: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+    pub cwd: PathBuf,
+}
+
+fn failed(message: String) -> Error {
+    let hint = "check that tmux 3.0 or later is on the node's PATH, and that the pane exists";
+    Error::new(Code::TmuxFailed, message, hint)
+}
+
+/// Runs `commands` one after the other, and gives what they printed.
+async fn run(socket: &Path, commands: &[&[&str]]) -> Result<String> {
+    let mut tmux = tokio::process::Command::new("tmux");
+    tmux.arg("-u").arg("-S").arg(socket).env_remove("TMUX").env_remove("TMUX_PANE");
+    for (at, command) in commands.iter().enumerate() {
+        // tmux ends a command at any argument that ends in a semicolon.
+        let escaped = |word: &&str| {
+            word.strip_suffix(';').map_or_else(|| word.to_string(), |rest| format!("{rest}\\;"))
+        };
+        tmux.args((at > 0).then_some(";")).args(command.iter().map(escaped));
+    }
+    let output =
+        tokio::time::timeout(PATIENCE, tmux.stdin(Stdio::null()).kill_on_drop(true).output())
+            .await
+            .map_err(|_| failed("tmux did not answer".to_owned()))?
+            .map_err(|error| failed(format!("cannot run tmux: {error}")))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(failed(format!("tmux: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+    }
+}
+
+/// For an argument in which tmux would expand `#{…}`, or run `#(…)`.
+fn literal(text: &str) -> String {
+    text.replace('#', "##")
+}
+
+impl Pane {
+    /// Puts a new mark on a pane that exists.
+    pub async fn mark(socket: &Path, target: &str) -> Result<Self> {
+        let mark = Nonce(sys::random());
+        let set = ["set-option", "-pF", "-t", target, &format!("@bedo_{mark}"), "#{pane_pid}"];
+        let show = ["display-message", "-p", "-t", target, "#{pane_id} #{pane_pid}"];
+        let shown = run(socket, &[&set, &show]).await?;
+        let found = shown.trim().split_once(' ').and_then(|(id, pid)| {
+            Some((id.strip_prefix('%')?.parse::<u32>().ok()?, pid.parse().ok()?))
+        });
+        let (id, pid) = found.ok_or_else(|| failed(format!("tmux has no pane `{target}`")))?;
+        let (socket, id) = (socket.to_owned(), format!("%{id}"));
+        Ok(Self { socket, id, mark, process: identity::of(pid) })
+    }
+
+    /// Opens a window in the background: in the caller's session, or else in one for workers.
+    pub async fn open(Tmux { socket, target }: &Tmux, program: Program) -> Result<Self> {
+        if let Some(folder) = socket.parent() {
+            files::create_private_dir(folder).map_err(|e| Error::io("create", folder, &e))?;
+        }
+        let (title, cwd) = (literal(&program.title), literal(&program.cwd.to_string_lossy()));
+        let variables: Vec<_> =
+            program.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        // With several arguments tmux uses no shell, and `env` has the last word on PATH.
+        let mut window = vec!["-d", "-P", "-F", "#{pane_id}", "-n", &title, "-c", &cwd];
+        window.extend(["env", "-u", SESSION_VARIABLE]);
+        window.extend(variables.iter().chain(&program.argv).map(String::as_str));
+        let open = async |how: &[&str]| run(socket, &[&[how, &window].concat()]).await;
+
+        let opened = match target {
+            Some(own) => {
+                let show = ["display-message", "-p", "-t", own, "#{session_id}:"];
+                open(&["new-window", "-t", run(socket, &[&show]).await?.trim()]).await?
+            }
+            None => match open(&["new-session", "-s", SESSION, "-x", "160", "-y", "48"]).await {
+                Err(error) if error.message.contains("duplicate session") => {
+                    open(&["new-window", "-t", &format!("={SESSION}:")]).await?
+                }
+                first => first?,
+            },
+        };
+        Self::mark(socket, opened.trim()).await.map_err(|error| {
+            let message = format!("`{}` ended as soon as it started ({error})", program.argv[0]);
+            Error::new(Code::TmuxFailed, message, "run it in a terminal to see why")
+        })
+    }
+
+    /// A format that is 1 if the pane bears the mark, and still runs what it ran then.
+    fn is_ours(&self) -> String {
+        format!("#{{==:#{{@bedo_{}}},#{{pane_pid}}}}", self.mark)
+    }
+
+    /// Runs a tmux command on the pane if that is still ours, and says whether it was.
+    async fn if_ours(&self, verb: &str, arguments: &str) -> Result<bool> {
+        let then = format!("display-message -p ours ; {verb} -t '{}' {arguments}", self.id);
+        let command = ["if-shell", "-F", "-t", &self.id, &self.is_ours(), &then];
+        Ok(run(&self.socket, &[&command]).await?.trim() == "ours")
+    }
+
+    /// Whether what ran in it has ended, whatever became of its server.
+    pub fn has_ended(&self) -> bool {
+        !self.process.as_deref().is_some_and(identity::is_alive)
+    }
+
+    /// Says whether it was closed. An error means that the worker may still run.
+    pub async fn close(&self) -> Result<bool> {
+        let doubt = match self.if_ours("kill-pane", "").await {
+            Ok(true) => return Ok(true),
+            _ if self.has_ended() => return Ok(false),
+            Ok(false) => format!("tmux has no pane {} with its mark", self.id),
+            Err(error) => error.message,
+        };
+        Err(Error::new(
+            Code::TmuxFailed,
+            format!("the worker's process is alive, but {doubt}; nothing was ended"),
+            "end it yourself and try again, or drop its entry with `bedo unregister`",
+        ))
+    }
+
+    /// Whether it takes keys now, and `is_fit` likes what it shows.
+    async fn shows(&self, is_fit: impl Fn(&Screen) -> bool) -> Result<bool> {
+        let is_deaf = "#{pane_in_mode}#{pane_dead}#{pane_input_off}#{pane_synchronized}";
+        let format =
+            format!("{} {is_deaf} #{{cursor_flag}} #{{cursor_x}} #{{cursor_y}}", self.is_ours());
+        let show = ["display-message", "-p", "-t", &self.id, &format];
+        let shown = run(&self.socket, &[&show, &["capture-pane", "-p", "-t", &self.id]]).await?;
+        let (facts, text) = shown.split_once('\n').unwrap_or_default();
+        match facts.split(' ').map(|fact| fact.parse().ok()).collect::<Vec<_>>()[..] {
+            [Some(1), Some(0), is_shown, x, y] => {
+                Ok(is_fit(&Screen { text, cursor: x.zip(y).filter(|_| is_shown == Some(1)) }))
+            }
+            [Some(1), ..] => Ok(false),
+            _ => Err(failed(format!("tmux has no pane {} with its mark", self.id))),
+        }
+    }
+
+    /// Types `line` and Enter, unless the pane waits for a person. Says whether it did.
+    pub async fn nudge(&self, line: &str) -> Result<bool> {
+        let keys = format!("-l '{}'", line.replace('\'', ""));
+        if !self.shows(|screen| screen.is_free()).await?
+            || !self.if_ours("send-keys", &keys).await?
+        {
+            return Ok(false);
+        }
+        tokio::time::sleep(KEY_PAUSE).await;
+        Ok(self.shows(|screen| !screen.asks()).await? && self.if_ours("send-keys", "Enter").await?)
+    }
+}

@@ -1,0 +1,41 @@
+//! Mail to a Bedo. A letter is an entry in a thread, and so is each change of its state.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BedoRef, rights::words};
+
+words! {
+    Category {
+        Handoff = "HANDOFF",
+        Blocked = "BLOCKED",
+        Decision = "DECISION",
+        Info = "INFO",
+    }
+}
+
+words! {
+    /// It only ever moves forward, so the order in which changes arrive does not matter.
+    LetterState {
+        Unread = "unread",
+        Read = "read",
+        Acked = "acked",
+    }
+}
+
+impl Category {
+    /// Whether a letter of this category, in `state`, still waits for its recipient.
+    pub fn is_pending(self, state: LetterState) -> bool {
+        matches!(self, Category::Handoff | Category::Blocked) && state != LetterState::Acked
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    pub to: BedoRef,
+    pub category: Category,
+    pub subject: String,
+    /// What it is about, in the words of the sender's tracker.
+    pub work: Option<String>,
+}
