@@ -29,11 +29,22 @@ pub struct JoinKey {
     pub addresses: Vec<String>,
     pub secret: Nonce,
     pub expires: Time,
+    /// Members that forward the request where the inviter cannot be reached, with their addresses.
+    pub helpers: Helpers,
 }
+
+pub type Helpers = Vec<(MachineId, Vec<String>)>;
 
 /// A list, not a map, to keep the key short.
 #[derive(Serialize, Deserialize)]
-struct Packed(FleetId, MachineId, Vec<String>, Nonce, Time);
+struct Packed(
+    FleetId,
+    MachineId,
+    Vec<String>,
+    Nonce,
+    Time,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")] Helpers,
+);
 
 impl JoinKey {
     /// The inviter keeps only this hash of the secret.
@@ -48,8 +59,8 @@ impl JoinKey {
 
 impl fmt::Display for JoinKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { fleet, inviter, addresses, secret, expires } = self.clone();
-        let packed = Packed(fleet, inviter, addresses, secret, expires);
+        let Self { fleet, inviter, addresses, secret, expires, helpers } = self.clone();
+        let packed = Packed(fleet, inviter, addresses, secret, expires, helpers);
         f.write_str(&spell(JOIN_PREFIX, &cbor::encode(&packed)))
     }
 }
@@ -58,9 +69,9 @@ impl FromStr for JoinKey {
     type Err = BadKey;
 
     fn from_str(text: &str) -> Result<Self, BadKey> {
-        let Packed(fleet, inviter, addresses, secret, expires) =
+        let Packed(fleet, inviter, addresses, secret, expires, helpers) =
             cbor::decode(&unspell(JOIN_PREFIX, text)?).map_err(|_| BadKey::Mistyped)?;
-        Ok(Self { fleet, inviter, addresses, secret, expires })
+        Ok(Self { fleet, inviter, addresses, secret, expires, helpers })
     }
 }
 
@@ -103,6 +114,7 @@ mod tests {
             addresses: vec!["127.0.0.1:4717".into()],
             secret: Nonce([3; 16]),
             expires: Time(1_800_000_000_000),
+            helpers: vec![(MachineId([4; 32]), vec!["relay.example:4717".into()])],
         }
     }
 

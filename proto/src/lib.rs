@@ -17,6 +17,7 @@ mod name;
 pub mod presence;
 mod record;
 pub mod rights;
+pub mod sealed;
 pub mod skill;
 pub mod task;
 mod time;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, Kind, MachineId, Name, Nonce, Tag, Time, skill::Published};
+use crate::{Body, Kind, MachineId, Name, Nonce, Tag, Time, sealed::Mailbox, skill::Published};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,6 +33,9 @@ pub struct Profile {
     pub max_running: u32,
     pub bedos: Vec<BedoProfile>,
     pub skills: Vec<Published>,
+    pub relay: bool,
+    pub keeper: bool,
+    pub mailbox: Option<Mailbox>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

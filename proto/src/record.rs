@@ -42,6 +42,8 @@ impl Kind {
     pub const CARD: Kind = Kind(515);
     pub const ANSWER: Kind = Kind(516);
     pub const INQUIRY: Kind = Kind(517);
+    pub const CARRIED: Kind = Kind(518);
+    pub const SEALED: Kind = Kind(519);
 
     /// Whether records of this kind belong to the set that every member keeps.
     pub fn is_ledger(self) -> bool {
@@ -56,6 +58,7 @@ impl Kind {
             kind if kind.is_ledger() => 16 * KIB,
             Kind::PROFILE => 256 * KIB,
             Kind::CHANGE | Kind::RECEIPT | Kind::CARD => 2048 * KIB,
+            Kind::SEALED => 6145 * KIB,
             _ => 6144 * KIB,
         }
     }

@@ -3,7 +3,10 @@
 //! After the handshake any frame may be lost, repeated or reordered without harm: digests and the
 //! outbox repair what is missing. A frame that a machine cannot read is skipped.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +38,33 @@ pub enum Greeting {
         /// The name is a default, to which the inviter may add a number.
         may_rename: bool,
     },
+    /// From a newcomer that cannot reach its inviter: asks for a circuit to that machine.
+    Forward { fleet: FleetId, to: MachineId },
+    /// From an inviter to a newcomer that waits to be called, which answers with `Join`.
+    Call,
+}
+
+impl Greeting {
+    pub fn fleet(&self) -> Option<FleetId> {
+        match self {
+            Self::Hello { fleet, .. } | Self::Join { fleet, .. } | Self::Forward { fleet, .. } => {
+                Some(*fleet)
+            }
+            Self::Call => None,
+        }
+    }
+}
+
+/// The first frame on a stream beside a link. A Noise handshake between the two ends follows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Circuit {
+    /// To a relay.
+    To(MachineId),
+    /// From the relay to that machine, with where it sees the asker.
+    From { peer: MachineId, seen_at: Option<SocketAddr>, joining: bool },
+    /// From the relay to the asker, with where it sees that machine.
+    Open { seen_at: Option<SocketAddr> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,6 +119,53 @@ pub enum Frame {
     Reply {
         id: u64,
         response: Response,
+    },
+    /// A digest of all that the sender believes the two agree on. If they do not, the receiver
+    /// answers with its digests.
+    Summary(Nonce),
+    Ping(u64),
+    Pong(Pong),
+    Keeper(KeeperFrame),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Pong {
+    pub ping: u64,
+    pub now: Time,
+    /// Where the ping came from, unless that was a relay.
+    pub seen_at: Option<SocketAddr>,
+}
+
+/// Between a keeper and the machines that use it. A letter is named by the record that it seals.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeeperFrame {
+    /// What do you hold of mine?
+    Ask,
+    Holding {
+        letters: BTreeSet<(MachineId, RecordId)>,
+        bundles: BTreeSet<TaskId>,
+    },
+    /// A sealed record to keep.
+    Leave(Record),
+    /// That letter is on the keeper's disk, or was not `taken` for lack of room.
+    Left {
+        to: MachineId,
+        letter: RecordId,
+        taken: bool,
+    },
+    /// From the keeper to the recipient, until it is collected.
+    Deliver(Record),
+    /// That letter's effect is on the sender's disk. `ack` says so to its author.
+    Collected {
+        from: MachineId,
+        letter: RecordId,
+        ack: Option<Record>,
+    },
+    /// The parcels that `from` left for a task are of no more use.
+    Release {
+        from: MachineId,
+        task: TaskId,
     },
 }
 
@@ -182,6 +259,15 @@ pub enum Query {
     Skill(Name),
     /// What the board does not show of the machine, and of one of its Bedos.
     Sheet(Option<Name>),
+    /// To a keeper: the slots that it holds of the sender's parcels for this task.
+    Slots(TaskId),
+    /// To a keeper: one sealed chunk to keep.
+    Keep(Record),
+    /// To a keeper: the sealed chunk that `from` left for the sender.
+    Kept {
+        from: MachineId,
+        slot: Digest,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -215,6 +301,8 @@ pub enum Response {
     Skill(Bundle),
     /// As JSON, like the answer of a task that manages a machine.
     Sheet(String),
+    Slots(BTreeSet<Digest>),
+    Kept(Option<Record>),
     /// An earlier query for the same is still being answered.
     Busy,
     Refused(String),

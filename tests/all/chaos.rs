@@ -10,7 +10,7 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use crate::harness::*;
+use crate::{harness::*, networks::world::require_isolation};
 
 const NODES: usize = 5;
 
@@ -19,12 +19,8 @@ fn setting(name: &str, usual: u64) -> u64 {
 }
 
 fn build_fleet(shell: &Repo) -> Vec<Machine> {
-    assert_eq!(
-        fs::read_to_string("/proc/net/route").unwrap().lines().count(),
-        1,
-        "this runs only in a namespace of its own"
-    );
-    shell.sh("mount -t tmpfs none /run; mkdir /run/netns; ip link add hub type bridge; ip link set hub up");
+    require_isolation(shell);
+    shell.sh("ip link add hub type bridge; ip link set hub up");
     let mut machines: Vec<Machine> = Vec::new();
     for number in 0..NODES {
         let mut machine = Machine::new(&format!("m{number}"));

@@ -99,7 +99,7 @@ fn a_key_outlasts_its_inviter_being_off() {
     let b = Machine::new("b");
     let join = format!("join {} {}", a.invite(""), b.setup());
     a.stop();
-    b.refused(&join, "UNREACHABLE");
+    b.refused(&format!("{join} --timeout 1s"), "UNREACHABLE");
     a.start();
     b.ok(&join);
 }
@@ -113,4 +113,26 @@ fn the_demo_checks_itself_and_cleans_up() {
     assert_eq!(ran.status, 0, "{ran:?}");
     assert_eq!(list(&ran.envelope()["data"]["checks"]).len(), 4);
     assert_eq!(place.path("").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_newcomer_that_cannot_reach_its_inviter_is_called_or_is_passed_on_by_a_relay() {
+    let [laptop] = fleet(["laptop"]);
+    // The key of a machine that cannot be dialled.
+    let hidden = || {
+        let key: JoinKey = laptop.invite("").parse().unwrap();
+        JoinKey { addresses: Vec::new(), ..key }.to_string()
+    };
+    let mut server = Machine::new("server");
+    let mut joining = server.spawn_merged(&format!("join {} {} --relay", hidden(), server.setup()));
+    joining.line();
+    let connect = joining.line().trim().replace("bedo ", "");
+    Machine::found("stranger").0.refused(&connect, "FORBIDDEN");
+    assert_eq!(laptop.ok(&connect)["machine"]["name"], "server");
+    assert_eq!(joining.finish(b"").status, 0);
+    server.start();
+    meet(&[&laptop, &server]);
+
+    let desk = Machine::new("desk");
+    assert_eq!(desk.ok(&format!("join {} {}", hidden(), desk.setup()))["machine"]["name"], "desk");
 }

@@ -251,6 +251,7 @@ pub fn join_keys(bytes: &[u8]) {
 
 fn key_samples() -> Vec<Vec<u8>> {
     let key = JoinKey {
+        helpers: Vec::new(),
         fleet: FleetId([1; 32]),
         inviter: MachineId([2; 32]),
         addresses: vec!["192.0.2.7:4717".to_owned()],

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bedo_proto::{InviteId, MachineId, Name, Tag, rights::Role};
 use serde::{Deserialize, Serialize};
 
-use super::{Period, Stamp, bedos::Bedo, operations};
+use super::{Address, Period, Stamp, bedos::Bedo, operations};
 
 operations! {
     GetBoard: "fleet", Anyone => Board;
@@ -20,6 +20,7 @@ operations! {
     SetRole: "machine.role", Person => Changed;
     Leave: "leave", Person => Removal;
     Recover: "recover", Person => Removal;
+    Connect: "connect", Person => Changed;
 }
 
 /// Conditions on a machine, all of which must hold.
@@ -65,8 +66,37 @@ pub struct Machine {
     pub local: bool,
     /// Whether this machine can reach it now. Another may see it online while this one cannot.
     pub linked: bool,
+    #[serde(default)]
+    pub link: Option<Link>,
+    #[serde(default)]
+    pub relay: bool,
+    #[serde(default)]
+    pub keeper: bool,
     /// True only in the event that announces its removal, and in its own status.
     pub removed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub kind: LinkKind,
+    /// `quic` or `tcp`; of a relayed link, the way to the relay.
+    pub transport: String,
+    pub via: Option<Name>,
+    pub rtt_ms: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkKind {
+    Direct,
+    Relayed,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Connect {
+    /// Where `bedo join` waits, or a member listens
+    #[arg(value_name = "HOST:PORT")]
+    pub address: Address,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 
 pub mod bedos;
 pub mod code;
+pub mod doctor;
 mod error;
 pub mod fleet;
 pub mod inbox;

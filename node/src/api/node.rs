@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Address,
+    Address, Period,
+    doctor::Finding,
     fleet::Machine,
     operations,
     rights::Card,
@@ -36,6 +37,9 @@ pub struct Status {
     pub online: usize,
     /// Records that other machines have yet to acknowledge.
     pub outbox: u64,
+    /// Sealed records that it holds for others, as a keeper.
+    #[serde(default)]
+    pub kept: u64,
     /// What a person should know or put right.
     pub warnings: Vec<String>,
 }
@@ -114,9 +118,27 @@ pub struct Setup {
     /// Another address at which the others can reach this machine
     #[arg(long, value_name = "HOST:PORT")]
     pub advertise: Vec<Address>,
+    /// Hold sealed mail for machines that are away
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeper: bool,
+    /// Carry the links of members that cannot reach each other
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub relay: bool,
     /// Do not start the node
     #[arg(long)]
     pub no_start: bool,
+}
+
+/// What `join` needs besides the setup.
+pub struct Joining<'a> {
+    pub key: String,
+    /// A home that is in the fleet, or was, comes back as another machine.
+    pub new_key: bool,
+    pub patience: Period,
+    /// Is told where the inviter can call this machine, if it cannot be reached itself.
+    pub waits: &'a dyn Fn(&[String]),
 }
 
 /// What `init` and `join` answer.
@@ -135,6 +157,7 @@ pub struct Enrolment {
 pub struct Checkup {
     pub damage: Option<String>,
     pub repair: Option<Repair>,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Serialize)]

@@ -71,6 +71,8 @@ pub struct Task {
     pub note: Option<String>,
     /// Its machine cannot be asked now, so `state` is the last that was heard.
     pub out_of_reach: bool,
+    /// The machine that has the work, or its result, now: the asker, a keeper or the executor.
+    pub held_by: Option<String>,
     pub deadline: Option<Stamp>,
     pub branch: Option<String>,
     pub changes: Option<Changes>,

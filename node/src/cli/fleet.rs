@@ -20,6 +20,8 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<InviteAction>,
     },
+    /// Call a machine that waits to join, or a member at an address that this one does not know
+    Connect(Connect),
     /// Show the board: every machine and its Bedos
     Fleet {
         #[command(flatten)]
@@ -148,6 +150,15 @@ impl Command {
                     format!("The role of {} is now {}.", machine.name, machine.role)
                 })
             }
+            Command::Connect(connect) => {
+                session.order(&connect, |Changed { machine }| match machine.linked {
+                    true => format!("{} is in the fleet, and linked.", machine.name),
+                    false => format!(
+                        "{} is in the fleet. It will be linked once its node runs.",
+                        machine.name
+                    ),
+                })
+            }
             Command::Leave => session.order(&Leave, |left| {
                 removal(left)
                     + "Its threads can still be read here. Stop the node with `bedo down`."
@@ -222,18 +233,38 @@ pub fn presence(machine: &Machine) -> String {
     }
 }
 
+fn link(Link { transport, via, rtt_ms, .. }: &Link) -> String {
+    let way = via
+        .as_ref()
+        .map_or_else(|| format!("direct {transport}"), |relay| format!("relayed by {relay}"));
+    match rtt_ms {
+        Some(ms) => format!("{way} {ms:.*}ms", usize::from(*ms < 10.0)),
+        None => way,
+    }
+}
+
 pub fn board(Board { machines }: &Board) -> String {
     let versions: BTreeSet<&str> =
         machines.iter().map(|m| m.version.as_str()).filter(|version| !version.is_empty()).collect();
     let mark = if versions.len() > 1 { "!" } else { "" };
     let mut table = Table::new([
-        "MACHINE", "STATE", "ROLE", "PERSON", "TAGS", "PLATFORM", "VERSION", "TASKS", "TOOLS",
+        "MACHINE", "STATE", "LINK", "ROLE", "PERSON", "TAGS", "PLATFORM", "VERSION", "TASKS",
+        "TOOLS",
     ]);
     for machine in machines {
         table.row([
             &format!("{}{}", machine.name, if machine.local { " (here)" } else { "" }),
             &presence(machine),
-            &machine.role,
+            &machine.link.as_ref().map(link).unwrap_or_default(),
+            &[
+                Some(machine.role.to_string()),
+                machine.relay.then(|| "relay".to_owned()),
+                machine.keeper.then(|| "keeper".to_owned()),
+            ]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(","),
             &machine.person,
             &text::joined(&machine.tags),
             &format!("{} {}", machine.platform, machine.arch).trim(),

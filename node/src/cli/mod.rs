@@ -16,6 +16,7 @@ mod remote;
 mod rescue;
 mod rights;
 mod routines;
+mod service;
 mod session;
 mod settings;
 mod skills;
@@ -38,7 +39,7 @@ use self::session::{Printer, Session, Status};
 use crate::{
     api::{
         self, Code, Error, Identity, Result,
-        node::{Checkup, Enrolment, Repair, Setup},
+        node::{Checkup, Enrolment, Joining, Repair, Setup},
     },
     config::Home,
 };
@@ -48,8 +49,7 @@ use crate::{
 pub struct Daemon {
     /// Takes the person's name and the `--idem` key.
     pub found: fn(&Home, &Setup, Option<&str>, Option<&str>) -> Result<Enrolment>,
-    /// Takes the join key, and whether the machine takes a new key of its own.
-    pub join: fn(&Home, &Setup, &str, bool) -> Result<Enrolment>,
+    pub join: fn(&Home, &Setup, Joining) -> Result<Enrolment>,
     /// Takes whether to log to stderr too, and what to call once the node answers.
     pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
     /// Serves the node's tools on stdin and stdout.
@@ -105,6 +105,8 @@ enum Command {
     Node(node::Command),
     #[command(flatten)]
     Rescue(rescue::Command),
+    #[command(flatten)]
+    Service(service::Command),
     #[command(flatten)]
     Fleet(fleet::Command),
     #[command(flatten)]
@@ -171,6 +173,7 @@ impl Command {
             Command::Demo { web } => demo::run(session, web),
             Command::Node(command) => command.run(session, daemon),
             Command::Rescue(command) => command.run(session, daemon),
+            Command::Service(command) => command.run(session),
             Command::Fleet(command) => command.run(session),
             Command::Settings(command) => command.run(session),
             Command::Watch(watch) => watch::run(session, &watch),

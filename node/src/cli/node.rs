@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     api::{
-        self, Code, Error, Result, listing,
-        node::{Enrolment, GetStatus, Setup, Stop},
+        self, Code, Error, Period, Result, listing,
+        node::{Enrolment, GetStatus, Joining, Setup, Stop},
     },
     config::ROSTER_VARIABLES,
     sys,
@@ -41,6 +41,9 @@ pub enum Command {
         /// Come back as a new machine, after a removal or when this home is a copy
         #[arg(long)]
         new_key: bool,
+        /// How long to keep trying, and to wait for the inviter's `bedo connect`
+        #[arg(long, default_value = "10m", value_name = "DURATION")]
+        timeout: Period,
         #[command(flatten)]
         setup: Setup,
     },
@@ -71,8 +74,14 @@ impl Command {
                 )?;
                 enrolled(session, enrolment, &setup)
             }
-            Command::Join { key, new_key, setup } => {
-                let enrolment = (daemon.join)(&session.home, &setup, &join_key(&key)?, new_key)?;
+            Command::Join { key, new_key, timeout, setup } => {
+                let joining = Joining {
+                    key: join_key(&key)?,
+                    new_key,
+                    patience: timeout,
+                    waits: &ask_for_call,
+                };
+                let enrolment = (daemon.join)(&session.home, &setup, joining)?;
                 enrolled(session, enrolment, &setup)
             }
             Command::Up { foreground: true } => {
@@ -110,6 +119,15 @@ impl Command {
             }
         }
     }
+}
+
+fn ask_for_call(addresses: &[String]) {
+    let commands: String =
+        addresses.iter().map(|address| format!("  bedo connect {address}\n")).collect();
+    session::warn(&format!(
+        "The inviting machine cannot be reached from here yet. If it can reach this one, run there:\n\
+         {commands}Use this machine's public address if it has another. Waiting; Ctrl-C gives up."
+    ));
 }
 
 /// A key that was pasted with spaces and no quotes arrives as several arguments.
@@ -224,6 +242,11 @@ pub fn status(state: &api::node::Status) -> String {
         (
             "outbox",
             (state.outbox > 0).then(|| format!("{} records wait for other machines", state.outbox)),
+        ),
+        (
+            "keeper",
+            (state.kept > 0)
+                .then(|| format!("{} sealed records are held for other machines", state.kept)),
         ),
     ]);
     state

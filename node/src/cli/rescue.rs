@@ -7,8 +7,13 @@ use serde_json::json;
 use super::{
     Daemon, input, node,
     session::{Session, Status},
+    text,
 };
-use crate::api::{Code, Error, Result, node::Checkup};
+use crate::api::{
+    Code, Error, Result,
+    doctor::{Diagnose, Finding, Level, Subject},
+    node::Checkup,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,7 +21,7 @@ pub enum Command {
     Backup { file: PathBuf },
     /// Make this home what a backup holds; start the node afterwards
     Restore { file: PathBuf },
-    /// Check the store for damage
+    /// Say what is wrong, and what to do: the network, stuck tasks, the disk and the store
     Doctor {
         /// Rebuild a damaged store from what is sound in it, and refill it from the other machines
         #[arg(long)]
@@ -36,11 +41,7 @@ impl Command {
             | Command::Doctor { repair: true, .. }
                 if is_agent =>
             {
-                Err(Error::new(
-                    Code::AgentForbidden,
-                    "only a person can do this, not a Bedo or a process that a task started",
-                    "run it in a terminal",
-                ))
+                Err(Error::agent_forbidden())
             }
             Command::Backup { file } | Command::Restore { file } if file == Path::new("-") => {
                 Err(Error::new(Code::Usage, "a backup is a file, not a stream", "name one"))
@@ -76,10 +77,41 @@ impl Command {
                         node::start(session)?;
                     }
                 }
-                session.show(checkup, |Checkup { repair, .. }| match repair {
-None => "The store is sound.".to_owned(),
-Some(repair) => format!("The store is rebuilt, with {} changes to threads. The damaged one is in {}.\nWhile the node runs (`bedo up`), the other machines send what they hold of its threads. Check `bedo bedos`, `bedo routines` and `bedo tasks`: those that were damaged are gone.", repair.changes, repair.kept_in.display()) })
+                match session.call(&Diagnose) {
+                    Ok(found) => checkup.findings.extend(found),
+                    Err(error) if error.code == Code::NodeNotRunning => {
+                        checkup.findings.push(Finding::problem(
+                            Subject::Node,
+                            error.message,
+                            &error.hint,
+                        ));
+                    }
+                    Err(error) => return Err(error),
+                }
+                checkup.findings.sort_by_key(|finding| finding.level);
+                session.show(checkup, report)
             }
         }
     }
+}
+
+fn report(Checkup { repair, findings, .. }: &Checkup) -> String {
+    let store = match repair {
+        None => "The store is sound.\n".to_owned(),
+        Some(repair) => format!(
+            "The store is rebuilt, with {} changes to threads. The damaged one is in {}.\n\
+             While the node runs (`bedo up`), the other machines send what they hold of its threads. \
+             Check `bedo bedos`, `bedo routines` and `bedo tasks`: those that were damaged are gone.\n",
+            repair.changes,
+            repair.kept_in.display()
+        ),
+    };
+    let finding = |Finding { level, message, hint, .. }: &Finding| {
+        let level = if *level == Level::Problem { "problem" } else { "note" };
+        format!("{level}: {}\n{}", text::line(message), text::indented(&text::line(hint)))
+    };
+    let is_well = findings.iter().all(|finding| finding.level == Level::Note);
+    store
+        + &findings.iter().map(finding).collect::<String>()
+        + if is_well { "No problem was found." } else { "" }
 }

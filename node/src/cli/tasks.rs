@@ -363,6 +363,7 @@ fn details(task: &Task) -> String {
         ("work", Some(task.summary.clone())),
         ("from", Some(task.origin.clone())),
         ("on", task.machine.clone()),
+        ("held by", task.held_by.clone()),
         ("bedo", task.bedo.clone()),
         ("loadout", task.loadout.clone()),
         ("thread", task.thread.map(|thread| thread.short())),

@@ -74,11 +74,12 @@ fn parts(key: &str) -> Vec<&str> {
 
 /// What `text` can mean, the likeliest first. A list may be TOML, or words with commas.
 fn readings(current: Option<&Json>, text: &str) -> Vec<Value> {
-    let literal = text
-        .trim()
-        .parse::<Value>()
-        .ok()
-        .filter(|value| value.is_array() || value.is_integer() || value.is_float());
+    let literal = text.trim().parse::<Value>().ok().filter(|value| {
+        value.is_array()
+            || value.is_bool() && current.is_some_and(Json::is_boolean)
+            || value.is_integer()
+            || value.is_float()
+    });
     let list = Value::from(
         text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect::<Array>(),
     );

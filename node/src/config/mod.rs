@@ -4,11 +4,13 @@ pub mod agents;
 pub mod clock;
 mod edit;
 mod home;
+pub mod log;
 pub mod roster;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
+    net::SocketAddr,
     num::NonZeroU32,
     path::{Path, PathBuf},
 };
@@ -37,6 +39,12 @@ pub struct Config {
     pub tags: BTreeSet<Tag>,
     pub listen: Vec<Address>,
     pub advertise: Vec<Address>,
+    pub relay: bool,
+    pub keeper: bool,
+    pub lan: Lan,
+    pub mail: Mail,
+    pub log: log::Settings,
+    pub metrics: Option<SocketAddr>,
     pub tools: Vec<String>,
     pub tasks: Tasks,
     pub cards: Cards,
@@ -54,6 +62,33 @@ pub struct Config {
     pub harnesses: BTreeMap<Name, agents::CommandLine>,
     pub loadouts: BTreeMap<Name, agents::Loadout>,
     pub kits: BTreeMap<Name, agents::Kit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lan {
+    pub mdns: bool,
+}
+
+impl Default for Lan {
+    fn default() -> Self {
+        Self { mdns: true }
+    }
+}
+
+/// What a keeper holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mail {
+    /// For each sender.
+    pub max_mb: u32,
+    pub keep: Period,
+}
+
+impl Default for Mail {
+    fn default() -> Self {
+        Self { max_mb: 1024, keep: Period::minutes(30 * 24 * 60) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,6 +174,10 @@ impl Config {
                 cause: format!("the project `{name}` names no folder"),
             });
         }
+        if config.metrics.is_some_and(|socket| !socket.ip().is_loopback()) {
+            let cause = "`metrics` must be a loopback address, such as 127.0.0.1:9464".to_owned();
+            return Err(Flaw { line: None, cause });
+        }
         if config.budget.cost.is_nan() || config.budget.cost < 0.0 {
             return Err(Flaw {
                 line: None,
@@ -151,6 +190,11 @@ impl Config {
             }
             None => Ok(config),
         }
+    }
+
+    /// The settings that a running node does not take up.
+    pub fn read_at_start(&self) -> impl PartialEq {
+        (self.listen.clone(), self.lan.mdns, self.log.format, self.metrics)
     }
 
     /// The environment wins over the setting.

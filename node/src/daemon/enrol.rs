@@ -8,11 +8,11 @@ use bedo_proto::{
     wire::{Greeting, Refusal, Verdict},
 };
 
-use super::{block_on, surroundings};
+use super::{SOCKETS, block_on, surroundings};
 use crate::{
     api::{
         Address, Code, Error, Result, Stamp, listing,
-        node::{Enrolment, Setup},
+        node::{Enrolment, Joining, Setup},
     },
     config::{self, Config, Home},
     engine::{Engine, Topic, Tx},
@@ -70,8 +70,8 @@ pub fn found(
     Ok(Enrolment { recovery_key: Some(spell_recovery_key(&recovery)), ..enrolment })
 }
 
-/// With `new_key`, a home that is in the fleet, or was, comes back as another machine.
-pub fn join(home: &Home, setup: &Setup, key: &str, new_key: bool) -> Result<Enrolment> {
+pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
+    let Joining { key, new_key, patience, waits } = joining;
     let key: JoinKey = key.parse().map_err(|cause| {
         let hint = "copy the whole key again, or make a new one with `bedo invite`";
         Error::new(Code::KeyInvalid, format!("that is not a join key: {cause}"), hint)
@@ -106,7 +106,14 @@ pub fn join(home: &Home, setup: &Setup, key: &str, new_key: bool) -> Result<Enro
         name,
         may_rename: setup.name.is_none(),
     };
-    let (ledger, profiles) = match block_on(mesh::ask_to_join(&own, &key, &greeting)) {
+    let (sockets, mut was_offered) = (sockets(home, setup).unwrap_or_default(), false);
+    let offer = |listening: Vec<String>| {
+        was_offered = true;
+        waits(&Vec::from_iter(setup.advertise.iter().map(ToString::to_string).chain(listening)));
+    };
+    let verdict =
+        block_on(mesh::Newcomer::new(&own, &key, &greeting)?.ask(&sockets, patience.0, offer));
+    let (ledger, profiles) = match verdict {
         Ok(Verdict::Joined { ledger, profiles }) => (ledger, profiles),
         Ok(Verdict::Refused(refusal)) => return Err(explain(refusal, &key, setup)),
         Ok(Verdict::Welcome { .. }) => return Err(explain(Refusal::Stranger, &key, setup)),
@@ -126,6 +133,10 @@ pub fn join(home: &Home, setup: &Setup, key: &str, new_key: bool) -> Result<Enro
     let take = move |node: &mut Node, tx: &mut Tx| {
         node.fleet.take_welcome(tx, &ledger, &profiles)?;
         node.fleet.own(tx.now)?;
+        // The inviter may know no other way to this machine.
+        if was_offered {
+            tx.db.set_meta(SOCKETS, &sockets)?;
+        }
         node.disown(tx)
     };
     if returning {
@@ -141,22 +152,26 @@ pub fn join(home: &Home, setup: &Setup, key: &str, new_key: bool) -> Result<Enro
 /// What would stop the node from starting is found before a key is spent or a fleet is founded.
 fn check(home: &Home, setup: &Setup) -> Result<()> {
     config::locked_tags()?;
+    Config::load(home)?;
+    if setup.no_start { Ok(()) } else { sockets(home, setup).map(drop) }
+}
+
+fn sockets(home: &Home, setup: &Setup) -> Result<Vec<std::net::SocketAddr>> {
     let stored = Config::load(home)?.listen;
-    if setup.no_start {
-        return Ok(());
-    }
     mesh::choose_sockets(if setup.listen.is_empty() { &stored } else { &setup.listen }, &[])
-        .map(drop)
 }
 
 fn configure(home: &Home, setup: &Setup) -> Result<Config> {
     let addresses =
         |addresses: &[Address]| addresses.iter().map(Address::as_str).collect::<Vec<_>>().join(",");
     let tags = setup.tags.iter().map(|tag| tag.as_str()).collect::<Vec<_>>().join(",");
+    let switch = |is_on: bool| if is_on { "true".to_owned() } else { String::new() };
     let lists = [
         ("tags", tags),
         ("listen", addresses(&setup.listen)),
         ("advertise", addresses(&setup.advertise)),
+        ("keeper", switch(setup.keeper)),
+        ("relay", switch(setup.relay)),
     ];
     let given = lists.iter().filter(|(_, list)| !list.is_empty());
     config::set(home, &given.map(|(key, list)| (*key, Some(list.as_str()))).collect::<Vec<_>>())

@@ -10,12 +10,19 @@ use std::{
 use bedo_proto::mask;
 use tracing_subscriber::EnvFilter;
 
-use crate::{config::Home, sys::files};
+use crate::{
+    config::{
+        Config, Home,
+        log::{self, Format},
+    },
+    sys::files,
+};
 
 const MAX_BYTES: u64 = 4 << 20;
 
 struct Log {
     path: PathBuf,
+    earlier: PathBuf,
     file: Option<File>,
     also_stderr: bool,
 }
@@ -23,13 +30,14 @@ struct Log {
 pub fn start(home: &Home, also_stderr: bool) {
     let filter =
         EnvFilter::try_from_env("BEDO_LOG").unwrap_or_else(|_| EnvFilter::new("off,bedo=info"));
-    let log = Mutex::new(Log { path: home.log(), file: None, also_stderr });
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_ansi(false)
-        .with_writer(log)
-        .try_init()
-        .ok();
+    let log =
+        Mutex::new(Log { path: home.log(), earlier: log::earlier(home), file: None, also_stderr });
+    let logger =
+        tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(log);
+    match Config::load(home).map(|config| config.log.format) {
+        Ok(Format::Json) => logger.json().try_init().ok(),
+        _ => logger.try_init().ok(),
+    };
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a bug in bedo")));
 }
 
@@ -41,7 +49,7 @@ impl Log {
             .is_some_and(|file| file.metadata().is_ok_and(|meta| meta.len() > MAX_BYTES))
         {
             self.file = None;
-            fs::rename(&self.path, self.path.with_extension("log.1"))?;
+            fs::rename(&self.path, &self.earlier)?;
         }
         match &mut self.file {
             Some(file) => file,

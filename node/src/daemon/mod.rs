@@ -3,6 +3,7 @@
 pub mod enrol;
 mod log;
 mod mark;
+mod metrics;
 mod peers;
 pub mod rescue;
 mod socket;
@@ -43,7 +44,8 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         .build()
         .map_err(Error::internal)?;
     let result = runtime.block_on(work);
-    runtime.shutdown_background();
+    // Long enough for the ports to close, which the node that `join` starts next will need.
+    runtime.shutdown_timeout(Duration::from_millis(200));
     result
 }
 
@@ -83,7 +85,10 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     let sockets =
         mesh::choose_sockets(&config.listen, &db.meta::<Vec<_>>(SOCKETS)?.unwrap_or_default())?;
     db.set_meta(SOCKETS, &sockets)?;
-    let mesh::Started { mesh, events: mesh_events, mut addresses } = Mesh::start(&key, &sockets)?;
+    let mesh::Started { mesh, events: mesh_events, mut addresses } =
+        Mesh::start(&key, &sockets, config.lan.mdns)?;
+    let scrapes =
+        futures::future::OptionFuture::from(config.metrics.map(metrics::bind)).await.transpose()?;
     let listening =
         tokio::time::timeout(Duration::from_secs(5), addresses.wait_for(|all| !all.is_empty()))
             .await;
@@ -143,6 +148,7 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     tokio::spawn(peers::serve(runtime.clone(), mesh_events));
     tokio::spawn(surroundings::follow(runtime.clone(), home.clone(), addresses));
     tokio::spawn(surroundings::keep_tidy(runtime.clone()));
+    scrapes.map(|listener| tokio::spawn(metrics::serve(runtime.clone(), listener)));
     tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
     runtime.page.resume();
     let serving = tokio::spawn(socket::serve(runtime.clone(), listener));
@@ -187,6 +193,7 @@ fn release(
                     )
                     .ok();
             }
+            Effect::Route(routes) => runtime.mesh.route(routes),
             Effect::Start(launch, site) => _ = tokio.spawn(execute(runtime.clone(), *launch, site)),
             Effect::Errand(task, errand) => courier::start(runtime, tokio, task, errand),
             Effect::Stop(task) => runtime.harness.stop(task),

@@ -6,8 +6,9 @@ use bedo_proto::{MachineId, wire::Frame};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::{
+    engine::Tx,
     mesh::Event,
-    ops::{Runtime, queries},
+    ops::{Node, Runtime, queries},
 };
 
 /// Questions of one peer that may be open at once: more than it can have tasks here.
@@ -28,7 +29,15 @@ pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
             }
             Event::Link(peer) => {
                 let mesh = runtime.mesh.clone();
-                engine.post(move |node, tx| node.link(tx, peer, mesh.is_linked(peer))).await;
+                engine.post(move |node, tx| node.link(tx, peer, mesh.path(peer))).await;
+            }
+            Event::Measured(peer) => {
+                let mesh = runtime.mesh.clone();
+                let note = move |node: &mut Node, _: &mut Tx| {
+                    node.fleet.note_measures(peer, mesh.path(peer));
+                    Ok(())
+                };
+                engine.post(note).await;
             }
             Event::Frame { peer, frame: Frame::Call { id, query }, .. } => {
                 let open = calls.entry(peer).or_insert_with(|| Arc::new(Semaphore::new(MAX_CALLS)));
@@ -44,7 +53,7 @@ pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
                 runtime.mesh.complete_call(peer, id, response)
             }
             Event::Frame { peer, frame, room } => {
-                let step = move |node: &mut crate::ops::Node, tx: &mut crate::engine::Tx| {
+                let step = move |node: &mut Node, tx: &mut Tx| {
                     let _room = room;
                     node.receive(tx, peer, frame)
                 };

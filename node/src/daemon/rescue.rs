@@ -14,6 +14,7 @@ use super::{SOCKETS, enrol};
 use crate::{
     api::{
         Code, Error, Result,
+        doctor::{Finding, Subject},
         node::{Checkup, Repair},
     },
     config::{Config, Home},
@@ -25,6 +26,8 @@ use crate::{
 
 /// When the store's file was made. A copy in a new file has another date.
 pub const BORN: &str = "born";
+/// One snapshot or build can fill less than this.
+const LOW_DISK: u64 = 512 << 20;
 /// What a repair carries over row by row. Threads are built anew from their signed changes.
 const KEPT: [&str; 13] = [
     "idem",
@@ -179,10 +182,19 @@ pub fn check(home: &Home) -> Result<Checkup> {
         db.check()?;
         Fleet::load(&db, &home.read_key()?, Default::default()).map(drop)
     });
+    let free = files::free_space(home.path()).ok().filter(|free| *free < LOW_DISK);
+    let findings = Vec::from_iter(free.map(|free| {
+        let message = format!("the disk that holds the home has only {} MB free", free >> 20);
+        Finding::problem(
+            Subject::Disk,
+            message,
+            "free some space; `code.keep_mb` and `tasks.all_output_mb` limit what bedo keeps",
+        )
+    }));
     match checked {
-        Ok(()) => Ok(Checkup { damage: None, repair: None }),
+        Ok(()) => Ok(Checkup { damage: None, repair: None, findings }),
         Err(error) if error.code == Code::StoreDamaged => {
-            Ok(Checkup { damage: Some(error.message), repair: None })
+            Ok(Checkup { damage: Some(error.message), repair: None, findings })
         }
         Err(error) => Err(error),
     }

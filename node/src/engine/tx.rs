@@ -6,7 +6,12 @@ use bedo_proto::{MachineId, Name, TaskId, Time, skill, wire::Frame};
 use rand::{Rng, rngs::ChaCha20Rng};
 
 use crate::{
-    api::threads::Reply, config::Config, git::store::Site, harness::Launch, mesh::Plan, store::Db,
+    api::threads::Reply,
+    config::Config,
+    git::store::Site,
+    harness::Launch,
+    mesh::{Plan, Routes},
+    store::Db,
 };
 
 /// Something for the outside world, held back until its cause is on disk.
@@ -18,6 +23,7 @@ pub enum Effect {
     },
     /// The machines to keep links with.
     Connect(Plan),
+    Route(Routes),
     Start(Box<Launch>, Option<Box<Site>>),
     /// It is asked for again until it is done, and only one for a task runs at a time.
     Errand(TaskId, Errand),
@@ -39,6 +45,8 @@ pub enum Effect {
 pub enum Errand {
     FetchCode,
     FetchReturns,
+    /// Leaves its parcels with this keeper.
+    Consign(MachineId),
     Skill(skill::Action),
 }
 
@@ -51,6 +59,8 @@ pub enum Topic {
     /// Something that this machine's own profile shows.
     Profile,
     Messages,
+    /// The outbox, or what a keeper holds of it.
+    Mail,
     Tasks,
     Runs,
     Routines,

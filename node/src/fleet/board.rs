@@ -101,6 +101,9 @@ impl Fleet {
             projects: profile.projects,
             local: id == self.me,
             linked: active && self.reaches(id),
+            link: self.link(id).filter(|_| active),
+            relay: self.is_relay(id, now),
+            keeper: self.is_keeper(id, now),
             removed: !active,
         }
     }
@@ -140,7 +143,8 @@ impl Fleet {
         );
         for id in ids {
             let machine = self.machine(id, tx.now);
-            let timeless = Machine { last_seen: None, ..machine.clone() };
+            let mut timeless = Machine { last_seen: None, ..machine.clone() };
+            timeless.link.iter_mut().for_each(|link| link.rtt_ms = None);
             if self.announced.get(&id) != Some(&timeless) {
                 events::announce(tx.db, events::MACHINE, &id.0, None, &machine)?;
                 self.announced.insert(id, timeless);

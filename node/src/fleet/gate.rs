@@ -14,8 +14,7 @@ use crate::{
 
 impl Fleet {
     pub fn judge(&mut self, tx: &mut Tx, peer: MachineId, greeting: Greeting) -> Result<Verdict> {
-        let (Greeting::Hello { fleet, .. } | Greeting::Join { fleet, .. }) = greeting;
-        if fleet != self.id() {
+        if greeting.fleet() != Some(self.id()) {
             return Ok(Verdict::Refused(Refusal::OtherFleet));
         }
         match greeting {
@@ -32,6 +31,7 @@ impl Fleet {
                     Err(refusal) => Verdict::Refused(refusal),
                 })
             }
+            Greeting::Forward { .. } | Greeting::Call => Ok(Verdict::Refused(Refusal::Stranger)),
         }
     }
 

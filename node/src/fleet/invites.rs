@@ -97,6 +97,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, terms: NewInvite) -> Result<Invitation
         fleet: fleet.id(),
         inviter: fleet.me,
         addresses: fleet.profile(fleet.me).map(|own| own.addresses.clone()).unwrap_or_default(),
+        helpers: fleet.helpers(tx.now),
         secret: Nonce(tx.random()),
         expires: tx.now + terms.expires.0,
     };

@@ -20,6 +20,9 @@ use crate::{
 /// The most bytes of records in one frame, besides the last record.
 const BATCH: usize = 2 << 20;
 
+/// The addresses that a person gave with `connect`.
+const LEADS: &str = "leads";
+
 pub(super) type Planned = (Digest, BTreeMap<MachineId, Vec<String>>);
 
 pub(super) fn read(db: &Db) -> Result<Ledger> {
@@ -114,6 +117,25 @@ impl Fleet {
         }
     }
 
+    /// A machine that left calls until one member has heard so.
+    pub(super) fn dials(&self, now: Time) -> bool {
+        let told = self.refusals.values().any(|refusal| matches!(refusal, Refusal::Removed { .. }));
+        self.is_active(self.me, now) || !told
+    }
+
+    /// Dials `machine` at `address` from now on, besides those that it gives itself.
+    pub fn add_lead(&mut self, tx: &mut Tx, machine: MachineId, address: String) -> Result<()> {
+        let mut leads: BTreeMap<MachineId, String> = tx.db.meta(LEADS)?.unwrap_or_default();
+        leads.insert(machine, address);
+        self.need(tx, machine);
+        tx.db.set_meta(LEADS, &leads)
+    }
+
+    /// Where this machine dials `machine`.
+    pub fn addresses(&self, machine: MachineId) -> &[String] {
+        self.planned.as_ref().and_then(|(_, peers)| peers.get(&machine)).map_or(&[], Vec::as_slice)
+    }
+
     /// Tells the mesh whom to link with, if that has changed.
     pub fn plan_links(&mut self, tx: &mut Tx) -> Result<()> {
         for until in self.members.all().filter_map(|member| member.until) {
@@ -123,12 +145,10 @@ impl Fleet {
         {
             self.set_link(tx, peer, false)?;
         }
-        // A machine that left calls until one member has heard so.
-        let told = self.refusals.values().any(|refusal| matches!(refusal, Refusal::Removed { .. }));
-        let dials = self.is_active(self.me, tx.now) || !told;
-        let addresses = |machine| match self.profile(machine).filter(|_| dials) {
-            Some(profile) => profile.addresses.iter().take(MAX_ADDRESSES).cloned().collect(),
-            None => Vec::new(),
+        let leads: BTreeMap<MachineId, String> = tx.db.meta(LEADS)?.unwrap_or_default();
+        let addresses = |machine| {
+            let own = self.profile(machine).into_iter().flat_map(|profile| &profile.addresses);
+            leads.get(&machine).into_iter().chain(own).take(MAX_ADDRESSES).cloned().collect()
         };
         let others = self.active(tx.now).filter(|member| member.id != self.me);
         let planned = (

@@ -7,6 +7,7 @@ pub mod invites;
 mod ledger;
 mod names;
 mod presence;
+mod routes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,14 +15,16 @@ use std::{
 };
 
 use bedo_proto::{
-    Body, FleetId, MachineId, Nonce, PersonId, Record, SecretKey, Signer, Time,
+    Body, Digest, FleetId, MachineId, Nonce, PersonId, Record, SecretKey, Signer, Time, cbor,
     ledger::Ledger,
     membership::{Member, Membership},
+    sealed::{MailKey, Mailbox},
     wire::{FleetFrame, Frame, Refusal},
 };
 
 pub use board::routine;
 pub use names::{Names, person_name};
+pub use routes::{SMALL, is_public};
 
 use crate::{
     api::{Code, Error, Result, fleet::Machine},
@@ -29,11 +32,16 @@ use crate::{
     store::Db,
 };
 
+const LIFE: &str = "life";
+
 pub struct Fleet {
     pub me: MachineId,
     /// This start of the node.
     pub start: Nonce,
+    /// Changes only when the store goes back to an earlier copy.
+    life: Nonce,
     signer: Signer,
+    pub mail_key: MailKey,
     ledger: Ledger,
     members: Membership,
     names: Arc<Names>,
@@ -49,6 +57,7 @@ pub struct Fleet {
     /// What watchers and the mesh were last told.
     announced: BTreeMap<MachineId, Machine>,
     planned: Option<ledger::Planned>,
+    routing: routes::Routing,
 }
 
 impl Fleet {
@@ -57,6 +66,8 @@ impl Fleet {
         let mut fleet = Self {
             me: key.id(),
             start,
+            life: db.meta(LIFE)?.unwrap_or_default(),
+            mail_key: MailKey::of(key),
             signer: key.signer(ledger.fleet()),
             ledger,
             members: Membership::default(),
@@ -69,6 +80,7 @@ impl Fleet {
             slowed: BTreeMap::new(),
             announced: BTreeMap::new(),
             planned: None,
+            routing: routes::Routing::default(),
         };
         fleet.recompute();
         fleet.read_presence(db)?;
@@ -83,7 +95,8 @@ impl Fleet {
     pub fn reload(&mut self, db: &Db) -> Result<()> {
         self.ledger = ledger::read(db)?;
         self.recompute();
-        (self.announced, self.planned) = (BTreeMap::new(), None);
+        (self.announced, self.planned, self.routing.told) = (BTreeMap::new(), None, None);
+        self.life = db.meta(LIFE)?.unwrap_or_default();
         self.read_presence(db)
     }
 
@@ -151,6 +164,21 @@ impl Fleet {
         })
     }
 
+    pub fn mailbox(&self) -> Mailbox {
+        self.mail_key.mailbox(Nonce::derive("life", &[&self.me.0, &self.life.0]))
+    }
+
+    /// Makes worthless the requests that keepers hold for the store as it was.
+    pub fn begin_new_life(&mut self, tx: &mut Tx) -> Result<()> {
+        self.life = Nonce(tx.random());
+        tx.db.set_meta(LIFE, &self.life)
+    }
+
+    /// Whether this machine would remember it, had it run a request that names `nonce`.
+    pub fn vouches_for(&self, nonce: Nonce) -> bool {
+        nonce == self.start || nonce == self.mailbox().life
+    }
+
     pub fn sign(&self, body: &impl Body) -> Result<Record> {
         Ok(self.signer.sign(body)?)
     }
@@ -179,6 +207,16 @@ impl Fleet {
         } else if self.links.contains_key(&to) {
             tx.effect(Effect::Send { to, frame });
         }
+    }
+
+    /// All that a round of repair would tell the machine `of`, or hear from it, in one digest.
+    pub fn summary(&self, of: MachineId, threads: Digest, now: Time) -> Nonce {
+        let links = match self.links.get(&of) {
+            Some(links) => cbor::encode(links),
+            None => cbor::encode(&BTreeSet::from_iter(self.linked())),
+        };
+        let parts = [self.ledger.digest(), self.profiles_digest(now), threads];
+        Nonce::derive("summary", &[&cbor::encode(&parts), &links])
     }
 
     pub fn send_digests(&self, tx: &mut Tx, peer: MachineId) {

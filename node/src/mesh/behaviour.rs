@@ -1,10 +1,11 @@
-//! The node's whole libp2p behaviour: one stream on each connection, opened by the dialler.
+//! The node's whole libp2p behaviour: it hands over each new connection, with its streams.
 //!
-//! There is no second protocol, so a stranger can reach nothing but the greeting on that stream.
+//! There is one protocol. The dialler's first stream is the link, and any other is a circuit.
 
 use std::{
     collections::VecDeque,
     convert::Infallible,
+    io,
     task::{Context, Poll},
     time::{Duration, Instant},
 };
@@ -19,17 +20,41 @@ use libp2p::{
         handler::{ConnectionEvent, FullyNegotiatedInbound, FullyNegotiatedOutbound},
     },
 };
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 /// Incoming connections in a second. A fleet of 200 that restarts at once is through in two.
 const ARRIVALS_PER_SECOND: u32 = 128;
+/// New streams that may wait on one connection. One that is dropped is opened again.
+pub const WAITING_STREAMS: usize = 16;
 
 /// A new connection, whose peer has proved which key it holds.
 pub struct Opened {
     pub peer: PeerId,
     pub connection: ConnectionId,
     pub dialled: bool,
-    pub stream: oneshot::Receiver<Stream>,
+    pub remote: Multiaddr,
+    pub opener: Opener,
+    pub incoming: mpsc::Receiver<Stream>,
+}
+
+impl Opened {
+    pub async fn first_stream(&mut self) -> io::Result<Stream> {
+        match self.dialled {
+            true => self.opener.open().await,
+            false => self.incoming.recv().await.ok_or(io::ErrorKind::ConnectionReset.into()),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Opener(mpsc::Sender<oneshot::Sender<Stream>>);
+
+impl Opener {
+    pub async fn open(&self) -> io::Result<Stream> {
+        let (send, stream) = oneshot::channel();
+        self.0.send(send).await.ok();
+        stream.await.map_err(|_| io::ErrorKind::ConnectionReset.into())
+    }
 }
 
 pub struct Behaviour {
@@ -43,10 +68,18 @@ impl Behaviour {
         Self { opened: VecDeque::new(), second: Instant::now(), arrivals: 0 }
     }
 
-    fn open(&mut self, peer: PeerId, connection: ConnectionId, dialled: bool) -> Handler {
-        let (send, stream) = oneshot::channel();
-        self.opened.push_back(Opened { peer, connection, dialled, stream });
-        Handler { dialled, requested: false, stream: Some(send) }
+    fn open(
+        &mut self,
+        peer: PeerId,
+        connection: ConnectionId,
+        remote: &Multiaddr,
+        dialled: bool,
+    ) -> Handler {
+        let (opener, wanted) = mpsc::channel(WAITING_STREAMS);
+        let (arrived, incoming) = mpsc::channel(WAITING_STREAMS);
+        let (remote, opener) = (remote.clone(), Opener(opener));
+        self.opened.push_back(Opened { peer, connection, dialled, remote, opener, incoming });
+        Handler { wanted, arrived }
     }
 }
 
@@ -75,20 +108,20 @@ impl NetworkBehaviour for Behaviour {
         connection: ConnectionId,
         peer: PeerId,
         _: &Multiaddr,
-        _: &Multiaddr,
+        remote: &Multiaddr,
     ) -> Result<Handler, ConnectionDenied> {
-        Ok(self.open(peer, connection, false))
+        Ok(self.open(peer, connection, remote, false))
     }
 
     fn handle_established_outbound_connection(
         &mut self,
         connection: ConnectionId,
         peer: PeerId,
-        _: &Multiaddr,
+        remote: &Multiaddr,
         _: Endpoint,
         _: PortUse,
     ) -> Result<Handler, ConnectionDenied> {
-        Ok(self.open(peer, connection, true))
+        Ok(self.open(peer, connection, remote, true))
     }
 
     fn on_swarm_event(&mut self, _: FromSwarm) {}
@@ -105,12 +138,13 @@ impl NetworkBehaviour for Behaviour {
 }
 
 pub struct Handler {
-    dialled: bool,
-    requested: bool,
-    stream: Option<oneshot::Sender<Stream>>,
+    wanted: mpsc::Receiver<oneshot::Sender<Stream>>,
+    arrived: mpsc::Sender<Stream>,
 }
 
 type Upgrade = ReadyUpgrade<StreamProtocol>;
+
+const UPGRADE: Upgrade = ReadyUpgrade::new(StreamProtocol::new(PROTOCOL));
 
 impl ConnectionHandler for Handler {
     type FromBehaviour = Infallible;
@@ -118,39 +152,38 @@ impl ConnectionHandler for Handler {
     type InboundProtocol = Upgrade;
     type OutboundProtocol = Upgrade;
     type InboundOpenInfo = ();
-    type OutboundOpenInfo = ();
+    type OutboundOpenInfo = oneshot::Sender<Stream>;
 
     fn listen_protocol(&self) -> SubstreamProtocol<Upgrade> {
-        SubstreamProtocol::new(ReadyUpgrade::new(StreamProtocol::new(PROTOCOL)), ())
+        SubstreamProtocol::new(UPGRADE, ())
     }
 
     fn poll(
         &mut self,
-        _: &mut Context<'_>,
-    ) -> Poll<ConnectionHandlerEvent<Upgrade, (), Infallible>> {
-        if self.dialled && !std::mem::replace(&mut self.requested, true) {
-            let protocol = self.listen_protocol();
-            return Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol });
-        }
-        Poll::Pending
+        context: &mut Context<'_>,
+    ) -> Poll<ConnectionHandlerEvent<Upgrade, Self::OutboundOpenInfo, Infallible>> {
+        let Poll::Ready(Some(asker)) = self.wanted.poll_recv(context) else { return Poll::Pending };
+        let protocol = SubstreamProtocol::new(UPGRADE, asker);
+        Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol })
     }
 
     fn on_behaviour_event(&mut self, never: Infallible) {
         match never {}
     }
 
-    fn on_connection_event(&mut self, event: ConnectionEvent<Upgrade, Upgrade>) {
-        let stream = match event {
+    fn on_connection_event(
+        &mut self,
+        event: ConnectionEvent<Upgrade, Upgrade, (), Self::OutboundOpenInfo>,
+    ) {
+        match event {
             ConnectionEvent::FullyNegotiatedOutbound(FullyNegotiatedOutbound {
-                protocol, ..
-            }) => protocol,
+                protocol,
+                info,
+            }) => _ = info.send(protocol),
             ConnectionEvent::FullyNegotiatedInbound(FullyNegotiatedInbound {
                 protocol, ..
-            }) if !self.dialled => protocol,
-            _ => return,
-        };
-        if let Some(send) = self.stream.take() {
-            send.send(stream).ok();
+            }) => _ = self.arrived.try_send(protocol),
+            _ => {}
         }
     }
 }

@@ -6,9 +6,13 @@ use bedo_proto::cbor;
 use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A stream between two machines, direct or through a relay.
+pub trait Wire: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Wire for T {}
+
 /// A peer that sends not one byte for this long is taken to be gone.
-const SILENCE: Duration = Duration::from_secs(4);
+pub const SILENCE: Duration = Duration::from_secs(4);
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = vec![0; 4];

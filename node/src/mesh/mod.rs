@@ -3,12 +3,17 @@
 mod behaviour;
 mod codec;
 mod driver;
+mod greeting;
 mod join;
+mod lan;
 mod link;
+mod path;
+mod relay;
+mod schedule;
 mod transport;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -18,17 +23,18 @@ use std::{
 };
 
 use bedo_proto::{
-    MachineId, SecretKey,
+    FleetId, MachineId, SecretKey,
     wire::{Frame, Greeting, Query, Refusal, Response, Verdict},
 };
-use libp2p::swarm::ConnectionId;
+use libp2p::identity::Keypair;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
-pub use join::ask_to_join;
+pub use join::Newcomer;
+pub use path::{Measured, Path, Route};
 pub use transport::{MAX_ADDRESSES, choose_sockets};
 
-use self::{driver::Driver, link::Link, transport::Transport};
-use crate::api::{Code, Error, Result};
+use self::{driver::Driver, link::Link, path::Grade};
+use crate::api::Result;
 
 /// Bytes of frames that may wait for the engine. Beyond it links stop reading.
 const INBOUND_BYTES: usize = 32 << 20;
@@ -37,8 +43,27 @@ const INBOUND_BYTES: usize = 32 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub hello: Option<Greeting>,
-    /// A machine with no addresses is not dialled. Links to machines not named here are closed.
+    /// Each with its addresses. Links to machines not named here are closed.
     pub peers: BTreeMap<MachineId, Vec<String>>,
+}
+
+/// Which of the plan's machines to dial, and through whom. It changes far more often than the plan.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Routes {
+    /// Whether this machine relays for the others.
+    pub relays: bool,
+    /// The relays that have a link to each machine.
+    pub through: BTreeMap<MachineId, Vec<MachineId>>,
+    /// These may dial this machine, and are not dialled by it.
+    pub spare: BTreeSet<MachineId>,
+}
+
+/// Bytes of frames, since the node started.
+#[derive(Default)]
+pub struct Traffic {
+    pub sent: AtomicU64,
+    pub received: AtomicU64,
+    pub relayed: AtomicU64,
 }
 
 pub enum Event {
@@ -51,8 +76,9 @@ pub enum Event {
         peer: MachineId,
         refusal: Refusal,
     },
-    /// A link came, went, or lost frames. [`Mesh::is_linked`] says how things stand.
+    /// A link came, went, or lost frames. [`Mesh::path`] says how things stand.
     Link(MachineId),
+    Measured(MachineId),
     /// Drop `room` once the frame has been handled.
     Frame {
         peer: MachineId,
@@ -66,12 +92,19 @@ pub struct Mesh(Arc<Shared>);
 
 struct Shared {
     me: MachineId,
+    key: Keypair,
     plan: watch::Sender<Plan>,
+    routes: watch::Sender<Routes>,
+    /// Where a relay last saw each machine.
+    sightings: watch::Sender<BTreeMap<MachineId, SocketAddr>>,
+    /// Changes when every link may have died unnoticed.
+    doubts: watch::Sender<()>,
+    traffic: Traffic,
     links: watch::Sender<BTreeMap<MachineId, Link>>,
     /// Each link holds a receiver until both sides have closed it.
     open: watch::Sender<()>,
     calls: Mutex<Calls>,
-    last_call: AtomicU64,
+    last_id: AtomicU64,
     events: mpsc::Sender<Event>,
     inbound: Arc<Semaphore>,
 }
@@ -86,29 +119,27 @@ pub struct Started {
 }
 
 impl Mesh {
-    pub fn start(key: &SecretKey, sockets: &[SocketAddr]) -> Result<Started> {
-        let mut swarm = transport::swarm(key)?;
-        for socket in sockets {
-            for transport in [Transport::Quic, Transport::Tcp] {
-                swarm.listen_on(transport.at(*socket)).map_err(|error| {
-                    let message = format!("cannot listen on {socket}: {error:?}");
-                    Error::new(Code::ListenFailed, message, "try again, or choose another address")
-                })?;
-            }
-        }
+    pub fn start(key: &SecretKey, sockets: &[SocketAddr], mdns: bool) -> Result<Started> {
+        let keypair = transport::keypair(key)?;
+        let swarm = transport::listen(&keypair, sockets)?;
         let (report, events) = mpsc::channel(256);
         let (publish, addresses) = watch::channel(Vec::new());
         let mesh = Mesh(Arc::new(Shared {
             me: key.id(),
+            key: keypair,
             plan: watch::Sender::default(),
+            routes: watch::Sender::default(),
+            sightings: watch::Sender::default(),
+            doubts: watch::Sender::default(),
+            traffic: Traffic::default(),
             links: watch::Sender::default(),
             open: watch::Sender::default(),
             calls: Mutex::default(),
-            last_call: AtomicU64::new(u32::from_le_bytes(crate::sys::random()).into()),
+            last_id: AtomicU64::new(u32::from_le_bytes(crate::sys::random()).into()),
             events: report,
             inbound: Arc::new(Semaphore::new(INBOUND_BYTES)),
         }));
-        tokio::spawn(Driver::new(mesh.clone(), swarm, publish).run());
+        tokio::spawn(Driver::new(mesh.clone(), swarm, publish, mdns).run());
         Ok(Started { mesh, events, addresses })
     }
 
@@ -120,6 +151,14 @@ impl Mesh {
         });
     }
 
+    pub fn route(&self, routes: Routes) {
+        let spare = routes.spare.clone();
+        self.0.routes.send_replace(routes);
+        self.0.links.send_modify(|links| {
+            links.retain(|peer, link| !(link.dialled && spare.contains(peer)))
+        });
+    }
+
     /// Closes every link, and waits briefly for the peers to notice.
     pub async fn close(&self) {
         self.follow(Plan::default());
@@ -127,7 +166,15 @@ impl Mesh {
     }
 
     pub fn is_linked(&self, peer: MachineId) -> bool {
-        self.connection(peer).is_some()
+        self.path(peer).is_some()
+    }
+
+    pub fn path(&self, peer: MachineId) -> Option<Path> {
+        self.0.links.borrow().get(&peer).map(|link| link.path)
+    }
+
+    pub fn traffic(&self) -> &Traffic {
+        &self.0.traffic
     }
 
     pub fn linked(&self) -> Vec<MachineId> {
@@ -145,36 +192,60 @@ impl Mesh {
         self.0.links.borrow().get(&peer).is_some_and(|link| link.send(bytes))
     }
 
-    /// Gives `None` if the link breaks, or no answer comes in time.
+    /// Gives `None` if the link breaks, or no answer comes in time. A link that takes the place of
+    /// the first is asked again.
     pub async fn call(
         &self,
         peer: MachineId,
         query: Query,
         patience: Duration,
     ) -> Option<Response> {
-        let connection = self.connection(peer)?;
-        let id = self.0.last_call.fetch_add(1, Ordering::Relaxed);
-        let (send, response) = oneshot::channel();
+        let (id, (send, response)) = (self.next_id(), oneshot::channel());
         {
             let mut calls = self.calls();
             calls.retain(|_, waiting| !waiting.is_closed());
             calls.insert((peer, id), send);
         }
-        if !self.send(peer, &Frame::Call { id, query }) {
-            return None;
-        }
-        let mut links = self.0.links.subscribe();
-        let broken = links
-            .wait_for(|links| links.get(&peer).is_none_or(|link| link.connection != connection));
+        let (frame, mut links) = (Frame::Call { id, query }, self.0.links.subscribe());
+        let broken = async {
+            while let Some(link) = self.link_id(peer).filter(|_| self.send(peer, &frame)) {
+                links
+                    .wait_for(|links| links.get(&peer).is_none_or(|now| now.id != link))
+                    .await
+                    .ok();
+            }
+        };
         tokio::select! {
             biased;
             response = tokio::time::timeout(patience, response) => response.ok()?.ok(),
-            _ = broken => None,
+            () = broken => None,
         }
     }
 
-    fn connection(&self, peer: MachineId) -> Option<ConnectionId> {
-        self.0.links.borrow().get(&peer).map(|link| link.connection)
+    fn next_id(&self) -> u64 {
+        self.0.last_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn link_id(&self, peer: MachineId) -> Option<u64> {
+        self.0.links.borrow().get(&peer).map(|link| link.id)
+    }
+
+    fn grade(&self, peer: MachineId) -> Option<Grade> {
+        self.path(peer).map(|path| path.route.grade())
+    }
+
+    fn knows(&self, peer: MachineId) -> bool {
+        self.0.plan.borrow().peers.contains_key(&peer)
+    }
+
+    fn fleet(&self) -> Option<FleetId> {
+        self.0.plan.borrow().hello.as_ref().and_then(Greeting::fleet)
+    }
+
+    fn sighted(&self, peer: MachineId, at: Option<SocketAddr>) {
+        if let Some(at) = at.filter(|_| self.knows(peer)) {
+            self.0.sightings.send_if_modified(|all| all.insert(peer, at) != Some(at));
+        }
     }
 
     fn calls(&self) -> MutexGuard<'_, Calls> {
@@ -192,16 +263,11 @@ impl Mesh {
         self.0.events.send(event).await.ok();
     }
 
-    /// When two machines dial each other at once, both keep the link that the lower key dialled.
-    /// In every other case the old link is dead, or its dialler would not have made a new one.
     fn add_link(&self, peer: MachineId, link: Link) -> bool {
         self.0.links.send_if_modified(|links| {
-            let loses = links.get(&peer).is_some_and(|old| {
-                old.start == link.start
-                    && old.dialled != link.dialled
-                    && old.dialled == (self.0.me < peer)
-            });
-            let wanted = !loses && self.0.plan.borrow().peers.contains_key(&peer);
+            let loses = links.get(&peer).is_some_and(|old| old.outranks(&link, self.0.me < peer));
+            let is_spare = link.dialled && self.0.routes.borrow().spare.contains(&peer);
+            let wanted = !loses && !is_spare && self.knows(peer);
             if wanted {
                 links.insert(peer, link);
             }
@@ -209,9 +275,18 @@ impl Mesh {
         })
     }
 
-    fn remove_link(&self, peer: MachineId, connection: ConnectionId) {
-        self.0.links.send_modify(|links| {
-            links.retain(|to, link| (*to, link.connection) != (peer, connection))
+    fn note(&self, peer: MachineId, id: u64, measured: Measured) {
+        self.0.links.send_if_modified(|links| {
+            let link = links.get_mut(&peer).filter(|link| link.id == id);
+            link.into_iter().for_each(|link| link.path.measured = Some(measured));
+            false
         });
+    }
+
+    /// Says whether it was still the link to `peer`.
+    fn remove_link(&self, peer: MachineId, id: u64) -> bool {
+        self.0.links.send_if_modified(|links| {
+            links.get(&peer).is_some_and(|link| link.id == id) && links.remove(&peer).is_some()
+        })
     }
 }

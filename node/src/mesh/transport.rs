@@ -1,22 +1,27 @@
 //! Keys and addresses in libp2p's terms, and the ports that a node listens on.
 
 use std::{
+    collections::BTreeSet,
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket},
     time::Duration,
 };
 
 use bedo_proto::{MachineId, SecretKey};
 use libp2p::{
     Multiaddr, PeerId, Swarm, SwarmBuilder,
-    identity::{self, ed25519},
+    identity::{self, Keypair, ed25519},
     multiaddr::Protocol,
     noise,
     swarm::dial_opts::{DialOpts, PeerCondition},
     tcp, yamux,
 };
 
-use super::behaviour::Behaviour;
+use super::{
+    Route,
+    behaviour::{Behaviour, WAITING_STREAMS},
+    path::Grade,
+};
 use crate::api::{Address, Code, Error, Result};
 
 const DEFAULT_PORT: u16 = 4717;
@@ -38,10 +43,29 @@ impl Transport {
         }
     }
 
-    pub fn dial(self, peer: PeerId, sockets: &[SocketAddr]) -> DialOpts {
-        let addresses = sockets.iter().map(|socket| self.at(*socket)).collect();
-        let options = DialOpts::peer_id(peer).condition(PeerCondition::Always).addresses(addresses);
+    pub fn route(self, socket: SocketAddr) -> Route {
         match self {
+            Transport::Quic => Route::Quic(socket),
+            Transport::Tcp => Route::Tcp(socket),
+        }
+    }
+
+    pub fn grade(self) -> Grade {
+        match self {
+            Transport::Quic => Grade::Quic,
+            Transport::Tcp => Grade::Tcp,
+        }
+    }
+
+    pub fn dial(self, peer: Option<PeerId>, socket: SocketAddr) -> DialOpts {
+        let address = self.at(socket);
+        let Some(peer) = peer else {
+            return DialOpts::unknown_peer_id().address(address).allocate_new_port().build();
+        };
+        let options =
+            DialOpts::peer_id(peer).condition(PeerCondition::Always).addresses(vec![address]);
+        match self {
+            // From the listening port, so that the dial opens this machine's NAT for the peer's.
             Transport::Quic => options.build(),
             // From the listening port, two machines that dial at once would share one connection
             // and both begin its handshake.
@@ -50,15 +74,40 @@ impl Transport {
     }
 }
 
-pub fn swarm(key: &SecretKey) -> Result<Swarm<Behaviour>> {
-    let keypair = identity::Keypair::ed25519_from_bytes(key.seed()).map_err(Error::internal)?;
-    let builder = SwarmBuilder::with_existing_identity(keypair)
+pub fn keypair(key: &SecretKey) -> Result<Keypair> {
+    Keypair::ed25519_from_bytes(key.seed()).map_err(Error::internal)
+}
+
+pub fn swarm(key: &Keypair) -> Result<Swarm<Behaviour>> {
+    let builder = SwarmBuilder::with_existing_identity(key.clone())
         .with_tokio()
         .with_tcp(tcp::Config::default(), noise::Config::new, yamux::Config::default)
         .map_err(Error::internal)?
         .with_quic();
     let Ok(builder) = builder.with_behaviour(|_| Behaviour::new());
-    Ok(builder.with_swarm_config(|config| config.with_max_negotiating_inbound_streams(2)).build())
+    Ok(builder
+        .with_swarm_config(|config| config.with_max_negotiating_inbound_streams(WAITING_STREAMS))
+        .build())
+}
+
+pub fn listen(key: &Keypair, sockets: &[SocketAddr]) -> Result<Swarm<Behaviour>> {
+    let mut swarm = swarm(key)?;
+    for socket in sockets {
+        for transport in [Transport::Quic, Transport::Tcp] {
+            swarm.listen_on(transport.at(*socket)).map_err(|error| {
+                let message = format!("cannot listen on {socket}: {error:?}");
+                Error::new(Code::ListenFailed, message, "try again, or choose another address")
+            })?;
+        }
+    }
+    Ok(swarm)
+}
+
+/// Loopback is of use only to a machine that has nothing else.
+pub fn to_advertise(listening: &BTreeSet<SocketAddr>) -> Vec<String> {
+    let is_alone = listening.iter().all(|socket| socket.ip().is_loopback());
+    let useful = listening.iter().filter(|socket| is_alone || !socket.ip().is_loopback());
+    useful.take(MAX_ADDRESSES).map(ToString::to_string).collect()
 }
 
 pub fn peer_id(machine: MachineId) -> Option<PeerId> {
@@ -72,12 +121,17 @@ pub fn machine_id(peer: PeerId) -> Option<MachineId> {
     Some(MachineId(key.try_into_ed25519().ok()?.to_bytes()))
 }
 
-pub fn tcp_socket(address: &Multiaddr) -> Option<SocketAddr> {
-    match address.iter().collect::<Vec<_>>()[..] {
-        [Protocol::Ip4(ip), Protocol::Tcp(port)] => Some((ip, port).into()),
-        [Protocol::Ip6(ip), Protocol::Tcp(port)] if !ip.is_unicast_link_local() => {
-            Some((ip, port).into())
-        }
+/// A link-local IPv6 address is left out, since libp2p cannot say which interface it is on.
+pub fn parse(address: &Multiaddr) -> Option<(Transport, SocketAddr)> {
+    let mut parts = address.iter();
+    let ip: IpAddr = match parts.next()? {
+        Protocol::Ip4(ip) => ip.into(),
+        Protocol::Ip6(ip) if !ip.is_unicast_link_local() => ip.into(),
+        _ => return None,
+    };
+    match parts.next()? {
+        Protocol::Tcp(port) => Some((Transport::Tcp, (ip, port).into())),
+        Protocol::Udp(port) => Some((Transport::Quic, (ip, port).into())),
         _ => None,
     }
 }
@@ -86,7 +140,9 @@ pub async fn resolve(addresses: &[String]) -> Vec<SocketAddr> {
     let lookups = addresses.iter().take(MAX_ADDRESSES).map(|address| async move {
         let found =
             tokio::time::timeout(Duration::from_secs(3), tokio::net::lookup_host(address)).await;
-        found.ok().and_then(Result::ok).into_iter().flatten().take(2)
+        let (v4, v6): (Vec<_>, Vec<_>) =
+            found.ok().and_then(Result::ok).into_iter().flatten().partition(SocketAddr::is_ipv4);
+        v4.into_iter().take(2).chain(v6.into_iter().take(2))
     });
     futures::future::join_all(lookups).await.into_iter().flatten().collect()
 }

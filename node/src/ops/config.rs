@@ -36,7 +36,7 @@ impl Node {
 
     fn adopt(&mut self, tx: &mut Tx, config: Config) -> Result<()> {
         (*tx.config, self.config_error) = (Arc::new(config), None);
-        tx.touch(Topic::Runs);
+        [Topic::Runs, Topic::Presence].into_iter().for_each(|topic| tx.touch(topic));
         self.take_up_roster(tx)
     }
 
@@ -112,7 +112,7 @@ impl Node {
             ));
         }
         let config = config::set(&self.home, &[(&key, value)])?;
-        let needs_restart = config.listen != tx.config.listen;
+        let needs_restart = config.read_at_start() != tx.config.read_at_start();
         self.adopt(tx, config)?;
         Ok(Setting {
             warnings: if key == "roster" { self.roster_warnings.clone() } else { Vec::new() },

@@ -8,13 +8,14 @@ use std::{path::Path, sync::Arc, time::Duration};
 use bedo_proto::{
     MachineId, TaskId,
     code::{Parcel, Returns},
+    sealed::{Carried, Envelope},
     task::State,
-    wire::{Query, Response},
+    wire::{Frame, KeeperFrame, Query, Response},
 };
 use futures::StreamExt;
 
 use super::{
-    Node, Runtime, blocking,
+    Node, Runtime, blocking, bundles,
     queries::{self, REPORT_EVERY},
     skills,
 };
@@ -27,9 +28,12 @@ use crate::{
         store::Store,
         tidy,
     },
+    mail,
     sys::files,
     tasks::{
-        Run, Task, executor,
+        Run, Task,
+        custody::{self, Pickup},
+        executor,
         returns::{self, Brought, Cargo},
     },
 };
@@ -44,6 +48,7 @@ pub fn start(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, task: TaskI
         let done = match errand {
             Errand::FetchCode => fetch_code(&runtime, task).await,
             Errand::FetchReturns => fetch_returns(&runtime, task).await,
+            Errand::Consign(keeper) => bundles::consign(&runtime, task, keeper).await,
             Errand::Skill(action) => skills::carry_out(&runtime, task, action).await,
         };
         drop(claimed);
@@ -53,7 +58,9 @@ pub fn start(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, task: TaskI
                 runtime
                     .engine
                     .post(|_, tx| {
-                        [Topic::Runs, Topic::Tasks].into_iter().for_each(|topic| tx.touch(topic));
+                        [Topic::Runs, Topic::Tasks, Topic::Mail]
+                            .into_iter()
+                            .for_each(|topic| tx.touch(topic));
                         Ok(())
                     })
                     .await
@@ -68,11 +75,58 @@ struct Courier<'a> {
     task: TaskId,
     me: MachineId,
     peer: MachineId,
+    /// Set while `peer` is out of reach, and has left the parcels with a keeper.
+    pickup: Option<Pickup>,
 }
 
-impl Courier<'_> {
+impl<'a> Courier<'a> {
+    async fn new(runtime: &'a Runtime, task: TaskId, peer: MachineId) -> Result<Self> {
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            Ok((
+                node.fleet.me,
+                custody::pickup(tx.db, peer, task)?.filter(|_| !node.fleet.reaches(peer)),
+            ))
+        };
+        let (me, pickup) = runtime.engine.run(look).await?;
+        Ok(Self { runtime, task, me, peer, pickup })
+    }
+
     async fn ask(&self, query: Query) -> Result<Option<Response>> {
-        queries::ask(self.runtime, self.me, self.peer, query).await
+        match (self.pickup, query) {
+            (Some(Pickup { pack, .. }), Query::Pack { .. }) => Ok(pack.map(Response::Parcel)),
+            (Some(Pickup { keeper, .. }), Query::Bytes { task, parcel, offset }) => {
+                let wanted = Envelope::of_chunk(self.me, task, parcel, offset);
+                Ok(bundles::read(self.runtime, keeper, self.peer, wanted)
+                    .await?
+                    .map(Response::Bytes))
+            }
+            (_, query) => queries::ask(self.runtime, self.me, self.peer, query).await,
+        }
+    }
+
+    /// Lets the other machine, and any keeper, drop the parcels.
+    async fn finish(&self) -> Result<()> {
+        let Self { task, peer, .. } = *self;
+        let is_told =
+            self.pickup.is_none() && !matches!(self.ask(Query::Fetched(task)).await, Ok(None));
+        let release = move |node: &mut Node, tx: &mut Tx| {
+            let fleet = &node.fleet;
+            if !is_told {
+                mail::post(
+                    tx,
+                    fleet,
+                    peer,
+                    &format!("fetched {task}"),
+                    &fleet.sign(&Carried::Fetched(task))?,
+                    None,
+                )?;
+            }
+            if let Some(Pickup { keeper, .. }) = custody::pickup(tx.db, peer, task)? {
+                fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from: peer, task }));
+            }
+            custody::forget_pickup(tx.db, peer, task)
+        };
+        self.runtime.engine.run(release).await
     }
 
     /// Says whether the parcel is whole in `folder`. `is_wanted` is asked now and then, with the
@@ -122,8 +176,7 @@ impl Courier<'_> {
             return Ok(false);
         }
         blocking(move || store.take(&parcel::path(&folder, parcel.sha256))).await?;
-        self.ask(Query::Fetched(task)).await.ok();
-        Ok(true)
+        self.finish().await.map(|()| true)
     }
 
     /// Takes only what was asked for. `brought` keeps the branch if the artifacts then fail.
@@ -210,12 +263,11 @@ async fn remove(folder: std::path::PathBuf) {
 
 async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
     let look = move |node: &mut Node, tx: &mut Tx| {
-        Ok(awaits_code(tx, task)?.and_then(|run| {
-            Some((node.store(&run)?, node.fleet.me, run.asker, tx.config.code.limit()))
-        }))
+        Ok(awaits_code(tx, task)?
+            .and_then(|run| Some((node.store(&run)?, run.asker, tx.config.code.limit()))))
     };
-    let Some((store, me, peer, limit)) = runtime.engine.run(look).await? else { return Ok(()) };
-    let fetched = Courier { runtime, task, me, peer }.code(store, limit).await;
+    let Some((store, peer, limit)) = runtime.engine.run(look).await? else { return Ok(()) };
+    let fetched = Courier::new(runtime, task, peer).await?.code(store, limit).await;
     if fetched == Ok(false)
         && runtime.engine.run(move |_, tx| awaits_code(tx, task)).await?.is_some()
     {
@@ -238,9 +290,9 @@ async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
 }
 
 async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
-    let (task, me, limit) = runtime
+    let (task, limit) = runtime
         .engine
-        .run(move |node, tx| Ok((Task::load(tx.db, id)?, node.fleet.me, tx.config.code.limit())))
+        .run(move |_, tx| Ok((Task::load(tx.db, id)?, tx.config.code.limit())))
         .await?;
     let Some(task) = task else { return Ok(()) };
     let (Some(peer), Some(returns)) =
@@ -248,7 +300,7 @@ async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
     else {
         return Ok(());
     };
-    let (courier, mut brought) = (Courier { runtime, task: id, me, peer }, Brought::default());
+    let (courier, mut brought) = (Courier::new(runtime, id, peer).await?, Brought::default());
     match courier.returns(task.cargo.clone(), returns, task.branch(), limit, &mut brought).await {
         Ok(true) => {}
         Ok(false) => return Ok(()),
@@ -266,8 +318,7 @@ async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
             })
         })
         .await?;
-    courier.ask(Query::Fetched(id)).await.ok();
-    Ok(())
+    courier.finish().await
 }
 
 /// Deletes the code, worktrees and artifacts that are too old or too many.

@@ -1,7 +1,7 @@
 //! Tasks that act on this node itself. All but a skill's are done within the step that starts it.
 
 use bedo_proto::{
-    BedoRef, Name, ThreadId, mask,
+    BedoRef, Name, ThreadId,
     task::{Manage, State},
 };
 use serde_json::{Value, json, to_value};
@@ -10,13 +10,14 @@ use super::Node;
 use crate::{
     api::{Code, Error, Result, bedos::RoutineRun, tasks::TaskKind},
     bedos::{self, sessions},
+    config::log,
     engine::{Effect, Errand, Tx},
     routines::{self, Routine},
     tasks::{Run, executor, fault, refusal},
     threads::{self, Thread},
 };
 
-const LOG_LINES: usize = 60;
+const LOG_LINES: u32 = 60;
 
 impl Node {
     pub(super) fn manage(&mut self, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
@@ -89,13 +90,15 @@ impl Node {
                 })?;
                 turns.len().into()
             }
-            Manage::ShowLog => {
-                let log = std::fs::read(self.home.log())
-                    .map_err(|error| Error::io("read", &self.home.log(), &error))?;
-                let log = String::from_utf8_lossy(&log[log.len().saturating_sub(64 << 10)..]);
-                let log = mask::text(&log).0;
-                let lines: Vec<&str> = log.lines().collect();
-                json!(lines[lines.len().saturating_sub(LOG_LINES)..])
+            Manage::ShowLog => json!(log::read(&self.home, None, None, LOG_LINES)?),
+            Manage::ReadLog { level, within_ms, lines } => {
+                let level = level
+                    .map(|level| level.parse())
+                    .transpose()
+                    .map_err(|cause: String| Error::invalid(cause, "nothing was read"))?;
+                let since =
+                    within_ms.map(|within| tx.now - std::time::Duration::from_millis(within));
+                json!(log::read(&self.home, level, since, lines)?)
             }
             Manage::Skill(_) => return Err(Error::internal("a skill is changed off the engine")),
             Manage::Restart => {

@@ -1,18 +1,22 @@
 //! The wiring: all jobs as one [`Node`], and the operations that span them.
 
 mod bedos;
+mod bundles;
 mod caller;
 mod code;
 mod config;
 pub mod courier;
+mod doctor;
 mod exec;
 mod fleet;
 mod groups;
 mod handoff;
 mod inbox;
+mod links;
 mod manage;
 mod node;
 mod output;
+mod post;
 pub mod queries;
 mod rights;
 mod runtime;

@@ -2,10 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_proto::{
-    Kind, MachineId, Nonce, Record, SecretKey, Tag, Time, presence::Profile, wire::Frame,
-};
+use bedo_proto::{MachineId, Nonce, SecretKey, Tag, Time, presence::Profile, wire::Frame};
 
+use super::links::Circles;
 use crate::{
     api::{Error, Result, VERSION, code::Skill},
     bedos::{self, reports, sessions},
@@ -13,13 +12,13 @@ use crate::{
     engine::{State, Topic, Tx, events},
     fleet::{Fleet, invites},
     inbox::{self, wake::Bells},
-    mail,
-    mesh::MAX_ADDRESSES,
+    mail::{self, depots::Depots, keeper},
+    mesh::{MAX_ADDRESSES, Path},
     rights::{self, cards},
     routines,
     store::Db,
     sys::host,
-    tasks::{Run, Task, dispatch::Dispatcher, executor, origin, pace::Pace},
+    tasks::{Run, Task, custody, dispatch::Dispatcher, executor, origin, pace::Pace},
     threads::{Threads, retention},
 };
 
@@ -49,8 +48,10 @@ pub struct Node {
     pub(super) roster_warnings: Vec<String>,
     pub(super) skills: Vec<Skill>,
     pub(super) bells: Bells,
-    dispatcher: Dispatcher,
-    pace: Pace,
+    pub(super) dispatcher: Dispatcher,
+    pub(super) pace: Pace,
+    pub(super) depots: Depots,
+    pub(super) circles: Option<Circles>,
     /// The routines that run at start have yet to.
     is_fresh: bool,
     /// Whether it starts work and speaks for its machine. `init` and `join` use it without that.
@@ -69,6 +70,8 @@ impl Node {
             bells: Bells::default(),
             dispatcher: Dispatcher::default(),
             pace: Pace::default(),
+            depots: Depots::default(),
+            circles: None,
             serving: false,
             config_error: None,
             roster_warnings: Vec::new(),
@@ -93,6 +96,7 @@ impl Node {
     /// For a store that is an earlier copy: gives up all that could otherwise be done twice.
     pub fn distrust(&mut self, tx: &mut Tx) -> Result<()> {
         events::leap(tx.db, tx.now)?;
+        self.fleet.begin_new_life(tx)?;
         executor::distrust(tx, &self.fleet)?;
         origin::distrust(tx, &self.fleet, &mut self.threads)?;
         reports::forget_all(tx.db)?;
@@ -110,20 +114,26 @@ impl Node {
     }
 
     /// A link that is up is always treated as new, since frames may have been lost before it.
-    pub fn link(&mut self, tx: &mut Tx, peer: MachineId, up: bool) -> Result<()> {
-        self.fleet.set_link(tx, peer, up)?;
-        if self.fleet.reaches(peer) { self.repair(tx, peer, true) } else { Ok(()) }
+    pub fn link(&mut self, tx: &mut Tx, peer: MachineId, path: Option<Path>) -> Result<()> {
+        self.fleet.set_path(tx, peer, path);
+        self.depots.doubt(tx, peer);
+        self.fleet.set_link(tx, peer, path.is_some())?;
+        if !self.fleet.reaches(peer) {
+            return Ok(());
+        }
+        self.send_digests(tx, peer, true)?;
+        mail::repeat(tx, &self.fleet, peer, true)?;
+        keeper::deliver(tx, &self.fleet, peer, true)?;
+        origin::inquire(tx, &self.fleet, peer)
     }
 
-    fn repair(&mut self, tx: &mut Tx, peer: MachineId, new_link: bool) -> Result<()> {
+    fn send_digests(&mut self, tx: &mut Tx, peer: MachineId, new_link: bool) -> Result<()> {
         self.fleet.send_digests(tx, peer);
-        self.threads.send_digest(tx, &self.fleet, peer, new_link)?;
-        mail::repeat(tx, &self.fleet, peer, new_link)?;
-        if new_link { origin::inquire(tx, &self.fleet, peer) } else { Ok(()) }
+        self.threads.send_digest(tx, &self.fleet, peer, new_link)
     }
 
     pub fn receive(&mut self, tx: &mut Tx, peer: MachineId, frame: Frame) -> Result<()> {
-        let Self { fleet, threads, dispatcher, pace, .. } = self;
+        let Self { fleet, threads, dispatcher, .. } = self;
         if !fleet.is_active(peer, tx.now) {
             return Ok(());
         }
@@ -133,78 +143,76 @@ impl Node {
                 fleet.receive(tx, peer, frame)?;
                 // Profiles and changes by a machine that was unknown until now have been refused.
                 if fleet.ledger().digest() != known && peer != fleet.me {
-                    self.repair(tx, peer, false)?;
+                    self.send_digests(tx, peer, false)?;
                 }
                 Ok(())
             }
+            Frame::Summary(theirs) => {
+                let shared = threads.digest(tx, fleet, peer)?;
+                match theirs == fleet.summary(fleet.me, shared, tx.now) {
+                    true => threads.agreed(tx, fleet, peer, shared),
+                    false => self.send_digests(tx, peer, false),
+                }
+            }
             _ if !fleet.is_active(fleet.me, tx.now) => Ok(()),
             Frame::Thread(frame) => threads.receive(tx, fleet, peer, frame),
-            Frame::Mail(record)
-                if [Kind::REQUEST, Kind::CANCEL, Kind::INQUIRY].contains(&record.kind())
-                    && !pace.admits(fleet, record.author(), tx.now) =>
-            {
-                fleet.send(tx, peer, Frame::SlowDown);
-                Ok(())
-            }
             Frame::SlowDown => {
                 fleet.slowed.insert(peer, tx.now);
                 Ok(())
             }
             Frame::Mail(record) => {
-                fleet.send(tx, peer, Frame::Ack(record.id()));
-                self.open_mail(tx, &record)
+                let answer = if self.open_mail(tx, &record)? {
+                    Frame::Ack(record.id())
+                } else {
+                    Frame::SlowDown
+                };
+                self.fleet.send(tx, peer, answer);
+                Ok(())
             }
+            Frame::Keeper(frame) => self.receive_keeper_frame(tx, peer, frame),
             Frame::Ack(record) => mail::acknowledged(tx.db, peer, record),
             Frame::Probe(probe) if self.serving => {
                 executor::receive_probe(tx, fleet, peer, probe);
                 Ok(())
             }
             Frame::Offer(offer) => dispatcher.receive_offer(tx, fleet, threads, peer, &offer),
-            Frame::Probe(_) | Frame::Call { .. } | Frame::Reply { .. } => Ok(()),
+            Frame::Probe(_)
+            | Frame::Ping(_)
+            | Frame::Pong(_)
+            | Frame::Call { .. }
+            | Frame::Reply { .. } => Ok(()),
         }
-    }
-
-    /// What cannot be read is acknowledged all the same: repeating it would not help.
-    fn open_mail(&mut self, tx: &mut Tx, record: &Record) -> Result<()> {
-        let (Self { fleet, threads, .. }, author) = (self, record.author());
-        if record.fleet() != fleet.id() || !fleet.is_active(author, tx.now) {
-            return Ok(());
-        }
-        let opened = match record.kind() {
-            Kind::REQUEST => {
-                record.open().map(|request| executor::receive_request(tx, fleet, author, request))
-            }
-            Kind::CANCEL => {
-                record.open().map(|cancel| executor::receive_cancel(tx, fleet, author, &cancel))
-            }
-            Kind::RECEIPT => record
-                .open()
-                .map(|receipt| origin::receive_receipt(tx, fleet, threads, author, receipt)),
-            Kind::INQUIRY => {
-                record.open().map(|inquiry| executor::receive_inquiry(tx, fleet, author, &inquiry))
-            }
-            Kind::CARD => Ok(cards::receive(tx, fleet, record)),
-            Kind::ANSWER => {
-                record.open().map(|answer| cards::receive_answer(tx, fleet, author, &answer))
-            }
-            _ => Ok(Ok(())),
-        };
-        opened.unwrap_or(Ok(()))
     }
 
     fn tick(&mut self, tx: &mut Tx) -> Result<()> {
+        for (peer, path) in self.fleet.forgotten_links(tx.now) {
+            self.link(tx, peer, Some(path))?;
+        }
         if tx.every(REPAIR, &mut self.repaired) {
             self.threads.tick(tx)?;
             self.threads.adopt_strays(tx, &self.fleet)?;
             self.apply_retention(tx)?;
             mail::sweep(tx, &self.fleet)?;
             mail::repeat(tx, &self.fleet, self.fleet.me, false)?;
-            let peers: Vec<_> = self.fleet.linked().collect();
-            peers.into_iter().try_for_each(|peer| self.repair(tx, peer, false))?;
+            self.depots.tick(tx)?;
+            self.circles = None;
+            for peer in self.fleet.linked() {
+                self.threads.give_up_on(peer, tx.now, false);
+                let summary =
+                    self.fleet.summary(peer, self.threads.digest(tx, &self.fleet, peer)?, tx.now);
+                self.fleet.send(tx, peer, Frame::Summary(summary));
+                mail::repeat(tx, &self.fleet, peer, false)?;
+                keeper::deliver(tx, &self.fleet, peer, false)?;
+            }
         }
         if tx.every(HOUSEKEEPING, &mut self.tidied) {
             self.fleet.note_online(tx)?;
-            self.fleet.linked().try_for_each(|peer| origin::inquire(tx, &self.fleet, peer))?;
+            for peer in self.fleet.linked() {
+                origin::inquire(tx, &self.fleet, peer)?;
+                self.depots.ask_again(tx, &self.fleet, peer);
+            }
+            keeper::sweep(tx, &self.fleet)?;
+            custody::sweep(tx)?;
             events::compact(tx.db)?;
             super::table::forget_before(tx.db, tx.now - IDEM_KEPT)?;
         }
@@ -255,6 +263,9 @@ impl Node {
             max_running: tx.config.tasks.max_running.get(),
             bedos,
             skills: self.skills.iter().filter_map(|skill| skill.published.clone()).collect(),
+            relay: tx.config.relay,
+            keeper: tx.config.keeper,
+            mailbox: Some(self.fleet.mailbox()),
             ..Profile::default()
         };
         self.fleet.publish_profile(tx, profile)
@@ -286,11 +297,15 @@ impl State for Node {
                 self.fleet.plan_links(tx)?;
                 self.fleet.announce_changes(tx)?;
             }
+            if self.serving && topics.any(&[Clock]) {
+                self.tick(tx)?;
+            }
+            if topics.any(&[Ledger, Presence, Messages, Mail, Tasks, Runs]) {
+                self.plan_routes(tx, topics)?;
+                self.use_keepers(tx, topics)?;
+            }
             if !self.serving {
                 continue;
-            }
-            if topics.any(&[Clock]) {
-                self.tick(tx)?;
             }
             if topics.any(&[Ledger, Runs]) {
                 cards::review(tx, &self.fleet)?;

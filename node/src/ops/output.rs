@@ -77,7 +77,7 @@ impl Source {
     /// `None` if the machine is out of reach.
     async fn read(&self, runtime: &Runtime, read: Read) -> Result<Option<Page>> {
         let Some(peer) = self.peer else { return Ok(Some(runtime.harness.read(read).await)) };
-        match runtime.mesh.call(peer, Query::Output(read), READ_WAIT * 6).await {
+        match runtime.call(peer, Query::Output(read), READ_WAIT * 6).await {
             Some(Response::Output(page)) => Ok(Some(page)),
             Some(Response::Refused(why)) => Err(Error::new(
                 Code::NotFound,

@@ -19,7 +19,7 @@ use crate::{
     },
     skills::Shelf,
     sys::files,
-    tasks::{Run, Task},
+    tasks::{Run, Task, custody},
 };
 
 /// Each report of progress is a write, and an event.
@@ -37,7 +37,7 @@ pub(super) async fn ask(
     let response = if peer == me {
         Some(answer(runtime, me, query).await)
     } else {
-        runtime.mesh.call(peer, query, PATIENCE).await
+        runtime.call(peer, query, PATIENCE).await
     };
     match response {
         Some(Response::Refused(why)) => Err(Error::new(Code::NotFound, why, "")),
@@ -84,13 +84,20 @@ async fn respond(runtime: &Runtime, peer: MachineId, query: Query) -> Result<Res
             .await
         }
         Query::Fetched(task) => {
-            runtime.engine.run(move |node, tx| node.counterpart(tx, peer, task)).await?;
+            let done = move |node: &mut Node, tx: &mut Tx| {
+                node.counterpart(tx, peer, task)?;
+                custody::fetched(tx, &node.fleet, task)
+            };
+            runtime.engine.run(done).await?;
             let folder = tidy::outgoing(&runtime.home, task);
             blocking(move || {
                 files::remove_tree(&folder);
                 Ok(Response::Flushed)
             })
             .await
+        }
+        Query::Slots(_) | Query::Keep(_) | Query::Kept { .. } => {
+            super::bundles::respond(runtime, peer, query).await
         }
         Query::Sheet(bedo) => super::web::sheet(runtime, peer, bedo).await,
         Query::Skill(name) => {
@@ -123,7 +130,7 @@ impl Node {
     }
 }
 
-async fn pack(
+pub(super) async fn pack(
     runtime: &Runtime,
     peer: MachineId,
     id: TaskId,

@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use bedo_proto::{TaskId, wire::Query};
+use bedo_proto::{
+    MachineId, TaskId,
+    wire::{Query, Response},
+};
 use tokio::sync::{Notify, broadcast, watch};
 
 use super::Node;
@@ -22,6 +25,9 @@ use crate::{
 
 /// How long a command waits for a linked machine to take in what it changed.
 const SPREAD_PATIENCE: Duration = Duration::from_millis(750);
+
+/// How long a machine that is dialled on demand has to answer.
+const DIAL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Runtime {
     pub engine: Handle<Node>,
@@ -53,6 +59,33 @@ impl Runtime {
 
     pub async fn names(&self) -> Result<Arc<Names>> {
         self.engine.run(|node, _| Ok(node.fleet.names().clone())).await
+    }
+
+    /// Waits, briefly, for a link to a machine that a large fleet dials only on demand.
+    pub async fn summon(&self, peer: MachineId) {
+        let need = move |node: &mut Node, tx: &mut Tx| {
+            let is_on_call = node.fleet.is_on_call(peer);
+            if is_on_call {
+                node.fleet.need(tx, peer);
+            }
+            Ok(is_on_call)
+        };
+        if !self.mesh.is_linked(peer) && self.engine.run(need).await == Ok(true) {
+            let linked =
+                move |node: &mut Node, _: &mut Tx| Ok(node.fleet.reaches(peer).then_some(()));
+            self.until(Some(Period(DIAL_PATIENCE)), linked).await.ok();
+        }
+    }
+
+    /// `None` if the machine is out of reach, or gives no answer in time.
+    pub async fn call(
+        &self,
+        peer: MachineId,
+        query: Query,
+        patience: Duration,
+    ) -> Option<Response> {
+        self.summon(peer).await;
+        self.mesh.call(peer, query, patience).await
     }
 
     /// Waits, briefly, until every linked machine has handled what was sent to it so far. That is

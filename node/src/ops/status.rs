@@ -15,16 +15,21 @@ use crate::{
     mail,
 };
 
+impl Node {
+    pub(super) fn warnings(&self, tx: &Tx) -> Vec<String> {
+        let settings = self
+            .config_error
+            .iter()
+            .map(|error| format!("{error}; the last good settings are in use"));
+        let mut warnings = self.fleet.warnings(tx.now);
+        warnings.extend(settings.chain(self.roster_warnings.iter().cloned()));
+        warnings
+    }
+}
+
 impl Step for GetStatus {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Status> {
-        let fleet = &node.fleet;
-        let mut warnings = fleet.warnings(tx.now);
-        warnings.extend(
-            node.config_error
-                .iter()
-                .map(|error| format!("{error}; the last good settings are in use")),
-        );
-        warnings.extend(node.roster_warnings.iter().cloned());
+        let (fleet, warnings) = (&node.fleet, node.warnings(tx));
         Ok(Status {
             running: true,
             pid: std::process::id(),
@@ -35,6 +40,7 @@ impl Step for GetStatus {
             machines: fleet.active(tx.now).count(),
             online: fleet.active(tx.now).filter(|member| fleet.is_online(member.id)).count(),
             outbox: mail::waiting(tx.db)?,
+            kept: mail::keeper::load(tx.db)?.0.unsigned_abs(),
             warnings,
         })
     }

@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use super::{Caller, Claim, Node, Runtime};
 use crate::{
     api::{
-        Call, Callers, Code, Error, Operation, Reply, Result, bedos, code, fleet, inbox, node,
-        rights, tasks, threads, web,
+        Call, Callers, Code, Error, Operation, Reply, Result, bedos, code, doctor, fleet, inbox,
+        node, rights, tasks, threads, web,
     },
     engine::Tx,
     store::{Cbor, Db},
@@ -98,6 +98,8 @@ static TABLE: &[Entry] = &[
     step::<node::ShowConfig>(),
     step::<node::SetConfig>(),
     wait::<node::Watch>(),
+    wait::<doctor::Diagnose>(),
+    wait::<fleet::Connect>(),
     wait::<web::OpenPage>(),
     wait::<web::ClosePage>(),
     wait::<web::ReadWindow>(),

@@ -154,9 +154,10 @@ pub(super) async fn open(
     name: String,
 ) -> Result<bedo_proto::ThreadId> {
     let caller = caller.clone();
+    let thread = runtime.engine.run(move |node, tx| caller.viewer(node).find(tx, &name)).await?;
+    let Origin::Desk { bedo } = thread.origin.clone() else { return Ok(thread.id) };
+    runtime.summon(bedo.machine).await;
     let find = move |node: &mut Node, tx: &mut Tx| {
-        let thread = caller.viewer(node).find(tx, &name)?;
-        let Origin::Desk { bedo } = &thread.origin else { return Ok((thread.id, false)) };
         let sources = match node.fleet.reaches(bedo.machine) {
             true => Vec::from_iter(
                 (thread.is_unwritten() && bedo.machine != node.fleet.me).then_some(bedo.machine),

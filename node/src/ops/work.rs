@@ -20,7 +20,7 @@ use crate::{
     git::{self, store::Site, tidy},
     harness::{Exit, Launch, Progress},
     inbox, sys,
-    tasks::{self, Run, executor, fault, permission},
+    tasks::{self, Run, custody, executor, fault, permission},
     threads::{messages, replies},
 };
 
@@ -42,7 +42,7 @@ impl Node {
         let mut ready = VecDeque::from(ready);
         while let Some(mut run) = ready.pop_front() {
             if run.luggage.repo.is_some() && !run.has_code {
-                if self.fleet.reaches(run.asker) {
+                if custody::can_fetch(tx.db, &self.fleet, run.asker, run.id)? {
                     tx.effect(Effect::Errand(run.id, Errand::FetchCode));
                 }
                 continue;
@@ -293,7 +293,8 @@ impl Node {
         executor::finish(tx, &self.fleet, run, state, why)
     }
 
-    /// Starts nothing more, and tells what runs to stop. Says whether all of it has.
+    /// Starts nothing more, and tells what runs to stop. Says whether all of it has, and whether
+    /// the keepers have the parcels that others wait for.
     pub fn wind_down(&mut self, tx: &mut Tx) -> Result<bool> {
         self.serving = false;
         self.fleet.note_online(tx)?;
@@ -306,6 +307,8 @@ impl Node {
         for run in &mut running {
             executor::stop(tx, &self.fleet, run, State::Failed, fault(fault::NODE_STOPPED, &why))?;
         }
-        Ok(running.is_empty())
+        let leaves_parcels = !self.depots.keepers(&self.fleet, tx.now).is_empty()
+            && !custody::pending(tx, &self.fleet)?.is_empty();
+        Ok(running.is_empty() && !leaves_parcels)
     }
 }

@@ -28,7 +28,8 @@ impl Impostor {
         address: &str,
     ) -> Result<Self, Refusal> {
         let runtime = Runtime::new().expect("a runtime starts");
-        let started = runtime.block_on(async { Mesh::start(key, &[]) }).expect("a mesh starts");
+        let started =
+            runtime.block_on(async { Mesh::start(key, &[], false) }).expect("a mesh starts");
         started
             .mesh
             .follow(Plan { hello: Some(hello), peers: [(node, vec![address.to_owned()])].into() });

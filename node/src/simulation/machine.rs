@@ -1,6 +1,9 @@
 //! A node's real engine and jobs, on a store in memory and a clock that the caller turns.
 
-use std::{collections::BTreeSet, sync::mpsc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, mpsc},
+};
 
 use bedo_crdt::Content;
 use bedo_proto::{
@@ -12,9 +15,10 @@ use serde_json::Value;
 use crate::{
     api::{Call, Code, Error, Identity, Result},
     config::{Config, Home},
-    engine::{Effect, Engine, Step, Tx},
+    engine::{Effect, Engine, Step, Topic, Tx},
     fleet::Fleet,
     harness::Exit,
+    mesh::{Path, Route},
     ops::{Claim, Facts, Node, table},
     store::Db,
     threads::{Thread, messages},
@@ -41,6 +45,8 @@ pub enum Output {
     Send(MachineId, Frame),
     /// What it now greets other machines with, and those with which it keeps a link.
     Connect(Option<Greeting>, BTreeSet<MachineId>),
+    /// The machines that it does not dial.
+    Spare(BTreeSet<MachineId>),
     Start(TaskId),
     Stop(TaskId),
 }
@@ -125,7 +131,16 @@ impl Machine {
     }
 
     pub fn link(&mut self, peer: MachineId, up: bool) {
-        self.must(move |node, tx| node.link(tx, peer, up));
+        let path = Path { route: Route::Quic(([127, 0, 0, 1], 0).into()), measured: None };
+        self.must(move |node, tx| node.link(tx, peer, up.then_some(path)));
+    }
+
+    pub fn become_keeper(&mut self) {
+        self.must(|_, tx| {
+            Arc::make_mut(tx.config).keeper = true;
+            tx.touch(Topic::Profile);
+            Ok(())
+        });
     }
 
     /// All in one batch, as frames are that arrive together.
@@ -231,6 +246,7 @@ fn output(effect: Effect) -> Option<Output> {
         Effect::Connect(plan) => {
             Some(Output::Connect(plan.hello, plan.peers.into_keys().collect()))
         }
+        Effect::Route(routes) => Some(Output::Spare(routes.spare)),
         Effect::Start(launch, _) => Some(Output::Start(launch.task)),
         Effect::Stop(task) => Some(Output::Stop(task)),
         Effect::Answer { .. }

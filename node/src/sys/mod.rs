@@ -4,6 +4,7 @@ pub mod files;
 pub mod host;
 pub mod identity;
 pub mod process;
+pub mod service;
 pub mod sockets;
 
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -3,7 +3,10 @@
 //! A task is sent only to a machine that has just answered a probe. A link can look alive for
 //! seconds after its machine has gone, and a request sent into that silence could go nowhere else.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use bedo_crdt::{Content, Origin, Party, Setting};
 use bedo_proto::{
@@ -13,12 +16,12 @@ use bedo_proto::{
     wire::{Frame, Offer},
 };
 
-use super::{Task, fault, load_work, origin};
+use super::{Task, custody, fault, load_work, origin};
 use crate::{
     api::{Period, Result, tasks::TaskKind},
     engine::{Effect, Errand, Tx},
     fleet::Fleet,
-    mail,
+    mail::{self, depots},
     rights::grants,
     threads::{Draft, Thread, Threads},
 };
@@ -28,8 +31,15 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 /// Tasks that one machine holds for this one. It declines at twice as many.
 pub(super) const MAX_SENT: u32 = 1024;
 
+/// How long a machine that others see has to become linked, before its task goes by keeper.
+const LINK_PATIENCE: Duration = Duration::from_secs(5);
+/// How many of a queued task's matches a large fleet dials.
+const DIALLED_MATCHES: usize = 4;
+
 #[derive(Default)]
 pub struct Dispatcher {
+    /// Whether a keeper can be reached.
+    pub has_keeper: bool,
     probes: BTreeMap<MachineId, Probe>,
 }
 
@@ -85,7 +95,7 @@ impl Dispatcher {
                 (_, Some((state, why))) => origin::end(tx, fleet, threads, &mut task, state, why)?,
                 (None, None) => queued.push((number, task)),
                 (Some(machine), None) if task.cargo.held.is_some() => {
-                    if fleet.reaches(machine) {
+                    if custody::can_fetch(tx.db, fleet, machine, task.id)? {
                         tx.effect(Effect::Errand(task.id, Errand::FetchReturns));
                     }
                 }
@@ -100,12 +110,18 @@ impl Dispatcher {
         self.probes.retain(|machine, _| fleet.reaches(*machine) && !queued.is_empty());
 
         for (number, mut task) in queued {
-            let Some(machine) = self.choose(tx.now, fleet, &task, &loads) else { continue };
+            let Some(machine) = self.choose(tx.now, fleet, &task, &loads) else {
+                if let Some((machine, life)) = self.mailbox_for(tx, fleet, &task, &loads) {
+                    loads.entry(machine).or_default().held += 1;
+                    send(tx, fleet, threads, &mut task, machine, (life, tx.now))?;
+                }
+                continue;
+            };
             let load = loads.entry(machine).or_default();
             (load.held, load.starting) = (load.held + 1, load.starting + 1);
             match offer {
                 Some((from, offer, covers)) if from == machine && number <= covers => {
-                    send(tx, fleet, threads, &mut task, machine, offer)?
+                    send(tx, fleet, threads, &mut task, machine, (offer.start, offer.now))?
                 }
                 _ => {
                     _ = self.probes.entry(machine).or_insert_with(|| Probe {
@@ -124,6 +140,25 @@ impl Dispatcher {
             }
         }
         Ok(())
+    }
+
+    /// The one machine that can do `task`, if it should go there by keeper. With several matches it
+    /// stays here for the first that wakes, and so does a command whose output somebody waits for.
+    fn mailbox_for(
+        &self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        task: &Task,
+        loads: &BTreeMap<MachineId, Load>,
+    ) -> Option<(MachineId, Nonce)> {
+        if !self.has_keeper || task.live {
+            return None;
+        }
+        let [machine] = fleet.matching(&task.selector, tx.now)[..] else { return None };
+        let is_due = depots::is_away(fleet, machine, tx.now)
+            && loads.get(&machine).is_none_or(|load| load.held < MAX_SENT)
+            && (!fleet.is_online(machine) || tx.reached(task.created + LINK_PATIENCE));
+        Some((machine, fleet.profile(machine)?.mailbox.filter(|_| is_due)?.life))
     }
 
     /// The least loaded machine that can take `task` now.
@@ -154,6 +189,22 @@ impl Dispatcher {
             .filter(|m| fleet.reaches(*m) && !is_silent(*m) && !fleet.is_twinned(*m, now));
         awake.filter_map(usage).min_by_key(|(permille, _)| *permille).map(|(_, machine)| machine)
     }
+}
+
+/// The machines that this one's tasks wait on, or could go to.
+pub fn awaited(tx: &Tx, fleet: &Fleet) -> Result<BTreeSet<MachineId>> {
+    let mut awaited = BTreeSet::new();
+    for (_, task) in Task::open(tx.db)? {
+        let mut machines = task
+            .machine()
+            .map_or_else(|| fleet.matching(&task.selector, tx.now), |only| vec![only]);
+        machines.retain(|machine| fleet.is_online(*machine) && !task.declined.contains(machine));
+        machines.sort_by_key(|machine| {
+            (fleet.profile(*machine).map(|profile| profile.running), !fleet.reaches(*machine))
+        });
+        awaited.extend(machines.into_iter().take(DIALLED_MATCHES));
+    }
+    Ok(awaited)
 }
 
 /// How a task must end because nothing more can come of it.
@@ -187,13 +238,14 @@ fn dead_end(tx: &mut Tx, fleet: &Fleet, task: &Task) -> Option<(State, bedo_prot
     tx.reached(task.deadline()).then(|| (State::Expired, fault(fault::DEADLINE, late)))
 }
 
+/// `start` and `their_now` are the executor's, as far as this machine knows them.
 fn send(
     tx: &mut Tx,
     fleet: &Fleet,
     threads: &mut Threads,
     task: &mut Task,
     executor: MachineId,
-    offer: &Offer,
+    (start, their_now): (Nonce, Time),
 ) -> Result<()> {
     if task.kind == TaskKind::Handoff
         && let (Some(thread), Some(id)) = (task.thread, task.bedo.clone())
@@ -211,10 +263,10 @@ fn send(
     let request = Request {
         task: task.id,
         executor,
-        start: offer.start,
+        start,
         handoff: task.kind == TaskKind::Handoff,
-        deadline: offer.now + task.deadline().since(tx.now),
-        clock_offset: offer.now.0.saturating_sub(tx.now.0),
+        deadline: their_now + task.deadline().since(tx.now),
+        clock_offset: their_now.0.saturating_sub(tx.now.0),
         max_runtime_ms: Period::millis(task.max_runtime),
         live: task.live,
         cause: task.cause.clone(),
@@ -222,7 +274,10 @@ fn send(
         work: Nested::new(&work),
     };
     mail::post(tx, fleet, executor, &task.slot(), &fleet.sign(&request)?, None)?;
-    task.executor = Some((executor, offer.start));
+    if task.cargo.source.is_some() {
+        custody::consign(tx, fleet, task.id, executor)?;
+    }
+    task.executor = Some((executor, start));
     task.history.push((State::Sent, tx.now, fleet.me));
     task.save(tx, fleet)
 }

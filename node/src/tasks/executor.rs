@@ -65,7 +65,7 @@ pub fn receive_request(
         run.luggage = work.luggage().cloned().unwrap_or_default();
         (run.bedo, run.thread) = work.place();
     }
-    if request.start != fleet.start {
+    if !fleet.vouches_for(request.start) {
         return run.end(tx, fleet, State::Lost, Some(from_before_restart()));
     }
     if work.is_none() {
@@ -100,7 +100,7 @@ pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Can
         Some(mut run) => stop(tx, fleet, &mut run, State::Cancelled, cancelled),
         // It overtook its request, which will now find this row.
         None => {
-            let (state, why) = if cancel.start == fleet.start {
+            let (state, why) = if fleet.vouches_for(cancel.start) {
                 (State::Cancelled, cancelled)
             } else {
                 (State::Lost, from_before_restart())

@@ -6,6 +6,7 @@
 
 mod admission;
 pub mod card;
+pub mod custody;
 pub mod dispatch;
 pub mod executor;
 pub mod origin;

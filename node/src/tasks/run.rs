@@ -225,10 +225,11 @@ impl Run {
         self.progress.step(state, tx.now).map_err(Error::internal)?;
         self.save(tx)?;
         tx.touch(Topic::Runs);
+        self.send_receipt(tx, fleet)?;
         if self.asker != fleet.me {
             events::announce(tx.db, events::TASK, &self.id.0, self.thread, &self.view(tx, fleet)?)?;
         }
-        self.send_receipt(tx, fleet)
+        Ok(())
     }
 
     pub fn end(
@@ -245,6 +246,9 @@ impl Run {
         if self.asker != fleet.me {
             tx.db.run("DELETE FROM works WHERE task = ?", &[&self.id])?;
         }
+        if self.progress.returns.is_some() {
+            super::custody::consign(tx, fleet, self.id, self.asker)?;
+        }
         (self.progress.fault, self.session) = (fault, None);
         self.enter(tx, fleet, state)
     }
@@ -254,8 +258,12 @@ impl Run {
         tx.db.run(sql, &[&self.id, &!self.state().has_ended(), &Cbor(self)]).map(drop)
     }
 
+    pub(super) fn slot(&self) -> String {
+        format!("receipt {}", self.id)
+    }
+
     pub(super) fn send_receipt(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         let receipt = fleet.sign(&Receipt { task: self.id, progress: self.progress.clone() })?;
-        mail::post(tx, fleet, self.asker, &format!("receipt {}", self.id), &receipt, None)
+        mail::post(tx, fleet, self.asker, &self.slot(), &receipt, None)
     }
 }

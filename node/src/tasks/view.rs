@@ -7,7 +7,7 @@ use bedo_proto::{
     task::{Progress, State},
 };
 
-use super::{Run, Task, run::Basis, shorten};
+use super::{Run, Task, custody, run::Basis, shorten};
 use crate::{
     api::{self, Code, Error, Result, Stamp, listing, rights::AuditEntry, tasks::Step},
     engine::Tx,
@@ -178,6 +178,7 @@ impl Task {
             note: if state.has_ended() { None } else { self.note(tx, fleet)? },
             out_of_reach: !state.has_ended()
                 && self.machine().is_some_and(|machine| !fleet.reaches(machine)),
+            held_by: self.holder(tx.db, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(self.deadline())),
             branch: brought.changes.as_ref().map(|_| self.branch()),
             changes: brought.changes.clone(),
@@ -202,7 +203,9 @@ impl Task {
             let obstacle = |machine| match machine {
                 _ if fleet.is_twinned(machine, tx.now) => Some("running twice; see `bedo status`"),
                 _ if !fleet.is_online(machine) => Some("offline"),
-                _ if !fleet.reaches(machine) => Some("not reachable from here"),
+                _ if !fleet.reaches(machine) && !fleet.is_on_call(machine) => {
+                    Some("not reachable from here")
+                }
                 _ => fleet
                     .profile(machine)
                     .filter(|profile| profile.running >= profile.max_running)
@@ -216,7 +219,28 @@ impl Task {
                 false => listing(obstacles),
             }));
         };
+        let keeper =
+            self.holder(tx.db, fleet)?.filter(|holder| ![fleet.me, executor].contains(holder));
         Ok(match fleet.reaches(executor) {
+            false if let Some(why) = custody::trouble(tx.db, self.id)? => Some(format!(
+                "{} is out of reach, and no keeper has the code: {why}",
+                name(executor)
+            )),
+            false if let Some(keeper) = keeper.filter(|_| !self.cancelling) => {
+                Some(match self.cargo.held {
+                    Some(_) => format!(
+                        "it has ended on {}, and {} keeps its results",
+                        name(executor),
+                        name(keeper)
+                    ),
+                    None => format!(
+                        "{} keeps it for {}, so this machine may sleep",
+                        name(keeper),
+                        name(executor)
+                    ),
+                })
+            }
+            false if self.state() == State::Waiting => card_note(tx, fleet, &self.progress)?,
             false if self.cargo.held.is_some() => Some(format!(
                 "it has ended on {}, which is out of reach and holds its results",
                 name(executor)
@@ -294,6 +318,7 @@ impl Run {
             card: progress.card,
             note: card_note(tx, fleet, progress)?,
             out_of_reach: false,
+            held_by: self.holder(tx.db, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(self.deadline)),
             branch: None,
             changes: None,

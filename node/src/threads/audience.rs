@@ -1,6 +1,6 @@
 //! Which machines a thread goes to, and how much of it. Every change that leaves passes through here.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_crdt::Party;
 use bedo_proto::{MachineId, RecordId, ThreadId, Time, rights::Role};
@@ -40,6 +40,32 @@ pub fn linked(tx: &Tx, fleet: &Fleet, thread: &Thread, number: i64) -> Result<Ve
     };
     let may_read = |peer: &MachineId| !thread.is_desk() || includes(fleet, thread, *peer, tx.now);
     Ok(fleet.linked().filter(follows).filter(may_read).collect())
+}
+
+/// Whether `machine` is sent the thread's new changes.
+pub fn follows(tx: &Tx, fleet: &Fleet, thread: &Thread, machine: MachineId) -> Result<bool> {
+    let sql =
+        "SELECT count(*) FROM audience WHERE thread = ? AND holder IN (?, ?) AND until IS NULL";
+    Ok(includes(fleet, thread, machine, tx.now)
+        && tx.db.number(sql, &[&thread.id, &machine, &fleet.person_of(machine)])? > 0)
+}
+
+/// Each set of machines with which this one is in some thread.
+pub fn circles(tx: &Tx, fleet: &Fleet) -> Result<BTreeSet<BTreeSet<MachineId>>> {
+    let mut holders = BTreeMap::<ThreadId, BTreeSet<Vec<u8>>>::new();
+    for (thread, holder) in
+        tx.db.all("SELECT thread, holder FROM audience WHERE until IS NULL", &[])?
+    {
+        holders.entry(thread).or_default().insert(holder);
+    }
+    let machines = |holders: BTreeSet<Vec<u8>>| {
+        let members = fleet.active(tx.now);
+        let held = members
+            .filter(|m| holders.contains(&m.id.0[..]) || holders.contains(&m.person.id.0[..]));
+        BTreeSet::from_iter(held.map(|member| member.id))
+    };
+    let circles = BTreeSet::from_iter(holders.into_values()).into_iter().map(machines);
+    Ok(circles.filter(|circle| circle.contains(&fleet.me)).collect())
 }
 
 pub fn follow_roster(db: &Db, thread: &Thread) -> Result<()> {

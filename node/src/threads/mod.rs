@@ -1,6 +1,7 @@
 //! Threads: the log of signed changes, its index for reading, and sync with the other machines.
 
 mod audience;
+mod carry;
 mod documents;
 mod drafts;
 mod log;
@@ -34,6 +35,7 @@ use crate::{
 pub struct Threads {
     documents: documents::Documents,
     pulls: sync::Pulls,
+    carrier: carry::Carrier,
     confirmations: reach::Confirmations,
     drafts: drafts::Drafts,
 }
@@ -155,10 +157,12 @@ impl Threads {
     pub fn reload(&mut self) {
         self.documents = documents::Documents::default();
         self.confirmations = reach::Confirmations::default();
+        self.carrier = carry::Carrier::default();
     }
 
     pub fn tick(&mut self, tx: &mut Tx) -> Result<()> {
         self.documents.unload_idle(tx);
+        self.carrier.answered.clear();
         self.save_confirmations(tx.db)
     }
 
@@ -207,6 +211,7 @@ impl Threads {
                 return Err(Error::internal("a thread's heads are not in its log"));
             }
         }
+        self.carrier.urgent.insert(thread.id);
         for peer in audience::linked(tx, fleet, thread, thread.count)? {
             fleet.send(
                 tx,
@@ -248,4 +253,4 @@ impl Threads {
     }
 }
 
-pub use audience::includes as goes_to;
+pub use audience::{circles, includes as goes_to};

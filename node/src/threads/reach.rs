@@ -48,6 +48,10 @@ impl Confirmations {
         Ok(())
     }
 
+    pub(super) fn has_agreed(&self, peer: MachineId, digest: Digest) -> bool {
+        self.agreed.get(&peer) == Some(&digest)
+    }
+
     pub(super) fn agreed(
         &mut self,
         db: &Db,
@@ -55,11 +59,10 @@ impl Confirmations {
         digest: Digest,
         threads: impl Iterator<Item = ThreadId>,
     ) -> Result<()> {
-        if self.agreed.insert(peer, digest) != Some(digest) {
-            for thread in threads {
-                let sql = "SELECT max(number) FROM changes WHERE thread = ?";
-                self.note(thread, peer, db.number(sql, &[&thread])?);
-            }
+        self.agreed.insert(peer, digest);
+        for thread in threads {
+            let sql = "SELECT max(number) FROM changes WHERE thread = ?";
+            self.note(thread, peer, db.number(sql, &[&thread])?);
         }
         Ok(())
     }
@@ -85,6 +88,7 @@ impl Threads {
         let sql = "INSERT INTO reach VALUES (?1, ?2, ?3)
             ON CONFLICT DO UPDATE SET through = ?3 WHERE through < ?3";
         for ((thread, machine), number) in std::mem::take(&mut self.confirmations.unsaved) {
+            super::carry::advance(db, thread, machine, number)?;
             if let Some(cursor) = last_cursor(db, thread, number)? {
                 db.run(sql, &[&thread, &machine, &cursor])?;
             }

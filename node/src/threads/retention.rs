@@ -21,7 +21,7 @@ impl Threads {
         for head in Thread::load(db, id)?.iter().flat_map(|thread| &thread.heads) {
             db.run("INSERT OR IGNORE INTO forgotten VALUES (?)", &[head])?;
         }
-        for table in ["changes", "messages", "audience", "reach"] {
+        for table in ["changes", "messages", "audience", "reach", "carried"] {
             db.run(&format!("DELETE FROM {table} WHERE thread = ?"), &[&id])?;
         }
         db.run("DELETE FROM threads WHERE id = ?", &[&id])?;

@@ -20,7 +20,7 @@ use super::{
     log::{self, Skipped},
     replies, retention,
 };
-use crate::{api::Result, engine::Tx, fleet::Fleet};
+use crate::{api::Result, engine::Tx, fleet::Fleet, store::Db};
 
 /// A page is this small so that other frames on the link, and other steps, are not held up.
 const PAGE_BYTES: usize = 512 << 10;
@@ -43,9 +43,9 @@ pub struct Pulls {
 }
 
 #[derive(Default)]
-struct Taken {
-    new: usize,
-    orphans: bool,
+pub(super) struct Taken {
+    pub new: usize,
+    pub orphans: bool,
 }
 
 fn digest(heads: &[(ThreadId, Vec<RecordId>)]) -> Digest {
@@ -97,6 +97,33 @@ impl Threads {
         Ok(shared)
     }
 
+    /// Of the threads that `peer` shares with this machine.
+    pub fn digest(&self, tx: &Tx, fleet: &Fleet, peer: MachineId) -> Result<Digest> {
+        Ok(digest(&self.shared(tx, fleet, peer, false)?))
+    }
+
+    /// `peer` holds the same of all shared threads, whose digest that is.
+    pub fn agreed(
+        &mut self,
+        tx: &Tx,
+        fleet: &Fleet,
+        peer: MachineId,
+        digest: Digest,
+    ) -> Result<()> {
+        if self.confirmations.has_agreed(peer, digest) {
+            return Ok(());
+        }
+        let threads = self.shared(tx, fleet, peer, false)?.into_iter().map(|(id, _)| id);
+        self.confirmations.agreed(tx.db, peer, digest, threads)
+    }
+
+    /// Forgets the questions to `peer` that are overdue, or with `all` every one.
+    pub fn give_up_on(&mut self, peer: MachineId, now: Time, all: bool) {
+        let awaited =
+            |to: MachineId, at: Time| !(all && to == peer) && at <= now && now < at + PULL_PATIENCE;
+        self.pulls.asked.retain(|(to, _), at| awaited(*to, *at));
+    }
+
     pub fn send_digest(
         &mut self,
         tx: &mut Tx,
@@ -104,11 +131,7 @@ impl Threads {
         peer: MachineId,
         new_link: bool,
     ) -> Result<()> {
-        let now = tx.now;
-        let awaited = |to: MachineId, at: Time| {
-            !(new_link && to == peer) && at <= now && now < at + PULL_PATIENCE
-        };
-        self.pulls.asked.retain(|(to, _), at| awaited(*to, *at));
+        self.give_up_on(peer, tx.now, new_link);
         self.pulls.unshared.retain(|(with, _), _| !(new_link && *with == peer));
         let shared = self.shared(tx, fleet, peer, false)?;
         send(tx, fleet, peer, ThreadFrame::Digest(digest(&shared)));
@@ -131,10 +154,8 @@ impl Threads {
     ) -> Result<()> {
         match frame {
             ThreadFrame::Digest(theirs) => {
-                let shared = self.shared(tx, fleet, peer, false)?;
-                if theirs == digest(&shared) {
-                    let threads = shared.into_iter().map(|(id, _)| id);
-                    return self.confirmations.agreed(tx.db, peer, theirs, threads);
+                if theirs == self.digest(tx, fleet, peer)? {
+                    return self.agreed(tx, fleet, peer, theirs);
                 }
                 send_heads(tx, fleet, peer, &self.shared(tx, fleet, peer, true)?);
                 Ok(())
@@ -148,12 +169,8 @@ impl Threads {
                     self.hear_heads(tx, fleet, peer, thread, &heads)
                 })
             }
-            ThreadFrame::Want { thread: id, mut have } => {
-                have.truncate(2 * MAX_PARENTS);
-                let heads = Thread::load(tx.db, id)?.map(|thread| thread.heads).unwrap_or_default();
-                let from =
-                    sync::first_missing(&heads, &have, |change| log::node(tx.db, id, change))?;
-                serve(tx, fleet, peer, id, from.unwrap_or(i64::MAX))
+            ThreadFrame::Want { thread: id, have } => {
+                serve(tx, fleet, peer, id, first_missing(tx.db, id, have)?.unwrap_or(i64::MAX))
             }
             ThreadFrame::Unshared(id) => {
                 let known = Thread::load(tx.db, id)?
@@ -226,13 +243,7 @@ impl Threads {
             self.pulls.postponed.insert(peer);
             return Ok(());
         }
-        let mut have = Vec::new();
-        if let Some(thread) = Thread::load(tx.db, id)? {
-            have.extend(log::newest_heads(tx.db, &thread, MAX_PARENTS)?);
-            for number in sync::landmarks(thread.count) {
-                have.extend(log::id_at(tx.db, id, number)?);
-            }
-        }
+        let have = have(tx.db, id)?;
         self.pulls.asked.insert((peer, id), tx.now);
         send(tx, fleet, peer, ThreadFrame::Want { thread: id, have });
         Ok(())
@@ -308,7 +319,7 @@ impl Threads {
     }
 
     /// Stores those of `records` that are valid and vouched for, and tells who will not have them.
-    fn take(
+    pub(super) fn take(
         &mut self,
         tx: &mut Tx,
         fleet: &Fleet,
@@ -393,26 +404,48 @@ impl Threads {
     }
 }
 
+/// What tells another machine where to begin.
+pub(super) fn have(db: &Db, id: ThreadId) -> Result<Vec<RecordId>> {
+    let Some(thread) = Thread::load(db, id)? else { return Ok(Vec::new()) };
+    let mut have = Vec::from_iter(log::newest_heads(db, &thread, MAX_PARENTS)?);
+    for number in sync::landmarks(thread.count) {
+        have.extend(log::id_at(db, id, number)?);
+    }
+    Ok(have)
+}
+
+pub(super) fn first_missing(db: &Db, id: ThreadId, mut have: Vec<RecordId>) -> Result<Option<i64>> {
+    have.truncate(2 * MAX_PARENTS);
+    let heads = Thread::load(db, id)?.map(|thread| thread.heads).unwrap_or_default();
+    sync::first_missing(&heads, &have, |change| log::node(db, id, change))
+}
+
+/// The first changes from `from` to `limit`, and the number of the next if they are not all.
+pub(super) fn page(
+    db: &Db,
+    id: ThreadId,
+    from: i64,
+    limit: i64,
+) -> Result<(Vec<Record>, Option<i64>)> {
+    let (mut records, mut next, mut size) = (Vec::new(), None, 0);
+    let sql = "SELECT number, record FROM changes WHERE thread = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT ?";
+    db.each(sql, &[&id, &from, &limit, &PAGE_CHANGES], |(number, record): (i64, Record)| {
+        size += record.bytes().len();
+        next = (number < limit).then_some(number + 1);
+        records.push(record);
+        if size < PAGE_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok((records, next))
+}
+
 /// Answers with one page. It is empty both for a thread that is not here and one not for `peer`.
 fn serve(tx: &mut Tx, fleet: &Fleet, peer: MachineId, id: ThreadId, from: i64) -> Result<()> {
-    let (mut records, mut next) = (Vec::new(), None);
-    if let Some(thread) = Thread::load(tx.db, id)? {
-        let (limit, mut size) = (audience::limit(tx, fleet, &thread, peer)?, 0);
-        if thread.is_desk() && limit > 0 {
-            audience::add_reader(tx.db, id, peer)?;
-        }
-        let sql = "SELECT number, record FROM changes WHERE thread = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT ?";
-        tx.db.each(
-            sql,
-            &[&id, &from, &limit, &PAGE_CHANGES],
-            |(number, record): (i64, Record)| {
-                size += record.bytes().len();
-                next = (number < limit).then_some(number + 1);
-                records.push(record);
-                if size < PAGE_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            },
-        )?;
+    let thread = Thread::load(tx.db, id)?;
+    let limit = thread.as_ref().map_or(Ok(0), |thread| audience::limit(tx, fleet, thread, peer))?;
+    if limit > 0 && thread.is_some_and(|thread| thread.is_desk()) {
+        audience::add_reader(tx.db, id, peer)?;
     }
+    let (records, next) = page(tx.db, id, from, limit)?;
     send(tx, fleet, peer, ThreadFrame::Page { thread: id, records, next });
     Ok(())
 }

@@ -37,6 +37,7 @@ pub struct Request {
     pub task: TaskId,
     pub executor: MachineId,
     /// The executor's present start. One that restarted since cannot know what it did before.
+    /// A request that goes by keeper names the life of the executor's mailbox instead.
     pub start: Nonce,
     pub work: Nested<Work>,
     /// Whether the asker means this as a new piece of work, and not as a line in a conversation.

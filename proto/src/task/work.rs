@@ -98,6 +98,12 @@ pub enum Manage {
     /// Cancels the Bedo's turns in the thread, whoever asked for them.
     StopTurns(Name, ThreadId),
     ShowLog,
+    /// The last `lines` of at least `level` that are at most `within_ms` old.
+    ReadLog {
+        level: Option<String>,
+        within_ms: Option<u64>,
+        lines: u32,
+    },
     Restart,
     Skill(skill::Action),
 }
@@ -199,7 +205,7 @@ impl Work {
             Work::Turn(_) | Work::Manage(Manage::NewSession(..) | Manage::StopTurns(..)) => {
                 Right::Talk
             }
-            Work::Manage(Manage::ShowLog) => Right::Logs,
+            Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => Right::Logs,
             Work::Manage(Manage::Restart) => Right::Maintain,
             Work::Manage(_) | Work::Git(_) => Right::Configure,
         }
@@ -320,7 +326,9 @@ impl Work {
             Work::Manage(Manage::StopTurns(id, thread)) => {
                 format!("stop @{id} in thread {}", thread.short())
             }
-            Work::Manage(Manage::ShowLog) => "show the node's log".to_owned(),
+            Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => {
+                "show the node's log".to_owned()
+            }
             Work::Manage(Manage::Restart) => "restart the node".to_owned(),
         };
         if parts.is_empty() { main } else { format!("{main} ({})", parts.join(", ")) }

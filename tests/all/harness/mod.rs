@@ -138,6 +138,17 @@ impl Machine {
         Running::start(self.command(line))
     }
 
+    /// Its stderr goes where its stdout does.
+    pub fn spawn_merged(&self, line: &str) -> Running {
+        let (inner, mut shell) = (self.command(line), Command::new("sh"));
+        shell
+            .args(["-c", r#"exec "$@" 2>&1"#, "sh"])
+            .arg(inner.get_program())
+            .args(inner.get_args());
+        shell.env_clear().envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Running::start(shell)
+    }
+
     pub fn run(&self, line: &str) -> Ran {
         self.feed(line, b"")
     }

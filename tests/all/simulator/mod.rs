@@ -5,7 +5,7 @@
 mod checks;
 mod model;
 mod scenarios;
-mod world;
+pub mod world;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -54,8 +54,14 @@ fn history(seed: u64) -> Model {
     let (size, acts) = shape(seed);
     let mut world = World::new(seed, size, model::role);
     let (mut model, mut backups) = (Model::new(&mut world), BTreeMap::new());
+    let keeper = (size > 2 && world.rng.random()).then(|| world.pick());
     for machine in 0..size {
+        if keeper == Some(machine) {
+            world.make_keeper(machine);
+        }
         if world.rng.random_bool(0.2) {
+            // A task that goes by keeper has its deadline judged by the executor's clock.
+            model.clocks_jumped |= keeper.is_some();
             let skew = world.rng.random_range(-3 * DAY_MS..3 * DAY_MS);
             world.jump_clock(machine, skew);
         }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use bedo::simulation::Mishap;
 use serde_json::{Value, json};
 
 use super::{
     model::{self, Model, Rollback},
-    world::{DAY_MS, World},
+    world::{Accident, DAY_MS, Faults, World, name},
 };
 use crate::harness::{list, text};
 
@@ -239,4 +240,98 @@ fn whoever_was_invited_by_somebody_being_removed_is_told_or_at_least_falls_silen
             usize::from(inviter_is_gone)
         );
     }
+}
+
+#[test]
+fn a_removal_that_cannot_be_stored_leaves_the_link_working() {
+    let (mut world, mut model) = fleet(3);
+    world.doom(0, Accident::Disk(Mishap::Commit));
+    assert_eq!(world.call(0, "machine.remove", json!({ "name": "m1", "dry_run": false })), None);
+    model.say(&mut world, 0).unwrap();
+    assert_all_read(&mut world, &mut model, 1);
+}
+
+#[test]
+fn two_machines_that_never_meet_converge_through_a_keeper_whatever_it_loses() {
+    for seed in 0..12 {
+        let mut world = World::new(seed, 3, model::role);
+        let mut model = Model::new(&mut world);
+        world.make_keeper(2);
+        world.run(MOMENT);
+        let apart = std::collections::BTreeSet::from([(0, 1), (1, 0)]);
+        (world.cuts, world.faults) =
+            (apart, Faults { loss: 0.2, repeat: 0.1, forgery: 0.0, max_delay_ms: 500 });
+        let mut tasks = Vec::new();
+        for turn in 0..8 {
+            let (awake, empty) = (turn % 2, world.backup(2).unwrap());
+            world.crash(1 - awake);
+            world.restart(awake);
+            world.run(2 * MOMENT);
+            for _ in 0..3 {
+                model.say(&mut world, awake).unwrap();
+                world.run(Duration::from_millis(200));
+            }
+            let order = json!({ "place": { "machine": name(1 - awake) }, "argv": ["work"], "terms": { "start_within": "12h" } });
+            tasks.push((awake, world.call(awake, "exec", order).unwrap()[0].take()));
+            world.run(2 * MOMENT);
+            if (seed + turn as u64).is_multiple_of(3) {
+                world.roll_back(2, empty, false);
+            }
+        }
+        world.faults = Faults::default();
+        for awake in [0, 1, 0, 1, 0, 1, 0, 1] {
+            world.crash(1 - awake);
+            world.restart(awake);
+            world.run(Duration::from_secs(30));
+        }
+        world.restart(0);
+        let texts = [0, 1].map(|machine| model.check_messages(&mut world, machine).unwrap());
+        assert_eq!((texts[0].len(), &texts[0]), (24, &texts[1]), "seed {seed}");
+        for (asker, task) in tasks {
+            let state = text(&world.ask(asker, "task.show", task.clone()).unwrap()["state"]);
+            let runs = world.processes[&text(&task).parse().unwrap()].len();
+            assert!(
+                runs == 1 && ["completed", "failed", "lost"].contains(&state.as_str()),
+                "seed {seed}: {state}"
+            );
+        }
+        assert_eq!(world.ask(2, "status", Value::Null).unwrap()["kept"], 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_large_fleet_keeps_few_links_sees_everybody_and_dials_for_a_task_or_a_thread() {
+    let mut world = World::dense(40);
+    world.run(Duration::from_secs(45));
+    let board =
+        |world: &mut World| list(&world.ask(7, "fleet", json!({})).unwrap()["machines"]).to_vec();
+    assert!((0..40).all(|machine| world.links(machine) <= 14));
+    let rows = board(&mut world);
+    assert!(rows.iter().all(|row| row["online"] == true));
+
+    let far: Vec<String> =
+        rows.iter().filter(|row| row["linked"] == false).map(|row| text(&row["name"])).collect();
+    let number = |name: &str| name[1..].parse::<usize>().unwrap();
+    let task = world
+        .call(7, "exec", json!({ "place": { "machine": far[0] }, "argv": ["work"] }))
+        .unwrap()[0]
+        .take();
+    let thread = world.call(7, "thread.new", json!({ "title": "far", "with": [far[1]] })).unwrap()
+        ["id"]
+        .take();
+    world.call(7, "say", json!({ "thread": thread, "texts": ["hello"] })).unwrap();
+    world.run(2 * MOMENT);
+    assert!(world.ask(7, "task.show", task).unwrap()["exit_code"].is_number());
+    assert_eq!(
+        world
+            .look(number(&far[1]), |running| running.texts(text(&thread).parse().unwrap()))
+            .unwrap(),
+        ["hello"]
+    );
+
+    // With every neighbour gone, it finds the rest by itself.
+    let near = rows.iter().filter(|row| row["linked"] == true && row["local"] == false);
+    near.for_each(|row| world.crash(number(&text(&row["name"]))));
+    world.run(MOMENT);
+    assert_eq!(board(&mut world).iter().filter(|row| row["online"] == true).count(), far.len() + 1);
 }

@@ -58,11 +58,15 @@ struct Host {
     /// Of its present start.
     seed: [u8; 32],
     asleep: bool,
+    is_keeper: bool,
     accident: Option<Accident>,
     hello: Option<Greeting>,
     peers: BTreeSet<MachineId>,
     /// The links that it believes in. It learns late that one has broken.
     links: BTreeSet<usize>,
+    /// Those of them that it dialled, and the machines that it has no need to dial.
+    dialled: BTreeSet<usize>,
+    spare: BTreeSet<MachineId>,
 }
 
 enum Event {
@@ -84,6 +88,10 @@ pub struct World {
     pub fuse: Option<usize>,
     /// The tasks whose machine crashed between deciding to start them and doing so.
     pub unstarted: BTreeSet<TaskId>,
+    /// Bytes of all frames so far.
+    pub traffic: usize,
+    /// Every machine can reach every other, however many they are.
+    is_dense: bool,
     hosts: Vec<Host>,
     index: BTreeMap<MachineId, usize>,
     events: BTreeMap<(Time, u64), Event>,
@@ -96,6 +104,18 @@ pub fn name(machine: usize) -> String {
 impl World {
     /// A fleet that has joined by key. `m0` is its owner, and the others have `role`.
     pub fn new(seed: u64, size: usize, role: impl Fn(usize) -> &'static str) -> Self {
+        Self::build(seed, size, role, false)
+    }
+
+    pub fn dense(size: usize) -> Self {
+        Self::build(0, size, |_| "admin", true)
+    }
+
+    pub fn links(&self, machine: usize) -> usize {
+        self.hosts[machine].links.len()
+    }
+
+    fn build(seed: u64, size: usize, role: impl Fn(usize) -> &'static str, is_dense: bool) -> Self {
         let (rng, now) = (ChaCha8Rng::seed_from_u64(seed), Time(1_800_000_000_000));
         let mut world = Self {
             rng,
@@ -107,6 +127,8 @@ impl World {
             last_word: None,
             fuse: None,
             unstarted: BTreeSet::new(),
+            traffic: 0,
+            is_dense,
             hosts: Vec::new(),
             index: BTreeMap::new(),
             events: BTreeMap::new(),
@@ -152,10 +174,13 @@ impl World {
             disk: Some(Disk::new(founding, self.now)),
             seed: [0; 32],
             asleep: false,
+            is_keeper: false,
             accident: None,
             hello: None,
             peers: BTreeSet::new(),
             links: BTreeSet::new(),
+            dialled: BTreeSet::new(),
+            spare: BTreeSet::new(),
         });
         let seed = self.rng.random();
         self.boot(self.len() - 1, seed, welcome);
@@ -173,7 +198,7 @@ impl World {
     pub fn neighbours(&self, machine: usize) -> Vec<usize> {
         let size = self.len();
         let all: BTreeSet<usize> = match size {
-            ..=FULL_MESH => (0..size).collect(),
+            _ if size <= FULL_MESH || self.is_dense => (0..size).collect(),
             _ => [1, size - 1, size.isqrt(), size - size.isqrt()]
                 .map(|hop| (machine + hop) % size)
                 .into(),
@@ -200,7 +225,8 @@ impl World {
                 Some(Machine::start(disk, &host.key, seed, Time(self.now.0 + host.skew), welcome)),
                 seed,
             );
-            self.on(machine, |_| ());
+            let is_keeper = host.is_keeper;
+            self.on(machine, |running| is_keeper.then(|| running.become_keeper()));
         }
     }
 
@@ -214,6 +240,11 @@ impl World {
                 .filter(|process| process.machine == machine)
                 .for_each(|process| process.alive = false);
         }
+    }
+
+    pub fn make_keeper(&mut self, machine: usize) {
+        self.hosts[machine].is_keeper = true;
+        self.look(machine, Machine::become_keeper);
     }
 
     pub fn sleep(&mut self, machine: usize) {
@@ -306,16 +337,23 @@ impl World {
         match output {
             Output::Connect(hello, peers) => {
                 let host = &mut self.hosts[machine];
-                host.peers
-                    .difference(&peers)
-                    .for_each(|gone| _ = host.links.remove(&self.index[gone]));
+                let gone = &host.peers - &peers;
                 (host.hello, host.peers) = (hello, peers);
+                gone.into_iter().for_each(|peer| self.hang_up(machine, self.index[&peer]));
+            }
+            Output::Spare(spare) => {
+                let host = &mut self.hosts[machine];
+                let unneeded = &host.dialled
+                    & &spare.iter().filter_map(|peer| self.index.get(peer).copied()).collect();
+                host.spare = spare;
+                unneeded.into_iter().for_each(|other| self.hang_up(machine, other));
             }
             Output::Send(to, frame) => {
                 let is_routine = matches!(
                     frame,
                     Frame::Fleet(FleetFrame::Digests { .. } | FleetFrame::Links(_))
                         | Frame::Thread(ThreadFrame::Digest(_))
+                        | Frame::Summary(_)
                 );
                 if !is_routine {
                     self.chatter += 1;
@@ -325,6 +363,7 @@ impl World {
                     + usize::from(self.rng.random_bool(self.faults.repeat))
                 {
                     let mut bytes = cbor::encode(&frame);
+                    self.traffic += bytes.len();
                     if self.rng.random_bool(self.faults.forgery)
                         && let Some(at) = bytes.windows(5).position(|window| window == b"words")
                     {
@@ -392,7 +431,9 @@ impl World {
             for machine in 0..self.len() {
                 let others = self.neighbours(machine);
                 let other = others[self.rng.random_range(0..others.len())];
-                if self.rng.random_bool(0.3) {
+                if self.is_dense {
+                    others.iter().for_each(|other| self.tend_link(machine, *other));
+                } else if self.rng.random_bool(0.3) {
                     self.tend_link(machine, other);
                 }
                 let host = &self.hosts[machine];
@@ -426,6 +467,14 @@ impl World {
         (process.alive, process.exit_code) = (false, by_itself.then_some(code));
     }
 
+    fn hang_up(&mut self, machine: usize, other: usize) {
+        let id = self.hosts[other].key.id();
+        self.hosts[machine].dialled.remove(&other);
+        if self.hosts[machine].links.remove(&other) {
+            self.on(machine, |running| running.link(id, false));
+        }
+    }
+
     /// `a` notices that its link to `b` is dead, or dials `b` if it has none.
     fn tend_link(&mut self, a: usize, b: usize) {
         let (dialler, answerer, is_up) =
@@ -434,14 +483,15 @@ impl World {
             is_up(answerer) && !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a));
         let (id_a, id_b) = (dialler.key.id(), answerer.key.id());
         match (is_up(dialler), dialler.links.contains(&b), &dialler.hello) {
-            (true, true, _) if !(reachable && answerer.links.contains(&a)) => {
-                self.hosts[a].links.remove(&b);
-                self.on(a, |running| running.link(id_b, false));
-            }
-            (true, false, Some(hello)) if reachable && dialler.peers.contains(&id_b) => {
+            (true, true, _) if !(reachable && answerer.links.contains(&a)) => self.hang_up(a, b),
+            (true, false, Some(hello))
+                if reachable && dialler.peers.contains(&id_b) && !dialler.spare.contains(&id_b) =>
+            {
                 let hello = hello.clone();
                 match self.on(b, |running| running.judge(id_a, hello)).flatten() {
                     Some(Verdict::Welcome { .. }) => {
+                        self.hosts[a].dialled.insert(b);
+                        self.hosts[b].dialled.remove(&a);
                         for (own, other, id) in [(a, b, id_b), (b, a, id_a)] {
                             if is_up(&self.hosts[own]) {
                                 self.hosts[own].links.insert(other);

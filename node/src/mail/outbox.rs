@@ -4,13 +4,18 @@ use std::{ops::ControlFlow, time::Duration};
 
 use bedo_proto::{MachineId, Record, RecordId, Time, wire::Frame};
 
-use crate::{api::Result, engine::Tx, fleet::Fleet, store::Db};
+use crate::{
+    api::Result,
+    engine::{Topic, Tx},
+    fleet::Fleet,
+    store::Db,
+};
 
 /// A link is reliable while it lasts, so a record this young is still on its way.
-const IN_FLIGHT: Duration = Duration::from_secs(3);
+pub(super) const IN_FLIGHT: Duration = Duration::from_secs(3);
 /// The most that one round repeats to one machine.
-const ROUND_BYTES: usize = 16 << 20;
-const ROUND_RECORDS: i64 = 4096;
+pub(super) const ROUND_BYTES: usize = 16 << 20;
+pub(super) const ROUND_RECORDS: i64 = 4096;
 
 /// Sends `record`, in place of whatever in the same `slot` was never acknowledged.
 pub fn post(
@@ -24,11 +29,29 @@ pub fn post(
     let sql = "REPLACE INTO outbox (recipient, slot, id, posted, expires, record) VALUES (?, ?, ?, ?, ?, ?)";
     tx.db.run(sql, &[&to, &slot, &record.id(), &tx.now, &expires, record])?;
     fleet.send(tx, to, Frame::Mail(record.clone()));
+    if !fleet.reaches(to) {
+        tx.touch(Topic::Mail);
+    }
     Ok(())
 }
 
 pub fn acknowledged(db: &Db, by: MachineId, record: RecordId) -> Result<()> {
+    db.run("DELETE FROM deposits WHERE recipient = ? AND letter = ?", &[&by, &record])?;
     db.run("DELETE FROM outbox WHERE recipient = ? AND id = ?", &[&by, &record]).map(drop)
+}
+
+/// Drops the records whose slots begin with `prefix`.
+pub fn withdraw(db: &Db, to: MachineId, prefix: &str) -> Result<()> {
+    db.run("DELETE FROM outbox WHERE recipient = ? AND instr(slot, ?) = 1", &[&to, &prefix])
+        .map(drop)
+}
+
+pub fn count(db: &Db, to: MachineId) -> Result<i64> {
+    db.number("SELECT count(*) FROM outbox WHERE recipient = ?", &[&to])
+}
+
+pub fn recipients(db: &Db) -> Result<Vec<MachineId>> {
+    db.all("SELECT DISTINCT recipient FROM outbox", &[])
 }
 
 pub fn holds(db: &Db, to: MachineId, slot: &str) -> Result<bool> {
@@ -50,7 +73,7 @@ pub fn repeat(tx: &mut Tx, fleet: &Fleet, to: MachineId, new_link: bool) -> Resu
 /// Drops what has expired, and what is for machines that have left the fleet.
 pub fn sweep(tx: &Tx, fleet: &Fleet) -> Result<()> {
     tx.db.run("DELETE FROM outbox WHERE expires < ?", &[&tx.now])?;
-    for recipient in tx.db.all::<MachineId>("SELECT DISTINCT recipient FROM outbox", &[])? {
+    for recipient in recipients(tx.db)? {
         if !fleet.is_active(recipient, tx.now) {
             tx.db.run("DELETE FROM outbox WHERE recipient = ?", &[&recipient])?;
         }

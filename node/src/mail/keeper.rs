@@ -1,0 +1,115 @@
+//! Holding sealed mail for other machines, within a quota for each sender and until an expiry.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use bedo_proto::{
+    Digest, MachineId, Record, RecordId, TaskId,
+    sealed::{Envelope, Sealed},
+    wire::{Frame, KeeperFrame},
+};
+
+use super::outbox::{IN_FLIGHT, ROUND_BYTES, ROUND_RECORDS};
+use crate::{api::Result, engine::Tx, fleet::Fleet, store::Db};
+
+/// Of one sender. The list of them must fit one frame.
+const MAX_LETTERS: i64 = 32_768;
+
+/// Stores a record of `from`'s. Gives its envelope, and whether there was room.
+pub fn take(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    from: MachineId,
+    record: &Record,
+) -> Result<Option<(Envelope, bool)>> {
+    let is_theirs = (record.author(), record.fleet()) == (from, fleet.id());
+    let Some(Sealed { envelope, .. }) = record.open().ok().filter(|_| is_theirs) else {
+        return Ok(None);
+    };
+    let (Envelope { to, slot, letter, bundle }, size) = (envelope, record.bytes().len() as i64);
+    let sql = "SELECT count(*), coalesce(sum(size), 0) FROM kept INDEXED BY kept_by_size WHERE sender = ?";
+    let (count, used) = tx.db.one::<(i64, i64)>(sql, &[&from])?.unwrap_or_default();
+    let is_welcome = fleet.is_keeper(fleet.me, tx.now)
+        && to != fleet.me
+        && [from, to].iter().all(|machine| fleet.is_active(*machine, tx.now));
+    let taken =
+        is_welcome && count < MAX_LETTERS && used + size <= i64::from(tx.config.mail.max_mb) << 20;
+    if taken {
+        let sql = "REPLACE INTO kept (sender, recipient, slot, letter, bundle, size, at, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        tx.db.run(sql, &[&from, &to, &slot, &letter, &bundle, &size, &tx.now, record])?;
+        if bundle.is_none() {
+            fleet.send(tx, to, Frame::Keeper(KeeperFrame::Deliver(record.clone())));
+        }
+    }
+    Ok(Some((envelope, taken)))
+}
+
+pub fn holding(db: &Db, from: MachineId) -> Result<KeeperFrame> {
+    let letters =
+        db.all("SELECT recipient, letter FROM kept WHERE sender = ? AND bundle IS NULL", &[&from])?;
+    let bundles = db.all(
+        "SELECT DISTINCT bundle FROM kept WHERE sender = ? AND bundle IS NOT NULL",
+        &[&from],
+    )?;
+    Ok(KeeperFrame::Holding {
+        letters: BTreeSet::from_iter(letters),
+        bundles: BTreeSet::from_iter(bundles),
+    })
+}
+
+/// Hands over what `to` has not collected: all of it on a new link, else what is overdue.
+pub fn deliver(tx: &mut Tx, fleet: &Fleet, to: MachineId, new_link: bool) -> Result<()> {
+    let sql = "SELECT record FROM kept WHERE recipient = ? AND bundle IS NULL AND (? OR at NOT BETWEEN ? AND ?) ORDER BY number LIMIT ?";
+    let (db, now, mut size) = (tx.db, tx.now, 0);
+    db.each(sql, &[&to, &new_link, &(now - IN_FLIGHT), &now, &ROUND_RECORDS], |record: Record| {
+        size += record.bytes().len();
+        fleet.send(tx, to, Frame::Keeper(KeeperFrame::Deliver(record)));
+        if size < ROUND_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })
+}
+
+pub fn collected(db: &Db, by: MachineId, from: MachineId, letter: RecordId) -> Result<()> {
+    db.run(
+        "DELETE FROM kept WHERE recipient = ? AND letter = ? AND sender = ?",
+        &[&by, &letter, &from],
+    )
+    .map(drop)
+}
+
+pub fn slots(db: &Db, from: MachineId, task: TaskId) -> Result<BTreeSet<Digest>> {
+    Ok(BTreeSet::from_iter(
+        db.all("SELECT slot FROM kept WHERE sender = ? AND bundle = ?", &[&from, &task])?,
+    ))
+}
+
+pub fn chunk(db: &Db, from: MachineId, to: MachineId, slot: Digest) -> Result<Option<Record>> {
+    db.one(
+        "SELECT record FROM kept WHERE sender = ? AND recipient = ? AND slot = ?",
+        &[&from, &to, &slot],
+    )
+}
+
+/// Only its sender and its recipient can let a bundle go.
+pub fn release(db: &Db, by: MachineId, from: MachineId, task: TaskId) -> Result<()> {
+    db.run(
+        "DELETE FROM kept WHERE sender = ? AND bundle = ? AND ? IN (sender, recipient)",
+        &[&from, &task, &by],
+    )
+    .map(drop)
+}
+
+/// How many sealed records this machine holds for others, and their bytes.
+pub fn load(db: &Db) -> Result<(i64, i64)> {
+    Ok(db.one("SELECT count(*), coalesce(sum(size), 0) FROM kept", &[])?.unwrap_or_default())
+}
+
+/// Drops what has expired, and the mail of machines that have left the fleet.
+pub fn sweep(tx: &Tx, fleet: &Fleet) -> Result<()> {
+    tx.db.run("DELETE FROM kept WHERE at < ?", &[&(tx.now - tx.config.mail.keep.0)])?;
+    let sql = "SELECT sender FROM kept UNION SELECT recipient FROM kept";
+    for machine in tx.db.all::<MachineId>(sql, &[])? {
+        if !fleet.is_active(machine, tx.now) {
+            tx.db.run("DELETE FROM kept WHERE ? IN (sender, recipient)", &[&machine])?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! Mail that a keeper holds and cannot read.
+//!
+//! A letter is encrypted to its recipient with HPKE (RFC 9180: X25519, HKDF-SHA256,
+//! ChaCha20-Poly1305), and the result is signed like any record.
+
+use hpke::{
+    Deserializable, Kem as _, OpModeR, OpModeS, Serializable, aead::ChaCha20Poly1305,
+    kdf::HkdfSha256, kem::X25519HkdfSha256 as Kem,
+};
+use rand::{SeedableRng, rngs::ChaCha20Rng};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Body, Checksum, Digest, Kind, MachineId, Nonce, Record, RecordId, SecretKey, TaskId, cbor,
+    code::Parcel, wire::ThreadFrame,
+};
+
+const PURPOSE: &[u8] = b"bedo sealed mail 1";
+
+/// What a machine's profile says of how to write to it while it is away.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mailbox {
+    /// An X25519 public key.
+    #[serde(with = "serde_bytes")]
+    pub key: [u8; 32],
+    /// Stands in for the nonce of a start. It changes when the store goes back to an earlier copy.
+    pub life: Nonce,
+}
+
+/// The private half. It follows from the machine's key, so a backup needs nothing more.
+pub struct MailKey(<Kem as hpke::Kem>::PrivateKey);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Letter {
+    /// A record from its author's outbox.
+    Mail(Record),
+    Ack(RecordId),
+    Chunk(#[serde(with = "serde_bytes")] Vec<u8>),
+}
+
+/// All that a keeper learns of a letter, besides its author and its size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    pub to: MachineId,
+    /// A later letter between the same machines takes the place of one in its slot.
+    pub slot: Digest,
+    /// The record that it holds or acknowledges.
+    pub letter: RecordId,
+    /// Set for a chunk of a task's parcels, which waits until it is asked for.
+    pub bundle: Option<TaskId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sealed {
+    pub envelope: Envelope,
+    #[serde(with = "serde_bytes")]
+    key: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    ciphertext: Vec<u8>,
+}
+
+/// What goes by outbox only because there is no link to say it on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Carried {
+    Thread(ThreadFrame),
+    /// The task's parcels are with `keeper`: its code as `pack`, or else those of its last receipt.
+    Parcels {
+        task: TaskId,
+        keeper: MachineId,
+        pack: Option<Parcel>,
+    },
+    /// The author needs no more of the task's parcels.
+    Fetched(TaskId),
+}
+
+impl Body for Sealed {
+    const KIND: Kind = Kind::SEALED;
+}
+
+impl Body for Carried {
+    const KIND: Kind = Kind::CARRIED;
+}
+
+impl Envelope {
+    pub fn of_chunk(to: MachineId, task: TaskId, parcel: Checksum, offset: u64) -> Self {
+        let slot = Digest::derive("chunk", &[&task.0, &parcel.0, &offset.to_be_bytes()]);
+        Self { to, slot, letter: RecordId::default(), bundle: Some(task) }
+    }
+
+    /// Binds a letter to its envelope and its author, so that nobody can pass it off as their own.
+    fn context(&self, author: MachineId) -> Vec<u8> {
+        cbor::encode(&(author, self))
+    }
+}
+
+impl Mailbox {
+    /// `entropy` must be fresh for each letter. `None` if this is no usable key.
+    pub fn seal(
+        &self,
+        author: MachineId,
+        envelope: Envelope,
+        letter: &Letter,
+        entropy: [u8; 32],
+    ) -> Option<Sealed> {
+        let (key, ciphertext) =
+            hpke::single_shot_seal_with_rng::<ChaCha20Poly1305, HkdfSha256, Kem>(
+                &OpModeS::Base,
+                &Deserializable::from_bytes(&self.key).ok()?,
+                PURPOSE,
+                &cbor::encode(letter),
+                &envelope.context(author),
+                &mut ChaCha20Rng::from_seed(entropy),
+            )
+            .ok()?;
+        Some(Sealed { envelope, key: key.to_bytes().to_vec(), ciphertext })
+    }
+}
+
+impl MailKey {
+    pub fn of(key: &SecretKey) -> Self {
+        Self(Kem::derive_keypair(&[PURPOSE, &key.seed()].concat()).0)
+    }
+
+    pub fn mailbox(&self, life: Nonce) -> Mailbox {
+        Mailbox { key: Kem::sk_to_pk(&self.0).to_bytes().into(), life }
+    }
+
+    pub fn open(&self, author: MachineId, sealed: &Sealed) -> Option<Letter> {
+        let bytes = hpke::single_shot_open::<ChaCha20Poly1305, HkdfSha256, Kem>(
+            &OpModeR::Base,
+            &self.0,
+            &Deserializable::from_bytes(&sealed.key).ok()?,
+            PURPOSE,
+            &sealed.ciphertext,
+            &sealed.envelope.context(author),
+        );
+        cbor::decode(&bytes.ok()?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::key;
+
+    #[test]
+    fn a_letter_opens_only_for_its_recipient_from_its_author_in_its_envelope() {
+        let (author, recipient) = (key(1).id(), MailKey::of(&key(2)));
+        let envelope = Envelope::of_chunk(key(2).id(), TaskId::default(), Checksum::default(), 0);
+        let letter = Letter::Chunk(b"plain words".to_vec());
+        let sealed =
+            recipient.mailbox(Nonce::default()).seal(author, envelope, &letter, [7; 32]).unwrap();
+        assert!(
+            matches!(recipient.open(author, &sealed), Some(Letter::Chunk(bytes)) if bytes == b"plain words")
+        );
+        assert!(!cbor::encode(&sealed).windows(5).any(|window| window == b"plain"));
+
+        assert!(MailKey::of(&key(3)).open(author, &sealed).is_none());
+        assert!(recipient.open(key(3).id(), &sealed).is_none());
+        let moved = Sealed { envelope: Envelope { slot: Digest::default(), ..envelope }, ..sealed };
+        assert!(recipient.open(author, &moved).is_none());
+    }
+}

@@ -1,0 +1,144 @@
+//! Living with a node: the service files, signals, logs, metrics and `doctor`.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+    path::Path,
+    process::Command,
+};
+
+use crate::harness::*;
+
+/// Installs the service with a PATH that holds a stand-in for `systemctl` and a tool, in a folder
+/// whose name needs every kind of quoting. Gives the unit's path.
+fn install(machine: &Machine) -> (String, String) {
+    let folder = machine.path("my 100% R&D $tools");
+    fs::create_dir(&folder).unwrap();
+    machine.folder_as_repo("").sh(r#"cd my*; printf '#!/bin/sh\necho "$@" >> "$HOME/told"\n' > systemctl; cp systemctl nvcc; chmod +x *"#);
+    let path = format!("{}:/usr/bin:/bin", folder.display());
+    let mut command = machine.command("--json service install");
+    command.env("PATH", &path);
+    let installed = Running::start(command).finish(b"").envelope()["data"].take();
+    assert_eq!(installed["started"], true, "{installed}");
+    (text(&installed["path"]), path)
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_node_that_has_only_its_units_environment_finds_its_tools_and_sigterm_tells_its_peers() {
+    let [mut machine, peer] = fleet(["a", "b"]);
+    machine.stop();
+    let (file, path) = install(&machine);
+    assert!(
+        fs::read_to_string(machine.path("told")).unwrap().contains("--user enable --now bedo-")
+    );
+
+    let unit = fs::read_to_string(&file).unwrap();
+    let words = |key: &str| -> Vec<String> {
+        let lines = unit.lines().filter_map(|line| line.strip_prefix(key));
+        lines.flat_map(|line| shlex::split(&line.replace("%%", "%")).unwrap()).collect()
+    };
+    let (argv, variables) = (words("ExecStart="), words("Environment="));
+    let mut command = Command::new(&argv[0]);
+    command
+        .args(&argv[1..])
+        .env_clear()
+        .envs(variables.iter().map(|pair| pair.split_once('=').unwrap()));
+    let mut node = Running::start(command);
+    node.line();
+    peer.ok("fleet wait --machine a --tool nvcc");
+    let task = peer.id("exec --machine a --detach -- sleep 100");
+    machine.ok(&format!("approve {}", text(&peer.until_state(&task, "waiting")["card"])));
+    peer.until_state(&task, "running");
+    node.signal(Signal::TERM);
+    assert_eq!(node.finish(b"").status, 0);
+    assert_eq!(peer.ok(&format!("task show {task}"))["error_code"], "NODE_STOPPED");
+    peer.until_offline(&machine);
+
+    let mut command = machine.command("service uninstall");
+    command.env("PATH", path);
+    assert_eq!(Running::start(command).finish(b"").status, 0);
+    assert!(!Path::new(&file).exists());
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn systemd_accepts_the_units() {
+    let mut machine = Machine::found("a").0;
+    machine.stop();
+    let system = include_str!("../../deploy/bedo.service").replace("/usr/local/bin/bedo", BEDO);
+    fs::write(machine.path("bedo.service"), system).unwrap();
+    for unit in [install(&machine).0.as_str(), "bedo.service"] {
+        assert_eq!(
+            machine
+                .folder_as_repo("")
+                .sh(&format!("systemd-analyze verify --recursive-errors=no {unit} 2>&1")),
+            ""
+        );
+    }
+}
+
+#[test]
+fn the_log_can_be_json_is_read_from_another_machine_and_names_where_metrics_are() {
+    let [owner, mut machine] = fleet(["a", "b"]);
+    machine.refused("config set metrics 0.0.0.0:9464", "INVALID_INPUT");
+    for setting in ["metrics 127.0.0.1:0", "log.format json"] {
+        assert_eq!(machine.ok(&format!("config set {setting}"))["needs_restart"], true);
+    }
+    machine.stop();
+    machine.start();
+    meet(&[&owner, &machine]);
+    assert_eq!(owner.ok("logs --machine b --level error")["lines"], json!([]));
+    let lines = owner.ok("logs --machine b --level info --since 1h")["lines"].take();
+    let events =
+        list(&lines).iter().filter_map(|line| serde_json::from_str::<Value>(&text(line)).ok());
+    let address = text(
+        &events.map(|event| event["fields"]["address"].clone()).find(Value::is_string).unwrap(),
+    );
+
+    let scrape = |host: &str| {
+        let (mut socket, mut page) = (TcpStream::connect(&address).unwrap(), String::new());
+        write!(socket, "GET /metrics HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n")
+            .unwrap();
+        socket.read_to_string(&mut page).map(|_| page).unwrap()
+    };
+    let page = scrape(&address);
+    assert!(
+        page.contains("\nbedo_machines_online 2\n")
+            && page.contains("\nbedo_links{kind=\"direct\"} 1\n"),
+        "{page}"
+    );
+    assert!(scrape("rebound.example").starts_with("HTTP/1.1 403"));
+    machine.stop();
+    assert!(machine.run("logs --last 1").text().contains("the node is stopping"));
+}
+
+#[test]
+fn doctor_says_why_a_machine_is_silent_and_a_task_is_stuck() {
+    let [owner, member, mut gone] = fleet(["a", "b", "c"]);
+    let problems = |machine: &Machine| {
+        let mut findings = list(&machine.ok("doctor")["findings"]).to_vec();
+        findings.retain(|finding| finding["level"] == "problem");
+        Value::from(findings)
+    };
+    assert_eq!(problems(&owner), json!([]));
+    gone.stop();
+    member.until_offline(&gone);
+    member.until_state(&member.id("exec --machine a --detach -- true"), "waiting");
+    member.ok("exec --machine c --detach -- true");
+    let found = problems(&member);
+    for (subject, field, words) in [
+        ("port", "hint", "`bedo up` on c"),
+        ("right", "message", "exec"),
+        ("task", "message", "c is offline"),
+    ] {
+        assert!(text(&row(&found, "subject", subject)[field]).contains(words), "{found:#}");
+    }
+    assert_eq!(column(&problems(&gone), "subject"), json!(["node"]));
+}
+
+#[test]
+fn a_shell_gets_its_completions() {
+    assert!(Machine::new("a").run("completions bash").text().contains("--start-within"));
+}
