@@ -146,7 +146,9 @@ fn move_and_sleep(world: &World, [laptop, desk, server]: &[Machine; 3]) {
     meet(&[laptop, desk, server]);
 
     laptop.signal(Signal::STOP);
-    server.refused("fleet wait --machine laptop --tag never --timeout 1m", "TIMEOUT");
+    for _half in 0..2 {
+        server.refused("fleet wait --tag never --timeout 30s", "TIMEOUT");
+    }
     is_back_in_time(laptop, [desk, server], || laptop.signal(Signal::CONT));
     assert_eq!(laptop.ok("exec --machine desk -- echo awake")["output"], "awake\n");
 }

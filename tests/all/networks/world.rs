@@ -135,7 +135,7 @@ pub fn enrol(machine: &mut Machine, entry: &str, flags: &str) {
 }
 
 pub fn admit(inviter: &Machine, machine: &mut Machine, flags: &str) {
-    enrol(machine, &format!("join {}", inviter.invite("--mine")), flags);
+    enrol(machine, &format!("join {}", inviter.invite("--person user --role admin")), flags);
 }
 
 /// Waits until the link from one machine to the other is as `wanted`.
