@@ -24,6 +24,7 @@ mod bedos;
 mod fleet;
 mod inbox;
 mod mail;
+mod reservations;
 mod rights;
 mod routines;
 mod skills;

@@ -16,6 +16,7 @@ pub mod membership;
 mod name;
 pub mod presence;
 mod record;
+pub mod reservation;
 pub mod rights;
 pub mod sealed;
 pub mod skill;

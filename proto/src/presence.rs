@@ -33,6 +33,7 @@ pub struct Profile {
     pub max_running: u32,
     pub bedos: Vec<BedoProfile>,
     pub skills: Vec<Published>,
+    pub reservations: Vec<Reservation>,
     pub relay: bool,
     pub keeper: bool,
     pub mailbox: Option<Mailbox>,

@@ -56,7 +56,7 @@ impl Kind {
         match self {
             Kind::REMOVAL | Kind::ROLE_CHANGE | Kind::RECOVERY => 1024 * KIB,
             kind if kind.is_ledger() => 16 * KIB,
-            Kind::PROFILE => 256 * KIB,
+            Kind::PROFILE => 512 * KIB,
             Kind::CHANGE | Kind::RECEIPT | Kind::CARD => 2048 * KIB,
             Kind::SEALED => 6145 * KIB,
             _ => 6144 * KIB,

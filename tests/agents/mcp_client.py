@@ -41,6 +41,8 @@ async def main():
             refusal = await client.call_tool(tool, {"action": "none", "id": "second"})
             assert "not an action" in refusal.content[0].text
             uncalled.remove(tool)
+        held = await call("reserve", action="list", repo=sys.argv[-1] + "/../shop")
+        assert held["reservations"] == []
         assert not uncalled, uncalled
         assert (await client.call_tool("bedos_exec", {"command": "true"})).is_error
 

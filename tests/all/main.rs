@@ -29,6 +29,7 @@ mod permissions;
 mod presence;
 mod real_agents;
 mod rescue;
+mod reservations;
 mod routines;
 mod secrets;
 mod service;

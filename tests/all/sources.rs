@@ -29,6 +29,7 @@ fn may_import(module: &str) -> Vec<&'static str> {
         "bedos",
         "routines",
         "inbox",
+        "reservations",
         "ops",
         "daemon",
         "simulation",

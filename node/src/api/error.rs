@@ -46,6 +46,8 @@ pub enum Code {
     NotARepository,
     GitFailed,
     Conflict,
+    ReservationConflict,
+    ReservationStale,
     TmuxFailed,
     DiskFull,
     StoreFailed,

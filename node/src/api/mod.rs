@@ -9,6 +9,7 @@ mod error;
 pub mod fleet;
 pub mod inbox;
 pub mod node;
+pub mod reservations;
 pub mod rights;
 pub mod tasks;
 pub mod threads;

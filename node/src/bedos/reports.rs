@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bedo_proto::{
-    BedoRef, Name, TaskId, ThreadId,
+    Name, TaskId, ThreadId,
     task::{Cause, News, State},
 };
 
@@ -103,18 +103,8 @@ pub fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> 
             .map(|task| format!("task {} ({})", task.id.short(), task.state()))
             .collect();
         let notice = format!("@{bedo} gets a report on {}", states.join(", "));
-        if thread.has(&BedoRef { machine: fleet.me, id: bedo.clone() })
-            && let Err(error) = speech::prompt(
-                tx,
-                fleet,
-                threads,
-                &mut thread,
-                Prompting { bedo, notice, news: News::Report(texts.join("\n\n")), cause },
-            )
-            && error.is_failure()
-        {
-            return Err(error);
-        }
+        let prompting = Prompting { bedo, notice, news: News::Report(texts.join("\n\n")), cause };
+        speech::try_prompt(tx, fleet, threads, &mut thread, prompting)?;
     }
     Ok(())
 }

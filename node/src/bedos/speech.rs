@@ -11,7 +11,7 @@ use bedo_proto::{
 
 pub use super::mentions::addressees;
 use crate::{
-    api::{Period, Result},
+    api::{Error, Period, Result},
     engine::Tx,
     fleet::Fleet,
     tasks::origin::{self, Order},
@@ -78,6 +78,23 @@ pub struct Prompting {
     pub notice: String,
     pub news: News,
     pub cause: Cause,
+}
+
+/// As [`prompt`], for what the node adds by itself: a Bedo that has left the thread is no error.
+pub fn try_prompt(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    thread: &mut Thread,
+    prompting: Prompting,
+) -> Result<()> {
+    if !thread.has(&BedoRef { machine: fleet.me, id: prompting.bedo.clone() }) {
+        return Ok(());
+    }
+    prompt(tx, fleet, threads, thread, prompting)
+        .err()
+        .filter(Error::is_failure)
+        .map_or(Ok(()), Err)
 }
 
 pub fn prompt(

@@ -14,6 +14,7 @@ mod node;
 mod relay;
 mod remote;
 mod rescue;
+mod reservations;
 mod rights;
 mod routines;
 mod service;
@@ -126,6 +127,8 @@ enum Command {
     #[command(flatten)]
     Inbox(inbox::Command),
     #[command(flatten)]
+    Reservations(reservations::Command),
+    #[command(flatten)]
     Routines(routines::Command),
     #[command(flatten)]
     Code(code::Command),
@@ -183,6 +186,7 @@ impl Command {
             Command::Bedos(command) => command.run(session),
             Command::Workers(command) => command.run(session),
             Command::Inbox(command) => command.run(session),
+            Command::Reservations(command) => command.run(session),
             Command::Routines(command) => command.run(session),
             Command::Code(command) => command.run(session),
             Command::Skill(command) => command.run(session),

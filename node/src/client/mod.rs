@@ -1,5 +1,6 @@
 //! Calls a running node over its socket.
 
+mod reservations;
 pub mod terminal;
 
 use std::{

@@ -29,7 +29,7 @@ pub const BORN: &str = "born";
 /// One snapshot or build can fill less than this.
 const LOW_DISK: u64 = 512 << 20;
 /// What a repair carries over row by row. Threads are built anew from their signed changes.
-const KEPT: [&str; 13] = [
+const KEPT: [&str; 14] = [
     "idem",
     "outbox",
     "cards",
@@ -42,6 +42,7 @@ const KEPT: [&str; 13] = [
     "routines",
     "registered",
     "inbox",
+    "reservations",
     "profiles",
 ];
 

@@ -8,6 +8,7 @@ pub mod artifacts;
 mod capture;
 pub mod commit;
 pub mod diff;
+pub mod identity;
 mod own;
 pub mod parcel;
 pub mod proposal;

@@ -4,6 +4,7 @@
 mod code;
 mod inbox;
 mod machines;
+mod reservations;
 mod talk;
 mod work;
 
@@ -76,6 +77,7 @@ fn entries() -> Vec<Entry> {
         entry::<inbox::Take>(),
         entry::<inbox::Send>(),
         entry::<inbox::Workers>(),
+        entry::<reservations::Reserve>(),
     ]
 }
 

@@ -119,7 +119,7 @@ impl Node {
     }
 }
 
-fn locate(caller: &Caller, path: &Path) -> Result<PathBuf> {
+pub(super) fn locate(caller: &Caller, path: &Path) -> Result<PathBuf> {
     let whole = caller.folder.clone().unwrap_or_default().join(path);
     if whole.is_absolute() {
         Ok(whole)

@@ -18,6 +18,7 @@ mod node;
 mod output;
 mod post;
 pub mod queries;
+mod reservations;
 mod rights;
 mod runtime;
 mod skills;

@@ -14,6 +14,7 @@ use crate::{
     inbox::{self, wake::Bells},
     mail::{self, depots::Depots, keeper},
     mesh::{MAX_ADDRESSES, Path},
+    reservations::{self, Review},
     rights::{self, cards},
     routines,
     store::Db,
@@ -68,6 +69,7 @@ impl Node {
             fleet: Fleet::load(db, key, start)?,
             threads: Threads::default(),
             bells: Bells::default(),
+            reservations: Review::default(),
             dispatcher: Dispatcher::default(),
             pace: Pace::default(),
             depots: Depots::default(),
@@ -262,6 +264,7 @@ impl Node {
             running: running.len() as u32,
             max_running: tx.config.tasks.max_running.get(),
             bedos,
+            reservations: reservations::own(tx.db)?,
             skills: self.skills.iter().filter_map(|skill| skill.published.clone()).collect(),
             relay: tx.config.relay,
             keeper: tx.config.keeper,
@@ -327,6 +330,9 @@ impl State for Node {
             }
             if topics.any(&[Runs]) {
                 inbox::work::sweep(tx.db)?;
+            }
+            if topics.any(&[Ledger, Presence, Clock]) {
+                self.reservations.run(tx, &self.fleet, &mut self.threads)?;
             }
             if topics.any(&[Inbox, Clock]) {
                 self.bells.ring(tx)?;

@@ -128,10 +128,12 @@ impl Node {
             sys::process::own_program().map_err(Error::internal)?.to_string_lossy().into_owned(),
             git::commit::SUBCOMMAND.to_owned(),
         ];
+        // So that a pre-commit check knows whose reservations these are.
+        let env = run.cause.bedo.iter().map(|id| ("BEDO_AS".to_owned(), id.to_string())).collect();
         self.launch(
             tx,
             run,
-            Launch { argv, stdin: cbor::encode(proposal), answers: true, ..Launch::default() },
+            Launch { argv, env, stdin: cbor::encode(proposal), answers: true, ..Launch::default() },
         )
     }
 

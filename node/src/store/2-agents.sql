@@ -22,3 +22,7 @@ CREATE TABLE inbox (
 CREATE INDEX inbox_by_bedo ON inbox (bedo, is_unread);
 CREATE INDEX inbox_work ON inbox (number) WHERE is_work;
 CREATE INDEX inbox_news ON inbox (bedo) WHERE is_news;
+
+-- reservations: this machine's own. The others' are in their profiles.
+
+CREATE TABLE reservations (reservation BLOB NOT NULL) STRICT;

@@ -181,7 +181,7 @@ fn codex_resumes_still_asks_and_fails_with_the_cause() {
 fn the_official_python_client_lists_and_calls_the_tools() {
     let [a, mac] = fleet(["a", "mac"]);
     a.ok("recruit scout -- true");
-    a.repo("shop").sh("touch one");
+    a.repo("shop").commit("touch one").sh("touch two");
     for line in ["tags set ios", "project add app .", "recruit chief -- echo built"] {
         mac.ok(line);
     }
