@@ -30,6 +30,7 @@ mod routines;
 mod skills;
 mod tasks;
 mod threads;
+mod workflows;
 
 // Wiring.
 mod daemon;

@@ -86,6 +86,7 @@ ids! {
     /// The hash of what a card shows.
     CardId[32];
     InviteId[8];
+    WorkflowId[16];
     /// A random value that is used once.
     Nonce[16];
 }

@@ -29,7 +29,7 @@ mod testing;
 
 pub use id::{
     BadId, CardId, Checksum, Digest, FleetId, InviteId, MachineId, MessageId, Nonce, PersonId,
-    RecordId, TaskId, ThreadId,
+    RecordId, TaskId, ThreadId, WorkflowId,
 };
 pub use name::{BadName, BedoRef, Name, Tag};
 pub use record::{Body, Kind, Record, RecordError, SecretKey, Signer};

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, Kind, MachineId, Name, Nonce, Tag, Time, sealed::Mailbox, skill::Published};
+use crate::{
+    Body, Kind, MachineId, Name, Nonce, Tag, Time, reservation::Reservation, sealed::Mailbox,
+    skill::Published,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -43,6 +43,8 @@ async def main():
             uncalled.remove(tool)
         held = await call("reserve", action="list", repo=sys.argv[-1] + "/../shop")
         assert held["reservations"] == []
+        started = await call("workflow", action="start", template="exec", params=["command=true"])
+        assert started["steps"][0]["key"] == "exec"
         assert not uncalled, uncalled
         assert (await client.call_tool("bedos_exec", {"command": "true"})).is_error
 

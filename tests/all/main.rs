@@ -42,3 +42,4 @@ mod transfers;
 mod turns;
 mod walkthrough;
 mod web;
+mod workflows;

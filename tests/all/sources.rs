@@ -30,6 +30,7 @@ fn may_import(module: &str) -> Vec<&'static str> {
         "routines",
         "inbox",
         "reservations",
+        "workflows",
         "ops",
         "daemon",
         "simulation",

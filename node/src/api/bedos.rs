@@ -16,7 +16,7 @@ operations! {
 
 /// The name under which every agent gets the node's tools, and those tools.
 pub const MCP_SERVER: &str = "bedo";
-pub const MCP_TOOLS: [&str; 20] = [
+pub const MCP_TOOLS: [&str; 21] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -37,6 +37,7 @@ pub const MCP_TOOLS: [&str; 20] = [
     "bedos_send",
     "bedos_workers",
     "bedos_reserve",
+    "bedos_workflow",
 ];
 
 /// On one machine, its Chief among them.

@@ -73,8 +73,8 @@ pub struct Transfer {
 pub struct ApplyTask(pub String);
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Applied {
-    pub id: TaskId,
+pub struct Applied<Id = TaskId> {
+    pub id: Id,
     pub checkout: PathBuf,
     pub files: Vec<String>,
 }

@@ -12,9 +12,11 @@ pub mod node;
 pub mod reservations;
 pub mod rights;
 pub mod tasks;
+pub mod templates;
 pub mod threads;
 mod units;
 pub mod web;
+pub mod workflows;
 
 use bedo_proto::Name;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

@@ -1,6 +1,7 @@
 //! The Bedos that this machine keeps: declared in its roster, recruited, or its Chief.
 
 pub mod budget;
+pub mod handover;
 mod mentions;
 mod prompt;
 pub mod reports;

@@ -66,23 +66,30 @@ impl Command {
     }
 }
 
-/// Says what will be missing before any work starts.
 pub fn snapshot(session: &mut Session, repo: Option<PathBuf>) -> Result<Option<Digest>> {
     let Some(path) = repo else { return Ok(None) };
-    let Taken { id, gaps } = session.call(&TakeSnapshot(input::whole_path(&path)))?;
+    session.call(&TakeSnapshot(input::whole_path(&path))).map(warn_of_gaps).map(Some)
+}
+
+/// Says what will be missing before any work starts.
+pub fn warn_of_gaps(Taken { id, gaps }: Taken) -> Digest {
     gaps.iter().for_each(|gap| session::warn(&format!("warning: {}", text::line(gap))));
-    Ok(Some(id))
+    id
 }
 
 pub fn apply(session: &mut Session, id: String) -> Result<Status> {
-    session.ask(&ApplyTask(id), |Applied { checkout, files, .. }| match &files[..] {
+    session.ask(&ApplyTask(id), applied)
+}
+
+pub fn applied<Id>(Applied { checkout, files, .. }: &Applied<Id>) -> String {
+    match &files[..] {
         [] => "The checkout has these changes already.".to_owned(),
         _ => format!(
             "Changed in {}, and not staged:\n{}",
             checkout.display(),
             files.iter().map(|file| text::indented(&text::line(file))).collect::<String>()
         ),
-    })
+    }
 }
 
 pub fn fetch(session: &mut Session, id: String, out: &Path, force: bool) -> Result<Status> {

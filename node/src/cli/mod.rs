@@ -28,6 +28,7 @@ mod threads;
 mod watch;
 mod web;
 mod workers;
+mod workflows;
 
 use std::{
     path::{Path, PathBuf},
@@ -129,6 +130,8 @@ enum Command {
     #[command(flatten)]
     Reservations(reservations::Command),
     #[command(flatten)]
+    Workflows(workflows::Command),
+    #[command(flatten)]
     Routines(routines::Command),
     #[command(flatten)]
     Code(code::Command),
@@ -187,6 +190,7 @@ impl Command {
             Command::Workers(command) => command.run(session),
             Command::Inbox(command) => command.run(session),
             Command::Reservations(command) => command.run(session),
+            Command::Workflows(command) => command.run(session),
             Command::Routines(command) => command.run(session),
             Command::Code(command) => command.run(session),
             Command::Skill(command) => command.run(session),

@@ -149,7 +149,7 @@ pub enum Action {
     Inbox(inbox::Verb),
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
     pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }

@@ -2,6 +2,7 @@
 
 mod reservations;
 pub mod terminal;
+mod workflows;
 
 use std::{
     io::{self, BufRead, BufReader, Write},

@@ -29,7 +29,7 @@ pub const BORN: &str = "born";
 /// One snapshot or build can fill less than this.
 const LOW_DISK: u64 = 512 << 20;
 /// What a repair carries over row by row. Threads are built anew from their signed changes.
-const KEPT: [&str; 14] = [
+const KEPT: [&str; 15] = [
     "idem",
     "outbox",
     "cards",
@@ -43,6 +43,7 @@ const KEPT: [&str; 14] = [
     "registered",
     "inbox",
     "reservations",
+    "workflows",
     "profiles",
 ];
 

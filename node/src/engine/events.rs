@@ -15,8 +15,9 @@ pub const MACHINE: &str = "machine";
 pub const MESSAGE: &str = "message";
 pub const TASK: &str = "task";
 pub const CARD: &str = "card";
-/// It only wakes those who wait, and no watcher is shown it.
+/// These only wake those who wait, and no watcher is shown them.
 pub const INBOX: &str = "inbox";
+pub const WORKFLOW: &str = "workflow";
 
 /// Logs the new state of `subject`.
 pub fn announce(

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use bedo_proto::{MachineId, Name, TaskId, Time, skill, wire::Frame};
+use bedo_proto::{MachineId, Name, TaskId, Time, WorkflowId, skill, wire::Frame};
 use rand::{Rng, rngs::ChaCha20Rng};
 
 use crate::{
@@ -48,6 +48,7 @@ pub enum Errand {
     /// Leaves its parcels with this keeper.
     Consign(MachineId),
     Skill(skill::Action),
+    Chore(WorkflowId),
 }
 
 /// A kind of change that other jobs may have to follow up.

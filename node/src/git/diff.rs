@@ -2,6 +2,8 @@
 
 use std::{io::Read, path::Path};
 
+use bedo_proto::code::Oid;
+
 use super::{Git, cannot_run, succeeded};
 use crate::api::{Result, code::Changes, web::Diff};
 
@@ -10,9 +12,13 @@ const MAX_PATCH: u64 = 1 << 20;
 
 /// The branch is another machine's word, so no program that its attributes name is run.
 pub fn read(checkout: &Path, Changes { base, tip, .. }: &Changes) -> Result<Diff> {
+    between(Git::at(checkout), base, tip)
+}
+
+pub(super) fn between(git: Git, base: &Oid, tip: &Oid) -> Result<Diff> {
     let flags = ["diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", "--no-color"];
     let args = [&flags[..], &[base.as_str(), tip.as_str()]].concat();
-    let git = Git::at(checkout).setting("core.quotePath=false");
+    let git = git.setting("core.quotePath=false");
     let (mut child, mut patch) = (git.command(&args).spawn().map_err(cannot_run)?, Vec::new());
     // Closing the pipe at the limit ends git.
     let read = child.stdout.take().map(|pipe| pipe.take(MAX_PATCH).read_to_end(&mut patch));

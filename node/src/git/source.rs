@@ -12,16 +12,16 @@ use std::{
 
 use bedo_proto::{
     Digest,
-    code::{Oid, Parcel, Snapshot},
+    code::{Oid, Parcel, Proposal, Snapshot},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
     Git,
     capture::Listing,
-    failed, fields,
+    diff, failed, fields,
     own::{self, Own},
-    parcel, tidy,
+    parcel, proposal, tidy,
 };
 use crate::{
     api::{Code, Error, Result, code::Changes, listing},
@@ -271,6 +271,36 @@ impl Source {
             changes.removed += counts.next().unwrap_or(0);
         }
         Ok(changes)
+    }
+
+    /// The change up to `tip` from `since`: one of the snapshot's own commits, or else where the
+    /// snapshot's history left that branch of the user's.
+    pub fn patch(&self, home: &Home, since: &str, tip: &Oid) -> Result<String> {
+        let (Opened { user, own, .. }, Snapshot { head, commit, .. }) =
+            (self.open(home)?, &self.snapshot);
+        let from = match head.as_ref().filter(|_| since != commit.as_str()) {
+            Some(head) => user.oid(&["merge-base", "--end-of-options", since, head.as_str()])?,
+            None => commit.clone(),
+        };
+        Ok(diff::between(own.git.clone(), &from, tip)?.patch)
+    }
+
+    /// Takes in the changes up to `tip`, and proposes to commit their files and push. A repeat does no harm.
+    pub fn propose(&self, home: &Home, tip: &Oid, message: String, limit: u64) -> Result<Proposal> {
+        let user = Git::checkout(&self.top)?;
+        proposal::branch(&user)?;
+        let changed = proposal::changed_files(&user, Some(self.snapshot.commit.as_str()), tip)?;
+        // With no path named, a proposal would take every change of the user's.
+        if changed.is_empty() {
+            return Err(Error::new(
+                Code::WrongState,
+                "the changes undo each other",
+                "there is nothing to push",
+            ));
+        }
+        self.apply(home, tip, limit)?;
+        let paths: Vec<String> = changed.into_iter().map(|(_, path)| path).collect();
+        proposal::commit(&self.top, message, &paths, true)
     }
 
     /// Merges the changes up to `tip` into the files as they are now, all or none. Gives the paths

@@ -7,6 +7,7 @@ mod machines;
 mod reservations;
 mod talk;
 mod work;
+mod workflows;
 
 use std::sync::Arc;
 
@@ -78,6 +79,7 @@ fn entries() -> Vec<Entry> {
         entry::<inbox::Send>(),
         entry::<inbox::Workers>(),
         entry::<reservations::Reserve>(),
+        entry::<workflows::Workflow>(),
     ]
 }
 

@@ -76,7 +76,7 @@ impl Node {
     }
 
     /// Reading or changing this machine's checkouts for others needs their right `code` here.
-    fn require_code(&self, tx: &Tx, caller: &Caller) -> Result<()> {
+    pub(super) fn require_code(&self, tx: &Tx, caller: &Caller) -> Result<()> {
         self.require_right(tx, caller, Right::Code)
     }
 

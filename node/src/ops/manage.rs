@@ -101,6 +101,7 @@ impl Node {
                 json!(log::read(&self.home, level, since, lines)?)
             }
             Manage::Skill(_) => return Err(Error::internal("a skill is changed off the engine")),
+            Manage::Gate(_) => Value::Null,
             Manage::Restart => {
                 tx.effect(Effect::Restart);
                 Value::Null

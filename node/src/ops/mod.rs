@@ -30,6 +30,7 @@ mod watch;
 mod web;
 mod work;
 mod workers;
+mod workflows;
 
 pub use caller::{Caller, Claim};
 pub use node::{Facts, Node};

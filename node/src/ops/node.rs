@@ -21,6 +21,7 @@ use crate::{
     sys::host,
     tasks::{Run, Task, custody, dispatch::Dispatcher, executor, origin, pace::Pace},
     threads::{Threads, retention},
+    workflows,
 };
 
 /// How often digests go out to repair whatever was lost, and the outbox is sent again.
@@ -49,6 +50,7 @@ pub struct Node {
     pub(super) roster_warnings: Vec<String>,
     pub(super) skills: Vec<Skill>,
     pub(super) bells: Bells,
+    reservations: Review,
     pub(super) dispatcher: Dispatcher,
     pub(super) pace: Pace,
     pub(super) depots: Depots,
@@ -102,6 +104,7 @@ impl Node {
         executor::distrust(tx, &self.fleet)?;
         origin::distrust(tx, &self.fleet, &mut self.threads)?;
         reports::forget_all(tx.db)?;
+        workflows::give_up(tx, "this machine went back to an earlier copy of its store")?;
         routines::skip_missed(tx)?;
         rights::spend_counted(tx.db, &self.fleet)?;
         invites::forget_all(tx.db)
@@ -111,6 +114,7 @@ impl Node {
     pub fn disown(&mut self, tx: &mut Tx) -> Result<()> {
         origin::disown(tx, &self.fleet)?;
         executor::disown(tx)?;
+        workflows::give_up(tx, "this machine took a new key")?;
         invites::forget_all(tx.db)?;
         mail::forget_all(tx.db)
     }
@@ -333,6 +337,9 @@ impl State for Node {
             }
             if topics.any(&[Ledger, Presence, Clock]) {
                 self.reservations.run(tx, &self.fleet, &mut self.threads)?;
+            }
+            if topics.any(&[Tasks, Clock]) {
+                workflows::advance(tx, &self.fleet, &mut self.threads)?;
             }
             if topics.any(&[Inbox, Clock]) {
                 self.bells.ring(tx)?;

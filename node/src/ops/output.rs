@@ -27,6 +27,9 @@ use crate::{
 const HOLD_EVERY: Duration = Duration::from_secs(10);
 /// How long the rest of an ended task's output is waited for.
 const LAST_CALL: Duration = Duration::from_secs(60);
+/// Of one stream that is read into memory. By default an executor keeps no more.
+const MAX_WHOLE: usize = 8 << 20;
+const MAX_PAGES: usize = 1024;
 
 pub(super) async fn page(runtime: &Runtime, peer: MachineId, read: Read) -> Result<Response> {
     let allowed = runtime.engine.run(move |node, tx| {
@@ -106,6 +109,24 @@ fn piece(stream: usize, chunk: Chunk, at: &mut [u64; 2]) -> Option<Output> {
     let skipped = chunk.offset.saturating_sub(at[stream]);
     at[stream] = chunk.offset.saturating_add(chunk.bytes.len() as u64);
     Some(Output { stderr: stream == 1, skipped, bytes: Base64(chunk.bytes) })
+}
+
+/// What is stored of a task that has ended: its stdout, and then its stderr.
+pub(super) async fn whole(runtime: &Runtime, task: bedo_proto::TaskId) -> Result<String> {
+    let from = runtime.engine.run(move |node, tx| source(node, tx, task)).await?;
+    let (mut read, mut streams) =
+        (Read { task, at: [0, 0], mode: ReadMode::Stored }, [Vec::new(), Vec::new()]);
+    for _ in 0..MAX_PAGES {
+        let page = from.read(runtime, read).await?.ok_or_else(|| from.unreachable())?;
+        for (stream, chunk) in page.chunks.into_iter().enumerate() {
+            streams[stream]
+                .extend(piece(stream, chunk, &mut read.at).into_iter().flat_map(|it| it.bytes.0));
+        }
+        if page.last || streams.iter().any(|stream| stream.len() > MAX_WHOLE) {
+            break;
+        }
+    }
+    Ok(String::from_utf8_lossy(&streams.join(&b'\n')).into_owned())
 }
 
 impl Wait for ReadTail {

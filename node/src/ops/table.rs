@@ -12,7 +12,7 @@ use super::{Caller, Claim, Node, Runtime};
 use crate::{
     api::{
         Call, Callers, Code, Error, Operation, Reply, Result, bedos, code, doctor, fleet, inbox,
-        node, rights, tasks, threads, web,
+        node, reservations, rights, tasks, threads, web, workflows,
     },
     engine::Tx,
     store::{Cbor, Db},
@@ -177,6 +177,12 @@ static TABLE: &[Entry] = &[
     step::<reservations::Release>(),
     step::<reservations::ListReservations>(),
     step::<reservations::CheckFiles>(),
+    step::<workflows::StartWorkflow>(),
+    step::<workflows::ShowWorkflow>(),
+    step::<workflows::ListWorkflows>(),
+    wait::<workflows::WaitForWorkflow>(),
+    step::<workflows::CancelWorkflow>(),
+    wait::<workflows::ApplyWorkflow>(),
     wait::<code::TakeSnapshot>(),
     wait::<code::Tidy>(),
     wait::<code::ApplyTask>(),

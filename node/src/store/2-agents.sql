@@ -26,3 +26,13 @@ CREATE INDEX inbox_news ON inbox (bedo) WHERE is_news;
 -- reservations: this machine's own. The others' are in their profiles.
 
 CREATE TABLE reservations (reservation BLOB NOT NULL) STRICT;
+
+-- workflows
+
+CREATE TABLE workflows (
+    number INTEGER PRIMARY KEY,
+    id BLOB NOT NULL UNIQUE,
+    open INTEGER NOT NULL,
+    workflow BLOB NOT NULL
+) STRICT;
+CREATE INDEX open_workflows ON workflows (number) WHERE open;

@@ -2,7 +2,7 @@
 
 use bedo_proto::{
     CardId, Digest, InviteId, MachineId, MessageId, Name, PersonId, Record, RecordId, TaskId,
-    ThreadId, Time, cbor,
+    ThreadId, Time, WorkflowId, cbor,
 };
 use rusqlite::{
     Row,
@@ -95,7 +95,10 @@ macro_rules! stored_ids {
     };
 }
 
-stored_ids!(CardId, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId, ThreadId);
+stored_ids!(
+    CardId, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId, ThreadId,
+    WorkflowId
+);
 
 impl Param for &str {
     fn bind(&self, slot: Assign) -> rusqlite::Result<()> {

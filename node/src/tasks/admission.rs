@@ -121,6 +121,9 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
     if matches!(work, Work::Git(_)) && run.asker != fleet.me {
         return deny(tx, fleet, run, "only a machine's own Bedos propose commits there".to_owned());
     }
+    if matches!(work, Work::Manage(Manage::Gate(_))) && run.asker != fleet.me {
+        return deny(tx, fleet, run, "only a machine's own workflows have gates there".to_owned());
+    }
     if let Work::Turn(turn) = &work {
         // The message and the Bedo's invitation travel in the thread, and may still be on their way.
         let Some(message) = messages::get(tx.db, turn.message)? else { return Ok(()) };
@@ -187,6 +190,9 @@ fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Resul
 /// What an agent may ask for, but never have without a person's yes.
 fn needs_a_person(run: &Run, work: &Work) -> bool {
     let Work::Manage(action) = work else { return matches!(work, Work::Git(_)) };
+    if matches!(action, Manage::Gate(_)) {
+        return true;
+    }
     let changes_skills = matches!(action, Manage::Skill(action) if *action != skill::Action::List);
     run.cause.is_agent()
         && (action.names_a_program()

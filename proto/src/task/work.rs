@@ -106,6 +106,8 @@ pub enum Manage {
     },
     Restart,
     Skill(skill::Action),
+    /// A workflow's question. It does nothing, once a person has allowed it.
+    Gate(String),
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
@@ -326,6 +328,7 @@ impl Work {
             Work::Manage(Manage::StopTurns(id, thread)) => {
                 format!("stop @{id} in thread {}", thread.short())
             }
+            Work::Manage(Manage::Gate(question)) => question.clone(),
             Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => {
                 "show the node's log".to_owned()
             }
