@@ -32,6 +32,8 @@ interface Machine {
   version: string;
   running: number;
   bedos: Bedo[];
+  keeper?: boolean;
+  relay?: boolean;
   link?: { kind: "direct" | "relayed"; via: string | null; transport: string | null; rtt_ms: number | null } | null;
 }
 
@@ -47,6 +49,7 @@ interface Bedo {
   machine: string;
   icon: string | null;
   loadout: string | null;
+  origin: string | null;
   routines: { label: string; clock: string; next: Stamp | null }[];
 }
 
@@ -87,6 +90,7 @@ interface Message {
   card?: string;
   url?: string;
   state?: TaskState;
+  mail?: { to: string; category: string; subject: string; work: string | null; state: string };
   last_line?: string | null;
 }
 

@@ -83,7 +83,7 @@ test("a tile says how its machine is linked, and when versions differ", async ()
   const { machines } = await laptop.ok("fleet");
   /** @type {Record<string, object>} */
   const changes = {
-    gpu: { version: "99.0.0", link: { kind: "direct", transport: "quic", via: null, rtt_ms: 12.4 } },
+    gpu: { version: "99.0.0", relay: true, link: { kind: "direct", transport: "quic", via: null, rtt_ms: 12.4 } },
     mac: { link: { kind: "relayed", transport: null, via: "gpu", rtt_ms: null } },
   };
   const altered = machines.map((/** @type {{ name: string }} */ machine) => ({ ...machine, ...changes[machine.name] }));
@@ -92,6 +92,7 @@ test("a tile says how its machine is linked, and when versions differ", async ()
   );
   await page.reload();
   await tile(page, "gpu").getByText("versions differ").waitFor();
+  assert.deepEqual(await tile(page, "gpu").locator(".badge").allTextContents(), ["versions differ", "relay"]);
   assert.deepEqual(await page.locator(".route").allTextContents(), [
     "this machine",
     "direct · QUIC · 12 ms",
@@ -252,6 +253,19 @@ test("a Bedo's handoff links back to the thread that it came from", async () => 
     .getByRole("link", { name: "Origin" })
     .click();
   await page.getByRole("heading", { name: "Origin" }).waitFor();
+});
+
+test("an agent in a terminal has a card, and its mail shows its subject and how far it has got", async () => {
+  await gpu.ok("register db");
+  const page = await at(laptop, "/bedos/@db.gpu");
+  await page.getByText("In a terminal").waitFor();
+  const { id, thread } = await laptop.ok("send --to @db.gpu --category BLOCKED --subject Schema", "Which table?");
+  await page.goto(`/threads/${thread}`);
+  const mail = message(page, /BLOCKED.*Schema.*Which table/);
+  await mail.getByText("to @db.gpu · unread").waitFor();
+  await mail.getByText("Delivered").waitFor();
+  await gpu.ok(`--as db ack ${id}`);
+  await mail.getByText("to @db.gpu · acked").waitFor();
 });
 
 test("work that is handed off shows its output as it comes, and then its diff", async () => {

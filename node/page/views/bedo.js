@@ -67,11 +67,12 @@ export const bedoPage = (handle) =>
   withBedo(handle, (bedo, machine) => {
     const sheet = sheetOf(bedo.machine, bedo.id);
     const own = sheet.data?.bedo;
+    const isInTerminal = bedo.origin === "registered" || bedo.origin === "spawned";
     const actions = [
       h("a.button.primary", { href: to.thread(bedo.handle) }, icon("threads"), "Message"),
       h("a.button", { href: to.thread(`desk:${bedo.handle.slice(1)}`) }, icon("desk"), "Open desk"),
       h("a.button", { href: address("/handoff", { to: bedo.handle }) }, icon("handoff"), "Hand off work"),
-      own && !own.declared && h("a.button", { href: `${to.bedo(bedo.handle)}/edit` }, "Edit"),
+      own && !own.declared && !isInTerminal && h("a.button", { href: `${to.bedo(bedo.handle)}/edit` }, "Edit"),
     ];
     const instructions = sheet.error
       ? note(`${sheet.error.message}; ${sheet.error.hint}.`, "plain")
@@ -95,12 +96,16 @@ export const bedoPage = (handle) =>
           ["Job", bedo.job || "Not given"],
           ["Status", bedo.status && statusLine(bedo)],
           ["Machine", [h("a", { href: address("/", { q: machine.name }) }, machine.name), presence(machine)]],
-          ["Project", own && (own.project ?? own.folder ?? "None: it gets a folder for each thread")],
-          ["Loadout", bedo.loadout ?? said(`None. \`bedo loadouts\` on ${machine.name} says what to install.`)],
+          ["Runs", isInTerminal && "In a terminal, and takes its work from an inbox"],
+          ["Project", !isInTerminal && own && (own.project ?? own.folder ?? "None: it gets a folder for each thread")],
+          [
+            "Loadout",
+            !isInTerminal && (bedo.loadout ?? said(`None. \`bedo loadouts\` on ${machine.name} says what to install.`)),
+          ],
           ["Program", own?.program && h("code", null, own.program)],
         ]),
       ),
-      section("Instructions", instructions),
+      !isInTerminal && section("Instructions", instructions),
       section("Routines", routines(bedo)),
     );
   });

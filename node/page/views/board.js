@@ -148,6 +148,8 @@ function tile(machine, { isBehind, versionsDiffer }) {
     versionsDiffer &&
       machine.online &&
       h("span.badge.wait", { title: "The machines that are online run different versions" }, "versions differ"),
+    machine.keeper && h("span.badge", { title: "It holds sealed mail for machines that are away" }, "keeper"),
+    machine.relay && h("span.badge", { title: "It carries links between machines that cannot meet" }, "relay"),
     machine.tags.map((tag) => h("a.tag", { key: tag, href: address("/", { tag }) }, unseen("tag "), tag)),
   ];
   return h(

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { avatar, button, failure, listed, outward, plural, said } from "../lib/parts.js";
+import { avatar, badge, button, failure, listed, outward, plural, said } from "../lib/parts.js";
 import { action, cards, ownName } from "../lib/query.js";
 import { param, to } from "../lib/router.js";
 import { clock, day, whole } from "../lib/time.js";
@@ -40,12 +40,18 @@ function delivery({ machine, cursor }, reach) {
   return { isWhole: false, words, detail: `Not yet confirmed by ${listed(lacking)}` };
 }
 
+/** @param {NonNullable<Message["mail"]>} mail */
+function envelope({ to, category, subject, work, state }) {
+  const about = [`to ${to}`, work, state].filter(Boolean).join(" · ");
+  return h("p.byline", null, badge(category), h("strong", null, subject), h("span", null, about));
+}
+
 /**
  * @param {Placed} message
  * @param {Timeline} timeline
  */
 function content(message, timeline) {
-  const { kind, text, url = "", masked } = message;
+  const { kind, text, url = "", masked, mail } = message;
   if (kind === "task") return taskInThread(message);
   if (kind === "link") return h("p.shared", null, outward(url, icon("link"), text.slice(0, -url.length).trim() || url));
   if (kind === "card") {
@@ -54,6 +60,7 @@ function content(message, timeline) {
   }
   const opening = timeline.isClipped(message) && action(`unclip ${message.id}`);
   return [
+    mail && envelope(mail),
     timeline.body(message),
     opening && [
       button("Show all of it", opening, () => timeline.unclip(message), { class: "small" }),

@@ -56,8 +56,10 @@ export class Timeline {
     const bodies = new Map([...this.#bodies].filter(([id]) => stretch.messages.some((message) => message.id === id)));
     fresh.forEach(({ id }, at) => bodies.set(id, prose(trees[at])));
     [this.#bodies, this.#loaded] = [bodies, anchor];
-    // Another machine keeps its task's card current, and that raises no event here.
-    this.query.freshness.every = stretch.messages.some(({ state }) => state && !hasEnded(state)) ? 1500 : undefined;
+    // Another machine keeps the state of its task or its mail current, and that raises no event here.
+    const mayChange = (/** @type {Message} */ { state, mail }) =>
+      state ? !hasEnded(state) : mail && mail.state !== "acked";
+    this.query.freshness.every = stretch.messages.some(mayChange) ? 1500 : undefined;
     if (this.#destination) redraw();
     return stretch;
   }
