@@ -32,9 +32,9 @@ interface Machine {
   version: string;
   running: number;
   bedos: Bedo[];
-  keeper?: boolean;
-  relay?: boolean;
-  link?: { kind: "direct" | "relayed"; via: string | null; transport: string | null; rtt_ms: number | null } | null;
+  keeper: boolean;
+  relay: boolean;
+  link: { kind: "direct" | "relayed"; via: string | null; transport: string | null; rtt_ms: number | null } | null;
 }
 
 interface Bedo {

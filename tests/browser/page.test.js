@@ -77,6 +77,9 @@ test("a tag, a stopped machine and one that is far behind show without a reload"
 
 test("a tile says how its machine is linked, and when versions differ", async () => {
   const page = await fleet.open(laptop);
+  await tile(page, "gpu")
+    .getByText(/^direct · (QUIC|TCP)/)
+    .waitFor();
   assert.equal(await page.getByText("versions differ").count(), 0);
 
   // One binary on loopback has no other version and needs no relay, so the node's answer is altered.
