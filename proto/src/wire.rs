@@ -155,7 +155,12 @@ pub enum KeeperFrame {
         taken: bool,
     },
     /// From the keeper to the recipient, until it is collected.
-    Deliver(Record),
+    /// Work in it waits until the recipient has the same `ledger`, and so knows of every removal
+    /// and revocation that the keeper does.
+    Deliver {
+        record: Record,
+        ledger: Digest,
+    },
     /// That letter's effect is on the sender's disk. `ack` says so to its author.
     Collected {
         from: MachineId,

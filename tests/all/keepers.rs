@@ -143,3 +143,47 @@ fn code_that_does_not_fit_a_keeper_waits_for_a_link_and_the_task_says_so() {
     desk.start();
     laptop.until_state(&task, "completed");
 }
+
+#[test]
+fn kept_work_does_not_run_under_a_right_that_the_keeper_knows_to_be_gone() {
+    let [mut laptop, mut desk, server] = with_keeper();
+    let guest = laptop.admit("guest", "--role guest");
+    meet(&[&laptop, &desk, &server, &guest]);
+    let grant = laptop.id("grant new --to guest --allow exec --on desk");
+    desk.stop();
+    guest.until_offline(&desk);
+    let task = guest.id(&format!("exec --machine desk --detach -- {}", desk.tally()));
+    held_by(&guest, &task, "server");
+    // Frozen, the guest neither hears of the revocation nor sends the request itself.
+    guest.signal(Signal::STOP);
+    laptop.ok(&format!("grant revoke {grant}"));
+    laptop.reach(&server);
+    laptop.stop();
+    desk.start();
+    desk.until_state(&task, "denied");
+    assert_eq!(desk.tallied(), 0);
+}
+
+#[test]
+fn code_goes_to_every_keeper_that_has_room_and_outlasts_the_loss_of_one() {
+    let [mut laptop, mut desk, mut first] = with_keeper();
+    let (second, small) = (laptop.admit("second", ""), laptop.admit("small", ""));
+    small.ok("config set mail.max_mb 1");
+    for keeper in [&second, &small] {
+        keeper.ok("config set keeper true");
+    }
+    meet(&[&laptop, &desk, &first, &second, &small]);
+    desk.stop();
+    laptop.until_offline(&desk);
+    laptop.repo("app").commit("head -c 3000000 /dev/urandom > big");
+    let task = laptop.id("exec --machine desk --repo app --detach -- test -s big");
+    laptop.until(&format!("task show {task}"), |task| {
+        task["state"] == "sent" && task["held_by"] != "laptop"
+    });
+    first.kill();
+    laptop.ok("machine remove server");
+    held_by(&laptop, &task, "second");
+    laptop.stop();
+    desk.start();
+    desk.until_state(&task, "completed");
+}

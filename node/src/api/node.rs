@@ -1,6 +1,6 @@
 //! This node: its state, its settings and its event log.
 
-use bedo_proto::{FleetId, Name, Tag};
+use bedo_proto::{FleetId, Name, Tag, TaskId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ use super::{
 
 operations! {
     GetStatus: "status", Anyone => Status;
-    Stop: "stop", Person => ();
+    Stop: "stop", Person => Option<Unfinished>;
     ShowConfig: "config.show", Anyone => Value;
     SetConfig: "config.set", Person => Setting;
     Watch: "watch", Anyone => (), streams Event;
@@ -46,6 +46,10 @@ pub struct Status {
 
 #[derive(Serialize, Deserialize)]
 pub struct Stop;
+
+/// The tasks whose code or results had not yet reached a keeper when the node stopped.
+#[derive(Serialize, Deserialize)]
+pub struct Unfinished(pub Vec<TaskId>);
 
 #[derive(Serialize, Deserialize)]
 pub struct ShowConfig;

@@ -149,6 +149,12 @@ fn join_key(words: &[String]) -> Result<String> {
 pub fn stop(session: &mut Session) -> Result<bool> {
     let stopped = session.call(&Stop);
     session.disconnect();
+    for task in stopped.iter().flatten().flat_map(|unfinished| &unfinished.0) {
+        session::warn(&format!(
+            "warning: the files of task {} may not have reached a keeper; the rest goes when the node runs again",
+            task.short()
+        ));
+    }
     match stopped {
         Err(error) if error.code == Code::NodeNotRunning => Ok(false),
         Err(error) if error.code != Code::NodeStopped => Err(error),

@@ -1,6 +1,11 @@
 //! `backup`, `restore` and `doctor`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
 
 use serde_json::json;
 
@@ -14,6 +19,9 @@ use crate::api::{
     doctor::{Diagnose, Finding, Level, Subject},
     node::Checkup,
 };
+
+/// Several times what a node takes to try the addresses of a silent machine.
+const DIAGNOSIS: Duration = Duration::from_secs(15);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -77,9 +85,9 @@ impl Command {
                         node::start(session)?;
                     }
                 }
-                match session.call(&Diagnose) {
+                match diagnose(session) {
                     Ok(found) => checkup.findings.extend(found),
-                    Err(error) if error.code == Code::NodeNotRunning => {
+                    Err(error) if [Code::NodeNotRunning, Code::Timeout].contains(&error.code) => {
                         checkup.findings.push(Finding::problem(
                             Subject::Node,
                             error.message,
@@ -93,6 +101,17 @@ impl Command {
             }
         }
     }
+}
+
+/// A node that hangs must not hang its doctor.
+fn diagnose(session: &Session) -> Result<Vec<Finding>> {
+    let (mut node, (tell, told)) = (session.connect()?, mpsc::channel());
+    thread::spawn(move || tell.send(node.call(&Diagnose)));
+    told.recv_timeout(DIAGNOSIS).unwrap_or_else(|_| {
+        let hint =
+            "its process id is in node.lock in the home: resume or end that, then run `bedo up`";
+        Err(Error::new(Code::Timeout, "the node runs, but does not answer", hint))
+    })
 }
 
 fn report(Checkup { repair, findings, .. }: &Checkup) -> String {

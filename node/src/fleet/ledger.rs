@@ -148,7 +148,14 @@ impl Fleet {
         let leads: BTreeMap<MachineId, String> = tx.db.meta(LEADS)?.unwrap_or_default();
         let addresses = |machine| {
             let own = self.profile(machine).into_iter().flat_map(|profile| &profile.addresses);
-            leads.get(&machine).into_iter().chain(own).take(MAX_ADDRESSES).cloned().collect()
+            leads
+                .get(&machine)
+                .filter(|lead| own.clone().all(|own| own != *lead))
+                .into_iter()
+                .chain(own.clone())
+                .take(MAX_ADDRESSES)
+                .cloned()
+                .collect()
         };
         let others = self.active(tx.now).filter(|member| member.id != self.me);
         let planned = (

@@ -128,7 +128,11 @@ impl Fleet {
             addresses.truncate(2);
             (!addresses.is_empty()).then_some((peer, addresses))
         };
-        let mut helpers: Helpers = self.linked().filter_map(helper).collect();
+        let mut helpers: Helpers = self
+            .linked()
+            .filter(|peer| self.offers(*peer, now, |_| true))
+            .filter_map(helper)
+            .collect();
         helpers.sort_by_key(|(peer, _)| !self.is_relay(*peer, now));
         helpers.truncate(MAX_HELPERS);
         helpers

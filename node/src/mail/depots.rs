@@ -60,11 +60,11 @@ pub fn acknowledgement(tx: &mut Tx, fleet: &Fleet, record: &Record) -> Result<Op
     seal(tx, fleet, envelope, &Letter::Ack(letter))
 }
 
-/// A keeper that has confirmed the record in that slot of the outbox.
-pub fn holder(db: &Db, to: MachineId, slot: &str) -> Result<Option<MachineId>> {
-    let sql = "SELECT keeper FROM outbox JOIN deposits ON (deposits.recipient, letter) = (outbox.recipient, id)
-        WHERE outbox.recipient = ? AND slot = ? AND taken";
-    db.one(sql, &[&to, &slot])
+/// Whether that slot of the outbox holds a record which `keeper` has not confirmed.
+pub fn lacks(db: &Db, keeper: MachineId, to: MachineId, slot: &str) -> Result<bool> {
+    let sql = "SELECT count(*) FROM outbox WHERE recipient = ?1 AND slot = ?2 AND NOT EXISTS
+        (SELECT 1 FROM deposits WHERE (recipient, letter, keeper) = (?1, outbox.id, ?3) AND taken)";
+    Ok(db.number(sql, &[&to, &slot, &keeper])? > 0)
 }
 
 /// The keepers that had no room for something.

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 
 use bedo_proto::{
     Digest, MachineId, Record, RecordId, TaskId,
+    rights::Role,
     sealed::{Envelope, Sealed},
     wire::{Frame, KeeperFrame},
 };
@@ -13,6 +14,18 @@ use crate::{api::Result, engine::Tx, fleet::Fleet, store::Db};
 
 /// Of one sender. The list of them must fit one frame.
 const MAX_LETTERS: i64 = 32_768;
+/// So that a machine which never collects cannot use up what a sender has for the others.
+const MAX_FOR_ONE: i64 = MAX_LETTERS / 4;
+/// Room for a guest's messages and small checkouts.
+const GUEST_MB: u32 = 16;
+
+fn hand_over(tx: &mut Tx, fleet: &Fleet, to: MachineId, record: Record) {
+    fleet.send(
+        tx,
+        to,
+        Frame::Keeper(KeeperFrame::Deliver { record, ledger: fleet.ledger().digest() }),
+    );
+}
 
 /// Stores a record of `from`'s. Gives its envelope, and whether there was room.
 pub fn take(
@@ -26,18 +39,26 @@ pub fn take(
         return Ok(None);
     };
     let (Envelope { to, slot, letter, bundle }, size) = (envelope, record.bytes().len() as i64);
-    let sql = "SELECT count(*), coalesce(sum(size), 0) FROM kept INDEXED BY kept_by_size WHERE sender = ?";
-    let (count, used) = tx.db.one::<(i64, i64)>(sql, &[&from])?.unwrap_or_default();
-    let is_welcome = fleet.is_keeper(fleet.me, tx.now)
-        && to != fleet.me
-        && [from, to].iter().all(|machine| fleet.is_active(*machine, tx.now));
-    let taken =
-        is_welcome && count < MAX_LETTERS && used + size <= i64::from(tx.config.mail.max_mb) << 20;
+    let sql = "SELECT count(*), coalesce(sum(recipient = ?), 0), coalesce(sum(size), 0)
+        FROM kept INDEXED BY kept_by_size WHERE sender = ?";
+    let (all, for_one, used) =
+        tx.db.one::<(i64, i64, i64)>(sql, &[&to, &from])?.unwrap_or_default();
+    let quota_mb = match fleet.members().active(from, tx.now).map(|sender| sender.role) {
+        None => 0,
+        Some(Role::Guest) => tx.config.mail.max_mb.min(GUEST_MB),
+        Some(_) => tx.config.mail.max_mb,
+    };
+    let is_welcome =
+        fleet.is_keeper(fleet.me, tx.now) && to != fleet.me && fleet.is_active(to, tx.now);
+    let taken = is_welcome
+        && all < MAX_LETTERS
+        && for_one < MAX_FOR_ONE
+        && used + size <= i64::from(quota_mb) << 20;
     if taken {
         let sql = "REPLACE INTO kept (sender, recipient, slot, letter, bundle, size, at, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         tx.db.run(sql, &[&from, &to, &slot, &letter, &bundle, &size, &tx.now, record])?;
         if bundle.is_none() {
-            fleet.send(tx, to, Frame::Keeper(KeeperFrame::Deliver(record.clone())));
+            hand_over(tx, fleet, to, record.clone());
         }
     }
     Ok(Some((envelope, taken)))
@@ -56,13 +77,13 @@ pub fn holding(db: &Db, from: MachineId) -> Result<KeeperFrame> {
     })
 }
 
-/// Hands over what `to` has not collected: all of it on a new link, else what is overdue.
-pub fn deliver(tx: &mut Tx, fleet: &Fleet, to: MachineId, new_link: bool) -> Result<()> {
+/// Hands over what `to` has not collected: `all` of it, or else what is overdue.
+pub fn deliver(tx: &mut Tx, fleet: &Fleet, to: MachineId, all: bool) -> Result<()> {
     let sql = "SELECT record FROM kept WHERE recipient = ? AND bundle IS NULL AND (? OR at NOT BETWEEN ? AND ?) ORDER BY number LIMIT ?";
     let (db, now, mut size) = (tx.db, tx.now, 0);
-    db.each(sql, &[&to, &new_link, &(now - IN_FLIGHT), &now, &ROUND_RECORDS], |record: Record| {
+    db.each(sql, &[&to, &all, &(now - IN_FLIGHT), &now, &ROUND_RECORDS], |record: Record| {
         size += record.bytes().len();
-        fleet.send(tx, to, Frame::Keeper(KeeperFrame::Deliver(record)));
+        hand_over(tx, fleet, to, record);
         if size < ROUND_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })
 }

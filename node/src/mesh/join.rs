@@ -219,9 +219,16 @@ impl Mesh {
     /// Calls whoever is at `address`: a member, or a newcomer that waits there with a key of this
     /// machine's, which is then admitted.
     pub async fn call_at(&self, address: &str) -> Result<MachineId> {
+        if transport::resolve(&[address.to_owned()]).await.is_empty() {
+            return Err(Error::new(
+                Code::Unreachable,
+                format!("the name in {address} is not found"),
+                "check its spelling, or give an IP address",
+            ));
+        }
         let mut call = call(&self.0.key, None, &[address.to_owned()]).await.map_err(|_| {
             let hint = "check that `bedo join` or the node runs there, and that the port is open for TCP or UDP";
-            Error::new(Code::Unreachable, format!("no machine answers at {address}"), hint)
+            Error::new(Code::Unreachable, format!("no other machine answers at {address}"), hint)
         })?;
         if self.knows(call.peer) {
             return Ok(call.peer);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bedo_proto::{
     MachineId, TaskId,
     code::Parcel,
-    sealed::{Carried, Envelope, Letter},
+    sealed::{Envelope, Letter},
     wire::{Query, Response},
 };
 use futures::{StreamExt, TryStreamExt};
@@ -18,7 +18,7 @@ use crate::{
         parcel::{self, CHUNK},
         tidy,
     },
-    mail::{self, depots, keeper},
+    mail::{depots, keeper},
     tasks::{Run, Task, custody},
 };
 
@@ -61,8 +61,7 @@ pub(super) async fn read(
         let record = record.filter(|record| record.author() == from);
         match record.and_then(|record| depots::open(&node.fleet, &record)) {
             Some((envelope, Some(Letter::Chunk(bytes)))) if envelope == wanted => Ok(Some(bytes)),
-            // The sender says so again when it has made up for the loss.
-            _ => custody::forget_pickup(tx.db, from, wanted.bundle.unwrap_or_default())
+            _ => custody::forget_pickup(tx.db, from, wanted.bundle.unwrap_or_default(), keeper)
                 .map(|()| None),
         }
     };
@@ -80,17 +79,13 @@ pub(super) async fn consign(runtime: &Runtime, task: TaskId, keeper: MachineId) 
             tokio::time::sleep(BUSY_PAUSE).await;
             return Ok(());
         }
-        Ok(Some(notice)) => Ok(notice),
+        Ok(Some(pack)) => Ok(pack),
         Err(error) => Err([error.message, error.hint].join(" ").trim().to_owned()),
     };
-    let note = move |node: &mut Node, tx: &mut Tx| {
-        if let Ok(notice) = &outcome {
-            let (record, until) = (node.fleet.sign(notice)?, tx.now + tx.config.mail.keep.0);
-            mail::post(tx, &node.fleet, to, &custody::parcels_slot(task), &record, Some(until))?;
-        }
-        custody::consigned(tx, &node.fleet, task, outcome.map(|_| keeper))
-    };
-    runtime.engine.run(note).await
+    runtime
+        .engine
+        .run(move |node, tx| custody::consigned(tx, &node.fleet, task, keeper, outcome))
+        .await
 }
 
 struct Consignment<'a> {
@@ -102,9 +97,9 @@ struct Consignment<'a> {
 }
 
 impl Consignment<'_> {
-    /// Gives the word for the recipient, or `None` if it must be tried again.
-    async fn leave(&self) -> Result<Option<Carried>> {
-        let Self { runtime, task, keeper, .. } = *self;
+    /// Gives the pack, if the parcels are code, or `None` if it must be tried again.
+    async fn leave(&self) -> Result<Option<Option<Parcel>>> {
+        let Self { runtime, task, .. } = *self;
         let look = move |_: &mut Node, tx: &mut Tx| {
             let returns = Run::load(tx.db, task)?.and_then(|run| run.progress.returns);
             Ok((Task::load(tx.db, task)?.is_some(), returns.unwrap_or_default()))
@@ -138,7 +133,7 @@ impl Consignment<'_> {
         let left =
             futures::stream::iter(chunks).map(|chunk| self.leave_chunk(chunk)).buffered(IN_FLIGHT);
         let is_whole = left.try_all(std::future::ready).await?;
-        Ok(is_whole.then_some(Carried::Parcels { task, keeper, pack }))
+        Ok(is_whole.then_some(pack))
     }
 
     async fn leave_chunk(

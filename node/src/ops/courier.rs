@@ -8,9 +8,9 @@ use std::{path::Path, sync::Arc, time::Duration};
 use bedo_proto::{
     MachineId, TaskId,
     code::{Parcel, Returns},
-    sealed::{Carried, Envelope},
+    sealed::Envelope,
     task::State,
-    wire::{Frame, KeeperFrame, Query, Response},
+    wire::{Query, Response},
 };
 use futures::StreamExt;
 
@@ -28,7 +28,6 @@ use crate::{
         store::Store,
         tidy,
     },
-    mail,
     sys::files,
     tasks::{
         Run, Task,
@@ -85,7 +84,8 @@ impl<'a> Courier<'a> {
         let look = move |node: &mut Node, tx: &mut Tx| {
             Ok((
                 node.fleet.me,
-                custody::pickup(tx.db, peer, task)?.filter(|_| !node.fleet.reaches(peer)),
+                custody::pickup(tx.db, &node.fleet, peer, task)?
+                    .filter(|_| !node.fleet.reaches(peer)),
             ))
         };
         let (me, pickup) = runtime.engine.run(look).await?;
@@ -110,24 +110,10 @@ impl<'a> Courier<'a> {
         let Self { task, peer, .. } = *self;
         let is_told =
             self.pickup.is_none() && !matches!(self.ask(Query::Fetched(task)).await, Ok(None));
-        let release = move |node: &mut Node, tx: &mut Tx| {
-            let fleet = &node.fleet;
-            if !is_told {
-                mail::post(
-                    tx,
-                    fleet,
-                    peer,
-                    &format!("fetched {task}"),
-                    &fleet.sign(&Carried::Fetched(task))?,
-                    None,
-                )?;
-            }
-            if let Some(Pickup { keeper, .. }) = custody::pickup(tx.db, peer, task)? {
-                fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from: peer, task }));
-            }
-            custody::forget_pickup(tx.db, peer, task)
-        };
-        self.runtime.engine.run(release).await
+        self.runtime
+            .engine
+            .run(move |node, tx| custody::picked_up(tx, &node.fleet, peer, task, is_told))
+            .await
     }
 
     /// Says whether the parcel is whole in `folder`. `is_wanted` is asked now and then, with the

@@ -131,7 +131,9 @@ impl Node {
             Route::Quic(_) => None,
             Route::Tcp(_) => Some(Finding::note(
                 Subject::Port,
-                format!("the link to {name} uses TCP, since UDP does not get through"),
+                format!(
+                    "the link to {name} uses TCP: QUIC has not connected, perhaps since UDP is blocked"
+                ),
                 "it works as it is; open the port for UDP too, and hole punching can work",
             )),
             Route::Relayed(relay) => Some(Finding::note(
@@ -174,6 +176,16 @@ impl Node {
                     (Subject::Task, format!("put that right, then `bedo task retry {id}`"))
                 }
                 state if state.has_ended() => return None,
+                _ if task.held_by.as_ref().is_some_and(|holder| {
+                    *holder != task.origin && Some(holder) != task.machine.as_ref()
+                }) =>
+                {
+                    return Some(Finding::note(
+                        Subject::Keeper,
+                        format!("task {id}: {why}"),
+                        "it goes on when its machine wakes",
+                    ));
+                }
                 _ => (Subject::Task, format!("wait, or end it with `bedo task cancel {id}`")),
             };
             Some(Finding::problem(subject, format!("task {id} is {}: {why}", task.state), &hint))

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_proto::{MachineId, Nonce, SecretKey, Tag, Time, presence::Profile, wire::Frame};
+use bedo_proto::{
+    MachineId, Nonce, SecretKey, Tag, Time,
+    presence::Profile,
+    wire::{FleetFrame, Frame},
+};
 
 use super::links::Circles;
 use crate::{
@@ -129,7 +133,6 @@ impl Node {
         }
         self.send_digests(tx, peer, true)?;
         mail::repeat(tx, &self.fleet, peer, true)?;
-        keeper::deliver(tx, &self.fleet, peer, true)?;
         origin::inquire(tx, &self.fleet, peer)
     }
 
@@ -146,12 +149,20 @@ impl Node {
         match frame {
             Frame::Fleet(frame) => {
                 let known = fleet.ledger().digest();
+                let is_level =
+                    matches!(frame, FleetFrame::Digests { ledger, .. } if ledger == known);
                 fleet.receive(tx, peer, frame)?;
                 // Profiles and changes by a machine that was unknown until now have been refused.
-                if fleet.ledger().digest() != known && peer != fleet.me {
+                let has_grown = fleet.ledger().digest() != known && peer != fleet.me;
+                if has_grown {
                     self.send_digests(tx, peer, false)?;
                 }
-                Ok(())
+                // Kept work is taken only between equal ledgers, which these may now be.
+                if is_level || has_grown {
+                    keeper::deliver(tx, &self.fleet, peer, true)
+                } else {
+                    Ok(())
+                }
             }
             Frame::Summary(theirs) => {
                 let shared = threads.digest(tx, fleet, peer)?;

@@ -1,7 +1,7 @@
 //! Mail, whether it comes over a link or by keeper, and what is left with keepers.
 
 use bedo_proto::{
-    Kind, MachineId, Record,
+    Digest, Kind, MachineId, Record, TaskId,
     sealed::{Carried, Letter},
     wire::{Frame, KeeperFrame},
 };
@@ -82,7 +82,7 @@ impl Node {
                     taken,
                 })
             }
-            KeeperFrame::Deliver(record) => self.collect(tx, &record)?,
+            KeeperFrame::Deliver { record, ledger } => self.collect(tx, &record, ledger)?,
             KeeperFrame::Collected { from, letter, ack } => {
                 keeper::collected(tx.db, peer, from, letter)?;
                 return ack.map_or(Ok(()), |ack| keeper::take(tx, fleet, peer, &ack).map(drop));
@@ -103,11 +103,22 @@ impl Node {
     }
 
     /// Takes in a letter from a keeper. With no answer, the keeper offers it again.
-    fn collect(&mut self, tx: &mut Tx, sealed: &Record) -> Result<Option<KeeperFrame>> {
+    fn collect(
+        &mut self,
+        tx: &mut Tx,
+        sealed: &Record,
+        ledger: Digest,
+    ) -> Result<Option<KeeperFrame>> {
         let from = sealed.author();
         let opened = depots::open(&self.fleet, sealed).filter(|_| self.fleet.ledger().knows(from));
         let Some((envelope, letter)) = opened else { return Ok(None) };
+        let is_behind = ledger != self.fleet.ledger().digest();
         let ack = match letter {
+            Some(Letter::Mail(record))
+                if is_behind && [Kind::REQUEST, Kind::ANSWER].contains(&record.kind()) =>
+            {
+                return Ok(None);
+            }
             Some(Letter::Mail(record)) if record.author() == from => {
                 match self.open_mail(tx, &record)? {
                     true => depots::acknowledgement(tx, &self.fleet, &record)?,
@@ -120,21 +131,27 @@ impl Node {
         Ok(Some(KeeperFrame::Collected { from, letter: envelope.letter, ack }))
     }
 
+    /// The tasks whose parcels are still on their way to a keeper.
+    pub(super) fn unconsigned(&self, tx: &mut Tx) -> Result<Vec<TaskId>> {
+        let pending = custody::pending(tx, &self.fleet, &self.depots.keepers(&self.fleet, tx.now))?;
+        Ok(pending.into_iter().map(|(task, _)| task).collect())
+    }
+
     /// Leaves with the keepers what the machines that are away should get.
     pub(super) fn use_keepers(&mut self, tx: &mut Tx, topics: Topics) -> Result<()> {
         let (fleet, now) = (&self.fleet, tx.now);
         self.depots.greet(tx, fleet);
         let keepers = self.depots.keepers(fleet, now);
         self.dispatcher.has_keeper = !keepers.is_empty();
-        let Some(&first) = keepers.first() else {
+        if keepers.is_empty() {
             return self.threads.carry(tx, fleet, &[], &[], false);
-        };
+        }
         let members = fleet.active(now).map(|member| member.id);
         let away: Vec<_> =
             members.filter(|machine| depots::is_away(fleet, *machine, now)).collect();
         self.threads.carry(tx, fleet, &away, &keepers, topics.any(&[Topic::Presence]))?;
         if topics.any(&[Topic::Presence, Topic::Mail]) {
-            custody::advance(tx, fleet, first)?;
+            custody::advance(tx, fleet, &keepers)?;
             keepers.into_iter().try_for_each(|keeper| depots::leave(tx, fleet, keeper))?;
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! `status` and `down`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Caller, Node, Runtime,
@@ -8,12 +8,15 @@ use super::{
 };
 use crate::{
     api::{
-        Result,
-        node::{GetStatus, Status, Stop},
+        Period, Result,
+        node::{GetStatus, Status, Stop, Unfinished},
     },
     engine::Tx,
     mail,
 };
+
+/// How long `down` lets parcels go on to a keeper.
+const UPLOAD_PATIENCE: Period = Period(Duration::from_secs(30));
 
 impl Node {
     pub(super) fn warnings(&self, tx: &Tx) -> Vec<String> {
@@ -47,8 +50,18 @@ impl Step for GetStatus {
 }
 
 impl Wait for Stop {
-    async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<()> {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        _: Caller,
+        _: Items<()>,
+    ) -> Result<Option<Unfinished>> {
+        let is_done =
+            |node: &mut Node, tx: &mut Tx| Ok(node.unconsigned(tx)?.is_empty().then_some(()));
+        runtime.until(Some(UPLOAD_PATIENCE), is_done).await.ok();
+        let unfinished =
+            runtime.engine.run(|node, tx| node.unconsigned(tx)).await.unwrap_or_default();
         runtime.stop.notify_one();
-        Ok(())
+        Ok((!unfinished.is_empty()).then_some(Unfinished(unfinished)))
     }
 }

@@ -309,8 +309,7 @@ impl Node {
         for run in &mut running {
             executor::stop(tx, &self.fleet, run, State::Failed, fault(fault::NODE_STOPPED, &why))?;
         }
-        let leaves_parcels = !self.depots.keepers(&self.fleet, tx.now).is_empty()
-            && !custody::pending(tx, &self.fleet)?.is_empty();
+        let leaves_parcels = !self.unconsigned(tx)?.is_empty();
         Ok(running.is_empty() && !leaves_parcels)
     }
 }

@@ -40,24 +40,27 @@ CREATE TABLE kept (
     UNIQUE (sender, recipient, slot)
 ) STRICT;
 CREATE INDEX kept_by_letter ON kept (recipient, letter);
-CREATE INDEX kept_by_size ON kept (sender, size);
+CREATE INDEX kept_by_size ON kept (sender, recipient, size);
 
--- tasks: parcels that the task's other machine has yet to fetch from here. `checked` says that
--- `keeper` has them whole, or `trouble` why not, as of this link to it.
-CREATE TABLE consignments (
-    task BLOB PRIMARY KEY,
-    recipient BLOB NOT NULL,
-    at INTEGER NOT NULL,
-    keeper BLOB,
-    checked INTEGER NOT NULL DEFAULT 0,
-    trouble TEXT
+-- tasks: parcels that the task's other machine has yet to fetch from here.
+CREATE TABLE consignments (task BLOB PRIMARY KEY, recipient BLOB NOT NULL, at INTEGER NOT NULL) STRICT;
+
+-- tasks: `keeper` took those parcels whole, or `trouble` says why not. `checked` says that this is
+-- known as of the present link to it.
+CREATE TABLE consigned (
+    task BLOB NOT NULL,
+    keeper BLOB NOT NULL,
+    checked INTEGER NOT NULL,
+    trouble TEXT,
+    PRIMARY KEY (task, keeper)
 ) STRICT;
 
 -- tasks: parcels that wait for this machine with a keeper.
 CREATE TABLE pickups (
     sender BLOB NOT NULL,
     task BLOB NOT NULL,
+    keeper BLOB NOT NULL,
     at INTEGER NOT NULL,
     value BLOB NOT NULL,
-    PRIMARY KEY (sender, task)
+    PRIMARY KEY (sender, task, keeper)
 ) STRICT;

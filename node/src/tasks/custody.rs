@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use bedo_proto::{
     MachineId, TaskId,
     code::Parcel,
+    sealed::Carried,
     task::State,
     wire::{Frame, KeeperFrame},
 };
@@ -37,8 +38,8 @@ pub(super) fn consign(
     recipient: MachineId,
 ) -> Result<()> {
     if recipient != fleet.me {
-        let sql = "REPLACE INTO consignments (task, recipient, at) VALUES (?, ?, ?)";
-        tx.db.run(sql, &[&task, &recipient, &tx.now])?;
+        fetched(tx, fleet, task)?;
+        tx.db.run("INSERT INTO consignments VALUES (?, ?, ?)", &[&task, &recipient, &tx.now])?;
         tx.touch(Topic::Mail);
     }
     Ok(())
@@ -48,46 +49,71 @@ pub fn recipient(db: &Db, task: TaskId) -> Result<Option<MachineId>> {
     db.one("SELECT recipient FROM consignments WHERE task = ?", &[&task])
 }
 
-/// Notes how it went: whether `keeper` has the parcels, or why not.
+fn release(tx: &mut Tx, fleet: &Fleet, keeper: MachineId, from: MachineId, task: TaskId) {
+    fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from, task }));
+}
+
+/// Notes that `keeper` has the parcels, and tells their recipient; or notes why it has not.
 pub fn consigned(
     tx: &mut Tx,
     fleet: &Fleet,
     task: TaskId,
-    outcome: Result<MachineId, String>,
+    keeper: MachineId,
+    pack: Result<Option<Parcel>, String>,
 ) -> Result<()> {
-    let sql = "UPDATE consignments SET checked = 1, keeper = ?, trouble = ? WHERE task = ?";
-    tx.db.run(sql, &[&outcome.clone().ok(), &outcome.err(), &task])?;
+    let Some(to) = recipient(tx.db, task)? else {
+        release(tx, fleet, keeper, fleet.me, task);
+        return Ok(());
+    };
+    match pack {
+        Ok(pack) => {
+            let notice = fleet.sign(&Carried::Parcels { task, keeper, pack })?;
+            let until = tx.now + tx.config.mail.keep.0;
+            mail::post(tx, fleet, to, &notice_slot(task, keeper), &notice, Some(until))?;
+        }
+        Err(_) => release(tx, fleet, keeper, fleet.me, task),
+    }
+    tx.db.run("REPLACE INTO consigned VALUES (?, ?, 1, ?)", &[&task, &keeper, &pack.err()])?;
     announce(tx, fleet, task)
 }
 
 /// The task's other machine needs its parcels no more.
 pub fn fetched(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
-    let sql = "DELETE FROM consignments WHERE task = ? RETURNING keeper";
-    for keeper in tx.db.all::<Option<MachineId>>(sql, &[&task])?.into_iter().flatten() {
-        fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from: fleet.me, task }));
+    for keeper in tx.db.all("DELETE FROM consigned WHERE task = ? RETURNING keeper", &[&task])? {
+        release(tx, fleet, keeper, fleet.me, task);
     }
-    Ok(())
+    tx.db.run("DELETE FROM consignments WHERE task = ?", &[&task]).map(drop)
 }
 
-/// The tasks whose parcels should go to a keeper, and have not.
-pub fn pending(tx: &mut Tx, fleet: &Fleet) -> Result<Vec<TaskId>> {
+/// The tasks whose parcels should go to one of `keepers` and have not, each with the next keeper.
+pub fn pending(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    keepers: &[MachineId],
+) -> Result<Vec<(TaskId, MachineId)>> {
     let mut pending = Vec::new();
-    let sql = "SELECT task, recipient, checked FROM consignments";
-    for (id, recipient, checked) in tx.db.all::<(TaskId, MachineId, bool)>(sql, &[])? {
+    for (id, recipient) in tx.db.all("SELECT task, recipient FROM consignments", &[])? {
         let is_over = |task: Task| {
-            task.machine() != Some(recipient) || task.progress.has_run() || task.state().has_ended()
+            task.machine() != Some(recipient)
+                || task.progress.has_run()
+                || task.cancelling
+                || task.state().has_ended()
         };
         if Task::load(tx.db, id)?.is_some_and(is_over) {
             fetched(tx, fleet, id)?;
-        } else if !checked && depots::is_away(fleet, recipient, tx.now) {
-            pending.push(id);
+        } else if depots::is_away(fleet, recipient, tx.now) {
+            let done =
+                tx.db.all("SELECT keeper FROM consigned WHERE task = ? AND checked", &[&id])?;
+            pending.extend(
+                keepers.iter().find(|keeper| !done.contains(*keeper)).map(|keeper| (id, *keeper)),
+            );
         }
     }
     Ok(pending)
 }
 
-pub fn advance(tx: &mut Tx, fleet: &Fleet, keeper: MachineId) -> Result<()> {
-    for task in pending(tx, fleet)? {
+pub fn advance(tx: &mut Tx, fleet: &Fleet, keepers: &[MachineId]) -> Result<()> {
+    for (task, keeper) in pending(tx, fleet, keepers)? {
         tx.effect(Effect::Errand(task, Errand::Consign(keeper)));
     }
     Ok(())
@@ -100,13 +126,10 @@ pub fn review(
     keeper: MachineId,
     bundles: &BTreeSet<TaskId>,
 ) -> Result<()> {
-    tx.db.run(
-        "UPDATE consignments SET checked = 0 WHERE keeper = ? OR keeper IS NULL",
-        &[&keeper],
-    )?;
+    tx.db.run("UPDATE consigned SET checked = 0 WHERE keeper = ?", &[&keeper])?;
     for &task in bundles {
         if recipient(tx.db, task)?.is_none() {
-            fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from: fleet.me, task }));
+            release(tx, fleet, keeper, fleet.me, task);
         }
     }
     Ok(())
@@ -114,33 +137,66 @@ pub fn review(
 
 pub fn expect(tx: &mut Tx, sender: MachineId, task: TaskId, pickup: Pickup) -> Result<()> {
     if tx.db.number("SELECT count(*) FROM pickups WHERE sender = ?", &[&sender])? < MAX_PICKUPS {
-        tx.db.run(
-            "REPLACE INTO pickups VALUES (?, ?, ?, ?)",
-            &[&sender, &task, &tx.now, &Cbor(pickup)],
-        )?;
+        let sql = "REPLACE INTO pickups VALUES (?, ?, ?, ?, ?)";
+        tx.db.run(sql, &[&sender, &task, &pickup.keeper, &tx.now, &Cbor(pickup)])?;
         [Topic::Runs, Topic::Tasks].into_iter().for_each(|topic| tx.touch(topic));
     }
     Ok(())
 }
 
-pub fn pickup(db: &Db, sender: MachineId, task: TaskId) -> Result<Option<Pickup>> {
-    db.value("SELECT value FROM pickups WHERE sender = ? AND task = ?", &[&sender, &task])
+/// With a keeper that is within reach.
+pub fn pickup(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result<Option<Pickup>> {
+    let all = db.values::<Pickup>(
+        "SELECT value FROM pickups WHERE sender = ? AND task = ?",
+        &[&sender, &task],
+    )?;
+    Ok(all.into_iter().find(|pickup| fleet.reaches(pickup.keeper)))
 }
 
-pub fn forget_pickup(db: &Db, sender: MachineId, task: TaskId) -> Result<()> {
-    db.run("DELETE FROM pickups WHERE sender = ? AND task = ?", &[&sender, &task]).map(drop)
+/// That keeper has lost them. The sender says so again when it has made up for the loss.
+pub fn forget_pickup(db: &Db, sender: MachineId, task: TaskId, keeper: MachineId) -> Result<()> {
+    db.run(
+        "DELETE FROM pickups WHERE (sender, task, keeper) = (?, ?, ?)",
+        &[&sender, &task, &keeper],
+    )
+    .map(drop)
+}
+
+/// Lets the keepers drop `sender`'s parcels, and the sender too unless it `is_told` already.
+pub fn picked_up(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    sender: MachineId,
+    task: TaskId,
+    is_told: bool,
+) -> Result<()> {
+    let sql = "DELETE FROM pickups WHERE sender = ? AND task = ? RETURNING keeper";
+    for keeper in tx.db.all(sql, &[&sender, &task])? {
+        release(tx, fleet, keeper, sender, task);
+    }
+    match is_told {
+        true => Ok(()),
+        false => mail::post(
+            tx,
+            fleet,
+            sender,
+            &format!("fetched {task}"),
+            &fleet.sign(&Carried::Fetched(task))?,
+            None,
+        ),
+    }
 }
 
 /// Whether `sender`'s parcels of the task are within reach, there or with a keeper.
 pub fn can_fetch(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result<bool> {
-    Ok(fleet.reaches(sender)
-        || pickup(db, sender, task)?.is_some_and(|pickup| fleet.reaches(pickup.keeper)))
+    Ok(fleet.reaches(sender) || pickup(db, fleet, sender, task)?.is_some())
 }
 
 /// The parcels themselves are tidied away at that age.
 pub fn sweep(tx: &Tx) -> Result<()> {
     let oldest = tx.now - tx.config.code.keep.0.max(tx.config.mail.keep.0);
     tx.db.run("DELETE FROM consignments WHERE at < ?", &[&oldest])?;
+    tx.db.run("DELETE FROM consigned WHERE task NOT IN (SELECT task FROM consignments)", &[])?;
     tx.db.run("DELETE FROM pickups WHERE at < ?", &[&oldest]).map(drop)
 }
 
@@ -154,51 +210,63 @@ pub fn announce(tx: &mut Tx, fleet: &Fleet, id: TaskId) -> Result<()> {
     events::announce(tx.db, events::TASK, &id.0, view.thread, &view)
 }
 
+/// Why a keeper did not take the task's parcels.
 pub(super) fn trouble(db: &Db, task: TaskId) -> Result<Option<String>> {
-    Ok(db
-        .one::<Option<String>>("SELECT trouble FROM consignments WHERE task = ?", &[&task])?
-        .flatten())
+    db.one("SELECT trouble FROM consigned WHERE task = ? AND trouble IS NOT NULL", &[&task])
 }
 
-/// Who holds what is on its way to `to` in `slot`, with the task's parcels. `None` once all of it
-/// has arrived.
+/// Who holds the record that is on its way to `to` in `slot`, and the task's parcels: a keeper that
+/// has all of that, or else this machine. `None` once all of it has arrived.
 fn on_the_way(
-    db: &Db,
+    tx: &Tx,
     fleet: &Fleet,
     task: TaskId,
     to: MachineId,
     slot: &str,
 ) -> Result<Option<MachineId>> {
-    let parcels =
-        db.one::<Option<MachineId>>("SELECT keeper FROM consignments WHERE task = ?", &[&task])?;
-    let record = mail::holds(db, to, slot)?.then(|| depots::holder(db, to, slot)).transpose()?;
-    let notice = parcels_slot(task);
-    let notice =
-        mail::holds(db, to, &notice)?.then(|| depots::holder(db, to, &notice)).transpose()?;
-    let holders: Vec<Option<MachineId>> = [record, parcels, notice].into_iter().flatten().collect();
-    Ok(holders.first().map(|first| first.filter(|_| !holders.contains(&None)).unwrap_or(fleet.me)))
+    let (db, has_parcels) = (tx.db, recipient(tx.db, task)?.is_some());
+    if !has_parcels && !mail::holds(db, to, slot)? {
+        return Ok(None);
+    }
+    let whole: Vec<MachineId> =
+        db.all("SELECT keeper FROM consigned WHERE task = ? AND trouble IS NULL", &[&task])?;
+    for keeper in
+        fleet.active(tx.now).map(|member| member.id).filter(|id| fleet.is_keeper(*id, tx.now))
+    {
+        if (!has_parcels || whole.contains(&keeper))
+            && !depots::lacks(db, keeper, to, slot)?
+            && !depots::lacks(db, keeper, to, &notice_slot(task, keeper))?
+        {
+            return Ok(Some(keeper));
+        }
+    }
+    Ok(Some(fleet.me))
 }
 
-pub fn parcels_slot(task: TaskId) -> String {
-    format!("parcels {task}")
+fn notice_slot(task: TaskId, keeper: MachineId) -> String {
+    format!("parcels {task} {keeper}")
 }
 
 /// The task that a slot of the outbox is about.
 pub fn task_in(slot: &str) -> Option<TaskId> {
-    let (kind, id) = slot.split_once(' ')?;
-    id.parse().ok().filter(|_| ["task", "receipt", "parcels"].contains(&kind))
+    let mut words = slot.split(' ');
+    words.next().filter(|kind| ["task", "receipt", "parcels"].contains(kind))?;
+    words.next()?.parse().ok()
 }
 
 impl Task {
-    pub(super) fn holder(&self, db: &Db, fleet: &Fleet) -> Result<Option<MachineId>> {
+    pub(super) fn holder(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<MachineId>> {
         Ok(match self.machine() {
             _ if self.state().has_ended() => None,
             None => Some(fleet.me),
-            Some(executor) if self.cargo.held.is_some() => {
-                Some(pickup(db, executor, self.id)?.map_or(executor, |pickup| pickup.keeper))
-            }
-            Some(executor) if self.state() == State::Sent => {
-                on_the_way(db, fleet, self.id, executor, &self.slot())?.or(Some(executor))
+            Some(executor) if self.cargo.held.is_some() => Some(
+                pickup(tx.db, fleet, executor, self.id)?.map_or(executor, |pickup| pickup.keeper),
+            ),
+            Some(executor)
+                if !fleet.reaches(executor)
+                    && matches!(self.state(), State::Sent | State::Delivered) =>
+            {
+                on_the_way(tx, fleet, self.id, executor, &self.slot())?.or(Some(executor))
             }
             executor => executor,
         })
@@ -207,11 +275,23 @@ impl Task {
 
 impl Run {
     /// After its end, who holds the result that the asker has yet to get.
-    pub(super) fn holder(&self, db: &Db, fleet: &Fleet) -> Result<Option<MachineId>> {
+    pub(super) fn holder(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<MachineId>> {
         match self.state().has_ended() {
             true if fleet.reaches(self.asker) => Ok(None),
-            true => on_the_way(db, fleet, self.id, self.asker, &self.slot()),
+            true => on_the_way(tx, fleet, self.id, self.asker, &self.slot()),
             false => Ok(Some(fleet.me)),
         }
+    }
+
+    /// Says so if it waits for code that is out of reach.
+    pub(super) fn code_note(&self, db: &Db, fleet: &Fleet) -> Result<Option<String>> {
+        let waits =
+            self.state() == State::Delivered && self.luggage.repo.is_some() && !self.has_code;
+        Ok((waits && !can_fetch(db, fleet, self.asker, self.id)?).then(|| {
+            format!(
+                "its code is on {}, which is out of reach, and no keeper here has it",
+                fleet.names().machine(self.asker)
+            )
+        }))
     }
 }

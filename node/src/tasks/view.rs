@@ -178,7 +178,7 @@ impl Task {
             note: if state.has_ended() { None } else { self.note(tx, fleet)? },
             out_of_reach: !state.has_ended()
                 && self.machine().is_some_and(|machine| !fleet.reaches(machine)),
-            held_by: self.holder(tx.db, fleet)?.map(|holder| names.machine(holder)),
+            held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(self.deadline())),
             branch: brought.changes.as_ref().map(|_| self.branch()),
             changes: brought.changes.clone(),
@@ -220,12 +220,17 @@ impl Task {
             }));
         };
         let keeper =
-            self.holder(tx.db, fleet)?.filter(|holder| ![fleet.me, executor].contains(holder));
+            self.holder(tx, fleet)?.filter(|holder| ![fleet.me, executor].contains(holder));
         Ok(match fleet.reaches(executor) {
-            false if let Some(why) = custody::trouble(tx.db, self.id)? => Some(format!(
-                "{} is out of reach, and no keeper has the code: {why}",
-                name(executor)
-            )),
+            false
+                if keeper.is_none()
+                    && let Some(why) = custody::trouble(tx.db, self.id)? =>
+            {
+                Some(format!(
+                    "{} is out of reach, and no keeper has the code: {why}",
+                    name(executor)
+                ))
+            }
             false if let Some(keeper) = keeper.filter(|_| !self.cancelling) => {
                 Some(match self.cargo.held {
                     Some(_) => format!(
@@ -316,9 +321,9 @@ impl Run {
             error: progress.fault.as_ref().map(|fault| fault.message.clone()),
             error_code: progress.fault.as_ref().map(|fault| fault.code.clone()),
             card: progress.card,
-            note: card_note(tx, fleet, progress)?,
+            note: card_note(tx, fleet, progress)?.or(self.code_note(tx.db, fleet)?),
             out_of_reach: false,
-            held_by: self.holder(tx.db, fleet)?.map(|holder| names.machine(holder)),
+            held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(self.deadline)),
             branch: None,
             changes: None,

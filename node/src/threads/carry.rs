@@ -130,7 +130,9 @@ impl Threads {
                     advance(tx.db, id, peer, count(tx.db)?)?;
                 }
                 match records.last() {
-                    _ if fleet.reaches(peer) => Ok(()),
+                    _ if fleet.reaches(peer) || mail::count(tx.db, peer)? >= 2 * MAX_WAITING => {
+                        Ok(())
+                    }
                     _ if taken.orphans => {
                         let want = ThreadFrame::Want { thread: id, have: sync::have(tx.db, id)? };
                         post(tx, fleet, peer, &format!("want {id}"), want)
