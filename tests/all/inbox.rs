@@ -254,6 +254,11 @@ fn the_tools_act_as_the_bedo_that_their_agent_registered() {
         json!({ "to": "@boss", "category": "DECISION", "subject": "Tabs", "text": "No." }),
     );
     assert_eq!(a.ok("--as boss inbox --wait")["messages"][0]["from"], "@dev.b");
+    // This process is that agent, so what it runs answers no card, also without --as.
+    let held = b.data("workflow start exec --param command=true --param gate=Go --wait").1;
+    let approve = format!("approve {}", text(&held["steps"][0]["card"]));
+    b.refused(&approve, "AGENT_FORBIDDEN");
     tools.call("register", json!({ "action": "unregister" }));
+    b.ok(&approve);
     assert_eq!(row(&b.ok("bedos")["bedos"], "id", "dev"), Value::Null);
 }

@@ -51,7 +51,11 @@ pub struct Unregister(pub Name);
 
 /// The Bedo that this process registered as.
 #[derive(Serialize, Deserialize)]
-pub struct FindRegistered(pub String);
+pub struct FindRegistered {
+    pub process: String,
+    /// Only if it did so with the tools, and so is no script of a person's.
+    pub surely_agent: bool,
+}
 
 /// Gives the line that wakes the caller, once for each arrival. A later call ends an earlier one.
 #[derive(Serialize, Deserialize)]

@@ -71,6 +71,7 @@ impl Command {
 
 /// Only the executor settles a card, so this reports what it said, if it has been heard.
 pub fn give(session: &mut Session, answer: &AnswerCard) -> Result<(Card, String)> {
+    session.client()?.unmask()?;
     let before = session.change(answer)?;
     let card = session.call(&ShowCard(before.id))?;
     let said = match (card.state, answer.allow) {

@@ -25,13 +25,19 @@ const ACTIVITY_GRAIN: Duration = Duration::from_secs(10);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Agent {
     pub id: Name,
-    pub process: Option<String>,
+    pub process: Option<Process>,
     /// Where it is woken. A worker's is the one that was opened for it.
     pub pane: Option<Pane>,
     pub worker: Option<Worker>,
     pub is_ready: bool,
     pub listener: Option<Nonce>,
     pub active: Time,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Process {
+    pub identity: String,
+    pub uses_tools: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,6 +57,15 @@ impl Agent {
 
     pub fn all(db: &Db) -> Result<Vec<Self>> {
         db.values("SELECT agent FROM registered ORDER BY bedo", &[])
+    }
+
+    pub fn in_process(db: &Db, identity: &str) -> Result<Option<Self>> {
+        let is_it = |agent: &Self| agent.process.as_ref().is_some_and(|it| it.identity == identity);
+        Ok(Self::all(db)?.into_iter().find(is_it))
+    }
+
+    pub fn uses_tools(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.uses_tools)
     }
 
     pub fn require(db: &Db, id: &Name) -> Result<Self> {
@@ -90,7 +105,7 @@ pub fn register(
     id: &Name,
     job: Option<String>,
     pane: Option<Pane>,
-    process: Option<String>,
+    process: Option<Process>,
 ) -> Result<()> {
     bedos::register(tx, id, job)?;
     let mut agent = Agent::load(tx.db, id)?.unwrap_or_else(|| Agent::new(id.clone(), tx.now));
@@ -98,11 +113,12 @@ pub fn register(
     if agent.worker.is_none() {
         agent.pane = pane.or(agent.pane);
     }
-    if process.is_some() {
-        for other in Agent::all(tx.db)?.into_iter().filter(|other| other.process == process) {
-            Agent { process: None, ..other }.save(tx)?;
+    if let Some(mut process) = process {
+        if let Some(earlier) = Agent::in_process(tx.db, &process.identity)? {
+            process.uses_tools |= earlier.uses_tools();
+            Agent { process: None, ..earlier }.save(tx)?;
         }
-        agent.process = process;
+        agent.process = Some(process);
     }
     tx.db.run("UPDATE inbox SET is_news = is_unread WHERE bedo = ?", &[id])?;
     Agent { is_ready: true, active: tx.now, ..agent }.save(tx)

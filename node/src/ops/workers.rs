@@ -17,7 +17,7 @@ use crate::{
     config::agents::terminal_command,
     engine::Tx,
     inbox::{
-        agents::{self, Agent, Worker},
+        agents::{self, Agent, Process, Worker},
         letters,
         wake::{self, Bells},
     },
@@ -33,9 +33,10 @@ const WRAP_UP: &str = "Your pane is about to be closed. Start nothing new: save 
 
 fn first_prompt(id: &Name) -> String {
     format!(
-        "You are @{id}, a worker in a Bedo Mesh fleet. Run `bedo ready` now, and end your turn. You \
-         are told when work arrives: see `bedo inbox`, take a task with `bedo task start ID`, and \
-         answer it with `bedo task reply ID TEXT`."
+        "You are @{id}, a worker in a Bedo Mesh fleet. Report that you are ready, with the tool \
+         bedos_register or by running `bedo ready`, and end your turn. You are told when work \
+         arrives: see `bedo inbox`, take a task with `bedo task start ID`, read it with \
+         `bedo task receive ID`, and answer it with `bedo task reply ID TEXT`."
     )
 }
 
@@ -76,6 +77,8 @@ impl Node {
 impl Wait for Register {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
         let Register { id, job, pane, process } = self;
+        let process =
+            process.map(|identity| Process { identity, uses_tools: caller.cause.hops > 0 });
         let asker = caller.clone();
         let check = move |node: &mut Node, tx: &mut Tx| {
             if asker.turn.is_some() {
@@ -117,8 +120,8 @@ impl Step for Unregister {
 
 impl Step for FindRegistered {
     fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Option<Name>> {
-        let mut agents = Agent::all(tx.db)?.into_iter();
-        Ok(agents.find(|agent| agent.process.as_ref() == Some(&self.0)).map(|agent| agent.id))
+        let agent = Agent::in_process(tx.db, &self.process)?;
+        Ok(agent.filter(|agent| agent.uses_tools() || !self.surely_agent).map(|agent| agent.id))
     }
 }
 

@@ -164,8 +164,8 @@ impl Pane {
         let shown = run(&self.socket, &[&show, &["capture-pane", "-p", "-t", &self.id]]).await?;
         let (facts, text) = shown.split_once('\n').unwrap_or_default();
         match facts.split(' ').map(|fact| fact.parse().ok()).collect::<Vec<_>>()[..] {
-            [Some(1), Some(0), is_shown, x, y] => {
-                Ok(is_fit(&Screen { text, cursor: x.zip(y).filter(|_| is_shown == Some(1)) }))
+            [Some(1), Some(0), flag, Some(x), Some(y)] => {
+                Ok(is_fit(&Screen { text, cursor: (x, y), shows_cursor: flag == Some(1) }))
             }
             [Some(1), ..] => Ok(false),
             _ => Err(failed(format!("tmux has no pane {} with its mark", self.id))),
@@ -174,13 +174,17 @@ impl Pane {
 
     /// Types `line` and Enter, unless the pane waits for a person. Says whether it did.
     pub async fn nudge(&self, line: &str) -> Result<bool> {
-        let keys = format!("-l '{}'", line.replace('\'', ""));
-        if !self.shows(|screen| screen.is_free()).await?
-            || !self.if_ours("send-keys", &keys).await?
-        {
-            return Ok(false);
+        // An earlier try may have got as far as the text.
+        if !self.shows(|screen| screen.holds(line)).await? {
+            let keys = format!("-l '{}'", line.replace('\'', ""));
+            if !self.shows(|screen| screen.is_free()).await?
+                || !self.if_ours("send-keys", &keys).await?
+            {
+                return Ok(false);
+            }
+            tokio::time::sleep(KEY_PAUSE).await;
         }
-        tokio::time::sleep(KEY_PAUSE).await;
-        Ok(self.shows(|screen| !screen.asks()).await? && self.if_ours("send-keys", "Enter").await?)
+        let is_safe = self.shows(|screen| screen.holds(line) || screen.is_free()).await?;
+        Ok(is_safe && self.if_ours("send-keys", "Enter").await?)
     }
 }

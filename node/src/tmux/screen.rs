@@ -1,13 +1,14 @@
 //! Whether a line may be typed into a pane, judged by what the pane shows.
 //!
-//! Keys that reach a question could answer it for the person. So any doubt holds the line back,
-//! which only delays a wake-up.
+//! Keys that reach a question could answer it for the person, and no list of questions is complete.
+//! So a pane must show an empty input line, and any doubt only delays a wake-up.
 
 use unicode_width::UnicodeWidthChar;
 
-/// How far up from the bottom a menu is looked for.
-const MENU_LINES: usize = 16;
+/// How far up from the bottom a menu or an input box is looked for.
+const LAST_LINES: usize = 16;
 const FRAME: [char; 5] = [' ', '\u{a0}', '│', '┃', '▌'];
+const RULES: [char; 8] = ['─', '━', '▀', '▄', '╭', '╮', '╰', '╯'];
 /// What ends an input line on which nothing has been typed.
 const PROMPTS: [char; 7] = ['>', '❯', '›', '»', '$', '#', '%'];
 const POINTERS: [char; 5] = ['>', '❯', '›', '●', '▶'];
@@ -18,19 +19,43 @@ const QUESTION_HINTS: [&str; 6] =
 
 pub struct Screen<'a> {
     pub text: &'a str,
-    /// Its column and row, if it is shown.
-    pub cursor: Option<(usize, usize)>,
+    /// Its column and row. Some agents keep a hidden one in their input box, and draw their own.
+    pub cursor: (usize, usize),
+    pub shows_cursor: bool,
 }
 
 impl Screen<'_> {
     pub fn is_free(&self) -> bool {
-        !self.asks() && self.before_cursor().is_none_or(|typed| is_blank_input(&typed))
+        let (before, after) = self.around_cursor();
+        let is_at_input = match self.shows_cursor {
+            false => self.input_box().is_some_and(|text| {
+                let is_hint = text == after && is_prompt(&before);
+                text.is_empty() || is_hint || text.starts_with("Type your message")
+            }),
+            // A program that reads plain lines. A menu may have left the cursor below itself.
+            true if before.is_empty() => after.is_empty() && !self.may_end_in_menu(),
+            true => is_prompt(&before),
+        };
+        is_at_input && !self.asks()
     }
 
-    /// Whether it ends in a question, or in a menu with no input line below.
-    pub fn asks(&self) -> bool {
-        let lines = self.text.lines().rev().map(|line| line.trim_matches(FRAME).to_lowercase());
-        let lines: Vec<String> = lines.filter(|line| !line.is_empty()).take(MENU_LINES).collect();
+    /// Whether `line` stands in the input, and lacks only its Enter.
+    pub fn holds(&self, line: &str) -> bool {
+        let (before, _) = self.around_cursor();
+        let is_wrapped = !before.is_empty() && line.ends_with(&before);
+        let is_there = is_wrapped || before.ends_with(line) || self.input_box() == Some(line);
+        is_there && !self.asks()
+    }
+
+    /// Those that are not blank, from the bottom up.
+    fn last_lines(&self) -> Vec<&str> {
+        let lines = self.text.lines().rev().map(|line| line.trim_matches(FRAME));
+        lines.filter(|line| !line.is_empty()).take(LAST_LINES).collect()
+    }
+
+    /// Whether it ends in a question, or in what is surely a menu, with no input line below.
+    fn asks(&self) -> bool {
+        let lines: Vec<String> = self.last_lines().iter().map(|line| line.to_lowercase()).collect();
         let is_question = |line: &String| {
             line.ends_with('?') || QUESTION_HINTS.iter().any(|hint| line.contains(hint))
         };
@@ -41,20 +66,35 @@ impl Screen<'_> {
             || lines.iter().take_while(|line| !is_input(line)).any(is_menu)
     }
 
-    fn before_cursor(&self) -> Option<String> {
-        let (mut columns, row) = self.cursor?;
-        let fits = |c: &char| {
-            columns.checked_sub(c.width().unwrap_or(0)).map(|left| columns = left).is_some()
+    fn may_end_in_menu(&self) -> bool {
+        self.last_lines().iter().take(LAST_LINES / 2).any(|line| line.starts_with(POINTERS))
+    }
+
+    /// What follows the prompt on the last line that has one, if that is alone between two rules.
+    fn input_box(&self) -> Option<&str> {
+        let lines = self.last_lines();
+        let at = lines.iter().position(|line| line.starts_with(POINTERS))?;
+        let is_rule = |at: usize| lines.get(at).is_some_and(|line| line.starts_with(RULES));
+        let text = lines[at].strip_prefix(PROMPTS)?.trim_matches(FRAME);
+        (is_rule(at.checked_sub(1)?) && is_rule(at + 1)).then_some(text)
+    }
+
+    /// The cursor's line up to it, and from it on.
+    fn around_cursor(&self) -> (String, String) {
+        let (mut columns, row) = self.cursor;
+        let line = self.text.lines().nth(row).unwrap_or_default();
+        let is_past = |c: char| {
+            columns.checked_sub(c.width().unwrap_or(0)).map(|left| columns = left).is_none()
         };
-        Some(self.text.lines().nth(row)?.chars().take_while(fits).collect())
+        let (before, after) = line.split_at(line.find(is_past).unwrap_or(line.len()));
+        (before.trim_matches(FRAME).to_owned(), after.trim_matches(FRAME).to_owned())
     }
 }
 
-fn is_blank_input(typed: &str) -> bool {
-    let typed = typed.trim_matches(FRAME);
+fn is_prompt(typed: &str) -> bool {
     // `> a >` is somebody's text, and `me@box:~$` is a prompt.
     let follows_prompt = typed.split(' ').rev().skip(1).any(|word| word.ends_with(PROMPTS));
-    typed.is_empty() || (typed.ends_with(PROMPTS) && !follows_prompt)
+    typed.ends_with(PROMPTS) && !follows_prompt
 }
 
 /// Such as `❯ 1. Yes`.
@@ -67,11 +107,18 @@ fn is_choice(line: &str) -> bool {
 mod tests {
     use super::*;
 
-    /// `_` stands for the cursor.
-    fn is_free(picture: &str) -> bool {
-        let at = |(row, line): (usize, &str)| Some((line.chars().position(|c| c == '_')?, row));
-        let cursor = picture.lines().enumerate().find_map(at);
-        Screen { text: &picture.replace('_', ""), cursor }.is_free()
+    /// `_` stands for the cursor, and `^` for one that is hidden.
+    fn judge(picture: &str, judge: impl Fn(&Screen) -> bool) -> bool {
+        let marks = ['_', '^'];
+        let at = |(row, line): (usize, &str)| {
+            Some((line.chars().position(|c| marks.contains(&c))?, row))
+        };
+        let cursor = picture.lines().enumerate().find_map(at).unwrap();
+        judge(&Screen {
+            text: &picture.replace(marks, ""),
+            cursor,
+            shows_cursor: picture.contains('_'),
+        })
     }
 
     #[test]
@@ -80,29 +127,55 @@ mod tests {
             "_",
             "Done.\n_\n\n",
             "me@box:~$ _",
-            "Shall I go on?\n╭────╮\n│ > _ │\n╰────╯\n  ? for shortcuts",
-            "› _Explain this codebase\n  100% context left",
             "❯ 1. Yes\n  2. No\nThanks.\n> _",
-            "Working…\n❯\n────",
+            "› Join.\n• Done.\n› _Ask Codex to do anything\n  ← for agents · ? for shortcuts",
+            "❯ Join.\n● Shall I go on?\n────\n❯ ^\n────\n  ? for shortcuts",
+            "────\n❯ ^Try a question\n────",
+            "╭────╮\n│ >   Type your message │\n╰────╯\n~/shop\n^",
         ] {
-            assert!(is_free(picture), "{picture}");
+            assert!(judge(picture, |screen| screen.is_free()), "{picture}");
         }
     }
 
     #[test]
-    fn a_question_a_menu_or_half_a_line_is_not() {
+    fn a_question_a_menu_half_a_line_or_an_unknown_screen_is_not() {
         for picture in [
             "Overwrite it? [y/N] _",
             "Allow this command (y/n)\n_",
             "Do you want to proceed?\n_",
             "Password: _",
-            "Run rm -r build?\n│ ❯ 1. Yes │\n│   2. No  │\n╰──────╯",
+            "Run rm -r build?\n│ ^❯ 1. Yes │\n│   2. No  │\n╰──────╯",
             "Would you like to run it?\n› 1. Yes, proceed (y)\n  2. No (esc)\n\n_",
-            "● Allow once\n  Allow always\n  No",
+            "────\n Make auto mode your default?\n   ^❯ Yes, set it\n     No, keep manual mode",
+            "────\n❯ ^Yes\n  No\n────",
+            "Pick one\n_❯ Yes\n  No",
+            "Pick one\n❯ Yes\n  No\n_",
+            "────\n❯\n────\nTrust it\n❯ Yes\n  No\n^",
+            "Loading\n^",
             "> fix the bug in_",
+            "────\n❯ fix the bug in^\n────",
             "$ sort names >_",
         ] {
-            assert!(!is_free(picture), "{picture}");
+            assert!(
+                !judge(picture, |screen| screen.is_free() || screen.holds("News for you")),
+                "{picture}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_line_that_was_typed_is_seen_in_the_input_and_not_in_the_history() {
+        for (picture, expected) in [
+            ("> News for you_", true),
+            ("› News for\n  you_", true),
+            ("────\n> News for you\n────\n^", true),
+            ("❯ News for you\nTrust it\n^❯ Yes\n  No", false),
+        ] {
+            assert_eq!(
+                judge(picture, |screen| screen.holds("News for you")),
+                expected,
+                "{picture}"
+            );
         }
     }
 }
