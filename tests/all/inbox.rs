@@ -262,3 +262,19 @@ fn the_tools_act_as_the_bedo_that_their_agent_registered() {
     b.ok(&approve);
     assert_eq!(row(&b.ok("bedos")["bedos"], "id", "dev"), Value::Null);
 }
+
+#[test]
+fn two_sessions_of_one_process_stay_two_bedos() {
+    let [a] = fleet(["a"]);
+    let mut sessions = ["one", "two"].map(|id| {
+        let mut tools = Tools::start(a.command("mcp"));
+        tools.call("register", json!({ "id": id }));
+        tools
+    });
+    let handles = sessions
+        .each_mut()
+        .map(|it| it.call("status_line", json!({ "text": "Here" }))["handle"].take());
+    assert_eq!(handles, ["@one.a", "@two.a"]);
+    a.ok("unregister one");
+    assert_eq!(sessions[0].call("register", json!({ "id": "three" }))["handle"], "@three.a");
+}

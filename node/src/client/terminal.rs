@@ -9,7 +9,7 @@ use crate::{
     api::{
         Code, Error, Result,
         bedos::Bedo,
-        inbox::{FindRegistered, Register, Spawn, Tmux},
+        inbox::{FindRegistered, Register, Spawn, Tmux, Unregister},
     },
     sys::{identity, process},
 };
@@ -38,6 +38,11 @@ pub fn pane(socket: Option<PathBuf>, target: &str) -> Result<Tmux> {
             Code::Usage,
             "no pane was named, and this does not run in tmux",
             "name one, such as %3; `tmux list-panes -a` lists them",
+        )),
+        (_, "") if identity::is_shared() => Err(Error::new(
+            Code::Usage,
+            "this agent's sessions share one process, which cannot tell their panes apart",
+            "name the pane with `bedo register ID --pane TARGET`, or start `codex --no-daemon`",
         )),
         (own, "") => Ok(own),
         (own, target) => Ok(Tmux { target: Some(target.to_owned()), ..own }),
@@ -83,9 +88,24 @@ impl Client {
         Ok(())
     }
 
-    /// An agent may call itself by its id before the node knows of it.
+    /// Acts as that Bedo from then on. The caller may be using a name that the node does not know.
     pub fn register(&mut self, register: &Register) -> Result<Bedo> {
         self.identity.bedo.take_if(|own| *own == register.id);
-        self.call(register)
+        let bedo = match self.call(register) {
+            Err(error)
+                if error.code == Code::UnknownRecipient && self.identity.bedo.take().is_some() =>
+            {
+                self.call(register)
+            }
+            first => first,
+        }?;
+        self.identity.bedo = Some(bedo.id.clone());
+        Ok(bedo)
+    }
+
+    pub fn unregister(&mut self, id: Name) -> Result<Bedo> {
+        let bedo = self.call(&Unregister(id))?;
+        self.identity.bedo.take_if(|own| *own == bedo.id);
+        Ok(bedo)
     }
 }

@@ -234,8 +234,10 @@ pub fn terminal_command(
     model: Option<&str>,
     prompt: String,
 ) -> Result<Vec<String>, Error> {
-    let prompt_flag = match harness.as_str() {
-        "claude" | "codex" => None,
+    let last_flag = match harness.as_str() {
+        "claude" => None,
+        // Under the daemon its commands would get another session's variables.
+        "codex" => Some("--no-daemon"),
         "gemini" | "qwen" => Some("--prompt-interactive"),
         "opencode" => Some("--prompt"),
         _ => {
@@ -254,7 +256,7 @@ pub fn terminal_command(
         ));
     }
     let model = model.into_iter().flat_map(|model| ["--model", model]);
-    let words = [harness.as_str()].into_iter().chain(model).chain(prompt_flag);
+    let words = [harness.as_str()].into_iter().chain(model).chain(last_flag);
     Ok(words.map(String::from).chain([prompt]).collect())
 }
 

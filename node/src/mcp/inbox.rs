@@ -58,7 +58,7 @@ impl Tool for Register {
                 process: identity::of_agent(),
             }),
             "ready" => node.call(&Ready),
-            "unregister" => node.call(&Unregister(id)),
+            "unregister" => node.unregister(id),
             other => Err(no_such_action(other)),
         };
         Ok(pick(bedo?, &BEDO))

@@ -9,8 +9,9 @@ mod talk;
 mod work;
 mod workflows;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use bedo_proto::Name;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -123,6 +124,8 @@ fn pick(value: impl serde::Serialize, fields: &[&str]) -> Value {
 struct Tools {
     home: Home,
     identity: Identity,
+    /// What this server's own session registered as. It counts where `identity` names nobody.
+    registered: Mutex<Option<Name>>,
     entries: Vec<Entry>,
 }
 
@@ -143,9 +146,15 @@ impl Tools {
                 listing(known.keys())
             )));
         }
-        let mut node = Client::connect(&self.home, self.identity.clone())?;
+        let registered = || self.registered.lock().unwrap_or_else(PoisonError::into_inner);
+        let bedo = self.identity.bedo.clone().or(registered().clone());
+        let mut node = Client::connect(&self.home, Identity { bedo, ..self.identity.clone() })?;
         node.recognise()?;
-        (entry.call)(args.into(), &mut node)
+        let result = (entry.call)(args.into(), &mut node)?;
+        if entry.tool.name == inbox::Register::NAME {
+            *registered() = node.bedo().cloned();
+        }
+        Ok(result)
     }
 }
 
@@ -195,6 +204,7 @@ pub fn serve(home: Home, identity: Identity) -> Result<()> {
     let server = Server(Arc::new(Tools {
         home,
         identity: Identity { agent: true, ..identity },
+        registered: Mutex::default(),
         entries: entries(),
     }));
     let runtime = tokio::runtime::Builder::new_current_thread()

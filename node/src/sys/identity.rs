@@ -17,11 +17,36 @@ pub fn is_alive(identity: &str) -> bool {
 }
 
 /// The program on whose behalf this process runs. An agent's commands, hooks and MCP servers all
-/// find the same one.
+/// find the same one. There is none if that serves several sessions.
 pub fn of_agent() -> Option<String> {
+    agent().filter(|_| !is_shared()).and_then(of)
+}
+
+/// Whether this runs under Codex's daemon, whose variables are those of its first session.
+pub fn is_shared() -> bool {
+    agent().is_some_and(|pid| arguments(pid).split(['\0', ' ']).any(|word| word == "app-server"))
+}
+
+fn agent() -> Option<u32> {
     let is_agent =
         |pid: &u32| describe(*pid).is_some_and(|(name, _)| !GO_BETWEENS.contains(&name.as_str()));
-    process::lineage(std::process::id()).skip(1).find(is_agent).and_then(of)
+    process::lineage(std::process::id()).skip(1).find(is_agent)
+}
+
+#[cfg(target_os = "linux")]
+fn arguments(pid: u32) -> String {
+    String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+        .into_owned()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn arguments(pid: u32) -> String {
+    let output = std::process::Command::new("/bin/ps")
+        .args(["-ww", "-o", "args=", "-p", &pid.to_string()])
+        .output();
+    output
+        .map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        .unwrap_or_default()
 }
 
 /// Its program's name, and when it started.

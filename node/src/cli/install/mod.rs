@@ -130,8 +130,11 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
     let next = match (undo, harness) {
         (true, _) => "",
         (_, Harness::Claude) => "Restart it, and ask it to register with the fleet.",
-        _ => {
-            "Restart it, trust the hook if it asks, and have it register with its tmux pane: the hook wakes it only as a turn ends."
+        (_, Harness::Codex) => {
+            "Start `codex --no-daemon`, trust the hook, and have it register with its tmux pane: the hook wakes it only as a turn ends."
+        }
+        (_, Harness::Gemini) => {
+            "Restart it, and have it register with its tmux pane: the hook wakes it only as a turn ends."
         }
     };
     session.show(json!({ "files": all, "changed": changed }), |_| match &changed[..] {
