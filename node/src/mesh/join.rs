@@ -13,7 +13,7 @@ use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use libp2p::{
     Stream,
     identity::Keypair,
-    swarm::{DialError, SwarmEvent},
+    swarm::{ConnectionId, DialError, SwarmEvent},
 };
 use tokio::{
     task::JoinSet,
@@ -22,6 +22,7 @@ use tokio::{
 
 use super::{
     Mesh,
+    behaviour::Opened,
     codec::{self, Wire},
     greeting, relay,
     transport::{self, Transport},
@@ -37,6 +38,8 @@ const PAUSE: Duration = Duration::from_secs(1);
 const TCP_LEAD: Duration = Duration::from_millis(300);
 /// How long a newcomer tries by itself before it also asks to be called.
 const ALONE: Duration = Duration::from_secs(2);
+/// How many wrong callers a newcomer hears out at once.
+const MAX_STRANGERS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Miss {
@@ -109,6 +112,16 @@ async fn call(key: &Keypair, peer: Option<MachineId>, addresses: &[String]) -> R
 async fn exchange(stream: &mut impl Wire, greeting: &Greeting) -> Result<Verdict, Miss> {
     codec::write(stream, greeting).await.map_err(|_| Miss::Silence)?;
     codec::read(stream, MAX_FRAME).await.map_err(|_| Miss::Silence)
+}
+
+/// A caller that is cut off before its greeting could not tell a refusal from a closed port.
+async fn hear_out(mut opened: Opened) -> ConnectionId {
+    let greeted = async {
+        let mut stream = opened.first_stream().await.ok()?;
+        codec::read::<Greeting>(&mut stream, MAX_GREETING).await.ok()
+    };
+    timeout(greeting::TIME, greeted).await.ok();
+    opened.connection
 }
 
 pub struct Newcomer<'a> {
@@ -191,7 +204,7 @@ impl<'a> Newcomer<'a> {
         let mut swarm = transport::listen(&self.own, sockets)?;
         let (mut listening, mut waits) = (BTreeSet::new(), Some(waits));
         let mut all_listed = std::pin::pin!(sleep(Duration::from_millis(200)));
-        let mut calls = FuturesUnordered::new();
+        let (mut calls, mut strangers) = (FuturesUnordered::new(), FuturesUnordered::new());
         loop {
             tokio::select! {
                 event = swarm.select_next_some() => match event {
@@ -203,11 +216,15 @@ impl<'a> Newcomer<'a> {
                             exchange(&mut stream, self.greeting).await.ok()
                         });
                     }
+                    SwarmEvent::Behaviour(opened) if strangers.len() < MAX_STRANGERS => strangers.push(hear_out(opened)),
                     SwarmEvent::Behaviour(opened) => _ = swarm.close_connection(opened.connection),
                     _ => {}
                 },
                 () = &mut all_listed, if waits.is_some() => {
                     waits.take().into_iter().for_each(|waits| waits(transport::to_advertise(&listening)));
+                }
+                Some(connection) = strangers.next() => {
+                    swarm.close_connection(connection);
                 }
                 Some(Some(verdict)) = calls.next() => return Ok(verdict),
             }
