@@ -221,6 +221,12 @@ impl Change {
     }
 }
 
+/// The ids of one change's entries are neighbours, so that a batch touches one page of an index.
 pub fn message_id(change: RecordId, index: u16) -> MessageId {
+    MessageId((u128::from_be_bytes(seat_id(change, 0).0) ^ u128::from(index)).to_be_bytes())
+}
+
+/// Names the invitation at `index` in a roster.
+pub(crate) fn seat_id(change: RecordId, index: u16) -> MessageId {
     MessageId::derive("message", &[&change.0, &index.to_le_bytes()])
 }

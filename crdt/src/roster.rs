@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bedo_proto::{MachineId, MessageId, PersonId, RecordId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Entry, Invalid, Origin, Party, message_id};
+use crate::{Content, Entry, Invalid, Origin, Party, change::seat_id};
 
 /// Invitations in the life of one thread, those since removed included.
 const MAX_SEATS: usize = 512;
@@ -45,7 +45,7 @@ impl Roster {
             Origin::Desk { bedo } => vec![Party::Bedo(bedo)],
         };
         let seats = (0..).zip(parties).map(|(index, party)| {
-            (message_id(RecordId::default(), index), Seat { party, by: None, sponsor: None })
+            (seat_id(RecordId::default(), index), Seat { party, by: None, sponsor: None })
         });
         Self { seats: seats.collect(), removed: BTreeMap::new() }
     }
@@ -120,7 +120,7 @@ impl Roster {
                     return Err(Invalid::Full);
                 }
                 let seat = Seat { party: party.clone(), by: Some(author), sponsor };
-                roster.seats.insert(message_id(change, *index), seat);
+                roster.seats.insert(seat_id(change, *index), seat);
             }
         }
         Ok(next)

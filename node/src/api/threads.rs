@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Base64, Period, Stamp, inbox::Mail, operations};
 
 operations! {
+    SayMany: "say.many", Anyone => Posted;
     NewThread: "thread.new", Anyone => Thread;
     EditThread: "thread.edit", Anyone => Thread;
     ForkThread: "thread.fork", Anyone => Thread;
@@ -218,4 +219,15 @@ pub struct Search {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Messages {
     pub messages: Vec<Message>,
+}
+
+/// As [`Say`], for a caller that has no use for the messages themselves.
+#[derive(Serialize, Deserialize)]
+pub struct SayMany(pub Say);
+
+#[derive(Serialize, Deserialize)]
+pub struct Posted {
+    pub thread: ThreadId,
+    /// Each one's id, how many credentials were masked in it, and its turns.
+    pub messages: Vec<(MessageId, u32, Vec<TaskId>)>,
 }

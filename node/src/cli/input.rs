@@ -2,11 +2,11 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
-use bedo_proto::{Name, Time};
+use bedo_proto::{Name, Time, mask};
 use jiff::{civil::DateTime, tz::TimeZone};
 
 use crate::{
@@ -65,6 +65,45 @@ pub fn message(bytes: Vec<u8>, source: &str) -> Result<String> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let text = text.strip_suffix('\n').unwrap_or(&text);
     if text.len() > MAX_TEXT { Err(Error::too_long_to_say()) } else { Ok(text.to_owned()) }
+}
+
+/// Each line of stdin as a message, with its number.
+pub struct Lines {
+    stdin: BufReader<io::Stdin>,
+    keys: mask::Lines,
+    number: usize,
+}
+
+impl Lines {
+    pub fn of_stdin() -> Self {
+        Self {
+            stdin: BufReader::with_capacity(256 << 10, io::stdin()),
+            keys: mask::Lines::default(),
+            number: 0,
+        }
+    }
+
+    /// Whether the next line can be had without waiting.
+    pub fn has_more(&self) -> bool {
+        self.stdin.buffer().contains(&b'\n')
+    }
+}
+
+impl Iterator for Lines {
+    type Item = (usize, Result<String>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut bytes = Vec::new();
+        let line =
+            match (&mut self.stdin).take(MAX_RAW_TEXT as u64 + 1).read_until(b'\n', &mut bytes) {
+                Ok(0) => return None,
+                Ok(_) => message(bytes, "the line")
+                    .map(|line| if line.trim().is_empty() { line } else { self.keys.pass(line) }),
+                Err(error) => Err(Error::io("read", "stdin".as_ref(), &error)),
+            };
+        self.number += 1;
+        Some((self.number, line))
+    }
 }
 
 pub fn not_utf8(what: &str) -> Error {

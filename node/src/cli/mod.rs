@@ -35,7 +35,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 use self::session::{Printer, Session, Status};
 use crate::{
@@ -157,10 +157,16 @@ pub fn run(daemon: Daemon) -> ExitCode {
         .map(|arg| arg.to_string_lossy().into_owned())
         .take_while(|arg| arg != "--")
         .collect();
-    let (mut printer, parsed) = (
-        Printer { json: words.iter().any(|word| word == "--json"), command: command_name(&words) },
-        Cli::try_parse(),
-    );
+    // Building the commands takes much of a short command's time, so it is done once.
+    let mut root = Cli::command();
+    let mut printer = Printer {
+        json: words.iter().any(|word| word == "--json"),
+        command: command_name(&root, &words),
+    };
+    let parsed = root
+        .try_get_matches_from_mut(std::env::args_os())
+        .and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
+    std::mem::forget(root);
     let status = match parsed {
         Ok(Cli { global, command }) => {
             printer.json = global.json;
@@ -205,9 +211,8 @@ impl Command {
 }
 
 /// The subcommands among `words`, as in `thread new`. Wrong usage has a name too.
-fn command_name(words: &[String]) -> String {
-    let root = Cli::command();
-    let (mut command, mut path, mut words) = (&root, Vec::new(), words.iter());
+fn command_name(root: &clap::Command, words: &[String]) -> String {
+    let (mut command, mut path, mut words) = (root, Vec::new(), words.iter());
     while let Some(word) = words.next() {
         if let Some(flag) = word.strip_prefix("--") {
             let mut known = root.get_arguments().chain(command.get_arguments());
@@ -267,7 +272,13 @@ mod tests {
             ("nonsense say", ""),
         ];
         for (line, name) in cases {
-            assert_eq!(command_name(&line.split(' ').map(String::from).collect::<Vec<_>>()), name);
+            assert_eq!(
+                command_name(
+                    &Cli::command(),
+                    &line.split(' ').map(String::from).collect::<Vec<_>>()
+                ),
+                name
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Text for a terminal: harmless whoever wrote it, and laid out in columns.
 
-use std::fmt::Write;
+use std::{borrow::Cow, fmt::Write};
 
 use bedo_proto::Time;
 use jiff::tz::TimeZone;
@@ -27,9 +27,15 @@ pub fn harmless(text: &str) -> String {
     safe
 }
 
-/// One line of JSON. The characters that JSON leaves bare and a terminal obeys are escaped too.
 pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
-    let json = serde_json::to_string(value)?;
+    Ok(harmless_json(&serde_json::to_string(value)?).into_owned())
+}
+
+/// One line of JSON, with the characters that JSON leaves bare and a terminal obeys escaped too.
+pub fn harmless_json(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json.into();
+    }
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
         match steers_terminal(c) {
@@ -37,7 +43,7 @@ pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
             false => safe.push(c),
         }
     }
-    Ok(safe)
+    safe.into()
 }
 
 /// Text that must stay on its line, so that it cannot pass for the next row.

@@ -1,16 +1,13 @@
 //! Starting, writing to and reading threads.
 
-use std::{
-    io::{self, BufRead, Read as _},
-    sync::mpsc,
-};
+use std::io::{self, Write};
 
-use serde_json::json;
+use bedo_proto::{MessageId, TaskId};
 
 use super::{
     export::Export,
     inbox,
-    input::{self, MAX_RAW_TEXT, Text},
+    input::{self, Text},
     session::{self, Session, Status},
     slash,
     text::{self, Table},
@@ -18,7 +15,7 @@ use super::{
 use crate::api::{Error, Period, Result, listing, threads::*};
 
 /// What one commit of `say --lines` holds, besides its last line.
-const BATCH_LINES: usize = 256;
+const BATCH_LINES: usize = 512;
 const BATCH_BYTES: usize = 256 << 10;
 
 #[derive(clap::Subcommand)]
@@ -159,60 +156,58 @@ pub fn say(session: &mut Session, say: &Say) -> Result<Said> {
 }
 
 /// Lines that arrive while one commit is under way share the next.
-fn say_lines(session: &mut Session, mut say: Say) -> Result<Status> {
+fn say_lines(session: &mut Session, say: Say) -> Result<Status> {
     session.client()?;
-    let (send, lines) = mpsc::sync_channel(BATCH_LINES);
-    std::thread::spawn(move || stdin_lines().try_for_each(|line| send.send(line)));
+    let (mut call, mut input) = (SayMany(say), input::Lines::of_stdin());
     // A retry must repeat each call exactly, so with --idem every line is a call of its own.
     let most = if session.idem.is_some() { 1 } else { BATCH_LINES };
-    while let Ok(first) = lines.recv() {
+    loop {
         let (mut numbers, mut size, mut flaw) = (Vec::new(), 0, None);
-        say.texts.clear();
-        for line in std::iter::once(first).chain(lines.try_iter()).take(most) {
-            let Ok((number, text)) = line.map_err(|error| flaw = Some(error)) else { break };
-            size += text.len();
-            numbers.push(number);
-            say.texts.push(text);
-            if size > BATCH_BYTES {
-                break;
+        call.0.texts.clear();
+        while numbers.is_empty() || (input.has_more() && numbers.len() < most && size < BATCH_BYTES)
+        {
+            match input.next() {
+                Some((_, Ok(text))) if text.trim().is_empty() => {}
+                Some((number, Ok(text))) => {
+                    size += text.len();
+                    numbers.push(number);
+                    call.0.texts.push(text);
+                }
+                Some((number, Err(error))) => {
+                    flaw = Some(from_line(number, error));
+                    break;
+                }
+                None => break,
             }
         }
-        if let Some(first) = numbers.first() {
-            let idem = session.idem.as_ref().map(|key| format!("{key} line {first}"));
-            let said = session
-                .client()?
-                .stream(&say, idem, |()| Ok(()))
-                .map_err(|error| from_line(*first, error))?;
-            let ack = |(said, line): (&Said, &usize)| {
-                json!({ "id": said.message.id, "line": line, "masked": said.message.masked, "tasks": said.tasks }).to_string()
-            };
-            if let Err(error) =
-                session::print(&said.iter().zip(&numbers).map(ack).collect::<Vec<_>>().join("\n"))
-            {
-                return session::unprintable(error);
-            }
+        let Some(first) = numbers.first() else { return flaw.map_or(Ok(Status::DONE), Err) };
+        let idem = session.idem.as_ref().map(|key| format!("{key} line {first}"));
+        let posted = session
+            .client()?
+            .stream(&call, idem, |()| Ok(()))
+            .map_err(|error| from_line(*first, error))?;
+        // Finding a title again would cost each line a look at every thread.
+        if !call.0.thread.contains(['@', ':']) {
+            call.0.thread = posted.thread.to_string();
+        }
+        let mut acks = Vec::new();
+        for ((id, masked, tasks), line) in posted.messages.into_iter().zip(numbers) {
+            serde_json::to_writer(&mut acks, &Ack { id, line, masked, tasks })?;
+            acks.push(b'\n');
+        }
+        if let Err(error) = io::stdout().write_all(&acks) {
+            return session::unprintable(error);
         }
         flaw.map_or(Ok(()), Err)?;
     }
-    Ok(Status::DONE)
 }
 
-/// The lines that are not blank, each with its number.
-fn stdin_lines() -> impl Iterator<Item = Result<(usize, String)>> {
-    let (mut stdin, mut keys) = (io::stdin().lock(), bedo_proto::mask::Lines::default());
-    let read = move |number| {
-        let mut bytes = Vec::new();
-        let line = match (&mut stdin).take(MAX_RAW_TEXT as u64 + 1).read_until(b'\n', &mut bytes) {
-            Ok(0) => return None,
-            Ok(_) => input::message(bytes, "the line")
-                .map(|line| if line.trim().is_empty() { line } else { keys.pass(line) }),
-            Err(error) => Err(Error::io("read", "stdin".as_ref(), &error)),
-        };
-        Some(line.map(|text| (number, text)).map_err(|error| from_line(number, error)))
-    };
-    (1..)
-        .map_while(read)
-        .filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.trim().is_empty()))
+#[derive(serde::Serialize)]
+struct Ack {
+    id: MessageId,
+    line: usize,
+    masked: u32,
+    tasks: Vec<TaskId>,
 }
 
 fn from_line(number: usize, error: Error) -> Error {

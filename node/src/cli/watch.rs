@@ -1,5 +1,7 @@
 //! `watch`: one line for each event.
 
+use std::io::{self, Write};
+
 use super::{
     fleet,
     session::{self, Session, Status},
@@ -12,10 +14,13 @@ use crate::api::{
 
 pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
     let (json, mut unwritten) = (session.printer.json, None);
-    let watched = session.client()?.stream(watch, None, |event| {
-        unwritten =
-            if json { session::print_json(&event) } else { session::print(&describe(&event)) }
-                .err();
+    let mut out = io::BufWriter::with_capacity(64 << 10, io::stdout());
+    let watched = session.client()?.converse(watch, None, |event, has_more| {
+        let printed = match json {
+            true => writeln!(out, "{}", text::harmless_json(event)),
+            false => session::print(&describe(&serde_json::from_str(event)?)),
+        };
+        unwritten = printed.and_then(|()| if has_more { Ok(()) } else { out.flush() }).err();
         unwritten.as_ref().map_or(Ok(()), |error| Err(Error::internal(error)))
     });
     unwritten.map_or(watched.map(|()| Status::DONE), session::unprintable)

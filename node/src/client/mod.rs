@@ -77,20 +77,32 @@ impl Client {
         idem: Option<String>,
         mut each: impl FnMut(O::Item) -> Result<()>,
     ) -> Result<O::Output> {
+        self.converse(op, idem, |item, _| each(serde_json::from_str(item)?))
+    }
+
+    /// Gives each item as the JSON in which it came, and says whether the next is here already.
+    pub fn converse<O: Operation>(
+        &mut self,
+        op: &O,
+        idem: Option<String>,
+        mut each: impl FnMut(&str, bool) -> Result<()>,
+    ) -> Result<O::Output> {
         let args = serde_json::to_value(op)?;
         let call = Call { op: O::NAME.to_owned(), args, identity: self.identity.clone(), idem };
-        let mut line = serde_json::to_vec(&call)?;
-        line.push(b'\n');
-        self.socket.get_mut().write_all(&line).map_err(|_| Error::node_stopped())?;
+        let mut line = serde_json::to_string(&call)? + "\n";
+        self.socket.get_mut().write_all(line.as_bytes()).map_err(|_| Error::node_stopped())?;
         loop {
             line.clear();
-            if self.socket.read_until(b'\n', &mut line).is_err() || !line.ends_with(b"\n") {
+            if self.socket.read_line(&mut line).is_err() || !line.ends_with('\n') {
                 return Err(Error::node_stopped());
             }
-            match serde_json::from_slice(&line)? {
-                Reply::Item(item) => each(item)?,
-                Reply::Ok(output) => return Ok(output),
-                Reply::Error(error) => return Err(error),
+            match line.strip_prefix(r#"{"item":"#).and_then(|rest| rest.strip_suffix("}\n")) {
+                Some(item) => each(item, self.socket.buffer().contains(&b'\n'))?,
+                None => match serde_json::from_str(&line)? {
+                    Reply::Item(()) => {}
+                    Reply::Ok(output) => return Ok(output),
+                    Reply::Error(error) => return Err(error),
+                },
             }
         }
     }

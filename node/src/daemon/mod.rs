@@ -9,7 +9,10 @@ pub mod rescue;
 mod socket;
 mod surroundings;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use bedo_proto::{Nonce, TaskId};
 use tokio::sync::{Notify, broadcast, mpsc, watch};
@@ -118,6 +121,7 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
         harness,
         cursor: watch::Sender::new(events::latest(&db)?),
         replies: broadcast::Sender::new(REPLY_PIECES),
+        membership: Default::default(),
         stop: Notify::new(),
         restart: Notify::new(),
         home: home.clone(),
@@ -147,6 +151,7 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     let listener = socket::listen(home)?;
     tokio::spawn(peers::serve(runtime.clone(), mesh_events));
     tokio::spawn(surroundings::follow(runtime.clone(), home.clone(), addresses));
+    tokio::spawn(surroundings::check_history(runtime.clone()));
     tokio::spawn(surroundings::keep_tidy(runtime.clone()));
     scrapes.map(|listener| tokio::spawn(metrics::serve(runtime.clone(), listener)));
     tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
@@ -186,6 +191,7 @@ fn release(
         match effect {
             Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
             Effect::Connect(plan) => {
+                runtime.membership.fetch_add(1, Ordering::Release);
                 runtime.mesh.follow(plan);
                 rescue::keep_lifeline(&runtime.home, db)
                     .inspect_err(

@@ -8,7 +8,8 @@ use crate::{
     api::Result,
     config::{self, Config, Home},
     engine::Tx,
-    ops::{Facts, Node, Runtime, courier},
+    ops::{Facts, Node, Runtime, blocking, courier},
+    store::{Db, Readers},
     sys::host,
 };
 
@@ -71,5 +72,18 @@ pub async fn keep_tidy(runtime: Arc<Runtime>) {
             .inspect_err(|error| tracing::warn!(%error, "cannot tidy the code folder"))
             .ok();
         tokio::time::sleep(TIDY_CODE).await;
+    }
+}
+
+/// The part of the store's check that would hold up the start.
+pub async fn check_history(runtime: Arc<Runtime>) {
+    let store = runtime.home.store();
+    if let Err(error) = blocking(move || Readers::new(store).with(Db::check_history)).await {
+        tracing::error!(%error, "the check of the store failed");
+        let note = move |node: &mut Node, _: &mut Tx| {
+            node.damage = Some(error);
+            Ok(())
+        };
+        runtime.engine.post(note).await;
     }
 }

@@ -32,9 +32,11 @@ pub fn announce(
         .map(drop)
 }
 
-/// Gives the cursor under which the message must be stored.
-pub fn announce_message(db: &Db, thread: ThreadId) -> Result<i64> {
-    db.insert("INSERT INTO events (kind, thread) VALUES (?, ?)", &[&MESSAGE, &thread])
+/// Gives the first of the `count` cursors under which the messages must be stored.
+pub fn announce_messages(db: &Db, thread: ThreadId, count: i64) -> Result<i64> {
+    let sql = "WITH RECURSIVE each (number) AS (SELECT 1 WHERE ?3 > 0 UNION ALL SELECT number + 1 FROM each WHERE number < ?3)
+        INSERT INTO events (kind, thread) SELECT ?1, ?2 FROM each";
+    Ok(db.insert(sql, &[&MESSAGE, &thread, &count])? - count + 1)
 }
 
 /// Moves the cursor past any that a lost future of this store may have given out.

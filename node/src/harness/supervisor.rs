@@ -90,9 +90,11 @@ fn run(program: Program, node: BufReader<UnixStream>) -> Report {
     let (main, stdin) = (child.id(), child.stdin.take());
     let (tell, happenings) = mpsc::channel();
     let tell_stop = tell.clone();
-    thread::spawn(move || {
-        stdin.zip(program.stdin).map(|(mut pipe, bytes)| pipe.write_all(&bytes.0))
-    });
+    if let Some((mut pipe, bytes)) =
+        stdin.zip(program.stdin).filter(|(_, bytes)| !bytes.0.is_empty())
+    {
+        thread::spawn(move || pipe.write_all(&bytes.0));
+    }
     thread::spawn(move || reap(main, &tell));
     thread::spawn(move || {
         node.lines().map_while(Result::ok).for_each(|_| end_orphans(main));

@@ -30,6 +30,9 @@ use crate::{
 
 /// How often digests go out to repair whatever was lost, and the outbox is sent again.
 const REPAIR: Duration = Duration::from_secs(10);
+/// A task that ends sooner shows in the profile only if it fills the machine. Every other machine
+/// would have to check and store two profiles for it.
+const BRIEF: Duration = Duration::from_millis(250);
 const HOUSEKEEPING: Duration = Duration::from_secs(300);
 const IDEM_KEPT: Duration = Duration::from_secs(30 * 86_400);
 /// A chain of follow-ups is a handful long. Past this, the rest waits for the next batch.
@@ -49,6 +52,8 @@ pub struct Node {
     pub facts: Facts,
     pub fleet: Fleet,
     pub threads: Threads,
+    /// What a check of the store has found since the start.
+    pub damage: Option<Error>,
     /// Why the settings file could not be read again.
     pub(super) config_error: Option<Error>,
     pub(super) roster_warnings: Vec<String>,
@@ -81,6 +86,7 @@ impl Node {
             depots: Depots::default(),
             circles: None,
             serving: false,
+            damage: None,
             config_error: None,
             roster_warnings: Vec::new(),
             is_fresh: true,
@@ -263,6 +269,12 @@ impl Node {
         for bedo in &mut bedos {
             super::bedos::complete(tx.db, bedo)?;
         }
+        let max_running = tx.config.tasks.max_running.get();
+        let is_full = running.len() >= max_running as usize;
+        let shows = |run: &&Run| {
+            is_full || tx.reached(tx.now + BRIEF.saturating_sub(run.progress.runtime(tx.now)))
+        };
+        let lasting = running.iter().filter(shows).count();
         let advertised = tx.config.advertise.iter().map(ToString::to_string);
         let profile = Profile {
             addresses: advertised
@@ -276,8 +288,8 @@ impl Node {
             harnesses: tx.config.found_harnesses(),
             projects: tx.config.projects.keys().cloned().collect(),
             release: VERSION.to_owned(),
-            running: running.len() as u32,
-            max_running: tx.config.tasks.max_running.get(),
+            running: lasting as u32,
+            max_running,
             bedos,
             reservations: reservations::own(tx.db)?,
             skills: self.skills.iter().filter_map(|skill| skill.published.clone()).collect(),

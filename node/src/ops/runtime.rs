@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -38,6 +38,8 @@ pub struct Runtime {
     pub cursor: watch::Sender<i64>,
     /// Each piece of an answer, with the cursor of the event before it.
     pub replies: broadcast::Sender<(i64, Reply)>,
+    /// Grows whenever the members, and so their names, may have changed.
+    pub membership: AtomicU64,
     pub stop: Notify,
     pub restart: Notify,
     pub home: Home,

@@ -25,6 +25,7 @@ impl Node {
             .iter()
             .map(|error| format!("{error}; the last good settings are in use"));
         let mut warnings = self.fleet.warnings(tx.now);
+        warnings.extend(self.damage.iter().map(|error| format!("{error}; {}", error.hint)));
         warnings.extend(settings.chain(self.roster_warnings.iter().cloned()));
         warnings
     }

@@ -47,8 +47,14 @@ pub struct Items<T>(mpsc::Sender<Vec<u8>>, PhantomData<fn(T)>);
 
 impl<T: Serialize> Items<T> {
     pub async fn send(&self, item: T) -> Result<()> {
-        let line = line(&Reply::<(), T>::Item(item));
-        self.0.send(line).await.map_err(|_| Error::node_stopped())
+        self.send_all([item]).await
+    }
+
+    /// In one write.
+    pub async fn send_all(&self, items: impl IntoIterator<Item = T>) -> Result<()> {
+        let lines: Vec<_> =
+            items.into_iter().map(|item| line(&Reply::<(), T>::Item(item))).collect();
+        self.0.send(lines.concat()).await.map_err(|_| Error::node_stopped())
     }
 }
 
@@ -130,6 +136,7 @@ static TABLE: &[Entry] = &[
     step::<threads::PostNotice>(),
     step::<threads::ShareLink>(),
     step::<threads::Say>(),
+    step::<threads::SayMany>(),
     wait::<threads::Read>(),
     wait::<threads::Search>(),
     step::<tasks::Exec>(),

@@ -62,6 +62,27 @@ impl Node {
 
 impl Step for Say {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<Said>> {
+        let (posted, invited) = self.post(node, tx, caller)?;
+        let said =
+            |((id, _, tasks), invited)| Ok(Said { message: node.message(tx, id)?, tasks, invited });
+        posted.messages.into_iter().zip(invited).map(said).collect()
+    }
+}
+
+impl Step for SayMany {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Posted> {
+        Ok(self.0.post(node, tx, caller)?.0)
+    }
+}
+
+impl Say {
+    /// Also gives the handles that each message brought into the thread.
+    fn post(
+        self,
+        node: &mut Node,
+        tx: &mut Tx,
+        caller: &Caller,
+    ) -> Result<(Posted, Vec<Vec<String>>)> {
         let partner = node.partner(tx, caller, &self.thread)?;
         let mut thread = match &partner {
             Some(to) => {
@@ -87,6 +108,10 @@ impl Step for Say {
             present.extend(new);
             messages.push((threads::text(text)?, woken));
         }
+        let masked = |(content, _): &(Content, _)| {
+            if let Content::Text { masked, .. } = content { *masked } else { 0 }
+        };
+        let masked: Vec<u32> = messages.iter().map(masked).collect();
         let speech = Speech {
             cause: caller.cause.clone(),
             messages,
@@ -94,13 +119,9 @@ impl Step for Say {
             start_within: self.start_within,
         };
         let spoken = speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?;
-        spoken
-            .into_iter()
-            .zip(invited)
-            .map(|((id, tasks), invited)| {
-                Ok(Said { message: node.message(tx, id)?, tasks, invited })
-            })
-            .collect()
+        let messages =
+            spoken.into_iter().zip(masked).map(|((id, tasks), masked)| (id, masked, tasks));
+        Ok((Posted { thread: thread.id, messages: messages.collect() }, invited))
     }
 }
 

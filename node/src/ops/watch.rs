@@ -1,6 +1,9 @@
 //! `watch`: the event log from a cursor, read at the client's own pace.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering},
+};
 
 use bedo_proto::ThreadId;
 
@@ -22,7 +25,11 @@ use crate::{
     threads::messages,
 };
 
-const PAGE: i64 = 64;
+const PAGE: i64 = 256;
+/// A page ends early at about this many bytes of text.
+const PAGE_BYTES: usize = 1 << 20;
+/// Reading so few events takes less time than handing that to another thread.
+const FEW: i64 = 4;
 
 impl Wait for Watch {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Event>) -> Result<()> {
@@ -33,6 +40,7 @@ impl Wait for Watch {
         let (mut latest, mut replies) = (runtime.cursor.subscribe(), runtime.replies.subscribe());
         let mut cursor = self.since.unwrap_or(i64::MAX).min(*latest.borrow());
         items.send(Event::Ready).await?;
+        let mut known: Option<(u64, Arc<Scope>)> = None;
         loop {
             let logged =
                 async { latest.wait_for(|latest| *latest > cursor).await.map(|latest| *latest) };
@@ -43,18 +51,28 @@ impl Wait for Watch {
                 latest = logged => (latest.map_err(|_| Error::node_stopped())?, None),
             };
             // Taken after the events were logged, so it knows every name and thread in them.
-            let caller = caller.clone();
-            let scope = runtime
-                .engine
-                .run(move |node, tx| Scope::of(node, tx, &caller, only).map(Arc::new))
-                .await?;
+            let era = runtime.membership.load(Ordering::Acquire);
+            let scope = match known.take().filter(|(of, scope)| *of == era && scope.own.is_none()) {
+                Some((_, scope)) => scope,
+                None => {
+                    let caller = caller.clone();
+                    runtime
+                        .engine
+                        .run(move |node, tx| Scope::of(node, tx, &caller, only).map(Arc::new))
+                        .await?
+                }
+            };
+            known = Some((era, scope.clone()));
             while cursor < until {
                 let scope = scope.clone();
-                let page = runtime.read(move |db| scope.page(db, cursor, until)).await?;
+                let read = move |db: &Db| scope.page(db, cursor, until);
+                let page = if until - cursor <= FEW {
+                    runtime.readers.with(read)?
+                } else {
+                    runtime.read(read).await?
+                };
                 cursor = page.0;
-                for event in page.1 {
-                    items.send(event).await?;
-                }
+                items.send_all(page.1).await?;
             }
             if let Some(reply) = reply.filter(|reply| scope.shows(Some(reply.thread))) {
                 items.send(Event::Reply { cursor, reply }).await?;
@@ -91,16 +109,27 @@ impl Scope {
 
     /// The next events after `cursor`, and the cursor that they reach.
     fn page(&self, db: &Db, cursor: i64, until: i64) -> Result<(i64, Vec<Event>)> {
-        let mut logged = events::after(db, cursor, PAGE)?;
-        logged.retain(|event| event.cursor <= until);
-        let reached = logged.last().map_or(until, |event| event.cursor);
-        logged.retain(|event| {
-            self.shows(event.thread)
-                && (!self.serves_others || event.thread.is_some() || event.kind == events::MACHINE)
-        });
-        let events =
-            logged.into_iter().filter_map(|event| read(db, &self.names, event).transpose());
-        Ok((reached, events.collect::<Result<_>>()?))
+        let (mut reached, mut page, mut size) = (until, Vec::new(), 0);
+        for logged in events::after(db, cursor, PAGE)? {
+            if logged.cursor > until || size > PAGE_BYTES {
+                break;
+            }
+            reached = logged.cursor;
+            let is_open =
+                !self.serves_others || logged.thread.is_some() || logged.kind == events::MACHINE;
+            if self.shows(logged.thread)
+                && is_open
+                && let Some(event) = read(db, &self.names, logged)?
+            {
+                size += if let Event::Message { message, .. } = &event {
+                    message.text.len()
+                } else {
+                    0
+                };
+                page.push(event);
+            }
+        }
+        Ok((reached, page))
     }
 }
 

@@ -75,7 +75,7 @@ impl Wait for ReadSheet {
         let (machine, me) = runtime.engine.run(find).await?;
         let response = match machine == me {
             true => Some(sheet(&runtime, me, bedo).await?),
-            false => runtime.mesh.call(machine, Query::Sheet(bedo), SHEET_PATIENCE).await,
+            false => runtime.call(machine, Query::Sheet(bedo), SHEET_PATIENCE).await,
         };
         match response {
             Some(Response::Sheet(sheet)) => serde_json::from_str(&sheet)?,

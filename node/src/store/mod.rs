@@ -43,9 +43,11 @@ impl Db {
     pub fn open(path: &Path) -> Result<Self> {
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
         let db = Self::new(Connection::open_with_flags(path, flags)?);
-        db.check_structure("quick_check")?;
+        db.check_for_start()?;
         let db = db.migrated()?;
         db.batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
+        // A batch of messages then fits the cache, and the same index pages are checkpointed less often.
+        db.batch("PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 3000")?;
         Ok(db)
     }
 

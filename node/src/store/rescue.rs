@@ -33,6 +33,10 @@ const SEALED: [&str; 20] = [
     "routine",
     "bytes",
 ];
+/// The tables that grow with what is said. None of them decides whether a task may run.
+const HISTORY: [&str; 4] = ["changes", "messages", "events", "kept"];
+/// Up to here a check of the whole store takes a few hundredths of a second.
+const LARGE: i64 = 32 << 20;
 /// After this many rows in a row that cannot be reached, the rest of a table is given up.
 const MAX_MISSES: i64 = 100_000;
 
@@ -67,20 +71,41 @@ impl Db {
         Ok(db.filter(|db| db.batch("PRAGMA writable_schema = ON").is_ok()))
     }
 
-    pub(super) fn check_structure(&self, pragma: &str) -> Result<()> {
+    /// `check` is a pragma with its argument.
+    fn check_structure(&self, check: &str) -> Result<()> {
         if self.format()? == 0 {
             return Err(Error::damaged("it is empty"));
         }
-        match self.one::<String>(&format!("PRAGMA {pragma}(1)"), &[]) {
-            Ok(Some(verdict)) if verdict == "ok" => Ok(()),
-            Ok(verdict) => Err(Error::damaged(verdict.unwrap_or_default().replace('\n', " "))),
-            Err(error) => Err(error),
+        match self.one::<String>(&format!("PRAGMA {check}"), &[])? {
+            Some(verdict) if verdict == "ok" => Ok(()),
+            verdict => Err(Error::damaged(
+                verdict.unwrap_or_default().lines().take(2).collect::<Vec<_>>().join(" "),
+            )),
         }
+    }
+
+    fn is_large(&self) -> Result<bool> {
+        Ok(self.number("PRAGMA page_count", &[])? * self.number("PRAGMA page_size", &[])? > LARGE)
+    }
+
+    /// Of a large store, this leaves [`HISTORY`] to [`Db::check_history`].
+    pub(super) fn check_for_start(&self) -> Result<()> {
+        if !self.is_large()? {
+            return self.check_structure("quick_check(1)");
+        }
+        let mut tables =
+            self.all::<String>("SELECT name FROM sqlite_schema WHERE type = 'table'", &[])?;
+        tables.retain(|table| !HISTORY.contains(&table.as_str()));
+        tables.iter().try_for_each(|table| self.check_structure(&format!("quick_check('{table}')")))
+    }
+
+    pub fn check_history(&self) -> Result<()> {
+        if self.is_large()? { self.check_structure("quick_check(1)") } else { Ok(()) }
     }
 
     /// Reads every page and every value.
     pub fn check(&self) -> Result<()> {
-        self.check_structure("integrity_check")?;
+        self.check_structure("integrity_check(1)")?;
         for table in
             self.all::<String>("SELECT name FROM sqlite_schema WHERE type = 'table'", &[])?
         {
@@ -176,4 +201,33 @@ fn is_sound(row: &rusqlite::Row, sealed: &[usize]) -> bool {
         row.get_ref(*at)
             .is_ok_and(|value| value == rusqlite::types::ValueRef::Null || unseal(value).is_ok())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+    use crate::api::Code;
+
+    #[test]
+    fn a_large_store_has_its_history_checked_after_the_start_and_all_else_before() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.db");
+        let fill = "INSERT INTO strays VALUES (x'00', zeroblob(?))";
+        Db::create(&path, |db| db.run(fill, &[&LARGE])).unwrap();
+        let db = Db::open(&path).unwrap();
+        assert_eq!(db.check_history(), Ok(()));
+        let sql =
+            "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = ?";
+        let [messages, runs] =
+            ["messages", "runs"].map(|table| db.number(sql, &[&table]).unwrap() as u64);
+        drop(db);
+
+        let file = std::fs::OpenOptions::new().write(true).open(&path).unwrap();
+        file.write_all_at(&[0x5a; 100], messages).unwrap();
+        assert_eq!(Db::open(&path).unwrap().check_history().unwrap_err().code, Code::StoreDamaged);
+        file.write_all_at(&[0x5a; 100], runs).unwrap();
+        assert_eq!(Db::open(&path).err().unwrap().code, Code::StoreDamaged);
+    }
 }

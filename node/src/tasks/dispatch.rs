@@ -58,6 +58,8 @@ struct Load {
     held: u32,
     /// Of those, the ones that will take a place and that its profile does not count yet.
     starting: u32,
+    /// Those that take a place or will, whatever its profile says yet.
+    working: u32,
 }
 
 impl Dispatcher {
@@ -102,6 +104,8 @@ impl Dispatcher {
                 (Some(machine), None) => {
                     let load = loads.entry(machine).or_default();
                     load.held += 1;
+                    load.working +=
+                        u32::from(task.state() != State::Waiting && task.progress.joined.is_none());
                     load.starting +=
                         u32::from(matches!(task.state(), State::Sent | State::Delivered));
                 }
@@ -118,7 +122,11 @@ impl Dispatcher {
                 continue;
             };
             let load = loads.entry(machine).or_default();
-            (load.held, load.starting) = (load.held + 1, load.starting + 1);
+            *load = Load {
+                held: load.held + 1,
+                starting: load.starting + 1,
+                working: load.working + 1,
+            };
             match offer {
                 Some((from, offer, covers)) if from == machine && number <= covers => {
                     send(tx, fleet, threads, &mut task, machine, (offer.start, offer.now))?
@@ -179,7 +187,8 @@ impl Dispatcher {
         let usage = |machine: MachineId| {
             let (load, profile) =
                 (loads.get(&machine).copied().unwrap_or_default(), fleet.profile(machine)?);
-            let busy = u64::from(profile.running) + u64::from(load.starting);
+            let busy =
+                (u64::from(profile.running) + u64::from(load.starting)).max(load.working.into());
             let permille = busy * 1000 / u64::from(profile.max_running.max(1));
             (load.held < MAX_SENT && (has_no_choice || permille < 1000))
                 .then_some((permille, machine))

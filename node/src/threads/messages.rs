@@ -144,6 +144,11 @@ pub(super) fn index(
     depth: i64,
     entries: Vec<(u16, Entry)>,
 ) -> Result<()> {
+    let is_update = |entry: &Entry| {
+        matches!(entry.content, Content::TaskCard { .. } | Content::LetterState { .. })
+    };
+    let count = entries.iter().filter(|(_, entry)| !is_update(entry)).count();
+    let mut cursor = events::announce_messages(db, change.thread, count as i64)?;
     for (index, entry) in entries {
         if let Content::TaskCard { message, card } = entry.content {
             update_card(db, record.author(), change.thread, message, card)?;
@@ -170,9 +175,9 @@ pub(super) fn index(
             letter_state: None,
         };
         let is_letter = message.envelope().is_some();
-        let cursor = events::announce_message(db, change.thread)?;
         let sql = "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)";
         db.run(sql, &[&cursor, &id, &change.thread, &place, &news, &Cbor(message), &is_letter])?;
+        cursor += 1;
     }
     Ok(())
 }
