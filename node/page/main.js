@@ -63,7 +63,7 @@ function draw() {
   shownPath = location.pathname;
 }
 
-acceptProof();
+await acceptProof();
 applyTheme();
 route();
 listenForShortcuts();

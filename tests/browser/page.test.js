@@ -142,6 +142,47 @@ test("a click approves a card and the task runs; who cannot answer is told who c
   assert.equal((await mac.ok(`task wait ${refused.id}`)).state, "denied");
 });
 
+test("a card that has just slid under the pointer is not approved", async () => {
+  const page = await at(laptop, "/cards");
+  const ask = (/** @type {string} */ word) => mac.ok(`exec --machine gpu --detach -- echo ${word}`);
+  const card = (/** @type {string} */ word) => page.getByRole("article").filter({ hasText: `echo ${word}` });
+  const allow = (/** @type {string} */ word) => card(word).getByRole("button", { name: "Allow", exact: true });
+  const [read, unread] = [await ask("first"), await ask("second")];
+  await allow("second").click({ trial: true });
+  await allow("first").hover();
+  await page.evaluate(() => {
+    const now = performance.now();
+    performance.now = () => now;
+  });
+  await mac.ok(`task cancel ${read.id}`);
+  await allow("first").waitFor({ state: "detached" });
+  await page.mouse.down();
+  await page.mouse.up();
+  await card("second").getByRole("button", { name: "Deny" }).click();
+  await card("second").getByText("denied").waitFor();
+  assert.equal((await mac.ok(`task wait ${unread.id}`)).state, "denied");
+});
+
+test("messages on their way outlast a reload, and a link with a wrong proof signs nobody out", async () => {
+  const path = await group("Stalled");
+  const page = await at(laptop, path);
+  await page.route("**/api/say", () => {});
+  for (const text of ["one", "two"]) await say(page, `number ${text}`);
+  await page.getByText("Sending 2…").waitFor();
+  const other = await page.context().newPage();
+  await other.goto("/#proof=wrong");
+  await tile(other, "laptop").waitFor();
+  await page.unroute("**/api/say");
+  await page.reload();
+  await message(page, "number two").waitFor();
+  const { messages } = await laptop.ok("read Stalled");
+  const texts = messages.map((/** @type {{ text: string }} */ { text }) => text);
+  assert.deepEqual(
+    texts.slice(-3).filter((/** @type {string} */ text) => text.startsWith("number")),
+    ["number one", "number two"],
+  );
+});
+
 test("markup and script links in a message, a name, a status line or a title stay text", async () => {
   const markup = `<script>alert(1)</script><img src=x onerror=alert(2)>`;
   await gpu.ok("recruit odd --name", markup, "--job", markup, "--charter", markup, "--", "cat");

@@ -4,11 +4,12 @@ const PROOF = "bedo-proof";
 
 /** An operation's error: a stable code, the cause, and the next step. */
 export class Failure extends Error {
-  /** @param {{ code: string, message: string, hint?: string }} error */
-  constructor({ code, message, hint = "" }) {
+  /** @param {{ code: string, message: string, hint?: string, task?: string }} error */
+  constructor({ code, message, hint = "", task }) {
     super(message);
     this.code = code;
     this.hint = hint;
+    this.task = task;
   }
 
   /** @param {unknown} error */
@@ -37,12 +38,13 @@ function stopped() {
   });
 }
 
-/** Moves the half of the pass that the link handed over from the address into storage. */
-export function acceptProof() {
+/** Moves the half of the pass that the link handed over from the address into storage, if it is right. */
+export async function acceptProof() {
   const proof = /^#proof=(\w+)$/.exec(location.hash)?.[1];
   if (!proof) return;
-  localStorage.setItem(PROOF, proof);
   history.replaceState(null, "", location.pathname);
+  const isRight = await post("/markdown", [], undefined, proof).then(Boolean, () => false);
+  if (isRight) localStorage.setItem(PROOF, proof);
 }
 
 /**
@@ -50,8 +52,8 @@ export function acceptProof() {
  * @param {unknown} args
  * @param {string} [idem]
  */
-async function post(path, args, idem) {
-  const headers = new Headers({ "content-type": "application/json", [PROOF]: localStorage.getItem(PROOF) ?? "" });
+async function post(path, args, idem, proof = localStorage.getItem(PROOF) ?? "") {
+  const headers = new Headers({ "content-type": "application/json", [PROOF]: proof });
   if (idem) headers.set("idempotency-key", idem);
   const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(args) }).catch(stopped);
   if (response.ok) return response;
@@ -113,7 +115,7 @@ export async function manage(machine, action) {
   if (task.state === "completed") return JSON.parse(task.answer ?? "null");
   if (task.error) throw new Failure({ code: task.error_code ?? "INTERNAL", message: task.error });
   const message = `${machine} has not done it yet: ${task.note ?? `the task is ${task.state}`}`;
-  throw new Failure({ code: "PENDING", message, hint: "the request stands, and is listed under Tasks" });
+  throw new Failure({ code: "PENDING", message, hint: "the request stands, and is listed under Tasks", task: id });
 }
 
 /** A key for `call` that stays the same while one request is retried. */

@@ -6,7 +6,7 @@ import { copyButton, outward } from "./parts.js";
 
 const PLAIN = new Set(["p", "h3", "blockquote", "ul", "li", "hr", "tr", "th", "td", "em", "strong", "del"]);
 /** A bare web address, or a mention. */
-const MARKS = /(https?:\/\/[^\s<>]*[^\s<>.,:;!?"')\]]|(?<![\p{L}\p{N}/_])@[\p{L}\p{N}_.-]*[\p{L}\p{N}_])/u;
+const MARKS = /(https?:\/\/[^\s<>]*(?:\(\w+\)|[^\s<>.,:;!?"')\]])|(?<![\p{L}\p{N}/_])@[\p{L}\p{N}_.-]*[\p{L}\p{N}_])/u;
 
 /** @param {Prose} node @returns {string} */
 const textOf = (node) => (typeof node === "string" ? node : node.children.map(textOf).join(""));
@@ -31,7 +31,8 @@ function build(node) {
     case "pre":
       return codeBlock(textOf(node), detail);
     case "a":
-      return outward(detail, textOf(node) || detail);
+      // A label that looks like an address must be the one that it leads to.
+      return outward(detail, /^$|^\s*(https?:|www\.)/i.test(textOf(node)) ? detail : textOf(node));
     case "picture":
       return outward(detail, `Image: ${textOf(node) || detail}`);
     case "ol":

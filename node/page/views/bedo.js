@@ -22,7 +22,8 @@ export const sheetOf = (machine, bedo) => look("bedo.sheet", { machine, bedo }, 
  * @param {(bedo: Bedo, machine: Machine) => Page} show
  */
 export function withBedo(handle, show) {
-  const bedo = bedos().find((it) => it.handle === handle.toLowerCase());
+  const fitting = bedos().filter((it) => [it.handle, `@${it.id}`].includes(handle.toLowerCase()));
+  const bedo = fitting.length === 1 ? fitting[0] : undefined;
   const machine = machines().find((it) => it.name === bedo?.machine);
   if (bedo && machine) return show(bedo, machine);
   const advice = "It may have retired, or its machine may have left the fleet.";
@@ -50,7 +51,8 @@ function routines(bedo) {
   }
   const running = action(`routine ${bedo.handle}`);
   const row = (/** @type {Bedo["routines"][number]} */ { label, clock, next }) => {
-    const run = () => manage(bedo.machine, { run_routine: [bedo.id, label] }).then(() => go("/"));
+    const run = () =>
+      manage(bedo.machine, { run_routine: [bedo.id, label] }).then(() => go(to.thread(`desk:${bedo.handle.slice(1)}`)));
     return h(
       "li",
       { key: label },

@@ -18,7 +18,7 @@ const distinct = (values) => [...new Set(values)].filter(Boolean).sort();
 
 /** @param {Machine} machine */
 function matches(machine) {
-  const [tag, platform] = [param("tag"), param("platform")];
+  const [tag, platform] = [param("tag").toLowerCase(), param("platform").toLowerCase()];
   if ((tag && !machine.tags.includes(tag)) || (platform && machine.platform !== platform)) return false;
   const words = param("q").toLowerCase().split(/\s+/).filter(Boolean);
   if (!words.length) return true;

@@ -2,7 +2,7 @@
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { keep } from "../lib/frame.js";
+import { keep, redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
 import { badge, button, empty, failure, listed, loaded, page, said, section, spelledOut } from "../lib/parts.js";
 import { action, cards, ownName } from "../lib/query.js";
@@ -10,6 +10,30 @@ import { until } from "../lib/time.js";
 import { threadLink } from "./names.js";
 
 const RECENT = 10;
+const SETTLE_MS = 800;
+
+/** Whether an element has kept its place for a while. An asker can time a card to slide under the pointer. */
+class Stillness {
+  isStill = false;
+  /** @type {Element | undefined} */
+  #element;
+  /** @type {number | undefined} */
+  #top;
+  #since = performance.now();
+  #timer = setInterval(() => this.look(), SETTLE_MS / 4);
+
+  look(element = this.#element) {
+    const [top, now, wasStill] = [element?.getBoundingClientRect().top, performance.now(), this.isStill];
+    if (top !== this.#top) this.#since = now;
+    [this.#element, this.#top, this.isStill] = [element, top, now - this.#since >= SETTLE_MS];
+    if (this.isStill !== wasStill) redraw();
+    return this.isStill;
+  }
+
+  dispose() {
+    clearInterval(this.#timer);
+  }
+}
 
 /** A line may not end at a hyphen, where `--force` would read as `-` and `-force`. @param {string} text */
 const unbroken = (text) => text.split(/(\s+)/).map((word) => (word.includes("-") ? h("span.word", null, word) : word));
@@ -26,20 +50,28 @@ function answers(card) {
   const given = keep(`answer ${card.id}`, () => ({ isSent: false }));
   if (given.isSent) return h("p.aside", { role: "status" }, `Your answer is on its way to ${card.machine}.`);
   const answering = action(`answer ${card.id}`);
+  const place = keep(`place ${card.id}`, () => new Stillness());
+  const around = (/** @type {Element} */ element, /** @type {() => void} */ fill) => {
+    fill();
+    place.look(element);
+  };
+  const held = !place.isStill && { "aria-disabled": "true" };
   /** @param {boolean} allow @param {string | null} repeat_for */
   const answer = (allow, repeat_for) => async () => {
+    if (allow && !place.look()) return;
     await call("card.answer", { id: card.id, allow, repeat_for });
     given.isSent = true;
   };
   return [
     h(
       "div.actions",
-      null,
-      button("Allow", answering, answer(true, null), { class: "primary" }),
+      { around },
+      button("Allow", answering, answer(true, null), { class: "primary", ...held }),
       button("Deny", answering, answer(false, null)),
       button("Allow for an hour", answering, answer(true, "1h"), {
         class: "quiet",
         title: "The same asker may repeat the same request for an hour",
+        ...held,
       }),
     ),
     failure(answering.error),

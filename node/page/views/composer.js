@@ -1,6 +1,6 @@
 // The place to write, with its menus for `@` and `/`. What is typed outlasts a reload and an error.
 
-import { Failure, Retries, call } from "../lib/api.js";
+import { Failure, call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { keep, redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
@@ -9,8 +9,22 @@ import { bedos } from "../lib/query.js";
 import { COMMANDS, runCommand } from "./slash.js";
 
 /** @typedef {{ insert: string, label: string, about: string }} Option */
+/** A line that the node has yet to acknowledge. @typedef {{ line: string, thread: string, key: string }} Unsent */
 
 const MAX_OPTIONS = 50;
+
+let isLeaving = false;
+addEventListener("beforeunload", () => (isLeaving = true));
+addEventListener("pageshow", () => (isLeaving = false));
+
+/** @param {string} name @param {string} text */
+function store(name, text) {
+  try {
+    sessionStorage.setItem(name, text);
+  } catch {
+    // The storage is full, and the page still has the text.
+  }
+}
 
 class Composer {
   caret = 0;
@@ -22,7 +36,8 @@ class Composer {
   answer = "";
   /** @type {HTMLTextAreaElement | undefined} */
   input;
-  #retries = new Retries();
+  /** Sent again, it keeps its key. @type {Unsent | undefined} */
+  #failed;
   /** Messages go one after another, so that they keep their order. @type {Promise<unknown>} */
   #queue = Promise.resolve();
   #storage;
@@ -31,6 +46,16 @@ class Composer {
   constructor(thread) {
     this.#storage = `draft ${thread}`;
     this.text = sessionStorage.getItem(this.#storage) ?? "";
+    for (const unsent of this.unsent) this.#enqueue(unsent.line, () => this.#say(unsent));
+  }
+
+  /** @returns {Unsent[]} */
+  get unsent() {
+    return JSON.parse(sessionStorage.getItem(`unsent ${this.#storage}`) ?? "[]");
+  }
+
+  set unsent(all) {
+    store(`unsent ${this.#storage}`, JSON.stringify(all));
   }
 
   /** @param {string} text */
@@ -40,11 +65,7 @@ class Composer {
       this.input.value = text;
       this.input.setSelectionRange(caret, caret);
     }
-    try {
-      sessionStorage.setItem(this.#storage, text);
-    } catch {
-      // The storage is full, and the text is still in its field.
-    }
+    store(this.#storage, text);
     redraw();
   }
 
@@ -65,13 +86,30 @@ class Composer {
     if (!line.trim()) return;
     [this.error, this.answer] = [undefined, ""];
     this.write("");
-    const deliver = async () => {
-      if (/^\/[a-z]+(\s|$)/i.test(line)) return runCommand(line, name, thread);
-      const texts = [line.replace(/^\/(?=\/\S)/, "")];
-      await this.#retries.once(line, (key) => call("say", { thread: name, texts, when: "idle" }, key));
-      onSaid();
+    if (/^\/[a-z]+(\s|$)/i.test(line)) return this.#enqueue(line, () => runCommand(line, name, thread));
+    const unsent = this.#failed?.line === line ? this.#failed : { line, thread: name, key: crypto.randomUUID() };
+    [this.#failed, this.unsent] = [undefined, [...this.unsent, unsent]];
+    this.#enqueue(line, () => this.#say(unsent).then((answer) => (onSaid(), answer)));
+  }
+
+  /** @param {Unsent} unsent */
+  async #say(unsent) {
+    const { line, thread, key } = unsent;
+    try {
+      await call("say", { thread, texts: [line.replace(/^\/(?=\/\S)/, "")], when: "idle" }, key);
       return "";
-    };
+    } catch (error) {
+      // A reload fails the call too, and the next page sends it again.
+      if (isLeaving) return new Promise(() => {});
+      this.#failed = unsent;
+      throw error;
+    } finally {
+      if (!isLeaving) this.unsent = this.unsent.filter((other) => other.key !== key);
+    }
+  }
+
+  /** @param {string} line @param {() => Promise<string>} deliver */
+  #enqueue(line, deliver) {
     const giveBack = (/** @type {unknown} */ error) => {
       this.error = Failure.from(error);
       this.write([this.text, line].filter(Boolean).join("\n"));
@@ -101,9 +139,10 @@ function optionsFor(word, thread, all) {
   }
   if (!start) return [];
   const isHere = (/** @type {Bedo} */ bedo) => Number(thread.participants.includes(bedo.handle));
+  const starts = (/** @type {Bedo} */ bedo) => Number(bedo.handle.startsWith(start));
   const fitting = all.filter((bedo) => `${bedo.handle} ${bedo.name}`.toLowerCase().includes(start.slice(1)));
   return fitting
-    .sort((a, b) => isHere(b) - isHere(a))
+    .sort((a, b) => starts(b) - starts(a) || isHere(b) - isHere(a))
     .slice(0, MAX_OPTIONS)
     .map((bedo) => {
       const joins = !isHere(bedo) && thread.kind === "group" ? "Joins this thread. " : "";
@@ -187,6 +226,7 @@ export function composer(name, thread, onSaid) {
     "form.composer",
     { onsubmit },
     failure(state.error),
+    state.unsent.length > 0 && h("p.aside.sending", null, `Sending ${state.unsent.length}…`),
     state.answer &&
       h(
         "div.panel.answer",

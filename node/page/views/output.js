@@ -9,8 +9,16 @@ import { Query } from "../lib/query.js";
 
 const KEPT = 64 << 10;
 const POLL_MS = 400;
-/** Colours and cursor moves, which mean nothing outside a terminal. */
-const ESCAPES = new RegExp(String.raw`\x1b\[[0-9;?]*[A-Za-z]`, "g");
+/** Colours, cursor moves and titles, which mean nothing outside a terminal. */
+const ESCAPES = new RegExp(String.raw`\x1b(\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z0-9])`, "g");
+
+/** As a terminal would leave it: of a progress bar, only its last state. @param {string} text */
+const settled = (text) =>
+  text
+    .replace(ESCAPES, "")
+    .split("\n")
+    .map((line) => line.split("\r").findLast(Boolean) ?? "")
+    .join("\n");
 
 class Tail {
   #at = [0, 0];
@@ -37,7 +45,7 @@ class Tail {
     this.#isCut ||= this.#text.length > KEPT;
     [this.#text, this.#at] = [this.#text.slice(-KEPT), at];
     if (pieces.length) this.query.refresh();
-    return (this.#isCut ? "…" : "") + this.#text.replace(ESCAPES, "");
+    return (this.#isCut ? "…" : "") + settled(this.#text);
   }
 
   dispose() {

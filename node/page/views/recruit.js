@@ -76,10 +76,14 @@ function fields(machine, sheet, terms) {
  */
 async function save(machine, id, value, before) {
   const changed = Object.entries(before).filter(([name, old]) => value(name) !== old.trim());
-  const bedo = await manage(machine, {
-    recruit: { id, ...Object.fromEntries(changed.map(([name]) => [name, value(name)])) },
-  });
-  go(to.bedo(bedo.handle));
+  const recruit = { id, ...Object.fromEntries(changed.map(([name]) => [name, value(name)])) };
+  try {
+    go(to.bedo((await manage(machine, { recruit })).handle));
+  } catch (error) {
+    // A form that stayed would invite a second request.
+    if (error instanceof Failure && error.task) go(to.task(error.task));
+    else throw error;
+  }
 }
 
 export function recruitPage() {
@@ -155,10 +159,12 @@ function editForm(bedo, machine, sheet) {
     h("a.button", { href: to.bedo(bedo.handle) }, "Cancel"),
     bedo.id !== "chief" && button("Retire", editing, retire, { class: "danger apart" }),
   ];
-  return form(
-    { action: editing, verb: "Save", submit: (value) => save(machine.name, bedo.id, value, before), beside },
-    fields(machine, sheet, before),
-  );
+  const submit = async (/** @type {(name: string) => string} */ value) => {
+    const losesProgram = sheet.bedo?.program && value("loadout") !== before.loadout;
+    if (losesProgram && !confirm(`A loadout replaces the program that ${bedo.handle} runs. Go on?`)) return;
+    await save(machine.name, bedo.id, value, before);
+  };
+  return form({ action: editing, verb: "Save", submit, beside }, fields(machine, sheet, before));
 }
 
 /** @param {string} handle */

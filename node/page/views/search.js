@@ -41,7 +41,7 @@ export function searchBox(takesFocus = false) {
 
 /** @param {string} text @param {string} words */
 function excerpt(text, words) {
-  const at = text.toLowerCase().indexOf(words.toLowerCase());
+  const at = text.search(new RegExp(words.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"), "iu"));
   if (at < 0) return text.slice(0, AFTER);
   const end = at + words.length;
   return [

@@ -6,6 +6,10 @@ use serde::Serialize;
 
 /// Deeper than anyone writes, and shallow enough to walk by recursion.
 const MAX_DEPTH: usize = 24;
+/// What a text's tree may weigh: 512 nodes, and one more for every four bytes.
+const NODE_BYTES: usize = 32;
+const ROOM: usize = 512 * NODE_BYTES;
+const ROOM_FOR_EACH_BYTE: usize = NODE_BYTES / 4;
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -68,7 +72,20 @@ fn is_safe(address: &str) -> bool {
     ["http:", "https:", "mailto:"].iter().any(|safe| scheme.eq_ignore_ascii_case(safe))
 }
 
+/// Text that would vanish, or grow out of all proportion, is shown as it is.
 pub fn parse(text: &str) -> Vec<Node> {
+    match tree(text) {
+        Some(nodes) if !nodes.is_empty() => nodes,
+        _ => vec![Node::Element(Element {
+            children: vec![Node::Text(text.to_owned())],
+            ..Element::new("p", None)
+        })],
+    }
+}
+
+fn tree(text: &str) -> Option<Vec<Node>> {
+    // Short rows of a table are padded, and each reference to a link repeats its address.
+    let mut room = ROOM + ROOM_FOR_EACH_BYTE * text.len();
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut current, mut parents, mut too_deep) = (Element::new("div", None), Vec::new(), 0_usize);
@@ -104,9 +121,12 @@ pub fn parse(text: &str) -> Vec<Node> {
             Event::TaskListMarker(done) => Node::Text(if done { "☑ " } else { "☐ " }.to_owned()),
             _ => continue,
         };
+        let detail =
+            if let Node::Element(element) = &node { element.detail.as_ref() } else { None };
+        room = room.checked_sub(NODE_BYTES + detail.map_or(0, String::len))?;
         current.children.push(node);
     }
-    current.children
+    Some(current.children)
 }
 
 #[cfg(test)]
@@ -148,6 +168,18 @@ mod tests {
         for (text, tree) in cases {
             assert_eq!(outline(&parse(text)), tree);
         }
+    }
+
+    #[test]
+    fn a_text_that_would_swell_or_vanish_is_shown_as_it_is() {
+        let table = ["|a".repeat(400), "|-".repeat(400), "|b\n".repeat(600)].join("|\n");
+        let links =
+            format!("[a]: http://x.test/{}\n\n{}", "a".repeat(2000), "[a] and so on, ".repeat(100));
+        for text in [table, links, "[note]: important".to_owned()] {
+            assert_eq!(outline(&parse(&text)), format!("p({text})"));
+        }
+        let usual = format!("| a | b |\n|-|-|\n{}", "| `a test` | has passed |\n".repeat(400));
+        assert!(outline(&parse(&usual)).starts_with("table("));
     }
 
     #[test]
