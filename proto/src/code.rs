@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Digest, ThreadId};
+use crate::{Checksum, Digest, ThreadId, reservation::Repository};
 
 pub const MAX_ARTIFACTS: usize = 1000;
 
@@ -98,6 +98,9 @@ pub struct Snapshot {
     pub folder: Option<InnerPath>,
     /// The asker's own rules for what git ignores.
     pub ignores: String,
+    /// By which reservations know it, since neither its history nor its remotes travel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clone_of: Option<Repository>,
 }
 
 /// What goes with a piece of work, and what is wanted back besides its changes.

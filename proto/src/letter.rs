@@ -19,6 +19,7 @@ words! {
     /// It only ever moves forward, so the order in which changes arrive does not matter.
     LetterState {
         Unread = "unread",
+        Returned = "returned",
         Read = "read",
         Acked = "acked",
     }
@@ -27,7 +28,8 @@ words! {
 impl Category {
     /// Whether a letter of this category, in `state`, still waits for its recipient.
     pub fn is_pending(self, state: LetterState) -> bool {
-        matches!(self, Category::Handoff | Category::Blocked) && state != LetterState::Acked
+        matches!(self, Category::Handoff | Category::Blocked)
+            && matches!(state, LetterState::Unread | LetterState::Read)
     }
 }
 

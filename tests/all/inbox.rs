@@ -159,17 +159,63 @@ fn code_comes_with_a_task_and_its_changes_go_back() {
 }
 
 #[test]
+fn work_that_is_called_off_comes_back_and_its_folder_goes_to_nobody_else() {
+    let [a, b] = pair("");
+    let shop = a.repo("shop");
+    shop.commit("echo old > price");
+    b.ok("register other");
+    a.reach(&b);
+    let begin = |bedo: &str| {
+        let id = a.id(&format!("handoff --to @{bedo} --repo shop 'Raise the price.'"));
+        let started = b.ok(&format!("--as {bedo} task start {}", next_task(&b, bedo)));
+        let folder = std::path::PathBuf::from(text(&started["folder"]));
+        fs::write(folder.join("price"), bedo).unwrap();
+        (id, folder)
+    };
+    let came_back = |id: &str| {
+        let branch = text(&a.data(&format!("task wait {id}")).1["branch"]);
+        shop.sh(&format!("git show {branch}:price"))
+    };
+
+    let (id, folder) = begin("dev");
+    // A reservation made there is one in the asker's repository.
+    b.ok(&format!("--as dev reserve --repo {} price", folder.display()));
+    a.until("reservations", |data| !list(&data["reservations"]).is_empty());
+    a.refused("reserve --repo shop price", "RESERVATION_CONFLICT");
+    a.ok(&format!("task cancel {id}"));
+    assert_eq!(came_back(&id), "dev");
+    assert!(text(&b.ok("--as dev inbox --wait")["messages"][0]["text"]).contains("Stop working"));
+
+    let (id, others) = begin("other");
+    assert_ne!(others, folder);
+    b.ok("unregister other");
+    assert_eq!(came_back(&id), "other");
+}
+
+#[test]
+fn mail_outlasts_an_unregister() {
+    let [a, b] = pair("");
+    a.ok("send --to @dev --category HANDOFF --subject Yours 'Take it.'");
+    b.ok("--as dev inbox --wait");
+    b.ok("unregister dev");
+    b.ok("register dev");
+    assert_eq!(column(&b.ok("--as dev inbox")["messages"], "subject"), json!(["Yours"]));
+}
+
+#[test]
 fn an_inbox_lets_in_only_what_is_allowed_and_widens_no_right() {
     let [a, b] = pair("");
     let guest = a.admit("guest", "--role guest");
     meet(&[&a, &guest]);
-    guest.ok("send --to @boss --subject Hello 'Run this for me.'");
+    guest.ok("send --to @boss --category BLOCKED --subject Hello 'Run this for me.'");
     guest.until("tasks", |data| data["tasks"][0]["state"] == "denied");
+    let sent = guest.ok("inbox --sent")["messages"][0].take();
+    assert_eq!((&sent["state"], &sent["pending"]), (&json!("returned"), &json!(false)));
     assert_eq!(a.ok("--as boss inbox")["messages"], json!([]));
 
     // b is a member, so it may talk on a, and run nothing there.
     let id = b.id("handoff --to @boss 'Run this for me.'");
-    a.ok(&format!("--as boss task start {}", next_task(&a, "boss")));
+    a.ok(&format!("--as boss task receive {}", next_task(&a, "boss")));
     let exec = "--as boss exec --machine a --no-notify -- true";
     assert_eq!(a.data(exec).0, 125);
     a.refused("--as boss spawn helper --harness claude", "FORBIDDEN");

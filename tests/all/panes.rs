@@ -206,6 +206,20 @@ fn four_workers_at_most_and_each_belongs_to_whoever_spawned_it() {
 
 #[test]
 #[ignore = "needs tests/isolated"]
+fn a_worker_that_ends_by_itself_says_so_on_the_board() {
+    let [a] = fleet(["a"]);
+    let tmux = Server::on(&a);
+    make_pipe(&a.path("go"));
+    tmux.ok(&format!("spawn w1 -- cat {}", a.path("go").display()));
+    fs::write(a.path("go"), "").unwrap();
+    a.until("bedos", |data| {
+        row(&data["bedos"], "id", "w1")["status"].to_string().contains("has ended")
+    });
+    assert_eq!(tmux.ok("despawn w1")["closed"], false);
+}
+
+#[test]
+#[ignore = "needs tests/isolated"]
 fn no_line_is_typed_while_the_pane_asks_a_question() {
     let [a] = fleet(["a"]);
     let tmux = Server::on(&a);

@@ -50,7 +50,7 @@ fn overlapping_scopes_conflict_in_every_clone_until_they_are_released() {
     let renewed = a.ok(&ann("src/auth --ttl 24h"));
     assert_eq!([&renewed["since"], &renewed["work"]], [&held["since"], &held["work"]]);
     assert!(text(&renewed["expires"]) > text(&held["expires"]));
-    for bad in ["x --ttl 4m", "x --ttl 25h", "../outside", "''", "'src/{a,b}.rs'"] {
+    for bad in ["x --ttl 4m", "x --ttl 25h", "../outside", "''", "'src/{a,b}.rs'", "'src/**.rs'"] {
         a.refused(&ann(bad), "INVALID_INPUT");
     }
     a.refused("--as ann reserve x", "NOT_A_REPOSITORY");

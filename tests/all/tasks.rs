@@ -144,6 +144,28 @@ fn a_machine_runs_no_more_than_its_limit() {
 }
 
 #[test]
+fn it_takes_a_name_or_a_pinned_tag_to_send_work_to_a_guest() {
+    let [a, guest] = fleet(["a", "guest --role guest"]);
+    guest.ok("tags add gpu");
+    guest.ok("recruit dev -- cat");
+    a.reach(&guest);
+    a.repo("shop").commit("touch price");
+    assert!(a.refused("exec --tag gpu -- true", "NO_MATCH").contains("--machine guest"));
+    a.refused("handoff --to @dev Hello", "UNKNOWN_RECIPIENT");
+    let machines =
+        |flags| column(&a.ok(&format!("exec --all {flags} -- true"))["tasks"], "machine");
+    assert_eq!([machines("--repo shop"), machines("")], [json!(["a"]), json!(["a", "guest"])]);
+    a.ok("tags pin gpu guest");
+    for line in [
+        "exec --tag gpu -- true",
+        "exec --machine guest -- true",
+        "handoff --to @dev.guest --wait Hello",
+    ] {
+        assert_eq!(a.ok(line)["machine"], "guest");
+    }
+}
+
+#[test]
 fn all_skips_no_machine() {
     let [a, b, mut c] = fleet(["a", "b", "c"]);
     let mut lines: Vec<String> =

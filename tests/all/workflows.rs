@@ -265,6 +265,11 @@ fn fix_ci_and_address_review_push_only_by_card() {
     assert!(
         text(&wait(&a, &held, 1)["error"]).contains("denied") && pushed().starts_with("Add a line")
     );
+
+    // What was denied is now an edit of the user's own, in the file that the Bedo changes.
+    let mixed = run(&a, "fix-ci", &[&check_for(5), "bedo=dev", "repo=shop"], 1);
+    assert!(text(&mixed["error"]).contains("your own edits in lines"), "{mixed:#}");
+    assert_eq!(shop.sh("wc -l < lines"), "4");
 }
 
 #[test]
@@ -377,6 +382,29 @@ fn a_loop_goes_on_past_a_prompt_and_a_check_that_died_with_their_machine() {
         json!(["lost", "lost", "failed", "completed", "completed"])
     );
     assert_eq!(prompts(&b, "dev").iter().filter(|it| it.contains("Write the lines.")).count(), 1);
+}
+
+#[test]
+fn a_loop_whose_only_prompt_was_lost_does_not_complete() {
+    let ([a, mut b], _) = pair();
+    let lifeline = Lifeline::at(b.path("prompt"));
+    recruit(&b, "dev", &format!("exec 3>{}; echo up >&3; sleep 150", b.path("prompt").display()));
+    b.reach(&a);
+    let started = a.ok(&start("loop", &["prompt=Rename it.", "bedo=dev", "check=true"]));
+    lifeline.await_start();
+    b.kill();
+    lifeline.await_end();
+    b.start();
+    assert!(text(&wait(&a, &started, 1)["error"]).contains("prompt-1 ended lost"));
+}
+
+#[test]
+fn a_workflow_defaults_to_this_machines_chief_and_shows_why_a_command_failed() {
+    let ([a, _b], _) = pair();
+    a.ok("recruit chief -- cat");
+    assert!(text(&run(&a, "loop", &["prompt=Hello", "check=true"], 0)["answer"]).contains("Hello"));
+    let failed = run(&a, "exec", &["command=echo the cause; exit 3"], 1);
+    assert!(text(&failed["error"]).ends_with("status 3\nthe cause"), "{failed:#}");
 }
 
 #[test]

@@ -29,8 +29,12 @@ pub fn target(
     now: Time,
 ) -> Result<Selector> {
     let mut selector = Selector { project, ..fleet.selector(place.clone(), now)? };
-    let places = fleet.require_match(&selector, now)?;
     let handle = to.map_or_else(|| format!("@{}", chief()), String::from);
+    // A full handle names its machine, which may then be a guest.
+    let places = match fleet.matching(&selector, now) {
+        all if handle.contains('.') && !all.is_empty() => all,
+        _ => fleet.require_match(&selector, now)?,
+    };
     let mut bedos: Vec<BedoRef> =
         fleet.bedos(now).filter(|bedo| places.contains(&bedo.machine)).collect();
     // With no WHERE the handle must choose; with one, any machine there that has the Bedo will do.
@@ -90,7 +94,7 @@ impl Handover {
         let has_inbox = |machine| {
             fleet.profile(machine).and_then(|it| it.bedo(&bedo)).is_some_and(|it| it.has_inbox())
         };
-        let may_wait = fleet.matching(&selector, tx.now).into_iter().all(has_inbox);
+        let may_wait = fleet.candidates(&selector, tx.now).into_iter().all(has_inbox);
         let heading = format!("Handed to @{bedo}: {}", topic(&text));
         let turn = Turn {
             luggage,

@@ -21,6 +21,12 @@ impl Checkout {
         {
             return Err(refuse("has braces, which are no wildcard here", "reserve each by itself"));
         }
+        if text.split('/').any(|name| name.contains("**") && name != "**") {
+            return Err(refuse(
+                "has `**` within a name",
+                "write it as a name of its own, as in `src/**/*.rs`",
+            ));
+        }
         let mut whole = self.folder.clone();
         for part in Path::new(text).components() {
             match part {

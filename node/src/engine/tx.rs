@@ -45,6 +45,8 @@ pub enum Effect {
 pub enum Errand {
     FetchCode,
     FetchReturns,
+    /// Packs what an agent in a terminal has left of a task that was called off.
+    Salvage,
     /// Leaves its parcels with this keeper.
     Consign(MachineId),
     Skill(skill::Action),

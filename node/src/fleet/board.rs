@@ -56,11 +56,32 @@ impl Fleet {
         members.into_iter().map(|member| member.id).collect()
     }
 
-    /// As [`Fleet::matching`], but none is an error that says what there is.
+    /// The matches that may be given work. A guest can say anything of itself, and work brings code
+    /// and secrets, so it takes its name or a pinned tag to choose one.
+    pub fn candidates(&self, selector: &Selector, now: Time) -> Vec<MachineId> {
+        let is_vouched_for = selector.machine.is_some()
+            || selector.tags.iter().any(|tag| self.members.pins().contains_key(tag));
+        let is_guest = |id| self.members.get(id).is_none_or(|member| member.role == Role::Guest);
+        let mut found = self.matching(selector, now);
+        found.retain(|id| is_vouched_for || *id == self.me || !is_guest(*id));
+        found
+    }
+
+    /// As [`Fleet::candidates`], but none is an error that says what there is.
     pub fn require_match(&self, selector: &Selector, now: Time) -> Result<Vec<MachineId>> {
-        let found = self.matching(selector, now);
+        let found = self.candidates(selector, now);
         if !found.is_empty() {
             return Ok(found);
+        }
+        if let Some(guest) = self.matching(selector, now).first() {
+            let guest = self.names.machine(*guest);
+            return Err(Error::new(
+                Code::NoMatch,
+                format!("only a guest, {guest}, says that it has {selector}"),
+                format!(
+                    "choose it with `--machine {guest}`, or pin a tag to it with `bedo tags pin`"
+                ),
+            ));
         }
         let tags: BTreeSet<Tag> =
             self.active(now).flat_map(|member| self.tags(member.id)).collect();

@@ -1,16 +1,29 @@
 //! Which repository a checkout is a clone of.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
-use bedo_proto::{Digest, reservation::Repository};
+use bedo_proto::{Digest, cbor, reservation::Repository};
 
 use super::{Git, failed};
 use crate::api::{Code, Error, Result, reservations::Checkout};
 
 const MAX_NAME: usize = 64;
+/// In the `.git` of a checkout that was sent: what its asker's is a clone of.
+pub(super) const NOTE: &str = "bedo-repository";
 
 pub fn locate(path: &Path) -> Result<Checkout> {
     let git = Git::checkout(path)?;
+    let note = fs::read(git.path(&["--git-path", NOTE])?).ok();
+    let noted = note.and_then(|bytes| cbor::decode(&bytes).ok());
+    Ok(Checkout {
+        repository: noted.map_or_else(|| repository(&git), Ok)?,
+        folder: path.canonicalize().map_err(failed("find", path))?,
+        hooks: git.path(&["--git-path", "hooks"])?,
+        top: git.dir,
+    })
+}
+
+fn repository(git: &Git) -> Result<Repository> {
     // A shallow clone's first commit is only where its history was cut.
     let root = match git.run(&["rev-parse", "--is-shallow-repository"])?.as_str() {
         "true" => None,
@@ -27,14 +40,9 @@ pub fn locate(path: &Path) -> Result<Checkout> {
     let folder_name = git.dir.file_name().unwrap_or_default().to_string_lossy();
     let name = origin.as_deref().and_then(|url| url.rsplit('/').next()).unwrap_or(&folder_name);
     let key = |text: &String| Digest::derive("repository", &[text.as_bytes()]);
-    Ok(Checkout {
-        repository: Repository {
-            name: name[..name.floor_char_boundary(MAX_NAME)].to_owned(),
-            keys: root.iter().chain(&origin).map(key).collect(),
-        },
-        folder: path.canonicalize().map_err(failed("find", path))?,
-        hooks: git.path(&["--git-path", "hooks"])?,
-        top: git.dir,
+    Ok(Repository {
+        name: name[..name.floor_char_boundary(MAX_NAME)].to_owned(),
+        keys: root.iter().chain(&origin).map(key).collect(),
     })
 }
 

@@ -4,6 +4,7 @@
 //! gets nothing but a branch, and their files change only in [`Source::apply`].
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     fs,
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Git,
     capture::Listing,
-    diff, failed, fields,
+    diff, failed, fields, identity,
     own::{self, Own},
     parcel, proposal, tidy,
 };
@@ -180,6 +181,7 @@ impl Source {
                 commit,
                 folder,
                 ignores: opened.ignores(),
+                clone_of: identity::locate(path).ok().map(|checkout| checkout.repository),
             },
             top,
             gaps,
@@ -298,9 +300,36 @@ impl Source {
                 "there is nothing to push",
             ));
         }
-        self.apply(home, tip, limit)?;
         let paths: Vec<String> = changed.into_iter().map(|(_, path)| path).collect();
+        let mut mixed = self.own_edits(home, tip, limit)?;
+        mixed.retain(|path| paths.contains(path));
+        if !mixed.is_empty() {
+            return Err(Error::new(
+                Code::Conflict,
+                format!(
+                    "a commit would also push your own edits in {}",
+                    listing(mixed.iter().take(20))
+                ),
+                "nothing was changed; take the result with `bedo workflow apply`, and commit it yourself",
+            ));
+        }
+        self.apply(home, tip, limit)?;
         proposal::commit(&self.top, message, &paths, true)
+    }
+
+    /// The files that are neither as they were committed nor as they are at `tip`.
+    fn own_edits(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
+        let opened = self.open(home)?;
+        let (now, _) = opened.capture(home, limit)?;
+        let user = opened.user.with("GIT_OPTIONAL_LOCKS", "0");
+        let status = user.feed(&["status", "--porcelain", "-z", "--no-renames", "-uall"], b"")?;
+        let dirty: BTreeSet<&[u8]> = fields(&status).filter_map(|entry| entry.get(3..)).collect();
+        let unlike = proposal::changed_files(&opened.own.git, Some(now.as_str()), tip)?;
+        Ok(unlike
+            .into_iter()
+            .map(|(_, path)| path)
+            .filter(|it| dirty.contains(it.as_bytes()))
+            .collect())
     }
 
     /// Merges the changes up to `tip` into the files as they are now, all or none. Gives the paths

@@ -10,14 +10,14 @@ use std::{
 };
 
 use bedo_proto::{
-    TaskId,
+    TaskId, cbor,
     code::{InnerPath, Oid, Parcel, Returns, Snapshot},
 };
 
 use super::{
     Git, artifacts,
     capture::Listing,
-    failed,
+    failed, identity,
     own::{self, Own},
 };
 use crate::{
@@ -92,6 +92,10 @@ impl Store {
         git.run(&["read-tree", "--reset", "-u", commit])?;
         fs::write(own.dir.join("info/exclude"), &self.snapshot.ignores)
             .map_err(failed("set up", top))?;
+        if let Some(repository) = &self.snapshot.clone_of {
+            fs::write(own.dir.join(identity::NOTE), cbor::encode(repository))
+                .map_err(failed("set up", top))?;
+        }
         git.run(&["clean", "-d", "--force", "--force", "--quiet"])?;
         // Git judges by an index's date which of its entries it can trust.
         let (ours, theirs) = (top.with_extension("index"), own.dir.join("index"));

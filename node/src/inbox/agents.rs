@@ -9,6 +9,7 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::{Item, Kind};
 use crate::{
     api::{Code, Error, Result, inbox::Spawn, listing},
     bedos,
@@ -48,6 +49,9 @@ pub struct Worker {
     /// What to start, until the attempt begins.
     pub launch: Option<Spawn>,
     pub wrap_up: Option<TaskId>,
+    /// The board says that its process has ended.
+    #[serde(default)]
+    pub is_mourned: bool,
 }
 
 impl Agent {
@@ -66,6 +70,11 @@ impl Agent {
 
     pub fn uses_tools(&self) -> bool {
         self.process.as_ref().is_some_and(|process| process.uses_tools)
+    }
+
+    /// Whether it is a worker whose process is gone.
+    pub fn has_ended(&self) -> bool {
+        self.worker.is_some() && self.pane.as_ref().is_some_and(Pane::has_ended)
     }
 
     pub fn require(db: &Db, id: &Name) -> Result<Self> {
@@ -131,7 +140,7 @@ pub fn hire(tx: &mut Tx, id: &Name, job: Option<String>, worker: Worker) -> Resu
         return Err(Error::new(Code::NameTaken, format!("@{id} is registered already"), hint));
     }
     let mut workers = Agent::all(tx.db)?;
-    workers.retain(|agent| agent.worker.is_some());
+    workers.retain(|agent| agent.worker.is_some() && !agent.has_ended());
     if workers.len() >= tx.config.agents.max_workers as usize {
         let ids = listing(workers.iter().map(|agent| &agent.id));
         return Err(Error::new(
@@ -144,6 +153,18 @@ pub fn hire(tx: &mut Tx, id: &Name, job: Option<String>, worker: Worker) -> Resu
     Agent { worker: Some(worker), is_ready: false, ..Agent::new(id.clone(), tx.now) }.save(tx)
 }
 
+/// Says on the board which workers have ended by themselves.
+pub fn note_ends(tx: &mut Tx) -> Result<()> {
+    for mut agent in Agent::all(tx.db)?.into_iter().filter(Agent::has_ended) {
+        if agent.worker.as_mut().is_some_and(|it| !std::mem::replace(&mut it.is_mourned, true)) {
+            let line = format!("Its process has ended; `bedo despawn {}` removes it", agent.id);
+            bedos::set_status(tx, &agent.id, &line)?;
+            agent.save(tx)?;
+        }
+    }
+    Ok(())
+}
+
 /// Notes that the agent has just done something.
 pub fn stir(tx: &mut Tx, id: &Name) -> Result<()> {
     match Agent::load(tx.db, id)? {
@@ -154,17 +175,21 @@ pub fn stir(tx: &mut Tx, id: &Name) -> Result<()> {
     }
 }
 
-/// Empties a Bedo's inbox, and fails the work that waited or was under way.
+/// Fails the work that waited or was under way. Unread and pending mail stays, in case it comes back.
 pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
     for mut run in Run::open(tx.db)?.into_iter().filter(|run| run.bedo.as_ref() == Some(id)) {
         if run.is_by_hand {
             let why = fault(fault::GAVE_UP, format!("@{id} left before it replied"));
-            run.end(tx, fleet, State::Failed, Some(why))?;
+            executor::stop(tx, fleet, &mut run, State::Failed, why)?;
         } else if super::holds(tx.db, run.id)? && !run.progress.has_run() {
             executor::decline(tx, fleet, &mut run, &format!("no longer has @{id}"))?;
         }
     }
-    tx.db.run("DELETE FROM inbox WHERE bedo = ?", &[id])?;
+    for item in Item::all(tx.db, id)? {
+        if item.kind == Kind::Report || !item.needs_attention() {
+            item.delete(tx.db)?;
+        }
+    }
     tx.db.run("DELETE FROM registered WHERE bedo = ?", &[id])?;
     super::announce(tx, id)
 }

@@ -3,17 +3,18 @@
 use bedo_proto::{
     BedoRef, Name, TaskId,
     letter::LetterState,
-    task::{News, State, Turn, Work},
+    task::{Cause, News, State, Turn, Work},
 };
 
-use super::{Item, Kind};
+use super::{Item, Kind, agents::Agent};
 use crate::{
     api::{Code, Error, Result, inbox::InboxTask},
+    bedos::speech::{self, Prompting},
     engine::Tx,
     fleet::Fleet,
     store::Db,
     tasks::{self, Run, view::Either},
-    threads::messages,
+    threads::{Thread, Threads, messages},
 };
 
 /// Who asked, in words.
@@ -26,7 +27,7 @@ pub fn sender(fleet: &Fleet, run: &Run) -> String {
 }
 
 pub(super) fn view(tx: &Tx, fleet: &Fleet, item: &Item) -> Result<Option<InboxTask>> {
-    let Some(run) = Run::load(tx.db, item.task)?.filter(|run| !run.state().has_ended()) else {
+    let Some(run) = Run::load(tx.db, item.task)?.filter(is_open) else {
         return Ok(None);
     };
     let mut task = run.view(tx, fleet)?;
@@ -76,24 +77,61 @@ pub fn find(db: &Db, bedo: &Name, id: &str) -> Result<Run> {
 /// Notes that the agent has read the task, or says why it cannot work on it.
 pub fn receive(tx: &mut Tx, run: &Run) -> Result<()> {
     let item = Item::load(tx.db, run.id)?.filter(|item| item.kind == Kind::Work);
-    match item.filter(|_| !run.state().has_ended()) {
+    match item.filter(|_| is_open(run)) {
         Some(item) if item.state != LetterState::Unread => Ok(()),
         Some(item) => Item { state: LetterState::Read, ..item }.save(tx),
         None => Err(not_open(run)),
     }
 }
 
+/// Whether its agent may still work on it.
+pub fn is_open(run: &Run) -> bool {
+    !run.state().has_ended() && run.stopping.is_none()
+}
+
+/// The open tasks whose request `bedo` has read.
+pub fn received(db: &Db, bedo: &Name) -> Result<Vec<Run>> {
+    let sql = "SELECT task FROM inbox WHERE bedo = ? AND is_work AND NOT is_unread";
+    let runs = db.all(sql, &[bedo])?.into_iter().filter_map(|id| Run::load(db, id).transpose());
+    runs.filter(|run| !run.as_ref().is_ok_and(|run| run.state().has_ended())).collect()
+}
+
 pub fn not_open(run: &Run) -> Error {
-    let why = run.progress.fault.as_ref().map(|why| format!(" ({})", why.message));
-    let hint = match run.state() {
+    let (state, why) = match &run.stopping {
+        Some((state, why)) => (*state, Some(why)),
+        None => (run.state(), run.progress.fault.as_ref()),
+    };
+    let hint = match state {
         state if state.has_ended() => "stop working on it; `bedo send` can still tell its sender",
         State::Running => {
             "the node runs this turn itself, and the turn's last words are its answer"
         }
         _ => "it comes to the inbox once it may start; see `bedo inbox --wait`",
     };
-    let message = format!("task {} is {}{}", run.id.short(), run.state(), why.unwrap_or_default());
-    Error::new(Code::WrongState, message, hint)
+    let why = why.map(|why| format!(" ({})", why.message)).unwrap_or_default();
+    Error::new(Code::WrongState, format!("task {} is {state}{why}", run.id.short()), hint)
+}
+
+/// Reports to an agent that the task which it started is over.
+pub fn tell_of_end(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    run: &Run,
+    why: &str,
+) -> Result<()> {
+    let Some((bedo, thread)) = run.bedo.clone().zip(run.thread) else { return Ok(()) };
+    let Some((_, mut thread)) = Agent::load(tx.db, &bedo)?.zip(Thread::load(tx.db, thread)?) else {
+        return Ok(());
+    };
+    let id = run.id.short();
+    let prompting = Prompting {
+        notice: format!("@{bedo} is told that task {id} is over"),
+        news: News::Report(format!("Task {id} is over: {why}. Stop working on it.")),
+        cause: Cause::default(),
+        bedo,
+    };
+    speech::try_prompt(tx, fleet, threads, &mut thread, prompting)
 }
 
 pub fn has_folder(db: &Db, task: TaskId) -> Result<bool> {

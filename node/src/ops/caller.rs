@@ -12,6 +12,7 @@ use crate::{
     api::{Callers, Code, Error, Identity, Result, tasks::TaskKind},
     bedos::{Bedo, reports},
     engine::Tx,
+    inbox,
     tasks::{Run, origin::Order, view::Either},
     threads::{Thread, view::Viewer},
 };
@@ -78,7 +79,7 @@ impl Caller {
         {
             // As in a turn, it has only the rights that all whom it works for share.
             for Cause { behalf, hops, .. } in
-                Run::by_hand(tx.db, bedo)?.iter().map(Run::cause_of_its_work)
+                inbox::work::received(tx.db, bedo)?.iter().map(Run::cause_of_its_work)
             {
                 caller.cause.behalf.extend(behalf);
                 caller.cause.hops = caller.cause.hops.max(hops);

@@ -47,6 +47,7 @@ pub fn start(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, task: TaskI
         let done = match errand {
             Errand::FetchCode => fetch_code(&runtime, task).await,
             Errand::FetchReturns => fetch_returns(&runtime, task).await,
+            Errand::Salvage => super::inbox::salvage(&runtime, task).await,
             Errand::Consign(keeper) => bundles::consign(&runtime, task, keeper).await,
             Errand::Chore(workflow) => super::workflows::do_chore(&runtime, workflow).await,
             Errand::Skill(action) => skills::carry_out(&runtime, task, action).await,

@@ -38,7 +38,10 @@ impl Step for Exec {
         }
         let selector =
             Selector { project: terms.project.clone(), ..node.fleet.selector(place, tx.now)? };
-        let matches = node.fleet.require_match(&selector, tx.now)?;
+        let matches = match node.fleet.matching(&selector, tx.now) {
+            every if all && terms.snapshot.is_none() && !every.is_empty() => every,
+            _ => node.fleet.require_match(&selector, tx.now)?,
+        };
         let selectors = match all {
             true => matches.into_iter().map(Selector::only).collect(),
             false => vec![selector],

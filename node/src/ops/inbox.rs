@@ -77,8 +77,8 @@ impl Node {
         }
         if let Some(Work::Turn(turn)) = tasks::confirm(tx, &self.fleet, run)? {
             run.folder = turn.project.and_then(|name| tx.config.project_dir(&self.home, &name));
-            self.assign_worktree(run, Run::open(tx.db)?.iter());
             run.is_by_hand = true;
+            self.assign_worktree(run, Run::open(tx.db)?.iter());
             if !run.luggage.is_empty() {
                 run.folder.get_or_insert(self.scratch(run.id));
             }
@@ -102,9 +102,30 @@ impl Node {
 
 fn open_run(tx: &Tx, id: TaskId) -> Result<Run> {
     match Run::load(tx.db, id)? {
-        Some(run) if run.state().has_ended() => Err(work::not_open(&run)),
+        Some(run) if !work::is_open(&run) => Err(work::not_open(&run)),
         run => run.ok_or_else(|| Error::internal("a run is not stored")),
     }
+}
+
+/// Ends a run that was called off under its agent. What that had done goes back, and it is told.
+pub(super) async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
+    let look = move |node: &mut Node, tx: &mut Tx| match Run::load(tx.db, id)? {
+        Some(run) if run.stopping.is_some() => node.site_by_hand(tx, &run, true),
+        _ => Ok(None),
+    };
+    let site = runtime.engine.run(look).await?;
+    let returns = blocking(move || Ok(site.map(|site| site.collect()))).await?;
+    let finish = move |node: &mut Node, tx: &mut Tx| {
+        returns.into_iter().try_for_each(|returns| node.packed(tx, id, returns))?;
+        let run = Run::load(tx.db, id)?.filter(|run| !run.state().has_ended());
+        let Some(((state, why), run)) = run.and_then(|mut run| Some((run.stopping.take()?, run)))
+        else {
+            return Ok(());
+        };
+        work::tell_of_end(tx, &node.fleet, &mut node.threads, &run, &why.message)?;
+        executor::finish(tx, &node.fleet, run, state, Some(why))
+    };
+    runtime.engine.run(finish).await
 }
 
 impl Wait for ReadInbox {

@@ -218,6 +218,7 @@ impl Node {
             mail::sweep(tx, &self.fleet)?;
             mail::repeat(tx, &self.fleet, self.fleet.me, false)?;
             self.depots.tick(tx)?;
+            inbox::agents::note_ends(tx)?;
             self.circles = None;
             for peer in self.fleet.linked() {
                 self.threads.give_up_on(peer, tx.now, false);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use bedo_proto::{
-    BedoRef, TaskId, cbor,
+    BedoRef, Digest, Name, TaskId, cbor,
     code::{Proposal, Returns},
     task::{Command, State, Turn, Work},
 };
@@ -30,6 +30,9 @@ impl Node {
         let (mut running, lingering): (Vec<Run>, Vec<Run>) =
             started.into_iter().partition(Run::is_live);
         for run in &lingering {
+            if run.is_by_hand && run.stopping.is_some() {
+                tx.effect(Effect::Errand(run.id, Errand::Salvage));
+            }
             if let Some((state, why)) = run.lingering.clone()
                 && !reports::are_awaited(tx.db, run)?
             {
@@ -82,7 +85,13 @@ impl Node {
         let shares_store = |other: &&Run| self.store(other).is_some_and(|its| its.dir == store.dir);
         let taken: Vec<u32> =
             others.filter(shares_store).filter_map(|other| other.worktree).collect();
-        run.worktree = (0..u32::MAX).find(|number| !taken.contains(number));
+        // An agent in a terminal cannot be made to leave a folder, so no other work ever gets its own.
+        let own = |bedo: &Name| {
+            let [a, b, c, ..] = Digest::derive("worktree", &[bedo.as_str().as_bytes()]).0;
+            u32::from_be_bytes([a | 0x80, b, c, 0])
+        };
+        let first = run.bedo.as_ref().filter(|_| run.is_by_hand).map_or(0, own);
+        run.worktree = (first..u32::MAX).find(|number| !taken.contains(number));
         run.folder = run.worktree.map(|number| store.folder(number));
     }
 

@@ -112,7 +112,10 @@ impl Step for Unregister {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
-        node.managed_agent(tx, caller, &self.0)?;
+        if node.managed_agent(tx, caller, &self.0)?.worker.is_some() && caller.cause.is_agent() {
+            let message = format!("@{} is a worker, whose pane would run on", self.0);
+            return Err(Error::new(Code::AgentForbidden, message, "despawn it instead"));
+        }
         node.audit(tx, caller, &format!("unregister @{}", self.0), None)?;
         node.dismiss(tx, &self.0)
     }
@@ -162,6 +165,7 @@ impl Step for Spawn {
             harness: shorten(&format!("{harness}{model}"), 128),
             launch: Some(self),
             wrap_up: None,
+            is_mourned: false,
         };
         agents::hire(tx, &id, job, worker).map(|()| id)
     }
@@ -216,7 +220,13 @@ impl Wait for AwaitReady {
         let AwaitReady { id, timeout } = self;
         let late = format!("@{id} was not ready within {}", timeout.unwrap_or(Period::ZERO));
         let look = move |node: &mut Node, tx: &mut Tx| {
-            Agent::require(tx.db, &id)?.is_ready.then(|| node.registered(tx, &id)).transpose()
+            let agent = Agent::require(tx.db, &id)?;
+            if !agent.is_ready && agent.has_ended() {
+                let hint = format!("run its program to see why, and `bedo despawn {id}`");
+                let message = format!("@{id} ended before it was ready");
+                return Err(Error::new(Code::TmuxFailed, message, hint));
+            }
+            agent.is_ready.then(|| node.registered(tx, &id)).transpose()
         };
         let hint = "look at its pane, where it may wait for an answer; work for it waits meanwhile";
         runtime.until(timeout, look).await?.ok_or_else(|| Error::new(Code::Timeout, late, hint))

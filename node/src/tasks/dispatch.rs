@@ -162,7 +162,7 @@ impl Dispatcher {
         if !self.has_keeper || task.live {
             return None;
         }
-        let [machine] = fleet.matching(&task.selector, tx.now)[..] else { return None };
+        let [machine] = fleet.candidates(&task.selector, tx.now)[..] else { return None };
         let is_due = depots::is_away(fleet, machine, tx.now)
             && loads.get(&machine).is_none_or(|load| load.held < MAX_SENT)
             && (!fleet.is_online(machine) || tx.reached(task.created + LINK_PATIENCE));
@@ -177,7 +177,7 @@ impl Dispatcher {
         task: &Task,
         loads: &BTreeMap<MachineId, Load>,
     ) -> Option<MachineId> {
-        let mut candidates = fleet.matching(&task.selector, now);
+        let mut candidates = fleet.candidates(&task.selector, now);
         candidates.retain(|machine| !task.declined.contains(machine));
         // Work that only one machine can do waits there, so that this one is free to sleep.
         let has_no_choice = candidates.len() == 1;
@@ -206,7 +206,7 @@ pub fn awaited(tx: &Tx, fleet: &Fleet) -> Result<BTreeSet<MachineId>> {
     for (_, task) in Task::open(tx.db)? {
         let mut machines = task
             .machine()
-            .map_or_else(|| fleet.matching(&task.selector, tx.now), |only| vec![only]);
+            .map_or_else(|| fleet.candidates(&task.selector, tx.now), |only| vec![only]);
         machines.retain(|machine| fleet.is_online(*machine) && !task.declined.contains(machine));
         machines.sort_by_key(|machine| {
             (fleet.profile(*machine).map(|profile| profile.running), !fleet.reaches(*machine))
@@ -237,7 +237,7 @@ fn dead_end(tx: &mut Tx, fleet: &Fleet, task: &Task) -> Option<(State, bedo_prot
     }
     if let Some(refusal) = &task.last_refusal
         && fleet
-            .matching(&task.selector, tx.now)
+            .candidates(&task.selector, tx.now)
             .iter()
             .all(|machine| task.declined.contains(machine))
     {

@@ -11,7 +11,7 @@ use bedo_proto::{
 use super::{Run, dispatch::MAX_SENT, fault, kind_of, shorten, store_work, summary};
 use crate::{
     api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT},
-    engine::{Effect, Tx},
+    engine::{Effect, Topic, Tx},
     fleet::Fleet,
     harness::{Exit, Failure},
     threads::{self, Thread},
@@ -154,8 +154,8 @@ pub fn distrust(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         .try_for_each(|run| run.end(tx, fleet, State::Lost, Some(forgotten(fleet))))
 }
 
-/// Ends a run as `state`: at once if it has not started, else when its processes have gone. One
-/// that rides with another ends that turn.
+/// Ends a run as `state`: at once if it has not started, else when its processes have gone and
+/// its changes are packed. One that rides with another ends that turn.
 pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault) -> Result<()> {
     if run.state().has_ended() || run.stopping.is_some() {
         return Ok(());
@@ -165,11 +165,14 @@ pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault)
     {
         return stop(tx, fleet, &mut lead, state, why);
     }
-    if !run.is_live() {
+    if run.is_live() {
+        tx.effect(Effect::Stop(run.id));
+    } else if run.is_by_hand {
+        tx.touch(Topic::Runs);
+    } else {
         return run.end(tx, fleet, state, Some(why));
     }
     run.stopping = Some((state, why));
-    tx.effect(Effect::Stop(run.id));
     run.save(tx)
 }
 

@@ -6,8 +6,9 @@ use bedo_crdt::Content;
 use bedo_proto::{
     Kind, MachineId, TaskId, ThreadId,
     cbor::Nested,
+    letter::LetterState,
     presence::Selector,
-    task::{Cancel, Cause, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Work},
+    task::{Cancel, Cause, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Turn, Work},
 };
 
 use super::{
@@ -22,7 +23,7 @@ use crate::{
     git::source::Source,
     mail,
     store::{Cbor, Db},
-    threads::{Draft, Thread, Threads},
+    threads::{Draft, Thread, Threads, messages},
 };
 
 const MAX_OPEN: i64 = 2000;
@@ -260,6 +261,16 @@ pub(super) fn take_steps(tx: &Tx, task: &mut Task, progress: Progress) {
     (task.progress, task.own_end, task.cargo.transfer) = (progress, None, None);
 }
 
+/// What marks a letter whose task has ended before it reached its Bedo.
+fn returned_letter(db: &Db, task: &Task) -> Result<Option<Content>> {
+    if task.kind != TaskKind::Turn || task.progress.has_run() || task.state() == State::Lost {
+        return Ok(None);
+    }
+    let Work::Turn(Turn { message, .. }) = load_work(db, task.id)? else { return Ok(None) };
+    let is_letter = messages::get(db, message)?.is_some_and(|it| it.envelope().is_some());
+    Ok(is_letter.then_some(Content::LetterState { message, state: LetterState::Returned }))
+}
+
 /// Stores the task. Its thread hears why a turn gave no answer, and what came of code.
 pub(super) fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
     task.save(tx, fleet)?;
@@ -288,6 +299,7 @@ pub(super) fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &T
         .into_iter()
         .chain(changes)
         .map(|notice| Content::Notice(summary(notice.trim_end())))
+        .chain(returned_letter(tx.db, task)?)
         .collect();
     if !notices.is_empty() {
         threads.try_post(

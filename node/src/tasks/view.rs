@@ -211,7 +211,7 @@ impl Task {
                     .filter(|profile| profile.running >= profile.max_running)
                     .map(|_| "busy"),
             };
-            let matches = fleet.matching(&self.selector, tx.now).into_iter();
+            let matches = fleet.candidates(&self.selector, tx.now).into_iter();
             let obstacles: Option<Vec<String>> =
                 matches.map(|m| Some(format!("{} is {}", name(m), obstacle(m)?))).collect();
             return Ok(obstacles.map(|obstacles| match obstacles.is_empty() {

@@ -7,7 +7,7 @@ use std::{
 
 use bedo_crdt::{Change, Content, Entry, TaskCard, message_id};
 use bedo_proto::{
-    BedoRef, MachineId, MessageId, PersonId, Record, RecordId, ThreadId, Time,
+    BedoRef, MachineId, MessageId, Name, PersonId, Record, RecordId, ThreadId, Time,
     letter::{Envelope, LetterState},
 };
 use serde::{Deserialize, Serialize};
@@ -155,8 +155,7 @@ pub(super) fn index(
             continue;
         }
         if let Content::LetterState { message, state } = entry.content {
-            let reader = entry.bedo.map(|id| BedoRef { machine: record.author(), id });
-            update_letter(db, reader, change.thread, message, state)?;
+            update_letter(db, (record.author(), entry.bedo), change.thread, message, state)?;
             continue;
         }
         let place = place(depth, record.id(), index);
@@ -199,13 +198,17 @@ fn update_card(
 
 fn update_letter(
     db: &Db,
-    reader: Option<BedoRef>,
+    (author, bedo): (MachineId, Option<Name>),
     thread: ThreadId,
     id: MessageId,
     state: LetterState,
 ) -> Result<()> {
     let is_theirs = |old: &Indexed| {
-        old.thread == thread && old.envelope().is_some_and(|it| Some(&it.to) == reader.as_ref())
+        let may_say = |envelope: &Envelope| match state {
+            LetterState::Returned => old.machine == author,
+            _ => envelope.to.machine == author && Some(&envelope.to.id) == bedo.as_ref(),
+        };
+        old.thread == thread && old.envelope().is_some_and(may_say)
     };
     let Some(old) = get(db, id)?.filter(is_theirs) else { return Ok(()) };
     replace(db, Indexed { letter_state: old.letter_state.max(Some(state)), ..old })

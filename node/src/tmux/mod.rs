@@ -158,15 +158,18 @@ impl Pane {
     /// Whether it takes keys now, and `is_fit` likes what it shows.
     async fn shows(&self, is_fit: impl Fn(&Screen) -> bool) -> Result<bool> {
         let is_deaf = "#{pane_in_mode}#{pane_dead}#{pane_input_off}#{pane_synchronized}";
-        let format =
-            format!("{} {is_deaf} #{{cursor_flag}} #{{cursor_x}} #{{cursor_y}}", self.is_ours());
+        let facts = "#{alternate_on} #{cursor_flag} #{cursor_x} #{cursor_y}";
+        let format = format!("{} {is_deaf} {facts}", self.is_ours());
         let show = ["display-message", "-p", "-t", &self.id, &format];
         let shown = run(&self.socket, &[&show, &["capture-pane", "-p", "-t", &self.id]]).await?;
         let (facts, text) = shown.split_once('\n').unwrap_or_default();
         match facts.split(' ').map(|fact| fact.parse().ok()).collect::<Vec<_>>()[..] {
-            [Some(1), Some(0), flag, Some(x), Some(y)] => {
-                Ok(is_fit(&Screen { text, cursor: (x, y), shows_cursor: flag == Some(1) }))
-            }
+            [Some(1), Some(0), full, flag, Some(x), Some(y)] => Ok(is_fit(&Screen {
+                text,
+                cursor: (x, y),
+                shows_cursor: flag == Some(1),
+                is_full_screen: full == Some(1),
+            })),
             [Some(1), ..] => Ok(false),
             _ => Err(failed(format!("tmux has no pane {} with its mark", self.id))),
         }

@@ -22,6 +22,8 @@ pub struct Screen<'a> {
     /// Its column and row. Some agents keep a hidden one in their input box, and draw their own.
     pub cursor: (usize, usize),
     pub shows_cursor: bool,
+    /// A program has the whole screen, as an editor or a pager does.
+    pub is_full_screen: bool,
 }
 
 impl Screen<'_> {
@@ -32,8 +34,17 @@ impl Screen<'_> {
                 let is_hint = text == after && is_prompt(&before);
                 text.is_empty() || is_hint || text.starts_with("Type your message")
             }),
+            // A cursor in an editor can stand after any character that a keyboard has.
+            true if self.is_full_screen => {
+                is_prompt(&before) && (!before.is_ascii() || self.input_box().is_some())
+            }
             // A program that reads plain lines. A menu may have left the cursor below itself.
-            true if before.is_empty() => after.is_empty() && !self.may_end_in_menu(),
+            true if before.is_empty() => {
+                after.is_empty() && !self.may_end_in_menu() && !self.follows_question()
+            }
+            true if before.trim_start_matches(PROMPTS).is_empty() && after.is_empty() => {
+                is_prompt(&before) && !self.follows_question()
+            }
             true => is_prompt(&before),
         };
         is_at_input && !self.asks()
@@ -42,9 +53,19 @@ impl Screen<'_> {
     /// Whether `line` stands in the input, and lacks only its Enter.
     pub fn holds(&self, line: &str) -> bool {
         let (before, _) = self.around_cursor();
-        let is_wrapped = !before.is_empty() && line.ends_with(&before);
-        let is_there = is_wrapped || before.ends_with(line) || self.input_box() == Some(line);
-        is_there && !self.asks()
+        // It may have been wrapped at any place.
+        let unspaced = |text: &str| text.replace(FRAME, "");
+        let typed = self.text.lines().take(self.cursor.1).collect::<String>() + &before;
+        let is_at_cursor = !before.is_empty() && unspaced(&typed).ends_with(&unspaced(line));
+        (is_at_cursor || self.input_box() == Some(line)) && !self.asks()
+    }
+
+    /// Whether the last words above the cursor's line ask for something, or list choices.
+    fn follows_question(&self) -> bool {
+        let above = self.text.lines().take(self.cursor.1).map(|line| line.trim_matches(FRAME));
+        above.filter(|line| !line.is_empty()).last().is_some_and(|line| {
+            line.ends_with(':') || is_question(&line.to_lowercase()) || is_numbered(line)
+        })
     }
 
     /// Those that are not blank, from the bottom up.
@@ -56,13 +77,10 @@ impl Screen<'_> {
     /// Whether it ends in a question, or in what is surely a menu, with no input line below.
     fn asks(&self) -> bool {
         let lines: Vec<String> = self.last_lines().iter().map(|line| line.to_lowercase()).collect();
-        let is_question = |line: &String| {
-            line.ends_with('?') || QUESTION_HINTS.iter().any(|hint| line.contains(hint))
-        };
         let is_menu =
             |line: &String| is_choice(line) || MENU_HINTS.iter().any(|hint| line.contains(hint));
         let is_input = |line: &String| line.trim_start_matches(PROMPTS).is_empty();
-        lines.first().is_some_and(is_question)
+        lines.first().is_some_and(|line| is_question(line))
             || lines.iter().take_while(|line| !is_input(line)).any(is_menu)
     }
 
@@ -97,17 +115,24 @@ fn is_prompt(typed: &str) -> bool {
     typed.ends_with(PROMPTS) && !follows_prompt
 }
 
+fn is_question(line: &str) -> bool {
+    line.ends_with('?') || QUESTION_HINTS.iter().any(|hint| line.contains(hint))
+}
+
+fn is_numbered(line: &str) -> bool {
+    line.split_once(['.', ')']).is_some_and(|(number, _)| number.trim().parse::<u8>().is_ok())
+}
+
 /// Such as `❯ 1. Yes`.
 fn is_choice(line: &str) -> bool {
-    let number = line.strip_prefix(POINTERS).and_then(|rest| rest.split_once(['.', ')']));
-    number.is_some_and(|(number, _)| number.trim().parse::<u8>().is_ok())
+    line.strip_prefix(POINTERS).is_some_and(is_numbered)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// `_` stands for the cursor, and `^` for one that is hidden.
+    /// `_` stands for the cursor, and `^` for one that is hidden. A line `~` makes it full screen.
     fn judge(picture: &str, judge: impl Fn(&Screen) -> bool) -> bool {
         let marks = ['_', '^'];
         let at = |(row, line): (usize, &str)| {
@@ -118,6 +143,7 @@ mod tests {
             text: &picture.replace(marks, ""),
             cursor,
             shows_cursor: picture.contains('_'),
+            is_full_screen: picture.ends_with("\n~"),
         })
     }
 
@@ -127,6 +153,7 @@ mod tests {
             "_",
             "Done.\n_\n\n",
             "me@box:~$ _",
+            "• Shall I go on?\n› _Ask Codex to do anything\n~",
             "❯ 1. Yes\n  2. No\nThanks.\n> _",
             "› Join.\n• Done.\n› _Ask Codex to do anything\n  ← for agents · ? for shortcuts",
             "❯ Join.\n● Shall I go on?\n────\n❯ ^\n────\n  ? for shortcuts",
@@ -155,6 +182,12 @@ mod tests {
             "> fix the bug in_",
             "────\n❯ fix the bug in^\n────",
             "$ sort names >_",
+            "one\n_\nthree\n~",
+            "Subject\n# _\n~",
+            "Really overwrite it?\n> _",
+            "Type anything to go on:\n_",
+            "1) keep\n2) drop\n> _",
+            "you_",
         ] {
             assert!(
                 !judge(picture, |screen| screen.is_free() || screen.holds("News for you")),

@@ -296,7 +296,12 @@ impl Params<'_> {
     }
 
     fn bedo(&self, name: &str) -> Result<Selector> {
-        handover::target(self.fleet, &self.place()?, self.project()?, self.get(name), self.now)
+        let (mut place, project) = (self.place()?, self.project()?);
+        // Every machine has a Chief, so with nothing said it is this one's.
+        if place == Where::default() && project.is_none() && !self.given.contains_key(name) {
+            place.machine = Some(self.fleet.me.to_string());
+        }
+        handover::target(self.fleet, &place, project, self.get(name), self.now)
     }
 
     /// One that `tag` and `machine` say nothing of.
@@ -320,7 +325,7 @@ impl Params<'_> {
                 );
             }
             let (selector, handle) = (self.machines(place)?, self.get("bedo").unwrap_or_default());
-            let places = self.fleet.matching(&selector, self.now);
+            let places = self.fleet.candidates(&selector, self.now);
             let mut found: Vec<_> = self.fleet.bedos(self.now).collect();
             found.retain(|bedo| {
                 places.contains(&bedo.machine) && self.fleet.handle_fits(handle, bedo)

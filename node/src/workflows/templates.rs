@@ -28,7 +28,13 @@ pub fn run(flow: &mut Flow, plan: &Plan) -> Next<String> {
             let mut lane = flow.lane("exec", place);
             let ended = flow.command("exec", &mut lane, command)?;
             flow.keep(&lane);
-            Ok(ended.completed()?.task.progress.output.unwrap_or_default())
+            let output = ended.task.progress.output.clone().unwrap_or_default();
+            match ended.is_completed() {
+                true => Ok(output),
+                false => {
+                    Err(Halt::Fail(format!("{}\n{output}", ended.why()).trim_end().to_owned()))
+                }
+            }
         }
     }
 }
@@ -67,6 +73,8 @@ fn mend(flow: &mut Flow, plan: &Mend) -> Next<String> {
             turn = turn.completed()?;
         }
         match failure(flow, round, &lane, &plan.check)? {
+            // A check that has never failed says nothing of work that may not have been done.
+            None if round == 1 && plan.prompt.is_some() => break turn.completed()?,
             None => break turn,
             Some(failure) if round == plan.rounds => {
                 return Err(Halt::Fail(format!(
