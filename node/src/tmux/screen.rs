@@ -64,7 +64,9 @@ impl Screen<'_> {
     fn follows_question(&self) -> bool {
         let above = self.text.lines().take(self.cursor.1).map(|line| line.trim_matches(FRAME));
         above.filter(|line| !line.is_empty()).last().is_some_and(|line| {
-            line.ends_with(':') || is_question(&line.to_lowercase()) || is_numbered(line)
+            let words = line.trim_end_matches([']', ')']).to_lowercase();
+            let is_open = QUESTION_HINTS.iter().any(|hint| words.ends_with(hint));
+            is_open || line.ends_with(['?', ':']) || is_numbered(line)
         })
     }
 
@@ -77,10 +79,13 @@ impl Screen<'_> {
     /// Whether it ends in a question, or in what is surely a menu, with no input line below.
     fn asks(&self) -> bool {
         let lines: Vec<String> = self.last_lines().iter().map(|line| line.to_lowercase()).collect();
+        let is_question = |line: &String| {
+            line.ends_with('?') || QUESTION_HINTS.iter().any(|hint| line.contains(hint))
+        };
         let is_menu =
             |line: &String| is_choice(line) || MENU_HINTS.iter().any(|hint| line.contains(hint));
         let is_input = |line: &String| line.trim_start_matches(PROMPTS).is_empty();
-        lines.first().is_some_and(|line| is_question(line))
+        lines.first().is_some_and(is_question)
             || lines.iter().take_while(|line| !is_input(line)).any(is_menu)
     }
 
@@ -113,10 +118,6 @@ fn is_prompt(typed: &str) -> bool {
     // `> a >` is somebody's text, and `me@box:~$` is a prompt.
     let follows_prompt = typed.split(' ').rev().skip(1).any(|word| word.ends_with(PROMPTS));
     typed.ends_with(PROMPTS) && !follows_prompt
-}
-
-fn is_question(line: &str) -> bool {
-    line.ends_with('?') || QUESTION_HINTS.iter().any(|hint| line.contains(hint))
 }
 
 fn is_numbered(line: &str) -> bool {
@@ -153,6 +154,7 @@ mod tests {
             "_",
             "Done.\n_\n\n",
             "me@box:~$ _",
+            "Delete it? [y/N] n\n> _",
             "• Shall I go on?\n› _Ask Codex to do anything\n~",
             "❯ 1. Yes\n  2. No\nThanks.\n> _",
             "› Join.\n• Done.\n› _Ask Codex to do anything\n  ← for agents · ? for shortcuts",
@@ -187,6 +189,7 @@ mod tests {
             "Really overwrite it?\n> _",
             "Type anything to go on:\n_",
             "1) keep\n2) drop\n> _",
+            "Delete it? [y/N]\n> _",
             "you_",
         ] {
             assert!(
