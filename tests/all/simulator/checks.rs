@@ -184,7 +184,7 @@ impl Model {
             );
 
             assert!(
-                !is_open(state.as_deref()),
+                !is_open(state.as_deref()) || is_stranded(world, task),
                 "this never ended: {:?} after {:?}",
                 world.ask(task.origin, "task.show", json!(task.id)).map(|shown| shown.to_string()),
                 self.rollbacks
@@ -252,4 +252,18 @@ impl Model {
             );
         }
     }
+}
+
+/// Whether it lies with a keeper, and neither that nor its asker can ever reach its executor.
+fn is_stranded(world: &mut World, task: &Asked) -> bool {
+    let shown = world.ask(task.origin, "task.show", json!(task.id)).unwrap();
+    let [executor, keeper] = ["machine", "held_by"]
+        .map(|field| (0..world.len()).find(|machine| shown[field] == name(*machine)));
+    executor.zip(keeper).is_some_and(|(executor, keeper)| {
+        let in_reach = |other| other == executor || world.neighbours(executor).contains(&other);
+        shown["state"] == "sent"
+            && keeper != task.origin
+            && !in_reach(keeper)
+            && !in_reach(task.origin)
+    })
 }
