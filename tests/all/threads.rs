@@ -106,3 +106,13 @@ fn a_retried_say_posts_once() {
     a.feed("say Notes --lines --idem batch", b"x\ny\n");
     assert_eq!(a.texts("Notes", 0), ["once", "x", "y"]);
 }
+
+#[test]
+fn a_retried_line_is_known_whichever_lines_come_before_it() {
+    let [a] = fleet(["a"]);
+    a.ok("thread new Log");
+    for lines in ["one\ntwo\n", "\ntwo\nthree\n"] {
+        assert_eq!(a.feed("--idem key say Log --lines", lines.as_bytes()).status, 0);
+    }
+    assert_eq!(a.texts("Log", 3), ["one", "two", "three"]);
+}

@@ -187,7 +187,7 @@ fn say_lines(session: &mut Session, say: Say) -> Result<Status> {
             .stream(&call, idem, |()| Ok(()))
             .map_err(|error| from_line(*first, error))?;
         // Finding a title again would cost each line a look at every thread.
-        if !call.0.thread.contains(['@', ':']) {
+        if session.idem.is_none() && !call.0.thread.contains(['@', ':']) {
             call.0.thread = posted.thread.to_string();
         }
         let mut acks = Vec::new();
