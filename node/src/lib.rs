@@ -50,6 +50,7 @@ use harness::supervisor;
 
 /// Runs the `bedo` command with this process's arguments.
 pub fn main() -> ExitCode {
+    sys::inherited::contain();
     if std::env::args_os().nth(1).is_some_and(|first| first == supervisor::SUBCOMMAND) {
         return supervisor::supervise().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }

@@ -15,6 +15,8 @@ mod fixtures;
 mod grants;
 mod handoffs;
 mod inbox;
+#[cfg(target_os = "linux")]
+mod inherited;
 mod install;
 mod joining;
 mod keepers;

@@ -62,6 +62,7 @@ pub fn serve(
     home.require_fleet()?;
     let lock = home.lock()?;
     log::start(home, foreground);
+    sys::inherited::keep_exit_statuses().map_err(Error::internal)?;
     let result = block_on(run(home, page, ready));
     // `down` waits for the lock, and the ports are free only when the process has ended.
     std::mem::forget(lock);

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{Base64, SESSION_VARIABLE, threads::MAX_TEXT},
     config::{ROSTER_VARIABLES, TAGS_VARIABLES},
-    sys::{self, files},
+    sys::{self, files, inherited},
 };
 
 /// How much of the end of its output a task's record holds.
@@ -50,7 +50,8 @@ pub fn spawn(
     let mut command = Command::new(sys::process::own_program()?);
     command.arg(supervisor::SUBCOMMAND).current_dir(cwd);
     // The node's own variables would mislead a `bedo` that the program starts.
-    for name in [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES].as_flattened() {
+    let own = [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES];
+    for name in own.as_flattened().iter().chain(&inherited::AGENT_VARIABLES) {
         command.env_remove(name);
     }
     command.env("PWD", cwd).env("BEDO_HOME", harness.home.path()).env(SESSION_VARIABLE, session);

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::{Base64, SESSION_VARIABLE},
-    sys::process,
+    sys::{inherited, process},
 };
 
 /// The hidden subcommand that runs [`supervise`].
@@ -68,6 +68,7 @@ pub fn supervise() -> io::Result<()> {
     input.read_line(&mut line)?;
     process::detach();
     process::adopt_orphans()?;
+    inherited::reset_signals_for_children()?;
     let report: Report = run(serde_json::from_str(&line)?, input);
     socket.write_all(&serde_json::to_vec(&report)?)
 }

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod host;
 pub mod identity;
+pub mod inherited;
 pub mod process;
 pub mod service;
 pub mod sockets;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::screen::Screen;
 use crate::{
     api::{Code, Error, Result, SESSION_VARIABLE, inbox::Tmux},
-    sys::{self, files, identity},
+    sys::{self, files, identity, inherited},
 };
 
 /// Holds the workers of a caller that is not in tmux itself.
@@ -53,6 +53,10 @@ fn failed(message: String) -> Error {
 async fn run(socket: &Path, commands: &[&[&str]]) -> Result<String> {
     let mut tmux = tokio::process::Command::new("tmux");
     tmux.arg("-u").arg("-S").arg(socket).env_remove("TMUX").env_remove("TMUX_PANE");
+    // A server that this starts hands its environment to every pane, also to the user's own.
+    for name in inherited::AGENT_VARIABLES {
+        tmux.env_remove(name);
+    }
     for (at, command) in commands.iter().enumerate() {
         // tmux ends a command at any argument that ends in a semicolon.
         let escaped = |word: &&str| {
