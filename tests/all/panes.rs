@@ -253,3 +253,35 @@ fn no_line_is_typed_while_the_pane_asks_a_question() {
     let id = a.id("handoff --to @free again");
     assert_eq!(next_task(&a, "free"), id);
 }
+
+/// Marks what it starts, as the real one does by moving it to another control group.
+const SYSTEMD_RUN: &str = r#"#!/bin/sh
+[ "$1 $2" = "--user --scope" ] && [ ! -e "$HOME/no-manager" ] || exit 1
+while [ "${1#--}" != "$1" ]; do shift; done
+SCOPE=own exec "$@"
+"#;
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn a_server_that_a_service_starts_is_outside_that_service_where_systemd_allows_it() {
+    for has_manager in [true, false] {
+        let [mut a] = fleet(["a"]);
+        a.stop();
+        let path = format!("{}:{}", a.path("bin").display(), std::env::var("PATH").unwrap());
+        a.start_with(&[("PATH", &path), ("INVOCATION_ID", "1"), ("CLAUDECODE", "1")]);
+        let tmux = Server::on(&a);
+        fs::write(a.path("bin/systemd-run"), SYSTEMD_RUN).unwrap();
+        fs::set_permissions(a.path("bin/systemd-run"), fs::Permissions::from_mode(0o755)).unwrap();
+        if !has_manager {
+            fs::write(a.path("no-manager"), "").unwrap();
+        }
+
+        tmux.ok("spawn w1 --wait --harness claude --model \"it's \\$HOME;\"");
+        tmux.ok("spawn w2 -- cat");
+        assert_eq!(tmux.panes(), "%0\n%1");
+        assert!(fs::read_to_string(a.path("started")).unwrap().contains("--model it's $HOME; "));
+        let variables = tmux.tmux("show-environment -g");
+        assert_eq!(variables.contains("SCOPE=own"), has_manager, "{variables}");
+        assert!(!variables.contains("CLAUDECODE"), "{variables}");
+    }
+}

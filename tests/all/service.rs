@@ -63,6 +63,16 @@ fn a_node_that_has_only_its_units_environment_finds_its_tools_and_sigterm_tells_
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn neither_unit_stops_when_a_task_runs_out_of_memory() {
+    let [machine] = fleet(["a"]);
+    let user = fs::read_to_string(text(&machine.ok("service install --no-start")["path"])).unwrap();
+    for unit in [&user, include_str!("../../deploy/bedo.service")] {
+        assert!(unit.lines().any(|line| line == "OOMPolicy=continue"), "{unit}");
+    }
+}
+
+#[test]
 #[ignore = "needs systemd-analyze"]
 fn systemd_accepts_the_units() {
     let mut machine = Machine::found("a").0;

@@ -87,6 +87,7 @@ impl Service {
     }
 
     /// Only the node gets SIGTERM, so that it can end its tasks in order and say how they ended.
+    /// By default systemd would stop the whole service when one task is killed for lack of memory.
     fn unit(&self) -> String {
         let quoted = |text: &str| {
             format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
@@ -101,7 +102,8 @@ impl Service {
             .map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}"))));
         format!(
             "[Unit]\nDescription=Bedo Mesh node\n\n\
-             [Service]\nExecStart={command}\n{}Restart=on-failure\nRestartSec=2\nKillMode=mixed\nTimeoutStopSec=30\n\n\
+             [Service]\nExecStart={command}\n{}Restart=on-failure\nRestartSec=2\n\
+             KillMode=mixed\nOOMPolicy=continue\nTimeoutStopSec=30\n\n\
              [Install]\nWantedBy=default.target\n",
             variables.collect::<String>()
         )
@@ -180,6 +182,14 @@ impl Service {
             Manager::Launchd => "It runs while you are logged in.",
         }
     }
+}
+
+/// The words that put a command outside the service that this process is part of, if it is in one.
+/// systemd ends every process of a service when that stops, however the process has detached itself.
+/// They work only where the user has a service manager of their own.
+pub fn escape_command() -> Option<&'static [&'static str]> {
+    let words: &[&str] = &["systemd-run", "--user", "--scope", "--collect", "--quiet"];
+    env::var_os("INVOCATION_ID").map(|_| words)
 }
 
 #[cfg(test)]

@@ -13,15 +13,17 @@ use std::{
 
 use bedo_proto::Nonce;
 use serde::{Deserialize, Serialize};
+use tokio::{io::AsyncWriteExt, process::Command};
 
 use self::screen::Screen;
 use crate::{
     api::{Code, Error, Result, SESSION_VARIABLE, inbox::Tmux},
-    sys::{self, files, identity, inherited},
+    sys::{self, files, identity, inherited, service},
 };
 
 /// Holds the workers of a caller that is not in tmux itself.
 const SESSION: &str = "bedo";
+const NEW_SESSION: [&str; 7] = ["new-session", "-s", SESSION, "-x", "160", "-y", "48"];
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Agents take an Enter that follows text at once for part of a paste.
 const KEY_PAUSE: Duration = Duration::from_millis(200);
@@ -51,28 +53,60 @@ fn failed(message: String) -> Error {
 
 /// Runs `commands` one after the other, and gives what they printed.
 async fn run(socket: &Path, commands: &[&[&str]]) -> Result<String> {
-    let mut tmux = tokio::process::Command::new("tmux");
-    tmux.arg("-u").arg("-S").arg(socket).env_remove("TMUX").env_remove("TMUX_PANE");
-    // A server that this starts hands its environment to every pane, also to the user's own.
-    for name in inherited::AGENT_VARIABLES {
-        tmux.env_remove(name);
+    output(&command_line(socket, commands), "").await
+}
+
+/// As [`run`], for a command that may start the server. The user's own sessions will live in that
+/// server too, so it must not end with the node's service.
+async fn run_apart(socket: &Path, command: &[&str]) -> Result<String> {
+    let Some(escape) = service::escape_command() else { return run(socket, &[command]).await };
+    let shell = [escape, &["sh"]].concat();
+    if let Err(error) = output(&shell, "").await {
+        tracing::warn!(%error, "a tmux server that the node starts will end with its service");
+        return run(socket, &[command]).await;
     }
+    // On stdin, because some versions of systemd-run expand the variables in their arguments.
+    let line = shlex::try_join(command_line(socket, &[command]).iter().map(String::as_str));
+    output(&shell, &format!("exec {} </dev/null", line.map_err(Error::internal)?)).await
+}
+
+fn command_line(socket: &Path, commands: &[&[&str]]) -> Vec<String> {
+    let mut words = ["tmux", "-u", "-S", &socket.to_string_lossy()].map(String::from).to_vec();
     for (at, command) in commands.iter().enumerate() {
         // tmux ends a command at any argument that ends in a semicolon.
         let escaped = |word: &&str| {
             word.strip_suffix(';').map_or_else(|| word.to_string(), |rest| format!("{rest}\\;"))
         };
-        tmux.args((at > 0).then_some(";")).args(command.iter().map(escaped));
+        words.extend((at > 0).then(|| ";".to_owned()));
+        words.extend(command.iter().map(escaped));
     }
-    let output =
-        tokio::time::timeout(PATIENCE, tmux.stdin(Stdio::null()).kill_on_drop(true).output())
-            .await
-            .map_err(|_| failed("tmux did not answer".to_owned()))?
-            .map_err(|error| failed(format!("cannot run tmux: {error}")))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        false => Err(failed(format!("tmux: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+    words
+}
+
+async fn output(words: &[impl AsRef<str>], input: &str) -> Result<String> {
+    let program = words[0].as_ref();
+    let mut command = Command::new(program);
+    command.args(words[1..].iter().map(AsRef::as_ref)).kill_on_drop(true);
+    // A server that this starts hands its environment to every pane, also to the user's own.
+    for name in inherited::AGENT_VARIABLES.into_iter().chain(["TMUX", "TMUX_PANE"]) {
+        command.env_remove(name);
     }
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let ran = async {
+        let mut child = command.spawn()?;
+        if let Some(mut stdin) = child.stdin.take() {
+            stdin.write_all(input.as_bytes()).await?;
+        }
+        child.wait_with_output().await
+    };
+    let output = tokio::time::timeout(PATIENCE, ran)
+        .await
+        .map_err(|_| failed(format!("{program} did not answer")))?
+        .map_err(|error| failed(format!("cannot run {program}: {error}")))?;
+    if !output.status.success() {
+        return Err(failed(format!("tmux: {}", String::from_utf8_lossy(&output.stderr).trim())));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// For an argument in which tmux would expand `#{…}`, or run `#(…)`.
@@ -114,7 +148,7 @@ impl Pane {
                 let show = ["display-message", "-p", "-t", own, "#{session_id}:"];
                 open(&["new-window", "-t", run(socket, &[&show]).await?.trim()]).await?
             }
-            None => match open(&["new-session", "-s", SESSION, "-x", "160", "-y", "48"]).await {
+            None => match run_apart(socket, &[&NEW_SESSION[..], &window].concat()).await {
                 Err(error) if error.message.contains("duplicate session") => {
                     open(&["new-window", "-t", &format!("={SESSION}:")]).await?
                 }
