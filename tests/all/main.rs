@@ -14,6 +14,7 @@ mod commits;
 mod fixtures;
 mod grants;
 mod handoffs;
+mod harnesses;
 mod inbox;
 #[cfg(target_os = "linux")]
 mod inherited;

@@ -2,7 +2,8 @@
 //!
 //! Its one argument is a folder. It logs each prompt to `journal` there. Each line of the prompt's
 //! last element is an order; a line `WORDS => ORDER` in the file `rules` gives the order for a
-//! prompt whose last element holds those words.
+//! prompt whose last element holds those words. The files `version` and `modes`, where they exist,
+//! hold the version that it gives and the modes that it offers.
 
 use std::{
     fs::{self, OpenOptions},
@@ -51,9 +52,12 @@ impl Agent {
     fn answer(&mut self, method: &str, params: &Value) -> Result<Value, (i32, &'static str)> {
         match method {
             "initialize" => {
-                return Ok(
-                    json!({ "protocolVersion": 1, "agentCapabilities": { "loadSession": true } }),
-                );
+                let version = self.file("version");
+                return Ok(json!({
+                    "protocolVersion": 1,
+                    "agentCapabilities": { "loadSession": true },
+                    "agentInfo": version.map(|it| json!({ "name": "scripted", "version": it })),
+                }));
             }
             "session/new" | "session/load" => return Ok(self.open(params)),
             "session/set_mode" => self.mode = params["modeId"].clone(),
@@ -78,9 +82,14 @@ impl Agent {
         if self.resumed {
             self.say("replayed history");
         }
-        let modes = ["auto", "default"].map(|id| json!({ "id": id, "name": id }));
+        let modes = self.file("modes").unwrap_or("auto default".to_owned());
+        let modes = Vec::from_iter(modes.split(' ').map(|id| json!({ "id": id, "name": id })));
         let model = json!({ "id": "m", "name": "Model", "category": "model", "type": "select", "currentValue": "small", "options": [] });
         json!({ "sessionId": self.session, "modes": { "currentModeId": "auto", "availableModes": modes }, "configOptions": [model] })
+    }
+
+    fn file(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.folder.join(name)).ok()
     }
 
     fn update(&self, update: Value) {
@@ -101,7 +110,7 @@ impl Agent {
 
         let last = &prompt
             [["<message ", "<news "].iter().filter_map(|tag| prompt.rfind(tag)).max().unwrap()..];
-        let rules = fs::read_to_string(self.folder.join("rules")).unwrap_or_default();
+        let rules = self.file("rules").unwrap_or_default();
         let ruled = rules
             .lines()
             .filter_map(|rule| rule.split_once(" => "))

@@ -141,4 +141,8 @@ pub struct Loadout {
     pub kits: Vec<Name>,
     /// Why it cannot be used here.
     pub lacks: Option<String>,
+    /// The version that its harness gave when it last started.
+    pub version: Option<String>,
+    /// Why its harness may act with no card, or may not work as the node expects.
+    pub warning: Option<String>,
 }

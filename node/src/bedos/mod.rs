@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod handover;
+pub mod harnesses;
 mod mentions;
 mod prompt;
 pub mod reports;

@@ -229,7 +229,7 @@ fn long_list(Bedos { bedos }: &Bedos) -> String {
 }
 
 pub fn loadouts(Loadouts { loadouts }: &Loadouts) -> String {
-    let mut table = Table::new(["LOADOUT", "HARNESS", "MODEL", "KITS", "STATE"]);
+    let mut table = Table::new(["LOADOUT", "HARNESS", "MODEL", "KITS", "STATE", "VERSION"]);
     for loadout in loadouts {
         table.row([
             &loadout.name,
@@ -237,8 +237,14 @@ pub fn loadouts(Loadouts { loadouts }: &Loadouts) -> String {
             &text::joined(&loadout.model),
             &text::joined(&loadout.kits),
             &if loadout.lacks.is_some() { "unusable" } else { "ready" },
+            &text::joined(&loadout.version),
         ]);
-        loadout.lacks.iter().for_each(|lack| table.under(lack));
+        if let Some(lack) = &loadout.lacks {
+            table.under(lack);
+        }
+        if let Some(warning) = &loadout.warning {
+            table.under(&format!("warning: {warning}"));
+        }
     }
     table.or("No loadouts.")
 }

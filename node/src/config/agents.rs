@@ -12,21 +12,11 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Config;
+use super::{Config, harnesses::Known};
 use crate::{
     api::{Code, Error, Period, listing},
     sys::host,
 };
-
-/// The harnesses that are found without a setting, in the order of preference: each one's name,
-/// its ACP command, and the npm package that has it.
-const KNOWN: &[(&str, &[&str], &str)] = &[
-    ("claude", &["claude-agent-acp"], "@agentclientprotocol/claude-agent-acp"),
-    ("codex", &["codex-acp"], "@agentclientprotocol/codex-acp"),
-    ("gemini", &["gemini", "--acp"], "@google/gemini-cli"),
-    ("qwen", &["qwen", "--acp"], "@qwen-code/qwen-code"),
-    ("opencode", &["opencode", "acp"], "opencode-ai"),
-];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -96,6 +86,8 @@ pub struct Unattended {
     pub owner: BTreeSet<Act>,
     pub admin: BTreeSet<Act>,
     pub member: BTreeSet<Act>,
+    /// The known harnesses that may take turns although they cannot be made to ask.
+    pub harnesses: BTreeSet<Name>,
 }
 
 impl Unattended {
@@ -159,6 +151,9 @@ pub struct Kit {
 #[derive(Debug, PartialEq)]
 pub struct Equipment {
     pub harness: Name,
+    pub known: Option<Known>,
+    /// It takes no turn unless it can be made to ask before it acts.
+    pub must_ask: bool,
     pub argv: Vec<String>,
     pub model: Option<String>,
     pub kit: Kit,
@@ -167,8 +162,9 @@ pub struct Equipment {
 impl Config {
     /// Every harness with its command, installed or not. A setting comes before a known one.
     pub fn all_harnesses(&self) -> Vec<(Name, Vec<String>)> {
-        let known = KNOWN.iter().filter_map(|(name, argv, _)| {
-            Some((name.parse().ok()?, argv.iter().map(ToString::to_string).collect()))
+        let known = Known::ALL.into_iter().filter_map(|known| {
+            let argv = known.command().iter().map(ToString::to_string).collect();
+            Some((known.name().parse().ok()?, argv))
         });
         let own = self.harnesses.iter().map(|(name, command)| (name.clone(), command.0.clone()));
         own.chain(known.filter(|(name, _)| !self.harnesses.contains_key(name))).collect()
@@ -224,7 +220,9 @@ impl Config {
             kit.skills.extend(skills);
             kit.mcp.extend(mcp);
         }
-        Ok(Equipment { harness, argv, model: loadout.model, kit })
+        let known = Known::of(&harness, &argv);
+        let must_ask = known.is_some() && !self.unattended.harnesses.contains(&harness);
+        Ok(Equipment { harness, known, must_ask, argv, model: loadout.model, kit })
     }
 }
 
@@ -241,7 +239,7 @@ pub fn terminal_command(
         "gemini" | "qwen" => Some("--prompt-interactive"),
         "opencode" => Some("--prompt"),
         _ => {
-            let known = listing(KNOWN.iter().map(|(name, ..)| name));
+            let known = listing(Known::ALL.map(Known::name));
             return Err(Error::new(
                 Code::NotFound,
                 format!("there is no known way to open `{harness}` in a terminal"),
@@ -261,10 +259,11 @@ pub fn terminal_command(
 }
 
 fn how_to_install(wanted: Option<&Name>) -> String {
-    let fitting =
-        KNOWN.iter().filter(|(name, ..)| wanted.is_none_or(|wanted| wanted.as_str() == *name));
-    let packages: Vec<String> =
-        fitting.map(|(name, _, package)| format!("`npm install -g {package}` ({name})")).collect();
+    let packages: Vec<String> = Known::ALL
+        .into_iter()
+        .filter(|known| wanted.is_none_or(|wanted| wanted.as_str() == known.name()))
+        .map(|known| format!("`npm install -g {}` ({})", known.package(), known.name()))
+        .collect();
     match wanted {
         Some(name) if packages.is_empty() => format!(
             "has no harness `{name}`; name its command with `bedo config set harnesses.{name} COMMAND`"

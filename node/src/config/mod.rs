@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod clock;
 mod edit;
+pub mod harnesses;
 mod home;
 pub mod log;
 pub mod roster;

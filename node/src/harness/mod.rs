@@ -16,7 +16,7 @@ use std::{
 };
 
 use bedo_proto::{
-    TaskId,
+    Name, TaskId,
     wire::{Chunk, Page, Read, ReadMode},
 };
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -75,6 +75,8 @@ impl Exit {
 pub enum Progress {
     /// More of its answer, masked.
     Said(String),
+    /// An agent that has just started says which version it is.
+    Greeted { harness: Name, version: Option<String> },
     /// The agent's own id for the session.
     Opened(String),
     /// The agent waits until [`Harness::answer`] is called.

@@ -101,18 +101,29 @@ impl Step for ListLoadouts {
     fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Loadouts> {
         let harnesses = tx.config.all_harnesses().into_iter().map(|(name, _)| name);
         let names: BTreeSet<Name> = harnesses.chain(tx.config.loadouts.keys().cloned()).collect();
-        let describe = |name: Name| {
-            let (terms, equipped) =
-                (tx.config.loadout(&name)?, tx.config.equip(Some(&name), None, &[]));
-            let lacks = equipped.as_ref().err().map(|lack| format!("this machine {lack}"));
-            Some(Loadout {
+        let mut loadouts = Vec::new();
+        for name in names {
+            let Some(terms) = tx.config.loadout(&name) else { continue };
+            let equipped = tx.config.equip(Some(&name), None, &[]);
+            let mut loadout = Loadout {
                 name,
-                harness: equipped.ok().map(|found| found.harness).or(terms.harness),
+                harness: terms.harness,
                 model: terms.model,
                 kits: terms.kits,
-                lacks,
-            })
-        };
-        Ok(Loadouts { loadouts: names.into_iter().filter_map(describe).collect() })
+                lacks: None,
+                version: None,
+                warning: None,
+            };
+            match equipped {
+                Ok(equipment) => {
+                    loadout.version = bedos::harnesses::version(tx.db, &equipment.harness)?;
+                    loadout.warning = bedos::harnesses::warning(tx.db, &equipment)?;
+                    loadout.harness = Some(equipment.harness);
+                }
+                Err(lack) => loadout.lacks = Some(format!("this machine {lack}")),
+            }
+            loadouts.push(loadout);
+        }
+        Ok(Loadouts { loadouts })
     }
 }

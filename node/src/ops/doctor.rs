@@ -16,6 +16,7 @@ use crate::{
         listing,
         tasks::Task,
     },
+    bedos::harnesses,
     engine::Tx,
     fleet::is_public,
     mail::depots,
@@ -96,6 +97,9 @@ impl Node {
                 message,
                 "until then its Bedos can only be programs; see `bedo loadouts`",
             ));
+        }
+        for warning in harnesses::warnings(tx)? {
+            findings.push(Finding::note(Subject::Harness, warning, "see `bedo loadouts`"));
         }
         findings.extend(self.stuck_tasks(tx)?);
         Ok((findings, silent))

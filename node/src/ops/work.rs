@@ -12,7 +12,7 @@ use super::Node;
 use crate::{
     api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT},
     bedos::{
-        reports,
+        harnesses, reports,
         turn::{self, Plan},
     },
     config::resolve_dir,
@@ -272,6 +272,9 @@ impl Node {
                 text,
             ),
             (Progress::Said(_), None) => Ok(()),
+            (Progress::Greeted { harness, version }, _) => {
+                harnesses::note_version(tx.db, &harness, version)
+            }
             (Progress::Opened(id), _) => turn::opened(tx, &run, id),
             (Progress::Asks(act, what), _) => {
                 permission::ask(tx, &self.fleet, &mut self.threads, &mut run, act, what)

@@ -1,4 +1,4 @@
-//! The real Claude and Codex adapters against a scripted model, and the official Python MCP client.
+//! The real Claude, Codex and OpenCode against a scripted model, and the official Python MCP client.
 //! `tests/isolated` installs them, and runs these tests where there is only loopback.
 
 mod model;
@@ -9,7 +9,7 @@ use model::Move;
 
 use crate::harness::*;
 
-/// Restarts the node with an environment in which both agents talk to `model` alone.
+/// Restarts the node with an environment in which each agent talks to `model` alone.
 fn point_at(machine: &mut Machine, model: SocketAddr) {
     let interfaces = fs::read_to_string("/proc/net/route").unwrap();
     assert_eq!(interfaces.lines().count(), 1, "real agents run only where there is no network");
@@ -27,6 +27,12 @@ features = {{ plugins = false, remote_plugin = false, apps = false }}
 "#
     );
     fs::write(machine.path(".codex/config.toml"), codex).unwrap();
+    fs::create_dir_all(machine.path(".config/opencode")).unwrap();
+    let opencode = json!({
+        "model": "anthropic/claude-sonnet-4-5",
+        "provider": { "anthropic": { "options": { "baseURL": format!("http://{model}/v1") } } },
+    });
+    fs::write(machine.path(".config/opencode/opencode.json"), opencode.to_string()).unwrap();
     let url = format!("http://{model}");
     let mut env = vec![("ANTHROPIC_BASE_URL", url.as_str()), ("ANTHROPIC_API_KEY", "scripted")];
     env.extend(
@@ -174,6 +180,56 @@ fn claude_resumes_still_asks_and_fails_with_the_cause() {
 #[ignore = "needs tests/isolated"]
 fn codex_resumes_still_asks_and_fails_with_the_cause() {
     resumes_still_asks_and_fails_with_the_cause("codex");
+}
+
+fn maker(heard: &str) -> Move {
+    match () {
+        () if heard.contains("tool_result") => Move::Say("Made.".to_owned()),
+        () => Move::Shell("touch made".to_owned()),
+    }
+}
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn opencode_2_runs_no_command_without_a_card() {
+    let [mut a] = fleet(["a"]);
+    point_at(&mut a, model::serve(maker));
+    a.ok("project add here .");
+    a.ok("recruit scout --project here --harness opencode");
+    let held = a.ask("@scout", "Make a file");
+    assert_eq!(held["state"], "waiting", "{held:#}");
+    let card = a.ok("approvals")["cards"][0].take();
+    assert!(card["needs"] == "exec" && text(&card["summary"]).contains("touch made"), "{card}");
+    assert!(!a.path("made").exists());
+
+    a.ok(&format!("approve {}", text(&card["id"])));
+    assert_eq!(a.until_state(&text(&held["id"]), "completed")["answer"], "Made.");
+    assert!(a.path("made").exists());
+    assert_eq!(row(&a.ok("loadouts")["loadouts"], "name", "opencode")["version"], "2.2.5");
+    a.stop();
+}
+
+fn announcer(heard: &str) -> Move {
+    match () {
+        () if heard.contains("Surveying") => Move::Say("Noted.".to_owned()),
+        () => Move::Tool("bedos_status_line", json!({ "text": "Surveying" })),
+    }
+}
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn a_bedo_keeps_its_own_tools_after_mcp_install_for_another() {
+    for harness in ["claude", "codex"] {
+        let [mut a] = fleet(["a"]);
+        point_at(&mut a, model::serve(announcer));
+        a.ok("register desk");
+        a.ok(&format!("--as desk mcp install {harness}"));
+        a.ok(&format!("recruit scout --harness {harness}"));
+        let task = a.ask("@scout", "Say what you do.");
+        let status = row(&a.ok("bedos")["bedos"], "id", "scout")["status"].take();
+        assert_eq!(status, "Surveying", "{harness}: {task:#}");
+        a.stop();
+    }
 }
 
 #[test]

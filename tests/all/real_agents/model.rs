@@ -44,19 +44,28 @@ fn answer(mut client: TcpStream, script: Script) -> io::Result<()> {
 
     let is_anthropic = request["messages"].is_array();
     let conversation = request[if is_anthropic { "messages" } else { "input" }].to_string();
-    let next = if request.to_string().contains("bedos_share_link") {
+    // OpenCode has its own name for the shell, and does not list an MCP server's tools as tools.
+    let is_opencode = request["tools"].to_string().contains(r#""name":"shell""#) && is_anthropic;
+    let shell = if is_opencode { "shell" } else { "Bash" };
+    let next = if is_opencode || request.to_string().contains("bedos_share_link") {
         script(&conversation)
     } else {
         Move::Say("Untitled".to_owned())
     };
     let (status, kind, body) = match next {
-_ if request["stream"] != true => ("404 Not Found", "application/json", "{}".to_owned()),
-Move::Fail => ("400 Bad Request", "application/json", json!({ "type": "error", "error": { "type": "invalid_request_error", "message": "scripted failure" } }).to_string()),
-next => {
-let id = format!("call_{}", conversation.len());
-let events = if is_anthropic { anthropic(next, &id) } else { openai(next, &id) };
-("200 OK", "text/event-stream", events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"]))).collect())
-} };
+        _ if request["stream"] != true => ("404 Not Found", "application/json", "{}".to_owned()),
+        Move::Fail => {
+            let error = json!({ "type": "invalid_request_error", "message": "scripted failure" });
+            let body = json!({ "type": "error", "error": error });
+            ("400 Bad Request", "application/json", body.to_string())
+        }
+        next => {
+            let id = format!("call_{}", conversation.len());
+            let events = if is_anthropic { anthropic(next, &id, shell) } else { openai(next, &id) };
+            let frame = |it: &Value| format!("event: {}\ndata: {it}\n\n", text(&it["type"]));
+            ("200 OK", "text/event-stream", events.iter().map(frame).collect())
+        }
+    };
     write!(
         client,
         "HTTP/1.1 {status}\r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
@@ -64,7 +73,7 @@ let events = if is_anthropic { anthropic(next, &id) } else { openai(next, &id) }
     )
 }
 
-fn anthropic(next: Move, id: &str) -> Vec<Value> {
+fn anthropic(next: Move, id: &str, shell: &str) -> Vec<Value> {
     let call = |name: &str, input: Value| {
         (
             json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
@@ -74,7 +83,7 @@ fn anthropic(next: Move, id: &str) -> Vec<Value> {
     };
     let (block, delta, stop) = match next {
         Move::Tool(name, input) => call(&format!("mcp__bedo__{name}"), input),
-        Move::Shell(command) => call("Bash", json!({ "command": command })),
+        Move::Shell(command) => call(shell, json!({ "command": command })),
         Move::Say(words) => (
             json!({ "type": "text", "text": "" }),
             json!({ "type": "text_delta", "text": words }),

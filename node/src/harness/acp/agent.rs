@@ -12,7 +12,6 @@ use agent_client_protocol::{
     schema::ProtocolVersion,
     v1::{ConnectionTo, Responder, schema::*},
 };
-use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::UnixStream,
@@ -21,15 +20,15 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Failure, Setup};
+use super::{Failure, Setup, launch};
 use crate::{
-    api::{SESSION_VARIABLE, bedos::MCP_SERVER},
+    config::{agents::Equipment, harnesses::Known},
     harness::{
-        Harness, Launch,
+        Harness, Job, Launch, Progress,
         process::{self, Supervised},
-        supervisor::{self, Program, Report},
+        supervisor::{self, Report},
     },
-    sys::{self, files},
+    sys::files,
 };
 
 /// The longest message from an agent. A tool's result may hold a whole file.
@@ -80,6 +79,7 @@ impl Agent {
                 setup.cwd.display()
             )));
         }
+        let program = launch::program(launch, &setup)?.line()?;
         let ((control, their_control), (talk, their_talk)) =
             (StdStream::pair()?, StdStream::pair()?);
         let (mut child, supervised) = process::spawn(
@@ -96,7 +96,7 @@ impl Agent {
             tail
         });
         let mut control = asynchronous(control)?;
-        control.write_all(&program(launch, &setup).line()?).await?;
+        control.write_all(&program).await?;
 
         let (deliver, inbox) = mpsc::channel(64);
         let ((hand_over, connection), (connected, closed)) =
@@ -125,7 +125,7 @@ impl Agent {
     pub async fn open(
         &mut self,
         harness: &Harness,
-        launch: &Launch,
+        job: &Job,
         resume: Option<String>,
         patience: Duration,
     ) -> Result<Opening, Failure> {
@@ -136,13 +136,16 @@ impl Agent {
         let notices = ClientSessionCapabilities::new().notices(NoticeCapabilities::new());
         let hello = InitializeRequest::new(ProtocolVersion::V1)
             .client_capabilities(ClientCapabilities::new().session(notices));
-        let abilities = self.call(hello, patience).await?.agent_capabilities;
-        let setup = self.setup.clone();
+        let greeting = self.call(hello, patience).await?;
+        let (abilities, setup) = (greeting.agent_capabilities, self.setup.clone());
+        let version = greeting.agent_info.map(|info| info.version);
+        let named = setup.equipment.harness.clone();
+        job.tell(Progress::Greeted { harness: named, version: version.clone() }).await;
         let standing = abilities.session_capabilities.system_prompt.map(|_| {
             SystemPrompt::new(vec![setup.instructions.clone().into()])
                 .mode(SystemPromptMode::Append)
         });
-        let servers = servers(harness, launch, &setup)
+        let servers = launch::servers(harness, &job.launch, &setup)
             .map_err(|error| Failure::CannotStart(error.to_string()))?;
 
         let mut resumed = None;
@@ -173,72 +176,62 @@ impl Agent {
                 (new.session_id, new.modes, new.config_options)
             }
         };
-        self.configure(&session, modes, &options.unwrap_or_default(), patience).await?;
+        let options = options.unwrap_or_default();
+        self.choose_model(&session, &options, patience).await?;
+        // The mode comes last, since a change of model may reset it.
+        let asks = self.choose_asking_mode(&session, modes, &options, patience).await?;
+        require_asking(&setup.equipment, asks, version.as_deref())?;
         self.session = session;
         // Instructions may have changed since the session's last process, so they are said again.
         Ok(Opening { remembers, instructed: standing.is_some() })
     }
 
-    async fn configure(
+    async fn choose_model(
+        &mut self,
+        session: &SessionId,
+        options: &[SessionConfigOption],
+        patience: Duration,
+    ) -> Result<(), Failure> {
+        let setup = self.setup.clone();
+        let Equipment { harness, known, model, .. } = &setup.equipment;
+        let option = option(options, SessionConfigOptionCategory::Model);
+        if serde_json::to_value(option).is_ok_and(|it| it["currentValue"] == "unknown/unknown") {
+            return Err(Failure::NotLoggedIn(format!("{harness} has no model to use")));
+        }
+        // Gemini takes its model as an argument.
+        if let Some(model) = model.as_ref().filter(|_| *known != Some(Known::Gemini)) {
+            let option = option.ok_or_else(|| {
+                Failure::Model("this harness offers no choice of model".to_owned())
+            })?;
+            self.call(choice(session, option, model), patience).await?;
+        }
+        Ok(())
+    }
+
+    /// Says whether the agent has such a mode.
+    async fn choose_asking_mode(
         &mut self,
         session: &SessionId,
         modes: Option<SessionModeState>,
         options: &[SessionConfigOption],
         patience: Duration,
-    ) -> Result<(), Failure> {
-        let option =
-            |category| options.iter().find(|option| option.category.as_ref() == Some(&category));
-        let choose = |option: &SessionConfigOption, value: &str| {
-            SetSessionConfigOptionRequest::new(
-                session.clone(),
-                option.id.clone(),
-                SessionConfigValueId::new(value),
-            )
-        };
-        if option(SessionConfigOptionCategory::Model).is_some_and(|model| {
-            serde_json::to_value(model)
-                .is_ok_and(|model| model["currentValue"] == "unknown/unknown")
-        }) {
-            return Err(Failure::NotLoggedIn(format!(
-                "{} has no model to use",
-                self.setup.equipment.harness
-            )));
-        }
-        if let Some(model) = self
-            .setup
-            .equipment
-            .model
-            .clone()
-            .filter(|_| self.setup.equipment.harness.as_str() != "gemini")
-        {
-            let option = option(SessionConfigOptionCategory::Model).ok_or_else(|| {
-                Failure::Model("this harness offers no choice of model".to_owned())
-            })?;
-            self.call(choose(option, &model), patience).await?;
-        }
-        // The mode comes last, since a change of model may reset it.
+    ) -> Result<bool, Failure> {
         let offered = modes.map(|modes| modes.available_modes).unwrap_or_default();
-        if let Some(mode) = ASKING_MODES
-            .iter()
-            .find_map(|wanted| offered.iter().find(|mode| *mode.id.0 == **wanted))
-        {
-            self.call(SetSessionModeRequest::new(session.clone(), mode.id.clone()), patience)
-                .await?;
-        } else if let Some(option) = option(SessionConfigOptionCategory::Mode) {
-            let listed = serde_json::to_value(option).unwrap_or_default();
-            let values: Vec<&Value> = listed["options"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|choice| &choice["value"])
-                .collect();
-            if let Some(mode) =
-                ASKING_MODES.iter().find(|wanted| values.iter().any(|value| value == wanted))
-            {
-                self.call(choose(option, mode), patience).await?;
-            }
+        let is_offered = |wanted: &&str| offered.iter().any(|mode| *mode.id.0 == **wanted);
+        if let Some(mode) = ASKING_MODES.into_iter().find(is_offered) {
+            let request = SetSessionModeRequest::new(session.clone(), SessionModeId::new(mode));
+            return self.call(request, patience).await.map(|_| true);
         }
-        Ok(())
+        let Some(option) = option(options, SessionConfigOptionCategory::Mode) else {
+            return Ok(false);
+        };
+        let listed = serde_json::to_value(option).unwrap_or_default();
+        let values = listed["options"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let is_listed = |wanted: &&str| values.iter().any(|choice| choice["value"] == *wanted);
+        match ASKING_MODES.into_iter().find(is_listed) {
+            Some(mode) => self.call(choice(session, option, mode), patience).await.map(|_| true),
+            None => Ok(false),
+        }
     }
 
     /// A request outside a turn. What the agent sends meanwhile, such as a replayed history, is dropped.
@@ -328,6 +321,46 @@ impl Remains {
     }
 }
 
+fn option(
+    options: &[SessionConfigOption],
+    category: SessionConfigOptionCategory,
+) -> Option<&SessionConfigOption> {
+    options.iter().find(|option| option.category.as_ref() == Some(&category))
+}
+
+fn choice(
+    session: &SessionId,
+    option: &SessionConfigOption,
+    value: &str,
+) -> SetSessionConfigOptionRequest {
+    let value = SessionConfigValueId::new(value);
+    SetSessionConfigOptionRequest::new(session.clone(), option.id.clone(), value)
+}
+
+/// Refuses a known harness that would act with no card.
+fn require_asking(
+    equipment: &Equipment,
+    is_in_asking_mode: bool,
+    version: Option<&str>,
+) -> Result<(), Failure> {
+    let Equipment { harness, known, must_ask, .. } = equipment;
+    let asks = match known {
+        // It takes its rules from a variable and does not confirm them. A major version has changed
+        // that variable before.
+        Some(known @ Known::OpenCode) => known.knows_major(version),
+        _ => is_in_asking_mode,
+    };
+    if asks || !must_ask {
+        return Ok(());
+    }
+    Err(Failure::CannotStart(format!(
+        "the node cannot make {harness} (version {:.64}) ask before it acts, so it was given no \
+         prompt. Upgrade it or bedo. To let it act with no card, run \
+         `bedo config set unattended.harnesses {harness}` on its machine",
+        version.unwrap_or("unknown")
+    )))
+}
+
 fn decline(incoming: Incoming) {
     if let Incoming::Permission(_, responder) = incoming {
         responder.respond(RequestPermissionResponse::new(RequestPermissionOutcome::Cancelled)).ok();
@@ -337,44 +370,6 @@ fn decline(incoming: Incoming) {
 fn asynchronous(socket: StdStream) -> io::Result<UnixStream> {
     socket.set_nonblocking(true)?;
     UnixStream::from_std(socket)
-}
-
-fn program(launch: &Launch, setup: &Setup) -> Program {
-    let (mut argv, mut env) = (setup.equipment.argv.clone(), launch.env.clone());
-    match setup.equipment.harness.as_str() {
-        "gemini" => {
-            argv.extend(
-                setup.equipment.model.iter().flat_map(|model| ["-m".to_owned(), model.clone()]),
-            );
-            // In a folder that it does not trust, it drops every MCP server without a word.
-            env.push(("GEMINI_CLI_TRUST_WORKSPACE".to_owned(), "true".to_owned()));
-        }
-        "codex" => env.push(("INITIAL_AGENT_MODE".to_owned(), "read-only".to_owned())),
-        // It has no asking mode, by default allows everything, and passes on no subagent's request.
-        "opencode" => env.push((
-            "OPENCODE_PERMISSION".to_owned(),
-            r#"{"bash":"ask","edit":"ask","webfetch":"ask","task":"deny","*_*":"ask","bedo_bedos_*":"allow"}"#.to_owned(),
-        )),
-        _ => {}
-    }
-    Program { argv, env, stdin: None }
-}
-
-/// The node's own tools, and the kit's. Not every agent passes its environment on to them.
-fn servers(harness: &Harness, launch: &Launch, setup: &Setup) -> io::Result<Vec<McpServer>> {
-    let env = vec![
-        EnvVariable::new("BEDO_HOME", harness.home.path().to_string_lossy()),
-        EnvVariable::new(SESSION_VARIABLE, &launch.session),
-    ];
-    let own = McpServerStdio::new(MCP_SERVER, sys::process::own_program()?)
-        .args(vec!["mcp".to_owned()])
-        .env(env);
-    let others =
-        setup.equipment.kit.mcp.iter().filter(|(name, _)| !name.as_str().starts_with(MCP_SERVER));
-    let others = others.map(|(name, command)| {
-        McpServerStdio::new(name.as_str(), &command.0[0]).args(command.0[1..].to_vec())
-    });
-    Ok([own].into_iter().chain(others).map(McpServer::Stdio).collect())
 }
 
 async fn connect(

@@ -1,6 +1,7 @@
 //! Agents that speak the Agent Client Protocol. Each session has a process, kept between turns.
 
 mod agent;
+mod launch;
 mod tools;
 mod turn;
 
@@ -110,7 +111,7 @@ pub async fn run(harness: &Harness, job: &Job, turn: AgentTurn) -> Exit {
 
     let mut taking = turn::Taking::new(harness, job, silence);
     let taken = async {
-        let opening = agent.open(harness, &job.launch, resume, silence).await?;
+        let opening = agent.open(harness, job, resume, silence).await?;
         job.tell(super::Progress::Opened(agent.session.to_string())).await;
         let context = if opening.remembers { catch_up } else { history };
         let preamble = if opening.instructed { "" } else { &agent.setup.instructions };

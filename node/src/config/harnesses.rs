@@ -1,0 +1,99 @@
+//! The harnesses that are found without a setting, and which of their versions the node trusts.
+
+use std::path::Path;
+
+use bedo_proto::Name;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Known {
+    Claude,
+    Codex,
+    Gemini,
+    Qwen,
+    OpenCode,
+}
+
+/// A major and a minor version.
+type Release = (u32, u32);
+
+impl Known {
+    /// In the order of preference.
+    pub const ALL: [Known; 5] =
+        [Known::Claude, Known::Codex, Known::Gemini, Known::Qwen, Known::OpenCode];
+
+    /// The harness that `argv` runs, or else the one called `name`, which a wrapper may start.
+    pub fn of(name: &Name, argv: &[String]) -> Option<Self> {
+        let program = Path::new(argv.first()?);
+        let by_program = Self::ALL.into_iter().find(|known| program.ends_with(known.command()[0]));
+        by_program.or(Self::ALL.into_iter().find(|known| known.name() == name.as_str()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Known::Claude => "claude",
+            Known::Codex => "codex",
+            Known::Gemini => "gemini",
+            Known::Qwen => "qwen",
+            Known::OpenCode => "opencode",
+        }
+    }
+
+    /// The command that speaks ACP.
+    pub fn command(self) -> &'static [&'static str] {
+        match self {
+            Known::Claude => &["claude-agent-acp"],
+            Known::Codex => &["codex-acp"],
+            Known::Gemini => &["gemini", "--acp"],
+            Known::Qwen => &["qwen", "--acp"],
+            Known::OpenCode => &["opencode", "acp"],
+        }
+    }
+
+    /// The npm package that has the command.
+    pub fn package(self) -> &'static str {
+        match self {
+            Known::Claude => "@agentclientprotocol/claude-agent-acp",
+            Known::Codex => "@agentclientprotocol/codex-acp",
+            Known::Gemini => "@google/gemini-cli",
+            Known::Qwen => "@qwen-code/qwen-code",
+            Known::OpenCode => "opencode-ai",
+        }
+    }
+
+    /// The oldest release that the node was written for, and the newest major version.
+    fn supported(self) -> (Release, u32) {
+        match self {
+            Known::Claude => ((0, 101), 0),
+            Known::Codex => ((2, 13), 2),
+            Known::Gemini => ((0, 72), 0),
+            Known::Qwen => ((0, 24), 0),
+            Known::OpenCode => ((1, 19), 2),
+        }
+    }
+
+    /// Why `version` may not work as the node expects, and what to do about it.
+    pub fn doubt(self, version: &str) -> Option<String> {
+        let (oldest @ (major, minor), newest) = self.supported();
+        match release(version) {
+            Some(found) if found < oldest => Some(format!(
+                "that is older than {major}.{minor}, the oldest that bedo supports; upgrade it \
+                 with `npm install -g {}@latest`, on Node 22 or later",
+                self.package()
+            )),
+            Some((found, _)) if found <= newest => None,
+            _ => Some("this release of bedo does not know that version; upgrade bedo".to_owned()),
+        }
+    }
+
+    /// Whether `version` has a major version that the node was written for.
+    pub fn knows_major(self, version: Option<&str>) -> bool {
+        let ((oldest, _), newest) = self.supported();
+        let major = version.and_then(release).map(|(major, _)| major);
+        major.is_some_and(|major| (oldest..=newest).contains(&major))
+    }
+}
+
+fn release(version: &str) -> Option<Release> {
+    let mut numbers = version.split('.').map(|number| number.parse().ok());
+    numbers.next()?.zip(numbers.next()?)
+}
