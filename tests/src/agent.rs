@@ -22,6 +22,8 @@ struct Agent {
     mode: Value,
     model: Value,
     servers: Value,
+    /// The orders that follow `then`, which it carries out once it has answered the prompt.
+    afterwards: Vec<String>,
 }
 
 fn send(mut message: Value) {
@@ -44,6 +46,9 @@ fn main() {
             Err((code, message)) => {
                 send(json!({ "id": request["id"], "error": { "code": code, "message": message } }))
             }
+        }
+        for order in std::mem::take(&mut agent.afterwards) {
+            agent.obey(&order).unwrap();
         }
     }
 }
@@ -116,23 +121,47 @@ impl Agent {
             .filter_map(|rule| rule.split_once(" => "))
             .filter(|(words, _)| last.contains(words));
         for order in last.lines().chain(ruled.map(|(_, order)| order)) {
-            let (verb, rest) = order.split_once(' ').unwrap_or((order, ""));
-            match verb {
-"say" => self.say(&format!("{rest}\n")),
-"read" => _ = fs::read(self.folder.join(rest)).unwrap(),
-"start" => _ = shell(rest).spawn().map(|mut child| std::thread::spawn(move || child.wait())),
-"run" => _ = shell(rest).status().unwrap(),
-"ask" => self.say(if self.ask(rest) { "allowed\n" } else { "refused\n" }),
-"tool" => self.say(&format!("`{}`\n", self.tool(rest))),
-"cost" => self.update(json!({ "sessionUpdate": "usage_update", "used": 1, "size": 9, "cost": { "amount": rest.parse::<f64>().unwrap(), "currency": "USD" } })),
-"hang" => std::thread::sleep(std::time::Duration::from_secs(150)),
-"logout" => return Err((-32000, "Authentication required")),
-"fail" => return Err((-32603, "overloaded")),
-"crash" => { eprintln!("out of memory"); process::exit(3) }
-_ => {}
-}
+            self.obey(order)?;
         }
         Ok(json!({ "stopReason": "end_turn" }))
+    }
+
+    fn obey(&mut self, order: &str) -> Result<(), (i32, &'static str)> {
+        let (verb, rest) = order.split_once(' ').unwrap_or((order, ""));
+        match verb {
+            "say" => self.say(&format!("{rest}\n")),
+            "read" => _ = fs::read(self.folder.join(rest)).unwrap(),
+            "start" => {
+                _ = shell(rest).spawn().map(|mut child| std::thread::spawn(move || child.wait()))
+            }
+            "run" => _ = shell(rest).status().unwrap(),
+            "ask" => self.say(if self.ask(rest) { "allowed\n" } else { "refused\n" }),
+            "tool" => self.say(&format!("`{}`\n", self.tool(rest))),
+            "cost" => self.report_cost(rest.parse().unwrap(), "human"),
+            // As Claude ends what it began by itself.
+            "rest" => self.report_cost(0.0, "task-notification"),
+            "then" => self.afterwards.push(rest.to_owned()),
+            "update" => self.update(serde_json::from_str(rest).unwrap()),
+            "hang" => std::thread::sleep(std::time::Duration::from_secs(150)),
+            "logout" => return Err((-32000, "Authentication required")),
+            "fail" => return Err((-32603, "overloaded")),
+            "crash" => {
+                eprintln!("out of memory");
+                process::exit(3)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn report_cost(&self, amount: f64, origin: &str) {
+        self.update(json!({
+            "sessionUpdate": "usage_update",
+            "used": 1,
+            "size": 9,
+            "cost": { "amount": amount, "currency": "USD" },
+            "_meta": { "_claude/origin": { "kind": origin } },
+        }));
     }
 
     /// Like Codex, it says what it will run in the call, and next to nothing in the request. Its

@@ -9,6 +9,7 @@ pub mod reports;
 pub mod sessions;
 pub mod speech;
 pub mod turn;
+pub mod unprompted;
 
 use std::{collections::BTreeMap, path::PathBuf};
 

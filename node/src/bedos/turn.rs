@@ -12,13 +12,14 @@ use super::{
     Bedo, budget, prompt,
     sessions::Session,
     speech::{self, Speech},
+    unprompted,
 };
 use crate::{
     api::{Result, code::Skill, tasks::TaskKind, threads::MAX_TEXT},
     config::{Home, agents::Equipment, resolve_dir},
     engine::{Tx, events},
     fleet::Fleet,
-    harness::{AgentTurn, Exit, Launch, Setup},
+    harness::{AgentTurn, Exit, Launch, Occasion, Prompt, Setup},
     tasks::{Run, fault, session_token, shorten},
     threads::{
         self, Draft, Thread, Threads,
@@ -71,6 +72,9 @@ pub fn plan(
         return Ok(Err(spent));
     }
     run.progress.loadout = bedo.loadout(tx.config);
+    if let Some(News::Unprompted(after)) = first.news {
+        return Ok(Ok(Plan::Launch(unprompted::launch(tx, home, run, after)?.into())));
+    }
 
     let own = BedoRef { machine: fleet.me, id: bedo.id.clone() };
     let env =
@@ -104,7 +108,7 @@ pub fn plan(
             let woke: Vec<_> =
                 woke.into_iter().map(|(_, message)| message.view(fleet.names())).collect();
             let text = match &first.news {
-                Some(News::Report(text) | News::Routine(text)) => text.clone(),
+                Some(news) => news.text().to_owned(),
                 None => woke
                     .iter()
                     .map(|message| message.text.trim_end_matches('\n'))
@@ -201,21 +205,16 @@ impl Agent<'_> {
             .skills
             .iter_mut()
             .for_each(|folder| *folder = resolve_dir(home.path(), folder));
-        let turn = AgentTurn {
-            setup: Setup {
-                instructions: prompt::instructions(
-                    bedo,
-                    &names.handle(&own),
-                    &equipment.kit,
-                    skills,
-                ),
-                equipment,
-                cwd,
-            },
+        let instructions = prompt::instructions(bedo, &names.handle(&own), &equipment.kit, skills);
+        let prompt = Prompt {
+            setup: Setup { equipment, cwd, instructions }.into(),
             resume: session.id,
             catch_up: prompt::context(catch_up, names, Some(&own)),
             history: prompt::context(history, names, None),
-            prompt,
+            text: prompt,
+        };
+        let turn = AgentTurn {
+            occasion: Occasion::Prompt(prompt.into()),
             silence: tx.config.agents.silence.0,
             idle: tx.config.agents.idle.0,
         };
@@ -257,6 +256,10 @@ pub fn conclude(
         // An agent that was resumed may count from nothing again.
         budget::add_cost(tx, &id, if total >= before { total - before } else { total })?;
     }
+    let own = BedoRef { machine: fleet.me, id };
+    if !exit.aside.is_empty() {
+        post(tx, fleet, threads, run, &own, &exit.aside)?;
+    }
     if let Some(why) = why {
         let last_words = exit
             .output
@@ -268,25 +271,36 @@ pub fn conclude(
         });
         return Ok((state, Some(told.unwrap_or(why))));
     }
-    let (text, masked) = mask::text(exit.answer.trim_end());
-    let (text, own) = (shorten(&text, MAX_TEXT), BedoRef { machine: fleet.me, id });
-    let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
-    let Some(mut thread) =
-        thread.filter(|thread| thread.has(&own) && fleet.is_active(fleet.me, tx.now))
-    else {
-        return Ok((
-            State::Failed,
-            Some(fault(
-                fault::NOT_IN_THREAD,
-                "the Bedo was removed from the thread before it could answer",
-            )),
-        ));
+    let Some(text) = post(tx, fleet, threads, run, &own, &exit.answer)? else {
+        let why = "the Bedo was removed from the thread before it could answer";
+        return Ok((State::Failed, Some(fault(fault::NOT_IN_THREAD, why))));
     };
-    if !text.is_empty() {
-        answer(tx, fleet, threads, &mut thread, run.cause_of_its_work(), (&text, masked), own)?;
-    }
     run.progress.answer = Some(text);
     Ok((state, None))
+}
+
+/// Gives the words as they were posted, or `None` if the Bedo may no longer speak in the thread.
+fn post(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    run: &Run,
+    own: &BedoRef,
+    words: &str,
+) -> Result<Option<String>> {
+    let (text, masked) = mask::text(words.trim_end());
+    let text = shorten(&text, MAX_TEXT);
+    let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
+    let Some(mut thread) =
+        thread.filter(|thread| thread.has(own) && fleet.is_active(fleet.me, tx.now))
+    else {
+        return Ok(None);
+    };
+    if !text.is_empty() {
+        let cause = run.cause_of_its_work();
+        answer(tx, fleet, threads, &mut thread, cause, (&text, masked), own.clone())?;
+    }
+    Ok(Some(text))
 }
 
 /// The answer is posted whatever keeps the Bedos that it mentions from being woken.

@@ -23,7 +23,7 @@ use crate::{
     config::{Config, Home},
     engine::{Effect, Engine, Tx, events, thread},
     git::store::Site,
-    harness::{Harness, Launch, Progress},
+    harness::{Harness, Launch, Progress, Unprompted},
     mesh::{self, Mesh},
     ops::{Claims, Node, Runtime, blocking, courier},
     store::{Db, Readers},
@@ -81,7 +81,8 @@ enum Ending {
 async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Result<Ending> {
     let interrupted = sys::process::interrupted().map_err(Error::internal)?;
     let (config, key, db) = (Config::load(home)?, home.read_key()?, rescue::open(home)?);
-    let harness = Harness::new(home.clone());
+    let (tell_unprompted, unprompted) = mpsc::unbounded_channel();
+    let harness = Harness::new(home.clone(), tell_unprompted);
     harness.clean_up(
         &Run::running(&db)?.into_iter().filter_map(|run| run.session).collect::<Vec<_>>(),
     );
@@ -154,6 +155,7 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     tokio::spawn(surroundings::follow(runtime.clone(), home.clone(), addresses));
     tokio::spawn(surroundings::check_history(runtime.clone()));
     tokio::spawn(surroundings::keep_tidy(runtime.clone()));
+    tokio::spawn(follow_agents(runtime.clone(), unprompted));
     scrapes.map(|listener| tokio::spawn(metrics::serve(runtime.clone(), listener)));
     tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
     runtime.page.resume();
@@ -252,6 +254,13 @@ fn execute(
                 _ => break,
             }
         }
+    }
+}
+
+/// Gives a turn to each agent that goes on by itself.
+async fn follow_agents(runtime: Arc<Runtime>, mut agents: mpsc::UnboundedReceiver<Unprompted>) {
+    while let Some(agent) = agents.recv().await {
+        runtime.engine.post(move |node, tx| node.follow_agent(tx, &agent)).await;
     }
 }
 

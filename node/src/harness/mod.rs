@@ -21,7 +21,7 @@ use bedo_proto::{
 };
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-pub use acp::{AgentTurn, Failure, Setup};
+pub use acp::{AgentTurn, Failure, Occasion, Prompt, Setup, Unprompted};
 
 use self::live::Live;
 use crate::{
@@ -57,9 +57,11 @@ pub struct Launch {
 pub struct Exit {
     /// `None` if the supervisor was killed before it could say.
     pub status: Option<supervisor::Report>,
-    /// The end of both streams, masked.
+    /// The end of both streams, or of the stderr of an agent that did not complete. It is masked.
     pub output: String,
     pub answer: String,
+    /// What an agent said by itself, before it came to its prompt.
+    pub aside: String,
     pub failure: Option<Failure>,
     /// What the agent says its session has cost so far.
     pub cost: Option<f64>,
@@ -125,12 +127,13 @@ pub struct Harness {
 }
 
 impl Harness {
-    pub fn new(home: Home) -> Self {
+    /// `unprompted` hears of each agent that goes on by itself between turns.
+    pub fn new(home: Home, unprompted: mpsc::UnboundedSender<Unprompted>) -> Self {
         Self {
             home,
             tasks: Arc::default(),
             supervisors: Arc::default(),
-            idle: acp::Idle::default(),
+            idle: acp::Idle::new(unprompted),
         }
     }
 

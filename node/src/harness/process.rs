@@ -121,11 +121,9 @@ fn supervise(
     });
     child.wait().ok();
 
-    let tail = Vec::from(tail.into_inner().unwrap_or_else(PoisonError::into_inner));
-    let whole_chars = tail.iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count();
     Ok(Exit {
         status: report,
-        output: String::from_utf8_lossy(&tail[whole_chars..]).into_owned(),
+        output: text_of(tail.into_inner().unwrap_or_else(PoisonError::into_inner)),
         answer: String::from_utf8_lossy(&answer).into_owned(),
         ..Exit::default()
     })
@@ -177,12 +175,18 @@ fn keep_end(tail: &mut VecDeque<u8>, bytes: &[u8]) {
     tail.drain(..excess);
 }
 
-/// Reads a pipe to its end, and gives its last line that is not blank.
-pub fn last_words(mut pipe: impl Read) -> String {
-    let (mut buffer, mut tail) = ([0; 4096], VecDeque::new());
+fn text_of(tail: VecDeque<u8>) -> String {
+    let tail = Vec::from(tail);
+    let cut_off = tail.iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count();
+    String::from_utf8_lossy(&tail[cut_off..]).into_owned()
+}
+
+/// Reads a pipe until it closes, and gives the end of what came, masked.
+pub fn masked_end(mut pipe: impl Read) -> String {
+    let (mut buffer, mut tail, mut masker) = ([0; 4096], VecDeque::new(), mask::Stream::default());
     while let Ok(count @ 1..) = pipe.read(&mut buffer) {
-        keep_end(&mut tail, &buffer[..count]);
+        keep_end(&mut tail, &masker.push(&buffer[..count]));
     }
-    let text = String::from_utf8_lossy(tail.make_contiguous());
-    text.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default().to_owned()
+    keep_end(&mut tail, &masker.finish());
+    text_of(tail)
 }

@@ -47,10 +47,7 @@ pub fn turn(db: &Db, task: TaskId) -> Result<Turn> {
 
 /// What the node has to say in a report or a routine.
 pub(super) fn news(db: &Db, task: TaskId) -> Result<String> {
-    Ok(turn(db, task)?
-        .news
-        .map(|(News::Report(text) | News::Routine(text))| text)
-        .unwrap_or_default())
+    Ok(turn(db, task)?.news.map(|news| news.text().to_owned()).unwrap_or_default())
 }
 
 /// All that the turn asks.

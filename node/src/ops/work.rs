@@ -14,11 +14,12 @@ use crate::{
     bedos::{
         harnesses, reports,
         turn::{self, Plan},
+        unprompted,
     },
     config::resolve_dir,
     engine::{Effect, Errand, Topic, Tx},
     git::{self, store::Site, tidy},
-    harness::{Exit, Launch, Progress},
+    harness::{Exit, Launch, Progress, Unprompted},
     inbox, sys,
     tasks::{self, Run, custody, executor, fault, permission},
     threads::{messages, replies},
@@ -280,6 +281,10 @@ impl Node {
                 permission::ask(tx, &self.fleet, &mut self.threads, &mut run, act, what)
             }
         }
+    }
+
+    pub fn follow_agent(&mut self, tx: &mut Tx, agent: &Unprompted) -> Result<()> {
+        unprompted::ask_for_turn(tx, &self.fleet, &mut self.threads, agent)
     }
 
     pub fn exited(&mut self, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result<()> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::{
-    MessageId, Name, ThreadId,
+    MessageId, Name, TaskId, ThreadId,
     code::{Luggage, Proposal},
     rights::Right,
     skill,
@@ -75,6 +75,17 @@ pub enum News {
     Report(String),
     /// A routine's goal, and what its probe found.
     Routine(String),
+    /// The agent has gone on by itself after this turn. It is told nothing, and only followed.
+    Unprompted(TaskId),
+}
+
+impl News {
+    pub fn text(&self) -> &str {
+        match self {
+            News::Report(text) | News::Routine(text) => text,
+            News::Unprompted(_) => "",
+        }
+    }
 }
 
 /// Something done to the executing node itself.

@@ -209,6 +209,39 @@ fn opencode_2_runs_no_command_without_a_card() {
     a.stop();
 }
 
+fn watcher(heard: &str) -> Move {
+    match () {
+        () if heard.contains("Anything else?") => Move::Say("No.".to_owned()),
+        () if heard.contains("touch shipped") => Move::Say("It is shipped.".to_owned()),
+        () if heard.contains("<task-notification>") => Move::Shell("touch shipped".to_owned()),
+        () if heard.contains("cp gate built") => Move::Say("It builds.".to_owned()),
+        () => Move::Background("cp gate built".to_owned()),
+    }
+}
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn claude_goes_on_when_a_background_command_ends() {
+    let [mut a] = fleet(["a"]);
+    point_at(&mut a, model::serve(watcher));
+    make_pipe(&a.path("gate"));
+    a.ok("project add here .");
+    a.ok("recruit scout --project here --harness claude");
+    let held = a.ask("@scout", "Build it, and ship it.");
+    a.ok(&format!("approve {}", text(&held["card"])));
+    assert_eq!(a.until_state(&text(&held["id"]), "completed")["answer"], "It builds.");
+
+    drop(a.at_gate());
+    let card = a.until("approvals", |data| !list(&data["cards"]).is_empty())["cards"][0].take();
+    assert!(text(&card["summary"]).contains("touch shipped"), "{card}");
+    assert!(!a.path("shipped").exists());
+    a.ok(&format!("approve {}", text(&card["id"])));
+    assert_eq!(a.texts("@scout", 3)[2], "It is shipped.");
+    assert!(a.path("shipped").exists());
+    assert_eq!(a.ask("@scout", "Anything else?")["answer"], "No.");
+    a.stop();
+}
+
 fn announcer(heard: &str) -> Move {
     match () {
         () if heard.contains("Surveying") => Move::Say("Noted.".to_owned()),

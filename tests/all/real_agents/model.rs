@@ -12,6 +12,8 @@ pub enum Move {
     Say(String),
     Tool(&'static str, Value),
     Shell(String),
+    /// A command that Claude leaves running when its turn ends.
+    Background(String),
     Fail,
 }
 
@@ -84,6 +86,9 @@ fn anthropic(next: Move, id: &str, shell: &str) -> Vec<Value> {
     let (block, delta, stop) = match next {
         Move::Tool(name, input) => call(&format!("mcp__bedo__{name}"), input),
         Move::Shell(command) => call(shell, json!({ "command": command })),
+        Move::Background(command) => {
+            call(shell, json!({ "command": command, "run_in_background": true }))
+        }
         Move::Say(words) => (
             json!({ "type": "text", "text": "" }),
             json!({ "type": "text_delta", "text": words }),
@@ -119,7 +124,7 @@ fn openai(next: Move, id: &str) -> Vec<Value> {
             events.push(json!({ "type": "response.output_text.delta", "delta": words }));
             message(json!([{ "type": "output_text", "text": words }]))
         }
-        Move::Fail => unreachable!("it has no events"),
+        Move::Background(_) | Move::Fail => unreachable!("it has no events"),
     };
     events.push(json!({ "type": "response.output_item.done", "item": item }));
     events.push(json!({ "type": "response.completed", "response": { "id": id, "usage": { "input_tokens": 100, "output_tokens": 10, "total_tokens": 110 } } }));

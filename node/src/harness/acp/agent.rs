@@ -12,6 +12,7 @@ use agent_client_protocol::{
     schema::ProtocolVersion,
     v1::{ConnectionTo, Responder, schema::*},
 };
+use bedo_proto::TaskId;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::UnixStream,
@@ -35,6 +36,8 @@ use crate::{
 const MAX_LINE: u64 = 32 << 20;
 /// How long an agent has to save its session after a cancel.
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
+/// How many lines of stderr a failure quotes. The last is often only the version of Node.
+const LAST_LINES: usize = 3;
 /// The modes in which the known agents ask before they act. Most start in one that does not.
 const ASKING_MODES: [&str; 3] = ["default", "read-only", "ask"];
 
@@ -43,18 +46,34 @@ pub enum Incoming {
     Permission(Box<RequestPermissionRequest>, Box<Responder<RequestPermissionResponse>>),
 }
 
+impl Incoming {
+    /// Whether the agent speaks or acts, and does not merely report its state.
+    pub fn is_work(&self) -> bool {
+        match self {
+            Incoming::Update(notification) => matches!(
+                notification.update,
+                SessionUpdate::AgentMessageChunk(_) | SessionUpdate::ToolCall(_)
+            ),
+            Incoming::Permission(..) => true,
+        }
+    }
+}
+
 pub struct Agent {
     pub setup: Arc<Setup>,
     pub session: SessionId,
     pub connection: ConnectionTo<acp::Agent>,
     pub inbox: mpsc::Receiver<Incoming>,
+    /// The first thing that it said or did between turns. The rest waits in `inbox`.
+    pub unread: Option<Incoming>,
+    pub last_prompt: TaskId,
     /// Whether a prompt is under way.
     pub prompted: Option<JoinHandle<acp::Result<PromptResponse>>>,
     /// Closing this ends the process tree.
     control: UnixStream,
     stderr: JoinHandle<String>,
     _connected: oneshot::Sender<()>,
-    _supervised: Supervised,
+    supervised: Supervised,
 }
 
 pub struct Opening {
@@ -66,11 +85,12 @@ pub struct Opening {
 /// What is left of an agent whose processes have gone.
 pub struct Remains {
     report: Option<Report>,
-    stderr: String,
+    /// The end of what it wrote there, masked.
+    pub stderr: String,
 }
 
 impl Agent {
-    pub async fn start(harness: &Harness, launch: &Launch, setup: Setup) -> io::Result<Self> {
+    pub async fn start(harness: &Harness, launch: &Launch, setup: Arc<Setup>) -> io::Result<Self> {
         if setup.cwd.starts_with(harness.home.path()) {
             files::create_private_dir(&setup.cwd)?;
         } else if !setup.cwd.is_dir() {
@@ -91,7 +111,7 @@ impl Agent {
         )?;
         let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let stderr = tokio::task::spawn_blocking(move || {
-            let tail = process::last_words(stderr);
+            let tail = process::masked_end(stderr);
             child.wait().ok();
             tail
         });
@@ -103,18 +123,24 @@ impl Agent {
             (oneshot::channel(), oneshot::channel::<()>());
         tokio::spawn(connect(asynchronous(talk)?, deliver, hand_over, closed));
         let connection = connection.await.map_err(io::Error::other)?;
-        let (setup, session) = (Arc::new(setup), SessionId::new(""));
         Ok(Self {
             setup,
-            session,
+            session: SessionId::new(""),
             connection,
             inbox,
+            unread: None,
+            last_prompt: launch.task,
             prompted: None,
             control,
             stderr,
             _connected: connected,
-            _supervised: supervised,
+            supervised,
         })
+    }
+
+    /// The token by which the node knows its session.
+    pub fn token(&self) -> &str {
+        &self.supervised.session
     }
 
     pub fn is_alive(&self) -> bool {
@@ -129,7 +155,6 @@ impl Agent {
         resume: Option<String>,
         patience: Duration,
     ) -> Result<Opening, Failure> {
-        while self.inbox.try_recv().map(decline).is_ok() {}
         if !self.session.0.is_empty() {
             return Ok(Opening { remembers: true, instructed: true });
         }
@@ -275,13 +300,13 @@ impl Agent {
         self.control.write_all(supervisor::END_ORPHANS).await.ok();
     }
 
-    pub async fn cancel(mut self) {
+    pub async fn cancel(mut self) -> Remains {
         if let Some(prompt) = self.prompted.take() {
             self.connection.send_notification(CancelNotification::new(self.session.clone())).ok();
             let drain = async { while self.inbox.recv().await.map(decline).is_some() {} };
             timeout(CANCEL_GRACE, futures::future::select(prompt, Box::pin(drain))).await.ok();
         }
-        self.close().await;
+        self.close().await
     }
 
     pub async fn close(mut self) -> Remains {
@@ -290,7 +315,7 @@ impl Agent {
         self.control.read_to_end(&mut report).await.ok();
         let report = serde_json::from_slice(&report).ok();
         if report.is_none() {
-            let session = self._supervised.session.clone();
+            let session = self.supervised.session.clone();
             tokio::task::spawn_blocking(move || supervisor::end_session(&session)).await.ok();
         }
         Remains {
@@ -305,19 +330,28 @@ impl Agent {
 }
 
 impl Remains {
-    pub fn explain(self, failure: Failure) -> Failure {
-        let said = Some(self.stderr)
-            .filter(|said| !said.is_empty())
-            .map(|said| format!(": {said}"))
-            .unwrap_or_default();
-        match (failure, self.report) {
-            (Failure::Crashed(_), Some(Err(cause))) => Failure::CannotStart(cause),
+    pub fn explain(&self, failure: Failure) -> Failure {
+        let said = self.last_lines();
+        match (failure, &self.report) {
+            (Failure::Crashed(_), Some(Err(cause))) => Failure::CannotStart(cause.clone()),
             (Failure::Crashed(_), Some(Ok(status))) => {
                 Failure::Crashed(format!("the agent ended in mid-turn, with status {status}{said}"))
             }
             (Failure::Crashed(_), None) => Failure::Crashed(format!("the agent was killed{said}")),
+            (Failure::Hung(cause), _) => Failure::Hung(cause + &said),
             (failure, _) => failure,
         }
+    }
+
+    fn last_lines(&self) -> String {
+        let lines = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty());
+        let mut last: Vec<_> =
+            lines.rev().take(LAST_LINES).map(|line| format!("{line:.300}")).collect();
+        if last.is_empty() {
+            return String::new();
+        }
+        last.reverse();
+        format!("; its stderr, which `bedo task logs` shows, ends with: {}", last.join(" | "))
     }
 }
 

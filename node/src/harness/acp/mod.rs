@@ -1,23 +1,19 @@
 //! Agents that speak the Agent Client Protocol. Each session has a process, kept between turns.
 
 mod agent;
+mod idle;
 mod launch;
+mod reply;
 mod tools;
 mod turn;
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use self::agent::Agent;
-use super::{Exit, Harness, Job, lock};
+pub use idle::{Idle, Unprompted};
+
+use self::{agent::Agent, turn::Taking};
+use super::{Exit, Harness, Job, Progress, log};
 use crate::config::agents::Equipment;
-
-/// An idle agent holds 300 MB or more, and takes a few seconds to resume.
-const MAX_IDLE: usize = 4;
 
 /// What a process is started with. One that was started otherwise is not used again.
 #[derive(Debug, PartialEq)]
@@ -29,15 +25,30 @@ pub struct Setup {
 
 #[derive(Debug)]
 pub struct AgentTurn {
-    pub setup: Setup,
-    /// The agent's own id for the session, if it has had one.
-    pub resume: Option<String>,
-    /// What precedes the prompt: in a session that remembers, and in one that does not.
-    pub catch_up: String,
-    pub history: String,
-    pub prompt: String,
+    pub occasion: Occasion,
     pub silence: Duration,
     pub idle: Duration,
+}
+
+#[derive(Debug)]
+pub enum Occasion {
+    Prompt(Box<Prompt>),
+    /// The agent has gone on by itself, and the turn follows it. Its requests are refused unless
+    /// it `may_act`.
+    Unprompted {
+        may_act: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Prompt {
+    pub setup: Arc<Setup>,
+    /// The agent's own id for the session, if it has had one.
+    pub resume: Option<String>,
+    /// What precedes the text: in a session that remembers, and in one that does not.
+    pub catch_up: String,
+    pub history: String,
+    pub text: String,
 }
 
 /// Why a turn gave no answer.
@@ -52,86 +63,67 @@ pub enum Failure {
     Refused(String),
 }
 
-/// The agents that wait for their next turn, by session token.
-#[derive(Clone, Default)]
-pub struct Idle(Arc<Mutex<BTreeMap<String, (Instant, Agent)>>>);
-
-impl Idle {
-    fn take(&self, token: &str) -> Option<Agent> {
-        lock(&self.0).remove(token).map(|(_, agent)| agent)
-    }
-
-    /// Dropping an agent ends its processes.
-    fn keep(&self, token: String, agent: Agent, period: Duration) {
-        let (since, mut idle) = (Instant::now(), lock(&self.0));
-        idle.insert(token.clone(), (since, agent));
-        if idle.len() > MAX_IDLE
-            && let Some(oldest) =
-                idle.iter().min_by_key(|(_, (since, _))| *since).map(|(token, _)| token.clone())
-        {
-            idle.remove(&oldest);
-        }
-        let all = self.clone();
-        tokio::spawn(async move {
-            tokio::time::sleep(period).await;
-            if let Entry::Occupied(kept) = lock(&all.0).entry(token)
-                && kept.get().0 == since
-            {
-                kept.remove();
-            }
-        });
-    }
-
-    pub async fn close_all(&self) {
-        let agents = std::mem::take(&mut *lock(&self.0));
-        futures::future::join_all(agents.into_values().map(|(_, agent)| agent.close())).await;
-    }
-}
-
 /// Takes one turn. Only an agent that completed it is kept; any other has gone when this returns.
 pub async fn run(harness: &Harness, job: &Job, turn: AgentTurn) -> Exit {
-    let token = &job.launch.session;
-    let mut agent = harness.idle.take(token);
-    if let Some(unfit) = agent.take_if(|agent| !agent.is_alive() || *agent.setup != turn.setup) {
-        unfit.close().await;
-    }
-    let AgentTurn { setup, resume, catch_up, history, prompt, silence, idle } = turn;
-    let mut agent = match agent {
-        Some(agent) => agent,
-        None => match Agent::start(harness, &job.launch, setup).await {
-            Ok(agent) => agent,
-            Err(error) => {
-                return Exit {
-                    failure: Some(Failure::CannotStart(error.to_string())),
-                    ..Exit::default()
-                };
-            }
-        },
+    let AgentTurn { occasion, silence, idle } = turn;
+    let mut agent = match agent_for(harness, job, &occasion).await {
+        Ok(agent) => agent,
+        Err(failure) => return Exit { failure: Some(failure), ..Exit::default() },
     };
-
-    let mut taking = turn::Taking::new(harness, job, silence);
+    let mut taking = Taking::new(harness, job, silence);
     let taken = async {
-        let opening = agent.open(harness, job, resume, silence).await?;
-        job.tell(super::Progress::Opened(agent.session.to_string())).await;
-        let context = if opening.remembers { catch_up } else { history };
-        let preamble = if opening.instructed { "" } else { &agent.setup.instructions };
-        let parts: Vec<&str> =
-            [preamble, &context, &prompt].into_iter().filter(|part| !part.is_empty()).collect();
-        let text = parts.join("\n\n");
-        taking.converse(&mut agent, text).await
+        match occasion {
+            Occasion::Unprompted { may_act } => {
+                taking.may_act = may_act;
+                taking.follow(&mut agent).await
+            }
+            Occasion::Prompt(prompt) => {
+                let Prompt { setup, resume, catch_up, history, text } = *prompt;
+                let opening = agent.open(harness, job, resume, silence).await?;
+                job.tell(Progress::Opened(agent.session.to_string())).await;
+                let context = if opening.remembers { catch_up } else { history };
+                let preamble = if opening.instructed { "" } else { &setup.instructions };
+                let mut parts = vec![preamble, &context, &text];
+                parts.retain(|part| !part.is_empty());
+                taking.converse(&mut agent, parts.join("\n\n")).await
+            }
+        }
     };
     let outcome = tokio::select! {
         outcome = taken => Some(outcome),
         () = job.running.stopped.notified() => None,
     };
     let mut exit = taking.finish().await;
-    match outcome {
+    let remains = match outcome {
         Some(Ok(())) => {
             agent.end_orphans().await;
-            harness.idle.keep(token.clone(), agent, idle);
+            harness.idle.keep(agent, idle);
+            return exit;
         }
-        Some(Err(failure)) => exit.failure = Some(agent.close().await.explain(failure)),
+        Some(Err(failure)) => {
+            let remains = agent.close().await;
+            exit.failure = Some(remains.explain(failure));
+            remains
+        }
         None => agent.cancel().await,
+    };
+    let folder = harness.home.output().join(job.launch.task.to_string());
+    log::Writer::new(folder, 1, job.launch.output_limit).append(remains.stderr.as_bytes()).ok();
+    Exit { output: remains.stderr, ..exit }
+}
+
+/// The session's idle agent if that is fit for the turn, and otherwise a new one.
+async fn agent_for(harness: &Harness, job: &Job, occasion: &Occasion) -> Result<Agent, Failure> {
+    let kept = harness.idle.take(&job.launch.session).await;
+    let Occasion::Prompt(prompt) = occasion else {
+        let cause = "the agent's process was closed before this turn could follow it";
+        return kept.ok_or_else(|| Failure::CannotStart(cause.to_owned()));
+    };
+    match kept {
+        Some(agent) if agent.is_alive() && agent.setup == prompt.setup => return Ok(agent),
+        Some(unfit) => _ = unfit.close().await,
+        None => {}
     }
-    exit
+    let started = Agent::start(harness, &job.launch, prompt.setup.clone()).await;
+    started.map_err(|error| Failure::CannotStart(error.to_string()))
 }

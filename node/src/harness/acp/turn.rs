@@ -1,39 +1,66 @@
-//! One prompt: the reply as it comes, the agent's requests for permission, and how it ends.
+//! One turn: what the agent sends, its requests for permission, and how it ends.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, path::PathBuf, time::Duration};
 
-use agent_client_protocol::v1::{Responder, schema::*};
-use bedo_proto::mask;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use agent_client_protocol::{
+    self as acp,
+    v1::{Responder, schema::*},
+};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     Failure,
     agent::{Agent, Incoming},
+    reply::Reply,
     tools::Calls,
 };
 use crate::{
-    api::threads::MAX_TEXT,
-    harness::{Exit, Harness, Job, Progress, log},
+    config::harnesses::Known,
+    harness::{Exit, Harness, Job},
 };
 
 /// How long the arguments of a request that has none are waited for. opencode sends them after it.
 const LATE_ARGUMENTS: Duration = Duration::from_millis(250);
+/// ACP has no message for the end of work that no prompt asked for. Claude reports its cost then,
+/// and any other agent is taken to have finished after this much silence.
+const QUIET: Duration = Duration::from_secs(10);
 
 type Request = (RequestPermissionRequest, Responder<RequestPermissionResponse>);
+
+/// Why the node stopped reading from an agent.
+enum End {
+    Answered(acp::Result<PromptResponse>),
+    /// It has finished what it began by itself.
+    Rested,
+    Silent,
+    Gone,
+}
+
+/// Whose work the agent's last report of its cost has closed.
+#[derive(Clone, Copy, PartialEq)]
+enum Closed {
+    Nothing,
+    /// Work that it began by itself, before it came to the prompt.
+    Unprompted,
+    Prompt,
+}
 
 pub struct Taking<'a> {
     job: &'a Job,
     silence: Duration,
+    /// Without this, its requests are refused with no card.
+    pub may_act: bool,
+    reply: Reply<'a>,
     calls: Calls,
-    answer: String,
-    /// A tool ran since the last words, so the next ones start a paragraph.
-    paused: bool,
+    requests: VecDeque<Request>,
+    closed: Closed,
     /// A request was refused, and nothing has been said since.
     refused: bool,
     broken: bool,
+    /// The model's latest attempt has given neither words nor a tool call.
+    is_blank: bool,
     cost: Option<f64>,
-    masker: mask::Stream,
-    log: log::Writer,
 }
 
 impl<'a> Taking<'a> {
@@ -41,145 +68,195 @@ impl<'a> Taking<'a> {
         Self {
             job,
             silence,
+            may_act: true,
+            reply: Reply::new(harness, job),
             calls: Calls::default(),
-            answer: String::new(),
-            paused: false,
+            requests: VecDeque::new(),
+            closed: Closed::Nothing,
             refused: false,
             broken: false,
+            is_blank: true,
             cost: None,
-            masker: mask::Stream::by_words(),
-            log: log::Writer::new(
-                harness.home.output().join(job.launch.task.to_string()),
-                0,
-                job.launch.output_limit,
-            ),
         }
     }
 
-    pub async fn converse(&mut self, agent: &mut Agent, text: String) -> Result<(), Failure> {
-        let prompt = agent
-            .connection
-            .send_request(PromptRequest::new(agent.session.clone(), vec![text.into()]));
-        let prompted = agent.prompted.insert(tokio::spawn(prompt.block_task()));
-        let mut requests = VecDeque::new();
-        let response = loop {
-            if let Some((request, responder)) = requests.pop_front() {
-                tokio::select! {
-                    () = self.permit(request, responder, &agent.setup.equipment.kit.skills) => continue,
-                    response = &mut *prompted => break response,
-                }
-            }
-            // A tool may be silent for as long as a build takes. `--max-runtime` bounds that.
-            let (hung, excused) =
-                (sleep_until(Instant::now() + self.silence), self.calls.any_running());
-            tokio::select! {
-                biased;
-                Some(incoming) = agent.inbox.recv() => self.take(incoming, &mut requests).await,
-                response = &mut *prompted => break response,
-                () = hung, if !excused => return Err(Failure::Hung(format!("it was silent for {} s, its `agents.silence`", self.silence.as_secs()))),
-            }
-            if requests.front().is_some_and(|(request, _)| {
-                request.tool_call.fields.raw_input == Some(serde_json::json!({}))
-            }) {
-                let until = Instant::now() + LATE_ARGUMENTS;
-                while Instant::now() < until
-                    && let Ok(Some(incoming)) = timeout_at(until, agent.inbox.recv()).await
-                {
-                    self.take(incoming, &mut requests).await;
-                }
-            }
-        };
-        agent.prompted = None;
-        let response = response
-            .map_err(|_| Failure::Crashed(String::new()))?
-            .map_err(|error| agent.failure(&error))?;
-        match response.stop_reason {
-            _ if self.broken => Err(Failure::Model(self.answer.trim().to_owned())),
-            _ if self.refused => {
-                Err(Failure::Refused("it stopped when its request was refused".to_owned()))
-            }
-            StopReason::Refusal => Err(Failure::Model("the model refused to go on".to_owned())),
-            StopReason::MaxTokens | StopReason::MaxTurnRequests => Err(Failure::Model("it reached a limit of its own before it had finished; `bedo task logs` has what it said".to_owned())),
-StopReason::Cancelled => {
-                Err(Failure::Model("the agent cancelled its own turn".to_owned()))
-            }
+    /// Follows what the agent has begun by itself, if anything, to its end.
+    pub async fn follow(&mut self, agent: &mut Agent) -> Result<(), Failure> {
+        let Some(first) = agent.unread.take() else { return Ok(()) };
+        self.take(first).await;
+        match self.attend(agent).await {
+            End::Gone => Err(Failure::Crashed(String::new())),
             _ => Ok(()),
         }
     }
 
-    async fn take(&mut self, incoming: Incoming, requests: &mut VecDeque<Request>) {
-        match incoming {
-            Incoming::Update(update) => self.hear(*update).await,
-            Incoming::Permission(request, responder) => requests.push_back((*request, *responder)),
+    pub async fn converse(&mut self, agent: &mut Agent, text: String) -> Result<(), Failure> {
+        self.follow(agent).await?;
+        self.reply.set_aside().await;
+        self.calls = Calls::default();
+        self.closed = Closed::Nothing;
+        self.refused = false;
+        self.is_blank = true;
+
+        let prompt = PromptRequest::new(agent.session.clone(), vec![text.into()]);
+        agent.prompted = Some(tokio::spawn(agent.connection.send_request(prompt).block_task()));
+        agent.last_prompt = self.job.launch.task;
+        let end = self.attend(agent).await;
+        agent.prompted = None;
+        match end {
+            End::Answered(Ok(response)) => {
+                self.judge(response.stop_reason, agent.setup.equipment.known)
+            }
+            End::Answered(Err(error)) => Err(agent.failure(&error)),
+            End::Silent => Err(Failure::Hung(format!(
+                "it was silent for {} s, its `agents.silence`",
+                self.silence.as_secs()
+            ))),
+            End::Rested | End::Gone => Err(Failure::Crashed(String::new())),
         }
     }
 
-    async fn hear(&mut self, notification: SessionNotification) {
-        let raw = serde_json::to_value(&notification.update).unwrap_or_default();
+    fn judge(&self, reason: StopReason, harness: Option<Known>) -> Result<(), Failure> {
+        let cause = match reason {
+            _ if self.broken => self.reply.text().trim(),
+            _ if self.refused => {
+                return Err(Failure::Refused("it stopped when its request was refused".to_owned()));
+            }
+            StopReason::Refusal => "the model refused to go on",
+            StopReason::MaxTokens | StopReason::MaxTurnRequests => {
+                "it reached a limit of its own before it had finished; `bedo task logs` has what \
+                 it said"
+            }
+            StopReason::Cancelled => "the agent cancelled its own turn",
+            // It ends a turn in the usual way when the model's reply was blocked or malformed.
+            _ if self.is_blank && harness == Some(Known::Gemini) => {
+                "its reply was empty or blocked, and Gemini does not say which; ask again, perhaps \
+                 in other words"
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::Model(cause.to_owned()))
+    }
+
+    /// Reads from the agent until it has answered its prompt, or has finished if it has none.
+    async fn attend(&mut self, agent: &mut Agent) -> End {
+        let Agent { inbox, prompted, connection, setup, .. } = agent;
+        let has_prompt = prompted.is_some();
+        let patience = if has_prompt { self.silence } else { QUIET };
+        let mut end = std::pin::pin!(async {
+            match prompted {
+                Some(response) => response.await.map_or(End::Gone, End::Answered),
+                None => {
+                    connection.incoming_closed().await;
+                    End::Gone
+                }
+            }
+        });
+        loop {
+            if let Some(request) = self.requests.pop_front() {
+                if request.0.tool_call.fields.raw_input == Some(json!({})) {
+                    let until = Instant::now() + LATE_ARGUMENTS;
+                    while Instant::now() < until
+                        && let Ok(Some(incoming)) = timeout_at(until, inbox.recv()).await
+                    {
+                        self.take(incoming).await;
+                    }
+                }
+                tokio::select! {
+                    () = self.permit(request, &setup.equipment.kit.skills) => continue,
+                    end = &mut end => return end,
+                }
+            }
+            if !has_prompt && self.closed != Closed::Nothing {
+                return End::Rested;
+            }
+            // A tool may be silent for as long as a build takes. `--max-runtime` bounds that.
+            let is_excused = self.calls.any_running();
+            tokio::select! {
+                biased;
+                Some(incoming) = inbox.recv() => self.take(incoming).await,
+                end = &mut end => return end,
+                () = sleep(patience), if !is_excused => return End::Silent,
+            }
+        }
+    }
+
+    async fn take(&mut self, incoming: Incoming) {
+        // Only now is it clear that the words so far were not also the answer to the prompt.
+        if self.closed == Closed::Unprompted && incoming.is_work() {
+            self.reply.set_aside().await;
+            self.closed = Closed::Nothing;
+        }
+        match incoming {
+            Incoming::Update(notification) => self.hear(notification.update).await,
+            Incoming::Permission(request, responder) => {
+                self.requests.push_back((*request, *responder));
+            }
+        }
+    }
+
+    async fn hear(&mut self, update: SessionUpdate) {
+        let raw = serde_json::to_value(&update).unwrap_or_default();
+        let meta = &raw["_meta"];
         // Codex ends a turn in the usual way after a model error, and says so only here.
-        self.broken |= raw["_meta"]["codex"]["threadStatus"]["type"] == "systemError";
-        match notification.update {
+        self.broken |= meta["codex"]["threadStatus"]["type"] == "systemError";
+        // When its stream breaks off, Gemini marks a thought, and the first words of the next try.
+        if meta["retry"] == true || meta["reset"] == true {
+            self.reply.restart().await;
+            self.is_blank = true;
+        }
+        match update {
             SessionUpdate::AgentMessageChunk(ContentChunk {
                 content: ContentBlock::Text(chunk),
                 ..
-            }) if !chunk.text.is_empty() && raw["_meta"]["parentToolCallId"].is_null() => {
-                let ends =
-                    self.answer.bytes().rev().take(2).take_while(|byte| *byte == b'\n').count();
-                let gap = if std::mem::take(&mut self.paused) && !self.answer.is_empty() {
-                    &"\n\n"[ends..]
-                } else {
-                    ""
-                };
-                let text = format!("{gap}{}", chunk.text);
+            }) if !chunk.text.is_empty() && meta["parentToolCallId"].is_null() => {
                 self.refused = false;
-                if self.answer.len() <= MAX_TEXT {
-                    self.answer.push_str(&text);
-                    let settled = self.masker.push(text.as_bytes());
-                    self.pass_on(settled).await;
-                }
+                self.is_blank &= chunk.text.trim().is_empty();
+                self.reply.say(&chunk.text).await;
             }
-            SessionUpdate::ToolCall(_) | SessionUpdate::ToolCallUpdate(_) => {
-                self.paused |= matches!(notification.update, SessionUpdate::ToolCall(_));
+            SessionUpdate::ToolCall(_) => {
                 self.calls.merge(raw);
-                let settled = if self.paused { self.masker.finish() } else { Vec::new() };
-                self.pass_on(settled).await;
+                self.turn_to_tool().await;
             }
-            SessionUpdate::UsageUpdate(UsageUpdate { cost: Some(cost), .. })
-                if cost.amount.is_finite() && cost.amount >= 0.0 =>
-            {
-                self.cost = Some(cost.amount)
+            SessionUpdate::ToolCallUpdate(_) => _ = self.calls.merge(raw),
+            SessionUpdate::UsageUpdate(UsageUpdate { cost: Some(cost), .. }) => {
+                self.note_cost(cost.amount, meta);
             }
             _ => {}
         }
     }
 
-    async fn pass_on(&mut self, masked: Vec<u8>) {
-        if !masked.is_empty() {
-            self.log.append(&masked).ok();
-            self.job.running.ended.send_modify(|_| {});
-            self.job.tell(Progress::Said(String::from_utf8_lossy(&masked).into_owned())).await;
+    async fn turn_to_tool(&mut self) {
+        self.is_blank = false;
+        self.reply.pause().await;
+    }
+
+    fn note_cost(&mut self, total: f64, meta: &Value) {
+        if total.is_finite() && total >= 0.0 {
+            self.cost = Some(total);
         }
+        // Claude holds a prompt open for its subagents, and what follows those is part of the answer.
+        let is_unprompted =
+            meta["_claude/origin"]["kind"] == "task-notification" && self.closed != Closed::Prompt;
+        self.closed = if is_unprompted { Closed::Unprompted } else { Closed::Prompt };
     }
 
     /// Nothing else is read from the agent meanwhile, so its requests are put to people one by one.
-    async fn permit(
-        &mut self,
-        request: RequestPermissionRequest,
-        responder: Responder<RequestPermissionResponse>,
-        skills: &[std::path::PathBuf],
-    ) {
+    async fn permit(&mut self, (request, responder): Request, skills: &[PathBuf]) {
+        // Gemini announces a call that needs permission with the request alone.
+        self.turn_to_tool().await;
         let call = self.calls.merge(serde_json::to_value(&request.tool_call).unwrap_or_default());
         // The node checks rights itself when one of its own tools is called.
         let allowed = call.is_the_nodes_own()
             || call.reads_within(skills)
-            || self.job.ask(call.act(), call.describe()).await;
+            || (self.may_act && self.job.ask(call.act(), call.describe()).await);
         // Never "always": that would spare the agent the next card.
-        let wanted: &[_] = if allowed {
-            &[PermissionOptionKind::AllowOnce]
+        let wanted = if allowed {
+            PermissionOptionKind::AllowOnce
         } else {
-            &[PermissionOptionKind::RejectOnce]
+            PermissionOptionKind::RejectOnce
         };
-        let chosen = request.options.into_iter().find(|option| wanted.contains(&option.kind));
+        let chosen = request.options.into_iter().find(|option| option.kind == wanted);
         self.refused = !allowed || chosen.is_none();
         if self.refused {
             self.calls.close(&request.tool_call.tool_call_id.0);
@@ -190,9 +267,7 @@ StopReason::Cancelled => {
         responder.respond(RequestPermissionResponse::new(outcome)).ok();
     }
 
-    pub async fn finish(mut self) -> Exit {
-        let rest = self.masker.finish();
-        self.pass_on(rest).await;
-        Exit { status: Some(Ok(0)), answer: self.answer, cost: self.cost, ..Exit::default() }
+    pub async fn finish(self) -> Exit {
+        Exit { cost: self.cost, ..self.reply.finish().await }
     }
 }
