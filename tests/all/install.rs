@@ -122,3 +122,24 @@ fn what_was_installed_registers_the_agent_and_wakes_it_once_with_none_of_the_mes
     a.stop();
     is_silent(claude().finish(b""));
 }
+
+#[test]
+fn undo_leaves_no_empty_file_or_folder_and_takes_nothing_else() {
+    let a = Machine::new("a");
+    let round_trip = |harness: &str| {
+        a.ok(&format!("mcp install {harness}"));
+        a.ok(&format!("mcp install {harness} --undo"));
+    };
+    for harness in ["claude", "codex", "gemini"] {
+        round_trip(harness);
+    }
+    let left: Vec<_> = fs::read_dir(a.path("")).unwrap().map(|it| it.unwrap().path()).collect();
+    assert!(left.is_empty(), "{left:?}");
+
+    put(&a, ".gemini/skills/mine/SKILL.md", "Mine.");
+    put(&a, ".gemini/settings.json", "// To do.\n{}\n");
+    round_trip("gemini");
+    assert_eq!(get(&a, ".gemini/skills/mine/SKILL.md"), "Mine.");
+    assert!(get(&a, ".gemini/settings.json").starts_with("// To do.\n"));
+    assert!(!a.path(".gemini/skills/bedo").exists());
+}

@@ -26,6 +26,8 @@ mod misbehaviour;
 mod networks;
 mod output;
 #[cfg(target_os = "linux")]
+mod own_program;
+#[cfg(target_os = "linux")]
 mod panes;
 mod parsers;
 mod permissions;

@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
     process::{self, Stdio},
 };
 
@@ -170,6 +171,7 @@ pub fn start(session: &mut Session) -> Result<(api::node::Status, bool)> {
     }
     let program = sys::process::own_program().map_err(Error::internal)?;
     let mut command = process::Command::new(&program);
+    command.arg0(sys::program::installed().map_err(Error::internal)?);
     command.arg(SERVE).arg("--home").arg(session.home.path()).current_dir("/");
     command.env_remove("BEDO_AS").env_remove(JOIN_KEY_VARIABLE);
     for name in ROSTER_VARIABLES {

@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 
 use super::{
-    Daemon, input, node,
+    Daemon, input, install, node, service,
     session::{Session, Status},
     text,
 };
@@ -96,6 +96,8 @@ impl Command {
                     }
                     Err(error) => return Err(error),
                 }
+                checkup.findings.extend(service::examine(&session.home));
+                checkup.findings.extend(install::examine());
                 checkup.findings.sort_by_key(|finding| finding.level);
                 session.show(checkup, report)
             }

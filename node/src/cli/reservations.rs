@@ -141,7 +141,7 @@ fn check(session: &mut Session) -> Result<()> {
 
 fn hook(session: &mut Session, undo: bool) -> Result<Status> {
     let path = locate(session, ".".as_ref())?.hooks.join("pre-commit");
-    let line = install::shell_line(&install::own_command(session)?)? + " reservations check";
+    let line = install::hook_line(&install::own_command(session)?)? + " reservations check";
     let is_there = path.symlink_metadata().is_ok();
     if is_there && !fs::read(&path).is_ok_and(|hook| hook.starts_with(HOOK_HEAD.as_bytes())) {
         let verb = if undo { "take this line out of" } else { "add this line to" };

@@ -12,7 +12,10 @@ use super::{
     session::{self, Session, Status},
 };
 use crate::{
-    api::{Error, Period, Result},
+    api::{
+        Error, Period, Result,
+        doctor::{Finding, Subject},
+    },
     config::{Home, ROSTER_VARIABLES, TAGS_VARIABLES, log},
     sys::{
         self, files,
@@ -90,7 +93,7 @@ impl Command {
 
 fn service(home: &Home) -> Result<Service> {
     let is_usual = Home::locate(None).is_ok_and(|usual| usual.path() == home.path());
-    let program = sys::process::own_program().map_err(Error::internal)?;
+    let program = sys::program::installed().map_err(Error::internal)?;
     let roster = ROSTER_VARIABLES.into_iter().filter_map(|name| {
         Some((
             name,
@@ -103,6 +106,14 @@ fn service(home: &Home) -> Result<Service> {
         .filter_map(|name| Some((name, input::variable(name)?)));
     Service::new(Manager::HERE, &program, home.path(), is_usual, kept.chain(roster).collect())
         .map_err(|cause| Error::invalid(cause, "nothing was written; use a plainer path"))
+}
+
+/// Says so if the service of this home names a program that is no longer there.
+pub fn examine(home: &Home) -> Option<Finding> {
+    let service = service(home).ok()?;
+    let program = service.recorded_program().filter(|program| !program.exists())?;
+    let message = format!("{} starts {}, which is gone", service.path.display(), program.display());
+    Some(Finding::problem(Subject::Node, message, "run `bedo service install` again"))
 }
 
 /// Runs one of the service manager's commands. The error is what it said.

@@ -63,11 +63,13 @@ pub fn serve(
     let lock = home.lock()?;
     log::start(home, foreground);
     sys::inherited::keep_exit_statuses().map_err(Error::internal)?;
+    // Asked now, since an upgrade may move this file aside or point a link elsewhere.
+    let program = sys::program::installed().map_err(Error::internal)?;
     let result = block_on(run(home, page, ready));
     // `down` waits for the lock, and the ports are free only when the process has ended.
     std::mem::forget(lock);
     if result? == Ending::Restart {
-        return Err(Error::io("restart", home.path(), &sys::process::start_over()));
+        return Err(Error::io("restart", home.path(), &sys::program::start_over(&program)));
     }
     Ok(())
 }

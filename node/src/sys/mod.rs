@@ -5,6 +5,7 @@ pub mod host;
 pub mod identity;
 pub mod inherited;
 pub mod process;
+pub mod program;
 pub mod service;
 pub mod sockets;
 

@@ -27,18 +27,6 @@ pub fn detach() {
     rustix::process::setsid().ok();
 }
 
-/// Replaces this process with the installed program, on the same arguments. It returns only if it cannot.
-pub fn start_over() -> io::Error {
-    use std::os::unix::process::CommandExt;
-    let path = std::env::current_exe().unwrap_or_default();
-    // Linux marks the path of a program that an upgrade has replaced.
-    let installed = path
-        .to_str()
-        .and_then(|path| path.strip_suffix(" (deleted)"))
-        .map_or(path.clone(), Into::into);
-    std::process::Command::new(installed).args(std::env::args_os().skip(1)).exec()
-}
-
 /// Resolves at the first SIGINT or SIGTERM. From this call on, neither ends the process.
 pub fn interrupted() -> io::Result<impl Future<Output = ()> + use<>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -101,7 +89,8 @@ mod platform {
         Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
     }
 
-    /// This very program, even after an upgrade has replaced its file.
+    /// This very program, even after an upgrade has replaced its file. The path is only for this
+    /// process to start now; [`crate::sys::program`] has those that can be handed on.
     pub fn own_program() -> io::Result<PathBuf> {
         let path = std::env::current_exe()?;
         Ok(if path.exists() { path } else { "/proc/self/exe".into() })

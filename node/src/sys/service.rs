@@ -1,7 +1,7 @@
 //! The files and commands by which systemd and launchd run a user's node.
 
 use std::{
-    env,
+    env, fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -84,6 +84,20 @@ impl Service {
             Manager::Systemd => self.unit(),
             Manager::Launchd => self.plist(),
         }
+    }
+
+    /// The program that the file on disk names, if [`Service::text`] wrote that file.
+    pub fn recorded_program(&self) -> Option<PathBuf> {
+        let text = fs::read_to_string(&self.path).ok()?;
+        let between = |start, end| Some(text.split_once(start)?.1.split_once(end)?.0);
+        let program = match self.manager {
+            Manager::Systemd => between("\nExecStart=\"", "\"")?.replace("%%", "%"),
+            Manager::Launchd => between("<array>\n    <string>", "</string>")?
+                .replace("&lt;", "<")
+                .replace("&gt;", ">")
+                .replace("&amp;", "&"),
+        };
+        Some(program.into())
     }
 
     /// Only the node gets SIGTERM, so that it can end its tasks in order and say how they ended.

@@ -2,8 +2,9 @@
 
 mod settings;
 
-use std::{path::PathBuf, thread, time::Duration};
+use std::{fs, path::PathBuf, thread, time::Duration};
 
+use clap::ValueEnum;
 use serde_json::json;
 
 use self::settings::File;
@@ -12,7 +13,15 @@ use super::{
     session::{self, Session, Status},
     text,
 };
-use crate::api::{Code, Error, Result, bedos::MCP_SERVER, inbox::AwaitNews};
+use crate::{
+    api::{
+        Code, Error, Result,
+        bedos::MCP_SERVER,
+        doctor::{Finding, Subject},
+        inbox::AwaitNews,
+    },
+    sys,
+};
 
 const SKILL: &str = include_str!("SKILL.md");
 /// How each of the three harnesses is told by a hook to go on, with what it wrote to stderr.
@@ -23,7 +32,7 @@ const HOOK_LIFE: u32 = 7 * 86_400;
 const RECONNECTS: usize = 150;
 const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Harness {
     Claude,
     Codex,
@@ -59,54 +68,103 @@ impl Command {
 
 /// The command line of `bedo` for this home and Bedo, wherever it is run from.
 pub fn own_command(session: &Session) -> Result<Vec<String>> {
-    let program = std::env::current_exe().map_err(Error::internal)?;
-    // A package manager's link stays right after an upgrade, and the file behind it does not.
-    let links = std::env::var_os("PATH").map(|all| std::env::split_paths(&all).collect::<Vec<_>>());
-    let mut links = links.into_iter().flatten().map(|folder| folder.join("bedo"));
-    let is_same =
-        |link: &PathBuf| link.is_absolute() && link.canonicalize().is_ok_and(|it| it == program);
-    let program = links.find(is_same).unwrap_or(program);
+    let program = sys::program::installed().map_err(Error::internal)?;
     let word =
         |path: PathBuf| path.into_os_string().into_string().map_err(|_| input::not_utf8("a path"));
     Ok(vec![word(program)?, "--home".to_owned(), word(input::whole_path(session.home.path()))?])
 }
 
-pub fn shell_line(words: &[String]) -> Result<String> {
-    shlex::try_join(words.iter().map(String::as_str)).map_err(Error::internal)
+/// `command` as a line for a shell. A hook outlives the program's file, and must not then stop a
+/// commit or a turn. So the line falls back on the PATH's `bedo`, and with none it does nothing.
+pub fn hook_line(command: &[String]) -> Result<String> {
+    let join = |words: &[String]| {
+        shlex::try_join(words.iter().map(String::as_str)).map_err(Error::internal)
+    };
+    let (program, arguments) = (join(&command[..1])?, join(&command[1..])?);
+    Ok(format!(r#""$(command -v {program} || command -v bedo || echo true)" {arguments}"#))
+}
+
+/// Where a harness keeps its settings.
+struct Places {
+    folder: PathBuf,
+    /// A variable names the folder, which must then exist even if it is empty.
+    is_chosen: bool,
+    /// The file for MCP servers, and then the one for hooks if that is another.
+    files: Vec<PathBuf>,
+}
+
+impl Harness {
+    fn places(self) -> Result<Places> {
+        let user = std::env::home_dir().ok_or_else(|| {
+            Error::new(Code::NotFound, "this user has no home folder", "set HOME")
+        })?;
+        let moved = |variable| input::variable(variable).map(PathBuf::from);
+        Ok(match self {
+            Harness::Claude => {
+                let chosen = moved("CLAUDE_CONFIG_DIR");
+                let servers = chosen.as_ref().unwrap_or(&user).join(".claude.json");
+                let folder = chosen.clone().unwrap_or(user.join(".claude"));
+                let files = vec![servers, folder.join("settings.json")];
+                Places { folder, is_chosen: chosen.is_some(), files }
+            }
+            Harness::Codex => {
+                let chosen = moved("CODEX_HOME");
+                let folder = chosen.clone().unwrap_or(user.join(".codex"));
+                let files = vec![folder.join("config.toml"), folder.join("hooks.json")];
+                Places { folder, is_chosen: chosen.is_some(), files }
+            }
+            Harness::Gemini => {
+                let folder = moved("GEMINI_CLI_HOME").unwrap_or(user).join(".gemini");
+                Places { files: vec![folder.join("settings.json")], folder, is_chosen: false }
+            }
+        })
+    }
+}
+
+/// Names each harness whose settings start the tools with a program that is no longer there.
+pub fn examine() -> Vec<Finding> {
+    let stale = |harness: &Harness| {
+        let file = File::read(harness.places().ok()?.files.remove(0)).ok()?;
+        let servers = match harness {
+            Harness::Codex => file.toml()?.get("mcp_servers")?.clone(),
+            Harness::Claude | Harness::Gemini => file.json()?.get("mcpServers")?.clone(),
+        };
+        let program = PathBuf::from(servers[MCP_SERVER]["command"].as_str()?);
+        let name = harness.to_possible_value()?;
+        (program.is_absolute() && !program.exists()).then(|| {
+            Finding::problem(
+                Subject::Harness,
+                format!("{} starts {}, which is gone", file.path.display(), program.display()),
+                &format!("run `bedo mcp install {}` again", name.get_name()),
+            )
+        })
+    };
+    Harness::value_variants().iter().filter_map(stale).collect()
 }
 
 fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status> {
-    let user = std::env::home_dir()
-        .ok_or_else(|| Error::new(Code::NotFound, "this user has no home folder", "set HOME"))?;
-    let moved = |variable| input::variable(variable).map(PathBuf::from);
+    let Places { folder, is_chosen, mut files } = harness.places()?;
     let mut command = own_command(session)?;
     command.extend(session.identity.bedo.iter().flat_map(|id| ["--as".to_owned(), id.to_string()]));
     command.push("mcp".to_owned());
     let mut server = json!({ "command": command[0], "args": command[1..] });
-    let mut hook = json!({ "type": "command", "command": shell_line(&command)? + " hook" });
-    let mut ending = " mcp hook";
+    let mut hook = json!({ "type": "command", "command": hook_line(&command)? + " hook" });
 
-    let (folder, mut files, event) = match harness {
+    let (event, ending) = match harness {
         Harness::Claude => {
-            let folder = moved("CLAUDE_CONFIG_DIR");
-            let servers = folder.as_ref().unwrap_or(&user).join(".claude.json");
-            let folder = folder.unwrap_or(user.join(".claude"));
-            (server["type"], ending) = ("stdio".into(), " mcp hook --wait");
-            hook["command"] = (shell_line(&command)? + " hook --wait").into();
-            (hook["asyncRewake"], hook["timeout"]) = (true.into(), HOOK_LIFE.into());
-            (folder.clone(), vec![servers, folder.join("settings.json")], "Stop")
+            server["type"] = "stdio".into();
+            hook["command"] = (hook_line(&command)? + " hook --wait").into();
+            hook["asyncRewake"] = true.into();
+            hook["timeout"] = HOOK_LIFE.into();
+            ("Stop", " mcp hook --wait")
         }
         Harness::Codex => {
-            let folder = moved("CODEX_HOME").unwrap_or(user.join(".codex"));
             // Codex hands a server only the variables that are named.
             server["env_vars"] =
                 json!(["BEDO_AS", "BEDO_SESSION", "TMUX", "TMUX_PANE", "TMUX_TMPDIR"]);
-            (folder.clone(), vec![folder.join("config.toml"), folder.join("hooks.json")], "Stop")
+            ("Stop", " mcp hook")
         }
-        Harness::Gemini => {
-            let folder = moved("GEMINI_CLI_HOME").unwrap_or(user).join(".gemini");
-            (folder.clone(), vec![folder.join("settings.json")], "AfterAgent")
-        }
+        Harness::Gemini => ("AfterAgent", " mcp hook"),
     };
     files.push(folder.join("skills/bedo/SKILL.md"));
 
@@ -122,6 +180,13 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
     files[skill].text = if undo { String::new() } else { SKILL.to_owned() };
     let changed: Vec<&File> = files.iter().filter(|file| file.is_changed()).collect();
     changed.iter().try_for_each(|file| file.write())?;
+    if undo {
+        let made = [folder.join("skills/bedo"), folder.join("skills")];
+        // Each is removed only if it is empty.
+        for folder in made.into_iter().chain((!is_chosen).then_some(folder)) {
+            fs::remove_dir(folder).ok();
+        }
+    }
 
     let paths = |files: Vec<&File>| -> Vec<String> {
         files.iter().map(|file| file.path.display().to_string()).collect()

@@ -47,11 +47,20 @@ impl File {
         self.text != self.before
     }
 
-    /// One that has become empty is deleted.
+    pub fn json(&self) -> Option<Value> {
+        jsonc_parser::parse_to_serde_value(&self.text, &ParseOptions::default()).ok()
+    }
+
+    pub fn toml(&self) -> Option<Value> {
+        toml_edit::de::from_str(&self.text).ok()
+    }
+
+    /// One that is left with no setting and no comment is deleted, unless it is a link.
     pub fn write(&self) -> Result<()> {
         let text = if self.has_crlf { self.text.replace('\n', "\r\n") } else { self.text.clone() };
+        let is_empty = matches!(text.split_whitespace().collect::<String>().as_str(), "" | "{}");
         let write = || {
-            if text.is_empty() && !self.path.is_symlink() {
+            if is_empty && !self.path.is_symlink() {
                 return fs::remove_file(&self.path);
             }
             let mode = fs::metadata(&self.path).map(|file| file.permissions());

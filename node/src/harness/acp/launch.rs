@@ -87,7 +87,7 @@ pub fn servers(harness: &Harness, launch: &Launch, setup: &Setup) -> io::Result<
         EnvVariable::new("BEDO_HOME", harness.home.path().to_string_lossy()),
         EnvVariable::new(SESSION_VARIABLE, &launch.session),
     ];
-    let own = McpServerStdio::new(MCP_SERVER, sys::process::own_program()?)
+    let own = McpServerStdio::new(MCP_SERVER, sys::program::while_running()?)
         .args(vec!["mcp".to_owned()])
         .env(env);
     let others =
