@@ -133,8 +133,17 @@ fn it_asks_its_sender_a_question_while_the_sender_waits() {
     a.until(&format!("task show {}", text(&task["id"])), |task| {
         task["note"].to_string().contains("Still blue?")
     });
-    a.ok(&format!("say {} Green.", text(&task["thread"])));
-    assert_eq!(b.ok(&format!("--as dev task receive {}", next_task(&b, "dev")))["text"], "Green.");
+    let answer = a.tell(&text(&task["thread"]), "Green.");
+    let inbox = b.ok("--as dev inbox --wait");
+    assert_eq!(column(&inbox["tasks"], "id"), json!([task["id"]]));
+    let message = &inbox["messages"][0];
+    assert_eq!([&message["text"], &message["work"]], [&json!("Green."), &task["id"]]);
+    a.until_state(&answer, "completed");
+
+    // With no question open, what the person writes is work again.
+    a.tell(&text(&task["thread"]), "Sign it.");
+    let next = b.ok(&format!("--as dev task receive {}", next_task(&b, "dev")));
+    assert_eq!(next["text"], "Sign it.");
 }
 
 #[test]
@@ -323,4 +332,14 @@ fn two_sessions_of_one_process_stay_two_bedos() {
     assert_eq!(handles, ["@one.a", "@two.a"]);
     a.ok("unregister one");
     assert_eq!(sessions[0].call("register", json!({ "id": "three" }))["handle"], "@three.a");
+}
+
+#[test]
+fn a_tool_gives_up_on_a_node_that_does_not_answer() {
+    let [a] = fleet(["a"]);
+    let mut tools = Tools::start(a.command("mcp"));
+    a.signal(Signal::STOP);
+    assert_eq!(tools.call("board", json!({}))["error"]["code"], "TIMEOUT");
+    a.signal(Signal::CONT);
+    assert!(tools.call("board", json!({}))["machines"].is_array());
 }

@@ -285,3 +285,26 @@ fn a_server_that_a_service_starts_is_outside_that_service_where_systemd_allows_i
         assert!(!variables.contains("CLAUDECODE"), "{variables}");
     }
 }
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn the_tool_evicts_a_worker_that_never_replies() {
+    let [a] = fleet(["a"]);
+    let tmux = Server::on(&a);
+    fs::write(a.path("bin/claude"), "#!/bin/sh\nexec cat\n").unwrap();
+    let mut tools = Tools::start(tmux.command(a.command("mcp")));
+    tools.call("register", json!({ "id": "boss" }));
+    for id in ["w1", "w2"] {
+        tools.call("workers", json!({ "action": "spawn", "id": id, "harness": "claude" }));
+    }
+    let mut evict = |id, timeout| {
+        tools.call("workers", json!({ "action": "evict", "id": id, "timeout": timeout }))
+    };
+    assert_eq!(evict("w1", "0s")["closed"], true);
+
+    // This is longer than a tool waits, so the node closes the pane by itself.
+    let pending = evict("w2", "11s");
+    a.until_state(&text(&pending["task"]), "failed");
+    assert_eq!(row(&a.ok("bedos")["bedos"], "id", "w2"), Value::Null);
+    assert_eq!(tmux.panes(), "");
+}

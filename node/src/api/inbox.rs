@@ -27,6 +27,7 @@ operations! {
     AwaitReady: "spawn.wait", Anyone => Bedo;
     Ready: "ready", Anyone => Bedo;
     AskToWrapUp: "evict", Anyone => TaskId;
+    DespawnAfter: "despawn.later", Anyone => ();
     Despawn: "despawn", Anyone => Despawned;
 }
 
@@ -200,6 +201,13 @@ pub struct AskToWrapUp(pub Name);
 
 #[derive(Serialize, Deserialize)]
 pub struct Despawn(pub Name);
+
+/// Has the node despawn a worker that is still there after `timeout`, so that nobody has to wait.
+#[derive(Serialize, Deserialize)]
+pub struct DespawnAfter {
+    pub id: Name,
+    pub timeout: Period,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Despawned {

@@ -211,6 +211,7 @@ fn release(
             Effect::Answer { task, allow } => runtime.harness.answer(task, allow),
             Effect::Reply(reply) => _ = runtime.replies.send((*runtime.cursor.borrow(), reply)),
             Effect::Ring(bedo) => _ = tokio.spawn(crate::ops::ring(runtime.clone(), bedo)),
+            Effect::Despawn(id) => _ = tokio.spawn(crate::ops::end_eviction(runtime.clone(), id)),
             Effect::Restart => runtime.restart.notify_one(),
         }
     }

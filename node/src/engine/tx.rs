@@ -37,6 +37,8 @@ pub enum Effect {
     Reply(Reply),
     /// Wakes an agent through its pane.
     Ring(Name),
+    /// Closes the pane of a worker whose time to wrap up is over.
+    Despawn(Name),
     Restart,
 }
 

@@ -13,7 +13,7 @@ use super::{Item, Kind};
 use crate::{
     api::{Code, Error, Result, inbox::Spawn, listing},
     bedos,
-    engine::{Topic, Tx},
+    engine::{Effect, Topic, Tx},
     fleet::Fleet,
     store::{Cbor, Db},
     tasks::{Run, executor, fault},
@@ -49,6 +49,9 @@ pub struct Worker {
     /// What to start, until the attempt begins.
     pub launch: Option<Spawn>,
     pub wrap_up: Option<TaskId>,
+    /// When the node closes its pane, whether it has wrapped up or not.
+    #[serde(default)]
+    pub despawn_at: Option<Time>,
     /// The board says that its process has ended.
     #[serde(default)]
     pub is_mourned: bool,
@@ -165,6 +168,19 @@ pub fn note_ends(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
+/// Has each worker despawned whose time is up. That is tried once, and the audit log has the outcome.
+pub fn end_evictions(tx: &mut Tx) -> Result<()> {
+    for mut agent in Agent::all(tx.db)? {
+        if let Some(worker) = &mut agent.worker
+            && worker.despawn_at.take_if(|at| tx.reached(*at)).is_some()
+        {
+            agent.save(tx)?;
+            tx.effect(Effect::Despawn(agent.id));
+        }
+    }
+    Ok(())
+}
+
 /// Notes that the agent has just done something.
 pub fn stir(tx: &mut Tx, id: &Name) -> Result<()> {
     match Agent::load(tx.db, id)? {
@@ -186,7 +202,7 @@ pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
         }
     }
     for item in Item::all(tx.db, id)? {
-        if item.kind == Kind::Report || !item.needs_attention() {
+        if matches!(item.kind, Kind::Report | Kind::Answer(_)) || !item.needs_attention() {
             item.delete(tx.db)?;
         }
     }

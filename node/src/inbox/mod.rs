@@ -1,8 +1,8 @@
 //! What waits for the agents that run in a terminal, where the node cannot give them a turn.
 //!
 //! Work, letters and reports all arrive as tasks, so the executor's checks have let in whatever is
-//! here. A letter's or a report's task ends on arrival. Work stays `delivered` until the agent
-//! starts it.
+//! here. Work stays `delivered` until the agent starts it. The task of anything else ends on
+//! arrival.
 
 pub mod agents;
 pub mod letters;
@@ -44,6 +44,8 @@ enum Kind {
     Work,
     Letter(Category),
     Report,
+    /// A person's answer to what the agent asked about this task.
+    Answer(TaskId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +59,9 @@ struct Item {
     state: LetterState,
     /// The checkout that came with the work is on disk.
     has_folder: bool,
+    /// The agent has asked the person who sent the work a question, and has had no answer.
+    #[serde(default)]
+    awaits_answer: bool,
 }
 
 impl Item {
@@ -69,6 +74,7 @@ impl Item {
             kind,
             state: LetterState::Unread,
             has_folder: false,
+            awaits_answer: false,
         }
     }
 
@@ -97,7 +103,7 @@ impl Item {
         match self.kind {
             Kind::Work => true,
             Kind::Letter(category) if category.is_pending(self.state) => true,
-            Kind::Letter(_) | Kind::Report => self.state == LetterState::Unread,
+            Kind::Letter(_) | Kind::Report | Kind::Answer(_) => self.state == LetterState::Unread,
         }
     }
 
@@ -110,6 +116,16 @@ impl Item {
             let to = std::mem::replace(&mut message.author, message.machine.clone());
             let (category, state) = (Category::Info, self.state);
             message.mail = Some(Mail { to, category, subject, work: None, state, pending: false });
+        }
+        if let Kind::Answer(task) = self.kind {
+            message.mail = Some(Mail {
+                to: fleet.names().handle(&BedoRef { machine: fleet.me, id: self.bedo.clone() }),
+                category: Category::Info,
+                subject: format!("The answer to your question about task {}", task.short()),
+                work: Some(task.to_string()),
+                state: self.state,
+                pending: false,
+            });
         }
         Ok(letters::view(message))
     }
@@ -156,7 +172,7 @@ pub fn put(tx: &mut Tx, fleet: &Fleet, run: &mut Run, turn: &Turn) -> Result<()>
     let kind = match letters::category(tx.db, fleet, turn)? {
         _ if run.kind == TaskKind::Report => Kind::Report,
         Some(category) => Kind::Letter(category),
-        None => Kind::Work,
+        None => work::take_as_answer(tx, fleet, run, turn)?.map_or(Kind::Work, Kind::Answer),
     };
     Item::new(run.id, turn, kind).save(tx)?;
     if kind == Kind::Work {

@@ -8,7 +8,7 @@ use bedo_proto::{
 
 use super::{Item, Kind, agents::Agent};
 use crate::{
-    api::{Code, Error, Result, inbox::InboxTask},
+    api::{Code, Error, Result, inbox::InboxTask, tasks::TaskKind},
     bedos::speech::{self, Prompting},
     engine::Tx,
     fleet::Fleet,
@@ -79,6 +79,41 @@ pub fn receive(tx: &mut Tx, run: &Run) -> Result<()> {
         Some(item) => Item { state: LetterState::Read, ..item }.save(tx),
         None => Err(not_open(run)),
     }
+}
+
+/// Notes that the agent has asked the sender of `run` a question. A Bedo answers that as a task of
+/// its own, and a person in the thread.
+pub fn note_question(tx: &mut Tx, run: &Run) -> Result<()> {
+    match Item::load(tx.db, run.id)?.filter(|_| run.cause.bedo.is_none()) {
+        Some(item) => Item { awaits_answer: true, ..item }.save(tx),
+        None => Ok(()),
+    }
+}
+
+/// The task whose open question `turn` answers, if it is a plain message from the person who was
+/// asked, in that task's thread. The question is then closed.
+pub(super) fn take_as_answer(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    run: &Run,
+    turn: &Turn,
+) -> Result<Option<TaskId>> {
+    if run.kind != TaskKind::Turn || run.cause.bedo.is_some() {
+        return Ok(None);
+    }
+    let sql = "SELECT item FROM inbox WHERE bedo = ? AND is_work ORDER BY number";
+    for item in tx.db.values::<Item>(sql, &[&turn.bedo])? {
+        let is_from_sender =
+            |work: Run| is_open(&work) && fleet.person_of(work.asker) == fleet.person_of(run.asker);
+        if item.awaits_answer
+            && item.thread == turn.thread
+            && Run::load(tx.db, item.task)?.is_some_and(is_from_sender)
+        {
+            let task = item.task;
+            return Item { awaits_answer: false, ..item }.save(tx).map(|()| Some(task));
+        }
+    }
+    Ok(None)
 }
 
 /// Whether its agent may still work on it.

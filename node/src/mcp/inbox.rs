@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Tool, bad_argument, clipped, given, no_such_action, parsed, pick, work};
 use crate::{
     api::{
-        Result,
+        Period, Result,
         inbox::{self, *},
     },
     client::{Client, terminal},
@@ -21,6 +21,8 @@ use crate::{
 const BEDO: [&str; 4] = ["handle", "pane", "ready", "closed"];
 /// The most text that one reading gives, shared among its messages.
 const READ_BYTES: usize = 48 << 10;
+/// The same as for `bedo evict`.
+const WRAP_UP_TIME: Period = Period::minutes(2);
 
 fn id_of(text: &str) -> Result<Name> {
     parsed(text.trim().trim_start_matches('@'))?.ok_or_else(|| bad_argument("`id` is missing"))
@@ -182,6 +184,8 @@ pub struct Workers {
     harness: String,
     model: String,
     job: String,
+    /// To evict: close its pane after this long, also if it has not replied. Default: 2m.
+    timeout: String,
 }
 
 impl Tool for Workers {
@@ -198,19 +202,26 @@ impl Tool for Workers {
                     node.call(&Spawn { harness, model, job, ..terminal::worker(id, None)? })?;
                 Ok(pick(node.call(&OpenPane(id))?, &BEDO))
             }
-            "evict" => {
-                let task = node.call(&AskToWrapUp(id.clone()))?;
-                let task = work::wait(node, task)?;
-                if !task.state.has_ended() {
-                    let next = "End your turn. When the report on its wrap-up comes, despawn it.";
-                    return Ok(json!({ "task": task.id, "next": next }));
-                }
-                let mut gone = pick(node.call(&Despawn(id))?, &BEDO);
-                gone["answer"] = json!(task.answer);
-                Ok(gone)
-            }
+            "evict" => evict(node, id, parsed(&self.timeout)?.unwrap_or(WRAP_UP_TIME)),
             "despawn" => Ok(pick(node.call(&Despawn(id))?, &BEDO)),
             other => Err(no_such_action(other)),
         }
     }
+}
+
+fn evict(node: &mut Client, id: Name, timeout: Period) -> Result<Value> {
+    let task = node.call(&AskToWrapUp(id.clone()))?;
+    let task = work::wait_at_most(node, task, timeout)?;
+    let left = Period(timeout.0.saturating_sub(work::PATIENCE.0));
+    if !task.state.has_ended() && !left.0.is_zero() {
+        node.call(&DespawnAfter { id, timeout: left })?;
+        let next = format!(
+            "End your turn. You get a report on its wrap-up, and can then despawn it. Its pane is \
+             closed in {left} in any case."
+        );
+        return Ok(json!({ "task": task.id, "next": next }));
+    }
+    let mut gone = pick(node.call(&Despawn(id))?, &BEDO);
+    gone["answer"] = json!(task.answer);
+    Ok(gone)
 }

@@ -9,7 +9,10 @@ mod talk;
 mod work;
 mod workflows;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use bedo_proto::Name;
 use rmcp::{
@@ -26,10 +29,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Error, Identity, Result, VERSION, bedos::MCP_SERVER, listing},
+    api::{Code, Error, Identity, Result, VERSION, bedos::MCP_SERVER, listing, node::GetStatus},
     client::Client,
     config::Home,
 };
+
+/// How often a node is asked for a sign of life during a call, and how long it has to give one.
+const PULSE: Duration = Duration::from_secs(15);
 
 /// A tool's arguments. An empty string stands for one that was left out, since not every model
 /// API takes a schema with nulls.
@@ -156,6 +162,20 @@ impl Tools {
         }
         Ok(result)
     }
+
+    /// Resolves if the node stops answering. A call has no limit of its own, because a node that
+    /// works may take minutes to read a large checkout.
+    async fn until_node_hangs(&self) -> Error {
+        loop {
+            tokio::time::sleep(PULSE).await;
+            let (home, identity) = (self.home.clone(), self.identity.clone());
+            let ask = move || Client::connect(&home, identity)?.call(&GetStatus).map(drop);
+            if tokio::time::timeout(PULSE, tokio::task::spawn_blocking(ask)).await.is_err() {
+                let hint = "the call may still take effect; ask a person to run `bedo doctor`";
+                return Error::new(Code::Timeout, "the node runs, but does not answer", hint);
+            }
+        }
+    }
 }
 
 struct Server(Arc<Tools>);
@@ -189,7 +209,11 @@ impl ServerHandler for Server {
         let called = tokio::task::spawn_blocking(move || {
             tools.call(&tools.entries[at], request.arguments.unwrap_or_default())
         });
-        let result = match called.await.map_err(Error::internal).flatten() {
+        let outcome = tokio::select! {
+            called = called => called.map_err(Error::internal).flatten(),
+            error = self.0.until_node_hangs() => Err(error),
+        };
+        let result = match outcome {
             Ok(value) => CallToolResult::structured(value),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(
                 json!({ "error": error }).to_string(),

@@ -18,13 +18,18 @@ use crate::{
 };
 
 /// How long a tool waits for a task. Agents give up on a tool after a minute.
-const PATIENCE: Period = Period(Duration::from_secs(10));
+pub const PATIENCE: Period = Period(Duration::from_secs(10));
 const RESULT_BYTES: usize = 8 << 10;
 
 /// The task once it has ended or a card holds it, or as it is after a short wait.
 pub fn wait(node: &mut Client, id: TaskId) -> Result<Task> {
-    let mut waited =
-        node.call(&WaitForTasks { ids: vec![id], timeout: Some(PATIENCE), until_card: true })?;
+    wait_at_most(node, id, PATIENCE)
+}
+
+/// As [`wait`], but for no longer than `limit`.
+pub fn wait_at_most(node: &mut Client, id: TaskId, limit: Period) -> Result<Task> {
+    let timeout = Some(Period(limit.0.min(PATIENCE.0)));
+    let mut waited = node.call(&WaitForTasks { ids: vec![id], timeout, until_card: true })?;
     waited.tasks.pop().ok_or_else(|| Error::internal("the node named no task"))
 }
 

@@ -291,6 +291,7 @@ impl Step for AskSender {
         };
         let (id, tasks) =
             speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?.remove(0);
+        work::note_question(tx, &run)?;
         Ok(Said { message: node.message(tx, id)?, tasks, invited: Vec::new() })
     }
 }

@@ -35,4 +35,4 @@ mod workflows;
 pub use caller::{Caller, Claim};
 pub use node::{Facts, Node};
 pub use runtime::{Claims, Runtime, blocking};
-pub use workers::ring;
+pub use workers::{end_eviction, ring};

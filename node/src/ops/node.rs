@@ -367,6 +367,7 @@ impl State for Node {
             }
             if topics.any(&[Inbox, Clock]) {
                 self.bells.ring(tx)?;
+                inbox::agents::end_evictions(tx)?;
             }
             if topics.any(&[Ledger, Presence, Tasks]) {
                 self.dispatcher.advance(tx, &self.fleet, &mut self.threads)?;

@@ -178,6 +178,7 @@ static TABLE: &[Entry] = &[
     wait::<inbox::AwaitReady>(),
     step::<inbox::Ready>(),
     step::<inbox::AskToWrapUp>(),
+    step::<inbox::DespawnAfter>(),
     wait::<inbox::Despawn>(),
     wait::<reservations::Locate>(),
     step::<reservations::Reserve>(),

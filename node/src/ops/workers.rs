@@ -165,6 +165,7 @@ impl Step for Spawn {
             harness: shorten(&format!("{harness}{model}"), 128),
             launch: Some(self),
             wrap_up: None,
+            despawn_at: None,
             is_mourned: false,
         };
         agents::hire(tx, &id, job, worker).map(|()| id)
@@ -263,6 +264,21 @@ impl Step for AskToWrapUp {
         let task = speech::speak(tx, fleet, threads, &mut thread, speech)?[0].1[0];
         Agent { worker: Some(Worker { wrap_up: Some(task), ..worker }), ..agent }.save(tx)?;
         caller.expect_report(node, tx, task).map(|()| task)
+    }
+}
+
+impl Step for DespawnAfter {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
+        let (agent, worker) = node.managed_worker(tx, caller, &self.id)?;
+        // Asking again never gives the worker longer.
+        let despawn_at = worker.despawn_at.into_iter().chain([tx.now + self.timeout.0]).min();
+        Agent { worker: Some(Worker { despawn_at, ..worker }), ..agent }.save(tx)
+    }
+}
+
+pub async fn end_eviction(runtime: Arc<Runtime>, id: Name) {
+    if let Err(error) = despawn(runtime, Caller::default(), id.clone()).await {
+        tracing::warn!(%error, bedo = %id, "cannot despawn a worker that was evicted");
     }
 }
 

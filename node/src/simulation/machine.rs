@@ -253,6 +253,7 @@ fn output(effect: Effect) -> Option<Output> {
         | Effect::Errand(..)
         | Effect::Reply(_)
         | Effect::Ring(_)
+        | Effect::Despawn(_)
         | Effect::Restart => None,
     }
 }
