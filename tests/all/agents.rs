@@ -60,7 +60,12 @@ fn a_loadout_sets_the_model_and_adds_its_kits() {
     }
     assert_eq!(
         row(&a.ok("loadouts")["loadouts"], "name", "deep"),
-        json!({ "name": "deep", "harness": "scripted", "model": "large", "kits": ["web"], "lacks": null })
+        json!({
+            "name": "deep", "harness": "scripted", "model": "large", "kits": ["web"], "lacks": null,
+            "version": null,
+            "warning": "the node does not know the harness scripted, so it may act with no card; \
+                check in its own settings that it asks first",
+        })
     );
     a.ok("say @scout '/loadout deep'");
     assert_eq!(a.ask("@scout", "hello")["loadout"], "deep: scripted large");
