@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use bedo_crdt::{Content, Origin};
 use bedo_proto::{
-    BedoRef, CLOCK_TOLERANCE, MachineId, Name, Time,
-    reservation::{self, Claim, MAX_RESERVATIONS, MAX_TTL, MIN_TTL, Repository, Reservation},
+    BedoRef, CLOCK_TOLERANCE, MachineId, Name, Short, Time,
+    reservation::{
+        self, Claim, MAX_RESERVATIONS, MAX_TTL, MAX_WORK, MIN_TTL, Repository, Reservation,
+    },
     rights::Role,
     task::{Cause, News},
 };
@@ -24,7 +26,6 @@ use crate::{
     },
     engine::{Topic, Tx},
     fleet::Fleet,
-    inbox::letters::MAX_WORK,
     store::{Cbor, Db},
     threads::{Draft, Thread, Threads, view::chief},
 };
@@ -75,14 +76,14 @@ fn view(fleet: &Fleet, claim: Claim, now: Time) -> api::reservations::Reservatio
     let (names, stale, Claim { machine, reservation }) =
         (fleet.names(), !claim.is_live(now), claim);
     api::reservations::Reservation {
-        repo: reservation.repository.name,
+        repo: reservation.repository.name.into(),
         scope: reservation.scope,
         holder: match reservation.bedo {
             Some(id) => names.handle(&BedoRef { machine, id }),
             None => names.person(fleet.person_of(machine)),
         },
         machine: names.machine(machine),
-        work: reservation.work,
+        work: reservation.work.map(String::from),
         since: Stamp(reservation.since),
         expires: Stamp(reservation.until),
         stale,
@@ -114,6 +115,7 @@ pub fn reserve(
         return Err(Error::invalid(message, "reserve it again to renew it"));
     }
     let work = bedos::short_line("work reference", &work.unwrap_or_default(), MAX_WORK)?;
+    let work = work.map(Short::from);
     let (since, until) = (tx.now, tx.now + ttl.0);
     let mut claim = Claim {
         machine: fleet.me,

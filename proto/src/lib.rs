@@ -3,6 +3,7 @@
 //! Nothing here touches a socket, a disk or a clock. This crate is an internal part of `bedo`:
 //! its wire format is stable (see `docs/protocol.md`), its Rust items are not.
 
+mod bounded;
 pub mod card;
 pub mod cbor;
 pub mod code;
@@ -27,6 +28,7 @@ pub mod wire;
 #[cfg(test)]
 mod testing;
 
+pub use bounded::{Short, shorten};
 pub use id::{
     BadId, CardId, Checksum, Digest, FleetId, InviteId, MachineId, MessageId, Nonce, PersonId,
     RecordId, TaskId, ThreadId, WorkflowId,

@@ -5,9 +5,23 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Body, Kind, MachineId, Name, Nonce, Tag, Time, reservation::Reservation, sealed::Mailbox,
-    skill::Published,
+    Body, Kind, MachineId, Name, Nonce, Short, Tag, Time, cbor, reservation::Reservation,
+    sealed::Mailbox, skill::Published,
 };
+
+/// Bytes of a Bedo's name, icon or loadout, and of a routine's label.
+pub const MAX_LABEL: usize = 128;
+pub const MAX_JOB: usize = 512;
+pub const MAX_STATUS: usize = 256;
+pub const MAX_CLOCK: usize = 256;
+
+/// How many of each thing a machine lists. An [abridged](Profile::abridge) profile fits one record
+/// with all of these at once.
+pub const MAX_BEDOS: usize = 128;
+pub const MAX_ROUTINES: usize = 192;
+pub const MAX_SKILLS: usize = 64;
+/// Of tags, and also of the tools, harnesses and projects in the settings.
+pub const MAX_TAGS: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -45,14 +59,14 @@ pub struct Profile {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BedoProfile {
     pub id: Name,
-    pub name: String,
-    pub job: String,
-    pub status: Option<String>,
+    pub name: Short<MAX_LABEL>,
+    pub job: Short<MAX_JOB>,
+    pub status: Option<Short<MAX_STATUS>>,
     pub status_at: Option<Time>,
     pub working: bool,
-    pub icon: Option<String>,
+    pub icon: Option<Short<MAX_LABEL>>,
     /// What it runs on, in words.
-    pub loadout: Option<String>,
+    pub loadout: Option<Short<MAX_LABEL>>,
     pub routines: Vec<RoutineProfile>,
     #[serde(default)]
     pub origin: Option<BedoOrigin>,
@@ -60,7 +74,7 @@ pub struct BedoProfile {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pane: Option<String>,
+    pub pane: Option<Short<16>>,
     /// It was spawned, and has yet to report that it is ready.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub starting: bool,
@@ -89,9 +103,9 @@ impl BedoProfile {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RoutineProfile {
-    pub label: String,
+    pub label: Short<MAX_LABEL>,
     /// When it runs, in words.
-    pub clock: String,
+    pub clock: Short<MAX_CLOCK>,
     pub next: Option<Time>,
 }
 
@@ -100,6 +114,34 @@ impl Body for Profile {
 }
 
 impl Profile {
+    /// What is left of a record beside its envelope, and the version and dates that are set last.
+    pub const MAX_SIZE: usize = Kind::PROFILE.max_len() - 1024;
+
+    /// In bytes, as it is signed.
+    pub fn size(&self) -> usize {
+        cbor::encode(self).len()
+    }
+
+    /// Drops the text that only people read. All that work is routed by stays.
+    pub fn abridge(&mut self) {
+        for bedo in &mut self.bedos {
+            bedo.job = Short::default();
+            bedo.status = None;
+            bedo.status_at = None;
+            bedo.icon = None;
+            for routine in &mut bedo.routines {
+                routine.clock = Short::default();
+            }
+        }
+        for reservation in &mut self.reservations {
+            reservation.work = None;
+        }
+        self.skills.truncate(MAX_SKILLS);
+        for skill in &mut self.skills {
+            skill.description = Short::default();
+        }
+    }
+
     pub fn bedo(&self, id: &Name) -> Option<&BedoProfile> {
         self.bedos.iter().find(|bedo| bedo.id == *id)
     }
@@ -146,5 +188,79 @@ impl fmt::Display for Selector {
             .chain(self.project.iter().map(|project| format!("the project {project}")))
             .collect();
         f.write_str(&conditions.join(" and "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Digest, FleetId,
+        reservation::{MAX_RESERVATIONS, Repository},
+        testing::key,
+    };
+
+    fn longest<const MAX: usize>() -> Short<MAX> {
+        Short::cut(&"x".repeat(MAX))
+    }
+
+    /// `count` different names, each of 64 letters that take four bytes.
+    fn widest<T: std::str::FromStr>(count: usize) -> impl Iterator<Item = T> {
+        let letters = ('\u{20000}'..).take(count);
+        letters.filter_map(|letter| letter.to_string().repeat(64).parse().ok())
+    }
+
+    #[test]
+    fn the_fullest_profile_can_be_signed_once_it_is_abridged() {
+        let late = Time(i64::MAX);
+        let bedo = |id: Name| BedoProfile {
+            owner: Some(id.clone()),
+            id,
+            name: longest(),
+            job: longest(),
+            status: Some(longest()),
+            status_at: Some(late),
+            working: true,
+            icon: Some(longest()),
+            loadout: Some(longest()),
+            routines: Vec::new(),
+            origin: Some(BedoOrigin::Registered),
+            pane: Some(longest()),
+            starting: true,
+            active_at: Some(late),
+        };
+        let reservation = |bedo: Name| Reservation {
+            repository: Repository {
+                name: longest(),
+                keys: [Digest([1; 16]), Digest([2; 16])].into(),
+            },
+            scope: "x".repeat(256).try_into().unwrap(),
+            bedo: Some(bedo),
+            work: Some(longest()),
+            since: late,
+            until: late,
+        };
+        let skill = |name| Published { name, description: longest(), version: Digest::default() };
+        let mut profile = Profile {
+            addresses: vec!["x".repeat(260); 8],
+            tags: widest(MAX_TAGS).collect(),
+            // These four more outweigh the short names of the tools and harnesses that are built in.
+            tools: widest(MAX_TAGS + 4).collect(),
+            harnesses: widest(MAX_TAGS).collect(),
+            projects: widest(MAX_TAGS).collect(),
+            bedos: widest(MAX_BEDOS).map(bedo).collect(),
+            skills: widest(2 * MAX_SKILLS).map(skill).collect(),
+            reservations: widest(MAX_RESERVATIONS).map(reservation).collect(),
+            ..Profile::default()
+        };
+        let routine = RoutineProfile { label: longest(), clock: longest(), next: Some(late) };
+        profile.bedos[0].routines = vec![routine; MAX_ROUTINES];
+        let signer = key(1).signer(FleetId::default());
+        assert!(signer.sign(&profile).is_err());
+
+        profile.abridge();
+        assert!(profile.size() <= Profile::MAX_SIZE, "{}", profile.size());
+        let signed: Profile = signer.sign(&profile).unwrap().open().unwrap();
+        assert_eq!((signed.bedos.len(), signed.reservations.len()), (MAX_BEDOS, MAX_RESERVATIONS));
     }
 }

@@ -46,12 +46,12 @@ impl Kind {
     pub const SEALED: Kind = Kind(519);
 
     /// Whether records of this kind belong to the set that every member keeps.
-    pub fn is_ledger(self) -> bool {
+    pub const fn is_ledger(self) -> bool {
         self.0 < 256
     }
 
     /// The largest record of this kind, in bytes.
-    pub fn max_len(self) -> usize {
+    pub const fn max_len(self) -> usize {
         const KIB: usize = 1024;
         match self {
             Kind::REMOVAL | Kind::ROLE_CHANGE | Kind::RECOVERY => 1024 * KIB,

@@ -5,15 +5,17 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Digest, MachineId, Name, Time};
+use crate::{Digest, MachineId, Name, Short, Time};
 
 pub const MIN_TTL: Duration = Duration::from_secs(5 * 60);
 pub const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
 /// What one machine lists. It keeps a profile within one record.
 pub const MAX_RESERVATIONS: usize = 256;
 const MAX_SCOPE: usize = 256;
+/// Bytes of a reference to the work, such as a ticket's number.
+pub const MAX_WORK: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a path or a glob of at most {MAX_SCOPE} bytes inside the repository")]
@@ -104,9 +106,14 @@ fn meet<T>(
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repository {
     /// For people.
-    pub name: String,
+    pub name: Short<64>,
     /// Of its first commit and of its origin's address. A clone may lack one.
+    #[serde(deserialize_with = "at_most_two")]
     pub keys: BTreeSet<Digest>,
+}
+
+fn at_most_two<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<Digest>, D::Error> {
+    Ok(BTreeSet::deserialize(deserializer)?.into_iter().take(2).collect())
 }
 
 impl Repository {
@@ -121,7 +128,7 @@ pub struct Reservation {
     pub scope: Scope,
     /// Without one, the machine's person holds it.
     pub bedo: Option<Name>,
-    pub work: Option<String>,
+    pub work: Option<Short<MAX_WORK>>,
     /// A renewal keeps this, and so its rank.
     pub since: Time,
     pub until: Time,
@@ -205,7 +212,7 @@ mod tests {
         (0..3_u8, "[ab*](/[ab*])?", 0..4_i64, 0..4_i64).prop_map(
             |(machine, scope, since, until)| {
                 let repository =
-                    Repository { name: String::new(), keys: [Digest::default()].into() };
+                    Repository { name: Short::default(), keys: [Digest::default()].into() };
                 let (scope, since, until) = (Scope(scope), Time(since), Time(until));
                 let reservation =
                     Reservation { repository, scope, bedo: None, work: None, since, until };

@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Digest, Name, cbor, code::InnerPath};
+use crate::{Digest, Name, Short, cbor, code::InnerPath};
 
 /// A whole skill travels in one frame.
 pub const MAX_BYTES: usize = 6 << 20;
 pub const MAX_FILES: usize = 1000;
+pub const MAX_DESCRIPTION: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bundle(pub BTreeMap<InnerPath, File>);
@@ -30,7 +31,7 @@ impl Bundle {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Published {
     pub name: Name,
-    pub description: String,
+    pub description: Short<MAX_DESCRIPTION>,
     pub version: Digest,
 }
 

@@ -32,6 +32,7 @@ mod panes;
 mod parsers;
 mod permissions;
 mod presence;
+mod profiles;
 mod real_agents;
 mod replies;
 mod rescue;

@@ -1,5 +1,6 @@
 //! The agents that machines keep, and their routines.
 
+pub use bedo_proto::presence::MAX_BEDOS;
 use bedo_proto::{Name, presence::BedoOrigin, task};
 use serde::{Deserialize, Serialize};
 
@@ -39,9 +40,6 @@ pub const MCP_TOOLS: [&str; 21] = [
     "bedos_reserve",
     "bedos_workflow",
 ];
-
-/// On one machine, its Chief among them.
-pub const MAX_BEDOS: usize = 128;
 
 pub fn check_id(id: &Name) -> Result<()> {
     if id.as_str().contains('.') {

@@ -14,8 +14,8 @@ pub mod unprompted;
 use std::{collections::BTreeMap, path::PathBuf};
 
 use bedo_proto::{
-    Name, Time, mask,
-    presence::{BedoOrigin, BedoProfile},
+    Name, Short, Time, mask,
+    presence::{BedoOrigin, BedoProfile, MAX_JOB, MAX_LABEL, MAX_STATUS},
     task::{Recruit, command_line},
 };
 use serde::{Deserialize, Serialize};
@@ -33,11 +33,6 @@ use crate::{
     tasks::{Run, shorten},
     threads::view::chief,
 };
-
-/// With [`MAX_BEDOS`], these keep a machine's profile within one record.
-const MAX_NAME: usize = 128;
-const MAX_JOB: usize = 512;
-const MAX_STATUS: usize = 256;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bedo {
@@ -145,7 +140,7 @@ impl Bedo {
             Some(harness.to_string()),
             model,
         ];
-        Some(shorten(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "), MAX_NAME))
+        Some(shorten(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "), MAX_LABEL))
     }
 
     pub fn particulars(self) -> Particulars {
@@ -165,13 +160,13 @@ impl Bedo {
         let (status, status_at) = status.map(|(Cbor(line), at)| (line, at)).unzip();
         Ok(BedoProfile {
             id: self.id.clone(),
-            name: self.name.clone(),
-            job: self.job.clone(),
-            status,
+            name: Short::cut(&self.name),
+            job: Short::cut(&self.job),
+            status: status.map(Short::from),
             status_at,
             working: running.iter().any(|run| run.bedo.as_ref() == Some(&self.id)),
-            icon: self.icon.clone(),
-            loadout: self.loadout(tx.config),
+            icon: self.icon.as_deref().map(Short::cut),
+            loadout: self.loadout(tx.config).map(Short::from),
             routines: Vec::new(),
             origin: Some(match self {
                 Self { declared: true, .. } => BedoOrigin::Declared,
@@ -264,7 +259,7 @@ pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
         };
     let mut bedo = known.unwrap_or_else(|| Bedo::blank(id));
     bedo.require_undeclared()?;
-    bedo.name = limited("name", name, MAX_NAME)?.unwrap_or(bedo.name);
+    bedo.name = limited("name", name, MAX_LABEL)?.unwrap_or(bedo.name);
     bedo.job = limited("job", job, MAX_JOB)?.unwrap_or(bedo.job);
     bedo.charter = charter.unwrap_or(bedo.charter);
     bedo.project = project.or(bedo.project);
@@ -308,10 +303,10 @@ pub fn retire(tx: &mut Tx, id: &Name) -> Result<Bedo> {
 pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
     let bedo = |entry: &Declared| Bedo {
         id: entry.id.clone(),
-        name: shorten(&board_line(&entry.name), MAX_NAME),
+        name: shorten(&board_line(&entry.name), MAX_LABEL),
         job: shorten(&board_line(&entry.job), MAX_JOB),
         charter: entry.charter.clone(),
-        icon: entry.icon.as_deref().map(|icon| shorten(&board_line(icon), MAX_NAME)),
+        icon: entry.icon.as_deref().map(|icon| shorten(&board_line(icon), MAX_LABEL)),
         project: None,
         folder: entry.project.clone(),
         program: entry.command.clone().unwrap_or_default(),

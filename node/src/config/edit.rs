@@ -39,6 +39,15 @@ pub fn get(settings: &Json, key: &str) -> Result<Json> {
 
 /// Applies all of `changes` to the file, or none. A change without a value restores the default.
 pub fn set(home: &Home, changes: &[(&str, Option<&str>)]) -> Result<Config> {
+    set_if(home, changes, |_| Ok(()))
+}
+
+/// As [`set`], but nothing is written unless `accept` takes the settings that would result.
+pub fn set_if(
+    home: &Home,
+    changes: &[(&str, Option<&str>)],
+    accept: impl FnOnce(&Config) -> Result<()>,
+) -> Result<Config> {
     let path = home.config();
     let text = read(&path)?;
     let mut config = Config::parse(&text).map_err(|flaw| flaw.in_file(&path))?;
@@ -62,6 +71,7 @@ pub fn set(home: &Home, changes: &[(&str, Option<&str>)]) -> Result<Config> {
                 )
             })?;
     }
+    accept(&config)?;
     files::write_durably(&path, document.to_string().as_bytes())
         .map_err(|error| Error::io("write", &path, &error))?;
     Ok(config)

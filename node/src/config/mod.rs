@@ -16,10 +16,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bedo_proto::{Name, Tag, rights::Policy};
+use bedo_proto::{Name, Tag, presence::MAX_TAGS, rights::Policy};
 use serde::{Deserialize, Serialize};
 
-pub use edit::{entries, get, set};
+pub use edit::{entries, get, set, set_if};
 pub use home::Home;
 
 use crate::{
@@ -30,8 +30,6 @@ use crate::{
 /// Each variable with its alias.
 pub const TAGS_VARIABLES: [&str; 2] = ["BEDO_MACHINE_TAGS", "MECHABEDO_MACHINE_TAGS"];
 pub const ROSTER_VARIABLES: [&str; 2] = ["BEDO_BEDOS_FILE", "MECHABEDO_BEDOS_FILE"];
-/// These keep a profile well within one record.
-const MAX_LABELS: usize = 128;
 
 /// `config.toml`. `docs/settings.md` explains each key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -185,9 +183,9 @@ impl Config {
                 cause: "`budget.cost` must be a number of at least 0".to_owned(),
             });
         }
-        match lists.iter().find(|(_, count)| *count > MAX_LABELS) {
+        match lists.iter().find(|(_, count)| *count > MAX_TAGS) {
             Some((key, _)) => {
-                Err(Flaw { line: None, cause: format!("more than {MAX_LABELS} {key}") })
+                Err(Flaw { line: None, cause: format!("more than {MAX_TAGS} {key}") })
             }
             None => Ok(config),
         }
@@ -231,8 +229,7 @@ fn variable(names: [&str; 2]) -> Option<std::ffi::OsString> {
 pub fn locked_tags() -> Result<Option<BTreeSet<Tag>>> {
     let Some(list) = variable(TAGS_VARIABLES) else { return Ok(None) };
     let list = list.to_string_lossy();
-    let tags =
-        list.split(',').filter(|tag| !tag.trim().is_empty()).take(MAX_LABELS).map(str::parse);
+    let tags = list.split(',').filter(|tag| !tag.trim().is_empty()).take(MAX_TAGS).map(str::parse);
     let tags: BTreeSet<Tag> = tags.collect::<Result<_, _>>().map_err(|error| {
         Error::new(
             Code::BadConfig,

@@ -7,6 +7,7 @@ use std::{
 
 use bedo_proto::{
     Name,
+    presence::{MAX_CLOCK, MAX_LABEL},
     task::{self, Routine},
 };
 use glob::{MatchOptions, Pattern};
@@ -315,19 +316,31 @@ impl Reader<'_> {
 /// What any routine must satisfy, wherever it was written.
 pub fn check_routine(routine: &Routine) -> Result<Clock> {
     let clock = Clock::read(&routine.clock)?;
-    if !(1..=128).contains(&routine.label.trim().len())
+    // White space counts towards a limit, since it is stored and sent like the rest.
+    let fits = |text: &str, max: usize| !text.trim().is_empty() && text.len() <= max;
+    if !fits(&routine.label, MAX_LABEL)
         || routine.label.contains(char::is_control)
-        || routine.clock.to_string().len() > 256
+        || routine.clock.to_string().len() > MAX_CLOCK
     {
         return Err(Error::invalid(
-            "a routine's label is one line of 1 to 128 bytes, and its clock at most 256",
+            format!(
+                "a routine's label is one line of 1 to {MAX_LABEL} bytes, and its clock at most \
+                 {MAX_CLOCK}"
+            ),
             "say the rest in its goal",
         ));
     }
-    if !(1..=32 << 10).contains(&routine.goal.trim().len()) {
+    if !fits(&routine.goal, 32 << 10) {
         return Err(Error::invalid(
             "a routine's goal has 1 byte to 32 KiB",
             "say what the Bedo should do each time",
+        ));
+    }
+    // Linux passes no longer argument to the shell.
+    if routine.probe.iter().chain(&routine.thread).any(|text| text.len() > 128 << 10) {
+        return Err(Error::invalid(
+            "a routine's probe, or the name of its thread, is over 128 KiB",
+            "put a long probe in a script, and name that",
         ));
     }
     if matches!(clock, Clock::Never) && !routine.at_start {

@@ -61,9 +61,8 @@ impl Fleet {
     pub fn candidates(&self, selector: &Selector, now: Time) -> Vec<MachineId> {
         let is_vouched_for = selector.machine.is_some()
             || selector.tags.iter().any(|tag| self.members.pins().contains_key(tag));
-        let is_guest = |id| self.members.get(id).is_none_or(|member| member.role == Role::Guest);
         let mut found = self.matching(selector, now);
-        found.retain(|id| is_vouched_for || *id == self.me || !is_guest(*id));
+        found.retain(|id| is_vouched_for || *id == self.me || !self.is_guest(*id));
         found
     }
 
@@ -134,21 +133,21 @@ impl Fleet {
         let handle = self.names.handle(&BedoRef { machine, id: bedo.id.clone() });
         Bedo {
             id: bedo.id.clone(),
-            name: bedo.name.clone(),
-            job: bedo.job.clone(),
-            status: bedo.status.clone(),
+            name: bedo.name.to_string(),
+            job: bedo.job.to_string(),
+            status: bedo.status.clone().map(String::from),
             status_at: bedo.status_at.map(Stamp),
             working: bedo.working && online,
             routines: bedo.routines.iter().map(|each| routine(&handle, each)).collect(),
             handle,
-            icon: bedo.icon.clone(),
-            loadout: bedo.loadout.clone(),
+            icon: bedo.icon.clone().map(String::from),
+            loadout: bedo.loadout.clone().map(String::from),
             origin: bedo.origin,
             owner: match bedo.owner.clone() {
                 Some(id) => self.names.handle(&BedoRef { machine, id }),
                 None => self.names.person(self.person_of(machine)),
             },
-            pane: bedo.pane.clone(),
+            pane: bedo.pane.clone().map(String::from),
             ready: !bedo.starting,
             idle_since: bedo.active_at.filter(|_| !bedo.working).map(Stamp),
             machine: self.names.name(machine),
@@ -178,8 +177,8 @@ impl Fleet {
 pub fn routine(handle: &str, routine: &RoutineProfile) -> Routine {
     Routine {
         bedo: handle.to_owned(),
-        label: routine.label.clone(),
-        clock: routine.clock.clone(),
+        label: routine.label.to_string(),
+        clock: routine.clock.to_string(),
         next: routine.next.map(Stamp),
     }
 }

@@ -18,6 +18,7 @@ use bedo_proto::{
     Body, Digest, FleetId, MachineId, Nonce, PersonId, Record, SecretKey, Signer, Time, cbor,
     ledger::Ledger,
     membership::{Member, Membership},
+    rights::Role,
     sealed::{MailKey, Mailbox},
     wire::{FleetFrame, Frame, Refusal},
 };
@@ -127,6 +128,11 @@ impl Fleet {
 
     pub fn is_active(&self, machine: MachineId, now: Time) -> bool {
         self.members.active(machine, now).is_some()
+    }
+
+    /// A machine that is not known counts as a guest.
+    pub fn is_guest(&self, machine: MachineId) -> bool {
+        self.members.get(machine).is_none_or(|member| member.role == Role::Guest)
     }
 
     pub fn person_of(&self, machine: MachineId) -> PersonId {

@@ -2,12 +2,11 @@
 
 use std::{fs, path::Path};
 
-use bedo_proto::{Digest, cbor, reservation::Repository};
+use bedo_proto::{Digest, Short, cbor, reservation::Repository};
 
 use super::{Git, failed};
 use crate::api::{Code, Error, Result, reservations::Checkout};
 
-const MAX_NAME: usize = 64;
 /// In the `.git` of a checkout that was sent: what its asker's is a clone of.
 pub(super) const NOTE: &str = "bedo-repository";
 
@@ -40,10 +39,7 @@ fn repository(git: &Git) -> Result<Repository> {
     let folder_name = git.dir.file_name().unwrap_or_default().to_string_lossy();
     let name = origin.as_deref().and_then(|url| url.rsplit('/').next()).unwrap_or(&folder_name);
     let key = |text: &String| Digest::derive("repository", &[text.as_bytes()]);
-    Ok(Repository {
-        name: name[..name.floor_char_boundary(MAX_NAME)].to_owned(),
-        keys: root.iter().chain(&origin).map(key).collect(),
-    })
+    Ok(Repository { name: Short::cut(name), keys: root.iter().chain(&origin).map(key).collect() })
 }
 
 /// A remote's host and path, without what differs between the ways to reach it.

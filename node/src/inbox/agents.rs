@@ -218,11 +218,11 @@ pub fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
         return Ok(());
     };
     profile.working = !Run::by_hand(db, &agent.id)?.is_empty();
-    profile.pane = agent.pane.map(|pane| pane.id);
+    profile.pane = agent.pane.map(|pane| pane.id.into());
     (profile.starting, profile.active_at) = (!agent.is_ready, Some(agent.active));
     if let Some(worker) = agent.worker {
         (profile.origin, profile.owner) = (Some(BedoOrigin::Spawned), worker.owner);
-        profile.loadout = Some(worker.harness);
+        profile.loadout = Some(worker.harness.into());
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use bedo_crdt::{Content, Origin, Party, Setting};
 use bedo_proto::{
     BedoRef, MessageId, Name, Nonce, cbor,
     letter::{Category, Envelope, LetterState},
+    reservation::MAX_WORK,
     task::{Cause, Turn},
 };
 
@@ -28,7 +29,6 @@ use crate::{
 };
 
 const MAX_SUBJECT: usize = 256;
-pub const MAX_WORK: usize = 128;
 /// How long a letter waits for its recipient's machine.
 const DELIVER_WITHIN: Period = Period(Duration::from_secs(30 * 86_400));
 /// A list of sent letters is for their states. The thread has each one whole.

@@ -58,7 +58,7 @@ impl Step for Recruit {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
-        let bedo = bedos::recruit(tx, self.0)?;
+        let bedo = node.within_profile(tx, |tx| bedos::recruit(tx, self.0))?;
         node.own_bedo(tx, &bedo)
     }
 }
@@ -82,7 +82,7 @@ impl Step for SetStatusLine {
                 "name one: `bedo --as ID status-line TEXT`",
             )
         })?;
-        let bedo = bedos::set_status(tx, id, &self.0)?;
+        let bedo = node.within_profile(tx, |tx| bedos::set_status(tx, id, &self.0))?;
         node.own_bedo(tx, &bedo)
     }
 }

@@ -90,7 +90,10 @@ impl Node {
         if let Some(error) = &self.config_error {
             return Err(error.clone());
         }
-        Ok(serde_json::to_value(Config { tags: self.own_tags(tx), ..Config::clone(tx.config) })?)
+        Ok(serde_json::to_value(Config {
+            tags: self.own_tags(tx.config),
+            ..Config::clone(tx.config)
+        })?)
     }
 
     pub(super) fn set_config(
@@ -111,7 +114,8 @@ impl Node {
                 "change or unset that variable, and restart the node",
             ));
         }
-        let config = config::set(&self.home, &[(&key, value)])?;
+        let has_room = |config: &Config| self.require_room_for_settings(tx, config);
+        let config = config::set_if(&self.home, &[(&key, value)], has_room)?;
         let needs_restart = config.read_at_start() != tx.config.read_at_start();
         self.adopt(tx, config)?;
         Ok(Setting {

@@ -1,7 +1,7 @@
 //! Tasks that act on this node itself. All but a skill's are done within the step that starts it.
 
 use bedo_proto::{
-    BedoRef, Name, ThreadId,
+    BedoRef, Kind, Name, ThreadId,
     task::{Manage, State},
 };
 use serde_json::{Value, json, to_value};
@@ -18,6 +18,8 @@ use crate::{
 };
 
 const LOG_LINES: u32 = 60;
+/// The rest of the receipt is a few steps.
+const MAX_ANSWER: usize = Kind::RECEIPT.max_len() - (16 << 10);
 
 impl Node {
     pub(super) fn manage(&mut self, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
@@ -33,9 +35,9 @@ impl Node {
     }
 
     pub(super) fn managed(&self, tx: &mut Tx, run: &mut Run, result: Result<Value>) -> Result<()> {
-        match result {
-            Ok(result) => {
-                run.progress.answer = Some(result.to_string());
+        match result.and_then(as_answer) {
+            Ok(answer) => {
+                run.progress.answer = Some(answer);
                 run.end(tx, &self.fleet, State::Completed, None)
             }
             Err(error) => run.end(tx, &self.fleet, State::Failed, Some(refusal(&error)?)),
@@ -53,12 +55,13 @@ impl Node {
                 to_value(self.set_config(tx, &key, value.as_deref())?)?
             }
             Manage::Recruit(recruit) => {
-                let bedo = bedos::recruit(tx, recruit)?;
+                let bedo = self.within_profile(tx, |tx| bedos::recruit(tx, recruit))?;
                 to_value(self.own_bedo(tx, &bedo)?)?
             }
             Manage::Retire(id) => to_value(self.retire(tx, &id)?)?,
             Manage::AddRoutine(bedo, terms) => {
-                self.routine(routines::add(tx, &bedo, terms, run.askers())?)?
+                let add = |tx: &mut Tx| routines::add(tx, &bedo, terms, run.askers());
+                self.routine(self.within_profile(tx, add)?)?
             }
             Manage::RemoveRoutine(bedo, label) => {
                 self.routine(routines::remove(tx, &bedo, &label)?)?
@@ -137,4 +140,14 @@ impl Node {
             )
         })
     }
+}
+
+/// An answer must fit a receipt. One that could not be signed would fail in every later batch too.
+fn as_answer(result: Value) -> Result<String> {
+    let answer = result.to_string();
+    if answer.len() > MAX_ANSWER {
+        let message = "it was done, but its answer is too large to send";
+        return Err(Error::new(Code::TooLarge, message, "look on that machine itself"));
+    }
+    Ok(answer)
 }

@@ -17,6 +17,7 @@ mod manage;
 mod node;
 mod output;
 mod post;
+mod profile;
 pub mod queries;
 mod reservations;
 mod rights;

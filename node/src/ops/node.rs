@@ -4,25 +4,23 @@ use std::{collections::BTreeSet, time::Duration};
 
 use bedo_proto::{
     MachineId, Nonce, SecretKey, Tag, Time,
-    presence::Profile,
     wire::{FleetFrame, Frame},
 };
 
 use super::links::Circles;
 use crate::{
-    api::{Error, Result, VERSION, code::Skill},
-    bedos::{self, reports, sessions},
-    config::Home,
+    api::{Error, Result, code::Skill},
+    bedos::{reports, sessions},
+    config::{Config, Home},
     engine::{State, Topic, Tx, events},
     fleet::{Fleet, invites},
     inbox::{self, wake::Bells},
     mail::{self, depots::Depots, keeper},
-    mesh::{MAX_ADDRESSES, Path},
-    reservations::{self, Review},
+    mesh::Path,
+    reservations::Review,
     rights::{self, cards},
     routines,
     store::Db,
-    sys::host,
     tasks::{Run, Task, custody, dispatch::Dispatcher, executor, origin, pace::Pace},
     threads::{Threads, retention},
     workflows,
@@ -30,9 +28,6 @@ use crate::{
 
 /// How often digests go out to repair whatever was lost, and the outbox is sent again.
 const REPAIR: Duration = Duration::from_secs(10);
-/// A task that ends sooner shows in the profile only if it fills the machine. Every other machine
-/// would have to check and store two profiles for it.
-const BRIEF: Duration = Duration::from_millis(250);
 const HOUSEKEEPING: Duration = Duration::from_secs(300);
 const IDEM_KEPT: Duration = Duration::from_secs(30 * 86_400);
 /// A chain of follow-ups is a handful long. Past this, the rest waits for the next batch.
@@ -57,6 +52,7 @@ pub struct Node {
     /// Why the settings file could not be read again.
     pub(super) config_error: Option<Error>,
     pub(super) roster_warnings: Vec<String>,
+    pub(super) is_profile_abridged: bool,
     pub(super) skills: Vec<Skill>,
     pub(super) bells: Bells,
     reservations: Review,
@@ -89,6 +85,7 @@ impl Node {
             damage: None,
             config_error: None,
             roster_warnings: Vec::new(),
+            is_profile_abridged: false,
             is_fresh: true,
             skills: Vec::new(),
             repaired: Time(0),
@@ -260,46 +257,8 @@ impl Node {
         Ok(())
     }
 
-    pub fn own_tags(&self, tx: &Tx) -> BTreeSet<Tag> {
-        self.facts.locked_tags.as_ref().unwrap_or(&tx.config.tags).clone()
-    }
-
-    pub fn publish_profile(&mut self, tx: &mut Tx) -> Result<()> {
-        let running = Run::running(tx.db)?;
-        let mut bedos = bedos::profiles(tx, &running)?;
-        for bedo in &mut bedos {
-            super::bedos::complete(tx.db, bedo)?;
-        }
-        let max_running = tx.config.tasks.max_running.get();
-        let is_full = running.len() >= max_running as usize;
-        let shows = |run: &&Run| {
-            is_full || tx.reached(tx.now + BRIEF.saturating_sub(run.progress.runtime(tx.now)))
-        };
-        let lasting = running.iter().filter(shows).count();
-        let advertised = tx.config.advertise.iter().map(ToString::to_string);
-        let profile = Profile {
-            addresses: advertised
-                .chain(self.facts.addresses.iter().cloned())
-                .take(MAX_ADDRESSES)
-                .collect(),
-            tags: self.own_tags(tx),
-            platform: host::PLATFORM.to_owned(),
-            arch: host::ARCH.to_owned(),
-            tools: self.facts.tools.clone(),
-            harnesses: tx.config.found_harnesses(),
-            projects: tx.config.projects.keys().cloned().collect(),
-            release: VERSION.to_owned(),
-            running: lasting as u32,
-            max_running,
-            bedos,
-            reservations: reservations::own(tx.db)?,
-            skills: self.skills.iter().filter_map(|skill| skill.published.clone()).collect(),
-            relay: tx.config.relay,
-            keeper: tx.config.keeper,
-            mailbox: Some(self.fleet.mailbox()),
-            ..Profile::default()
-        };
-        self.fleet.publish_profile(tx, profile)
+    pub fn own_tags(&self, config: &Config) -> BTreeSet<Tag> {
+        self.facts.locked_tags.as_ref().unwrap_or(&config.tags).clone()
     }
 }
 

@@ -26,7 +26,8 @@ impl Step for Reserve {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Reservation> {
-        reservations::reserve(tx, &node.fleet, caller.cause.bedo.clone(), self)
+        let bedo = caller.cause.bedo.clone();
+        node.within_profile(tx, |tx| reservations::reserve(tx, &node.fleet, bedo, self))
     }
 }
 

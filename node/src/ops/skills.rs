@@ -118,6 +118,11 @@ async fn act(runtime: &Runtime, action: Action) -> Result<Value> {
         Action::Update(name) | Action::Merge(name) => {
             Some(fetch(runtime, shelf.source(name)?).await?)
         }
+        Action::Publish(name) => {
+            let name = name.clone();
+            runtime.engine.run(move |node, tx| node.require_room_to_publish(tx, &name)).await?;
+            None
+        }
         _ => None,
     };
     blocking(move || {

@@ -27,6 +27,7 @@ impl Node {
         let mut warnings = self.fleet.warnings(tx.now);
         warnings.extend(self.damage.iter().map(|error| format!("{error}; {}", error.hint)));
         warnings.extend(settings.chain(self.roster_warnings.iter().cloned()));
+        warnings.extend(self.profile_warning());
         warnings
     }
 }

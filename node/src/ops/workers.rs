@@ -97,7 +97,7 @@ impl Wait for Register {
         };
         let register = move |node: &mut Node, tx: &mut Tx| {
             let place = pane.as_ref().map(|pane| format!(" in pane {}", pane.id));
-            agents::register(tx, &id, job, pane, process)?;
+            node.within_profile(tx, |tx| agents::register(tx, &id, job, pane, process))?;
             node.bells.reset(&id);
             node.audit(tx, &caller, &format!("register @{id}{}", place.unwrap_or_default()), None)?;
             node.registered(tx, &id)
@@ -168,7 +168,7 @@ impl Step for Spawn {
             despawn_at: None,
             is_mourned: false,
         };
-        agents::hire(tx, &id, job, worker).map(|()| id)
+        node.within_profile(tx, |tx| agents::hire(tx, &id, job, worker)).map(|()| id)
     }
 }
 

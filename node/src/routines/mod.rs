@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use bedo_crdt::{Content, Origin};
 use bedo_proto::{
-    BedoRef, MachineId, Name, TaskId, ThreadId, Time, mask,
-    presence::{RoutineProfile, Selector},
+    BedoRef, MachineId, Name, Short, TaskId, ThreadId, Time, mask,
+    presence::{MAX_ROUTINES, RoutineProfile, Selector},
     task::{self, Cause, Command, News, State, Work},
 };
 use serde::{Deserialize, Serialize};
@@ -32,9 +32,6 @@ use crate::{
     },
     threads::{Draft, Thread, Threads, view::Viewer},
 };
-
-/// This keeps a machine's profile within one record.
-const MAX_ROUTINES: usize = 192;
 
 #[derive(Serialize, Deserialize)]
 pub struct Routine {
@@ -113,8 +110,8 @@ impl Routine {
         ];
         let clock = listing(clock.iter().filter(|part| !part.is_empty()));
         RoutineProfile {
-            label: mask::text(&self.terms.label).0.into_owned(),
-            clock,
+            label: Short::cut(&mask::text(self.terms.label.trim()).0),
+            clock: clock.into(),
             next: self.due,
         }
     }

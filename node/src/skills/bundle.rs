@@ -12,7 +12,7 @@ use bedo_proto::{
     Name,
     code::InnerPath,
     mask,
-    skill::{Bundle, File, MAX_BYTES, MAX_FILES},
+    skill::{Bundle, File, MAX_BYTES, MAX_DESCRIPTION, MAX_FILES},
 };
 
 use crate::{
@@ -22,7 +22,6 @@ use crate::{
 };
 
 const MAIN: &str = "SKILL.md";
-const MAX_HEADING: usize = 300;
 
 fn too_large() -> Error {
     Error::new(
@@ -51,7 +50,7 @@ pub fn heading(start: &[u8], key: &str) -> Option<String> {
     let parts = [first].into_iter().chain(lines.take_while(|line| line.starts_with(' ')));
     let value = parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
     let value = mask::text(value.trim_matches(['"', '\''])).0;
-    Some(value[..value.floor_char_boundary(MAX_HEADING)].to_owned())
+    Some(value[..value.floor_char_boundary(MAX_DESCRIPTION)].to_owned())
 }
 
 /// Links are left out, since they could lead anywhere.

@@ -8,6 +8,7 @@ use std::{fs, io, path::PathBuf};
 use bedo_proto::{
     Name, cbor,
     code::InnerPath,
+    presence::MAX_SKILLS,
     skill::{Bundle, File, Published, Source},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -18,8 +19,6 @@ use crate::{
     sys::files,
 };
 
-/// This keeps a machine's profile within one record.
-const MAX_SKILLS: usize = 64;
 /// Beside its record: the source as it was last taken, and the skill as it was published.
 const BASE: &str = "base";
 const PUBLISHED: &str = "published";
@@ -191,7 +190,7 @@ impl Shelf {
             &About {
                 published: Some(Published {
                     name: skill.name,
-                    description: skill.description,
+                    description: skill.description.into(),
                     version: files.version(),
                 }),
                 ..self.about(name)?

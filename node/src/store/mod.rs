@@ -166,6 +166,20 @@ impl Db {
         self.0.total_changes()
     }
 
+    /// Undoes the writes of `work` if it fails, and leaves the transaction around it open.
+    pub fn all_or_nothing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.run("SAVEPOINT work", &[])?;
+        let result = work();
+        // After some failures SQLite has already rolled everything back.
+        if self.in_transaction() {
+            if result.is_err() {
+                self.run("ROLLBACK TO work", &[])?;
+            }
+            self.run("RELEASE work", &[])?;
+        }
+        result
+    }
+
     pub fn in_transaction(&self) -> bool {
         !self.0.is_autocommit()
     }

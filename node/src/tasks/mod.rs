@@ -26,6 +26,7 @@ use bedo_proto::{
 };
 
 pub use admission::{confirm, ready};
+pub use bedo_proto::shorten;
 pub use run::{Run, record};
 pub use task::Task;
 
@@ -79,14 +80,6 @@ pub fn refusal(Error { code, message, hint }: &Error) -> Result<Fault> {
 /// The start of `text`, with credentials masked.
 pub fn summary(text: &str) -> String {
     shorten(&mask::text(text).0, MAX_SUMMARY)
-}
-
-/// At most `max` bytes, ending in an ellipsis if that is not all.
-pub fn shorten(text: &str, max: usize) -> String {
-    if text.len() <= max {
-        return text.to_owned();
-    }
-    format!("{}…", &text[..text.floor_char_boundary(max - '…'.len_utf8())])
 }
 
 /// It starts with this machine's id, so that a node can tell its own tokens from another's.

@@ -7,6 +7,8 @@ mod tools;
 
 use std::{
     fs,
+    io::{BufRead, BufReader, Write},
+    os::unix::net::UnixStream,
     path::{Path, PathBuf},
     process::Command,
     sync::atomic::{AtomicU32, Ordering},
@@ -168,6 +170,18 @@ impl Machine {
         let (status, data) = self.data(line);
         assert_eq!(status, 0, "{line} on {}: {data}", self.name);
         data
+    }
+
+    /// Calls an operation on the node's socket, as the page does. Gives `{"ok": …}` or `{"error": …}`.
+    pub fn call(&self, op: &str, args: Value) -> Value {
+        self.call_as(None, op, args)
+    }
+
+    pub fn call_as(&self, bedo: Option<&str>, op: &str, args: Value) -> Value {
+        let mut socket = UnixStream::connect(self.home().join("node.sock")).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        writeln!(socket, "{}", json!({ "op": op, "args": args, "as": bedo })).unwrap();
+        serde_json::from_str(&BufReader::new(socket).lines().next().unwrap().unwrap()).unwrap()
     }
 
     pub fn id(&self, line: &str) -> String {
