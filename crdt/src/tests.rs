@@ -106,6 +106,30 @@ fn a_later_title_replaces_the_ones_it_saw() {
     assert_eq!(loaded.get_all(ROOT, "title").unwrap().len(), 1);
 }
 
+/// `count` changes on top of the first, none of which sees another.
+fn add_siblings(document: &mut Document, count: usize) {
+    for n in 1..=count {
+        let sibling = change([record(0)].into(), "sibling".into());
+        document.apply(record(1_000 + n), machine(9), &sibling).unwrap();
+    }
+}
+
+#[test]
+fn a_flood_of_siblings_keeps_every_entry_and_needs_few_actors() {
+    let mut document = Document::default();
+    document.apply(record(0), machine(0), &change(BTreeSet::new(), "first".into())).unwrap();
+    add_siblings(&mut document, 2_000);
+    let mut retitle = change([record(3_000)].into(), "last".into());
+    retitle.settings.extend([Setting::Title("new".into()).encode()]);
+    document.apply(record(1), machine(0), &retitle).unwrap();
+
+    assert_eq!(document.title().unwrap().as_deref(), Some("new"));
+    assert_eq!(document.entries().unwrap().len(), 2_002);
+    let changes = Automerge::load(&document.save().unwrap()).unwrap().get_changes(&[]);
+    let actors = BTreeSet::from_iter(changes.iter().map(|change| change.actor_id()));
+    assert_eq!(actors.len(), 129);
+}
+
 /// A random graph in which machines also fork their own history, as a restored one does.
 fn graph() -> impl Strategy<Value = Vec<(MachineId, Change)>> {
     let step = (0..3u8, prop::collection::vec(any::<Index>(), 1..3), prop::bool::weighted(0.3));
@@ -139,6 +163,23 @@ proptest! {
         prop_assert_eq!(forward.entries().unwrap(), backward.entries().unwrap());
         prop_assert_eq!(forward.title().unwrap(), backward.title().unwrap());
         prop_assert!(Automerge::load(&backward.save().unwrap()).is_ok());
+    }
+
+    /// A released node flattens nothing, and must show the same title.
+    #[test]
+    fn flattening_changes_no_value(changes in graph(), flood_after in any::<Index>()) {
+        let (mut whole, mut flattened) = (Document::default(), Document::default());
+        for (n, (author, change)) in changes.iter().enumerate() {
+            whole.apply(record(n), *author, change).unwrap();
+            flattened.apply(record(n), *author, change).unwrap();
+            if n == flood_after.index(changes.len()) {
+                add_siblings(&mut flattened, 128);
+            }
+            prop_assert_eq!(whole.title().unwrap(), flattened.title().unwrap());
+        }
+        let mut entries = flattened.entries().unwrap();
+        entries.retain(|entry| *entry != notice("sibling".into()));
+        prop_assert_eq!(whole.entries().unwrap(), entries);
     }
 
     #[test]
