@@ -1,5 +1,6 @@
 //! Tasks: the records that an asking machine and an executing one exchange.
 
+mod describe;
 mod state;
 mod work;
 
@@ -7,8 +8,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+pub use describe::{MAX_DESCRIPTION, command_line};
 pub use state::{BadStep, Fault, Progress, State};
-pub use work::{Clock, Command, Manage, News, Recruit, Routine, Turn, Work, command_line};
+pub use work::{Clock, Command, Manage, News, Recruit, Routine, Turn, Work};
 
 use crate::{Body, Kind, MachineId, Name, Nonce, Record, TaskId, Time, cbor::Nested};
 
