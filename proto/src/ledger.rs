@@ -8,6 +8,7 @@ use crate::{
     Body, Digest, FleetId, Kind, MachineId, PersonId, Record, RecordError, RecordId,
     grant::{Grant, Revocation},
     membership::{Admission, Founding, Pin, Recovery, Removal, RoleChange},
+    rights::Role,
 };
 
 /// Bytes that one key may add: about 20,000 grants.
@@ -49,6 +50,11 @@ pub struct Ledger {
     digest: Digest,
     /// Every key that a stored record names as a member, with the bytes it has added.
     used: BTreeMap<MachineId, usize>,
+    /// The keys that were ever given a role that can admit others, by a key that had one.
+    admitters: BTreeSet<MachineId>,
+    /// A key that only guests have admitted adds to the bytes of the guest behind it. Otherwise a
+    /// guest could get a new quota with each void admission that it signs.
+    charged_to: BTreeMap<MachineId, MachineId>,
     persons: BTreeSet<(MachineId, PersonId)>,
     pub(crate) founding: Signed<Founding>,
     pub(crate) admissions: Parsed<Admission>,
@@ -68,6 +74,8 @@ impl Ledger {
             records: [(record.id(), record)].into(),
             digest: Digest::default(),
             used: [(founding.author, 0), (founding.body.recovery, 0)].into(),
+            admitters: [founding.author, founding.body.recovery].into(),
+            charged_to: BTreeMap::new(),
             persons: [(founding.author, founding.body.person.id)].into(),
             founding,
             admissions: Parsed::new(),
@@ -130,7 +138,8 @@ impl Ledger {
         if record.fleet() != self.fleet() || !record.kind().is_ledger() {
             return Err(Rejected::Foreign);
         }
-        let used = self.used.get_mut(&record.author()).ok_or(Rejected::UnknownAuthor)?;
+        let account = self.account_of(record.author());
+        let used = self.used.get_mut(&account).ok_or(Rejected::UnknownAuthor)?;
         let quota = match record.kind() {
             Kind::REMOVAL | Kind::ROLE_CHANGE | Kind::REVOCATION => QUOTA + RESERVE,
             _ => QUOTA,
@@ -154,14 +163,17 @@ impl Ledger {
         match record.kind() {
             Kind::ADMISSION => {
                 let admission = add(&mut self.admissions, record)?;
-                admitted = Some((admission.machine, admission.person.id));
+                admitted = Some((admission.machine, admission.person.id, admission.role));
             }
             Kind::RECOVERY if record.author() == self.recovery_key() => {
                 let recovery = add(&mut self.recoveries, record)?;
-                admitted = Some((recovery.owner, recovery.person.id));
+                admitted = Some((recovery.owner, recovery.person.id, Role::Owner));
             }
             Kind::REMOVAL => _ = add(&mut self.removals, record)?,
-            Kind::ROLE_CHANGE => _ = add(&mut self.role_changes, record)?,
+            Kind::ROLE_CHANGE => {
+                let RoleChange { machine, role, .. } = *add(&mut self.role_changes, record)?;
+                self.note_role(record.author(), machine, role);
+            }
             Kind::PIN => _ = add(&mut self.pins, record)?,
             Kind::GRANT => _ = add(&mut self.grants, record)?,
             Kind::REVOCATION => {
@@ -170,10 +182,27 @@ impl Ledger {
             }
             _ => {}
         }
-        if let Some((machine, person)) = admitted {
-            self.used.entry(machine).or_default();
+        if let Some((machine, person, role)) = admitted {
+            if !self.knows(machine) {
+                self.used.insert(machine, 0);
+                self.charged_to.insert(machine, self.account_of(record.author()));
+            }
+            self.note_role(record.author(), machine, role);
             self.persons.insert((machine, person));
         }
         Ok(())
+    }
+
+    fn note_role(&mut self, giver: MachineId, machine: MachineId, role: Role) {
+        if self.admitters.contains(&giver) {
+            self.charged_to.remove(&machine);
+            if role > Role::Guest {
+                self.admitters.insert(machine);
+            }
+        }
+    }
+
+    fn account_of(&self, author: MachineId) -> MachineId {
+        self.charged_to.get(&author).copied().unwrap_or(author)
     }
 }

@@ -10,6 +10,9 @@ use crate::{
 
 /// Behind this many events, only the latest state of each machine, task and card is kept.
 const KEPT_IN_FULL: i64 = 20_000;
+/// A state of more bytes than this takes the place of its subject's earlier large ones. Otherwise a
+/// peer could fill those events with half a megabyte each.
+const LARGE: i64 = 32 << 10;
 
 pub const MACHINE: &str = "machine";
 pub const MESSAGE: &str = "message";
@@ -27,9 +30,14 @@ pub fn announce(
     thread: Option<ThreadId>,
     state: &impl Serialize,
 ) -> Result<()> {
+    let (subject, body) = (subject.to_vec(), serde_json::to_string(state)?);
     let sql = "INSERT INTO events (kind, subject, thread, body) VALUES (?, ?, ?, ?)";
-    db.run(sql, &[&kind, &subject.to_vec(), &thread, &Cbor(serde_json::to_string(state)?)])
-        .map(drop)
+    let cursor = db.insert(sql, &[&kind, &subject, &thread, &Cbor(&body)])?;
+    if body.len() as i64 > LARGE {
+        let sql = "DELETE FROM events WHERE subject = ? AND cursor < ? AND length(body) > ?";
+        db.run(sql, &[&subject, &cursor, &LARGE])?;
+    }
+    Ok(())
 }
 
 /// Gives the first of the `count` cursors under which the messages must be stored.
@@ -81,4 +89,9 @@ pub fn compact(db: &Db) -> Result<()> {
 pub fn forget_thread(db: &Db, thread: ThreadId) -> Result<()> {
     // The latest event stays, so that the log's cursor never goes back.
     db.run("DELETE FROM events WHERE thread = ? AND cursor < ?", &[&thread, &latest(db)?]).map(drop)
+}
+
+pub fn forget_subject(db: &Db, subject: &[u8]) -> Result<()> {
+    let sql = "DELETE FROM events WHERE subject = ? AND cursor < ?";
+    db.run(sql, &[&subject.to_vec(), &latest(db)?]).map(drop)
 }

@@ -7,6 +7,7 @@ pub mod invites;
 mod ledger;
 mod names;
 mod presence;
+mod rate_limit;
 mod routes;
 
 use std::{
@@ -25,6 +26,7 @@ use bedo_proto::{
 
 pub use board::routine;
 pub use names::{Names, person_name};
+pub use rate_limit::RateLimit;
 pub use routes::{SMALL, is_public};
 
 use crate::{
@@ -47,6 +49,7 @@ pub struct Fleet {
     members: Membership,
     names: Arc<Names>,
     profiles: BTreeMap<MachineId, presence::Heard>,
+    profile_rate: RateLimit,
     sightings: BTreeMap<MachineId, Time>,
     /// The machines with a live link to this one, each with its own links.
     links: BTreeMap<MachineId, BTreeSet<MachineId>>,
@@ -74,6 +77,7 @@ impl Fleet {
             members: Membership::default(),
             names: Arc::default(),
             profiles: BTreeMap::new(),
+            profile_rate: RateLimit::default(),
             sightings: BTreeMap::new(),
             links: BTreeMap::new(),
             refusals: BTreeMap::new(),

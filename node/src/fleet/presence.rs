@@ -117,6 +117,10 @@ impl Fleet {
             return Ok(());
         }
         if author != self.me {
+            // One that is dropped comes again with a later round of repair.
+            if !self.profile_rate.admits(author, self.is_guest(author), record, tx.now) {
+                return Ok(());
+            }
             return self.keep_profile(tx, heard, source);
         }
         if heard.profile.passed == Some(self.start) {

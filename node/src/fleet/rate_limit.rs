@@ -1,28 +1,44 @@
-//! How fast one machine may make this one store requests.
+//! How fast one machine may make this one store its records.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use bedo_proto::{MachineId, Time, rights::Role};
-
-use crate::fleet::Fleet;
+use bedo_proto::{MachineId, Record, Time};
 
 const WINDOW: Duration = Duration::from_secs(60);
-/// More than a machine can run.
-const MEMBERS_REQUESTS: u32 = 60_000;
-const GUESTS_REQUESTS: u32 = 600;
+/// More requests than a machine can run.
+const MEMBERS_RECORDS: usize = 60_000;
+const GUESTS_RECORDS: usize = 600;
+/// A record counts once more for each this many bytes, so a guest gets about 20 MB a minute.
+const BYTES_PER_RECORD: usize = 32 << 10;
+
+/// Counts one kind of traffic, for each machine.
+#[derive(Default)]
+pub struct RateLimit(BTreeMap<MachineId, Window>);
 
 #[derive(Default)]
-pub struct Pace(BTreeMap<MachineId, (Time, u32)>);
+struct Window {
+    since: Time,
+    records: usize,
+}
 
-impl Pace {
-    /// Counts one request, and says whether it is within the limit.
-    pub fn admits(&mut self, fleet: &Fleet, asker: MachineId, now: Time) -> bool {
-        let is_guest = fleet.members().get(asker).is_none_or(|member| member.role == Role::Guest);
-        let (since, count) = self.0.entry(asker).or_default();
-        if !(*since..*since + WINDOW).contains(&now) {
-            (*since, *count) = (now, 0);
+impl RateLimit {
+    /// Says whether `machine` is still within its limit, and if so counts `record` against it. The
+    /// last record may overshoot, so that none is too large ever to pass.
+    pub fn admits(
+        &mut self,
+        machine: MachineId,
+        is_guest: bool,
+        record: &Record,
+        now: Time,
+    ) -> bool {
+        let window = self.0.entry(machine).or_default();
+        if !(window.since..window.since + WINDOW).contains(&now) {
+            *window = Window { since: now, records: 0 };
         }
-        *count = count.saturating_add(1);
-        asker == fleet.me || *count <= if is_guest { GUESTS_REQUESTS } else { MEMBERS_REQUESTS }
+        let has_room = window.records < if is_guest { GUESTS_RECORDS } else { MEMBERS_RECORDS };
+        if has_room {
+            window.records += 1 + record.bytes().len() / BYTES_PER_RECORD;
+        }
+        has_room
     }
 }

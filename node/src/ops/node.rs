@@ -13,15 +13,15 @@ use crate::{
     bedos::{reports, sessions},
     config::{Config, Home},
     engine::{State, Topic, Tx, events},
-    fleet::{Fleet, invites},
+    fleet::{Fleet, RateLimit, invites},
     inbox::{self, wake::Bells},
     mail::{self, depots::Depots, keeper},
     mesh::Path,
     reservations::Review,
-    rights::{self, cards},
+    rights::{self, card_copies, cards},
     routines,
     store::Db,
-    tasks::{Run, Task, custody, dispatch::Dispatcher, executor, origin, pace::Pace},
+    tasks::{Run, Task, custody, dispatch::Dispatcher, executor, origin},
     threads::{Threads, retention},
     workflows,
 };
@@ -57,7 +57,7 @@ pub struct Node {
     pub(super) bells: Bells,
     reservations: Review,
     pub(super) dispatcher: Dispatcher,
-    pub(super) pace: Pace,
+    pub(super) mail_rate: RateLimit,
     pub(super) depots: Depots,
     pub(super) circles: Option<Circles>,
     /// The routines that run at start have yet to.
@@ -78,7 +78,7 @@ impl Node {
             bells: Bells::default(),
             reservations: Review::default(),
             dispatcher: Dispatcher::default(),
-            pace: Pace::default(),
+            mail_rate: RateLimit::default(),
             depots: Depots::default(),
             circles: None,
             serving: false,
@@ -234,6 +234,8 @@ impl Node {
             }
             keeper::sweep(tx, &self.fleet)?;
             custody::sweep(tx)?;
+            let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
+            card_copies::sweep(tx, &self.fleet, &open_runs)?;
             events::compact(tx.db)?;
             super::table::forget_before(tx.db, tx.now - IDEM_KEPT)?;
         }

@@ -11,24 +11,28 @@ use crate::{
     api::Result,
     engine::{Topic, Topics, Tx},
     mail::{self, depots, keeper},
-    rights::cards,
+    rights::{card_copies, cards},
     tasks::{
         custody::{self, Pickup},
         executor, origin,
     },
 };
 
+/// The other kinds of mail only change what this machine has asked for, or have limits of their own.
+const ADD_A_ROW: [Kind; 4] = [Kind::REQUEST, Kind::CANCEL, Kind::INQUIRY, Kind::CARD];
+
 impl Node {
     /// Says whether the record is done with. What cannot be read is: repeating it would not help.
     pub(super) fn open_mail(&mut self, tx: &mut Tx, record: &Record) -> Result<bool> {
-        let (Self { fleet, threads, pace, .. }, author) = (&mut *self, record.author());
-        if [Kind::REQUEST, Kind::CANCEL, Kind::INQUIRY].contains(&record.kind())
-            && !pace.admits(fleet, author, tx.now)
-        {
-            return Ok(false);
-        }
+        let (Self { fleet, threads, mail_rate, .. }, author) = (&mut *self, record.author());
         if record.fleet() != fleet.id() || !fleet.is_active(author, tx.now) {
             return Ok(true);
+        }
+        if author != fleet.me
+            && ADD_A_ROW.contains(&record.kind())
+            && !mail_rate.admits(author, fleet.is_guest(author), record, tx.now)
+        {
+            return Ok(false);
         }
         let opened = match record.kind() {
             Kind::REQUEST => {
@@ -43,7 +47,7 @@ impl Node {
             Kind::INQUIRY => {
                 record.open().map(|inquiry| executor::receive_inquiry(tx, fleet, author, &inquiry))
             }
-            Kind::CARD => Ok(cards::receive(tx, fleet, record)),
+            Kind::CARD => Ok(card_copies::receive(tx, fleet, record)),
             Kind::ANSWER => {
                 record.open().map(|answer| cards::receive_answer(tx, fleet, author, &answer))
             }

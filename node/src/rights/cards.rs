@@ -7,6 +7,7 @@ use bedo_proto::{
     card::{Answer, Card, Outcome, Shown},
     cbor::Nested,
     rights::Right,
+    task::MAX_DESCRIPTION,
 };
 
 use super::holds;
@@ -19,9 +20,7 @@ use crate::{
 };
 
 /// A person must be able to read all that they approve.
-pub const MAX_SUMMARY: usize = 64 << 10;
-/// Open cards that one machine may have here.
-const MAX_OPEN_COPIES: i64 = 1024;
+pub const MAX_SUMMARY: usize = MAX_DESCRIPTION;
 
 pub struct Held {
     pub id: CardId,
@@ -31,7 +30,7 @@ pub struct Held {
 }
 
 impl Held {
-    fn open(record: &Record) -> Option<Self> {
+    pub(super) fn open(record: &Record) -> Option<Self> {
         let (card, executor) = (record.open::<Card>().ok()?, record.author());
         Some(Self { id: card.id(executor), executor, shown: card.shown.read().ok()?, card })
     }
@@ -102,7 +101,7 @@ pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<api::rights::Card>>
     Ok(cards.filter(|card| all || card.state == CardState::Waiting).collect())
 }
 
-fn store(tx: &Tx, fleet: &Fleet, held: &Held, record: &Record) -> Result<()> {
+pub(super) fn store(tx: &Tx, fleet: &Fleet, held: &Held, record: &Record) -> Result<()> {
     let sql = "INSERT INTO cards VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET open = ?4, record = ?5";
     tx.db.run(
         sql,
@@ -188,26 +187,6 @@ pub fn repeat_approver(
     let sql = "SELECT approver FROM repeats WHERE request = ? AND until > ?";
     let approvers = tx.db.all::<MachineId>(sql, &[&request, &tx.now])?;
     Ok(approvers.into_iter().find(|approver| holds(tx, fleet, *approver, needs)))
-}
-
-/// Takes a copy of another machine's card. A settled copy never opens again.
-pub fn receive(tx: &mut Tx, fleet: &Fleet, record: &Record) -> Result<()> {
-    let Some(held) = Held::open(record).filter(|held| held.executor != fleet.me) else {
-        return Ok(());
-    };
-    let takes = match get(tx.db, held.id)? {
-        Some(known) => {
-            known.card.outcome.is_none()
-                || (known.card.outcome == held.card.outcome && held.card.repeat_until.is_none())
-        }
-        None => {
-            tx.db.number(
-                "SELECT count(*) FROM cards WHERE open AND executor = ?",
-                &[&held.executor],
-            )? < MAX_OPEN_COPIES
-        }
-    };
-    if takes { store(tx, fleet, &held, record) } else { Ok(()) }
 }
 
 /// Signs a person's answer and sends it to the executor, which alone decides.

@@ -1,5 +1,6 @@
 //! Who may ask what of this machine: roles, grants, and cards for the rest.
 
+pub mod card_copies;
 pub mod cards;
 pub mod grants;
 

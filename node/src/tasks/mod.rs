@@ -10,7 +10,6 @@ pub mod custody;
 pub mod dispatch;
 pub mod executor;
 pub mod origin;
-pub mod pace;
 pub mod permission;
 mod question;
 pub mod returns;

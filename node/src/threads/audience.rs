@@ -104,9 +104,7 @@ pub fn shared(
         &[&peer, &fleet.person_of(peer), &fleet.me, &fleet.person_of(fleet.me), &or_was],
     )?;
     let mut shared: Vec<_> = rows.into_iter().map(|(id, Cbor(heads))| (id, heads)).collect();
-    let is_guest =
-        |machine| fleet.members().get(machine).is_none_or(|member| member.role == Role::Guest);
-    if is_guest(peer) || is_guest(fleet.me) {
+    if fleet.is_guest(peer) || fleet.is_guest(fleet.me) {
         // A machine that was made a guest is still listed as a reader of the desks it knew.
         let closed = |thread: &Thread| {
             thread.is_desk()

@@ -10,7 +10,7 @@ use std::{
 
 use bedo_proto::{MachineId, ThreadId, sealed::Carried, wire::ThreadFrame};
 
-use super::{Thread, Threads, audience, sync};
+use super::{Thread, Threads, audience, receive::Arrival, sync};
 use crate::{
     api::{Error, Result},
     engine::{Topic, Tx},
@@ -125,7 +125,7 @@ impl Threads {
                 let count =
                     |db| Ok::<_, Error>(Thread::load(db, id)?.map_or(0, |thread| thread.count));
                 let before = count(tx.db)?;
-                let taken = self.take(tx, fleet, peer, id, &records)?;
+                let taken = self.take(tx, fleet, peer, id, &records, Arrival::History)?;
                 if taken.new > 0 && carried(tx.db, id, peer)? >= before {
                     advance(tx.db, id, peer, count(tx.db)?)?;
                 }
@@ -133,7 +133,7 @@ impl Threads {
                     _ if fleet.reaches(peer) || mail::count(tx.db, peer)? >= 2 * MAX_WAITING => {
                         Ok(())
                     }
-                    _ if taken.orphans => {
+                    _ if taken.orphans || taken.deferred => {
                         let want = ThreadFrame::Want { thread: id, have: sync::have(tx.db, id)? };
                         post(tx, fleet, peer, &format!("want {id}"), want)
                     }

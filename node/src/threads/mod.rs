@@ -4,9 +4,11 @@ mod audience;
 mod carry;
 mod documents;
 mod drafts;
+mod intake;
 mod log;
 pub mod messages;
 mod reach;
+mod receive;
 pub mod replies;
 pub mod retention;
 mod sync;
@@ -34,6 +36,7 @@ use crate::{
 #[derive(Default)]
 pub struct Threads {
     documents: documents::Documents,
+    intake: intake::Intake,
     pulls: sync::Pulls,
     carrier: carry::Carrier,
     confirmations: reach::Confirmations,

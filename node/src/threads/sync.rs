@@ -9,22 +9,18 @@ use std::{
     time::Duration,
 };
 
-use bedo_crdt::{Change, MAX_PARENTS, sync};
+use bedo_crdt::{MAX_PARENTS, sync};
 use bedo_proto::{
     BedoRef, Digest, MachineId, Record, RecordId, ThreadId, Time,
     wire::{Frame, ThreadFrame},
 };
 
-use super::{
-    Thread, Threads, audience,
-    log::{self, Skipped},
-    replies, retention,
-};
+use super::{Thread, Threads, audience, log, receive::Arrival, replies, retention};
 use crate::{api::Result, engine::Tx, fleet::Fleet, store::Db};
 
 /// A page is this small so that other frames on the link, and other steps, are not held up.
 const PAGE_BYTES: usize = 512 << 10;
-const PAGE_CHANGES: i64 = 512;
+pub(super) const PAGE_CHANGES: i64 = 512;
 const HEADS_PER_FRAME: usize = 4096;
 const MAX_PULLS_PER_PEER: usize = 32;
 /// After this long without a page, the question is taken to be lost.
@@ -42,12 +38,6 @@ pub struct Pulls {
     unshared: BTreeMap<(MachineId, ThreadId), Vec<RecordId>>,
 }
 
-#[derive(Default)]
-pub(super) struct Taken {
-    pub new: usize,
-    pub orphans: bool,
-}
-
 fn digest(heads: &[(ThreadId, Vec<RecordId>)]) -> Digest {
     let mut digest = Digest::default();
     for (thread, heads) in heads {
@@ -56,14 +46,25 @@ fn digest(heads: &[(ThreadId, Vec<RecordId>)]) -> Digest {
     digest
 }
 
-fn send(tx: &mut Tx, fleet: &Fleet, peer: MachineId, frame: ThreadFrame) {
+pub(super) fn send(tx: &mut Tx, fleet: &Fleet, peer: MachineId, frame: ThreadFrame) {
     fleet.send(tx, peer, Frame::Thread(frame));
 }
 
-fn send_heads(tx: &mut Tx, fleet: &Fleet, peer: MachineId, heads: &[(ThreadId, Vec<RecordId>)]) {
-    heads
-        .chunks(HEADS_PER_FRAME)
-        .for_each(|heads| send(tx, fleet, peer, ThreadFrame::Heads(heads.to_vec())));
+/// A peer looks at only so many heads of a thread, and a flood of siblings can make more than fit a frame.
+fn send_heads(tx: &mut Tx, fleet: &Fleet, peer: MachineId, threads: &[(ThreadId, Vec<RecordId>)]) {
+    let (mut frame, mut count) = (Vec::new(), 0);
+    for (thread, heads) in threads {
+        let heads = &heads[..heads.len().min(MAX_PARENTS)];
+        frame.push((*thread, heads.to_vec()));
+        count += heads.len().max(1);
+        if count >= HEADS_PER_FRAME {
+            send(tx, fleet, peer, ThreadFrame::Heads(std::mem::take(&mut frame)));
+            count = 0;
+        }
+    }
+    if !frame.is_empty() {
+        send(tx, fleet, peer, ThreadFrame::Heads(frame));
+    }
 }
 
 fn is_shared(tx: &Tx, fleet: &Fleet, peer: MachineId, thread: Option<&Thread>) -> bool {
@@ -73,7 +74,7 @@ fn is_shared(tx: &Tx, fleet: &Fleet, peer: MachineId, thread: Option<&Thread>) -
 }
 
 /// Tells `peer` the newest changes that it may have.
-fn offer(tx: &mut Tx, fleet: &Fleet, peer: MachineId, thread: &Thread) -> Result<()> {
+pub(super) fn offer(tx: &mut Tx, fleet: &Fleet, peer: MachineId, thread: &Thread) -> Result<()> {
     let heads = match audience::limit(tx, fleet, thread, peer)? {
         limit if limit == thread.count => thread.heads.iter().copied().collect(),
         limit => Vec::from_iter(log::id_at(tx.db, thread.id, limit)?),
@@ -187,10 +188,8 @@ impl Threads {
                 replies::pass_on(tx, fleet, self, thread, task, bedo, text)
             }
             ThreadFrame::Push { thread, record } => {
-                match self.take(tx, fleet, peer, thread, &[record])?.orphans {
-                    true => self.pull(tx, fleet, peer, thread),
-                    false => Ok(()),
-                }
+                let taken = self.take(tx, fleet, peer, thread, &[record], Arrival::Unasked)?;
+                if taken.orphans { self.pull(tx, fleet, peer, thread) } else { Ok(()) }
             }
         }
     }
@@ -253,33 +252,6 @@ impl Threads {
         fleet.linked().any(|peer| self.pulls.asked.contains_key(&(peer, id)))
     }
 
-    /// Puts the changes that were saved from a damaged store back in their threads, once their
-    /// parents are there.
-    pub fn adopt_strays(&mut self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
-        let mut last = 0;
-        loop {
-            let strays: Vec<(i64, Record)> = tx.db.all(
-                "SELECT rowid, record FROM strays WHERE rowid > ? ORDER BY rowid LIMIT ?",
-                &[&last, &PAGE_CHANGES],
-            )?;
-            let mut by_thread = BTreeMap::<ThreadId, Vec<Record>>::new();
-            let Some((number, _)) = strays.last() else { break };
-            last = *number;
-            for (_, record) in strays {
-                if let Ok(change) = record.open::<Change>() {
-                    by_thread.entry(change.thread).or_default().push(record);
-                }
-            }
-            by_thread.iter().try_for_each(|(thread, records)| {
-                self.take(tx, fleet, fleet.me, *thread, records).map(drop)
-            })?;
-        }
-        if last > 0 {
-            tx.db.run("DELETE FROM strays WHERE EXISTS (SELECT 1 FROM changes WHERE changes.id = strays.id)", &[])?;
-        }
-        Ok(())
-    }
-
     fn take_page(
         &mut self,
         tx: &mut Tx,
@@ -289,12 +261,13 @@ impl Threads {
         records: &[Record],
         next: Option<i64>,
     ) -> Result<()> {
-        let taken = self.take(tx, fleet, peer, id, records)?;
         if self.pulls.asked.remove(&(peer, id)).is_none() {
-            return Ok(());
+            return self.take(tx, fleet, peer, id, records, Arrival::Unasked).map(drop);
         }
+        let taken = self.take(tx, fleet, peer, id, records, Arrival::History)?;
         self.pulls.fruitful |= taken.new > 0;
         match next.filter(|_| !taken.orphans) {
+            _ if taken.deferred => {}
             // Another peer is sending the same history, and is ahead.
             Some(_) if taken.new == 0 && self.is_pulling(fleet, id) => {
                 _ = self.pulls.postponed.insert(peer)
@@ -316,91 +289,6 @@ impl Threads {
             }
         }
         Ok(())
-    }
-
-    /// Stores those of `records` that are valid and vouched for, and tells who will not have them.
-    pub(super) fn take(
-        &mut self,
-        tx: &mut Tx,
-        fleet: &Fleet,
-        peer: MachineId,
-        id: ThreadId,
-        records: &[Record],
-    ) -> Result<Taken> {
-        let mut changes: Vec<(&Record, Change)> = Vec::new();
-        for record in records.iter().filter(|record| record.fleet() == fleet.id()) {
-            if !log::holds(tx.db, record.id())?
-                && let Ok(change) = record.open::<Change>()
-                && change.thread == id
-                && fleet.ledger().ever_belonged(record.author(), change.person)
-                && changes.iter().all(|(other, _)| other.id() != record.id())
-                && changes.len() < PAGE_CHANGES as usize
-            {
-                changes.push((record, change));
-            }
-        }
-        let claimed = changes.first().and_then(|(_, change)| change.origin.clone());
-        let thread = match claimed.filter(|origin| origin.id(fleet.id()) == id) {
-            Some(origin) => Some(Thread::of(tx.db, fleet, origin)?),
-            None => Thread::load(tx.db, id)?,
-        };
-        let Some(mut thread) = thread else {
-            return Ok(Taken { new: 0, orphans: !changes.is_empty() });
-        };
-        let now = tx.now;
-        let is_in = |thread: &Thread, machine| audience::includes(fleet, thread, machine, now);
-        if thread.is_desk() && !(is_in(&thread, fleet.me) && is_in(&thread, peer)) {
-            return Ok(Taken::default());
-        }
-
-        // A change by somebody who has since been removed is valid by its past, whenever it was
-        // really signed. It comes in only if a present participant passes it on or built on it.
-        let mut built_on = BTreeSet::<RecordId>::new();
-        for (record, change) in changes.iter().rev() {
-            if is_in(&thread, record.author()) || built_on.contains(&record.id()) {
-                built_on.extend(&change.parents);
-            }
-        }
-        // Until the history has reached this machine's own invitation, it cannot know who is in.
-        let is_newcomer = audience::limit(tx, fleet, &thread, fleet.me)? == 0;
-        let trusts_sender = is_newcomer || is_in(&thread, peer);
-        let (first, mut taken) = (thread.count + 1, Taken::default());
-        let mut writer = log::Writer::new(&mut thread);
-        for (record, change) in &changes {
-            let is_vouched = trusts_sender
-                || built_on.contains(&record.id())
-                || [peer, record.author()].into_iter().any(|machine| is_in(writer.thread, machine));
-            if !is_vouched {
-                continue;
-            }
-            match writer.append(tx, fleet, record, change)? {
-                Ok(()) => taken.new += 1,
-                Err(Skipped::Orphan) => taken.orphans = true,
-                Err(Skipped::Invalid(reason)) => {
-                    tracing::warn!(?record, %reason, "refused a change")
-                }
-            }
-        }
-        if taken.new == 0 {
-            return Ok(taken);
-        }
-        writer.finish(tx, fleet, &mut self.documents)?;
-        if let Some((last, _)) =
-            changes.last().filter(|_| taken.new == changes.len() && peer != fleet.me)
-        {
-            send(tx, fleet, peer, ThreadFrame::Held { thread: id, change: last.id() });
-        }
-
-        // Whoever the sender is linked with hears from the sender, unless it cannot know they read.
-        let mut others = audience::linked(tx, fleet, &thread, first)?;
-        if thread.is_desk() {
-            audience::add_reader(tx.db, id, peer)?;
-            others.retain(|other| *other != peer);
-        } else {
-            others.retain(|other| fleet.beyond(peer).any(|beyond| beyond == *other));
-        }
-        others.into_iter().try_for_each(|other| offer(tx, fleet, other, &thread))?;
-        Ok(taken)
     }
 }
 

@@ -3,6 +3,7 @@
 mod agent;
 mod process;
 mod repo;
+pub mod rogue;
 mod tools;
 
 use std::{
@@ -29,6 +30,8 @@ pub struct Machine {
     pub name: String,
     /// The network namespace in which its commands run.
     pub network: Option<String>,
+    /// The `bedo` that its commands run.
+    pub program: String,
     node: Option<Running>,
     folder: TempDir,
 }
@@ -83,6 +86,7 @@ impl Machine {
         Self {
             name: name.to_owned(),
             network: None,
+            program: BEDO.to_owned(),
             node: None,
             folder: TempDir::with_prefix("bedo-test-").unwrap(),
         }
@@ -122,11 +126,11 @@ impl Machine {
 
     /// `line` is split as a shell would. The command gets a clean environment.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(if self.network.is_some() { "nsenter" } else { BEDO });
+        let mut command = Command::new(if self.network.is_some() { "nsenter" } else { &self.program });
         command.args(
             self.network
                 .iter()
-                .flat_map(|name| [format!("--net=/run/netns/{name}"), BEDO.to_owned()]),
+                .flat_map(|name| [format!("--net=/run/netns/{name}"), self.program.clone()]),
         );
         command.args(shlex::split(line).unwrap()).current_dir(self.folder.path()).env_clear();
         command
