@@ -56,19 +56,20 @@ fn an_answer_that_no_receipt_could_hold_fails_its_own_task_alone() {
     runs_a_task(&a, &b);
 }
 
-/// Declares 127 Bedos and 192 routines, each with as much text as it may have.
+/// Declares 127 Bedos and 190 routines, each with as much text as it may have.
 fn fill_roster(machine: &Machine, job: usize) {
     let bedo = |number: u32| {
         let routine = |each| {
-            let every = format!("{:<240}", "9d");
+            let every = format!("{:<250}", "9d");
             json!({ "label": format!("{each:x<128}"), "every": every, "goal": "look" })
         };
-        let routines: Vec<_> = (0..if number < 96 { 2 } else { 0 }).map(routine).collect();
+        let routines: Vec<_> = (0..if number < 95 { 2 } else { 0 }).map(routine).collect();
         json!({
             "id": wide(number),
             "name": "n".repeat(128),
             "icon": "i".repeat(128),
             "job": "j".repeat(job),
+            "command": "cat",
             "routines": routines,
         })
     };
@@ -77,19 +78,25 @@ fn fill_roster(machine: &Machine, job: usize) {
     machine.ok(&format!("config set roster {}", machine.path("roster.json").display()));
 }
 
+/// Gives the machine as many tags, harnesses and projects as it may have, but for one tag.
+fn fill_settings(machine: &Machine) {
+    let names: Vec<_> = (0..128).map(wide).collect();
+    let table = |value: &str| -> String {
+        names.iter().map(|name| format!("\"{name}\" = {value}\n")).collect()
+    };
+    let settings = format!(
+        "listen = [\"127.0.0.1:0\"]\ntags = {}\n[harnesses]\n{}[projects]\n{}",
+        json!(names[1..]),
+        table(r#"["sh"]"#),
+        table(r#"".""#),
+    );
+    fs::write(machine.home().join("config.toml"), settings).unwrap();
+}
+
 #[test]
 fn a_command_cannot_overfill_a_profile_and_a_file_that_does_stops_nothing() {
-    let [a, mut b] = fleet(["a", "b"]);
-    let names: Vec<_> = (0..128).map(wide).collect();
-    let labels: String = names.iter().map(|name| format!("\"{name}\" = [\"sh\"]\n")).collect();
-    let settings = format!(
-        "listen = [\"127.0.0.1:0\"]\ntags = {}\n[harnesses]\n{labels}[projects]\n{}",
-        json!(names[1..]),
-        labels.replace("[\"sh\"]", "\".\""),
-    );
-    fs::write(b.home().join("config.toml"), settings).unwrap();
-    fill_roster(&b, 384);
-
+    let [mut b] = fleet(["b"]);
+    b.ok(&format!("recruit {}", wide(0)));
     let reserve = |number: u32| {
         let repository = json!({ "name": "r".repeat(64), "keys": [format!("{number:032x}")] });
         let args = json!({
@@ -101,26 +108,33 @@ fn a_command_cannot_overfill_a_profile_and_a_file_that_does_stops_nothing() {
         });
         b.call_as(Some(&wide(0)), "reserve", args)
     };
-    let (held, refusal) =
-        (0..256).map(reserve).enumerate().find(|(_, answer)| answer["ok"].is_null()).unwrap();
+    assert!((0..250).map(reserve).all(|answer| answer["ok"].is_object()));
+    fill_settings(&b);
+    fill_roster(&b, 340);
+
+    let set_status = |number| b.call_as(Some(&wide(number)), "status-line", "s".repeat(256).into());
+    let refusal = (0..127).map(set_status).find(|answer| answer["ok"].is_null()).unwrap();
     assert!(text(&refusal["error"]["message"]).contains("500 KiB"), "{refusal}");
+    assert_eq!(reserve(250)["error"]["code"], "LIMIT_REACHED");
     assert!(reserve(0)["ok"].is_object(), "a renewal adds nothing");
-    assert_eq!(list(&b.ok("reservations")["reservations"]).len(), held);
     assert_eq!(b.ok("status")["warnings"], json!([]));
 
     fill_roster(&b, 512);
     b.stop();
     b.start();
+    let a = b.admit("a", "--role admin");
+    meet(&[&a, &b]);
     runs_a_task(&a, &b);
     let findings = b.ok("doctor")["findings"].take();
     assert!(text(&row(&findings, "subject", "node")["message"]).contains("profile"), "{findings}");
-    for line in ["tags add more", "recruit chief --name Chieftain", "--as chief status-line busy"] {
+    for line in ["tags add more", "recruit chief --name Chieftain"] {
         b.refused(line, "LIMIT_REACHED");
     }
     let routine = b.run("routine add @chief.b sweep --every 1h --goal look");
     assert!(routine.stderr.contains("500 KiB"), "{routine:?}");
     assert_eq!(list(&b.ok("tags")["tags"]).len(), 127);
-    assert_eq!(list(&a.ok("reservations")["reservations"]).len(), held);
+    assert_eq!(list(&b.ok("routines")["routines"]).len(), 190);
+    assert_eq!(list(&a.ok("reservations")["reservations"]).len(), 250);
 
     fill_roster(&b, 1);
     assert_eq!(b.ok("status")["warnings"], json!([]));
