@@ -195,13 +195,19 @@ fn record_samples() -> Vec<Vec<u8>> {
     own.into_iter().chain(wire).map(|(kind, body)| [vec![kind], body].concat()).collect()
 }
 
-/// Each line of `fixtures/wire-1.txt`: what it is, and its bytes.
+/// The wire samples of every format.
 pub fn wire_samples() -> Vec<(&'static str, Vec<u8>)> {
+    let files = [include_str!("../fixtures/wire-1.txt"), include_str!("../fixtures/wire-2.txt")];
+    files.into_iter().flat_map(read_samples).collect()
+}
+
+/// Each line of a file of wire samples: what it is, and its bytes.
+pub fn read_samples(file: &'static str) -> Vec<(&'static str, Vec<u8>)> {
     let read = |line: &'static str| {
         let (kind, hex) = line.split_once(' ').unwrap();
         (kind, data_encoding::HEXLOWER.decode(hex.as_bytes()).unwrap())
     };
-    include_str!("../fixtures/wire-1.txt").lines().map(read).collect()
+    file.lines().map(read).collect()
 }
 
 /// The bytes as a change that a participant has signed. A sound one must still get in after it.
