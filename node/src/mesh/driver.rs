@@ -238,7 +238,7 @@ impl Driver {
         }
         self.lan.iter_mut().for_each(|lan| lan.listens(socket, is_up));
         self.start_over(!is_up);
-        self.addresses.send_replace(transport::to_advertise(&self.listening));
+        self.addresses.send_replace(super::addresses::to_advertise(&self.listening));
     }
 
     fn on_opened(&mut self, opened: Opened) {

@@ -221,7 +221,7 @@ impl<'a> Newcomer<'a> {
                     _ => {}
                 },
                 () = &mut all_listed, if waits.is_some() => {
-                    waits.take().into_iter().for_each(|waits| waits(transport::to_advertise(&listening)));
+                    waits.take().into_iter().for_each(|waits| waits(super::addresses::to_advertise(&listening)));
                 }
                 Some(connection) = strangers.next() => {
                     swarm.close_connection(connection);

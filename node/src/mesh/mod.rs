@@ -1,5 +1,6 @@
 //! Links to other machines, over libp2p. It carries frames, and knows nothing of what they mean.
 
+mod addresses;
 mod behaviour;
 mod codec;
 mod driver;
@@ -29,9 +30,10 @@ use bedo_proto::{
 use libp2p::identity::Keypair;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
+pub use addresses::MAX_ADDRESSES;
 pub use join::Newcomer;
 pub use path::{Measured, Path, Route};
-pub use transport::{MAX_ADDRESSES, choose_sockets};
+pub use transport::choose_sockets;
 
 use self::{driver::Driver, link::Link, path::Grade};
 use crate::api::Result;

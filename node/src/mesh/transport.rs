@@ -1,7 +1,6 @@
 //! Keys and addresses in libp2p's terms, and the ports that a node listens on.
 
 use std::{
-    collections::BTreeSet,
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket},
     time::Duration,
@@ -19,14 +18,13 @@ use libp2p::{
 
 use super::{
     Route,
+    addresses::MAX_ADDRESSES,
     behaviour::{Behaviour, WAITING_STREAMS},
     path::Grade,
 };
 use crate::api::{Address, Code, Error, Result};
 
 const DEFAULT_PORT: u16 = 4717;
-/// The most addresses that a machine advertises, and that are dialled for one.
-pub const MAX_ADDRESSES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transport {
@@ -101,13 +99,6 @@ pub fn listen(key: &Keypair, sockets: &[SocketAddr]) -> Result<Swarm<Behaviour>>
         }
     }
     Ok(swarm)
-}
-
-/// Loopback is of use only to a machine that has nothing else.
-pub fn to_advertise(listening: &BTreeSet<SocketAddr>) -> Vec<String> {
-    let is_alone = listening.iter().all(|socket| socket.ip().is_loopback());
-    let useful = listening.iter().filter(|socket| is_alone || !socket.ip().is_loopback());
-    useful.take(MAX_ADDRESSES).map(ToString::to_string).collect()
 }
 
 pub fn peer_id(machine: MachineId) -> Option<PeerId> {

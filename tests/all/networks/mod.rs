@@ -228,3 +228,23 @@ fn members_of_a_lan_find_each_other_at_new_addresses_and_another_fleet_stays_apa
         }
     }
 }
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn a_join_key_holds_the_lan_address_of_a_machine_with_many_container_bridges() {
+    let world = World::new();
+    world.lan("flat");
+    let mut a = world.host("a", "flat", "192.168.7.2/24");
+    let mut b = world.host("b", "flat", "192.168.7.3/24");
+    world.on(
+        "a",
+        "for n in $(seq 17 26); do
+            ip link add br$n type bridge; ip address add 172.$n.0.1/16 dev br$n; ip link set br$n up
+        done",
+    );
+    enrol(&mut a, "init", "");
+    let status = a.until("status", |status| list(&status["addresses"]).len() == 8);
+    assert_eq!(status["addresses"][0], "192.168.7.2:4717");
+    enrol(&mut b, &format!("join {}", a.invite("")), "--timeout 30s");
+    meet(&[&a, &b]);
+}
