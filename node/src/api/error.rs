@@ -4,6 +4,8 @@ use std::{fmt, io, path::Path};
 
 use serde::{Deserialize, Serialize};
 
+use crate::sys::limits;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Stable for scripts. `docs/commands.md` explains each.
@@ -86,6 +88,9 @@ impl Error {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 Self::new(Code::DiskFull, message, "free some space, then try again")
             }
+            _ if limits::ran_out_of_files(cause) => {
+                Self::new(Code::LimitReached, message, limits::MORE_FILES)
+            }
             _ => Self::new(Code::Io, message, "check the path and its permissions"),
         }
     }
@@ -96,6 +101,18 @@ impl Error {
             format!("the store is damaged: {cause}"),
             "run `bedo doctor --repair`, which keeps the damaged file and refills from the other machines",
         )
+    }
+
+    /// For a call that cannot be read. Each type of value names a bad one in its own error.
+    pub fn bad_call(cause: serde_json::Error) -> Self {
+        let message = cause.to_string();
+        // Nobody types a field's name, so a wrong one comes from another version of the command.
+        if !cause.is_data()
+            || ["missing field", "unknown field"].iter().any(|it| message.starts_with(it))
+        {
+            return cause.into();
+        }
+        Self::invalid(bedo_proto::shorten(&message, 512), "nothing was done; correct that value")
     }
 
     pub fn node_stopped() -> Self {

@@ -41,6 +41,10 @@ impl Client {
             {
                 let message = format!("no node is running (home: {})", home.path().display());
                 let hint = match Config::load(home) {
+                    Ok(_) if !home.store().exists() => {
+                        "its store is missing: put store.db back, or run `bedo doctor --repair`"
+                            .to_owned()
+                    }
                     Ok(_) => "start it with `bedo up`".to_owned(),
                     Err(broken) => format!("correct {broken}; then start it with `bedo up`"),
                 };
@@ -90,7 +94,8 @@ impl Client {
         let args = serde_json::to_value(op)?;
         let call = Call { op: O::NAME.to_owned(), args, identity: self.identity.clone(), idem };
         let mut line = serde_json::to_string(&call)? + "\n";
-        self.socket.get_mut().write_all(line.as_bytes()).map_err(|_| Error::node_stopped())?;
+        // A node that turns a client away closes at once, and its reason can still be read.
+        self.socket.get_mut().write_all(line.as_bytes()).ok();
         loop {
             line.clear();
             if self.socket.read_line(&mut line).is_err() || !line.ends_with('\n') {

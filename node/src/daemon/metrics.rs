@@ -24,7 +24,7 @@ use crate::{
 
 pub async fn bind(socket: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(socket).await.map_err(|error| {
-        let hint = "choose another address with `bedo config set metrics`, or unset it";
+        let hint = "free that port or change the setting `metrics`, then restart the node";
         Error::new(Code::ListenFailed, format!("cannot serve metrics on {socket}: {error}"), hint)
     })
 }

@@ -27,7 +27,7 @@ use crate::{
     mesh::{self, Mesh},
     ops::{Claims, Node, Runtime, blocking, courier},
     store::{Db, Readers},
-    sys,
+    sys::{self, limits::OpenFiles},
     tasks::Run,
 };
 
@@ -69,6 +69,9 @@ pub fn serve(
     // `down` waits for the lock, and the ports are free only when the process has ended.
     std::mem::forget(lock);
     if result? == Ending::Restart {
+        if let Some(count) = sys::limits::users_open_files() {
+            sys::limits::set_open_files(count);
+        }
         return Err(Error::io("restart", home.path(), &sys::program::start_over(&program)));
     }
     Ok(())
@@ -82,6 +85,8 @@ enum Ending {
 
 async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Result<Ending> {
     let interrupted = sys::process::interrupted().map_err(Error::internal)?;
+    let open_files = OpenFiles::raise();
+    sys::scratch::sweep(home.path());
     let (config, key, db) = (Config::load(home)?, home.read_key()?, rescue::open(home)?);
     let (tell_unprompted, unprompted) = mpsc::unbounded_channel();
     let harness = Harness::new(home.clone(), tell_unprompted);
@@ -94,8 +99,7 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     db.set_meta(SOCKETS, &sockets)?;
     let mesh::Started { mesh, events: mesh_events, mut addresses } =
         Mesh::start(&key, &sockets, config.lan.mdns)?;
-    let scrapes =
-        futures::future::OptionFuture::from(config.metrics.map(metrics::bind)).await.transpose()?;
+    let scrapes = futures::future::OptionFuture::from(config.metrics.map(metrics::bind)).await;
     let listening =
         tokio::time::timeout(Duration::from_secs(5), addresses.wait_for(|all| !all.is_empty()))
             .await;
@@ -115,7 +119,13 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     }
     let mark =
         Arc::new(Mark::open(home).map_err(|error| Error::io("write", &home.mark(), &error))?);
-    let node = Node::load(&db, home.clone(), &key, Nonce(sys::random()), facts)?;
+    let mut node = Node::load(&db, home.clone(), &key, Nonce(sys::random()), facts)?;
+    node.max_tasks = open_files.max_tasks();
+    if let Some(Err(error)) = &scrapes {
+        tracing::warn!(%error, "the node runs without metrics");
+        node.metrics_error = Some(error.clone());
+    }
+    let store_gone = surroundings::store_gone(db.anchor().clone());
 
     let (engine, queue) = thread::channel();
     let runtime = Arc::new(Runtime {
@@ -158,28 +168,37 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     tokio::spawn(surroundings::check_history(runtime.clone()));
     tokio::spawn(surroundings::keep_tidy(runtime.clone()));
     tokio::spawn(follow_agents(runtime.clone(), unprompted));
-    scrapes.map(|listener| tokio::spawn(metrics::serve(runtime.clone(), listener)));
+    if let Some(Ok(listener)) = scrapes {
+        tokio::spawn(metrics::serve(runtime.clone(), listener));
+    }
     tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
     runtime.page.resume();
-    let serving = tokio::spawn(socket::serve(runtime.clone(), listener));
+    let serving = tokio::spawn(socket::serve(runtime.clone(), listener, open_files.max_clients()));
     ready();
 
     let ending = tokio::select! {
-        () = interrupted => Ending::Stop,
-        () = runtime.stop.notified() => Ending::Stop,
-        () = runtime.restart.notified() => Ending::Restart,
+        () = interrupted => Ok(Ending::Stop),
+        () = runtime.stop.notified() => Ok(Ending::Stop),
+        () = runtime.restart.notified() => Ok(Ending::Restart),
+        error = store_gone => {
+            tracing::error!(%error, "the store has gone");
+            Err(error)
+        }
     };
     tracing::info!("the node is stopping");
     runtime.until(Some(WIND_DOWN), |node, tx| Ok(node.wind_down(tx)?.then_some(()))).await.ok();
     runtime.harness.close_idle_agents().await;
     runtime.spread(1).await;
     serving.abort();
-    std::fs::remove_file(home.socket()?).ok();
+    // In a home that was deleted and made anew, the socket is another node's.
+    if ending.is_ok() {
+        std::fs::remove_file(home.socket()?).ok();
+    }
     runtime.engine.stop().await;
     tokio::task::spawn_blocking(|| engine.join()).await.ok();
     mark.close();
     runtime.mesh.close().await;
-    Ok(ending)
+    ending
 }
 
 /// Lets out what a batch decided, now that it is on disk. It runs on the engine's thread.

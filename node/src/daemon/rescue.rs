@@ -21,7 +21,10 @@ use crate::{
     fleet::Fleet,
     skills::bundle,
     store::{Cbor, Db},
-    sys::{self, files},
+    sys::{
+        self, files,
+        scratch::{self, Scratch},
+    },
 };
 
 /// When the store's file was made. A copy in a new file has another date.
@@ -90,23 +93,32 @@ pub fn keep_lifeline(home: &Home, db: &Db) -> Result<()> {
         .map_err(|error| Error::io("write", &home.lifeline(), &error))
 }
 
-fn draft_beside(path: &Path) -> Result<tempfile::TempPath> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    tempfile::NamedTempFile::new_in(folder)
-        .map(|file| file.into_temp_path())
-        .map_err(|error| Error::io("write to", folder, &error))
+fn scratch_in(folder: &Path) -> Result<Scratch> {
+    Scratch::new(folder).map_err(|error| Error::io("write to", folder, &error))
+}
+
+/// A copy of the store in a file that has no name, so that nothing added to it outlasts this process.
+/// SQLite needs a name while it copies. That is in the home, unless the home's disk lacks the room.
+fn nameless_copy(home: &Home, target: &Path) -> Result<(Db, fs::File)> {
+    let store = Db::read_only(&require_store(home)?)?;
+    let size = store.size()?.unsigned_abs();
+    let has_room = files::free_space(home.path()).is_ok_and(|free| free > size + LOW_DISK);
+    let scratch = scratch_in(if has_room { home.path() } else { files::folder_of(target) })?;
+    let path = scratch.join("store.db");
+    let copy = store.copy_to(&path)?;
+    copy.batch("PRAGMA journal_mode = MEMORY")?;
+    let file = fs::File::open(&path).map_err(|error| Error::io("read", &path, &error))?;
+    Ok((copy, file))
 }
 
 /// One file: the store, with the key, the settings and the skills in a table of its own.
 pub fn backup(home: &Home, path: &Path) -> Result<()> {
-    let taken =
-        || Error::new(Code::Conflict, format!("{} exists", path.display()), "name a new file");
-    let (store, draft) = (require_store(home)?, draft_beside(path)?);
     if path.exists() {
-        return Err(taken());
+        let message = format!("{} exists", path.display());
+        return Err(Error::new(Code::Conflict, message, "name a new file"));
     }
+    let (copy, mut file) = nameless_copy(home, path)?;
     home.read_key()?;
-    let copy = Db::read_only(&store)?.copy_to(&draft)?;
     copy.batch("BEGIN; CREATE TABLE backup (path TEXT PRIMARY KEY, bytes BLOB NOT NULL) STRICT")?;
     let mut paths = vec![home.key(), home.config()];
     files::walk(&home.skills(), &mut |path, meta| {
@@ -121,8 +133,7 @@ pub fn backup(home: &Home, path: &Path) -> Result<()> {
     copy.batch("COMMIT")?;
     copy.check()?;
     drop(copy);
-    draft.persist_noclobber(path).map_err(|failure| Error::io("create", path, &failure.error))?;
-    files::sync_entry(path).map_err(|error| Error::io("write", path, &error))
+    scratch::create_whole(path, &mut file).map_err(|error| Error::io("create", path, &error))
 }
 
 /// Moves the store, and `others`, into a new folder of the home.
@@ -159,7 +170,9 @@ pub fn restore(home: &Home, path: &Path) -> Result<Option<PathBuf>> {
     let saved: Vec<(String, Cbor<File>)> =
         source.all("SELECT path, bytes FROM backup", &[]).map_err(unfit)?;
     home.create()?;
-    let (_lock, draft) = (home.lock()?, draft_beside(&home.store())?);
+    let _lock = home.lock()?;
+    let scratch = scratch_in(home.path())?;
+    let draft = scratch.join("store.db");
     source.copy_to(&draft)?.batch("DROP TABLE backup")?;
 
     let before = (home.has_fleet()
@@ -209,10 +222,8 @@ pub fn repair(home: &Home) -> Result<Repair> {
         .ok()
         .and_then(|bytes| cbor::decode(&bytes).ok())
         .unwrap_or_default();
-    let scratch = tempfile::tempdir_in(home.path())
-        .map_err(|error| Error::io("write to", home.path(), &error))?;
-    let (old, draft) =
-        (Db::wreck(&home.store(), scratch.path())?, scratch.path().join("repaired.db"));
+    let scratch = scratch_in(home.path())?;
+    let (old, draft) = (Db::wreck(&home.store(), scratch.path())?, scratch.join("repaired.db"));
     let changes = Db::create(&draft, |db| {
         let salvage = |table: &str, columns: &str, into: &str| {
             old.as_ref().map_or(Ok(0), |old| old.salvage(table, columns, &db, into))

@@ -1,7 +1,7 @@
 //! The owner-only socket on which the node takes calls.
 
 use std::{
-    fs::{self, Permissions},
+    fs::{self, File, Permissions},
     io,
     os::unix::fs::PermissionsExt,
     sync::Arc,
@@ -12,18 +12,24 @@ use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{UnixListener, UnixStream},
-    sync::mpsc,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
 };
 
 use crate::{
-    api::{Code, Error, Reply, Result},
+    api::{
+        Call, Code, Error, Operation, Reply, Result,
+        doctor::Diagnose,
+        node::{GetStatus, Stop},
+    },
     config::Home,
     ops::{Runtime, table},
-    sys,
+    sys::{self, limits},
 };
 
 /// The largest call, as JSON: room for the largest message with every byte escaped.
 const MAX_CALL: u64 = 16 << 20;
+/// Connections beyond the limit, for one call each.
+const SPARE_PLACES: usize = 8;
 
 pub fn listen(home: &Home) -> Result<UnixListener> {
     let path = home.socket()?;
@@ -35,10 +41,29 @@ pub fn listen(home: &Home) -> Result<UnixListener> {
     listener.map_err(|error| Error::io("listen on", &path, &error))
 }
 
-pub async fn serve(runtime: Arc<Runtime>, listener: UnixListener) {
+/// Takes calls until it is dropped. `max_clients` connections may stay open at once.
+pub async fn serve(runtime: Arc<Runtime>, listener: UnixListener, max_clients: usize) {
+    let [places, spare_places] = [max_clients, SPARE_PLACES].map(Semaphore::new).map(Arc::new);
+    // With no descriptor free a client cannot be accepted, even to be refused, and would hang.
+    let reserve = || File::open("/dev/null").ok();
+    let mut reserved = reserve();
     loop {
         match listener.accept().await {
-            Ok((client, _)) => _ = tokio::spawn(converse(runtime.clone(), client)),
+            Ok((client, _)) => {
+                reserved = reserved.or_else(reserve);
+                if reserved.is_none() {
+                    turn_away(client).await;
+                    reserved = reserve();
+                    continue;
+                }
+                let place = places.clone().try_acquire_owned().map(Place::Full);
+                match place.or_else(|_| spare_places.clone().try_acquire_owned().map(Place::Spare))
+                {
+                    Ok(place) => _ = tokio::spawn(converse(runtime.clone(), client, place)),
+                    Err(_) => turn_away(client).await,
+                }
+            }
+            Err(error) if limits::ran_out_of_files(&error) && reserved.take().is_some() => {}
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a call");
                 tokio::time::sleep(Duration::from_millis(200)).await;
@@ -47,7 +72,27 @@ pub async fn serve(runtime: Arc<Runtime>, listener: UnixListener) {
     }
 }
 
-async fn converse(runtime: Arc<Runtime>, client: UnixStream) -> io::Result<()> {
+#[expect(dead_code, reason = "each is held for its permit")]
+enum Place {
+    Full(OwnedSemaphorePermit),
+    /// Its client can only see what is wrong, or stop the node.
+    Spare(OwnedSemaphorePermit),
+}
+
+const WITH_SPARE_PLACE: [&str; 3] = [GetStatus::NAME, Diagnose::NAME, Stop::NAME];
+
+fn crowded() -> Error {
+    let message = "the node has as many commands connected as its limit of open files allows";
+    let hint = format!("end some, such as `bedo watch`, or {}", limits::MORE_FILES);
+    Error::new(Code::LimitReached, message, hint)
+}
+
+async fn turn_away(mut client: UnixStream) {
+    client.write_all(&table::line(&Reply::<(), ()>::Error(crowded()))).await.ok();
+}
+
+async fn converse(runtime: Arc<Runtime>, client: UnixStream, place: Place) -> io::Result<()> {
+    let is_spare = matches!(place, Place::Spare(_));
     let peer = client.peer_cred()?;
     if ![sys::process::user_id(), 0].contains(&peer.uid()) {
         return Ok(());
@@ -68,8 +113,11 @@ async fn converse(runtime: Arc<Runtime>, client: UnixStream) -> io::Result<()> {
         let (runtime, ancestor) = (runtime.clone(), ancestor.clone());
         let answer = async move {
             let result = async {
-                table::dispatch(runtime, serde_json::from_slice(&line)?, ancestor, lines.clone())
-                    .await
+                let call: Call = serde_json::from_slice(&line).map_err(Error::bad_call)?;
+                if is_spare && !WITH_SPARE_PLACE.contains(&call.op.as_str()) {
+                    return Err(crowded());
+                }
+                table::dispatch(runtime, call, ancestor, lines.clone()).await
             };
             let reply: Reply<Value, ()> = result.await.map_or_else(Reply::Error, Reply::Ok);
             lines.send(table::line(&reply)).await.ok();
@@ -86,6 +134,9 @@ async fn converse(runtime: Arc<Runtime>, client: UnixStream) -> io::Result<()> {
             biased;
             written = async { tokio::try_join!(answer, write) } => written.map(drop)?,
             _ = input.fill_buf() => return Ok(()),
+        }
+        if is_spare {
+            return Ok(());
         }
     }
 }

@@ -5,11 +5,11 @@ use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc, time::Duratio
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    api::Result,
+    api::{Error, Result},
     config::{self, Config, Home},
     engine::Tx,
     ops::{Facts, Node, Runtime, blocking, courier},
-    store::{Db, Readers},
+    store::{Anchor, Db, Readers},
     sys::host,
 };
 
@@ -85,5 +85,15 @@ pub async fn check_history(runtime: Arc<Runtime>) {
             Ok(())
         };
         runtime.engine.post(note).await;
+    }
+}
+
+/// Resolves when the store's files are no longer in the home.
+pub async fn store_gone(anchor: Anchor) -> Error {
+    loop {
+        if let Err(error) = anchor.check() {
+            return error;
+        }
+        tokio::time::sleep(LOOK_AT_FILE).await;
     }
 }

@@ -141,7 +141,7 @@ impl<S: State + 'static> Engine<S> {
 
     fn commit(&self) -> Result<()> {
         self.require_transaction()?;
-        self.db.run("COMMIT", &[]).map(drop)
+        self.db.commit()
     }
 
     /// SQLite ends a transaction by itself on some errors, a full disk among them.

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{Base64, SESSION_VARIABLE, threads::MAX_TEXT},
     config::{ROSTER_VARIABLES, TAGS_VARIABLES},
-    sys::{self, files, inherited},
+    sys::{self, files, inherited, limits},
 };
 
 /// How much of the end of its output a task's record holds.
@@ -49,6 +49,7 @@ pub fn spawn(
 ) -> io::Result<(Child, Supervised)> {
     let mut command = Command::new(sys::process::own_program()?);
     command.arg(supervisor::SUBCOMMAND).current_dir(cwd);
+    command.args(limits::users_open_files().map(|count| count.to_string()));
     // The node's own variables would mislead a `bedo` that the program starts.
     let own = [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES];
     for name in own.as_flattened().iter().chain(&inherited::AGENT_VARIABLES) {

@@ -24,10 +24,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::{Base64, SESSION_VARIABLE},
-    sys::{inherited, process},
+    sys::{inherited, limits, process},
 };
 
-/// The hidden subcommand that runs [`supervise`].
+/// The hidden subcommand that runs [`supervise`]. Its argument is the program's limit of open files.
 pub const SUBCOMMAND: &str = "__supervise";
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -69,6 +69,9 @@ pub fn supervise() -> io::Result<()> {
     process::detach();
     process::adopt_orphans()?;
     inherited::reset_signals_for_children()?;
+    if let Some(count) = std::env::args().nth(2).and_then(|count| count.parse().ok()) {
+        limits::set_open_files(count);
+    }
     let report: Report = run(serde_json::from_str(&line)?, input);
     socket.write_all(&serde_json::to_vec(&report)?)
 }

@@ -49,6 +49,10 @@ pub struct Node {
     pub threads: Threads,
     /// What a check of the store has found since the start.
     pub damage: Option<Error>,
+    /// Why the node runs without the metrics that its settings ask for.
+    pub metrics_error: Option<Error>,
+    /// How many tasks its limit of open files lets it run at once.
+    pub max_tasks: u32,
     /// Why the settings file could not be read again.
     pub(super) config_error: Option<Error>,
     pub(super) roster_warnings: Vec<String>,
@@ -83,6 +87,8 @@ impl Node {
             circles: None,
             serving: false,
             damage: None,
+            metrics_error: None,
+            max_tasks: u32::MAX,
             config_error: None,
             roster_warnings: Vec::new(),
             is_profile_abridged: false,
@@ -257,6 +263,10 @@ impl Node {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn max_running(&self, config: &Config) -> u32 {
+        config.tasks.max_running.get().min(self.max_tasks)
     }
 
     pub fn own_tags(&self, config: &Config) -> BTreeSet<Tag> {

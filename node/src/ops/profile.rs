@@ -31,7 +31,7 @@ impl Node {
         for bedo in &mut bedos {
             super::bedos::complete(tx.db, bedo)?;
         }
-        let max_running = config.tasks.max_running.get();
+        let max_running = self.max_running(config);
         let is_full = running.len() >= max_running as usize;
         let shows = |run: &&Run| {
             is_full || tx.reached(tx.now + BRIEF.saturating_sub(run.progress.runtime(tx.now)))

@@ -13,6 +13,7 @@ use crate::{
     },
     engine::Tx,
     mail,
+    sys::limits,
 };
 
 /// How long `down` lets parcels go on to a keeper.
@@ -25,9 +26,17 @@ impl Node {
             .iter()
             .map(|error| format!("{error}; the last good settings are in use"));
         let mut warnings = self.fleet.warnings(tx.now);
-        warnings.extend(self.damage.iter().map(|error| format!("{error}; {}", error.hint)));
+        let errors = self.damage.iter().chain(&self.metrics_error);
+        warnings.extend(errors.map(|error| format!("{error}; {}", error.hint)));
         warnings.extend(settings.chain(self.roster_warnings.iter().cloned()));
         warnings.extend(self.profile_warning());
+        if self.max_tasks < tx.config.tasks.max_running.get() {
+            warnings.push(format!(
+                "the node has open files for only {} tasks at once, so further ones wait; {}",
+                self.max_tasks,
+                limits::MORE_FILES
+            ));
+        }
         warnings
     }
 }

@@ -54,7 +54,7 @@ impl Node {
             if self.leave_in_inbox(tx, &mut run)? {
                 continue;
             }
-            let is_full = running.len() >= tx.config.tasks.max_running.get() as usize;
+            let is_full = running.len() >= self.max_running(tx.config) as usize;
             let is_busy = run.bedo.as_ref().zip(run.thread).is_some_and(|(bedo, thread)| {
                 running.iter().any(|other| other.occupies(bedo, thread))
             });

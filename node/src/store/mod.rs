@@ -1,5 +1,6 @@
 //! SQLite: one connection that writes, and any number that read.
 
+mod anchor;
 mod rescue;
 mod value;
 
@@ -12,6 +13,7 @@ use std::{
 use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use anchor::Anchor;
 pub use value::{Cbor, Columns, Param, id_range};
 
 use crate::{
@@ -27,7 +29,7 @@ const MIGRATIONS: &[&str] = &[
 
 pub type Params<'a> = &'a [&'a dyn Param];
 
-pub struct Db(Connection);
+pub struct Db(Connection, Anchor);
 
 impl Db {
     /// Makes a store at `path` with what `fill` writes, so that it is there whole or not at all.
@@ -48,7 +50,19 @@ impl Db {
         db.batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
         // A batch of messages then fits the cache, and the same index pages are checkpointed less often.
         db.batch("PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 3000")?;
-        Ok(db)
+        // The log's file is made by the first read.
+        db.format()?;
+        Ok(Self(db.0, Anchor::of(path)?))
+    }
+
+    pub fn anchor(&self) -> &Anchor {
+        &self.1
+    }
+
+    /// Refuses if the store's files have gone, since what is written to them then dies with the node.
+    pub fn commit(&self) -> Result<()> {
+        self.anchor().check()?;
+        self.run("COMMIT", &[]).map(drop)
     }
 
     #[cfg(any(test, feature = "simulation"))]
@@ -67,7 +81,7 @@ impl Db {
 
     fn new(connection: Connection) -> Self {
         connection.set_prepared_statement_cache_capacity(128);
-        Self(connection)
+        Self(connection, Anchor::default())
     }
 
     fn format(&self) -> Result<usize> {

@@ -84,8 +84,13 @@ impl Db {
         }
     }
 
+    /// In bytes.
+    pub fn size(&self) -> Result<i64> {
+        Ok(self.number("PRAGMA page_count", &[])? * self.number("PRAGMA page_size", &[])?)
+    }
+
     fn is_large(&self) -> Result<bool> {
-        Ok(self.number("PRAGMA page_count", &[])? * self.number("PRAGMA page_size", &[])? > LARGE)
+        Ok(self.size()? > LARGE)
     }
 
     /// Of a large store, this leaves [`HISTORY`] to [`Db::check_history`].

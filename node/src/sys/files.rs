@@ -18,6 +18,17 @@ pub fn is_private_dir(path: &Path) -> bool {
     })
 }
 
+/// Which file a path leads to. It stays the same through a rename, and no other file has it while
+/// this one is open.
+#[derive(Clone, Copy, PartialEq)]
+pub struct FileId(u64, u64);
+
+impl FileId {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        fs::metadata(path).map(|file| Self(file.dev(), file.ino()))
+    }
+}
+
 /// Options that create a missing file owner-only.
 pub fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
@@ -110,7 +121,7 @@ pub fn are_same(one: &Path, other: &Path) -> bool {
     other.is_file() && compare().unwrap_or(false)
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
 

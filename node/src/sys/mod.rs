@@ -4,8 +4,10 @@ pub mod files;
 pub mod host;
 pub mod identity;
 pub mod inherited;
+pub mod limits;
 pub mod process;
 pub mod program;
+pub mod scratch;
 pub mod service;
 pub mod sockets;
 

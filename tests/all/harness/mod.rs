@@ -126,7 +126,8 @@ impl Machine {
 
     /// `line` is split as a shell would. The command gets a clean environment.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(if self.network.is_some() { "nsenter" } else { &self.program });
+        let mut command =
+            Command::new(if self.network.is_some() { "nsenter" } else { &self.program });
         command.args(
             self.network
                 .iter()
@@ -144,15 +145,17 @@ impl Machine {
         Running::start(self.command(line))
     }
 
+    /// As [`Machine::command`], but run by a shell `script`, which finds it in `"$@"`.
+    pub fn command_in(&self, script: &str, line: &str) -> Command {
+        let (inner, mut shell) = (self.command(line), Command::new("sh"));
+        shell.args(["-c", script, "sh"]).arg(inner.get_program()).args(inner.get_args());
+        shell.env_clear().envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+    }
+
     /// Its stderr goes where its stdout does.
     pub fn spawn_merged(&self, line: &str) -> Running {
-        let (inner, mut shell) = (self.command(line), Command::new("sh"));
-        shell
-            .args(["-c", r#"exec "$@" 2>&1"#, "sh"])
-            .arg(inner.get_program())
-            .args(inner.get_args());
-        shell.env_clear().envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        Running::start(shell)
+        Running::start(self.command_in(r#"exec "$@" 2>&1"#, line))
     }
 
     pub fn run(&self, line: &str) -> Ran {
@@ -204,10 +207,20 @@ impl Machine {
     pub fn start_with(&mut self, env: &[(&str, &str)]) {
         let mut command = self.command("up --foreground --json");
         command.envs(env.iter().copied());
+        self.start_as(command);
+    }
+
+    /// `command` must run the node in the foreground, with `--json`.
+    pub fn start_as(&mut self, command: Command) {
         let mut node = Running::start(command);
         let said = node.json();
         assert_eq!(said["ok"], true, "{said}");
         self.node = Some(node);
+    }
+
+    /// Waits for a node that ends by itself, and gives what it printed after it had started.
+    pub fn await_end(&mut self) -> Ran {
+        self.node.take().unwrap().finish(b"")
     }
 
     pub fn stop(&mut self) {
