@@ -137,6 +137,10 @@ impl<const N: usize> de::Visitor<'_> for BytesOrHex<N> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<[u8; N], E> {
-        self.visit_bytes(&HEXLOWER_PERMISSIVE.decode(text.as_bytes()).map_err(E::custom)?)
+        let bytes = HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok();
+        bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| {
+            let text = crate::shorten(text, 128);
+            E::custom(format!("{text:?} is not a whole id, which has {} hexadecimal digits", 2 * N))
+        })
     }
 }

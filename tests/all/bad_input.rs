@@ -107,3 +107,23 @@ fn other_peoples_text_cannot_steer_the_terminal() {
     }
     assert_eq!(a.texts(&thread, 1), [hostile.trim_matches('\'')], "JSON keeps the text");
 }
+
+#[test]
+fn a_bad_value_in_a_call_is_named_and_only_a_bad_field_is_blamed_on_versions() {
+    let [a] = fleet(["a"]);
+    let long = "x".repeat(100);
+    for (op, args, value) in [
+        ("recruit", json!({ "id": long }), &long[..64]),
+        ("card.answer", json!({ "id": "abcd", "allow": true, "repeat_for": "yes" }), "\"yes\""),
+        ("card.show", json!("nonsense"), "\"nonsense\""),
+        ("audit", json!({ "last": -3 }), "-3"),
+    ] {
+        let error = a.call(op, args)["error"].take();
+        let message = text(&error["message"]);
+        assert!(message.contains(value) && !message.contains("understand"), "{error}");
+        assert!(error["code"] == "INVALID_INPUT" && !text(&error["hint"]).contains("upgraded"));
+    }
+    let as_nobody = a.call_as(Some("no body"), "status", Value::Null);
+    assert!(text(&as_nobody["error"]["message"]).starts_with("\"no body\""), "{as_nobody}");
+    assert!(text(&a.call("audit", json!({}))["error"]["hint"]).contains("upgraded"));
+}

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{Read, Write},
-    net::TcpStream,
+    net::{TcpListener, TcpStream},
     path::Path,
     process::Command,
 };
@@ -146,6 +146,30 @@ fn doctor_says_why_a_machine_is_silent_and_a_task_is_stuck() {
         assert!(text(&row(&found, "subject", subject)[field]).contains(words), "{found:#}");
     }
     assert_eq!(column(&problems(&gone), "subject"), json!(["node"]));
+}
+
+#[test]
+fn a_busy_metrics_port_is_a_warning() {
+    let ([mut a], taken) = (fleet(["a"]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = taken.local_addr().unwrap().to_string();
+    a.ok(&format!("config set metrics {address}"));
+    a.stop();
+    a.start();
+    assert!(text(&a.ok("status")["warnings"][0]).contains(&address));
+    assert!(
+        text(&row(&a.ok("doctor")["findings"], "subject", "node")["message"]).contains(&address)
+    );
+}
+
+#[test]
+fn doctor_does_not_blame_nat_for_a_machine_that_has_only_just_joined() {
+    let ([a, b], mut c) = (fleet(["a", "b"]), Machine::new("c"));
+    c.ok(&format!("join {} {}", a.invite(""), c.setup()));
+    let problem = |machine: &Machine| row(&machine.ok("doctor")["findings"], "level", "problem");
+    let unstarted = problem(&a);
+    assert!(text(&unstarted["hint"]).contains("`bedo up` on c"), "{unstarted}");
+    c.start();
+    assert_eq!([problem(&c), problem(&b)], [Value::Null, Value::Null]);
 }
 
 #[test]

@@ -25,6 +25,8 @@ use crate::{
 };
 
 const KNOCK: Duration = Duration::from_secs(2);
+/// Time for the first three dials, before a missing link is taken for a fault.
+const FIRST_DIALS: Duration = Duration::from_secs(3);
 /// Well inside what grants allow, so that it is seen before it refuses anything.
 const CLOCK_DRIFT: Duration = Duration::from_secs(10);
 /// Of the tasks that have ended, how many are looked at for a refusal.
@@ -33,6 +35,7 @@ const RELAY_HINT: &str = "run `bedo config set relay true` on a member that both
 
 /// A machine to which there is no link.
 struct Silent {
+    id: MachineId,
     name: String,
     addresses: Vec<String>,
     is_online: bool,
@@ -43,7 +46,14 @@ struct Silent {
 impl Wait for Diagnose {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Vec<Finding>> {
         let (mut findings, silent) = runtime.engine.run(|node, tx| node.examine(tx)).await?;
-        findings.extend(futures::future::join_all(silent.into_iter().map(Silent::explain)).await);
+        let explained = silent.into_iter().map(|silent| async {
+            tokio::select! {
+                biased;
+                () = runtime.mesh.link_to(silent.id) => None,
+                finding = silent.explain() => Some(finding),
+            }
+        });
+        findings.extend(futures::future::join_all(explained).await.into_iter().flatten());
         Ok(findings)
     }
 }
@@ -76,6 +86,7 @@ impl Node {
                 Some(path) => findings.extend(self.judge_path(&name, path)),
                 None if fleet.is_on_call(id) => {}
                 None => silent.push(Silent {
+                    id,
                     name,
                     addresses: fleet.addresses(id).to_vec(),
                     is_online: fleet.is_online(id),
@@ -222,15 +233,20 @@ async fn knock(address: &str) -> Knock {
 
 impl Silent {
     async fn explain(self) -> Finding {
-        let Self { name, addresses, is_online, has_relay } = self;
+        let Self { name, addresses, is_online, has_relay, .. } = self;
+        let first_dials = tokio::time::sleep(FIRST_DIALS);
         let knocks =
             futures::future::join_all(addresses.iter().map(|address| knock(address))).await;
+        // Unless its node is plainly down, it may have started or joined only a moment ago.
+        if is_online || !knocks.contains(&Knock::Refused) {
+            first_dials.await;
+        }
         let told = knocks.iter().zip(&addresses).map(|(knock, address)| match knock {
             Knock::NoRoute => format!("there is no route to {address}"),
             Knock::Silence => format!("{address} does not answer"),
             Knock::UnknownName => format!("the name of {address} is not found"),
             Knock::Refused => format!("nothing listens at {address}"),
-            Knock::Open => format!("something else answers at {address}"),
+            Knock::Open => format!("something answers at {address}, but no link comes of it"),
         });
         let state = if is_online {
             "is online, but cannot be reached from here"
@@ -241,6 +257,12 @@ impl Silent {
             if addresses.is_empty() { "it has given no address".to_owned() } else { listing(told) };
         let is_private = !addresses.iter().any(|address| is_public(address));
         let (subject, hint) = match knocks.into_iter().max() {
+            None => (
+                Subject::Node,
+                format!(
+                    "its node has not been heard from since it joined: run `bedo up` on {name}"
+                ),
+            ),
             Some(Knock::Refused) if !is_online => {
                 (Subject::Port, format!("its node is not running: run `bedo up` on {name}"))
             }

@@ -67,6 +67,10 @@ pub fn line(reply: &impl Serialize) -> Vec<u8> {
     line
 }
 
+fn read_args<O: Operation>(args: Value) -> Result<O> {
+    serde_json::from_value(args).map_err(Error::bad_call)
+}
+
 type StepFn = fn(&mut Node, &mut Tx, &Caller, Value, Option<String>) -> Result<Value>;
 type WaitFn =
     fn(Arc<Runtime>, Caller, Value, mpsc::Sender<Vec<u8>>) -> BoxFuture<'static, Result<Value>>;
@@ -89,9 +93,8 @@ const fn step<O: Step>() -> Entry {
 const fn wait<O: Wait>() -> Entry {
     let run: WaitFn = |runtime, caller, args, lines| {
         Box::pin(async {
-            let output = serde_json::from_value::<O>(args)?
-                .run(runtime, caller, Items(lines, PhantomData))
-                .await?;
+            let output =
+                read_args::<O>(args)?.run(runtime, caller, Items(lines, PhantomData)).await?;
             Ok(serde_json::to_value(output)?)
         })
     };
@@ -250,9 +253,7 @@ fn run_once<O: Step>(
     idem: Option<String>,
 ) -> Result<Value> {
     let Some(key) = idem else {
-        return Ok(serde_json::to_value(
-            serde_json::from_value::<O>(args)?.run(node, tx, caller)?,
-        )?);
+        return Ok(serde_json::to_value(read_args::<O>(args)?.run(node, tx, caller)?)?);
     };
     if key.is_empty() || key.len() > MAX_IDEM_KEY {
         return Err(Error::invalid(
