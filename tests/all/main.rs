@@ -49,6 +49,7 @@ mod threads;
 mod transfers;
 mod turns;
 mod unprompted;
+mod upgrade;
 mod vanished;
 mod walkthrough;
 mod web;

@@ -1,0 +1,243 @@
+//! Released nodes beside this version's. `tests/upgrade` builds the release, and runs these.
+
+use std::fs;
+
+use bedo_proto::cbor;
+
+use self::Version::{New, Old};
+use crate::{
+    harness::*,
+    keepers,
+    networks::world::{Nat, World, admit, enrol, link},
+};
+
+#[derive(Clone, Copy)]
+enum Version {
+    Old,
+    New,
+}
+
+impl Version {
+    fn install(self, machine: &mut Machine) {
+        machine.program = match self {
+            Old => std::env::var("BEDO_RELEASED").expect("tests/upgrade names the release"),
+            New => BEDO.to_owned(),
+        };
+    }
+
+    fn on(self, mut machine: Machine) -> Machine {
+        self.install(&mut machine);
+        machine
+    }
+}
+
+/// `server` founds the fleet and admits `laptop`, which admits `desk`. Those two are one person's.
+fn mixed_fleet([laptop, desk, server]: [Version; 3]) -> [Machine; 3] {
+    let enrolled = |version: Version, name: &str, entry: String| {
+        let mut machine = version.on(Machine::new(name));
+        machine.ok(&format!("{entry} {}", machine.setup()));
+        machine.start();
+        machine
+    };
+    let server = enrolled(server, "server", "init".to_owned());
+    let key = server.invite("--person user --role admin");
+    let laptop = enrolled(laptop, "laptop", format!("join {key}"));
+    let desk = enrolled(desk, "desk", format!("join {}", laptop.invite("--mine")));
+    meet(&[&laptop, &desk, &server]);
+    server.ok("machine role desk admin");
+    [laptop, desk, server]
+}
+
+fn share_a_thread(one: &Machine, other: &Machine) {
+    let thread = one.id(&format!("thread new Plans --with @chief.{}", other.name));
+    one.ok(&format!("say {thread} first"));
+    other.until("threads", |data| !row(&data["threads"], "id", &thread).is_null());
+    other.texts(&thread, 1);
+    other.ok(&format!("say {thread} second"));
+    other.ok(&format!("thread title {thread} Renamed"));
+    one.until("threads", |data| row(&data["threads"], "id", &thread)["title"] == "Renamed");
+    for machine in [one, other] {
+        assert_eq!(machine.texts(&thread, 2), ["first", "second"]);
+    }
+}
+
+const EDIT: &str = "sh -c 'cat notes; echo more >> notes; cp notes out.log'";
+
+/// A checkout whose edit has not been committed.
+fn checkout(machine: &Machine, name: &str) -> Repo {
+    let repo = machine.repo(name);
+    repo.commit("echo old > notes; echo '*.log' > .gitignore").sh("echo edited > notes");
+    repo
+}
+
+/// Checks that the changes and the artifact of a task that ran [`EDIT`] have come back.
+fn has_come_back(asker: &Machine, repo: &Repo, task: &str) {
+    asker.until_state(task, "completed");
+    asker.ok(&format!("task apply {task}"));
+    asker.ok(&format!("task fetch {task} --out {}", repo.top.display()));
+    assert_eq!(repo.sh("cat notes out.log"), "edited\nmore\nedited\nmore");
+}
+
+fn send_code(asker: &Machine, executor: &Machine) {
+    let (repo, to) = (checkout(asker, "app"), &executor.name);
+    let task = asker.ok(&format!("exec --machine {to} --repo app --artifact out.log -- {EDIT}"));
+    assert_eq!(task["output"], "edited\n");
+    has_come_back(asker, &repo, &text(&task["id"]));
+
+    let repo = checkout(asker, "shop");
+    asker.ok(&format!("recruit coder --machine {to} -- {EDIT}"));
+    let task = asker.ok(&format!("handoff --to @coder.{to} --repo shop --artifact out.log go"));
+    has_come_back(asker, &repo, &text(&task["id"]));
+    assert_eq!(asker.texts(&text(&task["thread"]), 2), ["go", "edited"]);
+}
+
+/// The card is raised by one machine, shown on another, and answered on a third.
+fn ask_by_card(asker: &Machine, executor: &Machine, owner: &Machine) {
+    executor.ok("config set rights.admin talk");
+    for (answer, end) in [("deny", "denied"), ("approve", "completed")] {
+        let task =
+            asker.id(&format!("exec --machine {} --detach -- {}", executor.name, executor.tally()));
+        for machine in [asker, owner] {
+            machine.until("approvals", |data| !row(&data["cards"], "task", &task).is_null());
+        }
+        owner.ok(&format!("{answer} {task}"));
+        asker.until_state(&task, end);
+        asker.until("approvals", |data| data["cards"] == json!([]));
+    }
+    assert_eq!(executor.tallied(), 1);
+    executor.ok("config unset rights.admin");
+}
+
+fn work_each_way([laptop, desk, server]: &[Machine; 3]) {
+    for (asker, executor) in [(laptop, desk), (desk, laptop)] {
+        share_a_thread(asker, executor);
+        send_code(asker, executor);
+        ask_by_card(asker, executor, server);
+    }
+}
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn old_and_new_nodes_admit_each_other_and_work_each_way() {
+    for versions in [[New, Old, Old], [Old, New, New]] {
+        work_each_way(&mixed_fleet(versions));
+    }
+}
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn they_join_and_work_each_way_through_a_relay_of_either_version() {
+    for [laptop, desk, server] in [[New, Old, Old], [Old, New, New]] {
+        let world = World::new();
+        world.behind_nat("home", 1, Nat::Strict);
+        world.behind_nat("office", 2, Nat::Strict);
+        let mut machines = [
+            laptop.on(world.host("laptop", "home", "10.0.1.5/24")),
+            desk.on(world.host("desk", "office", "10.0.2.5/24")),
+            server.on(world.host("server", "internet", "203.0.113.9/24")),
+        ];
+        let [laptop, desk, server] = &mut machines;
+        enrol(server, "init", "--relay");
+        admit(server, laptop, "");
+        meet(&[laptop, server]);
+        // Only the relay can pass this request on.
+        enrol(desk, &format!("join {}", laptop.invite("--mine")), "");
+        meet(&[laptop, desk, server]);
+        server.ok("machine role desk admin");
+        work_each_way(&machines);
+        let [laptop, desk, _] = &machines;
+        assert_eq!(link(laptop, desk, |link| link["kind"] == "relayed")["via"], "server");
+    }
+}
+
+/// Stops one machine, and then starts the other.
+fn take_over(from: &mut Machine, to: &mut Machine) {
+    from.stop();
+    to.start();
+}
+
+/// The request, the code, the card, the answer and the changes each wait with the keeper.
+fn ask_by_card_in_turns([laptop, desk, server]: &mut [Machine; 3]) {
+    desk.start();
+    desk.ok("config set rights.admin talk");
+    meet(&[laptop, desk, server]);
+    desk.stop();
+    laptop.until_offline(desk);
+    let repo = checkout(laptop, "shop");
+    let task = laptop
+        .id(&format!("exec --machine desk --repo shop --artifact out.log --detach -- {EDIT}"));
+    laptop.until(&format!("task show {task}"), |task| task["held_by"] == "server");
+
+    take_over(laptop, desk);
+    desk.until_state(&task, "waiting");
+    desk.reach(server);
+    take_over(desk, laptop);
+    laptop.until("approvals", |data| !row(&data["cards"], "task", &task).is_null());
+    server.data(&format!("approve {task}"));
+
+    take_over(laptop, desk);
+    desk.until(&format!("task show {task}"), |task| {
+        task["state"] == "completed" && task["held_by"] == "server"
+    });
+    take_over(desk, laptop);
+    has_come_back(laptop, &repo, &task);
+}
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn they_work_each_way_through_a_keeper_of_either_version() {
+    for versions in [[New, Old, Old], [Old, New, Old], [New, Old, New], [Old, New, New]] {
+        let mut machines = mixed_fleet(versions);
+        machines[2].ok("config set keeper true");
+        keepers::hand_off_in_turns(&mut machines, false);
+        ask_by_card_in_turns(&mut machines);
+    }
+}
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_node_is_upgraded_in_place_and_answers_the_commands_of_either_version() {
+    let mut machines = mixed_fleet([Old, Old, Old]);
+    let [laptop, desk, server] = &mut machines;
+    New.install(laptop);
+    share_a_thread(laptop, desk);
+    send_code(laptop, desk);
+    let before = laptop.ok("tasks")["tasks"].take();
+
+    laptop.stop();
+    laptop.start();
+    Old.install(laptop);
+    meet(&[laptop, desk, server]);
+    for field in ["id", "state", "branch"] {
+        assert_eq!(column(&laptop.ok("tasks")["tasks"], field), column(&before, field));
+    }
+    send_code(desk, laptop);
+    ask_by_card(laptop, desk, server);
+}
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_released_node_whose_profile_is_too_large_recovers_when_it_is_upgraded() {
+    let [laptop, mut desk, _server] = mixed_fleet([Old, Old, Old]);
+    let repo = desk.repo("app");
+    repo.commit("touch file");
+    let note = json!({ "name": "n".repeat(600_000), "keys": ["00".repeat(16)] });
+    fs::write(repo.top.join(".git/bedo-repository"), cbor::encode(&note)).unwrap();
+    let label = format!("x{}", " ".repeat(600_000));
+    let routine =
+        json!({ "label": label, "goal": "look", "clock": { "every": "1h" }, "at_start": false });
+    desk.ok("reserve --repo app file");
+    desk.call(
+        "manage",
+        json!({ "machine": "desk", "action": { "add_routine": ["chief", routine] } }),
+    );
+    let stuck = desk.id(&format!("exec --machine desk --detach -- {}", desk.tally()));
+    assert_eq!(desk.ok(&format!("task show {stuck}"))["state"], "queued");
+
+    desk.kill();
+    New.install(&mut desk);
+    desk.start();
+    desk.until_state(&stuck, "completed");
+    assert_eq!(laptop.ok("exec --machine desk -- echo alive")["output"], "alive\n");
+    assert_eq!(column(&laptop.ok("reservations")["reservations"], "scope"), json!(["file"]));
+}
