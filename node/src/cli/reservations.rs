@@ -64,6 +64,9 @@ pub enum Action {
         /// Take it out again
         #[arg(long)]
         undo: bool,
+        /// Install it although other repositories run the same hooks, as with a global core.hooksPath
+        #[arg(long, conflicts_with = "undo")]
+        shared: bool,
     },
 }
 
@@ -105,8 +108,8 @@ impl Command {
                 let checkout = repo.map(|folder| locate(session, &folder)).transpose()?;
                 session.ask(&ListReservations(checkout.map(|it| it.repository)), list)
             }
-            Command::Reservations { action: Some(Action::Hook { undo }), .. } => {
-                hook(session, undo)
+            Command::Reservations { action: Some(Action::Hook { undo, shared }), .. } => {
+                hook(session, undo, shared)
             }
             Command::Reservations { action: Some(Action::Check), .. } => match check(session) {
                 // Reservations are advice, and must not keep anyone from committing.
@@ -123,24 +126,50 @@ impl Command {
     }
 }
 
-fn check(session: &mut Session) -> Result<()> {
-    let repository = locate(session, ".".as_ref())?.repository;
-    // Run from here, since only a hook's own environment names the index that is being committed.
-    let staged = ["diff", "--cached", "--name-only", "--no-renames", "--no-relative", "-z"];
-    let output = process::Command::new("git").args(staged).output();
+/// Runs git here, and not in the node: only a hook's own environment names the index that is being
+/// committed.
+fn git(args: &[&str]) -> Result<String> {
+    let output = process::Command::new("git").args(args).output();
     let output = output.map_err(|error| Error::io("run", "git".as_ref(), &error))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(Error::new(Code::GitFailed, said.trim(), "put right what git names"));
     }
-    let names = String::from_utf8_lossy(&output.stdout);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn check(session: &mut Session) -> Result<()> {
+    let repository = locate(session, ".".as_ref())?.repository;
+    let names = git(&["diff", "--cached", "--name-only", "--no-renames", "--no-relative", "-z"])?;
     let files = names.split_terminator('\0').map(String::from).collect();
     session.client()?.recognise()?;
     session.call(&CheckFiles { repository, files })
 }
 
-fn hook(session: &mut Session, undo: bool) -> Result<Status> {
-    let path = locate(session, ".".as_ref())?.hooks.join("pre-commit");
+/// Whether other repositories may run the checkout's hooks too: their folder is outside this
+/// repository, or a setting that is not this repository's own gives its whole path.
+fn shares_hooks(Checkout { top, hooks, .. }: &Checkout) -> Result<bool> {
+    let setting = git(&["config", "--show-scope", "--type=path", "--default=", "core.hooksPath"])?;
+    let is_for_all = setting.split_once('\t').is_some_and(|(scope, path)| {
+        !["local", "worktree"].contains(&scope) && Path::new(path).is_absolute()
+    });
+    let common = git(&["rev-parse", "--path-format=absolute", "--git-common-dir"])?;
+    let real = hooks.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    Ok(is_for_all || !(real.starts_with(top) || real.starts_with(common.trim_end_matches('\n'))))
+}
+
+fn hook(session: &mut Session, undo: bool, may_share: bool) -> Result<Status> {
+    let checkout = locate(session, ".".as_ref())?;
+    let (path, is_shared) = (checkout.hooks.join("pre-commit"), shares_hooks(&checkout)?);
+    let folder = checkout.hooks.display();
+    if is_shared && !undo && !may_share {
+        return Err(Error::new(
+            Code::Conflict,
+            format!("the hooks in {folder} are not this repository's alone, so none was added"),
+            "add --shared to check every repository that uses them, or give this one its own with \
+             `git config core.hooksPath .git/hooks`",
+        ));
+    }
     let line = install::hook_line(&install::own_command(session)?)? + " reservations check";
     let is_there = path.symlink_metadata().is_ok();
     if is_there && !fs::read(&path).is_ok_and(|hook| hook.starts_with(HOOK_HEAD.as_bytes())) {
@@ -161,9 +190,18 @@ fn hook(session: &mut Session, undo: bool) -> Result<Status> {
         }
     };
     write().map_err(|error| Error::io("write", &path, &error))?;
-    session.show(json!({ "path": path.to_string_lossy(), "installed": !undo }), |_| match undo {
-        true => "Commits here are no longer checked.".to_owned(),
-        false => "Commits here are now checked. `git commit --no-verify` skips that.".to_owned(),
+    let place = if is_shared {
+        format!("in every repository that uses the hooks in {folder}")
+    } else {
+        "here".to_owned()
+    };
+    let outcome = if undo {
+        "no longer checked."
+    } else {
+        "now checked. `git commit --no-verify` skips that."
+    };
+    session.show(json!({ "path": path.to_string_lossy(), "installed": !undo }), |_| {
+        text::line(&format!("Commits {place} are {outcome}"))
     })
 }
 
