@@ -151,6 +151,16 @@ pub struct Returns {
     pub shortfall: Option<String>,
 }
 
+impl Returns {
+    /// Adds one more reason to the shortfall.
+    pub fn fall_short(&mut self, why: String) {
+        self.shortfall = Some(match self.shortfall.take() {
+            Some(earlier) => format!("{earlier}. Also: {why}"),
+            None => why,
+        });
+    }
+}
+
 /// A commit or a push in a checkout of the executor's, exactly as its card shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -13,6 +13,7 @@ use super::{operations, threads::Message};
 
 operations! {
     TakeSnapshot: "snapshot", Anyone => Taken;
+    CheckBase: "snapshot.base", Anyone => ();
     ApplyTask: "task.apply", Anyone => Applied;
     FindArtifacts: "task.artifacts", Anyone => Artifacts;
     Propose: "propose", Anyone => TaskId;
@@ -33,14 +34,21 @@ pub struct TakeSnapshot(pub PathBuf);
 pub struct Taken {
     /// What `exec` and `handoff` name it by.
     pub id: Digest,
-    /// What will be missing on the other machine.
+    /// What will be missing on the other machine, and what it can read that git would hide.
     pub gaps: Vec<String>,
+}
+
+/// Fails unless `base` is a branch or a commit that shares history with the snapshot.
+#[derive(Serialize, Deserialize)]
+pub struct CheckBase {
+    pub snapshot: Digest,
+    pub base: String,
 }
 
 /// What a task changed in the checkout that it was sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
-    /// The snapshot, and the last commit on top of it.
+    /// The snapshot, and the last commit on top of it, as the branch has them.
     pub base: Oid,
     pub tip: Oid,
     pub files: u64,

@@ -71,7 +71,7 @@ pub fn snapshot(session: &mut Session, repo: Option<PathBuf>) -> Result<Option<D
     session.call(&TakeSnapshot(input::whole_path(&path))).map(warn_of_gaps).map(Some)
 }
 
-/// Says what will be missing before any work starts.
+/// Says what will be missing, or sent unfiltered, before any work starts.
 pub fn warn_of_gaps(Taken { id, gaps }: Taken) -> Digest {
     gaps.iter().for_each(|gap| session::warn(&format!("warning: {}", text::line(gap))));
     id

@@ -17,7 +17,7 @@ use bedo_proto::{
 use super::{
     Git, failed,
     proposal::{self, changed_files, on_index_copy, on_paths, stage},
-    words,
+    remote, words,
 };
 use crate::{
     api::{Code, Error, Result, listing},
@@ -48,7 +48,7 @@ fn stopped(why: String) -> Error {
 fn run(proposal: &Proposal) -> Result<String> {
     let git = Git::checkout(Path::new(&proposal.checkout))?;
     if let Some(shown) = &proposal.remote
-        && proposal::remote(&git, &proposal.branch, Some(&shown.name)).as_ref() != Some(shown)
+        && remote::of(&git, &proposal.branch, Some(&shown.name)).as_ref() != Some(shown)
     {
         return Err(stopped(
             "Nothing was done: the remote changed after the card went up.".to_owned(),
@@ -75,14 +75,8 @@ fn run(proposal: &Proposal) -> Result<String> {
 
 /// Where the remote's branch ends now. One that cannot be fetched will say why when it is pushed to.
 fn fetch(git: &Git, proposal: &Proposal, remote: &Remote) -> Result<Option<Oid>> {
-    let fetched = git.run(&[
-        "fetch",
-        "--quiet",
-        "--no-tags",
-        "--",
-        &remote.name,
-        &format!("refs/heads/{}", remote.branch),
-    ]);
+    let fetched =
+        git.run(&["fetch", "--quiet", "--no-tags", "--", &remote.name, &remote::target(remote)]);
     let theirs = fetched.and_then(|_| git.oid(&["rev-parse", "FETCH_HEAD"])).ok();
     if let Some((head, theirs)) = proposal.head.as_ref().zip(theirs.as_ref()) {
         let is_shown = |id: &str| {
@@ -107,7 +101,7 @@ enum Pushed {
 }
 
 fn push(git: &Git, commit: &Oid, remote: &Remote) -> Result<Pushed> {
-    let target = format!("{commit}:refs/heads/{}", remote.branch);
+    let target = format!("{commit}:{}", remote::target(remote));
     let output = git.attempt(
         &[
             "push",
@@ -152,7 +146,12 @@ impl Committing<'_> {
             git.tree(made).is_ok_and(|tree| tree == committed)
                 && git.oid(&["rev-parse", &format!("{made}^")]).ok() == *head
         };
-        let made = git.oid(&["rev-parse", &name]).ok().filter(is_ours).ok_or_else(|| stopped(format!("The commit was made, but {branch} does not end in it now, so nothing was pushed. See `git reflog`.")))?;
+        let made = git.oid(&["rev-parse", &name]).ok().filter(is_ours).ok_or_else(|| {
+            stopped(format!(
+                "The commit was made, but {branch} does not end in it now, so nothing was pushed. \
+                 See `git reflog`."
+            ))
+        })?;
         let (last, pushed) = self.check_and_push(&made).map_err(|error| {
             let back = match head {
                 Some(head) => git.run(&["update-ref", &name, head.as_str(), made.as_str()]),
@@ -240,6 +239,7 @@ impl Committing<'_> {
         quiet.run(&["worktree", "add", "--quiet", "--detach", &path, made.as_str()])?;
         let apart = Git::at(folder.path())
             .without_hooks()
+            .setting("core.quotePath=false")
             .setting("rebase.updateRefs=false")
             .setting("rerere.enabled=false");
         let rebased = apart

@@ -1,20 +1,16 @@
 //! What a task changed, as a patch to read.
 
-use std::{io::Read, path::Path};
+use std::io::Read;
 
 use bedo_proto::code::Oid;
 
 use super::{Git, cannot_run, succeeded};
-use crate::api::{Result, code::Changes, web::Diff};
+use crate::api::{Result, web::Diff};
 
 /// More than anyone reviews on one page.
 const MAX_PATCH: u64 = 1 << 20;
 
 /// The branch is another machine's word, so no program that its attributes name is run.
-pub fn read(checkout: &Path, Changes { base, tip, .. }: &Changes) -> Result<Diff> {
-    between(Git::at(checkout), base, tip)
-}
-
 pub(super) fn between(git: Git, base: &Oid, tip: &Oid) -> Result<Diff> {
     let flags = ["diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", "--no-color"];
     let args = [&flags[..], &[base.as_str(), tip.as_str()]].concat();

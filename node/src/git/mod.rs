@@ -4,17 +4,25 @@
 //! The node keeps repositories of its own under the home folder, where git runs with none of the
 //! user's settings and converts no file. Only [`commit`] runs the user's hooks.
 
+mod apply;
 pub mod artifacts;
 mod capture;
+mod change;
+mod collect;
 pub mod commit;
-pub mod diff;
+mod diff;
 pub mod identity;
 mod own;
 pub mod parcel;
 pub mod proposal;
+mod remote;
+pub mod results;
+mod settings;
 pub mod source;
 pub mod store;
+mod stored;
 pub mod tidy;
+pub mod version;
 
 use std::{
     collections::BTreeSet,
@@ -31,7 +39,7 @@ use std::{
 use bedo_proto::{code::Oid, mask};
 
 use crate::{
-    api::{Code, Error, Result},
+    api::{Code, Error, Result, listing},
     sys,
 };
 
@@ -56,13 +64,15 @@ const QUIET: [(&str, &str); 7] = [
     ("LANGUAGE", "en"),
 ];
 const CLONE_PATIENCE: Duration = Duration::from_secs(120);
+/// How many files one message, or one kind of warning, names.
+const MAX_NAMED: usize = 20;
 
 /// A way to run git.
 #[derive(Clone)]
 pub struct Git {
     dir: PathBuf,
     env: Vec<(&'static str, OsString)>,
-    settings: Vec<&'static str>,
+    settings: Vec<String>,
 }
 
 impl Git {
@@ -76,8 +86,8 @@ impl Git {
         self
     }
 
-    fn setting(mut self, setting: &'static str) -> Self {
-        self.settings.push(setting);
+    fn setting(mut self, setting: impl Into<String>) -> Self {
+        self.settings.push(setting.into());
         self
     }
 
@@ -108,6 +118,20 @@ impl Git {
 
     fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         succeeded(args, self.attempt(args, input)?)
+    }
+
+    /// Gives git these lines in the form that `-z` reads. With none, git is not started.
+    fn feed_each(
+        &self,
+        args: &[&str],
+        lines: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<u8>> {
+        let mut input = Vec::new();
+        for line in lines {
+            input.extend(line.as_ref());
+            input.push(0);
+        }
+        if input.is_empty() { Ok(Vec::new()) } else { self.feed(args, &input) }
     }
 
     fn run(&self, args: &[&str]) -> Result<String> {
@@ -144,7 +168,7 @@ impl Git {
             )
         };
         let (added, deleted) = (changed("--diff-filter=A")?, changed("--diff-filter=D")?);
-        let whole = |name: &[u8]| top.join(OsStr::from_bytes(name));
+        let whole = |name: &[u8]| top.join(as_path(name));
         let (deleted, mut found): (BTreeSet<PathBuf>, _) =
             (fields(&deleted).map(whole).collect(), BTreeSet::new());
         for path in fields(&added).map(whole) {
@@ -161,10 +185,10 @@ impl Git {
                 if !meta.is_dir() && !deleted.contains(path) {
                     found.insert(path.strip_prefix(top).unwrap_or(path).display().to_string());
                 }
-                found.len() < 20
+                found.len() < MAX_NAMED
             });
         }
-        Ok(found.into_iter().take(20).collect())
+        Ok(found.into_iter().take(MAX_NAMED).collect())
     }
 
     /// The top folder of the checkout that holds `path`, and git there.
@@ -213,11 +237,7 @@ pub fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<
 }
 
 fn cannot_run(error: io::Error) -> Error {
-    Error::new(
-        Code::Io,
-        format!("cannot run git: {error}"),
-        "install git 2.38 or later on the node's PATH",
-    )
+    Error::new(Code::Io, format!("cannot run git: {error}"), version::advice())
 }
 
 fn failed(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error + use<> {
@@ -258,6 +278,35 @@ fn succeeded(args: &[&str], mut output: Output) -> Result<Vec<u8>> {
 /// The fields of git's output with `-z`.
 fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+fn as_path(name: &[u8]) -> &Path {
+    OsStr::from_bytes(name).as_ref()
+}
+
+/// A path as git reads it in a list of alternates, whatever bytes it holds.
+fn quoted(path: &Path) -> String {
+    let escape = |byte: &u8| match byte {
+        b' '..=b'~' if !b"\"\\".contains(byte) => char::from(*byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", path.as_os_str().as_bytes().iter().map(escape).collect::<String>())
+}
+
+/// The first of these files' names, and how many more there are.
+fn some_of(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(MAX_NAMED);
+    let first = listing(first.map(|name| String::from_utf8_lossy(name.as_ref()).into_owned()));
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+/// An error with its next step, for another machine or a task's record.
+pub fn in_words(error: &Error) -> String {
+    if error.hint.is_empty() { error.message.clone() } else { format!("{error}; {}", error.hint) }
 }
 
 pub fn too_large(what: &str, limit: u64) -> Error {

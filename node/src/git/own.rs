@@ -10,14 +10,16 @@ use std::{
 };
 
 use bedo_proto::code::{Oid, Parcel};
+use tempfile::TempDir;
 
-use super::{Git, cannot_run, failed, parcel, succeeded};
+use super::{Git, cannot_run, failed, parcel, quoted, succeeded, version};
 use crate::{api::Result, sys::files};
 
-/// Large files stream and packs are mapped in small windows, so memory does not grow with a
-/// repository. What git writes is on disk when it returns.
-const SETTINGS: [&str; 14] = [
-    "core.bigFileThreshold=4m",
+/// Git streams a file of more bytes than this into a pack, and does not hold it in memory.
+pub const LARGE_FILE: u64 = 4 << 20;
+/// Packs are mapped in small windows, so memory does not grow with a repository. What git writes is
+/// on disk when it returns.
+const SETTINGS: [&str; 13] = [
     "core.packedGitWindowSize=8m",
     "core.packedGitLimit=32m",
     "core.deltaBaseCacheLimit=16m",
@@ -46,9 +48,25 @@ pub struct Own {
     _lock: File,
 }
 
+/// An index and a folder of their own, for files that must not be written in a checkout yet.
+pub struct Scratch {
+    pub git: Git,
+    pub files: PathBuf,
+    pub index: PathBuf,
+    _folder: TempDir,
+}
+
+impl Scratch {
+    /// Writes these files of the index, byte for byte.
+    pub fn extract<'a>(&self, names: impl IntoIterator<Item = &'a Vec<u8>>) -> Result<()> {
+        self.git.feed_each(&["checkout-index", "--force", "-z", "--stdin"], names).map(drop)
+    }
+}
+
 impl Own {
     /// `lender` is the objects folder of a repository whose objects it may read.
     pub fn open(dir: &Path, is_sha256: bool, lender: Option<&Path>) -> Result<Self> {
+        version::require()?;
         let prepare = || {
             for folder in ["objects/info", "objects/pack", "refs", "info"] {
                 files::create_private_dir(&dir.join(folder))?;
@@ -60,11 +78,11 @@ impl Own {
             let config = format!(
                 "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {format}\n"
             );
-            let lender = lender.map(|objects| objects.as_os_str().as_bytes()).unwrap_or_default();
+            let lender = lender.map(quoted).unwrap_or_default();
             let parts = [
                 ("config", config.as_bytes()),
                 ("info/attributes", b"* -text -filter -ident -working-tree-encoding\n"),
-                ("objects/info/alternates", lender),
+                ("objects/info/alternates", lender.as_bytes()),
                 ("HEAD", b"ref: refs/heads/main\n"),
             ];
             for (name, bytes) in parts
@@ -78,10 +96,11 @@ impl Own {
         let lock = prepare().map_err(failed("set up", dir))?;
         let mut git = Git::at(dir)
             .without_hooks()
+            .setting(format!("core.bigFileThreshold={LARGE_FILE}"))
             .with("GIT_DIR", dir)
             .with("GIT_CONFIG_GLOBAL", "/dev/null")
             .with("GIT_CONFIG_NOSYSTEM", "1");
-        git.settings.extend(SETTINGS);
+        git.settings.extend(SETTINGS.map(String::from));
         git.env.extend(AUTHOR.map(|(name, value)| (name, value.into())));
         Ok(Self { dir: dir.to_owned(), git, _lock: lock })
     }
@@ -97,6 +116,18 @@ impl Own {
         Git { dir: folder.to_owned(), ..self.git.clone() }
             .with("GIT_WORK_TREE", folder)
             .with("GIT_INDEX_FILE", index)
+    }
+
+    /// Its index holds `tree`, and its folder is empty.
+    pub fn scratch(&self, tree: &Oid) -> Result<Scratch> {
+        // Named like git's own drafts, so that one which a crash left goes with those.
+        let folder = TempDir::with_prefix_in("tmp_", self.objects())
+            .map_err(failed("write to", &self.dir))?;
+        let (files, index) = (folder.path().join("files"), folder.path().join("index"));
+        fs::create_dir(&files).map_err(failed("create", &files))?;
+        let git = self.on(&files, &index);
+        git.read_tree(Some(tree))?;
+        Ok(Scratch { git, files, index, _folder: folder })
     }
 
     /// Makes history end at `head`, as in a shallow clone.

@@ -86,6 +86,11 @@ impl Arrival {
         Ok(Some(Self { parcel, whole, part, file, offset }))
     }
 
+    /// Deletes what has arrived of a parcel that is given up on.
+    pub fn discard(folder: &Path, parcel: Parcel) {
+        fs::remove_file(path(folder, parcel.sha256).with_extension("part")).ok();
+    }
+
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.len() as u64 != CHUNK.min(self.parcel.size - self.offset) {
             return Err(damaged());

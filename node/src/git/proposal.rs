@@ -1,17 +1,15 @@
 //! What a commit or a push would do, worked out without changing the checkout.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     path::Path,
 };
 
-use bedo_proto::{
-    code::{Oid, Proposal, Remote},
-    mask,
-};
+use bedo_proto::code::{Oid, Proposal};
 use tempfile::TempDir;
 
-use super::{Git, failed, fields};
+use super::{Git, change::Entry, failed, fields, quoted, remote, some_of, version};
 use crate::api::{Code, Error, Result, listing};
 
 const MAX_COMMITS: usize = 200;
@@ -43,6 +41,7 @@ pub(super) fn on_paths(git: &Git, args: &[&str], paths: &[String]) -> Result<()>
 
 /// Makes the index of `git` hold `head` and the present state of `paths`, and gives that tree.
 pub(super) fn stage(git: &Git, head: Option<&Oid>, paths: &[String]) -> Result<Oid> {
+    require_no_conflict(git)?;
     // An ignored file that the user has staged is meant too.
     let tracked =
         git.feed(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], b"")?;
@@ -98,13 +97,30 @@ pub(super) fn changed_files(
     })
 }
 
+/// A conflict can be open with no operation under way, as after `git stash pop`.
+pub(super) fn require_no_conflict(git: &Git) -> Result<()> {
+    let listed = git.feed(&["ls-files", "-z", "--unmerged"], b"")?;
+    let names: BTreeSet<_> =
+        fields(&listed).filter_map(Entry::listed).map(|(name, _)| name).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    Err(refused(
+        format!("the checkout has an unresolved conflict in {}", some_of(names)),
+        "resolve it, and mark it with `git add`",
+    ))
+}
+
 pub(super) fn branch(git: &Git) -> Result<String> {
-    let unfinished =
-        ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
     let own_files = git.path(&["--git-dir"])?;
-    if unfinished.iter().any(|name| own_files.join(name).exists()) {
+    let is_file = |name: &&str| own_files.join(name).exists();
+    // These two are refs, which are no files in a repository that uses reftable.
+    let is_ref = |name: &&str| git.run(&["rev-parse", "--verify", "--quiet", name]).is_ok();
+    if ["MERGE_HEAD", "rebase-merge", "rebase-apply"].iter().any(is_file)
+        || ["CHERRY_PICK_HEAD", "REVERT_HEAD"].iter().any(is_ref)
+    {
         return Err(refused(
-            "the checkout is in the middle of a merge or a rebase",
+            "the checkout is in the middle of a merge, a rebase, a cherry-pick or a revert",
             "finish or abort that first",
         ));
     }
@@ -120,27 +136,12 @@ pub(super) fn branch(git: &Git) -> Result<String> {
     })
 }
 
-/// The branch that `branch` tracks, or else one of its name on `fallback`.
-pub(super) fn remote(git: &Git, branch: &str, fallback: Option<&str>) -> Option<Remote> {
-    let setting = |key: &str| git.run(&["config", "--get", &format!("branch.{branch}.{key}")]).ok();
-    let tracked = setting("remote").filter(|name| name != ".").zip(setting("merge"));
-    let (name, merge) = tracked.or(fallback.map(|name| (name.to_owned(), branch.to_owned())))?;
-    let urls = git
-        .run(&["remote", "get-url", "--push", "--all", "--", &name])
-        .ok()?
-        .replace('\n', " and ");
-    Some(Remote {
-        name,
-        url: mask::text(&urls).0.into_owned(),
-        branch: merge.trim_start_matches("refs/heads/").to_owned(),
-    })
-}
-
 /// The checkout that holds `path`, and a push of its branch.
 fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Proposal)> {
+    version::require()?;
     let git = Git::checkout(path)?.without_hooks();
     let (branch, head) = (branch(&git)?, git.head());
-    let remote = remote(&git, &branch, fallback).filter(|_| pushes);
+    let remote = remote::of(&git, &branch, fallback).filter(|_| pushes);
     let mut proposal = Proposal {
         checkout: git.dir.to_string_lossy().into_owned(),
         thread: None,
@@ -170,7 +171,7 @@ fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Pr
             ));
         }
         // Each commit is pushed whole, also a file that a later one takes out again.
-        let mut files = std::collections::BTreeMap::new();
+        let mut files = BTreeMap::new();
         for line in list(&["--parents", "--reverse"])?.lines() {
             let mut ids = line.split(' ');
             let commit =
@@ -214,10 +215,9 @@ pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> R
     }
     let (copy, folder) = on_index_copy(&git)?;
     // New objects go beside the copy, so a proposal that is denied leaves none behind.
-    let copy = copy.with("GIT_OBJECT_DIRECTORY", folder.path()).with(
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-        format!("{:?}", git.path(&["--git-path", "objects"])?),
-    );
+    let copy = copy
+        .with("GIT_OBJECT_DIRECTORY", folder.path())
+        .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&git.path(&["--git-path", "objects"])?));
     let prefix = Git::at(path).run(&["rev-parse", "--show-prefix"])?;
     let from_top = |path: &String| Path::new(&prefix).join(path).to_string_lossy().into_owned();
     let paths =

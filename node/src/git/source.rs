@@ -1,35 +1,31 @@
-//! The asker's side: a snapshot of a checkout, its pack, and the changes that come back.
+//! The asker's side: a snapshot of a checkout, and its pack.
 //!
 //! The work is done in a repository of the node's that borrows the user's objects. The user's own
 //! gets nothing but a branch, and their files change only in [`Source::apply`].
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
     fs,
-    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use bedo_proto::{
     Digest,
-    code::{Oid, Parcel, Proposal, Snapshot},
+    code::{Oid, Parcel, Snapshot},
 };
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::{
-    Git,
-    capture::Listing,
-    diff, failed, fields, identity,
-    own::{self, Own},
-    parcel, proposal, tidy,
+    Git, MAX_NAMED, capture::Listing, failed, fields, identity, own::Own, parcel,
+    settings::Settings, stored::Converter, tidy,
 };
 use crate::{
-    api::{Code, Error, Result, code::Changes, listing},
+    api::{Code, Error, Result},
     config::Home,
 };
 
-const MAX_GAPS: usize = 20;
 const MAX_IGNORES: usize = 500;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,13 +33,21 @@ pub struct Source {
     pub snapshot: Snapshot,
     /// The checkout's top folder.
     pub top: PathBuf,
-    /// What will be missing on the other machine.
+    /// What will be missing on the other machine, and what it can read that git would hide.
     pub gaps: Vec<String>,
+    /// The top folders of its submodules and nested repositories.
+    #[serde(default)]
+    pub(super) nested: Vec<ByteBuf>,
+    /// The commit that was taken, and that commit as the user's git would store it.
+    #[serde(default)]
+    pub(super) stored: Option<(Oid, Oid)>,
 }
 
-struct Opened {
-    user: Git,
-    own: Own,
+/// A checkout, and the node's repository for it.
+pub(super) struct Opened {
+    pub user: Git,
+    pub own: Own,
+    pub git_dir: PathBuf,
     repo: Digest,
 }
 
@@ -60,33 +64,41 @@ impl Opened {
         let repo = digest(&format, &objects);
         Ok(Self {
             own: Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects))?,
+            git_dir: user.path(&["--git-dir"])?,
             user,
             repo,
         })
     }
 
-    fn index(&self) -> PathBuf {
-        self.own.dir.join(format!("index-{}", digest("checkout", &self.user.dir)))
+    /// A file of the node's about this checkout. Linked worktrees share the node's repository.
+    pub fn own_file(&self, name: &str) -> PathBuf {
+        self.own.dir.join(format!("{name}-{}", digest("checkout", &self.user.dir)))
     }
 
-    fn on_checkout(&self) -> Git {
-        self.own.on(&self.user.dir, &self.index())
+    pub fn on_checkout(&self) -> Git {
+        self.own.on(&self.user.dir, &self.own_file("index"))
     }
 
-    fn capture(&self, home: &Home, limit: u64) -> Result<(Oid, Vec<String>)> {
+    pub fn list(&self, home: &Home) -> Result<Listing> {
         // A checkout that holds the home folder must not send the machine's key.
-        let listing = Listing::of(
-            &self.user,
-            Some(home.path()).filter(|home| !self.user.dir.starts_with(home)),
-        )?;
-        let tree = listing.write(&self.on_checkout(), limit).or_else(|error| match error.code {
+        Listing::of(&self.user, Some(home.path()).filter(|home| !self.user.dir.starts_with(home)))
+    }
+
+    /// The raw tree of the listed files.
+    pub fn capture(&self, listing: &Listing, settings: &Settings, limit: u64) -> Result<Oid> {
+        let write = || listing.write(self.on_checkout(), settings, limit);
+        write().or_else(|error| match error.code {
             // The user's git may have pruned an object that the index had borrowed.
-            Code::GitFailed if fs::remove_file(self.index()).is_ok() => {
-                listing.write(&self.on_checkout(), limit)
-            }
+            Code::GitFailed if fs::remove_file(self.own_file("index")).is_ok() => write(),
             _ => Err(error),
-        })?;
-        Ok((tree, listing.gaps(&self.user.dir)))
+        })
+    }
+
+    /// The files that `git status` lists.
+    pub fn edited(&self) -> Result<BTreeSet<Vec<u8>>> {
+        let status =
+            self.user.feed(&["status", "--porcelain", "-z", "--no-renames", "-uall"], b"")?;
+        Ok(fields(&status).filter_map(|entry| entry.get(3..)).map(<[u8]>::to_vec).collect())
     }
 
     fn require_whole(&self, head: Option<&Oid>) -> Result<()> {
@@ -133,8 +145,16 @@ impl Opened {
         rules.take(MAX_IGNORES).map(|rule| format!("{rule}\n")).collect()
     }
 
+    /// `head` itself if it has that tree.
+    pub fn commit_unless_same(&self, tree: &Oid, head: Option<&Oid>) -> Result<Oid> {
+        match head {
+            Some(head) if self.own.git.tree(head)? == *tree => Ok(head.clone()),
+            _ => self.commit(tree, head),
+        }
+    }
+
     /// The same files on the same parent give the same commit.
-    fn commit(&self, tree: &Oid, parent: Option<&Oid>) -> Result<Oid> {
+    pub fn commit(&self, tree: &Oid, parent: Option<&Oid>) -> Result<Oid> {
         let git = &self.own.git;
         let stamped = parent
             .map(|parent| git.run(&["rev-list", "--max-count=1", "--timestamp", parent.as_str()]))
@@ -162,18 +182,18 @@ impl Source {
         }
         opened.own.cut_at(head.as_ref())?;
         opened.require_whole(head.as_ref())?;
-        let (tree, mut gaps) = opened.capture(home, limit)?;
-        let commit = match &head {
-            Some(head) if opened.own.git.tree(head)? == tree => head.clone(),
-            _ => opened.commit(&tree, head.as_ref())?,
-        };
-        if gaps.len() > MAX_GAPS {
-            let more = gaps.split_off(MAX_GAPS).len();
+        let (listing, settings) = (opened.list(home)?, Settings::of(&opened.user)?);
+        let tree = opened.capture(&listing, &settings, limit)?;
+        let commit = opened.commit_unless_same(&tree, head.as_ref())?;
+        let mut gaps = listing.gaps();
+        if gaps.len() > MAX_NAMED {
+            let more = gaps.split_off(MAX_NAMED).len();
             gaps.push(format!("{more} more will be missing"));
         }
+        gaps.extend(listing.unfiltered(&settings)?);
         let folder = Git::at(path).run(&["rev-parse", "--show-prefix"])?.parse().ok();
         let name = top.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self {
+        let mut source = Self {
             snapshot: Snapshot {
                 repo: opened.repo,
                 name,
@@ -185,20 +205,45 @@ impl Source {
             },
             top,
             gaps,
+            nested: listing.nested.into_iter().map(ByteBuf::from).collect(),
+            stored: None,
+        };
+        if source.snapshot.head.as_ref() != Some(&source.snapshot.commit) {
+            // A filter that fails need not stop the work. It is tried again, and reported, when a
+            // branch is to be made.
+            let stored = Converter::new(&opened, &source, &settings).snapshot().ok();
+            source.stored = stored.map(|stored| (source.snapshot.commit.clone(), stored));
+        }
+        Ok(source)
+    }
+
+    /// Opens it for the changes up to the raw commit `tip`.
+    pub(super) fn open_result(&self, home: &Home, tip: &Oid) -> Result<Opened> {
+        let kept = self.open_if_it_has(home, tip)?;
+        kept.ok_or_else(|| {
+            Error::new(
+                Code::NotFound,
+                "the changes are no longer kept outside their branch",
+                "take them from the branch, if you still have it; `code.keep` says how long they stay",
+            )
         })
     }
 
-    fn open(&self, home: &Home) -> Result<Opened> {
-        let opened = Opened::at(home, &self.top)?;
-        opened.own.cut_at(self.snapshot.head.as_ref())?;
-        match opened.own.has(&self.snapshot.commit) {
-            true => Ok(opened),
-            false => Err(Error::new(
+    pub(super) fn open(&self, home: &Home) -> Result<Opened> {
+        let kept = self.open_if_it_has(home, &self.snapshot.commit)?;
+        kept.ok_or_else(|| {
+            Error::new(
                 Code::NotFound,
                 "the snapshot is no longer kept",
                 "send the work again with --repo",
-            )),
-        }
+            )
+        })
+    }
+
+    fn open_if_it_has(&self, home: &Home, commit: &Oid) -> Result<Option<Opened>> {
+        let opened = Opened::at(home, &self.top)?;
+        opened.own.cut_at(self.snapshot.head.as_ref())?;
+        Ok(opened.own.has(commit).then_some(opened))
     }
 
     /// A pack in `folder` for a machine that has the snapshots in `have`. The same question gets the
@@ -228,167 +273,5 @@ impl Source {
             own.pack(&["--thin", "--shallow"], &self.snapshot.commit, &have, folder, limit)?;
         fs::write(&memo, serde_json::to_vec(&(asked, parcel))?).map_err(failed("write", &memo))?;
         Ok(parcel)
-    }
-
-    /// Checks the pack that came back, and makes `branch` in the user's repository end at `tip`.
-    pub fn take_back(&self, home: &Home, pack: &Path, tip: &Oid, branch: &str) -> Result<Changes> {
-        let (Opened { user, own, .. }, base) = (self.open(home)?, &self.snapshot.commit);
-        own::unpack(&own.git, &own.objects(), pack, &["--strict"])?;
-        if !own.git.leads_to(base.as_str(), tip) {
-            return Err(Error::invalid(
-                "the changes are not on top of the snapshot",
-                "do not trust that machine",
-            ));
-        }
-
-        let (folder, head) =
-            (pack.parent().unwrap_or(pack), Vec::from_iter(self.snapshot.head.clone()));
-        let whole = own.pack(&["--local"], tip, &head, folder, u64::MAX / 2)?;
-        let user = user.without_hooks().setting("core.fsync=committed");
-        own::unpack(
-            &user,
-            &user.path(&["--git-path", "objects"])?,
-            &parcel::path(folder, whole.sha256),
-            &[],
-        )?;
-        let name = format!("refs/heads/{branch}");
-        if user.oid(&["rev-parse", "--verify", "--quiet", &name]).ok().as_ref() != Some(tip) {
-            user.run(&["update-ref", &name, tip.as_str(), ""])?;
-        }
-
-        let mut changes = Changes {
-            base: base.clone(),
-            tip: tip.clone(),
-            files: 0,
-            added: 0,
-            removed: 0,
-            commands: Vec::new(),
-        };
-        for line in
-            own.git.run(&["diff-tree", "-r", "--numstat", base.as_str(), tip.as_str()])?.lines()
-        {
-            let mut counts = line.split('\t').map(|count| count.parse::<u64>().unwrap_or(0));
-            changes.files += 1;
-            changes.added += counts.next().unwrap_or(0);
-            changes.removed += counts.next().unwrap_or(0);
-        }
-        Ok(changes)
-    }
-
-    /// The change up to `tip` from `since`: one of the snapshot's own commits, or else where the
-    /// snapshot's history left that branch of the user's.
-    pub fn patch(&self, home: &Home, since: &str, tip: &Oid) -> Result<String> {
-        let (Opened { user, own, .. }, Snapshot { head, commit, .. }) =
-            (self.open(home)?, &self.snapshot);
-        let from = match head.as_ref().filter(|_| since != commit.as_str()) {
-            Some(head) => user.oid(&["merge-base", "--end-of-options", since, head.as_str()])?,
-            None => commit.clone(),
-        };
-        Ok(diff::between(own.git.clone(), &from, tip)?.patch)
-    }
-
-    /// Takes in the changes up to `tip`, and proposes to commit their files and push. A repeat does no harm.
-    pub fn propose(&self, home: &Home, tip: &Oid, message: String, limit: u64) -> Result<Proposal> {
-        let user = Git::checkout(&self.top)?;
-        proposal::branch(&user)?;
-        let changed = proposal::changed_files(&user, Some(self.snapshot.commit.as_str()), tip)?;
-        // With no path named, a proposal would take every change of the user's.
-        if changed.is_empty() {
-            return Err(Error::new(
-                Code::WrongState,
-                "the changes undo each other",
-                "there is nothing to push",
-            ));
-        }
-        let paths: Vec<String> = changed.into_iter().map(|(_, path)| path).collect();
-        let mut mixed = self.own_edits(home, tip, limit)?;
-        mixed.retain(|path| paths.contains(path));
-        if !mixed.is_empty() {
-            return Err(Error::new(
-                Code::Conflict,
-                format!(
-                    "a commit would also push your own edits in {}",
-                    listing(mixed.iter().take(20))
-                ),
-                "nothing was changed; take the result with `bedo workflow apply`, and commit it yourself",
-            ));
-        }
-        self.apply(home, tip, limit)?;
-        proposal::commit(&self.top, message, &paths, true)
-    }
-
-    /// The files that are neither as they were committed nor as they are at `tip`.
-    fn own_edits(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
-        let opened = self.open(home)?;
-        let (now, _) = opened.capture(home, limit)?;
-        let user = opened.user.with("GIT_OPTIONAL_LOCKS", "0");
-        let status = user.feed(&["status", "--porcelain", "-z", "--no-renames", "-uall"], b"")?;
-        let dirty: BTreeSet<&[u8]> = fields(&status).filter_map(|entry| entry.get(3..)).collect();
-        let unlike = proposal::changed_files(&opened.own.git, Some(now.as_str()), tip)?;
-        Ok(unlike
-            .into_iter()
-            .map(|(_, path)| path)
-            .filter(|it| dirty.contains(it.as_bytes()))
-            .collect())
-    }
-
-    /// Merges the changes up to `tip` into the files as they are now, all or none. Gives the paths
-    /// that it changed.
-    pub fn apply(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
-        let opened = self.open(home)?;
-        let (git, (now, _)) = (&opened.own.git, opened.capture(home, limit)?);
-        let ours = opened.commit(&now, Some(&self.snapshot.commit))?;
-        let args = [
-            "merge-tree",
-            "--write-tree",
-            "--name-only",
-            "--no-messages",
-            "-z",
-            ours.as_str(),
-            tip.as_str(),
-        ];
-        let output = git.attempt(&args, b"")?;
-        let lossy = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
-        let collision = |paths: Vec<String>| {
-            Error::new(
-                Code::Conflict,
-                format!("the changes collide with yours in {}", listing(paths.iter().take(20))),
-                "nothing was changed; move or undo what you have there, then apply it again",
-            )
-        };
-        if output.status.code() == Some(1) && !output.stdout.is_empty() {
-            return Err(collision(fields(&output.stdout).skip(1).map(lossy).collect()));
-        }
-        let merged =
-            fields(&super::succeeded(&args, output)?).next().map(lossy).unwrap_or_default();
-
-        let taken = git.in_the_way(&self.top, now.as_str(), &merged)?;
-        if !taken.is_empty() {
-            return Err(collision(taken));
-        }
-        let changed =
-            git.feed(&["diff-tree", "-r", "-z", "--name-only", now.as_str(), &merged], b"")?;
-        let mode = |path: &Path| {
-            path.symlink_metadata()
-                .ok()
-                .filter(fs::Metadata::is_file)
-                .map(|meta| meta.permissions().mode())
-        };
-        let modes: Vec<_> = fields(&changed)
-            .map(|name| self.top.join(OsStr::from_bytes(name)))
-            .map(|path| (mode(&path), path))
-            .collect();
-        opened.on_checkout().run(&["read-tree", "-m", "-u", now.as_str(), &merged])?;
-        // Git knows only whether a file is executable, and a private one must stay private.
-        for (before, path) in modes {
-            if let Some((before, after)) = before.zip(mode(&path)) {
-                fs::set_permissions(
-                    &path,
-                    fs::Permissions::from_mode(before & 0o666 | after & (before >> 2) & 0o111),
-                )
-                .ok();
-            }
-        }
-        Ok(fields(&changed).map(lossy).collect())
     }
 }

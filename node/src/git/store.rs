@@ -11,12 +11,12 @@ use std::{
 
 use bedo_proto::{
     TaskId, cbor,
-    code::{InnerPath, Oid, Parcel, Returns, Snapshot},
+    code::{InnerPath, Oid, Returns, Snapshot},
 };
 
 use super::{
     Git, artifacts,
-    capture::Listing,
+    collect::Collector,
     failed, identity,
     own::{self, Own},
 };
@@ -76,8 +76,13 @@ impl Store {
         folder
     }
 
-    fn enter(&self, top: &Path) -> Result<(Own, Git)> {
-        let own = self.open(&top.join(".git"), Some(&self.dir.join("store.git/objects")))?;
+    /// A repository in `dir` that can read the store's objects.
+    pub(super) fn borrower(&self, dir: &Path) -> Result<Own> {
+        self.open(dir, Some(&self.dir.join("store.git/objects")))
+    }
+
+    pub(super) fn enter(&self, top: &Path) -> Result<(Own, Git)> {
+        let own = self.borrower(&top.join(".git"))?;
         File::open(top)
             .and_then(|folder| folder.set_modified(SystemTime::now()))
             .map_err(failed("use", top))?;
@@ -106,51 +111,6 @@ impl Store {
         };
         share().map_err(failed("set up", top))
     }
-
-    /// The work's own commits, and one more for what it left uncommitted.
-    fn changes(
-        &self,
-        top: &Path,
-        site: &Site,
-        warnings: &mut Vec<String>,
-    ) -> Result<Option<(Oid, Parcel)>> {
-        let ((own, git), base) = (self.enter(top)?, &self.snapshot.commit);
-        let mut tip =
-            git.head().filter(|head| git.leads_to(base.as_str(), head)).unwrap_or(base.clone());
-        // So that an ignored file which the work committed stays.
-        if tip != *base {
-            git.run(&["read-tree", "--reset", tip.as_str()])?;
-        }
-        let tree = Listing::of(&git, None)?.write(&git, site.limit)?;
-        if tree != git.tree(&tip)? {
-            tip =
-                git.oid(&["commit-tree", "-m", &site.title, "-p", tip.as_str(), tree.as_str()])?;
-        }
-        let listed = git.run(&[
-            "for-each-ref",
-            "--count=20",
-            "--format=%(refname)",
-            "--no-merged",
-            tip.as_str(),
-            "--contains",
-            base.as_str(),
-            "refs/heads",
-        ])?;
-        match listed.lines().collect::<Vec<_>>()[..] {
-            [only] if tip == *base => tip = git.oid(&["rev-parse", only])?,
-            ref others => warnings.extend(
-                others
-                    .iter()
-                    .map(|name| format!("the work left commits on {name}, which do not come back")),
-            ),
-        }
-        if tip == *base {
-            return Ok(None);
-        }
-        let parcel =
-            own.pack(&["--thin"], &tip, std::slice::from_ref(base), &site.parcels, site.limit)?;
-        Ok(Some((tip, parcel)))
-    }
 }
 
 /// Where a task with luggage runs, and what is taken from there afterwards.
@@ -168,12 +128,17 @@ pub struct Site {
     /// The message of the commit that holds its changes.
     pub title: String,
     pub parcels: PathBuf,
+    /// A folder for what must be remembered from the start of the work to its end.
+    pub notes: PathBuf,
     pub limit: u64,
 }
 
 impl Site {
     pub fn prepare(&self) -> Result<()> {
-        if let Some((store, number)) = self.worktree.as_ref().filter(|_| !self.is_ready) {
+        if self.is_ready {
+            return Ok(());
+        }
+        if let Some((store, number)) = &self.worktree {
             let top = store.worktree(*number);
             let afresh = || {
                 files::remove_tree(&top);
@@ -191,23 +156,31 @@ impl Site {
         if self.is_scratch {
             files::create_private_dir(&self.folder).map_err(failed("create", &self.folder))?;
         }
-        Ok(())
+        artifacts::note_earlier(self)
     }
 
+    /// Packs the changes and the artifacts, and deletes a scratch folder.
     pub fn collect(&self) -> Returns {
-        let mut returns = Returns::default();
-        let changes = self.worktree.as_ref().map_or(Ok(None), |(store, number)| {
-            store.changes(&store.worktree(*number), self, &mut returns.warnings)
-        });
-        let folder = self.folder.canonicalize().unwrap_or(self.folder.clone());
-        let gathered =
-            artifacts::gather(&folder, &self.artifacts, &self.parcels, self.limit, &mut returns);
-        let packed = changes.map(|changes| returns.changes = changes);
-        returns.shortfall =
-            packed.and(gathered).err().map(|error| format!("{error}; {}", error.hint));
+        let returns = self.pack();
+        self.clear_away();
+        returns
+    }
+
+    /// It leaves the files as they are, so it can be repeated.
+    pub fn pack(&self) -> Returns {
+        let mut returns = match &self.worktree {
+            Some((store, number)) => {
+                Collector { store, top: &store.worktree(*number), site: self }.changes()
+            }
+            None => Returns::default(),
+        };
+        artifacts::gather(self, &mut returns);
+        returns
+    }
+
+    pub fn clear_away(&self) {
         if self.is_scratch {
             files::remove_tree(&self.folder);
         }
-        returns
     }
 }

@@ -9,14 +9,14 @@ use std::{
 use bedo_crdt::Content;
 use bedo_proto::{
     Digest, TaskId, cbor,
-    code::{Luggage, Proposal},
+    code::{Luggage, Oid, Proposal},
     presence::Selector,
     rights::Right,
     task::Work,
 };
 
 use super::{
-    Caller, Node, Runtime, blocking,
+    Caller, Node, Runtime, blocking, courier,
     table::{Items, Step, Wait},
 };
 use crate::{
@@ -27,10 +27,10 @@ use crate::{
         web::{Diff, ReadDiff},
     },
     engine::Tx,
-    git::{artifacts, diff, parcel, proposal, source::Source, store::Store, tidy},
+    git::{artifacts, parcel, proposal, source::Source, store::Store, tidy},
     rights,
     store::Cbor,
-    tasks::{Run, Task, origin, returns::Cargo, view::Either},
+    tasks::{Run, Task, origin, view::Either},
     threads::Draft,
 };
 
@@ -60,12 +60,7 @@ impl Node {
                 "leave one out",
             ));
         }
-        let load = |id: Digest| {
-            tx.db
-                .value::<Source>("SELECT source FROM snapshots WHERE id = ?", &[&id])?
-                .ok_or_else(|| Error::invalid("there is no such snapshot", "take it again"))
-        };
-        let source = terms.snapshot.map(load).transpose()?;
+        let source = terms.snapshot.map(|id| snapshot(tx, id)).transpose()?;
         Ok((
             Luggage {
                 repo: source.as_ref().map(|source| source.snapshot.clone()),
@@ -119,6 +114,12 @@ impl Node {
     }
 }
 
+fn snapshot(tx: &Tx, id: Digest) -> Result<Source> {
+    tx.db
+        .value("SELECT source FROM snapshots WHERE id = ?", &[&id])?
+        .ok_or_else(|| Error::invalid("there is no such snapshot", "take it again"))
+}
+
 pub(super) fn locate(caller: &Caller, path: &Path) -> Result<PathBuf> {
     let whole = caller.folder.clone().unwrap_or_default().join(path);
     if whole.is_absolute() {
@@ -154,22 +155,35 @@ impl Wait for TakeSnapshot {
     }
 }
 
-fn changes_in(cargo: Cargo) -> Result<(Source, Changes)> {
-    cargo.source.zip(cargo.brought.changes).ok_or_else(|| {
-        Error::new(
+impl Wait for CheckBase {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<()> {
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            node.require_code(tx, &caller)?;
+            snapshot(tx, self.snapshot)
+        };
+        let source = runtime.engine.run(look).await?;
+        blocking(move || source.branch_point(&self.base).map(drop)).await
+    }
+}
+
+/// With the last of its raw commits.
+fn changes_in(task: Task) -> Result<(Source, Changes, Oid)> {
+    match (task.raw_tip().cloned(), task.cargo.source, task.cargo.brought.changes) {
+        (Some(raw_tip), Some(source), Some(changes)) => Ok((source, changes, raw_tip)),
+        _ => Err(Error::new(
             Code::NotFound,
             "the task brought no changes back",
             "only work with --repo that changes files does",
-        )
-    })
+        )),
+    }
 }
 
 impl Wait for ReadDiff {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Diff> {
         let task =
             runtime.engine.run(move |node, tx| node.ended_task(tx, &caller, &self.0)).await?;
-        let (source, changes) = changes_in(task.cargo)?;
-        blocking(move || diff::read(&source.top, &changes)).await
+        let (source, changes, raw_tip) = changes_in(*task)?;
+        blocking(move || source.diff(&runtime.home, &raw_tip, &changes)).await
     }
 }
 
@@ -180,14 +194,14 @@ impl Wait for ApplyTask {
             Ok((node.ended_task(tx, &caller, &self.0)?, tx.config.code.limit()))
         };
         let ((task, limit), home) = (runtime.engine.run(look).await?, runtime.home.clone());
-        let Task { id, cargo, .. } = *task;
-        let (source, changes) = changes_in(cargo)?;
+        let id = task.id;
+        let task = match task.cargo.brought.left_behind {
+            Some(_) => courier::fetch_left_behind(&runtime, id, limit).await?,
+            None => *task,
+        };
+        let (source, _, raw_tip) = changes_in(task)?;
         blocking(move || {
-            Ok(Applied {
-                id,
-                files: source.apply(&home, &changes.tip, limit)?,
-                checkout: source.top,
-            })
+            Ok(Applied { id, files: source.apply(&home, &raw_tip, limit)?, checkout: source.top })
         })
         .await
     }
@@ -272,6 +286,6 @@ impl Wait for Propose {
 
 impl Wait for Tidy {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<()> {
-        super::courier::tidy(&runtime).await
+        courier::tidy(&runtime).await
     }
 }

@@ -7,7 +7,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use bedo_proto::{
     MachineId, TaskId,
-    code::{Parcel, Returns},
+    code::{Oid, Parcel, Returns},
     sealed::Envelope,
     task::State,
     wire::{Query, Response},
@@ -20,11 +20,12 @@ use super::{
     skills,
 };
 use crate::{
-    api::{Error, Result, code::Transfer},
+    api::{Code, Error, Result, code::Transfer},
     engine::{Errand, Topic, Tx},
     git::{
-        self, artifacts,
+        self, artifacts, in_words,
         parcel::{self, Arrival, CHUNK},
+        results::Returned,
         store::Store,
         tidy,
     },
@@ -33,7 +34,7 @@ use crate::{
         Run, Task,
         custody::{self, Pickup},
         executor,
-        returns::{self, Brought, Cargo},
+        returns::{self, Brought},
     },
 };
 
@@ -167,27 +168,37 @@ impl<'a> Courier<'a> {
         self.finish().await.map(|()| true)
     }
 
-    /// Takes only what was asked for. `brought` keeps the branch if the artifacts then fail.
-    async fn returns(
+    /// Fetches the changes and takes them into the node's repository. `None` if the link was lost.
+    async fn changes<F>(
         &self,
-        cargo: Cargo,
-        returns: Returns,
-        branch: String,
+        task: &Task,
+        (tip, parcel): (Oid, Parcel),
         limit: u64,
-        brought: &mut Brought,
-    ) -> Result<bool> {
-        let (task, home) = (self.task, self.runtime.home.clone());
-        let patterns = cargo.globs.iter().map(artifacts::pattern).collect::<Result<Vec<_>>>()?;
-        let mut wanted = returns.artifacts;
-        wanted.retain(|artifact| {
-            patterns
-                .iter()
-                .any(|pattern| artifacts::names(pattern, artifact.path.as_str().as_ref()))
-        });
+        is_wanted: F,
+    ) -> Result<Option<Returned>>
+    where
+        F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
+    {
+        let (home, names) = (self.runtime.home.clone(), task.branch_names());
+        let source = task.cargo.source.clone().ok_or_else(unexpected)?;
+        if parcel.size > limit {
+            return Err(git::too_large("the changes are", limit));
+        }
+        let folder = tidy::incoming(&home, self.task);
+        if !self.fetch(parcel, &folder, is_wanted).await? {
+            return Ok(None);
+        }
+        let pack = parcel::path(&folder, parcel.sha256);
+        blocking(move || source.take_back(&home, &pack, &tip, &names).map(Some)).await
+    }
+
+    /// Takes only what was asked for, and all of that which it can. `None` if the link was lost.
+    async fn returns(&self, task: &Task, offered: Returns, limit: u64) -> Result<Option<Brought>> {
+        let (id, mut brought, mut missed) = (self.task, Brought::default(), Returns::default());
         let report = |before: u64, total: u64| {
             move |node: &mut Node, tx: &mut Tx, done: u64| {
                 let Some(mut task) =
-                    Task::load(tx.db, task)?.filter(|task| task.cargo.held.is_some())
+                    Task::load(tx.db, id)?.filter(|task| task.cargo.held.is_some())
                 else {
                     return Ok(false);
                 };
@@ -196,37 +207,48 @@ impl<'a> Courier<'a> {
             }
         };
 
-        if let Some((source, (tip, parcel))) = cargo.source.zip(returns.changes) {
-            let (folder, home) = (tidy::incoming(&home, task), home.clone());
-            if parcel.size > limit {
-                return Err(git::too_large("the changes are", limit));
+        if let Some(changes) = offered.changes.filter(|_| task.cargo.source.is_some()) {
+            match self.changes(task, changes.clone(), limit, report(0, changes.1.size)).await {
+                Ok(None) => return Ok(None),
+                Ok(Some(returned)) => missed.shortfall = task.note_changes(&mut brought, returned),
+                Err(error) => {
+                    brought.left_behind = Some(changes);
+                    missed.fall_short(format!(
+                        "{}. `bedo task apply {}` fetches the changes again",
+                        in_words(&error),
+                        id.short()
+                    ));
+                }
             }
-            if !self.fetch(parcel, &folder, report(0, parcel.size)).await? {
-                return Ok(false);
-            }
-            brought.changes = Some(
-                blocking(move || {
-                    source.take_back(&home, &parcel::path(&folder, parcel.sha256), &tip, &branch)
-                })
-                .await?,
-            );
         }
-        let (total, mut before) =
-            (wanted.iter().map(|artifact| artifact.size).fold(0, u64::saturating_add), 0);
-        if total > limit {
-            return Err(git::too_large("the artifacts are", limit));
+
+        let patterns =
+            task.cargo.globs.iter().map(artifacts::pattern).collect::<Result<Vec<_>>>()?;
+        let mut wanted = offered.artifacts;
+        wanted.retain(|artifact| {
+            let path = artifact.path.as_str().as_ref();
+            patterns.iter().any(|pattern| artifacts::names(pattern, path))
+        });
+        let (wanted, why) = artifacts::within(wanted, limit, |it| (it.size, &it.path));
+        if let Some(why) = why {
+            missed.fall_short(why);
         }
-        for artifact in &wanted {
-            if !self
-                .fetch(artifact.parcel(), &tidy::artifacts(&home, task), report(before, total))
-                .await?
-            {
-                return Ok(false);
-            }
+        let (folder, mut failures) = (tidy::artifacts(&self.runtime.home, id), Vec::new());
+        let (total, mut before) = (wanted.iter().map(|artifact| artifact.size).sum(), 0);
+        for artifact in wanted {
+            let fetched = self.fetch(artifact.parcel(), &folder, report(before, total)).await;
             before += artifact.size;
+            match fetched {
+                Ok(false) => return Ok(None),
+                Ok(true) => brought.artifacts.push(artifact),
+                Err(error) => {
+                    Arrival::discard(&folder, artifact.parcel());
+                    failures.push((artifact.path, error));
+                }
+            }
         }
-        brought.artifacts = wanted;
-        Ok(true)
+        artifacts::note_failures(&failures, &mut missed);
+        Ok(Some(Brought { shortfall: missed.shortfall, ..brought }))
     }
 }
 
@@ -235,10 +257,6 @@ fn unexpected() -> Error {
         "the other machine gave an answer that makes no sense",
         "check that both run a current bedo",
     )
-}
-
-fn in_words(error: &Error) -> String {
-    if error.hint.is_empty() { error.message.clone() } else { format!("{error}; {}", error.hint) }
 }
 
 fn awaits_code(tx: &Tx, task: TaskId) -> Result<Option<Run>> {
@@ -288,15 +306,9 @@ async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
     else {
         return Ok(());
     };
-    let (courier, mut brought) = (Courier::new(runtime, id, peer).await?, Brought::default());
-    match courier.returns(task.cargo.clone(), returns, task.branch(), limit, &mut brought).await {
-        Ok(true) => {}
-        Ok(false) => return Ok(()),
-        Err(error) => {
-            brought.shortfall = Some(in_words(&error));
-            remove(tidy::artifacts(&runtime.home, id)).await;
-        }
-    }
+    let courier = Courier::new(runtime, id, peer).await?;
+    let Some(brought) = courier.returns(&task, returns, limit).await? else { return Ok(()) };
+    let is_left_behind = brought.left_behind.is_some();
     remove(tidy::incoming(&runtime.home, id)).await;
     runtime
         .engine
@@ -306,7 +318,37 @@ async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
             })
         })
         .await?;
-    courier.finish().await
+    if is_left_behind { Ok(()) } else { courier.finish().await }
+}
+
+/// Tries once more for changes that could not be taken when the task ended. Gives the task as it
+/// then is.
+pub(super) async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Result<Task> {
+    let load = move |tx: &Tx| {
+        Task::load(tx.db, id)?.ok_or_else(|| Error::internal("a task is not stored"))
+    };
+    let _claimed = runtime.errands.wait_for(id).await;
+    let task = runtime.engine.run(move |_, tx| load(tx)).await?;
+    let Some((peer, changes)) = task.machine().zip(task.cargo.brought.left_behind.clone()) else {
+        return Ok(task);
+    };
+    let courier = Courier::new(runtime, id, peer).await?;
+    let Some(returned) = courier.changes(&task, changes, limit, |_, _, _| Ok(true)).await? else {
+        let name = runtime.names().await?.machine(peer);
+        let message = format!("the changes are still on {name}, which is out of reach");
+        return Err(Error::new(Code::Unreachable, message, "apply them when it is back"));
+    };
+    remove(tidy::incoming(&runtime.home, id)).await;
+    let note = move |node: &mut Node, tx: &mut Tx| {
+        let mut task = load(tx)?;
+        let mut brought = std::mem::take(&mut task.cargo.brought);
+        let no_branch = task.note_changes(&mut brought, returned);
+        brought.warnings.extend(no_branch);
+        task.cargo.brought = brought;
+        task.save(tx, &node.fleet).map(|()| task)
+    };
+    let task = runtime.engine.run(note).await?;
+    courier.finish().await.map(|()| task)
 }
 
 /// Deletes the code, worktrees and artifacts that are too old or too many.

@@ -155,19 +155,33 @@ pub async fn blocking<T: Send + 'static>(
 
 /// The tasks for which some kind of work is under way.
 #[derive(Clone, Default)]
-pub struct Claims(Arc<Mutex<BTreeSet<TaskId>>>);
+pub struct Claims {
+    tasks: Arc<Mutex<BTreeSet<TaskId>>>,
+    released: Arc<Notify>,
+}
 
 pub struct Claimed(Claims, TaskId);
 
 impl Claims {
     pub fn take(&self, task: TaskId) -> Option<Claimed> {
-        let is_free = self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(task);
+        let is_free = self.tasks.lock().unwrap_or_else(PoisonError::into_inner).insert(task);
         is_free.then(|| Claimed(self.clone(), task))
+    }
+
+    pub async fn wait_for(&self, task: TaskId) -> Claimed {
+        loop {
+            let released = self.released.notified();
+            if let Some(claimed) = self.take(task) {
+                return claimed;
+            }
+            released.await;
+        }
     }
 }
 
 impl Drop for Claimed {
     fn drop(&mut self) {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
+        self.0.tasks.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
+        self.0.released.notify_waiters();
     }
 }

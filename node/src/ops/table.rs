@@ -195,6 +195,7 @@ static TABLE: &[Entry] = &[
     step::<workflows::CancelWorkflow>(),
     wait::<workflows::ApplyWorkflow>(),
     wait::<code::TakeSnapshot>(),
+    wait::<code::CheckBase>(),
     wait::<code::Tidy>(),
     wait::<code::ApplyTask>(),
     step::<code::FindArtifacts>(),

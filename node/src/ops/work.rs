@@ -168,6 +168,7 @@ impl Node {
             artifacts: run.luggage.artifacts.clone(),
             title: format!("Changes from task {} on {here}", run.id.short()),
             parcels: tidy::outgoing(&self.home, run.id),
+            notes: tidy::incoming(&self.home, run.id),
             limit: tx.config.code.limit(),
         }
     }

@@ -292,9 +292,10 @@ pub(super) fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &T
         }
         (None, None) => task.progress.answer.clone(),
     };
-    let changes = task.cargo.brought.changes.as_ref().map(|changes| {
-        format!("On {}, {}", fleet.names().machine(fleet.me), changes.describe(&task.branch()))
-    });
+    let changes =
+        task.cargo.brought.changes.as_ref().zip(task.branch()).map(|(changes, branch)| {
+            format!("On {}, {}", fleet.names().machine(fleet.me), changes.describe(&branch))
+        });
     let notices: Vec<Content> = outcome
         .into_iter()
         .chain(changes)

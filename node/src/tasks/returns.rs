@@ -4,7 +4,7 @@
 //! receipt is held back until they are.
 
 use bedo_proto::{
-    code::{Artifact, InnerPath},
+    code::{Artifact, InnerPath, Oid, Parcel},
     task::{Progress, State},
 };
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use crate::{
     },
     engine::Tx,
     fleet::Fleet,
-    git::source::Source,
+    git::{results::Returned, source::Source},
     threads::Threads,
 };
 
@@ -38,11 +38,60 @@ pub struct Brought {
     pub warnings: Vec<String>,
     /// Why that is not all.
     pub shortfall: Option<String>,
+    /// `None` beside `changes` in a record of the first release. That has the branch `bedo/TASK`,
+    /// and the branch holds the raw commits.
+    #[serde(default)]
+    pub landing: Option<Landing>,
+    /// Changes that this machine could not take, and that the executor therefore still holds.
+    #[serde(default)]
+    pub left_behind: Option<(Oid, Parcel)>,
+}
+
+/// Where a task's changes are on this machine.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Landing {
+    /// The last commit as the executor made it, in the node's own repository.
+    raw_tip: Oid,
+    branch: Option<String>,
 }
 
 impl Task {
-    pub fn branch(&self) -> String {
-        format!("bedo/{}", self.id.short())
+    /// The first is the usual one. Git refuses it where the user has a branch named `bedo`.
+    pub fn branch_names(&self) -> [String; 2] {
+        ["bedo/", "bedo-"].map(|prefix| format!("{prefix}{}", self.id.short()))
+    }
+
+    /// The branch that holds its changes.
+    pub fn branch(&self) -> Option<String> {
+        let Brought { changes, landing, .. } = &self.cargo.brought;
+        let [usual, _] = self.branch_names();
+        landing.as_ref().map_or(changes.as_ref().map(|_| usual), |it| it.branch.clone())
+    }
+
+    /// The last commit of its changes, with the files as they were on the executor's disk.
+    pub fn raw_tip(&self) -> Option<&Oid> {
+        let Brought { changes, landing, .. } = &self.cargo.brought;
+        landing.as_ref().map(|it| &it.raw_tip).or(changes.as_ref().map(|it| &it.tip))
+    }
+
+    /// Records the changes in `brought`. Says why they are on no branch, if they are not.
+    pub fn note_changes(&self, brought: &mut Brought, returned: Returned) -> Option<String> {
+        let Returned { mut changes, raw_tip, branch, warnings } = returned;
+        let apply = format!("bedo task apply {}", self.id.short());
+        changes.commands = vec![apply.clone()];
+        if let Ok(branch) = &branch {
+            let head = self.cargo.source.as_ref().and_then(|it| it.snapshot.head.as_ref());
+            changes.commands.insert(0, format!("git diff {} {branch}", changes.base.short()));
+            if head == Some(&changes.base) {
+                changes.commands.push(format!("git merge {branch}"));
+            }
+        }
+        brought.changes = Some(changes);
+        brought.warnings.extend(warnings);
+        brought.landing = Some(Landing { raw_tip, branch: branch.clone().ok() });
+        brought.left_behind = None;
+        let error = branch.err()?;
+        Some(format!("`{apply}` takes its changes in, but no branch could be made: {error}"))
     }
 }
 
@@ -56,25 +105,15 @@ pub fn release(
     mut brought: Brought,
 ) -> Result<()> {
     let Some(mut progress) = task.cargo.held.take() else { return Ok(()) };
-    let returns = progress.returns.take().unwrap_or_default();
+    let mut returns = progress.returns.take().unwrap_or_default();
     brought.warnings.extend(returns.warnings.iter().take(64).map(|warning| shorten(warning, 512)));
-    let shortfall = brought.shortfall.take().or(returns.shortfall).map(|why| {
+    // This machine's own reason goes first, since it says how to get what is missing.
+    if let Some(theirs) = brought.shortfall.take().and_then(|own| returns.shortfall.replace(own)) {
+        returns.fall_short(theirs);
+    }
+    let shortfall = returns.shortfall.map(|why| {
         fault(fault::NOT_BROUGHT_BACK, format!("its results did not all come back: {why}"))
     });
-    if let Some(changes) = &mut brought.changes {
-        let (branch, is_clean) = (
-            task.branch(),
-            task.cargo
-                .source
-                .as_ref()
-                .is_some_and(|source| source.snapshot.head.as_ref() == Some(&changes.base)),
-        );
-        changes.commands = vec![
-            format!("git diff {} {branch}", changes.base.short()),
-            format!("bedo task apply {}", task.id.short()),
-        ];
-        changes.commands.extend(is_clean.then(|| format!("git merge {branch}")));
-    }
     (task.cargo.brought, task.cargo.transfer) = (brought, None);
     origin::take_steps(tx, task, progress);
     match shortfall {

@@ -180,7 +180,7 @@ impl Task {
                 && self.machine().is_some_and(|machine| !fleet.reaches(machine)),
             held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(self.deadline())),
-            branch: brought.changes.as_ref().map(|_| self.branch()),
+            branch: self.branch(),
             changes: brought.changes.clone(),
             artifacts: brought.artifacts.clone(),
             transfer: self.cargo.transfer,

@@ -114,8 +114,11 @@ impl Lane {
     }
 
     fn take_changes(&mut self, task: &Task) {
-        if let Some((code, changes)) = self.code.as_mut().zip(task.cargo.brought.changes.as_ref()) {
-            (code.snapshot.commit, self.branch) = (changes.tip.clone(), Some(task.branch()));
+        if let (Some(code), Some(tip), Some(branch)) =
+            (&mut self.code, task.raw_tip(), task.branch())
+        {
+            code.snapshot.commit = tip.clone();
+            self.branch = Some(branch);
         }
     }
 }
