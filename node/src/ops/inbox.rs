@@ -107,16 +107,40 @@ fn open_run(tx: &Tx, id: TaskId) -> Result<Run> {
     }
 }
 
-/// Ends a run that was called off under its agent. What that had done goes back, and it is told.
-pub(super) async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
+/// Packs what the agent has done, and ends the run by `end` in the step that records the pack.
+///
+/// A reply and a cancel may both come to this. They take turns, and the folder stays until one of
+/// them has ended the run, so the other never finds it half packed or gone.
+async fn pack_and_end<T: Send + 'static>(
+    runtime: &Runtime,
+    id: TaskId,
+    end: impl FnOnce(&mut Node, &mut Tx) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let claimed = runtime.packing.wait_for(id).await;
     let look = move |node: &mut Node, tx: &mut Tx| match Run::load(tx.db, id)? {
-        Some(run) if run.stopping.is_some() => node.site_by_hand(tx, &run, true),
+        Some(run) if !run.state().has_ended() => node.site_by_hand(tx, &run, true),
         _ => Ok(None),
     };
     let site = runtime.engine.run(look).await?;
-    let returns = blocking(move || Ok(site.map(|site| site.collect()))).await?;
+    // The claim goes with the work, which runs on if the caller hangs up.
+    let (returns, site, _claimed) =
+        blocking(move || Ok((site.as_ref().map(Site::pack), site, claimed))).await?;
     let finish = move |node: &mut Node, tx: &mut Tx| {
-        returns.into_iter().try_for_each(|returns| node.packed(tx, id, returns))?;
+        if let Some(returns) = returns {
+            node.packed(tx, id, returns)?;
+        }
+        end(node, tx)
+    };
+    let ended = runtime.engine.run(finish).await?;
+    if let Some(site) = site {
+        tokio::task::spawn_blocking(move || site.clear_away()).await.ok();
+    }
+    Ok(ended)
+}
+
+/// Ends a run that was called off under its agent. What that had done goes back, and it is told.
+pub(super) async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
+    let end = move |node: &mut Node, tx: &mut Tx| {
         let run = Run::load(tx.db, id)?.filter(|run| !run.state().has_ended());
         let Some(((state, why), run)) = run.and_then(|mut run| Some((run.stopping.take()?, run)))
         else {
@@ -125,7 +149,7 @@ pub(super) async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
         work::tell_of_end(tx, &node.fleet, &mut node.threads, &run, &why.message)?;
         executor::finish(tx, &node.fleet, run, state, Some(why))
     };
-    runtime.engine.run(finish).await
+    pack_and_end(runtime, id, end).await
 }
 
 impl Wait for ReadInbox {
@@ -214,12 +238,20 @@ impl Wait for StartTask {
         let start = move |node: &mut Node, tx: &mut Tx| {
             let mut run = work::find(tx.db, &caller.acting(tx)?, &self.0)?;
             node.take_up(tx, &mut run)?;
-            Ok((run.id, node.site_by_hand(tx, &run, false)?.filter(|_| run.is_by_hand)))
+            Ok(run.id)
         };
-        let (id, site) = runtime.engine.run(start).await?;
-        if let Some(site) = site {
-            blocking(move || site.prepare()).await?;
+        let id = runtime.engine.run(start).await?;
+        // A second start must not set the folder up again under the first.
+        let claimed = runtime.packing.wait_for(id).await;
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            let run = open_run(tx, id)?;
+            Ok(node.site_by_hand(tx, &run, false)?.filter(|_| run.is_by_hand))
+        };
+        if let Some(site) = runtime.engine.run(look).await? {
+            let _claimed = blocking(move || site.prepare().map(|()| claimed)).await?;
             runtime.engine.run(move |_, tx| work::note_folder(tx, id)).await?;
+        } else {
+            drop(claimed);
         }
         runtime.spread(1).await;
         runtime.engine.run(move |node, tx| node.request(tx, &open_run(tx, id)?)).await
@@ -257,20 +289,18 @@ impl Wait for EndTask {
                 return Ok(Err(run.view(tx, &node.fleet)?));
             }
             node.take_up(tx, &mut run)?;
-            Ok(Ok((run.id, node.site_by_hand(tx, &run, true)?)))
+            Ok(Ok(run.id))
         };
-        let (id, site) = match runtime.engine.run(begin).await? {
+        let id = match runtime.engine.run(begin).await? {
             Ok(begun) => begun,
             Err(as_before) => return Ok(as_before),
         };
-        let returns = blocking(move || Ok(site.map(|site| site.collect()))).await?;
-        let finish = move |node: &mut Node, tx: &mut Tx| {
-            returns.into_iter().try_for_each(|returns| node.packed(tx, id, returns))?;
+        let end = move |node: &mut Node, tx: &mut Tx| {
             self.end(node, tx, open_run(tx, id)?)?;
             let ended = Run::load(tx.db, id)?;
             ended.ok_or_else(|| Error::internal("a run is not stored"))?.view(tx, &node.fleet)
         };
-        let task = runtime.engine.run(finish).await?;
+        let task = pack_and_end(&runtime, id, end).await?;
         runtime.spread(1).await;
         Ok(task)
     }
