@@ -6,7 +6,7 @@ use bedo_proto::{CLOCK_TOLERANCE, MachineId, task::State};
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
-    Caller, Node, Runtime,
+    Caller, Node, Runtime, blocking,
     table::{Items, Wait},
 };
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     bedos::harnesses,
     engine::Tx,
     fleet::is_public,
+    git,
     mail::depots,
     mesh::{Path, Route},
     tasks::{fault, view},
@@ -54,6 +55,10 @@ impl Wait for Diagnose {
             }
         });
         findings.extend(futures::future::join_all(explained).await.into_iter().flatten());
+        if let Err(error) = blocking(git::version::check).await {
+            let message = format!("{error}, so this machine can neither send code nor take any");
+            findings.push(Finding::problem(Subject::Version, message, &error.hint));
+        }
         Ok(findings)
     }
 }
