@@ -12,6 +12,7 @@ mod chat;
 mod code;
 mod commits;
 mod fixtures;
+mod git;
 mod grants;
 mod handoffs;
 mod harnesses;
