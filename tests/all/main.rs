@@ -24,6 +24,7 @@ mod joining;
 mod keepers;
 mod limits;
 mod membership;
+mod mentions;
 mod misbehaviour;
 mod networks;
 mod output;

@@ -5,27 +5,25 @@ import { copyButton, outward } from "./parts.js";
 /** @import { Child } from "./dom.js" */
 
 const PLAIN = new Set(["p", "h3", "blockquote", "ul", "li", "hr", "tr", "th", "td", "em", "strong", "del"]);
-/** A bare web address, or a mention. */
-const MARKS = /(https?:\/\/[^\s<>]*(?:\(\w+\)|[^\s<>.,:;!?"')\]])|(?<![\p{L}\p{N}/_])@[\p{L}\p{N}_.-]*[\p{L}\p{N}_])/u;
+/** A bare web address. */
+const ADDRESS = /(https?:\/\/[^\s<>]*(?:\(\w+\)|[^\s<>.,:;!?"')\]]))/u;
 
 /** @param {Prose} node @returns {string} */
 const textOf = (node) => (typeof node === "string" ? node : node.children.map(textOf).join(""));
 
 /** @param {string} text */
-const marked = (text) =>
-  text.split(MARKS).map((part, at) => {
-    if (at % 2 === 0) return part;
-    return part.startsWith("@") ? h("span.mention", null, part) : outward(part, part);
-  });
+const linked = (text) => text.split(ADDRESS).map((part, at) => (at % 2 ? outward(part, part) : part));
 
 /**
  * @param {Prose} node
  * @returns {Child}
  */
 function build(node) {
-  if (typeof node === "string") return marked(node);
+  if (typeof node === "string") return linked(node);
   const { tag, detail = "", children } = node;
   switch (tag) {
+    case "mention":
+      return h("span.mention", null, textOf(node));
     case "code":
       return h("code", null, textOf(node));
     case "pre":

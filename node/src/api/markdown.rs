@@ -1,8 +1,11 @@
 //! Markdown as a tree of plain elements. No HTML is ever made: the page builds each element itself,
-//! so whatever was written stays text.
+//! so whatever was written stays text. The node takes a message's mentions from the same tree, so
+//! that what the page marks as one is what wakes a Bedo.
 
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TextMergeStream};
 use serde::Serialize;
+
+use super::mentions::{self, Mention};
 
 /// Deeper than anyone writes, and shallow enough to walk by recursion.
 const MAX_DEPTH: usize = 24;
@@ -10,6 +13,8 @@ const MAX_DEPTH: usize = 24;
 const NODE_BYTES: usize = 32;
 const ROOM: usize = 512 * NODE_BYTES;
 const ROOM_FOR_EACH_BYTE: usize = NODE_BYTES / 4;
+/// Later ones stay plain text.
+const MAX_MENTIONS: usize = 256;
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -30,6 +35,10 @@ pub struct Element {
 impl Element {
     fn new(tag: &'static str, detail: Option<String>) -> Self {
         Self { tag, detail, children: Vec::new() }
+    }
+
+    fn holding(tag: &'static str, text: String) -> Node {
+        Node::Element(Self { tag, detail: None, children: vec![Node::Text(text)] })
     }
 
     fn of(tag: Tag, parent: &str) -> Self {
@@ -72,15 +81,50 @@ fn is_safe(address: &str) -> bool {
     ["http:", "https:", "mailto:"].iter().any(|safe| scheme.eq_ignore_ascii_case(safe))
 }
 
-/// Text that would vanish, or grow out of all proportion, is shown as it is.
 pub fn parse(text: &str) -> Vec<Node> {
-    match tree(text) {
+    read(text).0
+}
+
+/// In the order in which they are written.
+pub fn mentions(text: &str) -> Vec<Mention> {
+    // An entity such as `&commat;` is shown as an `@` too.
+    if text.contains(['@', '&']) { read(text).1 } else { Vec::new() }
+}
+
+/// Text that would vanish, or grow out of all proportion, is shown as it is.
+fn read(text: &str) -> (Vec<Node>, Vec<Mention>) {
+    let nodes = match tree(text) {
         Some(nodes) if !nodes.is_empty() => nodes,
-        _ => vec![Node::Element(Element {
-            children: vec![Node::Text(text.to_owned())],
-            ..Element::new("p", None)
-        })],
+        _ => vec![Element::holding("p", text.to_owned())],
+    };
+    let mut found = Vec::new();
+    (mark_mentions(nodes, &mut found), found)
+}
+
+/// Gives each mention an element of its own. Code and the labels of links hold none.
+fn mark_mentions(nodes: Vec<Node>, found: &mut Vec<Mention>) -> Vec<Node> {
+    let mut marked = Vec::new();
+    for node in nodes {
+        match node {
+            Node::Text(text) => {
+                let mut copied = 0;
+                for (place, mention) in mentions::find(&text).take(MAX_MENTIONS - found.len()) {
+                    marked.push(Node::Text(text[copied..place.start].to_owned()));
+                    copied = place.end;
+                    marked.push(Element::holding("mention", text[place].to_owned()));
+                    found.push(mention);
+                }
+                marked.push(Node::Text(text[copied..].to_owned()));
+            }
+            Node::Element(mut element) => {
+                if !["code", "pre", "a", "picture"].contains(&element.tag) {
+                    element.children = mark_mentions(element.children, found);
+                }
+                marked.push(Node::Element(element));
+            }
+        }
     }
+    marked
 }
 
 fn tree(text: &str) -> Option<Vec<Node>> {
@@ -111,10 +155,7 @@ fn tree(text: &str) -> Option<Vec<Node>> {
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 Node::Text(text.into_string())
             }
-            Event::Code(code) => Node::Element(Element {
-                children: vec![Node::Text(code.into_string())],
-                ..Element::new("code", None)
-            }),
+            Event::Code(code) => Element::holding("code", code.into_string()),
             // In a conversation a new line is meant as one.
             Event::SoftBreak | Event::HardBreak => Node::Text("\n".to_owned()),
             Event::Rule => Node::Element(Element::new("hr", None)),
@@ -149,6 +190,7 @@ mod tests {
     fn markup_stays_text_and_only_web_links_are_links() {
         let cases = [
             ("**a** `b`\nc", "p(strong(a) code(b)\nc)"),
+            ("_@a_ 请@b看 `@c`", "p(em(mention(@a)) 请mention(@b)看 code(@c))"),
             ("```rust title\nlet a;\n```", "pre[rust](let a;\n)"),
             ("3. a\n4. [x] b", "ol[3](li(a)li(☑ b))"),
             ("|a|\n|-|\n|b|", "table(thead(th(a))tr(td(b)))"),

@@ -8,6 +8,8 @@ pub mod doctor;
 mod error;
 pub mod fleet;
 pub mod inbox;
+pub mod markdown;
+pub mod mentions;
 pub mod node;
 pub mod reservations;
 pub mod rights;

@@ -188,6 +188,9 @@ pub struct Said {
     pub tasks: Vec<TaskId>,
     /// The Bedos that it brought into the thread.
     pub invited: Vec<String>,
+    /// Whom it was meant for and did not wake, and why. The thread is told the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, clap::Args)]
@@ -223,7 +226,20 @@ pub struct Messages {
 
 /// As [`Say`], for a caller that has no use for the messages themselves.
 #[derive(Serialize, Deserialize)]
-pub struct SayMany(pub Say);
+pub struct SayMany {
+    #[serde(flatten)]
+    pub say: Say,
+    /// For each text, how many credentials the caller has hidden in it. Only the caller knows that
+    /// a line belongs to a key which began in an earlier call.
+    #[serde(default)]
+    pub masked: Vec<u32>,
+}
+
+impl SayMany {
+    pub fn of(say: Say) -> Self {
+        Self { say, masked: Vec::new() }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Posted {

@@ -9,7 +9,7 @@ use bedo_proto::{
     task::{Cause, News, Turn, Work},
 };
 
-pub use super::mentions::addressees;
+pub use super::mentions::{Addressees, addressees, notice};
 use crate::{
     api::{Error, Period, Result},
     engine::Tx,

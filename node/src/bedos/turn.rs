@@ -11,7 +11,7 @@ use bedo_proto::{
 use super::{
     Bedo, budget, prompt,
     sessions::Session,
-    speech::{self, Speech},
+    speech::{self, Addressees, Speech},
     unprompted,
 };
 use crate::{
@@ -313,16 +313,16 @@ fn answer(
     (text, masked): (&str, u32),
     own: BedoRef,
 ) -> Result<()> {
-    let (woken, mut obstacle) = match speech::addressees(fleet, thread, Some(&own), text, tx.now) {
-        Ok(woken) if cause.hops > MAX_HOPS && !woken.is_empty() => (
-            BTreeSet::new(),
-            Some(format!(
-                "Bedos have woken each other {MAX_HOPS} times in a row, so now a person must step in"
-            )),
-        ),
-        Ok(woken) => (woken, None),
-        Err(error) => (BTreeSet::new(), Some(error.message)),
-    };
+    let (Addressees { mut woken, mut missed }, mut obstacle) =
+        match speech::addressees(fleet, thread, Some(&own), text, tx.now) {
+            Ok(found) => (found, None),
+            Err(error) => (Addressees::default(), Some(error.message)),
+        };
+    if cause.hops > MAX_HOPS && !std::mem::take(&mut woken).is_empty() {
+        obstacle = Some(format!(
+            "Bedos have woken each other {MAX_HOPS} times in a row, so now a person must step in"
+        ));
+    }
     let speech = Speech {
         cause,
         messages: vec![(Content::Text { text: text.to_owned(), masked }, woken)],
@@ -332,10 +332,10 @@ fn answer(
         Err(error) if error.is_failure() => return Err(error),
         result => obstacle = obstacle.or(result.err().map(|error| error.message)),
     }
-    let notice = obstacle.map(|obstacle| {
-        Draft::of(Some(own.id), vec![Content::Notice(format!("Nobody was woken: {obstacle}."))])
-    });
-    notice
-        .into_iter()
-        .try_for_each(|draft| threads.try_post(tx, fleet, Some(thread.clone()), draft).map(drop))
+    missed.extend(obstacle.map(|obstacle| format!("Nobody was woken: {obstacle}.")));
+    if let Some(notice) = speech::notice(&missed) {
+        let draft = Draft::of(Some(own.id), vec![Content::Notice(notice)]);
+        threads.try_post(tx, fleet, Some(thread.clone()), draft)?;
+    }
+    Ok(())
 }

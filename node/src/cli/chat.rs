@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use bedo_proto::{MessageId, TaskId, ThreadId};
+use bedo_proto::{MessageId, TaskId, ThreadId, mask};
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
 use super::{
@@ -154,7 +154,7 @@ pub fn run(session: &mut Session, thread: Option<String>) -> Result<Status> {
         on(&screen, |screen| screen.event(Event::Card { cursor: 0, card }));
     }
 
-    let mut asked = Vec::new();
+    let (mut asked, mut keys) = (Vec::new(), mask::Lines::default());
     loop {
         let line = match editor.readline(if is_typed { "> " } else { "" }) {
             Ok(line) if line.trim().is_empty() => continue,
@@ -170,11 +170,12 @@ pub fn run(session: &mut Session, thread: Option<String>) -> Result<Status> {
                 ));
             }
         };
+        let (line, masked) = keys.pass(line);
         editor.add_history_entry(&line).ok();
         // The node may have restarted since the last line.
         session.disconnect();
         on(&screen, |screen| screen.typed = is_typed.then(|| line.clone()));
-        match enter(session, &name, &line, &mut asked) {
+        match enter(session, &name, &line, masked, &mut asked) {
             Ok(answer) => on(&screen, |screen| screen.print(&answer)),
             Err(error) => _ = session.printer.fail(&error),
         }
@@ -191,6 +192,7 @@ fn enter(
     session: &mut Session,
     thread: &str,
     line: &str,
+    masked: u32,
     asked: &mut Vec<TaskId>,
 ) -> Result<String> {
     let word = line.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
@@ -211,7 +213,8 @@ fn enter(
         when: When::Idle,
         start_within: None,
     };
-    asked.extend(session.call(&say)?.into_iter().flat_map(|said| said.tasks));
+    let posted = session.call(&SayMany { say, masked: vec![masked] })?;
+    asked.extend(posted.messages.into_iter().flat_map(|(_, _, tasks)| tasks));
     Ok(String::new())
 }
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bedo_proto::{Name, Time, mask};
+use bedo_proto::{Name, Time};
 use jiff::{civil::DateTime, tz::TimeZone};
 
 use crate::{
@@ -70,17 +70,12 @@ pub fn message(bytes: Vec<u8>, source: &str) -> Result<String> {
 /// Each line of stdin as a message, with its number.
 pub struct Lines {
     stdin: BufReader<io::Stdin>,
-    keys: mask::Lines,
     number: usize,
 }
 
 impl Lines {
     pub fn of_stdin() -> Self {
-        Self {
-            stdin: BufReader::with_capacity(256 << 10, io::stdin()),
-            keys: mask::Lines::default(),
-            number: 0,
-        }
+        Self { stdin: BufReader::with_capacity(256 << 10, io::stdin()), number: 0 }
     }
 
     /// Whether the next line can be had without waiting.
@@ -97,8 +92,7 @@ impl Iterator for Lines {
         let line =
             match (&mut self.stdin).take(MAX_RAW_TEXT as u64 + 1).read_until(b'\n', &mut bytes) {
                 Ok(0) => return None,
-                Ok(_) => message(bytes, "the line")
-                    .map(|line| if line.trim().is_empty() { line } else { self.keys.pass(line) }),
+                Ok(_) => message(bytes, "the line"),
                 Err(error) => Err(Error::io("read", "stdin".as_ref(), &error)),
             };
         self.number += 1;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use bedo_proto::{MessageId, TaskId};
+use bedo_proto::{MessageId, TaskId, mask};
 
 use super::{
     export::Export,
@@ -124,17 +124,18 @@ impl Command {
                         "No Bedo was woken: mention one, or name a lead with `bedo thread lead`.",
                     );
                 }
-                session.show(said, |Said { message, tasks, invited }| {
+                session.show(said, |Said { message, tasks, invited, notice }| {
                     let invited = invited.iter().map(|bedo| {
                         format!(" {bedo} is now in the thread, and its machine gets all of it.")
                     });
                     let turns = tasks
                         .iter()
                         .map(|task| format!(" A Bedo answers in task {}.", task.short()));
+                    let notice = notice.iter().map(|notice| format!(" {}", text::line(notice)));
                     format!(
                         "Posted{}.{}",
                         masking(message),
-                        invited.chain(turns).collect::<String>()
+                        invited.chain(turns).chain(notice).collect::<String>()
                     )
                 })
             }
@@ -158,20 +159,24 @@ pub fn say(session: &mut Session, say: &Say) -> Result<Said> {
 /// Lines that arrive while one commit is under way share the next.
 fn say_lines(session: &mut Session, say: Say) -> Result<Status> {
     session.client()?;
-    let (mut call, mut input) = (SayMany(say), input::Lines::of_stdin());
+    let (mut call, mut input) = (SayMany::of(say), input::Lines::of_stdin());
+    let mut keys = mask::Lines::default();
     // A retry must repeat each call exactly, so with --idem every line is a call of its own.
     let most = if session.idem.is_some() { 1 } else { BATCH_LINES };
     loop {
         let (mut numbers, mut size, mut flaw) = (Vec::new(), 0, None);
-        call.0.texts.clear();
+        call.say.texts.clear();
+        call.masked.clear();
         while numbers.is_empty() || (input.has_more() && numbers.len() < most && size < BATCH_BYTES)
         {
             match input.next() {
                 Some((_, Ok(text))) if text.trim().is_empty() => {}
                 Some((number, Ok(text))) => {
+                    let (text, masked) = keys.pass(text);
                     size += text.len();
                     numbers.push(number);
-                    call.0.texts.push(text);
+                    call.say.texts.push(text);
+                    call.masked.push(masked);
                 }
                 Some((number, Err(error))) => {
                     flaw = Some(from_line(number, error));
@@ -187,8 +192,8 @@ fn say_lines(session: &mut Session, say: Say) -> Result<Status> {
             .stream(&call, idem, |()| Ok(()))
             .map_err(|error| from_line(*first, error))?;
         // Finding a title again would cost each line a look at every thread.
-        if session.idem.is_none() && !call.0.thread.contains(['@', ':']) {
-            call.0.thread = posted.thread.to_string();
+        if session.idem.is_none() && !call.say.thread.contains(['@', ':']) {
+            call.say.thread = posted.thread.to_string();
         }
         let mut acks = Vec::new();
         for ((id, masked, tasks), line) in posted.messages.into_iter().zip(numbers) {

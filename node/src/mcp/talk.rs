@@ -83,7 +83,7 @@ impl Tool for Say {
             when: When::Idle,
             start_within: None,
         })?;
-        Ok(pick(said.first(), &["id", "thread", "masked", "tasks", "invited"]))
+        Ok(pick(said.first(), &["id", "thread", "masked", "tasks", "invited", "notice"]))
     }
 }
 

@@ -322,6 +322,6 @@ impl Step for AskSender {
         let (id, tasks) =
             speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?.remove(0);
         work::note_question(tx, &run)?;
-        Ok(Said { message: node.message(tx, id)?, tasks, invited: Vec::new() })
+        Ok(Said { message: node.message(tx, id)?, tasks, invited: Vec::new(), notice: None })
     }
 }

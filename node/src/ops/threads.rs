@@ -1,6 +1,6 @@
 //! Writing to threads, and reading them.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bedo_crdt::{Content, MAX_ENTRIES, Origin};
 use bedo_proto::{BedoRef, MessageId, mask};
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Base64, Error, Period, Result, threads::*},
-    bedos::speech::{self, Speech},
+    bedos::speech::{self, Addressees, Speech},
     engine::{Tx, events},
     inbox::{agents::Agent, letters},
     tasks::shorten,
@@ -62,66 +62,81 @@ impl Node {
 
 impl Step for Say {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<Said>> {
-        let (posted, invited) = self.post(node, tx, caller)?;
-        let said =
-            |((id, _, tasks), invited)| Ok(Said { message: node.message(tx, id)?, tasks, invited });
-        posted.messages.into_iter().zip(invited).map(said).collect()
+        let (posted, remarks) = SayMany::of(self).post(node, tx, caller)?;
+        let said = |((id, _, tasks), Remarks { invited, notice })| {
+            Ok(Said { message: node.message(tx, id)?, tasks, invited, notice })
+        };
+        posted.messages.into_iter().zip(remarks).map(said).collect()
     }
 }
 
 impl Step for SayMany {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Posted> {
-        Ok(self.0.post(node, tx, caller)?.0)
+        Ok(self.post(node, tx, caller)?.0)
+    }
+
+    /// The count changes nothing about which lines are posted.
+    fn essence(args: &mut serde_json::Value) {
+        args.as_object_mut().and_then(|args| args.shift_remove("masked"));
     }
 }
 
-impl Say {
-    /// Also gives the handles that each message brought into the thread.
-    fn post(
-        self,
-        node: &mut Node,
-        tx: &mut Tx,
-        caller: &Caller,
-    ) -> Result<(Posted, Vec<Vec<String>>)> {
-        let partner = node.partner(tx, caller, &self.thread)?;
+/// What the author of a message is told besides its id.
+struct Remarks {
+    invited: Vec<String>,
+    notice: Option<String>,
+}
+
+impl SayMany {
+    fn post(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<(Posted, Vec<Remarks>)> {
+        let Self { say, masked: masked_by_caller } = self;
+        let partner = node.partner(tx, caller, &say.thread)?;
         let mut thread = match &partner {
             Some(to) => {
                 letters::thread(tx, &node.fleet, &mut node.threads, caller.cause.bedo.as_ref(), to)?
             }
-            None => caller.viewer(node).find(tx, &self.thread)?,
+            None => caller.viewer(node).find(tx, &say.thread)?,
         };
-        if !(1..=MAX_ENTRIES / 2).contains(&self.texts.len()) {
+        if !(1..=MAX_ENTRIES / 2).contains(&say.texts.len()) {
             return Err(Error::invalid(
                 format!("one call posts 1 to {} messages", MAX_ENTRIES / 2),
                 "split them",
             ));
         }
         let (speaker, mut present) = (caller.bedo(node), thread.bedos());
-        let (mut messages, mut invited) = (Vec::new(), Vec::new());
-        for text in &self.texts {
-            let mut woken =
-                speech::addressees(&node.fleet, &thread, speaker.as_ref(), text, tx.now)?;
+        let (mut messages, mut counts, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
+        let mut all_missed = BTreeSet::new();
+        for (at, text) in say.texts.iter().enumerate() {
+            let (text, masked) = threads::masked(text)?;
+            let masked = masked.saturating_add(masked_by_caller.get(at).copied().unwrap_or(0));
+            let Addressees { mut woken, missed } =
+                speech::addressees(&node.fleet, &thread, speaker.as_ref(), &text, tx.now)?;
             woken.extend(partner.clone());
             let new: Vec<_> =
                 woken.iter().filter(|bedo| !present.contains(bedo)).cloned().collect();
-            invited.push(new.iter().map(|bedo| node.fleet.names().handle(bedo)).collect());
+            remarks.push(Remarks {
+                invited: new.iter().map(|bedo| node.fleet.names().handle(bedo)).collect(),
+                notice: speech::notice(&missed),
+            });
+            all_missed.extend(missed);
             present.extend(new);
-            messages.push((threads::text(text)?, woken));
+            counts.push(masked);
+            messages.push((Content::Text { text, masked }, woken));
         }
-        let masked = |(content, _): &(Content, _)| {
-            if let Content::Text { masked, .. } = content { *masked } else { 0 }
-        };
-        let masked: Vec<u32> = messages.iter().map(masked).collect();
         let speech = Speech {
             cause: caller.cause.clone(),
             messages,
-            interrupt: self.when == When::Now,
-            start_within: self.start_within,
+            interrupt: say.when == When::Now,
+            start_within: say.start_within,
         };
         let spoken = speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?;
+        if let Some(notice) = speech::notice(&all_missed) {
+            let draft = Draft::of(caller.cause.bedo.clone(), vec![Content::Notice(notice)]);
+            node.threads.post(tx, &node.fleet, &mut thread, draft)?;
+        }
         let messages =
-            spoken.into_iter().zip(masked).map(|((id, tasks), masked)| (id, masked, tasks));
-        Ok((Posted { thread: thread.id, messages: messages.collect() }, invited))
+            spoken.into_iter().zip(counts).map(|((id, tasks), masked)| (id, masked, tasks));
+        Ok((Posted { thread: thread.id, messages: messages.collect() }, remarks))
     }
 }
 

@@ -5,7 +5,6 @@
 
 mod assets;
 mod guard;
-mod markdown;
 mod passes;
 mod relay;
 
@@ -26,7 +25,7 @@ use tokio::sync::watch;
 use self::passes::Passes;
 use crate::{
     api::{
-        Code, Error, Result, Stamp,
+        Code, Error, Result, Stamp, markdown,
         web::{Link, Page},
     },
     config::Home,
