@@ -167,6 +167,8 @@ interface Grant {
   expires: Stamp;
   delegate: boolean;
   state: string;
+  revoked_on?: string[];
+  note?: string;
 }
 
 interface Invite {

@@ -40,6 +40,7 @@ mod real_agents;
 mod replies;
 mod rescue;
 mod reservations;
+mod revocations;
 mod routines;
 mod secrets;
 mod service;

@@ -144,10 +144,11 @@ function grants() {
           [`From ${from}`, ...limits].filter(Boolean).join(" · "),
           state === "active" && [" · ends ", until(grant.expires)],
         ),
+        grant.note && note(`${grant.note}.`),
       ),
       state === "active"
         ? button("Revoke", revoking, revoke, { class: "small danger", "aria-label": `Revoke the grant to ${to}` })
-        : badge(state),
+        : badge(grant.revoked_on && grant.note ? "partly revoked" : state),
     );
   };
   const how = "`bedo grant new --to MACHINE --allow exec --on MACHINE` lets a machine do more than its role does.";

@@ -75,6 +75,9 @@ pub struct Grant {
     pub delegate: bool,
     /// `active`, `used`, `expired`, `revoked` or `void`.
     pub state: String,
+    /// The machines that have revoked it for themselves, while it stands for any others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revoked_on: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }

@@ -116,10 +116,11 @@ fn grant(grant: &Grant) -> String {
         text::relative(grant.expires)
     ));
     terms.extend(grant.note.clone());
+    let is_partly_revoked = !grant.revoked_on.is_empty() && grant.note.is_some();
     text::line(&format!(
         "{}  {}  {} -> {}: {}",
         grant.id.short(),
-        grant.state,
+        if is_partly_revoked { "partly revoked" } else { &grant.state },
         grant.from,
         grant.to,
         terms.join("; ")

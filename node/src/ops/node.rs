@@ -309,6 +309,9 @@ impl State for Node {
             if !self.serving {
                 continue;
             }
+            if topics.any(&[Ledger]) && self.fleet.is_active(self.fleet.me, tx.now) {
+                rights::revocations::countersign(tx, &mut self.fleet)?;
+            }
             if topics.any(&[Ledger, Runs]) {
                 cards::review(tx, &self.fleet)?;
             }

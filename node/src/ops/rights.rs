@@ -6,7 +6,7 @@ use super::{Caller, Node, table::Step};
 use crate::{
     api::{Error, Period, Result, rights::*},
     engine::Tx,
-    rights::{cards, grants},
+    rights::{cards, grants, revocations},
     tasks,
 };
 
@@ -32,7 +32,7 @@ impl Step for RevokeGrant {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Grant> {
-        grants::revoke(tx, &mut node.fleet, &self.id)
+        revocations::revoke(tx, &mut node.fleet, &self.id)
     }
 }
 

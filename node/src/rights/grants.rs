@@ -1,16 +1,20 @@
-//! Making, listing and revoking grants.
+//! Making and listing grants.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use bedo_proto::{
     MachineId, Nonce, Record, RecordId,
-    grant::{Chain, Flaw, Grant, MAX_CHAIN, Revocation},
+    grant::{Chain, Flaw, Grant, MAX_CHAIN},
     ledger::Signed,
     rights::Policy,
     task::Work,
 };
 
-use super::{Uses, judge, uses};
+use super::{
+    Uses, judge,
+    revocations::{Reach, reach},
+    uses,
+};
 use crate::{
     api::{self, Code, Error, Result, Stamp, listing, rights::NewGrant},
     engine::Tx,
@@ -119,24 +123,6 @@ fn choose_parent<'a>(
     })
 }
 
-pub fn revoke(tx: &mut Tx, fleet: &mut Fleet, id: &str) -> Result<api::rights::Grant> {
-    fleet.own(tx.now)?;
-    let grant = find(fleet, id)?;
-    let chain = Chain::ending_in(fleet.ledger(), grant).unwrap_or_else(|_| Chain(vec![grant]));
-    let everywhere = chain.may_revoke(fleet.members(), fleet.me);
-    let holds_elsewhere = grant.body.machines != Some([fleet.me].into());
-    if !everywhere && !grant.body.covers(fleet.me) {
-        let issuers = listing(chain.0.iter().map(|link| fleet.names().machine(link.author)));
-        let hint = format!("revoke it on {issuers}, or on a machine that it is for");
-        return Err(Error::new(Code::Forbidden, "this machine is not in that grant's chain", hint));
-    }
-    fleet.publish(tx, &Revocation { grant: grant.id })?;
-    let note = (!everywhere && holds_elsewhere).then(|| {
-        "it is revoked on this machine only; its issuer can revoke it on the others".to_owned()
-    });
-    Ok(api::rights::Grant { note, ..view(tx, fleet, find(fleet, id)?, &uses(tx.db)?) })
-}
-
 /// Oldest first, so that each parent comes before its children.
 pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<api::rights::Grant>> {
     let used = uses(tx.db)?;
@@ -155,7 +141,7 @@ pub fn to_carry(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Vec
     ids.into_iter().filter_map(|id| fleet.ledger().get(id).cloned()).collect()
 }
 
-fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<&'a Signed<Grant>> {
+pub(super) fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<&'a Signed<Grant>> {
     let prefix = id.to_lowercase();
     let found = fleet
         .ledger()
@@ -175,7 +161,12 @@ fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<&'a Signed<Grant>> {
     )
 }
 
-fn view(tx: &Tx, fleet: &Fleet, grant: &Signed<Grant>, all_used: &Uses) -> api::rights::Grant {
+pub(super) fn view(
+    tx: &Tx,
+    fleet: &Fleet,
+    grant: &Signed<Grant>,
+    all_used: &Uses,
+) -> api::rights::Grant {
     let (names, terms) = (fleet.names(), &grant.body);
     let sole =
         terms.machines.as_ref().filter(|on| on.len() == 1).and_then(|on| on.first().copied());
@@ -190,7 +181,9 @@ fn view(tx: &Tx, fleet: &Fleet, grant: &Signed<Grant>, all_used: &Uses) -> api::
     let is_spent = chain.iter().any(|link| {
         link.body.uses.is_some_and(|uses| all_used.get(&link.id).is_some_and(|used| *used >= uses))
     });
+    let Reach { revoked_on, is_complete, note } = reach(tx, fleet, grant);
     let state = match alive {
+        Ok(()) if is_complete => "revoked",
         Err(Flaw::Revoked) => "revoked",
         Err(Flaw::Expired) => "expired",
         Err(_) => "void",
@@ -216,6 +209,7 @@ fn view(tx: &Tx, fleet: &Fleet, grant: &Signed<Grant>, all_used: &Uses) -> api::
         expires: Stamp(terms.expires),
         delegate: terms.delegate,
         state: state.to_owned(),
-        note: None,
+        revoked_on,
+        note,
     }
 }

@@ -3,6 +3,7 @@
 pub mod card_copies;
 pub mod cards;
 pub mod grants;
+pub mod revocations;
 
 use std::collections::{BTreeMap, BTreeSet};
 

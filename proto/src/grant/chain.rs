@@ -84,12 +84,29 @@ impl<'a> Chain<'a> {
         self.0.iter().map(|link| link.id).collect()
     }
 
-    /// Whether `machine` may revoke the last link: it issued or holds that or one above, or is an
-    /// admin who could remove the first issuer.
+    /// Whether `machine` may revoke the last link, for every machine.
     pub fn may_revoke(&self, fleet: &Membership, machine: MachineId) -> bool {
+        self.may_revoke_as_itself(fleet, machine)
+            || self.0.iter().any(|link| stands_in_for(fleet, machine, link.author))
+    }
+
+    /// It issued or holds the last link or one above, or is an admin who could remove the first
+    /// issuer.
+    fn may_revoke_as_itself(&self, fleet: &Membership, machine: MachineId) -> bool {
         let peak = |machine| fleet.get(machine).map(|member| member.peak);
         let outranks = peak(machine) >= Some(Role::Admin) && peak(machine) > peak(self.0[0].author);
         outranks || self.0.iter().any(|link| link.author == machine || link.body.holder == machine)
+    }
+
+    /// Where the last link was revoked only by another machine of an issuer's person, that issuer.
+    /// Release 0.1.0 does not know that rule, and needs the issuer's own signature.
+    pub fn awaited_issuer(&self, ledger: &Ledger, fleet: &Membership) -> Option<MachineId> {
+        let revokers = ledger.revokers.get(&self.0.last()?.id)?;
+        if revokers.iter().any(|by| self.may_revoke_as_itself(fleet, *by)) {
+            return None;
+        }
+        let mut issuers = self.0.iter().map(|link| link.author);
+        issuers.find(|issuer| revokers.iter().any(|by| stands_in_for(fleet, *by, *issuer)))
     }
 
     /// Checks what ends a chain whatever is asked: revocation, expiry and void issuers.
@@ -120,6 +137,16 @@ impl<'a> Chain<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether `machine` speaks for the person of `issuer`. Whoever admits a machine names its person,
+/// and can admit only ranks below its own. So the name counts only at a rank whose admitter could
+/// have removed the issuer anyway: an admin's, or a member's if the issuer is no more than that.
+fn stands_in_for(fleet: &Membership, machine: MachineId, issuer: MachineId) -> bool {
+    fleet.get(machine).zip(fleet.get(issuer)).is_some_and(|(machine, issuer)| {
+        machine.person.id == issuer.person.id
+            && machine.peak >= issuer.peak.clamp(Role::Member, Role::Admin)
+    })
 }
 
 /// Everything that an executor needs to judge a request, with nobody else online.
