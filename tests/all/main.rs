@@ -12,6 +12,7 @@ mod chat;
 mod code;
 mod commits;
 mod fixtures;
+mod gates;
 mod git;
 mod grants;
 mod handoffs;

@@ -82,7 +82,11 @@ impl Command {
                 if waits || timeout.is_some() {
                     return wait(session, id.to_string(), timeout);
                 }
-                session.ask(&ShowWorkflow(id.to_string()), |workflow| {
+                let workflow = session.call(&ShowWorkflow(id.to_string()))?;
+                if workflow.state.has_ended() {
+                    return wait(session, id.to_string(), None);
+                }
+                session.show(workflow, |workflow| {
                     format!(
                         "{}\nFollow it with `bedo workflow wait {}`.",
                         headline(workflow),

@@ -153,16 +153,12 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
     let is_guest = |machine: MachineId| {
         fleet.members().active(machine, tx.now).is_none_or(|m| m.role == Role::Guest)
     };
-    let waiting = Run::open(tx.db)?
-        .iter()
-        .filter(|open| open.asker == run.asker && open.state() == State::Waiting)
-        .count();
     let shown = work.describe();
     if run.askers().into_iter().any(|machine| machine != fleet.me && is_guest(machine)) {
         deny(tx, fleet, run, reason)
     } else if shown.len() > cards::MAX_SUMMARY {
         deny(tx, fleet, run, format!("{reason}, and the request is too long for a card"))
-    } else if waiting >= MAX_CARDS {
+    } else if is_rationed(tx, fleet, run)? && rationed_cards(tx, fleet, run.asker)? >= MAX_CARDS {
         deny(tx, fleet, run, format!("{reason}, and {MAX_CARDS} of its cards wait already"))
     } else {
         let question = Question {
@@ -173,6 +169,26 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
         };
         raise_card(tx, fleet, threads, run, question)
     }
+}
+
+/// Whether a card for `run` counts towards [`MAX_CARDS`]. That limit is against another machine or
+/// an agent flooding people. This machine's own person may start any workflow that fits, and the
+/// number of workflows bounds their gates.
+fn is_rationed(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<bool> {
+    if run.asker != fleet.me {
+        return Ok(true);
+    }
+    Ok(run.cause.is_agent() && !matches!(load_work(tx.db, run.id)?, Work::Manage(Manage::Gate(_))))
+}
+
+fn rationed_cards(tx: &Tx, fleet: &Fleet, asker: MachineId) -> Result<usize> {
+    let mut count = 0;
+    for run in Run::open(tx.db)? {
+        if run.asker == asker && run.state() == State::Waiting && is_rationed(tx, fleet, &run)? {
+            count += 1;
+        }
+    }
+    Ok(count)
 }
 
 /// An agent that waits for a person is left alone: only its card's answer moves it.
