@@ -209,7 +209,8 @@ impl Review {
                 .bedo
                 .as_ref()
                 .map_or(Ok(true), |id| Bedo::load(tx.db, id).map(|it| it.is_some()))?;
-            kept.extend((has_holder && tx.now < old.until + STALE_FOR).then(|| old.clone()));
+            let is_forgotten = old.until + STALE_FOR <= tx.now && tx.trusts_date();
+            kept.extend((has_holder && !is_forgotten).then(|| old.clone()));
         }
         let claims = claims(tx, fleet)?;
         let seen: Vec<_> =

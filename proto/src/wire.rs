@@ -189,6 +189,9 @@ pub enum FleetFrame {
     /// The profiles that the sender holds. The receiver sends those it has newer.
     Versions(BTreeMap<MachineId, (u64, RecordId)>),
     Profile(Record),
+    /// How many milliseconds ago each of these machines was last known to be online. An age holds
+    /// however far two clocks differ.
+    Sightings(BTreeMap<MachineId, u64>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -241,3 +241,26 @@ fn a_released_node_whose_profile_is_too_large_recovers_when_it_is_upgraded() {
     assert_eq!(laptop.ok("exec --machine desk -- echo alive")["output"], "alive\n");
     assert_eq!(column(&laptop.ok("reservations")["reservations"], "scope"), json!(["file"]));
 }
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_released_node_skips_sightings_and_honours_a_countersigned_revocation() {
+    let [mut laptop, desk, server] = mixed_fleet([New, New, Old]);
+    let mut guest = server.admit("guest", "--role guest");
+    meet(&[&laptop, &desk, &guest]);
+    let grant = laptop.id("grant new --to guest --allow exec --on server");
+    laptop.reach(&desk);
+    guest.stop();
+    laptop.until_offline(&guest);
+    laptop.stop();
+    desk.ok(&format!("grant revoke {grant}"));
+    desk.reach(&server);
+    assert_eq!(server.ok("grants")["grants"][0]["state"], "active");
+
+    // On each new link the laptop now tells when it last saw the guest.
+    laptop.start();
+    meet(&[&laptop, &desk, &server]);
+    desk.reach(&laptop);
+    laptop.reach(&server);
+    assert_eq!(server.ok("grants")["grants"][0]["state"], "revoked");
+}

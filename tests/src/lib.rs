@@ -123,7 +123,7 @@ impl Pair {
 /// The node must go on serving, and must have started nothing for a mere member.
 fn assert_unharmed(node: &mut Machine, thread: ThreadId) {
     node.now.0 += 11_000;
-    node.tick(false);
+    node.tick();
     assert!(!node.outputs.iter().any(|output| matches!(output, Output::Start(_))));
     for (op, args) in [
         ("fleet", json!({})),
@@ -177,6 +177,7 @@ fn record_samples() -> Vec<Vec<u8>> {
         work,
         handoff: false,
         deadline: Time(i64::MAX),
+        asked: None,
         clock_offset: 0,
         max_runtime_ms: 1,
         live: false,

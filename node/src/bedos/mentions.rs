@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_proto::{BedoRef, Time, rights::Role};
+use bedo_proto::{BedoRef, Time};
 
 use crate::{
     api::{Result, markdown, mentions::Mention},
@@ -102,7 +102,7 @@ fn resolve(fleet: &Fleet, thread: &Thread, mention: &Mention, now: Time) -> Resu
         // Bedos. So a bare word that may well mean somebody else invites nobody.
         let (is_bare, is_people) = (!word.contains('.'), means_people(fleet, word, now));
         match if is_bare && is_people { None } else { among(fleet.bedos(now).collect())? } {
-            Some(bedo) if is_bare && is_guests(fleet, &bedo) => {
+            Some(bedo) if is_bare && fleet.is_guest(bedo.machine) => {
                 return Ok(Some(Meant::Outsider(bedo)));
             }
             Some(bedo) => return Ok(Some(Meant::Bedo(bedo))),
@@ -117,10 +117,6 @@ fn means_people(fleet: &Fleet, word: &str, now: Time) -> bool {
     let word = word.to_lowercase();
     ["all", "channel", "everyone", "here"].contains(&word.as_str())
         || fleet.active(now).any(|member| member.person.name.to_lowercase() == word)
-}
-
-fn is_guests(fleet: &Fleet, bedo: &BedoRef) -> bool {
-    fleet.members().get(bedo.machine).is_none_or(|member| member.role == Role::Guest)
 }
 
 /// A machine whose profile has not arrived yet may well have the Bedo.

@@ -18,6 +18,8 @@ use crate::api::{Error, Period, Result, Stamp};
 const DAY_MS: u64 = 86_400_000;
 /// No change of a zone's clocks skips more than this.
 const WIDEST_GAP: Duration = Duration::from_secs(3 * 3600);
+/// As in cron, a wall clock that is set back by no more than this repeats no time of day.
+pub const SMALL_CORRECTION: Duration = Duration::from_secs(3 * 3600);
 
 pub enum Clock {
     /// It runs only at start, or when asked.
@@ -126,8 +128,8 @@ impl Clock {
     pub fn following(&self, due: Time, moment: Time) -> Option<Time> {
         match self {
             Clock::Every(period) => {
-                let passed = moment.since(due).as_millis() / period.as_millis();
-                Some(due + period.saturating_mul(u32::try_from(passed + 1).ok()?))
+                let late = moment.since(due).as_millis() % period.as_millis();
+                Some(moment.max(due) - Duration::from_millis(late as u64) + *period)
             }
             Clock::Days { days, at, zone } => {
                 let dates = wall(due, zone).date().series(days.days());
@@ -137,6 +139,32 @@ impl Clock {
             }
             _ => self.after(moment.max(due)),
         }
+    }
+
+    /// The next run of a routine that was `due` later, before the wall clock was set back to `now`.
+    /// It keeps its rhythm, and does not repeat the run that it made `last`.
+    pub fn rewound(&self, due: Time, last: Option<Time>, now: Time) -> Option<Time> {
+        let names_times = matches!(self, Clock::Days { .. } | Clock::Cron { fixed: true, .. });
+        let done = last.filter(|last| names_times && last.since(now) <= SMALL_CORRECTION);
+        let from = done.map_or(now, |done| done.max(now));
+        if due <= from {
+            return Some(due);
+        }
+        let first = match self {
+            Clock::Every(period) => {
+                let wait = (due.since(from).as_millis() - 1) % period.as_millis() + 1;
+                Some(from + Duration::from_millis(wait as u64))
+            }
+            Clock::Days { days, at, zone } => {
+                let dates = wall(due, zone).date().series((-days).days());
+                let runs = dates.filter_map(|day| instant(day.to_datetime(*at), zone));
+                runs.take_while(|run| *run > from).last()
+            }
+            _ => self.after(from),
+        };
+        let next =
+            first.and_then(|run| if Some(run) == last { self.following(run, run) } else { first });
+        Some(next.map_or(due, |next| next.min(due)))
     }
 
     /// `moment` as in RFC 3339, with the offset of the clock's zone.
@@ -247,6 +275,22 @@ mod tests {
             clock.following(due, time("2027-01-05T12:00+01")),
             Some(time("2027-01-07T02:30+01"))
         );
+    }
+
+    #[test]
+    fn a_clock_that_is_set_back_keeps_its_rhythm_and_repeats_no_run() {
+        let (last, next) = (time("2027-01-01T02:30+01"), time("2027-01-03T02:30+01"));
+        for clock in [clock("2d", "2:30", ""), clock("2d", "", ""), clock("", "", "30 2 */2 * *")] {
+            let clock = clock.unwrap();
+            let far = clock.following(next, time("2028-01-01T12:00+01")).unwrap();
+            assert_eq!(clock.rewound(far, Some(last), time("2027-01-01T12:00+01")), Some(next));
+            assert_eq!(clock.rewound(next, Some(last), time("2027-01-01T02:29+01")), Some(next));
+        }
+        let (due, now) = (time("2027-01-01T03:00+01"), time("2027-01-01T00:45+01"));
+        for (line, next) in [("0,30 1-3 * * *", due), ("*/30 * * * *", time("2027-01-01T01:00+01"))]
+        {
+            assert_eq!(clock("", "", line).unwrap().rewound(due, Some(last), now), Some(next));
+        }
     }
 
     #[test]

@@ -192,8 +192,8 @@ pub(super) fn write(
         Nonce(sys::random()),
         surroundings::facts(&config, Vec::new())?,
     )?;
-    let (enrolment, _) =
-        Engine::new(db, node, config, sys::random()).step(sys::now(), |node, tx| {
+    let (enrolment, _) = Engine::new(db, node, config, sys::random(), sys::clocks::Clocks::read())
+        .step(|node, tx| {
             step(node, tx)?;
             node.publish_profile(tx)?;
             tx.touch(Topic::Ledger);

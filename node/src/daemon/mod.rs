@@ -148,7 +148,7 @@ async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Resul
     let marker = mark.clone();
     let release = move |db: &Db, effects| release(&releaser, &tokio, &marker, db, effects);
     let engine = queue
-        .serve(Engine::new(db, node, config, sys::random()), release)
+        .serve(Engine::new(db, node, config, sys::random(), sys::clocks::Clocks::read()), release)
         .map_err(Error::internal)?;
     let born = rescue::birth(home);
     runtime

@@ -4,6 +4,7 @@
 //! decided: replies, frames, events and process starts. So nothing that the outside world has seen
 //! can be undone by a crash. It knows no job, no socket and no clock; [`thread`] gives it a clock.
 
+mod clock;
 pub mod events;
 pub mod thread;
 mod tx;
@@ -13,15 +14,17 @@ use std::{
     sync::Arc,
 };
 
-use bedo_proto::Time;
+use bedo_proto::{Nonce, Time};
 use rand::{SeedableRng, rngs::ChaCha20Rng};
 
+pub use clock::{Moment, RECOVERY};
 pub use tx::{Effect, Errand, Topic, Topics, Tx};
 
 use crate::{
     api::{Code, Error, Result},
     config::Config,
     store::Db,
+    sys::clocks::Clocks,
 };
 
 /// What the engine keeps in memory beside the store.
@@ -35,7 +38,7 @@ pub trait State {
 
 /// Called once the fate of the transaction is known.
 type Done = Box<dyn FnOnce(Result<()>) + Send>;
-type Body<S> = Box<dyn FnOnce(&mut Engine<S>, Time) -> Done + Send>;
+type Body<S> = Box<dyn FnOnce(&mut Engine<S>) -> Done + Send>;
 
 pub struct Step<S>(Body<S>);
 
@@ -45,8 +48,8 @@ impl<S: State + 'static> Step<S> {
         run: impl FnOnce(&mut S, &mut Tx) -> Result<T> + Send + 'static,
         done: impl FnOnce(Result<T>) + Send + 'static,
     ) -> Self {
-        Self(Box::new(move |engine, now| {
-            let result = engine.attempt(now, run);
+        Self(Box::new(move |engine| {
+            let result = engine.attempt(run);
             // What only read the store as it is on disk stays true, also on a disk that is full.
             let stands =
                 engine.db.writes() == engine.committed_writes && engine.pending.effects.is_empty();
@@ -65,6 +68,7 @@ pub struct Engine<S> {
     db: Db,
     state: S,
     rng: ChaCha20Rng,
+    clock: clock::Clock,
     config: Arc<Config>,
     pending: tx::Pending,
     deadline: Option<Time>,
@@ -75,12 +79,13 @@ pub struct Engine<S> {
 }
 
 impl<S: State + 'static> Engine<S> {
-    pub fn new(db: Db, state: S, config: Config, seed: [u8; 32]) -> Self {
+    pub fn new(db: Db, state: S, config: Config, seed: [u8; 32], now: Clocks) -> Self {
         let (rng, config) = (ChaCha20Rng::from_seed(seed), Arc::new(config));
         Self {
             db,
             state,
             rng,
+            clock: clock::Clock::new(Nonce::derive("clock", &[&seed]), now),
             config,
             pending: tx::Pending::default(),
             deadline: None,
@@ -94,20 +99,23 @@ impl<S: State + 'static> Engine<S> {
         self.deadline
     }
 
-    /// Makes the next batch look at every timer, as after a jump of the clock.
-    pub fn ring(&mut self) {
-        self.deadline = Some(Time(i64::MIN));
+    /// Tells it the time. If the wall clock was set, the next batch looks at every timer.
+    pub fn advance(&mut self, now: Clocks) {
+        if self.clock.advance(now) {
+            self.deadline = Some(Time(i64::MIN));
+        }
     }
 
     /// Runs one batch. `release` gets its effects if it was committed, before any step's `done`.
-    pub fn run(&mut self, now: Time, steps: Vec<Step<S>>, release: impl FnOnce(&Db, Vec<Effect>)) {
+    pub fn run(&mut self, steps: Vec<Step<S>>, release: impl FnOnce(&Db, Vec<Effect>)) {
+        let now = self.clock.wall();
         let begun = self.db.run("BEGIN", &[]);
         self.committed_writes = self.db.writes();
         if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
             self.pending.topics = Topics::ALL;
         }
-        let done: Vec<Done> = steps.into_iter().map(|step| (step.0)(self, now)).collect();
-        let settled = self.attempt(now, S::settle);
+        let done: Vec<Done> = steps.into_iter().map(|step| (step.0)(self)).collect();
+        let settled = self.attempt(S::settle);
         let committed = begun.and_then(|_| self.commit());
 
         let pending = std::mem::take(&mut self.pending);
@@ -129,13 +137,12 @@ impl<S: State + 'static> Engine<S> {
     /// Runs one step and its follow-up, for a caller that is not on the engine's thread.
     pub fn step<T: Send + 'static>(
         &mut self,
-        now: Time,
         run: impl FnOnce(&mut S, &mut Tx) -> Result<T> + Send + 'static,
     ) -> (Result<T>, Vec<Effect>) {
         let (send, receive) = std::sync::mpsc::channel();
         let mut effects = Vec::new();
         let step = Step::new(run, move |result| _ = send.send(result));
-        self.run(now, vec![step], |_, released| effects = released);
+        self.run(vec![step], |_, released| effects = released);
         (receive.recv().unwrap_or_else(|_| Err(Error::node_stopped())), effects)
     }
 
@@ -154,11 +161,7 @@ impl<S: State + 'static> Engine<S> {
     }
 
     /// Runs one step so that an error or a panic in it undoes that step alone.
-    fn attempt<T>(
-        &mut self,
-        now: Time,
-        run: impl FnOnce(&mut S, &mut Tx) -> Result<T>,
-    ) -> Result<T> {
+    fn attempt<T>(&mut self, run: impl FnOnce(&mut S, &mut Tx) -> Result<T>) -> Result<T> {
         self.require_transaction()?;
         if self.stale {
             self.state.reload(&self.db)?;
@@ -166,7 +169,8 @@ impl<S: State + 'static> Engine<S> {
         }
         self.db.run("SAVEPOINT step", &[])?;
         let (writes, mark) = (self.db.writes(), self.pending.mark());
-        let mut tx = Tx::new(&self.db, now, &mut self.config, &mut self.rng, &mut self.pending);
+        let mut tx =
+            Tx::new(&self.db, &self.clock, &mut self.config, &mut self.rng, &mut self.pending);
         let result = catch_unwind(AssertUnwindSafe(|| run(&mut self.state, &mut tx)))
             .unwrap_or_else(|_| Err(Error::internal("a step panicked, and was undone")));
         if let Err(error) = &result {
@@ -231,12 +235,18 @@ mod tests {
             Step::new(run, move |result| send.send(result.ok()).unwrap())
         });
         let mut effects = 0;
-        engine.run(Time(0), steps.collect(), |_, released| effects = released.len());
+        engine.run(steps.collect(), |_, released| effects = released.len());
         (results.try_iter().collect(), effects)
     }
 
     fn engine() -> Engine<Counter> {
-        Engine::new(Db::in_memory().unwrap(), Counter(0), Config::default(), [0; 32])
+        Engine::new(
+            Db::in_memory().unwrap(),
+            Counter(0),
+            Config::default(),
+            [0; 32],
+            Clocks::default(),
+        )
     }
 
     #[test]
@@ -261,7 +271,7 @@ mod tests {
     fn a_full_disk_refuses_the_write_and_the_engine_goes_on() {
         let mut engine = engine();
         engine.db.batch("PRAGMA max_page_count = 200").unwrap();
-        let (result, _) = engine.step(Time(0), |_, tx| tx.db.set_meta("big", &"x".repeat(2 << 20)));
+        let (result, _) = engine.step(|_, tx| tx.db.set_meta("big", &"x".repeat(2 << 20)));
         assert_eq!(result.unwrap_err().code, Code::DiskFull);
         assert_eq!(batch(&mut engine, &[|_| Ok(())]), (vec![Some(1)], 1));
     }

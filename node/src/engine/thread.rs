@@ -1,4 +1,4 @@
-//! The engine on a thread of its own, by the wall clock.
+//! The engine on a thread of its own, by the machine's clocks.
 
 use std::{thread::JoinHandle, time::Duration};
 
@@ -8,7 +8,7 @@ use super::{Effect, Engine, State, Step, Tx};
 use crate::{
     api::{Error, Result},
     store::Db,
-    sys,
+    sys::{self, clocks::Clocks},
 };
 
 const QUEUE: usize = 1024;
@@ -74,7 +74,7 @@ impl<S: State + Send + 'static> Queue<S> {
     ) -> std::io::Result<JoinHandle<()>> {
         let runtime = tokio::runtime::Handle::current();
         std::thread::Builder::new().name("engine".to_owned()).spawn(move || {
-            let (mut last, mut stopping) = (sys::now(), false);
+            let mut stopping = false;
             while !stopping {
                 let wait =
                     engine.deadline().map_or(LOOK, |deadline| deadline.since(sys::now()).min(LOOK));
@@ -84,11 +84,8 @@ impl<S: State + Send + 'static> Queue<S> {
                 };
                 stopping = runtime.block_on(next) == Ok(0);
 
-                let now = sys::now();
-                if now < last {
-                    engine.ring();
-                }
-                last = now;
+                let now = Clocks::read();
+                engine.advance(now);
                 let mut steps = Vec::new();
                 for order in orders {
                     match order {
@@ -96,8 +93,10 @@ impl<S: State + Send + 'static> Queue<S> {
                         Order::Stop => stopping = true,
                     }
                 }
-                if !steps.is_empty() || engine.deadline().is_some_and(|deadline| deadline <= now) {
-                    engine.run(now, steps, &mut release);
+                if !steps.is_empty()
+                    || engine.deadline().is_some_and(|deadline| deadline <= now.wall)
+                {
+                    engine.run(steps, &mut release);
                 }
             }
             // So that the store of a node that was stopped is one file.

@@ -5,6 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use bedo_proto::{MachineId, Name, TaskId, Time, WorkflowId, skill, wire::Frame};
 use rand::{Rng, rngs::ChaCha20Rng};
 
+use super::clock::Clock;
 use crate::{
     api::threads::Reply,
     config::Config,
@@ -110,7 +111,9 @@ impl Pending {
 
 pub struct Tx<'a> {
     pub db: &'a Db,
+    /// By the wall clock, which may be set at any time. Spans are measured with `clock`.
     pub now: Time,
+    pub clock: &'a Clock,
     pub config: &'a mut Arc<Config>,
     rng: &'a mut ChaCha20Rng,
     pending: &'a mut Pending,
@@ -119,12 +122,12 @@ pub struct Tx<'a> {
 impl<'a> Tx<'a> {
     pub(super) fn new(
         db: &'a Db,
-        now: Time,
+        clock: &'a Clock,
         config: &'a mut Arc<Config>,
         rng: &'a mut ChaCha20Rng,
         pending: &'a mut Pending,
     ) -> Self {
-        Self { db, now, config, rng, pending }
+        Self { db, now: clock.wall(), clock, config, rng, pending }
     }
 
     pub fn random<const N: usize>(&mut self) -> [u8; N] {
@@ -160,6 +163,12 @@ impl<'a> Tx<'a> {
             self.pending.wake = Some(self.pending.wake.map_or(moment, |wake| wake.min(moment)));
         }
         moment <= self.now
+    }
+
+    /// Whether things may be thrown away for their age. For some minutes after the wall clock has
+    /// leapt ahead they may not, since it may come back; the engine wakes when that time is over.
+    pub fn trusts_date(&mut self) -> bool {
+        self.reached(self.now + self.clock.probation())
     }
 
     /// Whether `period` has passed since `last`, which it then renews. A clock that was set back

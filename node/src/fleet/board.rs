@@ -97,19 +97,13 @@ impl Fleet {
         let (profile, active) =
             (self.profile(id).cloned().unwrap_or_default(), self.is_active(id, now));
         let online = active && self.is_online(id);
-        let signed = self.profile(id).map(|profile| profile.at.min(now));
         Machine {
             name: self.names.name(id),
             id,
             person: self.names.person(self.person_of(id)),
             role: self.members.get(id).map_or(Role::Guest, |member| member.role),
             online,
-            last_seen: if online {
-                Some(now)
-            } else {
-                self.sightings.get(&id).copied().max(signed)
-            }
-            .map(Stamp),
+            last_seen: if online { Some(now) } else { self.last_seen(id, now) }.map(Stamp),
             tags: self.tags(id),
             bedos: profile.bedos.iter().map(|bedo| self.bedo(id, bedo)).collect(),
             platform: profile.platform,
@@ -163,7 +157,8 @@ impl Fleet {
         );
         for id in ids {
             let machine = self.machine(id, tx.now);
-            let mut timeless = Machine { last_seen: None, ..machine.clone() };
+            let last_seen = machine.last_seen.filter(|_| !machine.online);
+            let mut timeless = Machine { last_seen, ..machine.clone() };
             timeless.link.iter_mut().for_each(|link| link.rtt_ms = None);
             if self.announced.get(&id) != Some(&timeless) {
                 events::announce(tx.db, events::MACHINE, &id.0, None, &machine)?;

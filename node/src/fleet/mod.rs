@@ -9,6 +9,7 @@ mod names;
 mod presence;
 mod rate_limit;
 mod routes;
+mod sightings;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,7 +32,7 @@ pub use routes::{SMALL, is_public};
 
 use crate::{
     api::{Code, Error, Result, fleet::Machine},
-    engine::{Effect, Tx},
+    engine::{Effect, Moment, Tx},
     store::Db,
 };
 
@@ -53,6 +54,8 @@ pub struct Fleet {
     sightings: BTreeMap<MachineId, Time>,
     /// The machines with a live link to this one, each with its own links.
     links: BTreeMap<MachineId, BTreeSet<MachineId>>,
+    /// When the latest link to each machine came up.
+    linked_since: BTreeMap<MachineId, Moment>,
     /// Why each machine that refuses this one does so.
     refusals: BTreeMap<MachineId, Refusal>,
     twin: presence::Twin,
@@ -80,6 +83,7 @@ impl Fleet {
             profile_rate: RateLimit::default(),
             sightings: BTreeMap::new(),
             links: BTreeMap::new(),
+            linked_since: BTreeMap::new(),
             refusals: BTreeMap::new(),
             twin: presence::Twin::default(),
             slowed: BTreeMap::new(),
@@ -236,6 +240,7 @@ impl Fleet {
         };
         self.send(tx, peer, Frame::Fleet(FleetFrame::Links(self.linked().collect())));
         self.send(tx, peer, Frame::Fleet(digests));
+        self.send_sightings(tx, peer);
     }
 
     pub fn receive(&mut self, tx: &mut Tx, peer: MachineId, frame: FleetFrame) -> Result<()> {
@@ -250,6 +255,7 @@ impl Fleet {
                 }
             }
             FleetFrame::Links(links) => self.hear_links(tx, peer, links)?,
+            FleetFrame::Sightings(ages) => self.hear_sightings(tx, peer, ages)?,
             FleetFrame::LedgerIds(held) => self.send_missing(tx, peer, &held),
             FleetFrame::Ledger(records) => self.add_records(tx, &records, peer)?,
             FleetFrame::Versions(held) => self.send_newer(tx, peer, &held),

@@ -180,12 +180,11 @@ impl Fleet {
         if up {
             self.refusals.remove(&peer);
             self.links.insert(peer, BTreeSet::new());
+            self.linked_since.insert(peer, tx.clock.moment());
         } else {
             let its_links = self.links.remove(&peer).unwrap_or_default();
-            self.note_sightings(
-                tx,
-                its_links.into_iter().chain([peer]).filter(|m| !self.is_online(*m)).collect(),
-            )?;
+            self.note_lost_through(tx, peer, its_links)?;
+            self.note_lost(tx, peer)?;
         }
         for other in self.linked() {
             self.send(tx, other, Frame::Fleet(FleetFrame::Links(self.linked().collect())));
@@ -206,23 +205,6 @@ impl Fleet {
         };
         let before = std::mem::replace(known, links);
         tx.touch(Topic::Presence);
-        self.note_sightings(
-            tx,
-            before.into_iter().filter(|machine| !self.is_online(*machine)).collect(),
-        )
-    }
-
-    /// Records that every machine that is online was seen now, for after this node's next start.
-    pub fn note_online(&mut self, tx: &mut Tx) -> Result<()> {
-        let online = self.active(tx.now).map(|member| member.id).filter(|id| self.is_online(*id));
-        self.note_sightings(tx, online.collect())
-    }
-
-    fn note_sightings(&mut self, tx: &mut Tx, machines: Vec<MachineId>) -> Result<()> {
-        for machine in machines {
-            tx.db.run("REPLACE INTO sightings VALUES (?, ?)", &[&machine, &tx.now])?;
-            self.sightings.insert(machine, tx.now);
-        }
-        Ok(())
+        self.note_lost_through(tx, peer, before)
     }
 }

@@ -13,7 +13,7 @@ use super::{Item, Kind};
 use crate::{
     api::{Code, Error, Result, inbox::Spawn, listing},
     bedos,
-    engine::{Effect, Topic, Tx},
+    engine::{Effect, Moment, Topic, Tx},
     fleet::Fleet,
     store::{Cbor, Db},
     tasks::{Run, executor, fault},
@@ -52,6 +52,8 @@ pub struct Worker {
     /// When the node closes its pane, whether it has wrapped up or not.
     #[serde(default)]
     pub despawn_at: Option<Time>,
+    /// When `despawn_at` was worked out.
+    pub evicted: Option<Moment>,
     /// The board says that its process has ended.
     #[serde(default)]
     pub is_mourned: bool,
@@ -172,7 +174,10 @@ pub fn note_ends(tx: &mut Tx) -> Result<()> {
 pub fn end_evictions(tx: &mut Tx) -> Result<()> {
     for mut agent in Agent::all(tx.db)? {
         if let Some(worker) = &mut agent.worker
-            && worker.despawn_at.take_if(|at| tx.reached(*at)).is_some()
+            && worker
+                .despawn_at
+                .take_if(|at| tx.reached(tx.clock.corrected(*at, worker.evicted)))
+                .is_some()
         {
             agent.save(tx)?;
             tx.effect(Effect::Despawn(agent.id));

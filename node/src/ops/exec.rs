@@ -1,9 +1,9 @@
 //! Asking a machine to run a command, or to change itself.
 
 use bedo_proto::{
-    TaskId,
+    BedoRef, TaskId,
     presence::Selector,
-    task::{Command, Work},
+    task::{Command, Manage, Work},
 };
 use serde_json::Value;
 
@@ -14,7 +14,10 @@ use crate::{
         tasks::{Exec, MAX_STDIN, ManageMachine},
     },
     engine::Tx,
-    tasks::origin::{self, Order},
+    tasks::{
+        origin::{self, Order},
+        stop,
+    },
 };
 
 impl Step for Exec {
@@ -87,7 +90,15 @@ impl Step for Exec {
 
 impl Step for ManageMachine {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
-        let selector = Selector::only(node.fleet.find_machine(&self.machine, tx.now)?.id);
+        let machine = node.fleet.find_machine(&self.machine, tx.now)?.id;
+        if let Manage::StopTurns(id, thread) = &self.action
+            && !node.fleet.reaches(machine)
+            && !caller.cause.is_agent()
+        {
+            let bedo = BedoRef { machine, id: id.clone() };
+            stop::cancel_own_turns(tx, &node.fleet, &mut node.threads, &bedo, *thread)?;
+        }
+        let selector = Selector::only(machine);
         let task =
             origin::create(tx, &node.fleet, caller.order(Work::Manage(self.action), selector))?;
         if caller.turn.is_some() {

@@ -8,12 +8,12 @@ use serde_json::{Value, json, to_value};
 
 use super::Node;
 use crate::{
-    api::{Code, Error, Result, bedos::RoutineRun, tasks::TaskKind},
+    api::{Code, Error, Result, bedos::RoutineRun},
     bedos::{self, sessions},
     config::log,
     engine::{Effect, Errand, Tx},
     routines::{self, Routine},
-    tasks::{Run, executor, fault, refusal},
+    tasks::{Run, refusal, stop},
     threads::{self, Thread},
 };
 
@@ -77,21 +77,7 @@ impl Node {
             }
             Manage::StopTurns(bedo, thread) => {
                 self.require_shared(tx, run, &bedo, thread)?;
-                let mut turns = Run::open(tx.db)?;
-                turns.retain(|turn| {
-                    turn.kind != TaskKind::Configure
-                        && turn.bedo.as_ref() == Some(&bedo)
-                        && turn.thread == Some(thread)
-                        && turn.progress.joined.is_none()
-                });
-                let why = fault(
-                    fault::CANCELLED,
-                    format!("{} stopped it", self.fleet.names().machine(run.asker)),
-                );
-                turns.iter_mut().try_for_each(|turn| {
-                    executor::stop(tx, &self.fleet, turn, State::Cancelled, why.clone())
-                })?;
-                turns.len().into()
+                stop::stop_turns(tx, &self.fleet, run, &bedo, thread)?.into()
             }
             Manage::ShowLog => json!(log::read(&self.home, None, None, LOG_LINES)?),
             Manage::ReadLog { level, within_ms, lines } => {

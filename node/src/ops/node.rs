@@ -217,8 +217,10 @@ impl Node {
         if tx.every(REPAIR, &mut self.repaired) {
             self.threads.tick(tx)?;
             self.threads.adopt_strays(tx, &self.fleet)?;
-            self.apply_retention(tx)?;
-            mail::sweep(tx, &self.fleet)?;
+            if tx.trusts_date() {
+                self.apply_retention(tx)?;
+                mail::sweep(tx, &self.fleet)?;
+            }
             mail::repeat(tx, &self.fleet, self.fleet.me, false)?;
             self.depots.tick(tx)?;
             inbox::agents::note_ends(tx)?;
@@ -238,12 +240,14 @@ impl Node {
                 origin::inquire(tx, &self.fleet, peer)?;
                 self.depots.ask_again(tx, &self.fleet, peer);
             }
-            keeper::sweep(tx, &self.fleet)?;
-            custody::sweep(tx)?;
-            let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
-            card_copies::sweep(tx, &self.fleet, &open_runs)?;
             events::compact(tx.db)?;
-            super::table::forget_before(tx.db, tx.now - IDEM_KEPT)?;
+            if tx.trusts_date() {
+                keeper::sweep(tx, &self.fleet)?;
+                custody::sweep(tx)?;
+                let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
+                card_copies::sweep(tx, &self.fleet, &open_runs)?;
+                super::table::forget_before(tx.db, tx.now - IDEM_KEPT)?;
+            }
         }
         Ok(())
     }

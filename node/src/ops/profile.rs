@@ -33,9 +33,8 @@ impl Node {
         }
         let max_running = self.max_running(config);
         let is_full = running.len() >= max_running as usize;
-        let shows = |run: &&Run| {
-            is_full || tx.reached(tx.now + BRIEF.saturating_sub(run.progress.runtime(tx.now)))
-        };
+        let shows =
+            |run: &&Run| is_full || tx.reached(tx.now + BRIEF.saturating_sub(run.runtime(tx)));
         let lasting = running.iter().filter(shows).count();
         let advertised = config.advertise.iter().map(ToString::to_string);
         Ok(Profile {

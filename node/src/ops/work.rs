@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bedo_proto::{
     BedoRef, Digest, Name, TaskId, cbor,
     code::{Proposal, Returns},
-    task::{Command, State, Turn, Work},
+    task::{Command, Manage, State, Turn, Work},
 };
 
 use super::Node;
@@ -71,6 +71,12 @@ impl Node {
                 Some(Work::Turn(turn)) => {
                     let riders = self.gather(tx, &run, &mut ready)?;
                     self.start_turn(tx, &mut run, turn, riders)?;
+                }
+                Some(Work::Manage(action @ Manage::StopTurns(..))) => {
+                    self.manage(tx, &mut run, action)?;
+                    // It may have ended turns that are still in line here.
+                    let open = Run::open(tx.db)?;
+                    ready.retain(|run| open.iter().any(|open| open.id == run.id));
                 }
                 Some(Work::Manage(action)) => self.manage(tx, &mut run, action)?,
                 None => {}

@@ -166,6 +166,7 @@ impl Step for Spawn {
             launch: Some(self),
             wrap_up: None,
             despawn_at: None,
+            evicted: None,
             is_mourned: false,
         };
         node.within_profile(tx, |tx| agents::hire(tx, &id, job, worker)).map(|()| id)
@@ -271,8 +272,10 @@ impl Step for DespawnAfter {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
         let (agent, worker) = node.managed_worker(tx, caller, &self.id)?;
         // Asking again never gives the worker longer.
-        let despawn_at = worker.despawn_at.into_iter().chain([tx.now + self.timeout.0]).min();
-        Agent { worker: Some(Worker { despawn_at, ..worker }), ..agent }.save(tx)
+        let earlier = worker.despawn_at.map(|at| tx.clock.corrected(at, worker.evicted));
+        let despawn_at = earlier.into_iter().chain([tx.now + self.timeout.0]).min();
+        let evicted = Some(tx.clock.moment());
+        Agent { worker: Some(Worker { despawn_at, evicted, ..worker }), ..agent }.save(tx)
     }
 }
 

@@ -167,7 +167,7 @@ pub fn review(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         query(tx.db, "SELECT record FROM cards WHERE open AND executor = ?", &[&fleet.me])?
     {
         let present = approvers(tx, fleet, held.shown.needs);
-        if tx.reached(held.shown.expires) {
+        if tx.reached(held.shown.expires) && tx.trusts_date() {
             settle(tx, fleet, held.id, Outcome::Expired)?;
         } else if present != held.card.approvers {
             let former = std::mem::replace(&mut held.card.approvers, present);

@@ -19,7 +19,7 @@ use crate::{
         speech::{self, Prompting},
     },
     config::{
-        clock::Clock,
+        clock::{Clock, SMALL_CORRECTION},
         roster::{Declared, check_routine},
     },
     engine::{Topic, Tx},
@@ -41,6 +41,10 @@ pub struct Routine {
     /// The machines with whose rights it runs.
     creators: BTreeSet<MachineId>,
     due: Option<Time>,
+    /// When `due` was worked out. A wall clock that shows less has been set back.
+    planned: Option<Time>,
+    /// When the run that it last made by the clock was due, or else when it got that clock.
+    last: Option<Time>,
     /// The run that has not been seen to end.
     pub task: Option<TaskId>,
     probing: bool,
@@ -151,6 +155,30 @@ impl Routine {
             }
         });
         self.save(tx)
+    }
+
+    fn clock(&self) -> Clock {
+        Clock::read(&self.terms.clock).unwrap_or(Clock::Never)
+    }
+
+    /// Whether its clock asks for a run now. It then plans the next one.
+    fn is_due(&mut self, tx: &mut Tx) -> Result<bool> {
+        let Some(due) = self.due else { return Ok(false) };
+        let mut runs = false;
+        if tx.reached(due) {
+            let clock = self.clock();
+            runs = !clock.is_stale(due, tx.now);
+            self.last = if runs { Some(due) } else { self.last };
+            self.due = clock.following(due, tx.now);
+        } else if self.planned.is_none_or(|planned| tx.now < planned) {
+            // A run that a brief leap brought far forward is still made at its proper time.
+            self.last.take_if(|last| last.since(tx.now) > SMALL_CORRECTION && !tx.trusts_date());
+            self.due = self.clock().rewound(due, self.last, tx.now);
+        } else {
+            return Ok(false);
+        }
+        self.planned = Some(tx.now);
+        self.save(tx).map(|()| runs)
     }
 
     fn cause(&self, hops: u8) -> Cause {
@@ -284,6 +312,8 @@ fn put(
     let mut routine = Routine {
         bedo: bedo.clone(),
         due: check_routine(&terms)?.after(tx.now),
+        planned: Some(tx.now),
+        last: Some(tx.now),
         terms,
         declared,
         creators,
@@ -300,6 +330,8 @@ fn put(
             routine.shown = old.shown.filter(|_| same_probe);
             if old.terms.clock == routine.terms.clock {
                 routine.due = old.due;
+                routine.planned = old.planned;
+                routine.last = old.last;
             }
         }
         None if tx.db.number("SELECT count(*) FROM routines", &[])? >= MAX_ROUTINES as i64 => {
@@ -364,11 +396,12 @@ pub fn drop_orphans(tx: &mut Tx) -> Result<()> {
 /// For a store that may have forgotten runs: what was due is not made up, and a probe looks afresh.
 pub fn skip_missed(tx: &mut Tx) -> Result<()> {
     for routine in Routine::all(tx.db)? {
-        let clock = Clock::read(&routine.terms.clock).unwrap_or(Clock::Never);
+        let clock = routine.clock();
         let due = routine
             .due
             .and_then(|due| if due > tx.now { Some(due) } else { clock.following(due, tx.now) });
-        Routine { due, seen: None, shown: None, probing: false, ..routine }.save(tx)?;
+        Routine { due, planned: None, seen: None, shown: None, probing: false, ..routine }
+            .save(tx)?;
     }
     Ok(())
 }
@@ -404,13 +437,7 @@ pub fn advance(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, at_start: bool
             }
             routine.save(tx)?;
         }
-        let mut runs = at_start && routine.terms.at_start;
-        if let Some(due) = routine.due.filter(|due| tx.reached(*due)) {
-            let clock = Clock::read(&routine.terms.clock).unwrap_or(Clock::Never);
-            runs |= !clock.is_stale(due, tx.now);
-            routine.due = clock.following(due, tx.now);
-            routine.save(tx)?;
-        }
+        let runs = routine.is_due(tx)? || (at_start && routine.terms.at_start);
         if runs && routine.task.is_none() {
             let result = routine.run(tx, fleet, threads, 0);
             routine.survive(tx, fleet, threads, result)?;

@@ -21,6 +21,7 @@ use crate::{
     mesh::{Path, Route},
     ops::{Claim, Facts, Node, table},
     store::Db,
+    sys::clocks::Clocks,
     threads::{Thread, messages},
 };
 
@@ -62,6 +63,8 @@ pub struct Machine {
     engine: Engine<Node>,
     /// The machine's wall clock.
     pub now: Time,
+    /// How far that has been set since the start, in milliseconds.
+    set_by: i64,
     pub outputs: Vec<Output>,
     pub mishap: Option<Mishap>,
 }
@@ -83,8 +86,9 @@ impl Machine {
             .expect("the store loads");
         let dice = bedo_proto::RecordId::derive("dice", &[&seed, &now.0.to_le_bytes()]).0;
         let mut machine = Self {
-            engine: Engine::new(db, node, Config::default(), dice),
+            engine: Engine::new(db, node, Config::default(), dice, clocks(now, 0)),
             now,
+            set_by: 0,
             outputs: Vec::new(),
             mishap: None,
         };
@@ -162,11 +166,15 @@ impl Machine {
         self.engine.deadline()
     }
 
-    /// Runs the timers that are due, or after a jump of the clock all of them.
-    pub fn tick(&mut self, has_jumped: bool) {
-        if has_jumped {
-            self.engine.ring();
-        }
+    /// Sets the wall clock, with no time passing.
+    pub fn jump_clock(&mut self, by_ms: i64) {
+        self.now.0 += by_ms;
+        self.set_by += by_ms;
+        self.tick();
+    }
+
+    /// Runs the timers that are due.
+    pub fn tick(&mut self) {
         self.must(|_, _| Ok(()));
     }
 
@@ -218,9 +226,8 @@ impl Machine {
             None => {}
         }
         let outputs = &mut self.outputs;
-        self.engine.run(self.now, steps, |_, effects| {
-            outputs.extend(effects.into_iter().filter_map(output))
-        });
+        self.engine.advance(clocks(self.now, self.set_by));
+        self.engine.run(steps, |_, effects| outputs.extend(effects.into_iter().filter_map(output)));
         if mishap == Some(Mishap::Writes) {
             set(&self.engine, "PRAGMA query_only = OFF");
         }
@@ -235,6 +242,12 @@ impl Machine {
             })
             .collect()
     }
+}
+
+/// A simulated process goes on while its machine sleeps, so the machine counts as awake.
+fn clocks(wall: Time, set_by: i64) -> Clocks {
+    let steady = wall.since(Time(set_by));
+    Clocks { wall, steady, awake: steady }
 }
 
 const DOOM: &str = "CREATE TEMP TABLE doom (id INTEGER PRIMARY KEY, other REFERENCES doom DEFERRABLE INITIALLY DEFERRED);

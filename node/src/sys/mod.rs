@@ -1,5 +1,6 @@
 //! All that is specific to Linux or macOS, and the node's only reads of the clock and of entropy.
 
+pub mod clocks;
 pub mod files;
 pub mod host;
 pub mod identity;

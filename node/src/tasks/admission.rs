@@ -46,7 +46,9 @@ pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<(Vec<R
             }
             (_, State::Waiting) => follow_card(tx, fleet, &mut run)?,
             // A person who approves hours later means it to run, so a card lifts the deadline.
-            _ if run.progress.card.is_none() && tx.reached(run.deadline) => {
+            _ if run.progress.card.is_none()
+                && tx.reached(tx.clock.corrected(run.deadline, run.arrived)) =>
+            {
                 let why = format!(
                     "it could not start on {} before its deadline",
                     fleet.names().machine(fleet.me)
@@ -86,10 +88,9 @@ pub fn confirm(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<Option<Work>
     Ok(Some(work))
 }
 
-/// The time that it waits for a person does not count.
 fn enforce_runtime(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
     let limit = Duration::from_millis(run.max_runtime_ms);
-    if !tx.reached(tx.now + limit.saturating_sub(run.progress.runtime(tx.now))) {
+    if !tx.reached(tx.now + limit.saturating_sub(run.runtime(tx))) {
         return Ok(());
     }
     let why = format!("it was ended after {}, its --max-runtime", Period(limit));

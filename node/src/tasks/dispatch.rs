@@ -165,7 +165,7 @@ impl Dispatcher {
         let [machine] = fleet.candidates(&task.selector, tx.now)[..] else { return None };
         let is_due = depots::is_away(fleet, machine, tx.now)
             && loads.get(&machine).is_none_or(|load| load.held < MAX_SENT)
-            && (!fleet.is_online(machine) || tx.reached(task.created + LINK_PATIENCE));
+            && (!fleet.is_online(machine) || tx.reached(task.asked(tx) + LINK_PATIENCE));
         Some((machine, fleet.profile(machine)?.mailbox.filter(|_| is_due)?.life))
     }
 
@@ -244,7 +244,7 @@ fn dead_end(tx: &mut Tx, fleet: &Fleet, task: &Task) -> Option<(State, bedo_prot
         return Some((State::Failed, refusal.clone()));
     }
     let late = format!("no machine could take it within {}", task.start_within);
-    tx.reached(task.deadline()).then(|| (State::Expired, fault(fault::DEADLINE, late)))
+    tx.reached(task.deadline(tx)).then(|| (State::Expired, fault(fault::DEADLINE, late)))
 }
 
 /// `start` and `their_now` are the executor's, as far as this machine knows them.
@@ -274,7 +274,8 @@ fn send(
         executor,
         start,
         handoff: task.kind == TaskKind::Handoff,
-        deadline: their_now + task.deadline().since(tx.now),
+        deadline: their_now + task.deadline(tx).since(tx.now),
+        asked: Some(their_now - tx.now.since(task.asked(tx))),
         clock_offset: their_now.0.saturating_sub(tx.now.0),
         max_runtime_ms: Period::millis(task.max_runtime),
         live: task.live,

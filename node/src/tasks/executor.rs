@@ -55,6 +55,8 @@ pub fn receive_request(
         clock_offset: request.clock_offset,
         max_runtime_ms: request.max_runtime_ms,
         live: request.live,
+        arrived: Some(tx.clock.moment()),
+        asked: request.asked.map(|asked| asked.min(tx.now)),
         ..Run::unknown(request.task, asker, tx.now)
     };
     run.cause.behalf.retain(|machine| *machine != asker);

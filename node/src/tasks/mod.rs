@@ -14,6 +14,7 @@ pub mod permission;
 mod question;
 pub mod returns;
 mod run;
+pub mod stop;
 mod task;
 pub mod view;
 

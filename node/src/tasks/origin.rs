@@ -101,6 +101,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         selector: order.selector,
         cause: order.cause,
         created: tx.now,
+        queued: Some(tx.clock.moment()),
         start_within: order.start_within.unwrap_or(usual_wait),
         max_runtime: order.max_runtime.unwrap_or(defaults.max_runtime),
         live: order.live,

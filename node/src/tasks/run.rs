@@ -1,6 +1,6 @@
 //! What was asked of this machine, and what it did. These rows are also the audit log.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use bedo_proto::{
     MachineId, Name, RecordId, TaskId, ThreadId, Time,
@@ -12,8 +12,8 @@ use bedo_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Error, Result, rights::Permission, tasks::TaskKind},
-    engine::{Topic, Tx, events},
+    api::{Error, Period, Result, rights::Permission, tasks::TaskKind},
+    engine::{Moment, Topic, Tx, events},
     fleet::Fleet,
     mail,
     rights::cards,
@@ -68,6 +68,12 @@ pub struct Run {
     /// An agent took it from its inbox, so it outlasts the node and has no process to stop.
     #[serde(default)]
     pub is_by_hand: bool,
+    /// When the request came, and so when `deadline` and `asked` were right.
+    pub arrived: Option<Moment>,
+    /// When its asker made it, which may be long before it could be sent.
+    pub asked: Option<Time>,
+    /// Set while it is `running`.
+    pub running_since: Option<Moment>,
 }
 
 /// Puts something that was done here without a task in the audit log.
@@ -125,6 +131,9 @@ impl Run {
             worktree: None,
             folder: None,
             is_by_hand: false,
+            arrived: None,
+            asked: None,
+            running_since: None,
         }
     }
 
@@ -212,6 +221,12 @@ impl Run {
         self.progress.state()
     }
 
+    /// The time that it has waited for a person, or that the machine has slept, does not count.
+    pub fn runtime(&self, tx: &Tx) -> Duration {
+        let stretch = self.running_since.map(|since| tx.clock.awake_since(since));
+        self.progress.runtime(tx.now) + stretch.unwrap_or_default()
+    }
+
     /// The asker, and everyone whose request led to this one.
     pub fn askers(&self) -> BTreeSet<MachineId> {
         self.cause.behalf.iter().copied().chain([self.asker]).collect()
@@ -221,6 +236,8 @@ impl Run {
     pub fn enter(&mut self, tx: &mut Tx, fleet: &Fleet, state: State) -> Result<()> {
         if self.progress.has_run() || state == State::Running {
             tx.touch(Topic::Profile);
+            self.progress.ran_ms = Some(Period(self.runtime(tx)).millis());
+            self.running_since = (state == State::Running).then(|| tx.clock.moment());
         }
         self.progress.step(state, tx.now).map_err(Error::internal)?;
         self.save(tx)?;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::returns::Cargo;
 use crate::{
     api::{Period, Result, tasks::TaskKind},
-    engine::{Topic, Tx, events},
+    engine::{Moment, Topic, Tx, events},
     fleet::Fleet,
     store::{Cbor, Db},
 };
@@ -27,6 +27,8 @@ pub struct Task {
     pub selector: Selector,
     pub cause: Cause,
     pub created: Time,
+    /// The same by the clocks that cannot be set.
+    pub queued: Option<Moment>,
     pub start_within: Period,
     pub max_runtime: Period,
     pub live: bool,
@@ -67,8 +69,13 @@ impl Task {
         self.history.last().map_or(State::Queued, |(state, ..)| *state)
     }
 
-    pub fn deadline(&self) -> Time {
-        self.created + self.start_within.0
+    /// When it was made, by the wall clock as that is set now.
+    pub fn asked(&self, tx: &Tx) -> Time {
+        tx.clock.corrected(self.created, self.queued)
+    }
+
+    pub fn deadline(&self, tx: &Tx) -> Time {
+        self.asked(tx) + self.start_within.0
     }
 
     pub fn machine(&self) -> Option<MachineId> {

@@ -179,7 +179,7 @@ impl Task {
             out_of_reach: !state.has_ended()
                 && self.machine().is_some_and(|machine| !fleet.reaches(machine)),
             held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
-            deadline: Some(Stamp(self.deadline())),
+            deadline: Some(Stamp(self.deadline(tx))),
             branch: self.branch(),
             changes: brought.changes.clone(),
             artifacts: brought.artifacts.clone(),

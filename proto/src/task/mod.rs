@@ -46,6 +46,9 @@ pub struct Request {
     pub handoff: bool,
     /// The latest time to start, by the executor's clock.
     pub deadline: Time,
+    /// When the asker made the task, by the executor's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Time>,
     /// How far the executor's clock was ahead of the asker's, in milliseconds.
     pub clock_offset: i64,
     pub max_runtime_ms: u64,

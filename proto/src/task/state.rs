@@ -84,6 +84,9 @@ pub struct Progress {
     pub joined: Option<TaskId>,
     pub fault: Option<Fault>,
     pub returns: Option<Returns>,
+    /// How long it had run by the last step, by a clock that cannot be set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ran_ms: Option<u64>,
 }
 
 impl Progress {
@@ -104,8 +107,12 @@ impl Progress {
         self.steps.len() + 4 < MAX_STEPS
     }
 
-    /// How long it has run by `now`, not counting its waits for a person.
+    /// How long it has run, not counting its waits for a person. Where the executor has not
+    /// measured that, it is worked out from the dates of the steps, up to `now`.
     pub fn runtime(&self, now: Time) -> Duration {
+        if let Some(millis) = self.ran_ms {
+            return Duration::from_millis(millis);
+        }
         let ends = self.steps.iter().skip(1).map(|(_, at)| *at).chain([now]);
         let running =
             self.steps.iter().zip(ends).filter(|((state, _), _)| *state == State::Running);

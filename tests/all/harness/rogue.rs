@@ -89,6 +89,7 @@ impl Rogue {
             })),
             handoff: false,
             deadline: Time(i64::MAX),
+            asked: None,
             clock_offset: 0,
             max_runtime_ms: 60_000,
             live: false,

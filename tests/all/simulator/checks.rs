@@ -45,9 +45,6 @@ impl Model {
 
             "running" => process.is_some() || world.unstarted.contains(&lead),
             "completed" => process.is_some_and(|process| process.exit_code == Some(0)),
-            "failed" if shown["error_code"] == "MAX_RUNTIME" => {
-                self.clocks_jumped && process.is_some_and(|process| !process.alive)
-            }
             "failed" => process.is_some_and(|process| process.exit_code == Some(1)),
             "cancelled" => process.is_none_or(|process| !process.alive),
             _ => true,

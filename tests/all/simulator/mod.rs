@@ -129,6 +129,8 @@ fn history(seed: u64) -> Model {
         world.run(pause);
         model.check_now(&mut world, machine);
     }
+    // A short history seldom comes back to a card that it has raised.
+    model.answer_card(&mut world, 0);
     model.check_end(&mut world);
     model
 }

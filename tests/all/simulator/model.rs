@@ -196,7 +196,7 @@ impl Model {
         }
     }
 
-    fn answer_card(&mut self, world: &mut World, machine: usize) {
+    pub fn answer_card(&mut self, world: &mut World, machine: usize) {
         let Some(card) = world
             .ask(machine, "approvals", json!({ "all": false }))
             .and_then(|mut data| data["cards"].as_array_mut()?.pop())

@@ -335,3 +335,28 @@ fn a_large_fleet_keeps_few_links_sees_everybody_and_dials_for_a_task_or_a_thread
     world.run(MOMENT);
     assert_eq!(board(&mut world).iter().filter(|row| row["online"] == true).count(), far.len() + 1);
 }
+
+#[test]
+fn a_machine_that_has_slept_learns_when_others_were_last_seen_and_misleads_nobody() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let (mut world, _) = fleet(4);
+    let last_seen = |world: &mut World, on: usize| {
+        let board = world.ask(on, "fleet", json!({})).unwrap();
+        let seen = text(&board["machines"][3]["last_seen"]).parse::<jiff::Timestamp>().unwrap();
+        seen.as_millisecond()
+    };
+    world.sleep(1);
+    world.run(MOMENT);
+    world.now = world.now + HOUR;
+    world.run(10 * MOMENT);
+    world.crash(3);
+    let died = world.now.0;
+    world.run(MOMENT);
+    world.now = world.now + HOUR;
+    world.run(10 * MOMENT);
+    world.restart(1);
+    world.run(10 * MOMENT);
+    for machine in 0..3 {
+        assert!(last_seen(&mut world, machine).abs_diff(died) < 10_000, "on {}", name(machine));
+    }
+}

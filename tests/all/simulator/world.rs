@@ -256,12 +256,12 @@ impl World {
     }
 
     pub fn jump_clock(&mut self, machine: usize, by_ms: i64) {
-        self.hosts[machine].skew += by_ms;
         let host = &mut self.hosts[machine];
         if let Some(running) = &mut host.running {
             running.now = Time(self.now.0 + host.skew);
-            running.tick(true);
+            running.jump_clock(by_ms);
         }
+        host.skew += by_ms;
         self.on(machine, |_| ());
     }
 
@@ -443,7 +443,7 @@ impl World {
                     .and_then(Machine::deadline)
                     .is_some_and(|deadline| deadline.0 <= self.now.0 + host.skew)
                 {
-                    self.on(machine, |running| running.tick(false));
+                    self.on(machine, |running| running.tick());
                 }
             }
         }
