@@ -12,10 +12,13 @@ use super::{Found, MASK, MAX_HELD, pattern};
 
 /// The most that a program is taken to print between two lines of a key.
 const MAX_GAP: usize = 1024;
+/// Shorter base64 may as well be a word.
+const MIN_RUN: usize = 16;
 
 static EDGE: LazyLock<Regex> =
     LazyLock::new(|| pattern("-----(?:BEGIN|END) [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"));
-static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9+/]{16,}=*"));
+static BASE64: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!("[A-Za-z0-9+/]{{{MIN_RUN},}}=*")));
 /// Base64 with only blanks before it needs no other sign of being the key.
 static BARE_BODY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:\s+[A-Za-z0-9+/=]{20,})+"));
 
@@ -91,7 +94,8 @@ impl Lines {
     /// `line` without its part of a key, and how many credentials were hidden in it.
     pub fn pass(&mut self, mut line: String) -> (String, u32) {
         let body = self.gap.and_then(|_| self.body(line.as_bytes()));
-        self.margins = body.as_ref().map(|body| (body.start, line.len() - body.end));
+        let long = body.as_ref().filter(|body| body.len() >= MIN_RUN);
+        self.margins = long.map(|body| (body.start, line.len() - body.end));
         self.gap = match EDGE.find_iter(line.as_bytes()).last() {
             Some(edge) => is_begin(&edge).then_some(0),
             None if body.is_some() => Some(0),
@@ -108,11 +112,12 @@ impl Lines {
             return Some(runs);
         }
         let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+        let between = |(before, after): (usize, usize)| {
+            let middle = before..line.len().saturating_sub(after);
+            (!middle.is_empty() && line[middle.clone()].iter().all(is_base64)).then_some(middle)
+        };
         let blanks =
             (line.len() - line.trim_ascii_start().len(), line.len() - line.trim_ascii_end().len());
-        let middles = self.margins.into_iter().chain([blanks]);
-        middles
-            .map(|(before, after)| before..line.len().saturating_sub(after))
-            .find(|middle| !middle.is_empty() && line[middle.clone()].iter().all(is_base64))
+        self.margins.and_then(between).or(between(blanks).filter(|body| body.len() >= MIN_RUN))
     }
 }

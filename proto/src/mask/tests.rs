@@ -111,6 +111,14 @@ fn a_key_block_is_masked_line_by_line() {
 }
 
 #[test]
+fn talk_about_a_key_is_not_taken_for_its_lines() {
+    let mut lines = Lines::default();
+    for line in [&format!("Must it start with {}?", edge("BEGIN")), "yes", "/approve"] {
+        assert_eq!(lines.pass(line.to_owned()), (line.to_owned(), 0));
+    }
+}
+
+#[test]
 fn a_password_may_hold_anything_but_a_blank() {
     let urls = [
         ("postgres://app:", "ab/cd", "@db/app"),
