@@ -1,7 +1,8 @@
 //! The executing side: taking requests in, stopping runs, and recording how they end.
 
 use bedo_proto::{
-    MachineId, Nonce,
+    MachineId, Nonce, cbor,
+    code::Luggage,
     grant::MAX_CHAIN,
     mask,
     task::{Cancel, Fault, Inquiry, Request, State},
@@ -19,6 +20,10 @@ use crate::{
 
 /// More machines than can have had a part in one request.
 const MAX_BEHALF: usize = 256;
+/// Bytes of luggage in one asker's open runs. That of a task with code is a few hundred, and the
+/// asker's rules for what git ignores.
+const MAX_LUGGAGE: usize = 32 << 20;
+const MAX_GUESTS_LUGGAGE: usize = 2 << 20;
 /// A receipt must fit one record, and each message of a long batch gets one.
 const MAX_RIDERS_ANSWER: usize = 16 << 10;
 
@@ -73,13 +78,26 @@ pub fn receive_request(
     if work.is_none() {
         return decline(tx, fleet, &mut run, "cannot read this kind of work; upgrade bedo there");
     }
-    if Run::open(tx.db)?.iter().filter(|open| open.asker == asker).count() >= 2 * MAX_SENT as usize
-    {
+    if !has_room(tx, fleet, &run)? {
+        run.luggage = Luggage::default();
         return decline(tx, fleet, &mut run, "holds too many tasks of the asking machine");
     }
     fleet.add_records(tx, &request.grants[..request.grants.len().min(MAX_CHAIN)], asker)?;
     store_work(tx.db, run.id, &request.work)?;
     run.enter(tx, fleet, State::Delivered)
+}
+
+/// Open runs are read again and again, so both their number and their size are bounded. Only the
+/// description of a run's code and artifacts can be large.
+fn has_room(tx: &Tx, fleet: &Fleet, new: &Run) -> Result<bool> {
+    let mut open = Run::open(tx.db)?;
+    open.retain(|run| run.asker == new.asker);
+    let size = |run: &Run| cbor::encode(&run.luggage).len();
+    let is_guest = new.asker != fleet.me && fleet.is_guest(new.asker);
+    let max_bytes = if is_guest { MAX_GUESTS_LUGGAGE } else { MAX_LUGGAGE };
+    Ok(open.len() < 2 * MAX_SENT as usize
+        && (new.luggage.is_empty()
+            || open.iter().chain([new]).map(size).sum::<usize>() <= max_bytes))
 }
 
 /// Refuses a run that has not started, which frees the asker to send it elsewhere. `why`

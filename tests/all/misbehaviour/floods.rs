@@ -7,11 +7,12 @@ use bedo_proto::{
     Body, CardId, Checksum, Kind, MachineId, Nonce, Record, RecordId, SecretKey, TaskId, Time,
     card::{Answer, Card, Outcome, Shown},
     cbor::Nested,
+    code::Luggage,
     membership::{Admission, Person},
     presence::Profile,
     rights::{Right, Role},
     sealed::{Carried, Envelope, Letter, MailKey},
-    task::{Cancel, Inquiry, Progress, Receipt, Request},
+    task::{Cancel, Inquiry, Progress, Receipt, Request, State, Turn, Work},
     wire::{FleetFrame, Frame, KeeperFrame, ThreadFrame},
 };
 use serde::{Deserialize, Serialize};
@@ -183,6 +184,22 @@ fn a_large_request_counts_as_many() {
         .collect();
     let taken = count(&flood(&mut guest, frames), |frame| matches!(frame, Frame::Ack(_)));
     assert!((19..=19 * minutes(start)).contains(&taken), "{taken}");
+}
+
+#[test]
+fn turns_that_wait_for_a_message_that_never_comes_hold_only_so_much() {
+    let [a] = fleet(["a"]);
+    let mut guest = Rogue::join(&a, "guest", "guest");
+    let artifacts = vec!["x".repeat(1000).parse().unwrap(); 500];
+    let turn = Turn {
+        luggage: Luggage { repo: None, artifacts },
+        ..Turn::new("chief".parse().unwrap(), Default::default(), Default::default())
+    };
+    let states = Vec::from_iter((0..6).map(|_| {
+        let request = Request { work: Nested::new(&Work::Turn(turn.clone())), ..guest.request("") };
+        guest.mail(guest.sign(&request)).unwrap()
+    }));
+    assert_eq!(states, [&[State::Delivered; 4][..], &[State::Failed; 2]].concat());
 }
 
 #[test]
