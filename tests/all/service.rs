@@ -173,6 +173,15 @@ fn doctor_does_not_blame_nat_for_a_machine_that_has_only_just_joined() {
 }
 
 #[test]
+fn the_container_has_what_git_needs_to_push() {
+    let recipe = include_str!("../../deploy/Containerfile");
+    let installed = recipe.lines().find(|line| line.contains("apt-get install")).unwrap();
+    for package in ["git", "ca-certificates", "openssh-client"] {
+        assert!(installed.split_whitespace().any(|word| word == package), "{package}");
+    }
+}
+
+#[test]
 fn a_shell_gets_its_completions() {
     assert!(Machine::new("a").run("completions bash").text().contains("--start-within"));
 }

@@ -202,6 +202,9 @@ fn a_node_is_upgraded_in_place_and_answers_the_commands_of_either_version() {
     New.install(laptop);
     share_a_thread(laptop, desk);
     send_code(laptop, desk);
+    let repo = checkout(laptop, "site");
+    let unapplied =
+        laptop.id(&format!("exec --machine desk --repo site --artifact out.log -- {EDIT}"));
     let before = laptop.ok("tasks")["tasks"].take();
 
     laptop.stop();
@@ -211,6 +214,7 @@ fn a_node_is_upgraded_in_place_and_answers_the_commands_of_either_version() {
     for field in ["id", "state", "branch"] {
         assert_eq!(column(&laptop.ok("tasks")["tasks"], field), column(&before, field));
     }
+    has_come_back(laptop, &repo, &unapplied);
     send_code(desk, laptop);
     ask_by_card(laptop, desk, server);
 }
