@@ -88,7 +88,7 @@ pub fn parse(text: &str) -> Vec<Node> {
 /// In the order in which they are written.
 pub fn mentions(text: &str) -> Vec<Mention> {
     // An entity such as `&commat;` is shown as an `@` too.
-    if text.contains(['@', '&']) { read(text).1 } else { Vec::new() }
+    if text.contains(mentions::SIGNS) || text.contains('&') { read(text).1 } else { Vec::new() }
 }
 
 /// Text that would vanish, or grow out of all proportion, is shown as it is.

@@ -7,6 +7,9 @@ use bedo_proto::mask::MASK;
 /// A Bedo's id, a dot and a machine's name.
 const MAX_HANDLE_CHARS: usize = 129;
 
+/// A Japanese or Chinese keyboard gives the second.
+pub(super) const SIGNS: [char; 2] = ['@', '＠'];
+
 /// An `@` that starts a word.
 #[derive(Debug, PartialEq)]
 pub struct Mention {
@@ -55,21 +58,28 @@ fn is_unspaced(c: char) -> bool {
 /// Each mention in `prose`, with the place of its `@` and its handle as written. An e-mail
 /// address, a URL and a package's scope hold none.
 pub(super) fn find(prose: &str) -> impl Iterator<Item = (Range<usize>, Mention)> {
-    let mut in_url = false;
+    let (mut in_url, mut last_end) = (false, None);
     prose.char_indices().filter_map(move |(at, c)| {
         in_url = c.is_ascii_graphic() && (in_url || prose[at..].starts_with("://"));
-        if c != '@' || in_url || continues_a_word(&prose[..at]) {
+        let is_next_of_several = last_end.is_some_and(|end| prose.get(end..at) == Some("/"));
+        if !SIGNS.contains(&c) || in_url || (continues_a_word(&prose[..at]) && !is_next_of_several)
+        {
             return None;
         }
-        let rest = &prose[at + 1..];
+        let start = at + c.len_utf8();
+        let rest = &prose[start..];
         let in_handle = |c: &char| c.is_alphanumeric() || PUNCTUATION.contains(c);
         let word: String = rest.chars().take_while(in_handle).take(MAX_HANDLE_CHARS).collect();
-        let is_scope = rest[word.len()..].starts_with('/') && !word.contains(is_unspaced);
+        let is_scope =
+            rest[word.len()..].strip_prefix('/').is_some_and(|next| !next.starts_with(SIGNS))
+                && !word.contains(is_unspaced);
         if is_scope || !word.starts_with(char::is_alphanumeric) {
             return None;
         }
         let mention = Mention { word };
-        Some((at..at + 1 + mention.as_written().len(), mention))
+        let end = start + mention.as_written().len();
+        last_end = Some(end);
+        Some((at..end, mention))
     })
 }
 
@@ -92,11 +102,19 @@ mod tests {
         let text = "@a, ask (@B.gpu-box). Not me@example.com, @types/node, x.com/@y or `@code`;\n\
                     ```\n@fenced\n```\n@ünï? @ @. A stray ` before @last";
         assert_eq!(written(text), ["a", "B.gpu-box", "ünï", "last"]);
-        for text in
-            ["请@dev看一下", "@devさん", "@dev님", "_@dev_", "**@dev**", "请_@dev_看", "> @dev"]
-        {
+        for text in [
+            "请@dev看一下",
+            "@devさん",
+            "@dev님",
+            "_@dev_",
+            "**@dev**",
+            "＠dev さん",
+            "请_@dev_看",
+            "> @dev",
+        ] {
             assert_eq!(written(text), ["dev"], "{text}");
         }
+        assert_eq!(written("@dev/@chief.box please look"), ["dev", "chief.box"]);
         let code = ["``a ` @dev``", "~~~\n@dev\n~~~", "a\n\n    @dev"];
         let addresses =
             ["[@dev](https://x.test)", "https://x.test/?u=@dev", "a_@dev", "[masked]@dev"];

@@ -113,6 +113,7 @@ impl Command {
                     &Say { thread, texts: vec![slash::unescaped(text)?], when, start_within },
                 )?;
                 let unled = said.tasks.is_empty()
+                    && said.notice.is_none()
                     && session.call(&ShowThread(said.message.thread.to_string())).is_ok_and(
                         |thread| {
                             thread.lead.is_none()

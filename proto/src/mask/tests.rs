@@ -130,6 +130,8 @@ fn a_password_may_hold_anything_but_a_blank() {
         ("postgres://${USER:-app}:", "${PW:-hunter2}", "@db"),
         (r#"{"db":"postgres://app:"#, "pw", r#"@db","email":"a@example.org"}"#),
         ("http://a:1,http://b:", "pw", "@c"),
+        (r#"{"db":"postgres:\/\/app:"#, r"a\/b", r#"@db\/app"}"#),
+        ("amqp://app:", "12grün", "@mq"),
     ];
     for (before, password, after) in urls {
         let url = format!("{before}{password}{after}");
@@ -164,6 +166,8 @@ fn code_that_only_stands_for_a_secret_stays_whole() {
         "http://web:3000?to=a@b.org http://localhost:3000#a@b http://[::1]:80/@vite",
         "http://localhost:${PORT}/@vite/client mongodb://a:1,b:2/db?user=me@x",
         "git+ssh://git@example.org:team/repo.git@v1 docker://node:20-slim@sha256:ab",
+        "打开http://web:3000，邮箱a@example.org 打开http://localhost:3000并写给a@example.org",
+        r#"postgres://app:\(pw)@db "http:\/\/web:3000\/a@b""#,
         "file://C:/Users/ann/node_modules/@types",
         "Authorization: Bearer YOUR_ACCESS_TOKEN_HERE",
         "task-3f786850e387550fdab836ed7e6dc881de23001b",

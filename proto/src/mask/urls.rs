@@ -10,25 +10,26 @@ use regex::bytes::Regex;
 
 use super::{Found, pattern};
 
-/// A user may be an e-mail address, or a variable such as `${USER:-app}`.
+/// A user may be an e-mail address, or a variable such as `${USER:-app}`. Some JSON escapes slashes.
 static USER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"://((?:\{[^\s/{}]*\}|[^\s/:"'`,?#\[|])*):"#));
+    LazyLock::new(|| pattern(r#":\\?/\\?/((?:\{[^\s/{}]*\}|[^\s/:"'`,?#\[|])*):"#));
 
-/// A blank, the next URL, or a quote that closes a string.
-static END: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\s|://|\\?["'`][,:;)\]}>]"#));
+/// A blank, the next URL, a quote that closes a string, or punctuation that no blank follows.
+static END: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"\s|:\\?/\\?/|\\?["'`][,:;)\]}>]|(?u:[，。、；）」])"#));
 
 static PORT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:[0-9]{1,5}[/?,"'`\\]|(?i:port)/)"#));
 
 /// After what is clearly a host, any punctuation ends the port.
 static HOST_AND_PORT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:localhost|[\w-]+(?:\.[\w-]+)+):[0-9]{1,5}[#;|)\]<>]"));
+    LazyLock::new(|| pattern(r"^(?:localhost|[\w-]+(?:\.[\w-]+)+):[0-9]{1,5}[#;|)\]<>\x80-\xff]"));
 
 /// What a program or a reader is to replace with the password.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         // `${PASSWORD:-default}` holds a password, and `${PASSWORD:?message}` does not.
         r"[$#%]{0,2}\{[^:]*(?::\?.*)?\}",
-        r"\$\(.*\)|`.*`",
+        r"\$\(.*\)|\\\(.*\)|`.*`",
         r"\$\$?(?:[A-Z_][A-Z0-9_]*|[0-9]|[a-z_:]*(?:pass|pw|token|port)[a-z_]*)",
         r"%[A-Z_]+%|%(?:\(\w+\))?[sv]",
         r"<[\w-]+>|\[[A-Za-z_-]+\]|\*+|\.{3}",
