@@ -50,3 +50,30 @@ fn a_stop_that_waited_on_a_card_spares_what_was_written_meanwhile() {
     b.ok(&format!("approve {stop}"));
     assert_eq!([earlier, later].map(|task| end(&a, &task)), ["cancelled", "completed"]);
 }
+
+#[test]
+fn a_stop_also_ends_anothers_earlier_message_that_arrives_after_it() {
+    let [a, b, mut member] = fleet(["a", "b", "member"]);
+    let mut b = b.with_agent("scout");
+    b.reach(&a);
+    a.ok("thread new Team --with @scout --with member");
+    a.ok("config set tasks.start_within 1s");
+    a.reach(&b);
+    a.reach(&member);
+    b.stop();
+    a.until_offline(&b);
+    member.until_offline(&b);
+    let earlier = member.tell("Team", "@scout\nsay earlier");
+    member.stop();
+    // Dates less than a second apart are not told apart. This task's end shows that more has passed.
+    let outlast =
+        || a.until_state(&a.id("exec --machine b --detach --start-within 2s -- true"), "expired");
+    outlast();
+    let stop = stop(&a, "Team");
+    outlast();
+    b.start();
+    assert_eq!(end(&a, &stop), "completed");
+    member.start();
+    let later = member.tell("Team", "@scout\nsay later");
+    assert_eq!([earlier, later].map(|task| end(&member, &task)), ["cancelled", "completed"]);
+}

@@ -159,14 +159,19 @@ impl<'a> Slash<'a> {
                     None => self.bedos()?,
                 };
                 let stop = |bedo: Bedo| {
-                    self.manage(
+                    let said = self.manage(
                         bedo.machine.as_str(),
                         Manage::StopTurns(bedo.id, id),
                         |count: u32| match count {
                             0 => format!("{} has no turn here.", bedo.handle),
                             _ => format!("{} is stopping.", bedo.handle),
                         },
-                    )
+                    )?;
+                    Ok(if self.status == Status::TIMED_OUT && !bedo.online {
+                        format!("{said}\nThe stop waits for {} to come back.", bedo.machine)
+                    } else {
+                        said
+                    })
                 };
                 let said = bedos.into_iter().map(stop).collect::<Result<Vec<_>>>()?;
                 Ok(if said.is_empty() {

@@ -91,16 +91,16 @@ impl Step for Exec {
 impl Step for ManageMachine {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let machine = node.fleet.find_machine(&self.machine, tx.now)?.id;
-        if let Manage::StopTurns(id, thread) = &self.action
-            && !node.fleet.reaches(machine)
-            && !caller.cause.is_agent()
-        {
-            let bedo = BedoRef { machine, id: id.clone() };
-            stop::cancel_own_turns(tx, &node.fleet, &mut node.threads, &bedo, *thread)?;
+        let mut start_within = None;
+        if let Manage::StopTurns(id, thread) = &self.action {
+            start_within = stop::patience(tx, &node.fleet, machine);
+            if !node.fleet.reaches(machine) && !caller.cause.is_agent() {
+                let bedo = BedoRef { machine, id: id.clone() };
+                stop::cancel_own_turns(tx, &node.fleet, &mut node.threads, &bedo, *thread)?;
+            }
         }
-        let selector = Selector::only(machine);
-        let task =
-            origin::create(tx, &node.fleet, caller.order(Work::Manage(self.action), selector))?;
+        let order = caller.order(Work::Manage(self.action), Selector::only(machine));
+        let task = origin::create(tx, &node.fleet, Order { start_within, ..order })?;
         if caller.turn.is_some() {
             caller.expect_report(node, tx, task)?;
         }

@@ -16,6 +16,7 @@ use super::{
     Run, executor, fault, load_work, permission,
     question::{Question, raise_card},
     run::Basis,
+    stop,
 };
 use crate::{
     api::{Period, Result, tasks::TaskKind},
@@ -126,6 +127,9 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
         return deny(tx, fleet, run, "only a machine's own workflows have gates there".to_owned());
     }
     if let Work::Turn(turn) = &work {
+        if let Some(why) = stop::overtaken(tx, fleet, run)? {
+            return run.end(tx, fleet, State::Cancelled, Some(why));
+        }
         // The message and the Bedo's invitation travel in the thread, and may still be on their way.
         let Some(message) = messages::get(tx.db, turn.message)? else { return Ok(()) };
         let is_sayable =
