@@ -1,6 +1,9 @@
 //! Code on the command line: sending a checkout, what came back, and proposing commits.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
 use bedo_proto::Digest;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -71,9 +74,13 @@ pub fn snapshot(session: &mut Session, repo: Option<PathBuf>) -> Result<Option<D
     session.call(&TakeSnapshot(input::whole_path(&path))).map(warn_of_gaps).map(Some)
 }
 
+/// The warnings that this command gave before the work, which its task then lists again.
+static WARNED_OF: OnceLock<Vec<String>> = OnceLock::new();
+
 /// Says what will be missing, or sent unfiltered, before any work starts.
 pub fn warn_of_gaps(Taken { id, gaps }: Taken) -> Digest {
     gaps.iter().for_each(|gap| session::warn(&format!("warning: {}", text::line(gap))));
+    WARNED_OF.set(gaps).ok();
     id
 }
 
@@ -120,7 +127,12 @@ pub fn brought(task: &Task) -> String {
             task.id.short()
         )
     });
-    let warnings = task.warnings.iter().map(|warning| format!("warning: {}", text::line(warning)));
+    let is_new = |warning: &&String| WARNED_OF.get().is_none_or(|given| !given.contains(warning));
+    let warnings = task
+        .warnings
+        .iter()
+        .filter(is_new)
+        .map(|warning| format!("warning: {}", text::line(warning)));
     warnings.chain(changes).chain(artifacts).map(|line| line + "\n").collect()
 }
 

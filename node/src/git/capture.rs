@@ -185,8 +185,11 @@ impl Listing {
     pub fn unfiltered(&self, settings: &Settings) -> Result<Vec<String>> {
         let mut by_filter = BTreeMap::<String, Vec<Vec<u8>>>::new();
         let mut note = |git: &Git, settings: &Settings, prefix: &[u8]| -> Result<()> {
-            let filters: BTreeSet<&str> =
-                settings.filters().map(|it| it.name).filter(|name| *name != "lfs").collect();
+            let filters: BTreeSet<&str> = settings
+                .filters()
+                .map(|it| it.name)
+                .filter(|name| *name != super::settings::LFS)
+                .collect();
             if filters.is_empty() {
                 return Ok(());
             }

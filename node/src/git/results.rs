@@ -59,6 +59,13 @@ impl Source {
                     some_of(&history.nested_changes)
                 ));
             }
+            if !history.unfiltered_copies.is_empty() {
+                warnings.push(format!(
+                    "do not push this branch unread: it holds the plain content of a filtered file \
+                     in {}, which no filter covers",
+                    some_of(&history.unfiltered_copies)
+                ));
+            }
             Ok(name)
         });
         Ok(Returned { changes, raw_tip: tip.clone(), branch, warnings })

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use super::{Git, fields, succeeded};
 use crate::api::Result;
 
+/// The one filter that is known to hide nothing.
+pub const LFS: &str = "lfs";
 const KEYS: &str = r"^core\.(filemode|symlinks|autocrlf)$|^filter\..*\.(clean|process)$";
 const FALSE: [&str; 5] = ["false", "no", "off", "0", ""];
 

@@ -18,7 +18,7 @@ use super::{
     change::{Change, Entry},
     failed, fields,
     own::Scratch,
-    settings::Settings,
+    settings::{Attribute, LFS, Settings},
     source::{Opened, Source},
 };
 use crate::api::{Error, Result};
@@ -42,11 +42,14 @@ const BEFORE_FILTER: &str = "cd \"$BEDO_CHECKOUT\" || exit; \
     unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_CONFIG_PARAMETERS;";
 
 /// The commits from the user's HEAD to a task's last one.
+#[derive(Default)]
 pub struct History {
     /// The stored commit for each raw one.
     commits: BTreeMap<Oid, Oid>,
     /// The files in submodules that the task changed. Git stores none of those.
     pub nested_changes: BTreeSet<Vec<u8>>,
+    /// Copies of filtered files, under names that no filter covers. Git stores those as they are.
+    pub unfiltered_copies: BTreeSet<Vec<u8>>,
 }
 
 impl History {
@@ -69,6 +72,8 @@ struct Sorted {
     plain: Vec<Change>,
     converted: Vec<Change>,
     nested: Vec<Change>,
+    /// The names of the files with a filter that may hide their content. LFS hides nothing.
+    filtered: BTreeSet<Vec<u8>>,
 }
 
 impl<'a> Converter<'a> {
@@ -94,8 +99,8 @@ impl<'a> Converter<'a> {
     pub fn history(&self, tip: &Oid) -> Result<History> {
         let git = &self.opened.own.git;
         let snapshot = self.source.stored.clone().filter(|(_, stored)| self.opened.own.has(stored));
-        let mut history =
-            History { commits: snapshot.into_iter().collect(), nested_changes: BTreeSet::new() };
+        let mut history = History { commits: snapshot.into_iter().collect(), ..History::default() };
+        let mut hidden = self.hidden_blobs()?;
         let mut args = vec!["rev-list", "--reverse", "--topo-order", "--parents", tip.as_str()];
         args.extend(self.source.snapshot.head.iter().flat_map(|head| ["--not", head.as_str()]));
         for line in git.run(&args)?.lines() {
@@ -107,6 +112,9 @@ impl<'a> Converter<'a> {
             }
             let stored: Vec<Oid> = parents.iter().map(|it| history.stored(it).clone()).collect();
             let sorted = self.sort(parents.first(), &raw)?;
+            hidden.extend(sorted.files(true).map(|change| change.new.oid.clone()));
+            let copies = sorted.files(false).filter(|change| hidden.contains(&change.new.oid));
+            history.unfiltered_copies.extend(copies.map(|change| change.name.clone()));
             if stored == parents && sorted.converted.is_empty() && sorted.nested.is_empty() {
                 continue;
             }
@@ -120,6 +128,16 @@ impl<'a> Converter<'a> {
         Ok(history)
     }
 
+    /// The raw blobs of the snapshot that a filter turns into something else.
+    fn hidden_blobs(&self) -> Result<BTreeSet<String>> {
+        if self.settings.filters().all(|filter| filter.name == LFS) {
+            return Ok(BTreeSet::new());
+        }
+        let snapshot = &self.source.snapshot;
+        let sorted = self.sort(snapshot.head.as_ref(), &snapshot.commit)?;
+        Ok(sorted.files(true).map(|change| change.new.oid.clone()).collect())
+    }
+
     fn sort(&self, parent: Option<&Oid>, raw: &Oid) -> Result<Sorted> {
         let own = &self.opened.own;
         let (nested, changes): (Vec<_>, Vec<_>) =
@@ -130,6 +148,8 @@ impl<'a> Converter<'a> {
         let git = self.users_git(&scratch);
         self.copy_ignored_attributes(&changes, &scratch.files)?;
         let attributes = git.attributes(changes.iter().map(|change| &change.name))?;
+        let hides = |it: &&Attribute| it.name == "filter" && it.value != LFS;
+        let filtered = attributes.iter().filter(hides).map(|it| it.file.clone()).collect();
         let marked: BTreeSet<Vec<u8>> = attributes
             .into_iter()
             .filter(|attribute| CONVERTING.contains(&attribute.name.as_str()))
@@ -139,7 +159,7 @@ impl<'a> Converter<'a> {
             change.new.is_file()
                 && (self.settings.converts_line_ends() || marked.contains(&change.name))
         });
-        Ok(Sorted { scratch, git, plain, converted, nested })
+        Ok(Sorted { scratch, git, plain, converted, nested, filtered })
     }
 
     /// It writes its objects to the node's repository, and nothing to the user's.
@@ -219,6 +239,12 @@ impl<'a> Converter<'a> {
 }
 
 impl Sorted {
+    /// The files that it writes: either those with a filter, or the others.
+    fn files(&self, is_filtered: bool) -> impl Iterator<Item = &Change> {
+        let files = self.plain.iter().chain(&self.converted).filter(|change| change.new.is_file());
+        files.filter(move |change| self.filtered.contains(&change.name) == is_filtered)
+    }
+
     /// The tree of the stored commit `parent` with these changes and `submodules`.
     fn write(self, parent: Option<&Oid>, submodules: &BTreeMap<Vec<u8>, Entry>) -> Result<Oid> {
         let converted = || self.converted.iter().map(|change| &change.name);

@@ -121,3 +121,13 @@ fn a_workflow_goes_on_from_the_raw_files_and_pushes_the_stored_ones() {
     assert_eq!(repo.sh("git -C ../origin show main:a.key"), "frperg\nfrperg\nfrperg");
     assert_nowhere_in_git(&repo, "secret");
 }
+
+#[test]
+fn a_copy_of_a_filtered_file_under_a_name_with_no_filter_is_warned_of() {
+    let (a, _executor, repo) = shop(&format!("{ENCRYPT}; echo secret > a.key"));
+    let work = "cp a.key b.key; mv a.key a.bak; echo other > notes";
+    let ran = a.run(&format!("exec --machine box --repo shop -- sh -c {}", quoted(work)));
+    assert!(ran.stderr.contains("a filtered file in a.bak, which"), "{ran:?}");
+    assert_eq!(ran.stderr.matches("`crypt`").count(), 1, "{ran:?}");
+    assert_eq!(repo.sh("git show $(git branch --list 'bedo/*'):b.key"), "frperg");
+}
