@@ -27,7 +27,7 @@ fn normalise(text: &str, what: &'static str, punctuation: &'static str) -> Resul
     if valid {
         return Ok(lower);
     }
-    let text = text.chars().take(MAX_CHARS + 1).collect();
+    let text = crate::shorten(text, 4 * MAX_CHARS);
     Err(BadName { text, what, punctuation })
 }
 

@@ -79,7 +79,8 @@ fn an_unknown_harness_takes_turns_with_a_warning() {
     assert_eq!(a.ask("@scout", "say hello")["answer"], "hello");
     a.ok("recruit other --harness private -- cat");
     let warning = "does not know the harness scripted, so it may act with no card";
-    assert!(a.run("loadouts").text().contains(warning));
+    let listed = a.run("loadouts").text();
+    assert!(listed.contains(warning) && listed.contains("the harness private"), "{listed}");
     let found = doctor_on_harnesses(&a);
     assert!(found.contains(warning) && found.contains("the harness private"), "{found}");
 }

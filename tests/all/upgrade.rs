@@ -200,6 +200,11 @@ fn a_node_is_upgraded_in_place_and_answers_the_commands_of_either_version() {
     let mut machines = mixed_fleet([Old, Old, Old]);
     let [laptop, desk, server] = &mut machines;
     New.install(laptop);
+    assert!(text(&laptop.ok("status")["warnings"][0]).contains("restart"));
+    assert!(
+        text(&row(&laptop.ok("doctor")["findings"], "subject", "version")["hint"])
+            .contains("restart")
+    );
     share_a_thread(laptop, desk);
     send_code(laptop, desk);
     let repo = checkout(laptop, "site");

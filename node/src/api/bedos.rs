@@ -129,6 +129,9 @@ pub struct ListLoadouts;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Loadouts {
     pub loadouts: Vec<Loadout>,
+    /// About the harnesses that one Bedo has to itself, which are no loadouts.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

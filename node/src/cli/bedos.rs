@@ -228,7 +228,7 @@ fn long_list(Bedos { bedos }: &Bedos) -> String {
     table.or("No Bedos.")
 }
 
-pub fn loadouts(Loadouts { loadouts }: &Loadouts) -> String {
+pub fn loadouts(Loadouts { loadouts, warnings }: &Loadouts) -> String {
     let mut table = Table::new(["LOADOUT", "HARNESS", "MODEL", "KITS", "STATE", "VERSION"]);
     for loadout in loadouts {
         table.row([
@@ -246,7 +246,8 @@ pub fn loadouts(Loadouts { loadouts }: &Loadouts) -> String {
             table.under(&format!("warning: {warning}"));
         }
     }
-    table.or("No loadouts.")
+    let warnings = warnings.iter().map(|warning| format!("\nwarning: {}", text::line(warning)));
+    table.or("No loadouts.").trim_end().to_owned() + &warnings.collect::<String>()
 }
 
 fn check(

@@ -109,7 +109,12 @@ impl Command {
                     said.to_owned()
                 })
             }
-            Command::Status => session.ask(&GetStatus, status),
+            Command::Status => {
+                let mut state = session.call(&GetStatus)?;
+                let mismatch = other_version(&state).map(|it| format!("{it}; {RESTART}"));
+                state.warnings.extend(mismatch);
+                session.show(state, status)
+            }
             Command::Serve => {
                 sys::process::detach();
                 let report = |error: Option<Error>| _ = session::print_json(&error);
@@ -120,6 +125,16 @@ impl Command {
             }
         }
     }
+}
+
+pub const RESTART: &str = "restart it with `bedo down && bedo up`";
+
+/// An upgrade replaces the command at once, and the node only when it restarts.
+pub fn other_version(state: &api::node::Status) -> Option<String> {
+    let running = &state.machine.version;
+    (running != api::VERSION).then(|| {
+        format!("the node still runs bedo {running}, and this command is {}", api::VERSION)
+    })
 }
 
 fn ask_for_call(addresses: &[String]) {

@@ -17,7 +17,7 @@ use super::{
 use crate::api::{
     Code, Error, Result,
     doctor::{Diagnose, Finding, Level, Subject},
-    node::Checkup,
+    node::{Checkup, GetStatus},
 };
 
 /// Several times what a node takes to try the addresses of a silent machine.
@@ -86,7 +86,12 @@ impl Command {
                     }
                 }
                 match diagnose(session) {
-                    Ok(found) => checkup.findings.extend(found),
+                    Ok(found) => {
+                        checkup.findings.extend(found);
+                        let mismatch = node::other_version(&session.call(&GetStatus)?);
+                        let note = |it| Finding::note(Subject::Version, it, node::RESTART);
+                        checkup.findings.extend(mismatch.map(note));
+                    }
                     Err(error) if [Code::NodeNotRunning, Code::Timeout].contains(&error.code) => {
                         checkup.findings.push(Finding::problem(
                             Subject::Node,

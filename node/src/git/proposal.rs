@@ -194,9 +194,10 @@ pub fn push(path: &Path) -> Result<Proposal> {
             format!("the branch {} has no remote", proposal.branch),
             "add one with `git remote add origin URL`",
         )),
-        Some(remote) if proposal.commits.is_empty() => {
-            Err(refused(format!("{remote} has every commit already"), "commit something first"))
-        }
+        Some(_) if proposal.commits.is_empty() => Err(refused(
+            format!("the branch {} has no commit that its remote lacks", proposal.branch),
+            "commit something first",
+        )),
         Some(_) => Ok(proposal),
     }
 }

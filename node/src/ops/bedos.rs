@@ -124,6 +124,8 @@ impl Step for ListLoadouts {
             }
             loadouts.push(loadout);
         }
-        Ok(Loadouts { loadouts })
+        let mut warnings = bedos::harnesses::warnings(tx)?;
+        warnings.retain(|warning| loadouts.iter().all(|it| it.warning.as_ref() != Some(warning)));
+        Ok(Loadouts { loadouts, warnings })
     }
 }

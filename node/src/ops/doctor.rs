@@ -84,7 +84,7 @@ impl Node {
                 findings.push(Finding::note(
                     Subject::Version,
                     message,
-                    "upgrade the older one; what it does not know, it skips",
+                    "they work together, but upgrade the older one to get every feature and fix",
                 ));
             }
             match fleet.path(id) {

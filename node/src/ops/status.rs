@@ -32,7 +32,7 @@ impl Node {
         warnings.extend(self.profile_warning());
         if self.max_tasks < tx.config.tasks.max_running.get() {
             warnings.push(format!(
-                "the node has open files for only {} tasks at once, so further ones wait; {}",
+                "the node has open files to run only {} of its tasks at once, so the others wait; {}",
                 self.max_tasks,
                 limits::MORE_FILES
             ));

@@ -82,8 +82,8 @@ pub(super) fn reach(tx: &Tx, fleet: &Fleet, grant: &Signed<Grant>) -> Reach {
     let Ok(chain) = Chain::ending_in(ledger, grant) else { return Reach::default() };
     if let Some(issuer) = chain.awaited_issuer(ledger, members) {
         let note = format!(
-            "a machine that still runs bedo 0.1.0 honours it until {} has been online with a later \
-             release",
+            "machines that run bedo 0.1.0 still honour it until {} signs the revocation too, which \
+             a later version does by itself when it hears of it",
             names.machine(issuer)
         );
         return Reach { note: (tx.now < grant.body.expires).then_some(note), ..Reach::default() };

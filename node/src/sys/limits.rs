@@ -7,7 +7,8 @@ use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 
-pub const MORE_FILES: &str = "raise the hard limit of open files (`ulimit -Hn`, or LimitNOFILE in a unit) and restart the node";
+pub const MORE_FILES: &str = "raise the hard limit of open files (`ulimit -Hn`, or LimitNOFILE \
+    in a unit) and restart the node";
 
 /// macOS refuses a soft limit above its `OPEN_MAX`, whatever the hard limit is.
 const WANTED: u64 = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };

@@ -262,7 +262,7 @@ impl Params<'_> {
         let read = |value: &str| {
             value.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
                 self.wrong(format!(
-                    "`{name}` is a number from {} to {}",
+                    "`{name}` is a number from {} to {}, not {value:?}",
                     range.start(),
                     range.end()
                 ))
