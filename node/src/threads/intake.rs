@@ -28,23 +28,24 @@ impl Intake {
         !is_counted || self.rate.admits(peer, true, record, now)
     }
 
-    /// Whether `peer` may add `bytes` more to a thread that this machine has yet to be invited to.
-    pub fn admits_uninvited(
+    /// Whether `peer` may add `record` to a thread that this machine has yet to be invited to.
+    pub fn has_room_uninvited(&self, peer: MachineId, record: &Record) -> bool {
+        let stored = self.uninvited.get(&peer).map_or(0, |threads| threads.values().sum());
+        stored + record.bytes().len() <= MAX_UNINVITED
+    }
+
+    /// Only what was stored counts. An honest guest sends a page again when it was put off.
+    pub fn note_uninvited(
         &mut self,
         fleet: &Fleet,
         peer: MachineId,
         thread: ThreadId,
-        bytes: usize,
-    ) -> bool {
-        if peer == fleet.me || !fleet.is_guest(peer) {
-            return true;
+        record: &Record,
+    ) {
+        if peer != fleet.me && fleet.is_guest(peer) {
+            *self.uninvited.entry(peer).or_default().entry(thread).or_default() +=
+                record.bytes().len();
         }
-        let threads = self.uninvited.entry(peer).or_default();
-        let has_room = threads.values().sum::<usize>() + bytes <= MAX_UNINVITED;
-        if has_room {
-            *threads.entry(thread).or_default() += bytes;
-        }
-        has_room
     }
 
     /// The history of `thread` was wanted after all.

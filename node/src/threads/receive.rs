@@ -109,16 +109,10 @@ impl Threads {
         let is_uninvited = is_newcomer
             && !is_in(&thread, fleet.me)
             && !changes.iter().any(|(_, change)| intake::invites_me(fleet, change));
-        if is_uninvited && !changes.is_empty() {
-            if arrival == Arrival::Unasked {
-                // If there is an invitation, it is in the history that these changes build on.
-                let orphans = changes.iter().any(|(_, change)| !change.parents.is_empty());
-                return Ok(Taken { orphans, ..Taken::default() });
-            }
-            let bytes = changes.iter().map(|(record, _)| record.bytes().len()).sum();
-            if !self.intake.admits_uninvited(fleet, peer, id, bytes) {
-                return Ok(Taken { deferred: true, ..Taken::default() });
-            }
+        if is_uninvited && arrival == Arrival::Unasked {
+            // If there is an invitation, it is in the history that these changes build on.
+            let orphans = changes.iter().any(|(_, change)| !change.parents.is_empty());
+            return Ok(Taken { orphans, ..Taken::default() });
         }
         let trusts_sender = is_newcomer || is_in(&thread, peer);
         let (first, mut taken) = (thread.count + 1, Taken::default());
@@ -130,12 +124,19 @@ impl Threads {
             if !is_vouched {
                 continue;
             }
-            if !self.intake.admits(fleet, peer, record, now) {
+            if (is_uninvited && !self.intake.has_room_uninvited(peer, record))
+                || !self.intake.admits(fleet, peer, record, now)
+            {
                 taken.deferred = true;
                 break;
             }
             match writer.append(tx, fleet, record, change)? {
-                Ok(()) => taken.new += 1,
+                Ok(()) => {
+                    taken.new += 1;
+                    if is_uninvited {
+                        self.intake.note_uninvited(fleet, peer, id, record);
+                    }
+                }
                 Err(Skipped::Orphan) => taken.orphans = true,
                 Err(Skipped::Invalid(reason)) => {
                     tracing::warn!(?record, %reason, "refused a change")

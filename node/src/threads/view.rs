@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bedo_crdt::{Origin, Party};
-use bedo_proto::{BedoRef, MachineId, Name, ThreadId, Time, rights::Role};
+use bedo_proto::{BedoRef, MachineId, Name, ThreadId, Time};
 
 use super::{Thread, audience, messages};
 use crate::{
@@ -130,8 +130,7 @@ impl Viewer<'_> {
         } else if let Some(handle) = lower.strip_prefix("desk:") {
             let desk =
                 Thread::of(tx.db, fleet, Origin::Desk { bedo: self.find_bedo(tx, handle, true)? })?;
-            let is_guest = fleet.members().get(fleet.me).is_none_or(|own| own.role == Role::Guest);
-            if is_guest && !audience::includes(fleet, &desk, fleet.me, tx.now) {
+            if fleet.is_guest(fleet.me) && !audience::includes(fleet, &desk, fleet.me, tx.now) {
                 return Err(not_in_thread("this machine", &desk));
             }
             desk

@@ -96,6 +96,23 @@ fn own_thread(rogue: &Rogue, nonce: u8, more: usize, words: &str) -> Vec<Record>
     std::iter::successors(Some(first), next).take(1 + more).collect()
 }
 
+/// As a keeper would bring it.
+fn carried(rogue: &Rogue, record: Record) -> Frame {
+    let page = ThreadFrame::Page { thread: thread_of(&record), records: vec![record], next: None };
+    Frame::Mail(rogue.sign(&Carried::Thread(page)))
+}
+
+/// A thread in which the rogue says `words`, and only then invites its target.
+fn history_and_invitation(rogue: &Rogue, words: &str) -> Vec<Record> {
+    let mut history = own_thread(rogue, 0, 1, words);
+    let target = Party::Person(Person::of_machine(rogue.target, String::new()).id);
+    history.push(rogue.sign(&Change {
+        entries: vec![Nested::new(&Entry::new(None, Content::Invite(target)))],
+        ..rogue.change(thread_of(&history[0]), &history[1], "")
+    }));
+    history
+}
+
 fn thread_of(record: &Record) -> bedo_proto::ThreadId {
     record.open::<Change>().unwrap().thread
 }
@@ -284,23 +301,26 @@ fn a_thread_that_this_machine_is_not_in_cannot_be_pushed_at_it() {
 fn a_guests_history_is_taken_only_so_far_without_an_invitation() {
     let [mut a] = fleet(["a"]);
     let mut guest = Rogue::join(&a, "guest", "guest");
-    let carried = |guest: &Rogue, record: Record| {
-        let page =
-            ThreadFrame::Page { thread: thread_of(&record), records: vec![record], next: None };
-        Frame::Mail(guest.sign(&Carried::Thread(page)))
-    };
-    let mut honest = own_thread(&guest, 0, 1, "before you came");
-    let me = Party::Person(Person::of_machine(guest.target, String::new()).id);
-    honest.push(guest.sign(&Change {
-        entries: vec![Nested::new(&Entry::new(None, Content::Invite(me)))],
-        ..guest.change(thread_of(&honest[0]), &honest[1], "")
-    }));
+    let honest = history_and_invitation(&guest, "before you came");
     let unwanted = (1..=40).flat_map(|nonce| own_thread(&guest, nonce, 0, &"x".repeat(1 << 20)));
     let frames = honest.into_iter().chain(unwanted).map(|it| carried(&guest, it)).collect();
     flood(&mut guest, frames);
     assert_eq!(a.texts("Theirs", 1), ["before you came"]);
     // The store holds each message twice: in its signed change, and in the index.
     assert!(stored(&mut a) < 34 * MIB);
+}
+
+#[test]
+fn a_page_that_could_not_be_stored_costs_a_guest_none_of_its_room() {
+    let [a] = fleet(["a"]);
+    let mut guest = Rogue::join(&a, "guest", "guest");
+    let words = "x".repeat(1 << 20);
+    let history = history_and_invitation(&guest, &words);
+    let orphan = guest.sign(&guest.change(thread_of(&history[0]), &history[1], &words));
+    let pages = [&history[..1], &vec![orphan; 15], &history[1..]].concat();
+    let frames = pages.into_iter().map(|record| carried(&guest, record)).collect();
+    flood(&mut guest, frames);
+    assert!(a.texts("Theirs", 0) == [words]);
 }
 
 #[test]
