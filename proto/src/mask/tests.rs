@@ -132,6 +132,11 @@ fn a_password_may_hold_anything_but_a_blank() {
         ("http://a:1,http://b:", "pw", "@c"),
         (r#"{"db":"postgres:\/\/app:"#, r"a\/b", r#"@db\/app"}"#),
         ("amqp://app:", "12grün", "@mq"),
+        ("postgres://app:", "2024,Winter", "@db/x"),
+        ("postgres://first.last:", "1?xyzzy", "@db"),
+        ("postgres://app:", "ab\";cd", "@db"),
+        ("postgres://app:", "ab')cd", "@db"),
+        ("postgres://a#b:", "hunter2", "@db"),
     ];
     for (before, password, after) in urls {
         let url = format!("{before}{password}{after}");
@@ -168,6 +173,8 @@ fn code_that_only_stands_for_a_secret_stays_whole() {
         "git+ssh://git@example.org:team/repo.git@v1 docker://node:20-slim@sha256:ab",
         "打开http://web:3000，邮箱a@example.org 打开http://localhost:3000并写给a@example.org",
         r#"postgres://app:\(pw)@db "http:\/\/web:3000\/a@b""#,
+        "请看http://localhost:3000。@dev看一下 http://localhost:3000.Ask/@me",
+        r#"{"url":"http://web:${PORT}","to":"a@example.org"} <a href="http://web:p">a@example.org"#,
         "file://C:/Users/ann/node_modules/@types",
         "Authorization: Bearer YOUR_ACCESS_TOKEN_HERE",
         "task-3f786850e387550fdab836ed7e6dc881de23001b",

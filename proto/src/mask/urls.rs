@@ -12,17 +12,25 @@ use super::{Found, pattern};
 
 /// A user may be an e-mail address, or a variable such as `${USER:-app}`. Some JSON escapes slashes.
 static USER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#":\\?/\\?/((?:\{[^\s/{}]*\}|[^\s/:"'`,?#\[|])*):"#));
+    LazyLock::new(|| pattern(r#":\\?/\\?/((?:\{[^\s/{}]*\}|[^\s/:"'`,?\[|])*):"#));
 
-/// A blank, the next URL, a quote that closes a string, or punctuation that no blank follows.
-static END: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\s|:\\?/\\?/|\\?["'`][,:;)\]}>]|(?u:[，。、；）」])"#));
+/// A blank, the next URL, or punctuation that no blank follows.
+static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s|:\\?/\\?/|(?u:[，。、；）」])"));
 
-static PORT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:[0-9]{1,5}[/?,"'`\\]|(?i:port)/)"#));
+static CLOSING_QUOTE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["'`][,:;)\]}>]"#));
 
-/// After what is clearly a host, any punctuation ends the port.
-static HOST_AND_PORT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:localhost|[\w-]+(?:\.[\w-]+)+):[0-9]{1,5}[#;|)\]<>\x80-\xff]"));
+/// A password may hold a quote. But one that ends a tag, or a string that another follows, is none.
+static LEAVES_THE_STRING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"["'`](?:>|[,:;)\]}].*["'`])"#));
+
+/// A port, and then a path, a query, the end of a string or the next host of a list.
+static PORT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(?:[0-9]{1,5}(?:[/"'`\\]|[?,].*[=/:])|(?i:port)/)"#));
+
+/// After what is clearly a host, other punctuation ends the port too. A name with dots may be a user's.
+static HOST_AND_PORT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:localhost:[0-9]{1,5}\W|[\w-]+(?:\.[\w-]+)+:[0-9]{1,5}[#;|)\]<>\x80-\xff])")
+});
 
 /// What a program or a reader is to replace with the password.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -55,6 +63,7 @@ fn password_length(user: &[u8], rest: &[u8]) -> Option<usize> {
     // The host follows the last `@` before the path.
     let first = rest.iter().position(|byte| *byte == b'@')?;
     let authority = rest[first..].split(|byte| *byte == b'/').next()?;
+    let authority = CLOSING_QUOTE.split(authority).next()?;
     let length = first + authority.iter().rposition(|byte| *byte == b'@')?;
     let password = &rest[..length];
 
@@ -66,6 +75,7 @@ fn password_length(user: &[u8], rest: &[u8]) -> Option<usize> {
     let is_other = is_path
         || is_image_tag
         || PORT.is_match(password)
+        || LEAVES_THE_STRING.is_match(&rest[..first])
         || [&rest[..first], before_slash].iter().any(|part| PLACEHOLDER.is_match(part));
     (length > 0 && !is_other).then_some(length)
 }
