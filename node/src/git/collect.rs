@@ -8,7 +8,7 @@ use bedo_proto::code::{Oid, Returns};
 use super::{
     Git, MAX_NAMED, as_path,
     capture::Listing,
-    failed, in_words,
+    failed, fields, in_words,
     own::Own,
     some_of,
     store::{Site, Store},
@@ -73,7 +73,24 @@ impl Collector<'_> {
         }
         let left = |name| format!("the work left commits on {name}, which do not come back");
         returns.warnings.extend(others.into_iter().map(left));
+        returns.warnings.extend(self.staged_but_ignored(&own, &tip));
         self.pack(&own, tip, returns)
+    }
+
+    /// Warns of the ignored files that the work added to its own index, and never committed.
+    fn staged_but_ignored(&self, own: &Own, tip: &Oid) -> Option<String> {
+        let git = own.on(self.top, &own.dir.join("index"));
+        let args = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", tip.as_str()];
+        let staged = git.feed(&args, b"").ok()?;
+        let names =
+            Vec::from_iter(fields(&staged).filter(|name| self.top.join(as_path(name)).exists()));
+        (!names.is_empty()).then(|| {
+            format!(
+                "the work staged {} without a commit, and an ignored file comes back only in a \
+                 commit or with --artifact",
+                some_of(&names)
+            )
+        })
     }
 
     /// The files alone, by way of a new repository in `apart`. It needs nothing of the worktree's

@@ -59,6 +59,13 @@ impl Source {
                     some_of(&history.nested_changes)
                 ));
             }
+            if !history.filtered_away.is_empty() {
+                warnings.push(format!(
+                    "your git's filter stores no change to {}, so the branch lacks one that \
+                     `bedo task apply` brings",
+                    some_of(&history.filtered_away)
+                ));
+            }
             if !history.unfiltered_copies.is_empty() {
                 warnings.push(format!(
                     "do not push this branch unread: it holds the plain content of a filtered file \

@@ -50,6 +50,8 @@ pub struct History {
     pub nested_changes: BTreeSet<Vec<u8>>,
     /// Copies of filtered files, under names that no filter covers. Git stores those as they are.
     pub unfiltered_copies: BTreeSet<Vec<u8>>,
+    /// The files that the task changed, and that come out of their filter as they were before.
+    pub filtered_away: BTreeSet<Vec<u8>>,
 }
 
 impl History {
@@ -119,7 +121,14 @@ impl<'a> Converter<'a> {
                 continue;
             }
             history.nested_changes.extend(sorted.nested.iter().map(|it| it.name.clone()));
+            let mut filtered = BTreeSet::from_iter(sorted.files(true).map(|it| it.name.clone()));
             let tree = sorted.write(stored.first(), &BTreeMap::new())?;
+            if !filtered.is_empty() && raw != self.source.snapshot.commit {
+                for change in git.changes(stored.first(), &tree)? {
+                    filtered.remove(&change.name);
+                }
+                history.filtered_away.extend(filtered);
+            }
             if stored != parents || tree != git.tree(&raw)? {
                 let commit = self.copy_commit(&raw, &tree, &stored)?;
                 history.commits.insert(raw, commit);
@@ -252,7 +261,12 @@ impl Sorted {
         self.git.read_tree(parent)?;
         self.git.set_entries(self.plain.iter().map(|it| (&it.name, &it.new)).chain(submodules))?;
         self.git
-            .feed_each(&["update-index", "-z", "--add", "--replace", "--stdin"], converted())?;
+            .feed_each(&["update-index", "-z", "--add", "--replace", "--stdin"], converted())
+            .map_err(|error| Error {
+            message: error.message.replace(&format!("{BEFORE_FILTER} "), ""),
+            hint: "check that the filter's program is on the node's PATH, and works".to_owned(),
+            ..error
+        })?;
         self.git.oid(&["write-tree"])
     }
 }

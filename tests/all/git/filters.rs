@@ -70,6 +70,7 @@ fn a_filter_that_fails_costs_only_the_branch() {
     repo.sh("git config filter.crypt.clean false");
     let task = send(&a, &repo, "", "echo secret two > a.key");
     assert_falls_short(&task, "no branch could be made");
+    assert!(!task.to_string().contains("BEDO_CHECKOUT"), "{task}");
     assert_eq!(task["branch"], Value::Null);
     assert_nowhere_in_git(&repo, "secret");
     assert_eq!(apply(&a, &task), json!(["a.key"]));
@@ -130,4 +131,15 @@ fn a_copy_of_a_filtered_file_under_a_name_with_no_filter_is_warned_of() {
     assert!(ran.stderr.contains("a filtered file in a.bak, which"), "{ran:?}");
     assert_eq!(ran.stderr.matches("`crypt`").count(), 1, "{ran:?}");
     assert_eq!(repo.sh("git show $(git branch --list 'bedo/*'):b.key"), "frperg");
+}
+
+#[test]
+fn a_change_that_a_filter_does_not_store_is_named() {
+    let by_name =
+        "echo 's filter=up' > .gitattributes; git config filter.up.clean 'tr a-z A-Z < %f'";
+    let (a, _executor, repo) = shop(&format!("{by_name}; echo old > s"));
+    let task = send(&a, &repo, "", "echo new > s");
+    assert_warns(&task, "stores no change to s,");
+    assert_eq!(apply(&a, &task), json!(["s"]));
+    assert_eq!(repo.sh("cat s"), "new");
 }

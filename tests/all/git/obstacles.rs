@@ -108,3 +108,11 @@ fn a_file_that_cannot_be_read_is_named_and_not_taken_for_deleted() {
     assert_eq!(apply(&a, &task), json!(["new"]));
     assert_eq!(send(&a, &repo, "", "cat shut/one two")["output"], "1\n2\n");
 }
+
+#[test]
+fn an_ignored_file_that_the_work_only_staged_is_named() {
+    let (a, _executor, repo) = shop("echo dist > .gitignore; echo one > moved; echo two > gone");
+    let task = send(&a, &repo, "", "mkdir dist; git mv moved dist; rm gone; touch dist/built");
+    assert_warns(&task, "staged dist/moved without a commit");
+    assert_eq!(apply(&a, &task), json!(["gone", "moved"]));
+}
