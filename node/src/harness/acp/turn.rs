@@ -91,7 +91,10 @@ impl<'a> Taking<'a> {
     }
 
     pub async fn converse(&mut self, agent: &mut Agent, text: String) -> Result<(), Failure> {
+        // What it began before this prompt must not get the rights of whoever sends the prompt.
+        self.may_act = false;
         self.follow(agent).await?;
+        self.may_act = true;
         self.reply.set_aside().await;
         self.calls = Calls::default();
         self.closed = Closed::Nothing;
