@@ -130,6 +130,11 @@ impl Error {
         Self::new(Code::TooLarge, "the message is over the limit of 1 MiB", hint)
     }
 
+    /// The cause and the next step in one text, for where there is no place for a hint.
+    pub fn in_words(&self) -> String {
+        if self.hint.is_empty() { self.message.clone() } else { format!("{self}; {}", self.hint) }
+    }
+
     /// Whether the node failed, as opposed to refusing what was asked.
     pub fn is_failure(&self) -> bool {
         matches!(

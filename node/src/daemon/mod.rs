@@ -247,9 +247,7 @@ fn execute(
     let unprepared = site.clone();
     let prepared = async {
         match unprepared {
-            Some(site) => blocking(move || site.prepare())
-                .await
-                .map_err(|error| format!("{error}; {}", error.hint)),
+            Some(site) => blocking(move || site.prepare()).await.map_err(|error| error.in_words()),
             None => Ok(()),
         }
     };

@@ -91,7 +91,7 @@ impl Fleet {
     /// What a person should know about this machine's place in the fleet.
     pub fn warnings(&self, now: bedo_proto::Time) -> Vec<String> {
         if let Err(out) = self.own(now) {
-            return vec![format!("{out}; {}", out.hint)];
+            return vec![out.in_words()];
         }
         let refusals = self.refusals.keys().filter(|peer| self.is_active(**peer, now));
         let refusals = refusals.map(|peer| {

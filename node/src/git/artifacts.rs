@@ -11,7 +11,7 @@ use bedo_proto::code::{Artifact, InnerPath, MAX_ARTIFACTS, Returns};
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_NAMED, failed, in_words, parcel, some_of, store::Site, too_large};
+use super::{MAX_NAMED, failed, parcel, some_of, store::Site, too_large};
 use crate::{
     api::{Error, Result},
     sys::files,
@@ -85,7 +85,7 @@ pub fn within<T>(
     artifacts.retain(|artifact| !left_out.contains(describe(artifact).1));
     let why = (!left_out.is_empty()).then(|| {
         let names = some_of(left_out.iter().map(InnerPath::as_str));
-        in_words(&too_large(&format!("left out {names}, with which the artifacts are"), limit))
+        too_large(&format!("left out {names}, with which the artifacts are"), limit).in_words()
     });
     (artifacts, why)
 }
@@ -142,7 +142,7 @@ pub(super) fn gather(site: &Site, returns: &mut Returns) {
 pub fn note_failures(failures: &[(InnerPath, Error)], returns: &mut Returns) {
     if let Some((_, error)) = failures.first() {
         let names = some_of(failures.iter().map(|(path, _)| path.as_str()));
-        returns.fall_short(format!("left out {names}: {}", in_words(error)));
+        returns.fall_short(format!("left out {names}: {}", error.in_words()));
     }
 }
 
@@ -153,7 +153,7 @@ fn choose(site: &Site, returns: &mut Returns) -> Vec<(InnerPath, Metadata)> {
         let found = match find(&site.folder, glob) {
             Ok(found) => found,
             Err(error) => {
-                returns.fall_short(in_words(&error));
+                returns.fall_short(error.in_words());
                 continue;
             }
         };

@@ -8,7 +8,7 @@ use bedo_proto::code::{Oid, Returns};
 use super::{
     Git, MAX_NAMED, as_path,
     capture::Listing,
-    failed, fields, in_words,
+    failed, fields,
     own::Own,
     some_of,
     store::{Site, Store},
@@ -40,7 +40,7 @@ impl Collector<'_> {
                 })
             })
             .unwrap_or_else(|error| Returns {
-                shortfall: Some(in_words(&error)),
+                shortfall: Some(error.in_words()),
                 ..Returns::default()
             })
     }
@@ -121,7 +121,7 @@ impl Collector<'_> {
         if !written.too_large.is_empty() {
             let what =
                 format!("left out {}, with which the changes are", some_of(&written.too_large));
-            returns.fall_short(in_words(&too_large(&what, self.site.limit)));
+            returns.fall_short(too_large(&what, self.site.limit).in_words());
         }
         if !written.unreadable.is_empty() {
             returns.fall_short(format!("cannot read {}", some_of(&written.unreadable)));

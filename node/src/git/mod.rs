@@ -304,11 +304,6 @@ fn some_of(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     }
 }
 
-/// An error with its next step, for another machine or a task's record.
-pub fn in_words(error: &Error) -> String {
-    if error.hint.is_empty() { error.message.clone() } else { format!("{error}; {}", error.hint) }
-}
-
 pub fn too_large(what: &str, limit: u64) -> Error {
     Error::new(
         Code::TooLarge,

@@ -23,7 +23,7 @@ use crate::{
     api::{Code, Error, Result, code::Transfer},
     engine::{Errand, Topic, Tx},
     git::{
-        self, artifacts, in_words,
+        self, artifacts,
         parcel::{self, Arrival, CHUNK},
         results::Returned,
         store::Store,
@@ -215,7 +215,7 @@ impl<'a> Courier<'a> {
                     brought.left_behind = Some(changes);
                     missed.fall_short(format!(
                         "{}. `bedo task apply {}` fetches the changes again",
-                        in_words(&error),
+                        error.in_words(),
                         id.short()
                     ));
                 }
@@ -287,7 +287,7 @@ async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
                 tx,
                 &node.fleet,
                 &mut run,
-                &format!("cannot take the code: {}", in_words(&error)),
+                &format!("cannot take the code: {}", error.in_words()),
             ),
             (Some(run), Ok(has_code)) => Run { has_code, ..run }.save(tx),
             (None, _) => Ok(()),

@@ -46,7 +46,7 @@ pub(super) async fn ask(
 }
 
 pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Response {
-    let refused = |error: Error| Response::Refused(format!("{error}; {}", error.hint));
+    let refused = |error: Error| Response::Refused(error.in_words());
     respond(runtime, peer, query).await.unwrap_or_else(refused)
 }
 

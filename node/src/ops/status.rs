@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{
-        Period, Result,
+        Error, Period, Result,
         node::{GetStatus, Status, Stop, Unfinished},
     },
     engine::Tx,
@@ -27,7 +27,7 @@ impl Node {
             .map(|error| format!("{error}; the last good settings are in use"));
         let mut warnings = self.fleet.warnings(tx.now);
         let errors = self.damage.iter().chain(&self.metrics_error);
-        warnings.extend(errors.map(|error| format!("{error}; {}", error.hint)));
+        warnings.extend(errors.map(Error::in_words));
         warnings.extend(settings.chain(self.roster_warnings.iter().cloned()));
         warnings.extend(self.profile_warning());
         if self.max_tasks < tx.config.tasks.max_running.get() {

@@ -44,7 +44,7 @@ impl OpenFiles {
     }
 }
 
-/// The soft limit with which the node was started. The user's programs get that one back, since a
+/// The soft limit with which the node was started. Tasks get that one back, since a
 /// program that calls `select` fails on a descriptor past 1,023.
 pub fn users_open_files() -> Option<u64> {
     USERS_OWN.get().copied().flatten()

@@ -40,7 +40,7 @@ impl From<Error> for Halt {
     fn from(error: Error) -> Self {
         match error.is_failure() {
             true => Halt::Broken(error),
-            false => Halt::Fail(format!("{error}; {}", error.hint)),
+            false => Halt::Fail(error.in_words()),
         }
     }
 }
