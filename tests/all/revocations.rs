@@ -40,7 +40,7 @@ fn a_persons_other_machine_revokes_what_they_granted_and_the_issuer_countersigns
     a.stop();
 
     let revoked = laptop.ok(&format!("grant revoke {grant}"));
-    assert!(text(&revoked["note"]).contains("until a has been online"), "{revoked}");
+    assert!(text(&revoked["note"]).contains("until a signs"), "{revoked}");
     laptop.reach(&b);
     assert!(!runs(&guest, "b"));
 
