@@ -7,7 +7,8 @@ use crate::api::Result;
 
 /// The one filter that is known to hide nothing.
 pub const LFS: &str = "lfs";
-const KEYS: &str = r"^core\.(filemode|symlinks|autocrlf)$|^filter\..*\.(clean|process)$";
+const KEYS: &str =
+    r"^core\.(filemode|symlinks|autocrlf)$|^filter\..*\.(clean|process)$|^bedo\.filterbranches$";
 const FALSE: [&str; 5] = ["false", "no", "off", "0", ""];
 
 #[derive(Default)]
@@ -66,6 +67,11 @@ impl Settings {
     /// Whether git converts line ends also where no attribute asks for it.
     pub fn converts_line_ends(&self) -> bool {
         self.values.contains_key("core.autocrlf") && !self.is_off("core.autocrlf")
+    }
+
+    /// Whether the user has asked for branches that hold files as they are on disk.
+    pub fn wants_raw_branches(&self) -> bool {
+        self.is_off("bedo.filterbranches")
     }
 
     pub fn filters(&self) -> impl Iterator<Item = Filter<'_>> {

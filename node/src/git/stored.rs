@@ -87,6 +87,9 @@ impl<'a> Converter<'a> {
     /// are edited, so the others need no filter, and keep the bytes that HEAD has.
     pub fn snapshot(&self) -> Result<Oid> {
         let (head, raw) = (self.source.snapshot.head.as_ref(), &self.source.snapshot.commit);
+        if self.settings.wants_raw_branches() {
+            return Ok(raw.clone());
+        }
         let mut sorted = self.sort(head, raw)?;
         if sorted.converted.is_empty() && sorted.nested.is_empty() {
             return Ok(raw.clone());
@@ -99,6 +102,9 @@ impl<'a> Converter<'a> {
 
     /// A commit that needs no conversion keeps its id.
     pub fn history(&self, tip: &Oid) -> Result<History> {
+        if self.settings.wants_raw_branches() {
+            return Ok(History::default());
+        }
         let git = &self.opened.own.git;
         let snapshot = self.source.stored.clone().filter(|(_, stored)| self.opened.own.has(stored));
         let mut history = History { commits: snapshot.into_iter().collect(), ..History::default() };

@@ -143,3 +143,12 @@ fn a_change_that_a_filter_does_not_store_is_named() {
     assert_eq!(apply(&a, &task), json!(["s"]));
     assert_eq!(repo.sh("cat s"), "new");
 }
+
+#[test]
+fn a_setting_gives_back_branches_that_hold_the_files_as_they_are_on_disk() {
+    let (a, _executor, repo) = shop(&format!("{ENCRYPT}; echo secret > a.key"));
+    repo.sh("git config bedo.filterBranches false");
+    let task = send(&a, &repo, "", "echo more >> a.key");
+    assert_eq!(repo.sh(&format!("git show {}:a.key", text(&task["branch"]))), "secret\nmore");
+    assert_eq!(apply(&a, &task), json!(["a.key"]));
+}
