@@ -9,7 +9,7 @@ use bedo_proto::{
     wire::{Frame, KeeperFrame},
 };
 
-use super::outbox::{IN_FLIGHT, ROUND_BYTES, ROUND_RECORDS};
+use super::outbox::{IN_FLIGHT, ROUND_BYTES, ROUND_RECORDS, has_left};
 use crate::{api::Result, engine::Tx, fleet::Fleet, store::Db};
 
 /// Of one sender. The list of them must fit one frame.
@@ -124,11 +124,13 @@ pub fn load(db: &Db) -> Result<(i64, i64)> {
 }
 
 /// Drops what has expired, and the mail of machines that have left the fleet.
-pub fn sweep(tx: &Tx, fleet: &Fleet) -> Result<()> {
-    tx.db.run("DELETE FROM kept WHERE at < ?", &[&(tx.now - tx.config.mail.keep.0)])?;
+pub fn sweep(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    if tx.trusts_date() {
+        tx.db.run("DELETE FROM kept WHERE at < ?", &[&(tx.now - tx.config.mail.keep.0)])?;
+    }
     let sql = "SELECT sender FROM kept UNION SELECT recipient FROM kept";
     for machine in tx.db.all::<MachineId>(sql, &[])? {
-        if !fleet.is_active(machine, tx.now) {
+        if has_left(tx, fleet, machine) {
             tx.db.run("DELETE FROM kept WHERE ? IN (sender, recipient)", &[&machine])?;
         }
     }

@@ -71,14 +71,23 @@ pub fn repeat(tx: &mut Tx, fleet: &Fleet, to: MachineId, new_link: bool) -> Resu
 }
 
 /// Drops what has expired, and what is for machines that have left the fleet.
-pub fn sweep(tx: &Tx, fleet: &Fleet) -> Result<()> {
-    tx.db.run("DELETE FROM outbox WHERE expires < ?", &[&tx.now])?;
+pub fn sweep(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    if tx.trusts_date() {
+        tx.db.run("DELETE FROM outbox WHERE expires < ?", &[&tx.now])?;
+    }
     for recipient in recipients(tx.db)? {
-        if !fleet.is_active(recipient, tx.now) {
+        if has_left(tx, fleet, recipient) {
             tx.db.run("DELETE FROM outbox WHERE recipient = ?", &[&recipient])?;
         }
     }
     Ok(())
+}
+
+/// A removal is final whatever the clock says. A membership that has only run out may come back
+/// with the clock.
+pub(super) fn has_left(tx: &mut Tx, fleet: &Fleet, machine: MachineId) -> bool {
+    let is_removed = fleet.members().get(machine).is_none_or(|member| member.removed.is_some());
+    is_removed || (!fleet.is_active(machine, tx.now) && tx.trusts_date())
 }
 
 pub fn forget_all(db: &Db) -> Result<()> {

@@ -219,8 +219,8 @@ impl Node {
             self.threads.adopt_strays(tx, &self.fleet)?;
             if tx.trusts_date() {
                 self.apply_retention(tx)?;
-                mail::sweep(tx, &self.fleet)?;
             }
+            mail::sweep(tx, &self.fleet)?;
             mail::repeat(tx, &self.fleet, self.fleet.me, false)?;
             self.depots.tick(tx)?;
             inbox::agents::note_ends(tx)?;
@@ -241,8 +241,8 @@ impl Node {
                 self.depots.ask_again(tx, &self.fleet, peer);
             }
             events::compact(tx.db)?;
+            keeper::sweep(tx, &self.fleet)?;
             if tx.trusts_date() {
-                keeper::sweep(tx, &self.fleet)?;
                 custody::sweep(tx)?;
                 let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
                 card_copies::sweep(tx, &self.fleet, &open_runs)?;

@@ -160,6 +160,13 @@ fn the_promises_hold_under_faults() {
     }
 }
 
+/// In this history a machine is removed soon after another's clock has leapt ahead.
+#[test]
+fn mail_for_a_removed_machine_is_dropped_also_while_the_clock_is_doubted() {
+    let model = history(825);
+    assert!(model.clocks_jumped && !model.removed.is_empty());
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     assert_eq!(history(49), history(49));
