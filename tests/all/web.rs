@@ -183,7 +183,7 @@ fn a_pass_outlasts_the_node_until_the_page_is_stopped_or_moves() {
 fn every_file_of_the_page_is_in_the_binary() {
     let [a] = fleet(["a"]);
     let (person, root) =
-        (Visitor::of(&a), Path::new(env!("CARGO_MANIFEST_DIR")).join("../node/page"));
+        (Visitor::of(&a), Path::new(env!("CARGO_MANIFEST_DIR")).join("../node/web/page"));
     let mut files = files_under(&root);
     files.retain(|file| !file.to_string_lossy().ends_with(".d.ts"));
     assert!(files.len() > 1);

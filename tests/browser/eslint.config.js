@@ -11,7 +11,7 @@ export default [
     rules: { eqeqeq: "error", "no-eval": "error", "no-var": "error", "prefer-const": "error" },
   },
   {
-    files: ["node/page/**"],
+    files: ["node/web/page/**"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-properties": [

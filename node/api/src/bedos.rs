@@ -1,0 +1,149 @@
+//! The agents that machines keep, and their routines.
+
+pub use bedo_proto::presence::MAX_BEDOS;
+use bedo_proto::{Name, presence::BedoOrigin, task};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, Stamp, operations};
+
+operations! {
+    ListBedos: "bedos", Anyone => Bedos;
+    Recruit: "recruit", Person => Bedo;
+    Retire: "retire", Person => Bedo;
+    SetStatusLine: "status-line", Anyone => Bedo;
+    ListLoadouts: "loadouts", Anyone => Loadouts;
+    FindBedo: "bedo.find", Anyone => Bedo;
+}
+
+/// The name under which every agent gets the node's tools, and those tools.
+pub const MCP_SERVER: &str = "bedo";
+pub const MCP_TOOLS: [&str; 21] = [
+    "bedos_board",
+    "bedos_read",
+    "bedos_say",
+    "bedos_handoff",
+    "bedos_start_task",
+    "bedos_exec",
+    "bedos_task",
+    "bedos_status_line",
+    "bedos_share_link",
+    "bedos_recruit",
+    "bedos_routines",
+    "bedos_settings",
+    "bedos_commit",
+    "bedos_skills",
+    "bedos_register",
+    "bedos_inbox",
+    "bedos_take",
+    "bedos_send",
+    "bedos_workers",
+    "bedos_reserve",
+    "bedos_workflow",
+];
+
+pub fn check_id(id: &Name) -> Result<()> {
+    if id.as_str().contains('.') {
+        return Err(Error::invalid(
+            "a Bedo's id cannot hold a dot, since its handle is @id.machine",
+            "use - or _ instead",
+        ));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bedo {
+    pub id: Name,
+    pub handle: String,
+    pub name: String,
+    pub job: String,
+    pub status: Option<String>,
+    pub status_at: Option<Stamp>,
+    pub working: bool,
+    pub routines: Vec<Routine>,
+    pub machine: Name,
+    pub online: bool,
+    pub icon: Option<String>,
+    /// What it runs on; `None` if its machine has no harness for it.
+    pub loadout: Option<String>,
+    pub origin: Option<BedoOrigin>,
+    /// The Bedo that spawned it, or else its machine's person.
+    #[serde(default)]
+    pub owner: String,
+    pub pane: Option<String>,
+    /// False for a worker that has yet to report.
+    #[serde(default)]
+    pub ready: bool,
+    /// When it last did something, unless it works now.
+    pub idle_since: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Routine {
+    pub bedo: String,
+    pub label: String,
+    pub clock: String,
+    pub next: Option<Stamp>,
+}
+
+/// What `routine run` answers.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RoutineRun {
+    #[serde(flatten)]
+    pub routine: Routine,
+    /// Its turn, or the probe that comes first.
+    pub task: Option<bedo_proto::TaskId>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListBedos;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Bedos {
+    pub bedos: Vec<Bedo>,
+}
+
+impl Bedos {
+    pub fn routines(self) -> Vec<Routine> {
+        self.bedos.into_iter().flat_map(|bedo| bedo.routines).collect()
+    }
+}
+
+/// By its handle.
+#[derive(Serialize, Deserialize)]
+pub struct FindBedo(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct Recruit(pub task::Recruit);
+
+#[derive(Serialize, Deserialize)]
+pub struct Retire(pub Name);
+
+/// An empty line clears it.
+#[derive(Serialize, Deserialize)]
+pub struct SetStatusLine(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct ListLoadouts;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Loadouts {
+    pub loadouts: Vec<Loadout>,
+    /// About the harnesses that one Bedo has to itself, which are no loadouts.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Loadout {
+    pub name: Name,
+    pub harness: Option<Name>,
+    pub model: Option<String>,
+    pub kits: Vec<Name>,
+    /// Why it cannot be used here.
+    pub lacks: Option<String>,
+    /// The version that its harness gave when it last started.
+    pub version: Option<String>,
+    /// Why its harness may act with no card, or may not work as the node expects.
+    pub warning: Option<String>,
+}

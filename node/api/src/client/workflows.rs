@@ -1,0 +1,37 @@
+//! Finding the checkout that a workflow is to be sent.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use super::Client;
+use crate::{
+    Code, Result,
+    code::{CheckBase, TakeSnapshot, Taken},
+    templates::Template,
+};
+
+impl Client {
+    /// A snapshot of the parameter `repo`. The default one is sent only if it is a checkout.
+    /// A `base` that is not in that checkout is refused here, before any step is spent.
+    pub fn workflow_code(
+        &mut self,
+        template: &str,
+        params: &BTreeMap<String, String>,
+        locate: impl FnOnce(&Self, &str) -> PathBuf,
+    ) -> Result<Option<Taken>> {
+        let template = Template::named(template)?;
+        let usual = template.param("repo").and_then(|param| param.default);
+        let given = params.get("repo").map(String::as_str);
+        let folder = given.or(usual.filter(|_| !params.contains_key("project")));
+        let Some(folder) = folder.filter(|folder| !folder.is_empty()) else { return Ok(None) };
+        let path = locate(self, folder);
+        let taken = match self.call(&TakeSnapshot(path)) {
+            Err(error) if given.is_none() && error.code == Code::NotARepository => return Ok(None),
+            taken => taken?,
+        };
+        let base = params.get("base").map(|base| base.trim()).filter(|base| !base.is_empty());
+        if let Some(base) = base.filter(|_| template.param("base").is_some()) {
+            self.call(&CheckBase { snapshot: taken.id, base: base.to_owned() })?;
+        }
+        Ok(Some(taken))
+    }
+}

@@ -1,0 +1,278 @@
+//! The settings that say what agents run on, what they may do unasked, and how much.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
+
+use bedo_proto::{
+    Name, Tag,
+    rights::{Right, Role},
+};
+use bedo_sys::host;
+use serde::{Deserialize, Serialize};
+
+use super::{Config, harnesses::Known};
+use crate::{Code, Error, Period, listing};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agents {
+    /// For Bedos that name none.
+    pub loadout: Option<Name>,
+    pub idle: Period,
+    pub silence: Period,
+    pub report_card_after: Period,
+    pub max_workers: u32,
+}
+
+impl Default for Agents {
+    fn default() -> Self {
+        // A card that a watching person answers at once is not worth a turn.
+        let report_card_after = Period(Duration::from_secs(10));
+        Self {
+            loadout: None,
+            idle: Period::minutes(15),
+            silence: Period::minutes(10),
+            report_card_after,
+            max_workers: 4,
+        }
+    }
+}
+
+/// For each Bedo, over the last 24 hours.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    pub turns: u32,
+    /// In the currency that the agent reports.
+    pub cost: f64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        // More turns than a routine of every minute takes.
+        Self { turns: 2000, cost: 50.0 }
+    }
+}
+
+/// A kind of thing for which an agent asks permission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Act {
+    Read,
+    Edit,
+    Exec,
+    Fetch,
+    Other,
+}
+
+impl Act {
+    pub fn needs(self) -> Right {
+        match self {
+            Act::Read | Act::Edit => Right::Code,
+            Act::Exec | Act::Fetch | Act::Other => Right::Exec,
+        }
+    }
+}
+
+/// What needs no card, by the role of whoever woke the agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Unattended {
+    pub owner: BTreeSet<Act>,
+    pub admin: BTreeSet<Act>,
+    pub member: BTreeSet<Act>,
+    /// The known harnesses that may take turns although they cannot be made to ask.
+    pub harnesses: BTreeSet<Name>,
+}
+
+impl Unattended {
+    pub fn allows(&self, role: Role, act: Act) -> bool {
+        match role {
+            Role::Owner => self.owner.contains(&act),
+            Role::Admin => self.admin.contains(&act),
+            Role::Member => self.member.contains(&act),
+            Role::Guest => false,
+        }
+    }
+}
+
+/// A program and its arguments: a list, or one string that is split as a shell would.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Spelling")]
+pub struct CommandLine(pub Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a command, as one string or a list of strings")]
+enum Spelling {
+    Line(String),
+    Words(Vec<String>),
+}
+
+impl TryFrom<Spelling> for CommandLine {
+    type Error = &'static str;
+
+    fn try_from(spelling: Spelling) -> Result<Self, Self::Error> {
+        let words = match spelling {
+            Spelling::Line(line) => {
+                shlex::split(&line).ok_or("the command has a quote that is not closed")?
+            }
+            Spelling::Words(words) => words,
+        };
+        if words.first().is_none_or(String::is_empty) {
+            Err("the command is empty")
+        } else {
+            Ok(Self(words))
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Loadout {
+    pub harness: Option<Name>,
+    pub model: Option<String>,
+    pub kits: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kit {
+    /// Folders that each hold a `SKILL.md`.
+    pub skills: Vec<PathBuf>,
+    pub mcp: BTreeMap<Name, CommandLine>,
+}
+
+/// All that it takes to start an agent.
+#[derive(Debug, PartialEq)]
+pub struct Equipment {
+    pub harness: Name,
+    pub known: Option<Known>,
+    /// It takes no turn unless it can be made to ask before it acts.
+    pub must_ask: bool,
+    pub argv: Vec<String>,
+    pub model: Option<String>,
+    pub kit: Kit,
+}
+
+impl Config {
+    /// Every harness with its command, installed or not. A setting comes before a known one.
+    pub fn all_harnesses(&self) -> Vec<(Name, Vec<String>)> {
+        let known = Known::ALL.into_iter().filter_map(|known| {
+            let argv = known.command().iter().map(ToString::to_string).collect();
+            Some((known.name().parse().ok()?, argv))
+        });
+        let own = self.harnesses.iter().map(|(name, command)| (name.clone(), command.0.clone()));
+        own.chain(known.filter(|(name, _)| !self.harnesses.contains_key(name))).collect()
+    }
+
+    pub fn found_harnesses(&self) -> BTreeSet<Tag> {
+        let found =
+            self.all_harnesses().into_iter().filter(|(_, argv)| host::has_program(&argv[0]));
+        found.filter_map(|(name, _)| name.as_str().parse().ok()).collect()
+    }
+
+    /// The loadout called `name`. Each harness is one too, with its own default model.
+    pub fn loadout(&self, name: &Name) -> Option<Loadout> {
+        let harness = self.all_harnesses().into_iter().find(|(harness, _)| harness == name);
+        self.loadouts
+            .get(name)
+            .cloned()
+            .or(harness.map(|(name, _)| Loadout { harness: Some(name), ..Loadout::default() }))
+    }
+
+    /// What a Bedo with these choices runs on. The error follows a machine's name.
+    pub fn equip(
+        &self,
+        loadout: Option<&Name>,
+        harness: Option<&Name>,
+        own_command: &[String],
+    ) -> Result<Equipment, String> {
+        let named = loadout.or(self.agents.loadout.as_ref().filter(|_| harness.is_none()));
+        let loadout = named
+            .map(|name| {
+                self.loadout(name)
+                    .ok_or(format!("has no loadout `{name}`; `bedo loadouts` there lists them"))
+            })
+            .transpose()?
+            .unwrap_or_default();
+        let wanted = harness.or(loadout.harness.as_ref());
+        let (harness, argv) = match wanted.filter(|_| !own_command.is_empty()) {
+            Some(name) => (name.clone(), own_command.to_vec()),
+            None => {
+                let mut fitting = self
+                    .all_harnesses()
+                    .into_iter()
+                    .filter(|(name, _)| wanted.is_none_or(|wanted| wanted == name));
+                fitting
+                    .find(|(_, argv)| host::has_program(&argv[0]))
+                    .ok_or_else(|| how_to_install(wanted))?
+            }
+        };
+        let mut kit = Kit::default();
+        for name in &loadout.kits {
+            let Kit { skills, mcp } =
+                self.kits.get(name).cloned().ok_or(format!("has no kit `{name}`"))?;
+            kit.skills.extend(skills);
+            kit.mcp.extend(mcp);
+        }
+        let known = Known::of(&harness, &argv);
+        let must_ask = known.is_some() && !self.unattended.harnesses.contains(&harness);
+        Ok(Equipment { harness, known, must_ask, argv, model: loadout.model, kit })
+    }
+}
+
+/// The command that opens a harness in a terminal, with a first prompt.
+pub fn terminal_command(
+    harness: &Name,
+    model: Option<&str>,
+    prompt: String,
+) -> Result<Vec<String>, Error> {
+    let last_flag = match harness.as_str() {
+        "claude" => None,
+        // Under the daemon its commands would get another session's variables.
+        "codex" => Some("--no-daemon"),
+        "gemini" | "qwen" => Some("--prompt-interactive"),
+        "opencode" => Some("--prompt"),
+        _ => {
+            let known = listing(Known::ALL.map(Known::name));
+            return Err(Error::new(
+                Code::NotFound,
+                format!("there is no known way to open `{harness}` in a terminal"),
+                format!("give its command after two dashes, or use one of: {known}"),
+            ));
+        }
+    };
+    if model.is_some_and(|model| model.starts_with('-')) {
+        return Err(Error::invalid(
+            "a model's name cannot start with a dash",
+            "check its spelling",
+        ));
+    }
+    let model = model.into_iter().flat_map(|model| ["--model", model]);
+    let words = [harness.as_str()].into_iter().chain(model).chain(last_flag);
+    Ok(words.map(String::from).chain([prompt]).collect())
+}
+
+fn how_to_install(wanted: Option<&Name>) -> String {
+    let packages: Vec<String> = Known::ALL
+        .into_iter()
+        .filter(|known| wanted.is_none_or(|wanted| wanted.as_str() == known.name()))
+        .map(|known| format!("`npm install -g {}` ({})", known.package(), known.name()))
+        .collect();
+    match wanted {
+        Some(name) if packages.is_empty() => format!(
+            "has no harness `{name}`; name its command with `bedo config set harnesses.{name} COMMAND`"
+        ),
+        Some(name) => format!(
+            "does not have the harness `{name}` on its node's PATH; install it with {}",
+            listing(packages)
+        ),
+        None => format!(
+            "has no agent harness on its node's PATH; install one and log in to it: {}",
+            listing(packages)
+        ),
+    }
+}

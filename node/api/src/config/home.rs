@@ -1,0 +1,184 @@
+//! The folder that holds one machine's key, store and settings.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::Write,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use bedo_proto::{Digest, SecretKey};
+use bedo_sys::files;
+use data_encoding::HEXLOWER_PERMISSIVE as HEX;
+
+use crate::{Code, Error, Result};
+
+/// A Unix socket's path must fit 104 bytes on macOS.
+const MAX_SOCKET_PATH: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+/// Held by the one process that may change a home. The system frees it when that process ends.
+pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+
+impl Home {
+    pub fn locate(chosen: Option<PathBuf>) -> Result<Self> {
+        let default = || bedo_sys::host::data_dir().map(|dir| dir.join("bedo"));
+        let path = chosen.or_else(default).ok_or_else(|| {
+            Error::invalid("this user has no home folder", "name one with --home or BEDO_HOME")
+        })?;
+        let whole = fs::canonicalize(&path).or_else(|_| std::path::absolute(&path));
+        whole.map(Self).map_err(|error| Error::io("find", &path, &error))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join("config.toml")
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.0.join("store.db")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("node.log")
+    }
+
+    pub fn output(&self) -> PathBuf {
+        self.0.join("output")
+    }
+
+    pub fn work(&self) -> PathBuf {
+        self.0.join("work")
+    }
+
+    /// Where agents with no project work, in a folder for each thread and Bedo.
+    pub fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
+    pub fn code(&self) -> PathBuf {
+        self.0.join("code")
+    }
+
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
+    /// How to find the fleet again if the store is lost.
+    pub fn lifeline(&self) -> PathBuf {
+        self.0.join("fleet.cbor")
+    }
+
+    pub fn mark(&self) -> PathBuf {
+        self.0.join("store.mark")
+    }
+
+    pub fn key(&self) -> PathBuf {
+        self.0.join("machine.key")
+    }
+
+    fn lock_file(&self) -> PathBuf {
+        self.0.join("node.lock")
+    }
+
+    /// The node's socket: in the home, or in a private folder if that path would be too long.
+    pub fn socket(&self) -> Result<PathBuf> {
+        let home = fs::canonicalize(&self.0).unwrap_or_else(|_| self.0.clone());
+        let inside = home.join("node.sock");
+        if inside.as_os_str().len() <= MAX_SOCKET_PATH {
+            return Ok(inside);
+        }
+        let folder = PathBuf::from(format!("/tmp/bedo-{}", bedo_sys::process::user_id()));
+        files::create_private_dir(&folder).map_err(|error| Error::io("create", &folder, &error))?;
+        if !files::is_private_dir(&folder) {
+            let message = format!("{} is open to other users", folder.display());
+            return Err(Error::new(Code::Io, message, "remove it, or use a shorter --home"));
+        }
+        Ok(folder.join(format!("{}.sock", Digest::derive("home", &[home.as_os_str().as_bytes()]))))
+    }
+
+    pub fn create(&self) -> Result<()> {
+        files::create_private_dir(&self.0)
+            .and_then(|()| files::sync_entry(&self.0))
+            .map_err(|error| Error::io("create", &self.0, &error))
+    }
+
+    pub fn has_fleet(&self) -> bool {
+        self.store().exists() || self.lifeline().exists()
+    }
+
+    pub fn require_fleet(&self) -> Result<()> {
+        if self.has_fleet() {
+            return Ok(());
+        }
+        let message = format!("this machine is in no fleet yet (home: {})", self.0.display());
+        Err(Error::new(
+            Code::NoFleet,
+            message,
+            "found one with `bedo init`, or run `bedo join KEY`",
+        ))
+    }
+
+    pub fn read_key(&self) -> Result<SecretKey> {
+        let path = self.key();
+        let text = fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
+        let seed = HEX.decode(text.trim_ascii()).ok().and_then(|seed| seed.try_into().ok());
+        seed.map(SecretKey::from_seed).ok_or_else(|| {
+            let message = format!("{} does not hold a key", path.display());
+            Error::new(Code::Io, message, "restore it from a backup, or join again with a new home")
+        })
+    }
+
+    /// The key is on disk before any other machine hears of it, so an interrupted join resumes.
+    pub fn read_or_create_key(&self) -> Result<SecretKey> {
+        if !self.key().exists() {
+            self.write_key(&SecretKey::from_seed(bedo_sys::random()))?;
+        }
+        self.read_key()
+    }
+
+    pub fn write_key(&self, key: &SecretKey) -> Result<()> {
+        let text = HEX.encode(&key.seed()) + "\n";
+        files::write_durably(&self.key(), text.as_bytes())
+            .map_err(|error| Error::io("write", &self.key(), &error))
+    }
+
+    pub fn lock(&self) -> Result<Lock> {
+        let path = self.lock_file();
+        let failed = |error| Error::io("lock", &path, &error);
+        let mut file = files::private().open(&path).map_err(failed)?;
+        // A node that was just killed holds its lock until the system has finished with it.
+        for _ in 0..25 {
+            match file.try_lock() {
+                Ok(()) => {
+                    file.set_len(0)
+                        .and_then(|()| writeln!(file, "{}", std::process::id()))
+                        .map_err(failed)?;
+                    return Ok(Lock(file));
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+                Err(TryLockError::Error(error)) => return Err(failed(error)),
+            }
+        }
+        let pid = fs::read_to_string(&path).unwrap_or_default();
+        Err(Error::new(
+            Code::AlreadyRunning,
+            format!("a node already runs on {}, as process {}", self.0.display(), pid.trim()),
+            "use that one, stop it with `bedo down`, or choose another --home",
+        ))
+    }
+
+    /// Blocks until no process holds the lock.
+    pub fn wait_until_free(&self) -> Result<()> {
+        let path = self.lock_file();
+        File::open(&path)
+            .and_then(|file| file.lock_shared())
+            .map_err(|error| Error::io("lock", &path, &error))
+    }
+}

@@ -1,0 +1,55 @@
+//! What `doctor` finds.
+
+use serde::{Deserialize, Serialize};
+
+use crate::operations;
+
+operations! {
+    Diagnose: "doctor", Anyone => Vec<Finding>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Diagnose;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Node,
+    Port,
+    Nat,
+    Relay,
+    Keeper,
+    Clock,
+    Version,
+    Disk,
+    Harness,
+    Right,
+    Task,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// Something does not work.
+    Problem,
+    /// It works, and could work better.
+    Note,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub level: Level,
+    pub subject: Subject,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Finding {
+    pub fn problem(subject: Subject, message: String, hint: &str) -> Self {
+        Self { level: Level::Problem, subject, message, hint: hint.to_owned() }
+    }
+
+    pub fn note(subject: Subject, message: String, hint: &str) -> Self {
+        Self { level: Level::Note, ..Self::problem(subject, message, hint) }
+    }
+}

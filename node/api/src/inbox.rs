@@ -1,0 +1,218 @@
+//! Agents that run in a terminal: their place on the board, their inbox, and mail.
+
+use std::path::PathBuf;
+
+use bedo_proto::{
+    MessageId, Name, TaskId, ThreadId,
+    letter::{Category, LetterState},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Period, Stamp, bedos::Bedo, operations, tasks::Task, threads::Said};
+
+operations! {
+    Register: "register", Anyone => Bedo;
+    Unregister: "unregister", Anyone => Bedo;
+    FindRegistered: "registered.find", Anyone => Option<Name>;
+    AwaitNews: "inbox.news", Anyone => Option<String>;
+    ReadInbox: "inbox", Anyone => Inbox;
+    ReceiveTask: "task.receive", Anyone => Request;
+    StartTask: "task.start", Anyone => Request;
+    EndTask: "task.end", Anyone => Task;
+    AskSender: "task.ask", Anyone => Said;
+    SendLetter: "send", Anyone => Letter;
+    Acknowledge: "ack", Anyone => Letter;
+    Spawn: "spawn", Anyone => Name;
+    OpenPane: "spawn.open", Anyone => Bedo;
+    AwaitReady: "spawn.wait", Anyone => Bedo;
+    Ready: "ready", Anyone => Bedo;
+    AskToWrapUp: "evict", Anyone => TaskId;
+    DespawnAfter: "despawn.later", Anyone => ();
+    Despawn: "despawn", Anyone => Despawned;
+}
+
+/// The caller's tmux server, and a pane there in any form that tmux takes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tmux {
+    pub socket: PathBuf,
+    pub target: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Register {
+    pub id: Name,
+    pub job: Option<String>,
+    pub pane: Option<Tmux>,
+    /// The agent's own process, by which its hooks and tools find their Bedo.
+    pub process: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unregister(pub Name);
+
+/// The Bedo that this process registered as.
+#[derive(Serialize, Deserialize)]
+pub struct FindRegistered {
+    pub process: String,
+    /// Only if it did so with the tools, and so is no script of a person's.
+    pub surely_agent: bool,
+}
+
+/// Gives the line that wakes the caller, once for each arrival. A later call ends an earlier one.
+#[derive(Serialize, Deserialize)]
+pub struct AwaitNews {
+    pub wait: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct ReadInbox {
+    /// Only messages that are unread, read or acked [default: all but the acked]
+    #[arg(long)]
+    pub state: Option<LetterState>,
+    /// Block until a message is unread, or a task has not been received
+    #[arg(long, conflicts_with = "sent")]
+    pub wait: bool,
+    /// Stop waiting after this long, with exit status 124
+    #[arg(long, value_name = "DURATION", conflicts_with = "sent")]
+    pub timeout: Option<Period>,
+    /// Leave unread messages unread
+    #[arg(long)]
+    pub peek: bool,
+    /// List the mail that you sent instead; without --as, also your Bedos'
+    #[arg(long)]
+    pub sent: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Inbox {
+    /// Oldest first, each in the state that it had before this reading.
+    pub messages: Vec<Letter>,
+    pub tasks: Vec<InboxTask>,
+    /// The caller's own letters that have yet to be acknowledged.
+    pub pending: Vec<Letter>,
+    /// Unread messages that did not fit, and come with the next reading.
+    pub more: usize,
+}
+
+/// A letter, or a report from the node.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Letter {
+    pub id: MessageId,
+    pub thread: ThreadId,
+    pub from: String,
+    pub at: Stamp,
+    #[serde(flatten)]
+    pub mail: Mail,
+    pub text: String,
+    pub masked: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mail {
+    pub to: String,
+    pub category: Category,
+    pub subject: String,
+    pub work: Option<String>,
+    pub state: LetterState,
+    pub pending: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InboxTask {
+    #[serde(flatten)]
+    pub task: Task,
+    pub from: String,
+    pub received: bool,
+}
+
+/// A task, and all that it asks.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    #[serde(flatten)]
+    pub task: Task,
+    pub from: String,
+    pub text: String,
+    /// Where to do it. A checkout that came with it is there once the task is started.
+    pub folder: Option<PathBuf>,
+    pub has_code: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReceiveTask(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct StartTask(pub String);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct EndTask {
+    pub id: String,
+    pub text: String,
+    pub failed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AskSender {
+    pub id: String,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SendLetter {
+    pub to: String,
+    pub category: Category,
+    pub subject: String,
+    pub work: Option<String>,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Acknowledge(pub String);
+
+/// Gives a worker its place. [`OpenPane`] then starts it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Spawn {
+    pub id: Name,
+    pub job: Option<String>,
+    pub harness: Option<Name>,
+    pub model: Option<String>,
+    /// What runs in place of a harness's own command.
+    pub program: Vec<String>,
+    pub tmux: Tmux,
+    pub cwd: PathBuf,
+    /// The caller's PATH, which may have programs that the node's lacks.
+    pub path: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OpenPane(pub Name);
+
+#[derive(Serialize, Deserialize)]
+pub struct AwaitReady {
+    pub id: Name,
+    pub timeout: Option<Period>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ready;
+
+#[derive(Serialize, Deserialize)]
+pub struct AskToWrapUp(pub Name);
+
+#[derive(Serialize, Deserialize)]
+pub struct Despawn(pub Name);
+
+/// Has the node despawn a worker that is still there after `timeout`, so that nobody has to wait.
+#[derive(Serialize, Deserialize)]
+pub struct DespawnAfter {
+    pub id: Name,
+    pub timeout: Period,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Despawned {
+    #[serde(flatten)]
+    pub bedo: Bedo,
+    /// False if the worker had gone already, and no pane was touched.
+    pub closed: bool,
+}

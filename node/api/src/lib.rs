@@ -1,0 +1,91 @@
+//! The operations that a node offers on its socket: types only.
+//!
+//! A call is one line of JSON. Its answer is any number of `item` lines, then `ok` or `error`.
+
+pub mod bedos;
+pub mod client;
+pub mod code;
+pub mod config;
+pub mod doctor;
+mod error;
+pub mod fleet;
+pub mod inbox;
+pub mod markdown;
+pub mod mentions;
+pub mod node;
+pub mod reservations;
+pub mod rights;
+pub mod tasks;
+pub mod templates;
+pub mod threads;
+mod units;
+pub mod web;
+pub mod workflows;
+
+use bedo_proto::Name;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+pub use error::{Code, Error, Result, listing, only};
+pub use units::{Address, Base64, Period, Stamp};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Holds the session token in every process that a task starts.
+pub const SESSION_VARIABLE: &str = "BEDO_SESSION";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callers {
+    Anyone,
+    /// Not a Bedo, and no process that a task started.
+    Person,
+}
+
+pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+    const NAME: &'static str;
+    const CALLERS: Callers;
+    type Output: Serialize + DeserializeOwned + Send;
+    /// What it streams before its output; `()` for most.
+    type Item: Serialize + DeserializeOwned + Send;
+}
+
+macro_rules! operations {
+    (@item) => { () };
+    (@item $item:ty) => { $item };
+    ($($op:ident: $name:literal, $callers:ident => $output:ty $(, streams $item:ty)?;)*) => {$(
+        impl $crate::Operation for $op {
+            const NAME: &'static str = $name;
+            const CALLERS: $crate::Callers = $crate::Callers::$callers;
+            type Output = $output;
+            type Item = $crate::operations!(@item $($item)?);
+        }
+    )*};
+}
+use operations;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub op: String,
+    pub args: Value,
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub idem: Option<String>,
+}
+
+/// Who a caller says it is. The node decides.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Identity {
+    #[serde(rename = "as")]
+    pub bedo: Option<Name>,
+    pub session: Option<String>,
+    /// A program speaks, not a person, even if it names no Bedo.
+    #[serde(default)]
+    pub agent: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply<T = Value, I = Value> {
+    Item(I),
+    Ok(T),
+    Error(Error),
+}

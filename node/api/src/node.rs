@@ -1,0 +1,173 @@
+//! This node: its state, its settings and its event log.
+
+use bedo_proto::{FleetId, Name, Tag, TaskId};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Address, Period,
+    doctor::Finding,
+    fleet::Machine,
+    operations,
+    rights::Card,
+    tasks::Task,
+    threads::{Message, Reply},
+};
+
+operations! {
+    GetStatus: "status", Anyone => Status;
+    Stop: "stop", Person => Option<Unfinished>;
+    ShowConfig: "config.show", Anyone => Value;
+    SetConfig: "config.set", Person => Setting;
+    Watch: "watch", Anyone => (), streams Event;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetStatus;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub running: bool,
+    pub pid: u32,
+    pub home: String,
+    pub fleet: FleetId,
+    pub machine: Machine,
+    pub addresses: Vec<String>,
+    pub machines: usize,
+    pub online: usize,
+    /// Records that other machines have yet to acknowledge.
+    pub outbox: u64,
+    /// Sealed records that it holds for others, as a keeper.
+    #[serde(default)]
+    pub kept: u64,
+    /// What a person should know or put right.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stop;
+
+/// The tasks whose code or results had not yet reached a keeper when the node stopped.
+#[derive(Serialize, Deserialize)]
+pub struct Unfinished(pub Vec<TaskId>);
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowConfig;
+
+#[derive(Serialize, Deserialize)]
+pub struct SetConfig {
+    pub key: String,
+    /// With none, the setting goes back to its default.
+    pub value: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setting {
+    pub key: String,
+    pub value: Value,
+    pub needs_restart: bool,
+    /// What is wrong in the file that it names.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Watch {
+    /// Only the messages, tasks and cards of this thread
+    #[arg(long)]
+    pub thread: Option<String>,
+    /// Start after this cursor, not from now
+    #[arg(long, value_name = "CURSOR")]
+    pub since: Option<i64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Ready,
+    Machine {
+        cursor: i64,
+        machine: Machine,
+    },
+    Message {
+        cursor: i64,
+        message: Message,
+    },
+    Task {
+        cursor: i64,
+        task: Box<Task>,
+    },
+    Card {
+        cursor: i64,
+        card: Card,
+    },
+    /// It is not in the log, so its cursor is that of the event before it.
+    Reply {
+        cursor: i64,
+        reply: Reply,
+    },
+}
+
+/// How a machine is set up when it founds or joins a fleet.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+pub struct Setup {
+    /// This machine's name in the fleet [default: its host name]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// A tag by which work finds this machine
+    #[arg(long = "tag", value_name = "TAG", value_delimiter = ',')]
+    pub tags: Vec<Tag>,
+    /// Where to listen, on both TCP and QUIC [default: every address, port 4717 if it is free]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub listen: Vec<Address>,
+    /// Another address at which the others can reach this machine
+    #[arg(long, value_name = "HOST:PORT")]
+    pub advertise: Vec<Address>,
+    /// Hold sealed mail for machines that are away
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeper: bool,
+    /// Carry the links of members that cannot reach each other
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub relay: bool,
+    /// Do not start the node
+    #[arg(long)]
+    pub no_start: bool,
+}
+
+/// What `join` needs besides the setup.
+pub struct Joining<'a> {
+    pub key: String,
+    /// A home that is in the fleet, or was, comes back as another machine.
+    pub new_key: bool,
+    pub patience: Period,
+    /// Is told where the inviter can call this machine, if it cannot be reached itself.
+    pub waits: &'a dyn Fn(&[String]),
+}
+
+/// What `init` and `join` answer.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub fleet: FleetId,
+    pub machine: Machine,
+    /// Who can do what on this machine, in words.
+    pub rights: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovery_key: Option<String>,
+}
+
+/// What `doctor` answers.
+#[derive(Serialize)]
+pub struct Checkup {
+    pub damage: Option<String>,
+    pub repair: Option<Repair>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Repair {
+    /// How many changes to threads were saved from the damaged store.
+    pub changes: usize,
+    /// The folder that now holds that store.
+    pub kept_in: std::path::PathBuf,
+}

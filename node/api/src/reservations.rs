@@ -1,0 +1,98 @@
+//! Reservations on the paths of a repository.
+
+use std::path::PathBuf;
+
+use bedo_proto::reservation::{Repository, Scope};
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Error, Period, Stamp, operations};
+
+operations! {
+    Locate: "repository", Anyone => Checkout;
+    Reserve: "reserve", Anyone => Reservation;
+    Release: "release", Anyone => Reservations;
+    ListReservations: "reservations", Anyone => Reservations;
+    CheckFiles: "reservations.check", Anyone => ();
+}
+
+/// The checkout that holds this folder.
+#[derive(Serialize, Deserialize)]
+pub struct Locate(pub PathBuf);
+
+#[derive(Serialize, Deserialize)]
+pub struct Checkout {
+    pub repository: Repository,
+    pub top: PathBuf,
+    /// The folder that was named, with its links resolved.
+    pub folder: PathBuf,
+    pub hooks: PathBuf,
+}
+
+/// Takes it, or renews the caller's own.
+#[derive(Serialize, Deserialize)]
+pub struct Reserve {
+    pub repository: Repository,
+    pub scope: Scope,
+    pub ttl: Period,
+    pub work: Option<String>,
+    pub takeover_stale: bool,
+}
+
+pub const USUAL_TTL: Period = Period::minutes(120);
+
+#[derive(Serialize, Deserialize)]
+pub struct Release {
+    pub repository: Repository,
+    pub scope: Scope,
+}
+
+/// Of one repository, or of all.
+#[derive(Serialize, Deserialize)]
+pub struct ListReservations(pub Option<Repository>);
+
+/// Fails if anyone but the caller holds one of these files.
+#[derive(Serialize, Deserialize)]
+pub struct CheckFiles {
+    pub repository: Repository,
+    pub files: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reservation {
+    pub repo: String,
+    pub scope: Scope,
+    /// A Bedo's handle, or a person.
+    pub holder: String,
+    pub machine: String,
+    pub work: Option<String>,
+    pub since: Stamp,
+    pub expires: Stamp,
+    pub stale: bool,
+}
+
+impl Reservation {
+    /// Why `wanted` is refused, which this overlaps.
+    pub fn refuses(&self, wanted: &str) -> Error {
+        let Self { scope, holder, machine, expires, .. } = self;
+        let work = self.work.as_ref().map(|work| format!(" for {work}")).unwrap_or_default();
+        let place = if holder.starts_with('@') { String::new() } else { format!(" on {machine}") };
+        let held = format!("`{wanted}` overlaps `{scope}`, which {holder}{place}");
+        match self.stale {
+            true => Error::new(
+                Code::ReservationStale,
+                format!("{held} held{work} until {expires}, and has not released"),
+                "its work may be unfinished; if you are sure, add --takeover-stale",
+            ),
+            false => Error::new(
+                Code::ReservationConflict,
+                format!("{held} holds{work} until {expires}"),
+                "work elsewhere, or ask the holder to release it",
+            ),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reservations {
+    pub reservations: Vec<Reservation>,
+}

@@ -1,0 +1,220 @@
+//! Grants, cards and the audit log.
+
+use bedo_proto::{
+    CardId, Name, RecordId, TaskId, ThreadId,
+    rights::{Right, Rights},
+    task::State,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Error, Period, Stamp, operations, tasks::TaskKind};
+
+operations! {
+    NewGrant: "grant.new", Person => Grant;
+    ListGrants: "grants", Anyone => Grants;
+    RevokeGrant: "grant.revoke", Person => Grant;
+    ListCards: "approvals", Anyone => Cards;
+    AnswerCard: "card.answer", Person => Card;
+    ShowCard: "card.show", Anyone => Card;
+    GetAudit: "audit", Anyone => Audit;
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct NewGrant {
+    /// The machine that will hold it
+    #[arg(long, value_name = "MACHINE")]
+    pub to: String,
+    /// talk, exec, code, configure, logs or maintain
+    #[arg(long, value_name = "RIGHT,...", value_delimiter = ',', required = true)]
+    pub allow: Vec<Right>,
+    /// The machines on which it holds
+    #[arg(long, value_name = "MACHINE", num_args = 1.., value_delimiter = ',', required_unless_present = "on_all")]
+    pub on: Vec<String>,
+    /// It holds on every machine
+    #[arg(long, conflicts_with = "on")]
+    pub on_all: bool,
+    /// Only commands like this: `*` and `?` match within an argument, a last `...` any more
+    #[arg(long = "command", value_name = "PATTERN")]
+    pub commands: Vec<String>,
+    /// Only this Bedo
+    #[arg(long, value_name = "ID")]
+    pub bedo: Option<Name>,
+    /// Only in this project
+    #[arg(long, value_name = "NAME")]
+    pub project: Option<Name>,
+    /// Only this many times; needs exactly one machine in --on
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub uses: Option<u32>,
+    /// How long it holds
+    #[arg(long, default_value = "8h", value_name = "DURATION")]
+    pub expires: Period,
+    /// The holder may pass it on
+    #[arg(long)]
+    pub delegate: bool,
+    /// Pass on this grant of yours [default: one that fits, where your role is not enough]
+    #[arg(long, value_name = "GRANT")]
+    pub from: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: RecordId,
+    pub parent: Option<RecordId>,
+    pub from: String,
+    pub to: String,
+    pub allow: Rights,
+    /// `None` is every machine.
+    pub on: Option<Vec<String>>,
+    pub commands: Vec<String>,
+    pub bedo: Option<Name>,
+    pub project: Option<Name>,
+    pub uses: Option<u32>,
+    /// Known only on the machine that counts them.
+    pub used: Option<u32>,
+    pub expires: Stamp,
+    pub delegate: bool,
+    /// `active`, `used`, `expired`, `revoked` or `void`.
+    pub state: String,
+    /// The machines that have revoked it for themselves, while it stands for any others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revoked_on: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct ListGrants {
+    /// Also those that expired more than a day ago
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Grants {
+    pub grants: Vec<Grant>,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct RevokeGrant {
+    pub id: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CardState {
+    Waiting,
+    Approved,
+    Denied,
+    Expired,
+    Withdrawn,
+}
+
+impl CardState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            CardState::Waiting => "waiting",
+            CardState::Approved => "approved",
+            CardState::Denied => "denied",
+            CardState::Expired => "expired",
+            CardState::Withdrawn => "withdrawn",
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Card {
+    pub id: CardId,
+    pub machine: String,
+    pub thread: Option<ThreadId>,
+    pub task: TaskId,
+    pub needs: Right,
+    pub summary: String,
+    pub asker: String,
+    pub reason: String,
+    /// The machines from which it can be answered.
+    pub approvers: Vec<String>,
+    pub expires: Stamp,
+    pub state: CardState,
+    pub answered_by: Option<String>,
+    /// Until when the same asker may repeat the request unasked.
+    pub repeat_until: Option<Stamp>,
+}
+
+impl Card {
+    /// The error for an answer that came too late.
+    pub fn already_settled(&self) -> Error {
+        let by =
+            self.answered_by.as_ref().map(|machine| format!(" from {machine}")).unwrap_or_default();
+        let message = format!("the card is settled already: {}{by}", self.state.as_str());
+        Error::new(
+            Code::WrongState,
+            message,
+            format!("see `bedo task show {}` on {}", self.task.short(), self.asker),
+        )
+    }
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct ListCards {
+    /// Also the last 200 that were settled or have expired
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Cards {
+    pub cards: Vec<Card>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AnswerCard {
+    /// The card's id or its task's.
+    pub id: String,
+    pub allow: bool,
+    pub repeat_for: Option<Period>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowCard(pub CardId);
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct GetAudit {
+    /// The newest N requests
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    pub last: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Audit {
+    pub entries: Vec<AuditEntry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AuditEntry {
+    pub at: Stamp,
+    pub task: TaskId,
+    pub kind: TaskKind,
+    pub asker: String,
+    pub person: String,
+    /// The asker's Bedo, where it was not a person who asked.
+    pub bedo: Option<Name>,
+    pub on_behalf_of: Vec<String>,
+    pub needs: Option<Right>,
+    pub summary: String,
+    /// `operator`, `role`, `thread`, `grant` or `approval`; `None` if nothing allowed it.
+    pub allowed_by: Option<String>,
+    pub grants: Vec<RecordId>,
+    pub approver: Option<String>,
+    /// What its agent asked for while it ran.
+    pub permissions: Vec<Permission>,
+    pub state: State,
+    pub exit_code: Option<i32>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Permission {
+    pub summary: String,
+    pub allowed: bool,
+    pub why: String,
+}

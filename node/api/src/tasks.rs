@@ -1,0 +1,217 @@
+//! Work that one machine asks of another.
+
+use bedo_proto::{
+    CardId, Digest, Name, TaskId, ThreadId,
+    code::{Artifact, InnerPath},
+    task::{Manage, State},
+    wire::ReadMode,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Base64, Code, Error, Period, Result, Stamp,
+    code::{Changes, Transfer},
+    fleet::Where,
+    operations,
+};
+
+operations! {
+    Exec: "exec", Anyone => Vec<TaskId>;
+    Handoff: "handoff", Anyone => TaskId;
+    ManageMachine: "manage", Anyone => TaskId;
+    ListTasks: "tasks", Anyone => Tasks;
+    ShowTask: "task.show", Anyone => Task;
+    WaitForTasks: "task.wait", Anyone => Tasks, streams Task;
+    CancelTask: "task.cancel", Anyone => Task;
+    AbandonTask: "task.abandon", Anyone => Task;
+    RetryTask: "task.retry", Anyone => TaskId;
+    ReadOutput: "task.output", Anyone => (), streams Output;
+}
+
+/// The most that `--stdin` sends. It is part of the signed request.
+pub const MAX_STDIN: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskKind {
+    Exec,
+    Handoff,
+    Turn,
+    /// A turn in which a Bedo hears of work that it started.
+    Report,
+    Routine,
+    Configure,
+    /// A commit or a push that a card allows.
+    Commit,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub kind: TaskKind,
+    pub state: State,
+    /// The machine that executes it, once that is known.
+    pub machine: Option<String>,
+    /// The machine that asked.
+    pub origin: String,
+    pub bedo: Option<String>,
+    pub thread: Option<ThreadId>,
+    pub project: Option<Name>,
+    pub loadout: Option<String>,
+    /// The task whose turn also answers this one's message.
+    pub joined: Option<TaskId>,
+    pub summary: String,
+    pub exit_code: Option<i32>,
+    pub output: Option<String>,
+    pub answer: Option<String>,
+    pub error: Option<String>,
+    pub error_code: Option<String>,
+    pub card: Option<CardId>,
+    /// Why it has not started or ended, in words.
+    pub note: Option<String>,
+    /// Its machine cannot be asked now, so `state` is the last that was heard.
+    pub out_of_reach: bool,
+    /// The machine that has the work, or its result, now: the asker, a keeper or the executor.
+    pub held_by: Option<String>,
+    pub deadline: Option<Stamp>,
+    pub branch: Option<String>,
+    pub changes: Option<Changes>,
+    pub artifacts: Vec<Artifact>,
+    pub transfer: Option<Transfer>,
+    /// The size of the pack that its executor needed.
+    pub sent_bytes: u64,
+    pub warnings: Vec<String>,
+    pub history: Vec<Step>,
+}
+
+impl Task {
+    /// What a change to a machine gave, or why it did not happen. The task must have ended.
+    pub fn result(&self) -> Result<serde_json::Value> {
+        let code = match self.state {
+            State::Completed => {
+                return Ok(serde_json::from_str(self.answer.as_deref().unwrap_or_default())?);
+            }
+            State::Denied => Code::Forbidden,
+            State::Failed => {
+                serde_json::from_value(self.error_code.clone().into()).unwrap_or(Code::Internal)
+            }
+            _ => Code::Unreachable,
+        };
+        Err(Error::new(
+            code,
+            self.error.clone().unwrap_or_default(),
+            format!("see `bedo task show {}`", self.id.short()),
+        ))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub state: State,
+    pub at: Stamp,
+    /// The machine that says so.
+    pub machine: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tasks {
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+#[command(next_help_heading = "Work")]
+pub struct Terms {
+    /// Work in the folder that has this name on that machine
+    #[arg(long, value_name = "NAME")]
+    pub project: Option<Name>,
+    /// From [`crate::code::TakeSnapshot`].
+    #[arg(skip)]
+    pub snapshot: Option<Digest>,
+    /// Bring back the files that match, ignored ones too
+    #[arg(long = "artifact", value_name = "GLOB")]
+    pub artifacts: Vec<InnerPath>,
+    /// Do not start it later than this [default: 15m]
+    #[arg(long, value_name = "DURATION")]
+    pub start_within: Option<Period>,
+    /// End it after this long [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    pub max_runtime: Option<Period>,
+    /// When a Bedo asks: give it no report on how the work ends
+    #[arg(long)]
+    pub no_notify: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Exec {
+    pub place: Where,
+    pub terms: Terms,
+    pub all: bool,
+    pub argv: Vec<String>,
+    pub cwd: Option<String>,
+    pub env: Vec<(String, String)>,
+    pub stdin: Option<Base64>,
+    /// The caller will read the output as it comes.
+    pub live: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Handoff {
+    pub place: Where,
+    pub terms: Terms,
+    pub to: Option<String>,
+    pub thread: Option<String>,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ManageMachine {
+    pub machine: String,
+    pub action: Manage,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct ListTasks {
+    /// The newest N, besides all that have not ended
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    pub last: u32,
+    /// Only those in this state
+    #[arg(long)]
+    pub state: Option<State>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowTask(pub String);
+
+/// Streams each change, and answers when all have ended or the time is up.
+#[derive(Serialize, Deserialize)]
+pub struct WaitForTasks {
+    pub ids: Vec<TaskId>,
+    pub timeout: Option<Period>,
+    /// Also answer when cards hold all that have not ended.
+    pub until_card: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CancelTask(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct AbandonTask(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct RetryTask(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadOutput {
+    pub id: TaskId,
+    pub mode: ReadMode,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Output {
+    pub stderr: bool,
+    /// Bytes before these that the executor no longer keeps.
+    pub skipped: u64,
+    pub bytes: Base64,
+}

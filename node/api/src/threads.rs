@@ -1,0 +1,249 @@
+//! Threads and their messages.
+
+use bedo_proto::{CardId, MessageId, Name, TaskId, ThreadId, task::State};
+use serde::{Deserialize, Serialize};
+
+use crate::{Base64, Period, Stamp, inbox::Mail, operations};
+
+operations! {
+    SayMany: "say.many", Anyone => Posted;
+    NewThread: "thread.new", Anyone => Thread;
+    EditThread: "thread.edit", Anyone => Thread;
+    ForkThread: "thread.fork", Anyone => Thread;
+    ShowThread: "thread.show", Anyone => Thread;
+    SaveThread: "thread.save", Anyone => Base64;
+    ListThreads: "threads", Anyone => Threads;
+    PostNotice: "notice", Person => Message;
+    ShareLink: "link", Anyone => Message;
+    Say: "say", Anyone => Vec<Said>;
+    Read: "read", Anyone => Messages;
+    Search: "search", Anyone => Messages;
+}
+
+/// The longest message, in bytes.
+pub const MAX_TEXT: usize = bedo_crdt::MAX_TEXT;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadKind {
+    Group,
+    Direct,
+    Desk,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub kind: ThreadKind,
+    pub title: String,
+    pub lead: Option<String>,
+    pub participants: Vec<String>,
+    /// The machines that hold its text.
+    pub machines: Vec<String>,
+    pub unread: u64,
+    pub archived: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageKind {
+    Text,
+    Notice,
+    Task,
+    Card,
+    Link,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub thread: ThreadId,
+    pub author: String,
+    pub machine: String,
+    pub at: Stamp,
+    pub kind: MessageKind,
+    pub text: String,
+    pub masked: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub card: Option<CardId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<Mail>,
+    #[serde(flatten)]
+    pub task_card: Option<TaskCard>,
+}
+
+/// How the task in a message stands now.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TaskCard {
+    pub title: String,
+    pub project: Option<Name>,
+    pub loadout: Option<String>,
+    pub state: State,
+    pub last_line: Option<String>,
+}
+
+/// The next words of an answer that is being written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    pub thread: ThreadId,
+    pub task: TaskId,
+    pub author: String,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct NewThread {
+    pub title: String,
+    /// A person, or a Bedo's @handle, to bring in
+    #[arg(long, value_name = "PERSON|@HANDLE")]
+    pub with: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EditThread {
+    pub thread: String,
+    pub edit: Edit,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    Invite(Vec<String>),
+    Remove(Vec<String>),
+    Title(String),
+    Lead(Option<String>),
+    Archived(bool),
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct ForkThread {
+    pub thread: String,
+    /// [default: the old title, and "(fork)"]
+    pub title: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowThread(pub String);
+
+/// The thread as an Automerge file.
+#[derive(Serialize, Deserialize)]
+pub struct SaveThread(pub String);
+
+/// A line in a thread that wakes nobody.
+#[derive(Serialize, Deserialize)]
+pub struct PostNotice {
+    pub thread: String,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShareLink {
+    pub thread: String,
+    pub url: String,
+    pub title: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct ListThreads {
+    /// Also those that are archived
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Threads {
+    pub threads: Vec<Thread>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    /// A busy Bedo gets the message when its turn has ended
+    #[default]
+    Idle,
+    /// End the turn that it is taking in this thread, unless that waits for a person
+    Now,
+}
+
+/// Posts each text as a message, all in one commit.
+#[derive(Serialize, Deserialize)]
+pub struct Say {
+    pub thread: String,
+    pub texts: Vec<String>,
+    #[serde(default)]
+    pub when: When,
+    /// How long the turns that it asks for may wait for their machines.
+    pub start_within: Option<Period>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Said {
+    #[serde(flatten)]
+    pub message: Message,
+    pub tasks: Vec<TaskId>,
+    /// The Bedos that it brought into the thread.
+    pub invited: Vec<String>,
+    /// Whom it was meant for and did not wake, and why. The thread is told the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Read {
+    pub thread: String,
+    /// The last N messages [default: 50]
+    #[arg(long, value_name = "N", conflicts_with_all = ["all", "unread"])]
+    pub last: Option<u32>,
+    /// Every message
+    #[arg(long, conflicts_with = "unread")]
+    pub all: bool,
+    /// What has arrived since you last read it
+    #[arg(long)]
+    pub unread: bool,
+}
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Search {
+    /// Found anywhere in a message, whatever its letter case
+    pub text: String,
+    /// Only in this thread
+    #[arg(long)]
+    pub thread: Option<String>,
+    /// The newest N that match
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub last: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Messages {
+    pub messages: Vec<Message>,
+}
+
+/// As [`Say`], for a caller that has no use for the messages themselves.
+#[derive(Serialize, Deserialize)]
+pub struct SayMany {
+    #[serde(flatten)]
+    pub say: Say,
+    /// For each text, how many credentials the caller has hidden in it. Only the caller knows that
+    /// a line belongs to a key which began in an earlier call.
+    #[serde(default)]
+    pub masked: Vec<u32>,
+}
+
+impl SayMany {
+    pub fn of(say: Say) -> Self {
+        Self { say, masked: Vec::new() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Posted {
+    pub thread: ThreadId,
+    /// Each one's id, how many credentials were masked in it, and its turns.
+    pub messages: Vec<(MessageId, u32, Vec<TaskId>)>,
+}

@@ -1,0 +1,85 @@
+//! Workflows: several tasks that the node carries through.
+
+use std::collections::BTreeMap;
+
+use bedo_proto::{CardId, Digest, TaskId, ThreadId, WorkflowId, task::State};
+use serde::{Deserialize, Serialize};
+
+use crate::{Period, Stamp, code::Applied, operations};
+
+operations! {
+    StartWorkflow: "workflow.start", Anyone => Workflow;
+    ShowWorkflow: "workflow.show", Anyone => Workflow;
+    ListWorkflows: "workflows", Anyone => Workflows;
+    WaitForWorkflow: "workflow.wait", Anyone => Workflow, streams Step;
+    CancelWorkflow: "workflow.cancel", Anyone => Workflow;
+    ApplyWorkflow: "workflow.apply", Anyone => Applied<WorkflowId>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StartWorkflow {
+    pub template: String,
+    pub params: BTreeMap<String, String>,
+    /// Of the parameter `repo`, from [`crate::code::TakeSnapshot`].
+    pub snapshot: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowWorkflow(pub String);
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct ListWorkflows {
+    /// The newest N, besides all that have not ended
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub last: u32,
+}
+
+/// Streams each change of a step, and answers when it has ended or the time is up.
+#[derive(Serialize, Deserialize)]
+pub struct WaitForWorkflow {
+    pub id: String,
+    pub timeout: Option<Period>,
+    /// Also answer when nothing but cards holds it.
+    pub until_card: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CancelWorkflow(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct ApplyWorkflow(pub String);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Workflow {
+    pub id: WorkflowId,
+    pub template: String,
+    /// `running`, `waiting`, `completed`, `failed`, `cancelled` or `lost`.
+    pub state: State,
+    pub started: Stamp,
+    pub params: BTreeMap<String, String>,
+    pub steps: Vec<Step>,
+    pub answer: Option<String>,
+    pub error: Option<String>,
+    /// Holds all the changes that its result is made of.
+    pub branch: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// A workflow makes one task for each key, ever.
+    pub key: String,
+    pub task: TaskId,
+    pub state: State,
+    pub machine: Option<String>,
+    pub bedo: Option<String>,
+    pub thread: Option<ThreadId>,
+    pub card: Option<CardId>,
+    pub branch: Option<String>,
+    /// Why it waits, or did not complete.
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Workflows {
+    pub workflows: Vec<Workflow>,
+}

@@ -1,0 +1,284 @@
+//! Recruiting Bedos, and their status lines.
+
+use std::path::{Path, PathBuf};
+
+use bedo_api::{
+    Result,
+    bedos::*,
+    config::{
+        Config,
+        roster::{self, Place},
+    },
+    listing,
+    node::GetStatus,
+};
+use bedo_proto::{
+    Name,
+    task::{self, Manage},
+};
+use bedo_sys::host;
+
+use crate::{
+    input::{self, Text},
+    remote::Remote,
+    session::{self, Session, Status},
+    text::{self, Table},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the fleet's Bedos
+    Bedos {
+        /// Show each one's origin, owner, pane and idle time
+        #[arg(long, short)]
+        long: bool,
+    },
+    /// Make a Bedo, or change the one with this id
+    Recruit {
+        id: String,
+        /// What people call it [default: its id]
+        #[arg(long)]
+        name: Option<String>,
+        /// What it is for, in one line
+        #[arg(long)]
+        job: Option<String>,
+        /// Its standing instructions
+        #[arg(long)]
+        charter: Option<String>,
+        /// The project in whose folder it works
+        #[arg(long, value_name = "NAME")]
+        project: Option<Name>,
+        /// The agent that it runs on; with a PROGRAM, that program speaks ACP
+        #[arg(long)]
+        harness: Option<Name>,
+        /// The harness, model and kits that it runs on
+        #[arg(long)]
+        loadout: Option<Name>,
+        #[command(flatten)]
+        remote: Remote,
+        /// What runs for each turn: the prompt on stdin, the answer on stdout
+        #[arg(last = true)]
+        program: Vec<String>,
+    },
+    /// End a Bedo; its threads stay
+    Retire {
+        id: String,
+        #[command(flatten)]
+        remote: Remote,
+    },
+    /// Set the status line of the Bedo in --as, or list them all
+    StatusLine(Text),
+    /// List what this machine's Bedos can run on
+    Loadouts,
+    /// Work with a roster file
+    #[command(subcommand)]
+    Roster(RosterAction),
+}
+
+#[derive(clap::Subcommand)]
+pub enum RosterAction {
+    /// Show what a roster file gives a machine; no node is needed
+    Check {
+        file: PathBuf,
+        /// [default: this machine's slot]
+        #[arg(long)]
+        slot: Option<String>,
+        /// [default: the slot if one is given, else this machine's]
+        #[arg(long)]
+        device: Option<String>,
+    },
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Command::Bedos { long } => session.ask(&ListBedos, if long { long_list } else { list }),
+            Command::Recruit {
+                id,
+                name,
+                job,
+                charter,
+                project,
+                harness,
+                loadout,
+                mut remote,
+                mut program,
+            } => {
+                let id = locate(&id, &mut remote)?;
+                if let Some(first) =
+                    program.first_mut().filter(|_| remote.machine.is_none() && project.is_none())
+                {
+                    anchor(first);
+                }
+                let recruit = task::Recruit {
+                    id,
+                    name,
+                    job,
+                    charter,
+                    project,
+                    harness,
+                    loadout,
+                    program: Some(program).filter(|argv| !argv.is_empty()),
+                };
+                remote.run(
+                    session,
+                    Manage::Recruit(recruit.clone()),
+                    |session| session.change(&Recruit(recruit)),
+                    |session, bedo| {
+                        session.show(bedo, |bedo| {
+                            match bedo.loadout { Some(_) => format!("{0} is ready. Try `bedo ask {0} TEXT`.", bedo.handle), None => format!("{} is recruited, but cannot work yet: `bedo loadouts` on {} says what to install.", bedo.handle, bedo.machine) }
+                        })
+                    },
+                )
+            }
+            Command::Retire { id, mut remote } => {
+                let id = locate(&id, &mut remote)?;
+                remote.run(
+                    session,
+                    Manage::Retire(id.clone()),
+                    |session| session.change(&Retire(id)),
+                    |session, bedo| {
+                        session.show(bedo, |bedo| {
+                            format!("{} has retired. Its threads stay.", bedo.handle)
+                        })
+                    },
+                )
+            }
+            Command::Loadouts => session.ask(&ListLoadouts, loadouts),
+            Command::Roster(RosterAction::Check { file, slot, device }) => {
+                check(session, &file, slot, device)
+            }
+            Command::StatusLine(line) => match line.optional()? {
+                Some(line) => session.order(&SetStatusLine(line), |bedo| {
+                    format!("{}  {}", bedo.handle, doing(bedo))
+                }),
+                None => session.ask(&ListBedos, list),
+            },
+        }
+    }
+}
+
+/// The id in `id`, `@id` or `@id.machine`. The last also says where.
+fn locate(handle: &str, remote: &mut Remote) -> Result<Name> {
+    match handle.strip_prefix('@').map(|handle| handle.split_once('.').ok_or(handle)) {
+        Some(Ok((id, machine))) => {
+            remote.machine.get_or_insert(machine.to_owned());
+            input::name(id)
+        }
+        Some(Err(id)) => input::name(id),
+        None => input::name(handle),
+    }
+}
+
+/// A turn starts in a fresh folder, where a path like `./bot.sh` would lead nowhere.
+fn anchor(program: &mut String) {
+    let whole =
+        std::path::absolute(&*program).ok().filter(|whole| program.contains('/') && whole.exists());
+    if let Some(whole) = whole.and_then(|whole| whole.into_os_string().into_string().ok()) {
+        *program = whole;
+    }
+}
+
+fn activity(bedo: &Bedo) -> &'static str {
+    match (bedo.online, bedo.working) {
+        (false, _) => "offline",
+        (true, true) => "working",
+        (true, false) if !bedo.ready => "starting",
+        (true, false) => "idle",
+    }
+}
+
+fn status_line(bedo: &Bedo) -> Option<String> {
+    Some(format!("{} ({} ago)", bedo.status.as_ref()?, text::age(bedo.status_at?)))
+}
+
+/// Whether it works, and its status line or else its job.
+pub fn doing(bedo: &Bedo) -> String {
+    format!("{}  {}", activity(bedo), status_line(bedo).as_ref().unwrap_or(&bedo.job))
+}
+
+pub fn list(Bedos { bedos }: &Bedos) -> String {
+    let mut table = Table::new(["BEDO", "NAME", "STATE", "RUNS ON", "JOB", "STATUS"]);
+    for bedo in bedos {
+        table.row([
+            &bedo.handle,
+            &bedo.name,
+            &activity(bedo),
+            &bedo.loadout.as_deref().unwrap_or("no harness"),
+            &text::clipped(&bedo.job, 48),
+            &status_line(bedo).unwrap_or_default(),
+        ]);
+    }
+    table.or("No Bedos.")
+}
+
+fn long_list(Bedos { bedos }: &Bedos) -> String {
+    let mut table =
+        Table::new(["BEDO", "STATE", "RUNS ON", "ORIGIN", "OWNER", "PANE", "IDLE", "JOB"]);
+    for bedo in bedos {
+        table.row([
+            &bedo.handle,
+            &activity(bedo),
+            &text::joined(&bedo.loadout),
+            &serde_json::json!(bedo.origin).as_str().unwrap_or_default(),
+            &bedo.owner,
+            &text::joined(&bedo.pane),
+            &text::joined(bedo.idle_since.map(text::age)),
+            &text::clipped(&bedo.job, 48),
+        ]);
+        status_line(bedo).iter().for_each(|line| table.under(line));
+    }
+    table.or("No Bedos.")
+}
+
+pub fn loadouts(Loadouts { loadouts, warnings }: &Loadouts) -> String {
+    let mut table = Table::new(["LOADOUT", "HARNESS", "MODEL", "KITS", "STATE", "VERSION"]);
+    for loadout in loadouts {
+        table.row([
+            &loadout.name,
+            &text::joined(&loadout.harness),
+            &text::joined(&loadout.model),
+            &text::joined(&loadout.kits),
+            &if loadout.lacks.is_some() { "unusable" } else { "ready" },
+            &text::joined(&loadout.version),
+        ]);
+        if let Some(lack) = &loadout.lacks {
+            table.under(lack);
+        }
+        if let Some(warning) = &loadout.warning {
+            table.under(&format!("warning: {warning}"));
+        }
+    }
+    let warnings = warnings.iter().map(|warning| format!("\nwarning: {}", text::line(warning)));
+    table.or("No loadouts.").trim_end().to_owned() + &warnings.collect::<String>()
+}
+
+fn check(
+    session: &mut Session,
+    file: &Path,
+    slot: Option<String>,
+    device: Option<String>,
+) -> Result<Status> {
+    let name = session.call(&GetStatus).map_or_else(|_| host::name(), |status| status.machine.name);
+    let own = Place::of(&Config::load(&session.home).unwrap_or_default(), name.as_str());
+    let place = Place {
+        device: device.or(slot.clone()).unwrap_or(own.device),
+        slot: slot.unwrap_or(own.slot),
+    };
+    let roster = roster::read(file, &place)?;
+    roster.warnings.iter().for_each(|warning| session::warn(&format!("warning: {warning}")));
+    session.show(roster, |roster| {
+        let mut table = Table::new(["BEDO", "NAME", "JOB", "FOLDER", "ROUTINES"]);
+        for bedo in &roster.bedos {
+            let routines = bedo.routines.iter().map(|routine| &routine.label);
+            table.row([
+                &bedo.id,
+                &bedo.name,
+                &text::clipped(&bedo.job, 48),
+                &text::joined(bedo.project.iter().map(|folder| folder.display())),
+                &listing(routines),
+            ]);
+        }
+        table.or(&format!("The file gives the slot {} no Bedo.", place.slot))
+    })
+}

@@ -1,0 +1,330 @@
+//! The board, tags, invitations and membership.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use bedo_api::{Result, Stamp, fleet::*, listing};
+use bedo_proto::{Tag, rights::Role};
+
+use crate::{
+    bedos, input,
+    session::{Session, Status},
+    text::{self, Table},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a key with which another machine joins
+    Invite {
+        #[command(flatten)]
+        terms: NewInvite,
+        #[command(subcommand)]
+        action: Option<InviteAction>,
+    },
+    /// Call a machine that waits to join, or a member at an address that this one does not know
+    Connect(Connect),
+    /// Show the board: every machine and its Bedos
+    Fleet {
+        #[command(flatten)]
+        place: Where,
+        #[command(subcommand)]
+        action: Option<FleetAction>,
+    },
+    /// Show or change the tags by which work finds this machine
+    Tags {
+        #[command(subcommand)]
+        action: Option<TagAction>,
+    },
+    /// Remove a machine, or change its role
+    #[command(subcommand)]
+    Machine(MachineAction),
+    /// Take this machine out of the fleet for good
+    Leave,
+    /// Make this machine the owner with the recovery key, and remove the old owner's
+    Recover {
+        /// The file that holds the recovery key; `-` is stdin
+        #[arg(long, value_name = "FILE")]
+        key_file: PathBuf,
+        /// Void what the old owner signed that reached this machine since then
+        #[arg(long, value_name = "TIME", value_parser = input::moment)]
+        distrust_since: Option<Stamp>,
+        /// Only say what would happen
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum InviteAction {
+    /// List the keys that this machine made
+    List,
+    /// Stop a key from working
+    Revoke(RevokeInvite),
+}
+
+#[derive(clap::Subcommand)]
+pub enum FleetAction {
+    /// Wait until enough matching machines are online
+    Wait(WaitForFleet),
+}
+
+#[derive(clap::Subcommand)]
+pub enum TagAction {
+    /// Replace this machine's tags
+    Set {
+        #[arg(value_name = "TAG", value_delimiter = ',')]
+        tags: Vec<Tag>,
+    },
+    /// Add to this machine's tags
+    Add(SomeTags),
+    /// Take tags off this machine
+    Remove(SomeTags),
+    /// Let only the named machines match a tag
+    Pin(PinTag),
+}
+
+#[derive(clap::Args)]
+pub struct SomeTags {
+    #[arg(value_name = "TAG", value_delimiter = ',', required = true)]
+    tags: Vec<Tag>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum MachineAction {
+    /// Take a machine out of the fleet for good
+    Remove {
+        name: String,
+        /// Void what it signed that reached this machine since then
+        #[arg(long, value_name = "TIME", value_parser = input::moment)]
+        distrust_since: Option<Stamp>,
+        /// What the machine is told
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        /// Only say what would happen
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Change a machine's role
+    Role(SetRole),
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Command::Invite { terms, action: None } => {
+                let invitation = session.change(&terms)?;
+                session.remark(&gives(&invitation));
+                session.show(invitation, |invitation| invitation.key.clone())
+            }
+            Command::Invite { action: Some(InviteAction::List), .. } => {
+                session.ask(&ListInvites, invites)
+            }
+            Command::Invite { action: Some(InviteAction::Revoke(revoke)), .. } => {
+                session.order(&revoke, |invite| {
+                    format!(
+                        "Invite {} no longer works. Machines that joined with it stay.",
+                        invite.id
+                    )
+                })
+            }
+            Command::Fleet { place, action: None } => session.ask(&GetBoard(place), board),
+            Command::Fleet { place, action: Some(FleetAction::Wait(wait)) } => {
+                let place = if wait.place == Where::default() { place } else { wait.place };
+                session.ask(&WaitForFleet { place, ..wait }, board)
+            }
+            Command::Tags { action: None } => session.ask(&GetTags, tags),
+            Command::Tags { action: Some(TagAction::Set { tags: new }) } => {
+                session.order(&ChangeTags::Set(new), tags)
+            }
+            Command::Tags { action: Some(TagAction::Add(new)) } => {
+                session.order(&ChangeTags::Add(new.tags), tags)
+            }
+            Command::Tags { action: Some(TagAction::Remove(old)) } => {
+                session.order(&ChangeTags::Remove(old.tags), tags)
+            }
+            Command::Tags { action: Some(TagAction::Pin(pin)) } => session.order(&pin, tags),
+            Command::Machine(MachineAction::Remove { name, distrust_since, reason, dry_run }) => {
+                session.order(&RemoveMachine { name, reason, distrust_since, dry_run }, removal)
+            }
+            Command::Machine(MachineAction::Role(role)) => {
+                session.order(&role, |Changed { machine }| {
+                    format!("The role of {} is now {}.", machine.name, machine.role)
+                })
+            }
+            Command::Connect(connect) => {
+                session.order(&connect, |Changed { machine }| match machine.linked {
+                    true => format!("{} is in the fleet, and linked.", machine.name),
+                    false => format!(
+                        "{} is in the fleet. It will be linked once its node runs.",
+                        machine.name
+                    ),
+                })
+            }
+            Command::Leave => session.order(&Leave, |left| {
+                removal(left)
+                    + "Its threads can still be read here. Stop the node with `bedo down`."
+            }),
+            Command::Recover { key_file, distrust_since, dry_run } => {
+                let recover = Recover { key: input::key_file(&key_file)?, distrust_since, dry_run };
+                session.order(&recover, |replaced| {
+                    format!(
+                        "{}{}",
+                        if dry_run { "" } else { "This machine is now the owner.\n" },
+                        removal(replaced)
+                    )
+                })
+            }
+        }
+    }
+}
+
+fn gives(Invitation { invite, known_person, .. }: &Invitation) -> String {
+    let count = if invite.uses == 1 {
+        "one machine".to_owned()
+    } else {
+        format!("{} machines", invite.uses)
+    };
+    let whose = match &invite.person {
+        Some(person) if *known_person => {
+            format!("of {person}, whom the fleet knows already: it gets all their threads")
+        }
+        Some(person) => format!("of {person}, who is new to the fleet"),
+        None => "that is nobody's".to_owned(),
+    };
+    let can = match invite.role {
+        Role::Owner | Role::Admin => "can run any command on every machine",
+        Role::Member => "can give work to Bedos, and needs a grant or a card for more",
+        Role::Guest => "can do only what a grant allows",
+    };
+    let term =
+        invite.member_for.map(|period| format!(" It stays for {period}.")).unwrap_or_default();
+    format!(
+        "This key admits {count} {whose}. Its role is {}: it {can}.{term}\nThe key expires {}. On the other machine, run `bedo join KEY`.",
+        invite.role,
+        text::relative(invite.expires)
+    )
+}
+
+fn invites(Invites { invites }: &Invites) -> String {
+    let mut table = Table::new(["INVITE", "STATE", "ROLE", "PERSON", "USED", "EXPIRES"]);
+    for invite in invites {
+        let (person, used) = (
+            invite.person.clone().unwrap_or_default(),
+            format!("{} of {}", invite.used, invite.uses),
+        );
+        table.row([
+            &invite.id,
+            &invite.state,
+            &invite.role,
+            &person,
+            &used,
+            &text::relative(invite.expires),
+        ]);
+    }
+    table.or("This machine has made no invites.")
+}
+
+pub fn presence(machine: &Machine) -> String {
+    match machine.last_seen {
+        _ if machine.removed => "removed".to_owned(),
+        _ if machine.online && !machine.linked => "online, no link".to_owned(),
+        _ if machine.online => "online".to_owned(),
+        Some(seen) => format!("offline {}", text::age(seen)),
+        None => "offline".to_owned(),
+    }
+}
+
+fn link(Link { transport, via, rtt_ms, .. }: &Link) -> String {
+    let way = via
+        .as_ref()
+        .map_or_else(|| format!("direct {transport}"), |relay| format!("relayed by {relay}"));
+    match rtt_ms {
+        Some(ms) => format!("{way} {ms:.*}ms", usize::from(*ms < 10.0)),
+        None => way,
+    }
+}
+
+pub fn board(Board { machines }: &Board) -> String {
+    let versions: BTreeSet<&str> =
+        machines.iter().map(|m| m.version.as_str()).filter(|version| !version.is_empty()).collect();
+    let mark = if versions.len() > 1 { "!" } else { "" };
+    let mut table = Table::new([
+        "MACHINE", "STATE", "LINK", "ROLE", "PERSON", "TAGS", "PLATFORM", "VERSION", "TASKS",
+        "TOOLS",
+    ]);
+    for machine in machines {
+        table.row([
+            &format!("{}{}", machine.name, if machine.local { " (here)" } else { "" }),
+            &presence(machine),
+            &machine.link.as_ref().map(link).unwrap_or_default(),
+            &[
+                Some(machine.role.to_string()),
+                machine.relay.then(|| "relay".to_owned()),
+                machine.keeper.then(|| "keeper".to_owned()),
+            ]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(","),
+            &machine.person,
+            &text::joined(&machine.tags),
+            &format!("{} {}", machine.platform, machine.arch).trim(),
+            &format!("{}{mark}", machine.version),
+            &machine.running,
+            &text::joined(&machine.harnesses | &machine.tools),
+        ]);
+        machine
+            .bedos
+            .iter()
+            .for_each(|bedo| table.under(&format!("{}  {}", bedo.handle, bedos::doing(bedo))));
+    }
+    let legend =
+        if mark.is_empty() { "" } else { "! The machines run different versions of bedo." };
+    table.or("No machine matches.") + legend
+}
+
+fn tags(Tags { tags, pins }: &Tags) -> String {
+    let pins =
+        pins.iter().map(|(tag, machines)| format!("{tag} is pinned to {}\n", listing(machines)));
+    format!("tags: {}\n{}", listing(tags), pins.collect::<String>())
+}
+
+fn removal(removal: &Removal) -> String {
+    let list = |heading: &str, items: &[String]| match items {
+        [] => String::new(),
+        _ => format!("{heading}:\n{}", text::indented(&items.join("\n"))),
+    };
+    let [removed, kept, voided] = match removal.dry_run {
+        true => ["Nothing was changed. This would remove", "Would still stand", "Would be void"],
+        false => ["Removed from the fleet", "Still standing", "Now void"],
+    };
+    format!(
+        "{removed}: {}\n{}{}",
+        listing(&removal.removed),
+        list(kept, &removal.kept),
+        list(voided, &removal.voided)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_board_marks_versions_only_where_they_differ() {
+        let machine = |version: &str| {
+            let row = serde_json::json!({
+                "name": "a", "id": bedo_proto::MachineId::default(), "person": "a", "role": "member", "online": true,
+                "tags": [], "platform": "linux", "arch": "x86_64", "tools": [], "harnesses": [], "version": version,
+                "running": 0, "bedos": [], "projects": [], "local": false, "linked": true, "removed": false,
+            });
+            serde_json::from_value(row).unwrap()
+        };
+        assert!(
+            !board(&Board { machines: vec![machine("0.1.0"), machine("0.1.0"), machine("")] })
+                .contains('!')
+        );
+        assert!(
+            board(&Board { machines: vec![machine("0.1.0"), machine("0.2.0")] }).contains("0.2.0!")
+        );
+    }
+}

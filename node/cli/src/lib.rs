@@ -1,0 +1,282 @@
+//! The command line. It knows a node only by its API.
+
+mod bedos;
+mod chat;
+mod code;
+mod demo;
+mod export;
+mod fleet;
+mod follow;
+mod inbox;
+mod input;
+mod install;
+mod node;
+mod relay;
+mod remote;
+mod rescue;
+mod reservations;
+mod rights;
+mod routines;
+mod service;
+mod session;
+mod settings;
+mod skills;
+mod slash;
+mod tasks;
+mod text;
+mod threads;
+mod watch;
+mod web;
+mod workers;
+mod workflows;
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use bedo_api::{
+    Code, Error, Identity, Result,
+    config::Home,
+    node::{Checkup, Enrolment, Joining, Repair, Setup},
+};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+
+use self::session::{Printer, Session, Status};
+
+/// What the command line starts, and knows nothing else of.
+#[derive(Clone, Copy)]
+pub struct Daemon {
+    /// Takes the person's name and the `--idem` key.
+    pub found: fn(&Home, &Setup, Option<&str>, Option<&str>) -> Result<Enrolment>,
+    pub join: fn(&Home, &Setup, Joining) -> Result<Enrolment>,
+    /// Takes whether to log to stderr too, and what to call once the node answers.
+    pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
+    /// Serves the node's tools on stdin and stdout.
+    pub mcp: fn(Home, Identity) -> Result<()>,
+    pub backup: fn(&Home, &Path) -> Result<()>,
+    /// Gives the folder that holds what it replaced.
+    pub restore: fn(&Home, &Path) -> Result<Option<PathBuf>>,
+    pub check: fn(&Home) -> Result<Checkup>,
+    pub repair: fn(&Home) -> Result<Repair>,
+}
+
+/// A peer-to-peer fleet for AI coding agents
+#[derive(Parser)]
+#[command(
+    name = "bedo",
+    bin_name = "bedo",
+    version,
+    after_help = "New here? `bedo demo` shows a fleet at work."
+)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+struct Global {
+    /// The folder with this machine's key, store and settings [env: BEDO_HOME]
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// Print one JSON envelope
+    #[arg(long, global = true)]
+    json: bool,
+    /// Act as this Bedo of this machine [env: BEDO_AS]
+    #[arg(long = "as", global = true, value_name = "BEDO")]
+    acting_as: Option<String>,
+    /// Make a retry with the same key return what the first call made
+    #[arg(long, global = true, value_name = "KEY")]
+    idem: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a three-machine fleet on loopback, and show it working
+    Demo {
+        /// Then keep it running until Ctrl-C, and open its page in the browser
+        #[arg(long)]
+        web: bool,
+    },
+    #[command(flatten)]
+    Node(node::Command),
+    #[command(flatten)]
+    Rescue(rescue::Command),
+    #[command(flatten)]
+    Service(service::Command),
+    #[command(flatten)]
+    Fleet(fleet::Command),
+    #[command(flatten)]
+    Settings(settings::Command),
+    /// Follow machines, messages, tasks and cards as they change
+    Watch(bedo_api::node::Watch),
+    #[command(flatten)]
+    Threads(threads::Command),
+    #[command(flatten)]
+    Tasks(tasks::Command),
+    #[command(flatten)]
+    Rights(rights::Command),
+    #[command(flatten)]
+    Bedos(bedos::Command),
+    #[command(flatten)]
+    Workers(workers::Command),
+    #[command(flatten)]
+    Inbox(inbox::Command),
+    #[command(flatten)]
+    Reservations(reservations::Command),
+    #[command(flatten)]
+    Workflows(workflows::Command),
+    #[command(flatten)]
+    Routines(routines::Command),
+    #[command(flatten)]
+    Code(code::Command),
+    /// Install, adapt and share skills
+    Skill(skills::Command),
+    /// Talk in a thread, live, with cards and slash commands
+    Chat {
+        /// [default: your thread with this machine's Chief]
+        thread: Option<String>,
+    },
+    /// Open the board and the threads in the browser
+    Web(web::Command),
+    /// Serve the fleet's tools to an MCP client, on stdin and stdout
+    Mcp {
+        #[command(subcommand)]
+        command: Option<install::Command>,
+    },
+}
+
+pub fn run(daemon: Daemon) -> ExitCode {
+    let words: Vec<String> = std::env::args_os()
+        .skip(1)
+        .map(|arg| arg.to_string_lossy().into_owned())
+        .take_while(|arg| arg != "--")
+        .collect();
+    // Building the commands takes much of a short command's time, so it is done once.
+    let mut root = Cli::command();
+    let mut printer = Printer {
+        json: words.iter().any(|word| word == "--json"),
+        command: command_name(&root, &words),
+    };
+    let parsed = root
+        .try_get_matches_from_mut(std::env::args_os())
+        .and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
+    std::mem::forget(root);
+    let status = match parsed {
+        Ok(Cli { global, command }) => {
+            printer.json = global.json;
+            let done = Session::new(global, printer.clone())
+                .and_then(|mut session| command.run(&mut session, daemon));
+            done.unwrap_or_else(|error| printer.fail(&error))
+        }
+        Err(error) => misuse(&printer, &error),
+    };
+    ExitCode::from(status.0)
+}
+
+impl Command {
+    fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
+        match self {
+            Command::Demo { web } => demo::run(session, web),
+            Command::Node(command) => command.run(session, daemon),
+            Command::Rescue(command) => command.run(session, daemon),
+            Command::Service(command) => command.run(session),
+            Command::Fleet(command) => command.run(session),
+            Command::Settings(command) => command.run(session),
+            Command::Watch(watch) => watch::run(session, &watch),
+            Command::Threads(command) => command.run(session),
+            Command::Tasks(command) => command.run(session),
+            Command::Rights(command) => command.run(session),
+            Command::Bedos(command) => command.run(session),
+            Command::Workers(command) => command.run(session),
+            Command::Inbox(command) => command.run(session),
+            Command::Reservations(command) => command.run(session),
+            Command::Workflows(command) => command.run(session),
+            Command::Routines(command) => command.run(session),
+            Command::Code(command) => command.run(session),
+            Command::Skill(command) => command.run(session),
+            Command::Chat { thread } => chat::run(session, thread),
+            Command::Web(command) => command.run(session),
+            Command::Mcp { command: Some(command) } => command.run(session),
+            Command::Mcp { command: None } => {
+                (daemon.mcp)(session.home.clone(), session.identity.clone()).map(|()| Status::DONE)
+            }
+        }
+    }
+}
+
+/// The subcommands among `words`, as in `thread new`. Wrong usage has a name too.
+fn command_name(root: &clap::Command, words: &[String]) -> String {
+    let (mut command, mut path, mut words) = (root, Vec::new(), words.iter());
+    while let Some(word) = words.next() {
+        if let Some(flag) = word.strip_prefix("--") {
+            let mut known = root.get_arguments().chain(command.get_arguments());
+            if known.any(|arg| arg.get_long() == Some(flag) && arg.get_action().takes_values()) {
+                words.next();
+            }
+        } else if let Some(inner) = command.find_subcommand(word) {
+            command = inner;
+            path.push(inner.get_name());
+        } else {
+            break;
+        }
+    }
+    path.join(" ")
+}
+
+fn misuse(printer: &Printer, error: &clap::Error) -> Status {
+    if error.kind() == ErrorKind::InvalidUtf8 {
+        return printer.fail(&input::not_utf8("an argument"));
+    }
+    if !error.use_stderr() {
+        error.print().ok();
+        return Status::DONE;
+    }
+    let rendered = error.render().to_string();
+    if !printer.json {
+        session::warn(rendered.trim_end());
+        return Status::USAGE;
+    }
+    let cause = match error.kind() {
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "the command is incomplete",
+        _ => rendered.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default(),
+    };
+    let help = ["bedo", &printer.command, "--help"].join(" ").replace("  ", " ");
+    printer.fail(&Error::new(
+        Code::Usage,
+        cause.split_whitespace().collect::<Vec<_>>().join(" "),
+        format!("see `{help}`"),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_are_well_formed() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_command_is_named_whatever_surrounds_it() {
+        let cases = [
+            ("--home thread --json thread new say", "thread new"),
+            ("fleet --tag wait", "fleet"),
+            ("config --machine b set tags x", "config set"),
+            ("nonsense say", ""),
+        ];
+        for (line, name) in cases {
+            assert_eq!(
+                command_name(
+                    &Cli::command(),
+                    &line.split(' ').map(String::from).collect::<Vec<_>>()
+                ),
+                name
+            );
+        }
+    }
+}

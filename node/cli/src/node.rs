@@ -1,0 +1,277 @@
+//! `init`, `join`, `up`, `down` and `status`.
+
+use std::{
+    io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
+    process::{self, Stdio},
+};
+
+use bedo_api::{
+    Code, Error, Period, Result,
+    config::ROSTER_VARIABLES,
+    listing,
+    node::{Enrolment, GetStatus, Joining, Setup, Stop},
+};
+use serde_json::json;
+
+use crate::{
+    Daemon, input,
+    session::{self, Session, Status},
+    text,
+};
+
+const JOIN_KEY_VARIABLE: &str = "BEDO_JOIN_KEY";
+const SERVE: &str = "__serve";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Found a fleet, and start its first node
+    Init {
+        /// Your name in the fleet [default: the machine's]
+        #[arg(long)]
+        person: Option<String>,
+        #[command(flatten)]
+        setup: Setup,
+    },
+    /// Join a fleet with a key from `bedo invite`, and start the node
+    Join {
+        /// The join key; `-` reads it from stdin [env: BEDO_JOIN_KEY]
+        key: Vec<String>,
+        /// Come back as a new machine, after a removal or when this home is a copy
+        #[arg(long)]
+        new_key: bool,
+        /// How long to keep trying, and to wait for the inviter's `bedo connect`
+        #[arg(long, default_value = "10m", value_name = "DURATION")]
+        timeout: Period,
+        #[command(flatten)]
+        setup: Setup,
+    },
+    /// Start the node
+    Up {
+        /// Run in this process, and log to stderr too
+        #[arg(long)]
+        foreground: bool,
+    },
+    /// Stop the node, and the tasks that it runs
+    Down,
+    /// Say how this node is
+    Status,
+    /// What `up` starts. It prints one line: `null` once it answers, or the error.
+    #[command(name = SERVE, hide = true)]
+    Serve,
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
+        match self {
+            Command::Init { person, setup } => {
+                let enrolment = (daemon.found)(
+                    &session.home,
+                    &setup,
+                    person.as_deref(),
+                    session.idem.as_deref(),
+                )?;
+                enrolled(session, enrolment, &setup)
+            }
+            Command::Join { key, new_key, timeout, setup } => {
+                let joining = Joining {
+                    key: join_key(&key)?,
+                    new_key,
+                    patience: timeout,
+                    waits: &ask_for_call,
+                };
+                let enrolment = (daemon.join)(&session.home, &setup, joining)?;
+                enrolled(session, enrolment, &setup)
+            }
+            Command::Up { foreground: true } => {
+                let session = &*session;
+                let mut ready = || {
+                    _ = session
+                        .connect()
+                        .and_then(|mut node| session.show(node.call(&GetStatus)?, status))
+                };
+                (daemon.serve)(&session.home, true, &mut ready).map(|()| Status::DONE)
+            }
+            Command::Up { foreground: false } => {
+                let (state, started) = start(session)?;
+                let verb = if started { "now runs" } else { "was already running" };
+                session.show(state, |state| {
+                    format!("The node of {} {verb}, as process {}.", state.machine.name, state.pid)
+                })
+            }
+            Command::Down => {
+                let was_running = stop(session)?;
+                let said =
+                    if was_running { "The node has stopped." } else { "No node was running." };
+                session.show(json!({ "running": false, "was_running": was_running }), |_| {
+                    said.to_owned()
+                })
+            }
+            Command::Status => {
+                let mut state = session.call(&GetStatus)?;
+                let mismatch = other_version(&state).map(|it| format!("{it}; {RESTART}"));
+                state.warnings.extend(mismatch);
+                session.show(state, status)
+            }
+            Command::Serve => {
+                bedo_sys::process::detach();
+                let report = |error: Option<Error>| _ = session::print_json(&error);
+                let served = (daemon.serve)(&session.home, false, &mut || report(None));
+                Ok(served
+                    .map_err(|error| report(Some(error)))
+                    .map_or(Status::FAILED, |()| Status::DONE))
+            }
+        }
+    }
+}
+
+pub const RESTART: &str = "restart it with `bedo down && bedo up`";
+
+/// An upgrade replaces the command at once, and the node only when it restarts.
+pub fn other_version(state: &bedo_api::node::Status) -> Option<String> {
+    let running = &state.machine.version;
+    (running != bedo_api::VERSION).then(|| {
+        format!("the node still runs bedo {running}, and this command is {}", bedo_api::VERSION)
+    })
+}
+
+fn ask_for_call(addresses: &[String]) {
+    let commands: String =
+        addresses.iter().map(|address| format!("  bedo connect {address}\n")).collect();
+    session::warn(&format!(
+        "The inviting machine cannot be reached from here yet. If it can reach this one, run there:\n\
+         {commands}Use this machine's public address if it has another. Waiting; Ctrl-C gives up."
+    ));
+}
+
+/// A key that was pasted with spaces and no quotes arrives as several arguments.
+fn join_key(words: &[String]) -> Result<String> {
+    match words {
+        [] => input::variable(JOIN_KEY_VARIABLE).ok_or_else(|| {
+            Error::new(
+                Code::Usage,
+                "no join key was given",
+                "make one with `bedo invite` on a machine of the fleet",
+            )
+        }),
+        [word] if word == "-" => input::key_file("-".as_ref()),
+        words => Ok(words.concat()),
+    }
+}
+
+/// Says whether it was running.
+pub fn stop(session: &mut Session) -> Result<bool> {
+    let stopped = session.call(&Stop);
+    session.disconnect();
+    for task in stopped.iter().flatten().flat_map(|unfinished| &unfinished.0) {
+        session::warn(&format!(
+            "warning: the files of task {} may not have reached a keeper; the rest goes when the node runs again",
+            task.short()
+        ));
+    }
+    match stopped {
+        Err(error) if error.code == Code::NodeNotRunning => Ok(false),
+        Err(error) if error.code != Code::NodeStopped => Err(error),
+        _ => session.home.wait_until_free().map(|()| true),
+    }
+}
+
+/// Starts the node unless it runs already, and says whether it did.
+pub fn start(session: &mut Session) -> Result<(bedo_api::node::Status, bool)> {
+    match session.call(&GetStatus) {
+        Err(error) if error.code == Code::NodeNotRunning => {}
+        state => return state.map(|state| (state, false)),
+    }
+    let program = bedo_sys::process::own_program().map_err(Error::internal)?;
+    let mut command = process::Command::new(&program);
+    command.arg0(bedo_sys::program::installed().map_err(Error::internal)?);
+    command.arg(SERVE).arg("--home").arg(session.home.path()).current_dir("/");
+    command.env_remove("BEDO_AS").env_remove(JOIN_KEY_VARIABLE);
+    for name in ROSTER_VARIABLES {
+        if let Some(file) = input::variable(name) {
+            command.env(name, input::whole_path(file.as_ref()));
+        }
+    }
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut node = command.spawn().map_err(|error| Error::io("start", &program, &error))?;
+
+    let report = node.stdout.take().and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
+    match report.and_then(|line| serde_json::from_str::<Option<Error>>(&line).ok()) {
+        Some(None) => Ok((session.call(&GetStatus)?, true)),
+        // Another `up` won the race.
+        Some(Some(error)) if error.code == Code::AlreadyRunning => {
+            session.call(&GetStatus).map(|state| (state, false)).map_err(|_| error)
+        }
+        Some(Some(error)) => Err(error),
+        None => Err(Error::new(
+            Code::NodeStopped,
+            "the node ended as it started",
+            "see why with `bedo up --foreground`",
+        )),
+    }
+}
+
+fn enrolled(session: &mut Session, mut enrolment: Enrolment, setup: &Setup) -> Result<Status> {
+    if !setup.no_start {
+        let (state, _) = start(session).map_err(|mut error| {
+            error.hint = format!(
+                "this machine is in the fleet, but its node did not start: {}; then run `bedo up`",
+                error.hint
+            );
+            if let Some(key) = &enrolment.recovery_key {
+                error.hint += &format!(". Keep the recovery key, which is not shown again: {key}");
+            }
+            error
+        })?;
+        enrolment.machine = state.machine;
+    }
+    session.show(enrolment, |Enrolment { fleet, machine, rights, recovery_key }| {
+        let node = if machine.online { "Its node is running." } else { "Start its node with `bedo up`." };
+        let mut said = format!("This machine is {} ({}) in fleet {}. {node}\n\n", machine.name, machine.role, fleet.short());
+        said += &format!("What other machines can do here, by their role:\n{}", text::indented(&rights.join("\n")));
+        said += "To narrow that, run for example `bedo config set rights.admin talk`, and the same for rights.owner.\n";
+        if let Some(key) = recovery_key {
+            said += &format!(
+                "\nThe recovery key is shown only this once. Keep it off this machine: it takes the fleet over.\n  {key}\n\n\
+                 Add a machine of yours with `bedo invite --mine`."
+            );
+        }
+        said
+    })
+}
+
+pub fn status(state: &bedo_api::node::Status) -> String {
+    let machine = &state.machine;
+    let facts = text::fields([
+        (
+            "machine",
+            Some(format!("{} ({}, person {})", machine.name, machine.role, machine.person)),
+        ),
+        ("node", Some(format!("running as process {}, version {}", state.pid, machine.version))),
+        ("home", Some(state.home.clone())),
+        ("addresses", Some(listing(&state.addresses))),
+        (
+            "fleet",
+            Some(format!(
+                "{}, {} of {} machines online",
+                state.fleet.short(),
+                state.online,
+                state.machines
+            )),
+        ),
+        ("tasks", Some(format!("{} running", machine.running))),
+        (
+            "outbox",
+            (state.outbox > 0).then(|| format!("{} records wait for other machines", state.outbox)),
+        ),
+        (
+            "keeper",
+            (state.kept > 0)
+                .then(|| format!("{} sealed records are held for other machines", state.kept)),
+        ),
+    ]);
+    state
+        .warnings
+        .iter()
+        .fold(facts, |said, warning| format!("{said}warning: {}\n", text::line(warning)))
+}

@@ -1,0 +1,101 @@
+//! Copying a task's output to this process's stdout and stderr.
+
+use std::io::{self, IsTerminal, Write};
+
+use bedo_api::{Error, Result, client::Client, tasks::ReadOutput};
+
+use crate::{
+    session::{self, Status},
+    text,
+};
+
+/// Where output goes by the line, a longer one is broken here.
+const MAX_LINE: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Copied {
+    Whole,
+    /// The executor no longer had all of it.
+    WithGaps,
+    ReaderGone,
+}
+
+impl Copied {
+    /// The exit status, for a command that would otherwise end with `otherwise`.
+    pub fn status(self, otherwise: Status) -> Status {
+        if self == Copied::ReaderGone { Status::READER_GONE } else { otherwise }
+    }
+}
+
+pub struct Relay {
+    prefix: Option<String>,
+    /// For stdout and stderr: whether control codes are spelled out, and the line so far.
+    streams: [(bool, Vec<u8>); 2],
+}
+
+impl Relay {
+    /// Byte for byte.
+    pub fn exact() -> Self {
+        Self { prefix: None, streams: Default::default() }
+    }
+
+    /// Harmless where it goes to a terminal, and with `machine` before each line.
+    pub fn for_person(machine: Option<&str>) -> Self {
+        let streams = [io::stdout().is_terminal(), io::stderr().is_terminal()]
+            .map(|terminal| (terminal, Vec::new()));
+        Self { prefix: machine.map(|name| format!("{name}: ")), streams }
+    }
+
+    pub fn copy(mut self, node: &mut Client, read: &ReadOutput) -> Result<Copied> {
+        let (mut copied, mut written) = (Copied::Whole, Ok(()));
+        let streamed = node.stream(read, None, |output| {
+            if output.skipped > 0 {
+                copied = Copied::WithGaps;
+                session::warn(&format!(
+                    "bedo: {} bytes of output are no longer kept, and are missing here",
+                    output.skipped
+                ));
+            }
+            written = self.write(usize::from(output.stderr), &output.bytes.0);
+            written.as_ref().map_err(Error::internal).copied()
+        });
+        match written.and_then(|()| self.finish()) {
+            Ok(()) => streamed.map(|()| copied),
+            Err(error) => session::unprintable(error).map(|_| Copied::ReaderGone),
+        }
+    }
+
+    fn write(&mut self, stream: usize, bytes: &[u8]) -> io::Result<()> {
+        let (harmless, pending) = &mut self.streams[stream];
+        if self.prefix.is_none() && !*harmless {
+            return put(stream, bytes);
+        }
+        let mut lines = Vec::new();
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            pending.extend(piece);
+            if pending.len() >= MAX_LINE && !pending.ends_with(b"\n") {
+                pending.push(b'\n');
+            }
+            if pending.ends_with(b"\n") {
+                lines.extend(self.prefix.iter().flat_map(|prefix| prefix.bytes()));
+                lines.append(pending);
+            }
+        }
+        if *harmless {
+            put(stream, text::harmless(&String::from_utf8_lossy(&lines)).as_bytes())
+        } else {
+            put(stream, &lines)
+        }
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        (0..2).try_for_each(|stream| {
+            if self.streams[stream].1.is_empty() { Ok(()) } else { self.write(stream, b"\n") }
+        })
+    }
+}
+
+fn put(stream: usize, bytes: &[u8]) -> io::Result<()> {
+    let flushed = |out: &mut dyn Write| out.write_all(bytes).and_then(|()| out.flush());
+    if stream == 0 { flushed(&mut io::stdout().lock()) } else { flushed(&mut io::stderr().lock()) }
+}

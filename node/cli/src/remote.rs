@@ -1,0 +1,91 @@
+//! Commands that act on this machine, or with `--machine` on another, as a task.
+
+use bedo_api::{
+    Period, Result,
+    node::GetStatus,
+    tasks::{ManageMachine, Task},
+};
+use bedo_proto::task::Manage;
+use serde::de::DeserializeOwned;
+
+use crate::{
+    follow,
+    session::{Session, Status},
+};
+
+#[derive(clap::Args)]
+pub struct Remote {
+    /// Do it on this machine of the fleet
+    #[arg(long, global = true, value_name = "NAME")]
+    pub machine: Option<String>,
+    /// Stop waiting for that machine after this long, with exit status 124; the work goes on
+    #[arg(long, global = true, value_name = "DURATION")]
+    timeout: Option<Period>,
+}
+
+/// What came of asking a machine to change itself.
+pub enum Outcome<T> {
+    Done(T),
+    /// A card holds it, or the time was up.
+    Pending(Box<Task>),
+}
+
+pub fn manage<T: DeserializeOwned>(
+    session: &mut Session,
+    machine: String,
+    action: Manage,
+    timeout: Option<Period>,
+) -> Result<Outcome<T>> {
+    let id = session.change(&ManageMachine { machine, action })?;
+    let task = follow::wait_for(session, id, timeout)?;
+    match task.state.has_ended() {
+        true => Ok(Outcome::Done(serde_json::from_value(task.result()?)?)),
+        false => Ok(Outcome::Pending(task.into())),
+    }
+}
+
+impl Remote {
+    /// Has `action` done as a task, also on this machine.
+    pub fn ask<T: DeserializeOwned>(
+        self,
+        session: &mut Session,
+        action: Manage,
+    ) -> Result<Outcome<T>> {
+        let machine = match self.machine {
+            Some(name) => name,
+            None => session.call(&GetStatus)?.machine.name.to_string(),
+        };
+        manage(session, machine, action, self.timeout)
+    }
+
+    /// Gets a result from `here`, or from `action` on the other machine, and gives it to `show`.
+    pub fn run<T: DeserializeOwned>(
+        self,
+        session: &mut Session,
+        action: Manage,
+        here: impl FnOnce(&mut Session) -> Result<T>,
+        show: impl FnOnce(&Session, T) -> Result<Status>,
+    ) -> Result<Status> {
+        let outcome = match self.machine {
+            Some(machine) => manage(session, machine, action, self.timeout)?,
+            None => Outcome::Done(here(session)?),
+        };
+        outcome.show(session, show)
+    }
+}
+
+impl<T> Outcome<T> {
+    pub fn show(
+        self,
+        session: &Session,
+        show: impl FnOnce(&Session, T) -> Result<Status>,
+    ) -> Result<Status> {
+        match self {
+            Outcome::Done(result) => show(session, result),
+            Outcome::Pending(task) => {
+                let status = follow::status(std::slice::from_ref(&task));
+                session.show(*task, follow::headline).map(|_| status)
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! `routines`, `routine` and `clock`.
+
+use bedo_api::{
+    Code, Error, Period, Result, Stamp,
+    bedos::*,
+    config::{clock::Clock, roster::check_routine},
+};
+use bedo_proto::{
+    Name,
+    task::{self, Manage},
+};
+use serde_json::json;
+
+use crate::{
+    input, remote,
+    session::{Session, Status},
+    text::{self, Table},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the fleet's routines
+    Routines,
+    /// Give a Bedo work to do by the clock
+    Routine {
+        /// Stop waiting for its machine after this long, with exit status 124; the work goes on
+        #[arg(long, global = true, value_name = "DURATION")]
+        timeout: Option<Period>,
+        #[command(subcommand)]
+        action: Action,
+    },
+    /// Try a routine's clock; no node is needed
+    #[command(subcommand)]
+    Clock(ClockAction),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Make a routine, or replace the one with this label
+    Add {
+        #[command(flatten)]
+        which: Which,
+        /// What the Bedo is told each time
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        goal: String,
+        /// The group in which it runs, which the Bedo joins [default: its desk]
+        #[arg(long)]
+        thread: Option<String>,
+        /// Also run whenever its node starts
+        #[arg(long)]
+        at_start: bool,
+        /// A shell command that prints items with ids; only new items wake the Bedo
+        #[arg(long, value_name = "COMMAND")]
+        probe: Option<String>,
+        #[command(flatten)]
+        clock: Box<ClockArgs>,
+    },
+    /// Run it now
+    Run(Which),
+    /// End it
+    Remove(Which),
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    #[arg(value_name = "@HANDLE")]
+    bedo: String,
+    label: String,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Clock")]
+pub struct ClockArgs {
+    /// Like 30m, or with --at a number of days like 2d
+    #[arg(long, value_name = "DURATION")]
+    every: Option<String>,
+    /// The time of day
+    #[arg(long, value_name = "HH:MM")]
+    at: Option<String>,
+    /// Five fields, as cron reads them
+    #[arg(long, value_name = "LINE")]
+    cron: Option<String>,
+    /// Like Europe/Berlin [default: that of the Bedo's machine]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum ClockAction {
+    /// Show when it would run
+    Next {
+        /// [default: now]
+        #[arg(long, value_name = "TIME", value_parser = input::moment)]
+        from: Option<Stamp>,
+        #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+        count: u16,
+        #[command(flatten)]
+        clock: ClockArgs,
+    },
+}
+
+impl From<ClockArgs> for task::Clock {
+    fn from(ClockArgs { every, at, cron, tz }: ClockArgs) -> Self {
+        Self { every, at, cron, tz }
+    }
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Command::Routines => {
+                let routines = session.call(&ListBedos)?.routines();
+                session.show(json!({ "routines": routines }), |_| list(&routines))
+            }
+            Command::Routine { timeout, action } => action.run(session, timeout),
+            Command::Clock(ClockAction::Next { from, count, clock }) => {
+                let clock = Clock::read(&clock.into())?;
+                let first =
+                    clock.after(from.map_or_else(bedo_sys::now, |from| from.0)).ok_or_else(
+                        || Error::new(Code::Usage, "no clock was given", "use --every or --cron"),
+                    )?;
+                let times = std::iter::successors(Some(first), |due| clock.following(*due, *due))
+                    .take(count.into());
+                let times: Vec<String> = times.map(|time| clock.written(time)).collect();
+                session.show(json!({ "times": times }), |_| times.join("\n"))
+            }
+        }
+    }
+}
+
+impl Action {
+    fn run(self, session: &mut Session, timeout: Option<Period>) -> Result<Status> {
+        let (Action::Add { which, .. } | Action::Run(which) | Action::Remove(which)) = &self;
+        let bedo = session.call(&FindBedo(which.bedo.clone()))?;
+        let id: Name = bedo.id.clone();
+        let (action, verb) = match self {
+            Action::Add { which, goal, thread, at_start, probe, clock } => {
+                let mut routine = task::Routine {
+                    label: which.label,
+                    goal,
+                    clock: (*clock).into(),
+                    at_start,
+                    thread: None,
+                    probe,
+                };
+                check_routine(&routine)?;
+                if let Some(thread) = thread {
+                    routine.thread = session.client()?.seat(&bedo, thread)?;
+                }
+                (Manage::AddRoutine(id, routine), "is set")
+            }
+            Action::Run(which) => (Manage::RunRoutine(id, which.label), "runs now"),
+            Action::Remove(which) => (Manage::RemoveRoutine(id, which.label), "is removed"),
+        };
+        remote::manage(session, bedo.machine.to_string(), action, timeout)?.show(
+            session,
+            |session, run: RoutineRun| {
+                session.show(run, |RoutineRun { routine, .. }| {
+                    let next = routine
+                        .next
+                        .map(|next| format!(" Its next run is at {}.", text::local(next)));
+                    text::line(&format!(
+                        "The routine {} of {} {verb}.{}",
+                        routine.label,
+                        routine.bedo,
+                        next.unwrap_or_default()
+                    ))
+                })
+            },
+        )
+    }
+}
+
+pub fn list(routines: &[Routine]) -> String {
+    let mut table = Table::new(["BEDO", "ROUTINE", "CLOCK", "NEXT"]);
+    for routine in routines {
+        table.row([
+            &routine.bedo,
+            &routine.label,
+            &routine.clock,
+            &routine.next.map(text::relative).unwrap_or_default(),
+        ]);
+    }
+    table.or("No routines. Make one with `bedo routine add`.")
+}

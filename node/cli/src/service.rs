@@ -1,0 +1,188 @@
+//! `service`, `logs` and `completions`: living with the node on a real machine.
+
+use std::{fs, io, process};
+
+use bedo_api::{
+    Error, Period, Result,
+    config::{Home, ROSTER_VARIABLES, TAGS_VARIABLES, log},
+    doctor::{Finding, Subject},
+};
+use bedo_proto::task::Manage;
+use bedo_sys::{
+    files,
+    service::{Manager, Service},
+};
+use clap::CommandFactory;
+use serde_json::json;
+
+use crate::{
+    Cli, input, node,
+    remote::Remote,
+    session::{self, Session, Status},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Have the system start the node when you log in, and again if it fails
+    #[command(subcommand)]
+    Service(Action),
+    /// Show the end of a node's log
+    Logs {
+        /// Only this level and above: error, warn, info, debug or trace
+        #[arg(long)]
+        level: Option<log::Level>,
+        /// Only what is at most this old
+        #[arg(long, value_name = "DURATION")]
+        since: Option<Period>,
+        /// How many lines
+        #[arg(long, default_value_t = 200)]
+        last: u32,
+        #[command(flatten)]
+        remote: Remote,
+    },
+    /// Print the script with which a shell completes bedo's commands
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Write a systemd user unit or a launchd agent with your PATH as it is now, and start it
+    Install {
+        /// Only write the file
+        #[arg(long)]
+        no_start: bool,
+    },
+    /// Stop the service and remove its file; the home stays
+    Uninstall,
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Command::Service(_)
+                if session.identity.session.is_some() || session.identity.bedo.is_some() =>
+            {
+                Err(Error::agent_forbidden())
+            }
+            Command::Service(Action::Install { no_start }) => install(session, no_start),
+            Command::Service(Action::Uninstall) => uninstall(session),
+            Command::Logs { level, since, last, remote } => remote.run(
+                session,
+                Manage::ReadLog {
+                    level: level.map(|level| level.to_string()),
+                    within_ms: since.map(Period::millis),
+                    lines: last,
+                },
+                |session| {
+                    session.home.require_fleet()?;
+                    log::read(
+                        &session.home,
+                        level,
+                        since.map(|since| bedo_sys::now() - since.0),
+                        last,
+                    )
+                },
+                |session, lines| session.show(json!({ "lines": lines }), |_| lines.join("\n")),
+            ),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "bedo", &mut script);
+                let script = String::from_utf8_lossy(&script);
+                session.show(json!({ "script": script }), |_| script.to_string())
+            }
+        }
+    }
+}
+
+fn service(home: &Home) -> Result<Service> {
+    let is_usual = Home::locate(None).is_ok_and(|usual| usual.path() == home.path());
+    let program = bedo_sys::program::installed().map_err(Error::internal)?;
+    let roster = ROSTER_VARIABLES.into_iter().filter_map(|name| {
+        Some((
+            name,
+            input::whole_path(input::variable(name)?.as_ref()).to_string_lossy().into_owned(),
+        ))
+    });
+    let kept = ["PATH"]
+        .into_iter()
+        .chain(TAGS_VARIABLES)
+        .filter_map(|name| Some((name, input::variable(name)?)));
+    Service::new(Manager::HERE, &program, home.path(), is_usual, kept.chain(roster).collect())
+        .map_err(|cause| Error::invalid(cause, "nothing was written; use a plainer path"))
+}
+
+/// Says so if the service of this home names a program that is no longer there.
+pub fn examine(home: &Home) -> Option<Finding> {
+    let service = service(home).ok()?;
+    let program = service.recorded_program().filter(|program| !program.exists())?;
+    let message = format!("{} starts {}, which is gone", service.path.display(), program.display());
+    Some(Finding::problem(Subject::Node, message, "run `bedo service install` again"))
+}
+
+/// Runs one of the service manager's commands. The error is what it said.
+fn tell(argv: &[String]) -> Result<(), String> {
+    let failed =
+        |cause: &dyn ToString| format!("`{}` failed: {}", argv.join(" "), cause.to_string().trim());
+    match process::Command::new(&argv[0]).args(&argv[1..]).output() {
+        Ok(ran) if ran.status.success() => Ok(()),
+        Ok(ran) => Err(failed(&String::from_utf8_lossy(&ran.stderr))),
+        Err(error) => Err(failed(&error)),
+    }
+}
+
+fn install(session: &mut Session, no_start: bool) -> Result<Status> {
+    session.home.require_fleet()?;
+    let service = service(&session.home)?;
+    let path = &service.path;
+    let write = || {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        files::write_durably(path, service.text().as_bytes())
+    };
+    write().map_err(|error| Error::io("write", path, &error))?;
+
+    let trouble = if no_start { None } else { start(session, &service)?.err() };
+    let started = !no_start && trouble.is_none();
+    trouble.iter().for_each(|trouble| session::warn(&format!("warning: {trouble}")));
+    session.show(json!({ "path": path, "started": started }), |_| {
+        let next = match started {
+            true => format!("The node now runs as a service. {}", service.tip()),
+            false => format!(
+                "To start it: bedo down && {}",
+                bedo_proto::task::command_line(&service.start_command())
+            ),
+        };
+        format!("Wrote {}.\n{next}", path.display())
+    })
+}
+
+/// A node that runs is stopped only once the manager has answered, and started again if it then fails.
+fn start(session: &mut Session, service: &Service) -> Result<Result<(), String>> {
+    if let Err(trouble) = tell(&service.probe_command()) {
+        return Ok(Err(trouble));
+    }
+    tell(&service.stop_command()).ok();
+    let was_running = node::stop(session)?;
+    let started = tell(&service.start_command());
+    if started.is_err() && was_running {
+        node::start(session)?;
+    }
+    Ok(started)
+}
+
+fn uninstall(session: &Session) -> Result<Status> {
+    let service = service(&session.home)?;
+    let (path, was_installed) = (&service.path, service.path.exists());
+    if was_installed && let Err(trouble) = tell(&service.stop_command()) {
+        session::warn(&format!("warning: {trouble}"));
+    }
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(Error::io("remove", path, &error));
+        }
+        _ => {}
+    }
+    session.show(json!({ "path": path, "was_installed": was_installed }), |_| match was_installed {
+        true => format!("Removed {}. Start the node by hand with `bedo up`.", path.display()),
+        false => "No service was installed for this home.".to_owned(),
+    })
+}

@@ -1,0 +1,180 @@
+//! What every command has: its way to the node, and the one place where results and errors are printed.
+
+use std::io::{self, Write};
+
+use bedo_api::{
+    Code, Error, Identity, Operation, Result, SESSION_VARIABLE, client::Client, config::Home,
+};
+use serde::Serialize;
+
+use crate::{Global, input, text};
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Status(pub u8);
+
+impl Status {
+    pub const DONE: Status = Status(0);
+    pub const FAILED: Status = Status(1);
+    pub const USAGE: Status = Status(2);
+    pub const TIMED_OUT: Status = Status(124);
+    pub const NEEDS_PERSON: Status = Status(125);
+    /// As a shell reports SIGINT and SIGPIPE.
+    pub const INTERRUPTED: Status = Status(130);
+    pub const READER_GONE: Status = Status(141);
+    /// From `exec`, whose other statuses are the remote command's.
+    pub const NOT_RUN: Status = Status(255);
+}
+
+#[derive(Clone)]
+pub struct Printer {
+    pub json: bool,
+    pub command: String,
+}
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    ok: bool,
+    command: &'a str,
+    data: Option<&'a T>,
+    error: Option<&'a Error>,
+}
+
+impl Printer {
+    pub fn fail(&self, error: &Error) -> Status {
+        if self.json {
+            print_json(&Envelope::<()> {
+                ok: false,
+                command: &self.command,
+                data: None,
+                error: Some(error),
+            })
+            .ok();
+        } else {
+            warn(&format!("error: {}\nhint: {}", text::line(&error.message), error.hint));
+        }
+        match error.code {
+            Code::Usage => Status::USAGE,
+            Code::Timeout => Status::TIMED_OUT,
+            _ => Status::FAILED,
+        }
+    }
+}
+
+pub struct Session {
+    pub home: Home,
+    pub printer: Printer,
+    pub idem: Option<String>,
+    pub identity: Identity,
+    client: Option<Client>,
+}
+
+impl Session {
+    pub fn new(global: Global, printer: Printer) -> Result<Self> {
+        let home = global.home.or_else(|| {
+            std::env::var_os("BEDO_HOME").filter(|dir| !dir.is_empty()).map(Into::into)
+        });
+        let bedo = global
+            .acting_as
+            .or_else(|| input::variable("BEDO_AS"))
+            .map(|handle| input::name(handle.trim().trim_start_matches('@')));
+        let identity = Identity {
+            bedo: bedo.transpose()?,
+            session: input::variable(SESSION_VARIABLE),
+            agent: false,
+        };
+        Ok(Self { home: Home::locate(home)?, printer, idem: global.idem, identity, client: None })
+    }
+
+    /// A connection of its own, for a call that runs beside others.
+    pub fn connect(&self) -> Result<Client> {
+        Client::connect(&self.home, self.identity.clone())
+    }
+
+    pub fn disconnect(&mut self) {
+        self.client = None;
+    }
+
+    pub fn client(&mut self) -> Result<&mut Client> {
+        let client = self.client.take().map_or_else(|| self.connect(), Ok)?;
+        Ok(self.client.insert(client))
+    }
+
+    pub fn call<O: Operation>(&mut self, op: &O) -> Result<O::Output> {
+        self.client()?.call(op)
+    }
+
+    /// The one call of a command that changes something. It carries `--idem`.
+    pub fn change<O: Operation>(&mut self, op: &O) -> Result<O::Output> {
+        let idem = self.idem.clone();
+        self.client()?.stream(op, idem, |_| Ok(()))
+    }
+
+    /// Prints the command's result: `data` for a script, or what `render` makes of it for a person.
+    pub fn show<T: Serialize>(&self, data: T, render: impl FnOnce(&T) -> String) -> Result<Status> {
+        let printed = match self.printer.json {
+            true => print_json(&Envelope {
+                ok: true,
+                command: &self.printer.command,
+                data: Some(&data),
+                error: None,
+            }),
+            false => print(&render(&data)),
+        };
+        printed.map_or_else(unprintable, |()| Ok(Status::DONE))
+    }
+
+    /// A whole command that only looks.
+    pub fn ask<O: Operation>(
+        &mut self,
+        op: &O,
+        render: impl FnOnce(&O::Output) -> String,
+    ) -> Result<Status> {
+        let output = self.call(op)?;
+        self.show(output, render)
+    }
+
+    /// A whole command that changes something.
+    pub fn order<O: Operation>(
+        &mut self,
+        op: &O,
+        render: impl FnOnce(&O::Output) -> String,
+    ) -> Result<Status> {
+        let output = self.change(op)?;
+        self.show(output, render)
+    }
+
+    /// Tells a person something that is not the result, and a script nothing.
+    pub fn remark(&self, remark: &str) {
+        if !self.printer.json {
+            warn(remark);
+        }
+    }
+}
+
+/// A reader that has gone, as `head` does, is no error.
+pub fn unprintable(error: io::Error) -> Result<Status> {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Ok(Status::READER_GONE),
+        _ => Err(Error::new(
+            Code::Io,
+            format!("cannot write the output: {error}"),
+            "what was asked has been done; check where the output goes",
+        )),
+    }
+}
+
+/// Prints lines for a person, with control codes made harmless.
+pub fn print(lines: &str) -> io::Result<()> {
+    match lines.trim_end_matches('\n') {
+        "" => Ok(()),
+        lines => writeln!(io::stdout().lock(), "{}", text::harmless(lines)),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{}", text::json(value)?)
+}
+
+pub fn warn(lines: &str) {
+    writeln!(io::stderr().lock(), "{}", text::harmless(lines)).ok();
+}

@@ -1,0 +1,208 @@
+//! `config` and `project`.
+
+use std::path::PathBuf;
+
+use bedo_api::{
+    Code, Error, Result,
+    config::{self, Config},
+    node::{SetConfig, Setting, ShowConfig},
+};
+use bedo_proto::{Name, task::Manage};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    input,
+    remote::Remote,
+    session::{Session, Status},
+    text::{self, Table},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show or change settings; a running node takes them up
+    Config {
+        #[command(flatten)]
+        remote: Remote,
+        #[command(subcommand)]
+        action: Action,
+    },
+    /// Name the folders that work on this machine may use
+    #[command(subcommand)]
+    Project(Projects),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Show every setting
+    Show,
+    /// Show one setting, by its dotted key
+    Get { key: String },
+    /// Change a setting; write a list with commas
+    Set {
+        key: String,
+        #[arg(allow_negative_numbers = true)]
+        value: String,
+    },
+    /// Put a setting back to its default
+    Unset { key: String },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Projects {
+    /// Give a folder a name
+    Add { name: Name, dir: PathBuf },
+    /// List the named folders
+    List,
+    /// Forget a name; its folder stays
+    Remove { name: Name },
+}
+
+#[derive(Serialize)]
+struct Project {
+    name: String,
+    dir: String,
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Command::Config { remote, action: Action::Show } => {
+                remote.run(session, Manage::ShowConfig, settings, |session, all| {
+                    let line = |(key, value): (String, &Value)| format!("{key} = {value}\n");
+                    session.show(all, |all| config::entries(all).into_iter().map(line).collect())
+                })
+            }
+            Command::Config { remote, action: Action::Get { key } } => {
+                remote.run(session, Manage::ShowConfig, settings, |session, all| {
+                    session
+                        .show(json!({ "key": key, "value": config::get(&all, &key)? }), |found| {
+                            plain(&found["value"])
+                        })
+                })
+            }
+            Command::Config { remote, action: Action::Set { key, mut value } } => {
+                if key.eq_ignore_ascii_case("roster")
+                    && remote.machine.is_none()
+                    && !value.is_empty()
+                {
+                    value = input::whole_path(value.as_ref()).to_string_lossy().into_owned();
+                }
+                set_anywhere(session, remote, key, Some(value))
+            }
+            Command::Config { remote, action: Action::Unset { key } } => {
+                set_anywhere(session, remote, key, None)
+            }
+            Command::Project(action) => action.run(session),
+        }
+    }
+}
+
+impl Projects {
+    fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Projects::Add { name, dir } => {
+                _ = set(session, format!("projects.{name}"), Some(folder(&dir)?))?
+            }
+            Projects::Remove { name }
+                if settings(session)?["projects"].get(name.as_str()).is_none() =>
+            {
+                return Err(Error::new(
+                    Code::NotFound,
+                    format!("this machine has no project `{name}`"),
+                    "`bedo project list` shows them",
+                ));
+            }
+            Projects::Remove { name } => _ = set(session, format!("projects.{name}"), None)?,
+            Projects::List => {}
+        }
+        let all = settings(session)?;
+        let named = all["projects"].as_object().into_iter().flatten();
+        let projects: Vec<_> =
+            named.map(|(name, dir)| Project { name: name.clone(), dir: plain(dir) }).collect();
+        session.show(json!({ "projects": projects }), |_| {
+            let mut table = Table::new(["PROJECT", "FOLDER"]);
+            projects.iter().for_each(|project| table.row([&project.name, &project.dir]));
+            table.or("No projects. Name a folder with `bedo project add NAME DIR`.")
+        })
+    }
+}
+
+fn folder(dir: &std::path::Path) -> Result<String> {
+    let whole =
+        config::resolve_dir(".".as_ref(), dir).canonicalize().ok().filter(|whole| whole.is_dir());
+    let whole = whole.ok_or_else(|| {
+        Error::new(
+            Code::NotFound,
+            format!("there is no folder {}", dir.display()),
+            "create it first",
+        )
+    })?;
+    whole.into_os_string().into_string().map_err(|_| input::not_utf8("the folder's path"))
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => text::joined(items.iter().map(plain)),
+        other => other.to_string(),
+    }
+}
+
+/// With no node, settings are still a file. A port in use is put right that way.
+fn has_no_node(error: &Error) -> bool {
+    matches!(error.code, Code::NodeNotRunning | Code::NoFleet)
+}
+
+fn settings(session: &mut Session) -> Result<Value> {
+    match session.call(&ShowConfig) {
+        Err(error) if has_no_node(&error) => {
+            Ok(serde_json::to_value(Config::load(&session.home)?)?)
+        }
+        result => result,
+    }
+}
+
+fn set(session: &mut Session, key: String, value: Option<String>) -> Result<Setting> {
+    let change = SetConfig { key, value };
+    match session.change(&change) {
+        Err(error) if has_no_node(&error) => {
+            session.home.create()?;
+            let all = serde_json::to_value(config::set(
+                &session.home,
+                &[(&change.key, change.value.as_deref())],
+            )?)?;
+            Ok(Setting {
+                value: config::get(&all, &change.key).unwrap_or_default(),
+                key: change.key.to_lowercase(),
+                needs_restart: false,
+                warnings: Vec::new(),
+            })
+        }
+        result => result,
+    }
+}
+
+fn set_anywhere(
+    session: &mut Session,
+    remote: Remote,
+    key: String,
+    value: Option<String>,
+) -> Result<Status> {
+    let action = Manage::SetConfig { key: key.clone(), value: value.clone() };
+    remote.run(
+        session,
+        action,
+        |session| set(session, key, value),
+        |session, setting| {
+            setting
+                .warnings
+                .iter()
+                .for_each(|warning| crate::session::warn(&format!("warning: {warning}")));
+            if setting.needs_restart {
+                session.remark("This takes effect when the node restarts: `bedo down && bedo up`.");
+            }
+            session.show(setting, |setting| format!("{} = {}", setting.key, setting.value))
+        },
+    )
+}

@@ -1,0 +1,381 @@
+//! Asking for work, and looking after the tasks.
+
+use std::path::PathBuf;
+
+use bedo_api::{
+    Base64, Code, Error, Period, Result,
+    fleet::Where,
+    tasks::*,
+    threads::{Say, When},
+};
+use bedo_proto::{TaskId, task::State, wire::ReadMode};
+use serde_json::json;
+
+use crate::{
+    code,
+    follow::{self, Follower},
+    inbox,
+    input::{self, Text},
+    relay::Relay,
+    session::{Session, Status},
+    slash,
+    text::{self, Table},
+    threads,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a command on a matching machine, with no shell between
+    Exec(Box<ExecArgs>),
+    /// Give work to a Bedo on a matching machine, in a new thread
+    Handoff(Box<HandoffArgs>),
+    /// Say something to a Bedo, and print its answer
+    Ask {
+        #[arg(value_name = "@HANDLE")]
+        bedo: String,
+        #[command(flatten)]
+        text: Text,
+        /// Stop waiting after this long, with exit status 124; the work goes on
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<Period>,
+    },
+    /// List the tasks that this machine asked for or executes
+    Tasks(ListTasks),
+    /// Look at, wait for or call off one task
+    #[command(subcommand)]
+    Task(Action),
+}
+
+#[derive(clap::Args)]
+pub struct ExecArgs {
+    /// Make a task for every matching machine, offline ones too
+    #[arg(long)]
+    all: bool,
+    /// The folder to run in: from the project's if there is one, else from the user's home there
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<String>,
+    /// Set a variable for the command
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// Send this command's stdin, up to 4 MiB
+    #[arg(long)]
+    stdin: bool,
+    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    argv: Vec<String>,
+    #[command(flatten)]
+    work: Work,
+}
+
+#[derive(clap::Args)]
+pub struct HandoffArgs {
+    /// The Bedo to give it to [default: chief]
+    #[arg(long, value_name = "BEDO")]
+    to: Option<String>,
+    /// Use this group, not a new one
+    #[arg(long)]
+    thread: Option<String>,
+    #[command(flatten)]
+    text: Text,
+    #[command(flatten)]
+    work: Work,
+}
+
+#[derive(clap::Args)]
+struct Work {
+    #[command(flatten)]
+    place: Where,
+    #[command(flatten)]
+    terms: Terms,
+    /// Send the checkout that holds this folder, as it is now, and work there
+    #[arg(long, value_name = "PATH", conflicts_with = "project")]
+    repo: Option<PathBuf>,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Waiting {
+    /// Wait until it ends
+    #[arg(long, conflicts_with = "detach")]
+    wait: bool,
+    /// Return at once
+    #[arg(long)]
+    detach: bool,
+    /// Stop waiting after this long, with exit status 124; the work goes on
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Period>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Show its state, history and result
+    Show { id: String },
+    /// Wait until it ends
+    Wait {
+        id: String,
+        /// Stop waiting after this long, with exit status 124; the work goes on
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<Period>,
+    },
+    /// End it, and every process that it started
+    Cancel { id: String },
+    /// Print what it printed, with credentials masked
+    Logs {
+        id: String,
+        /// Go on until it ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Make a new task for the same work
+    Retry {
+        id: String,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Give up on a silent machine, and call the task lost
+    Abandon { id: String },
+    /// Merge its changes into the checkout's files, beside your own edits
+    Apply { id: String },
+    /// Save its artifacts
+    Fetch {
+        id: String,
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        out: PathBuf,
+        /// Replace files that differ
+        #[arg(long)]
+        force: bool,
+    },
+    #[command(flatten)]
+    Inbox(inbox::Verb),
+}
+
+pub fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Command::Exec(args) if session.printer.json || args.work.waiting.detach => {
+                exec(session, *args)
+            }
+            Command::Exec(args) => {
+                exec(session, *args).or_else(|error| match session.printer.fail(&error) {
+                    Status::FAILED => Ok(Status::NOT_RUN),
+                    status => Ok(status),
+                })
+            }
+            Command::Handoff(args) => {
+                let HandoffArgs {
+                    to,
+                    thread,
+                    text,
+                    work: Work { place, mut terms, repo, waiting },
+                } = *args;
+                let text = text.required()?;
+                terms.snapshot = code::snapshot(session, repo)?;
+                let id = session.change(&Handoff { place, terms, to, thread, text })?;
+                waiting.then(session, id)
+            }
+            Command::Ask { bedo, text, timeout } => {
+                let thread = format!("@{}", bedo.trim_start_matches('@'));
+                if let Some(line) = slash::in_text(&text) {
+                    return slash::answer(session, &thread, &line);
+                }
+                let said = threads::say(
+                    session,
+                    &Say {
+                        thread,
+                        texts: vec![slash::unescaped(text)?],
+                        when: When::Idle,
+                        start_within: None,
+                    },
+                )?;
+                let id = said.tasks.first().ok_or_else(|| {
+                    Error::new(
+                        Code::UnknownRecipient,
+                        format!("the message was posted, but `{bedo}` takes no turn for it"),
+                        "`bedo bedos` lists who can answer",
+                    )
+                })?;
+                wait(session, *id, timeout, outcome)
+            }
+            Command::Tasks(tasks) => session.ask(&tasks, list),
+            Command::Task(action) => action.run(session),
+        }
+    }
+}
+
+impl Action {
+    fn run(self, session: &mut Session) -> Result<Status> {
+        match self {
+            Action::Show { id } => session.ask(&ShowTask(id), details),
+            Action::Wait { id, timeout } => {
+                let id = session.call(&ShowTask(id))?.id;
+                wait(session, id, timeout, details)
+            }
+            Action::Cancel { id } => {
+                let task = session.change(&CancelTask(id))?;
+                let mut tasks = follow::confirm_cancel(session, vec![task])?;
+                session.show(tasks.remove(0), follow::headline)
+            }
+            Action::Logs { id, follow } => {
+                let task = session.call(&ShowTask(id))?;
+                logs(
+                    session,
+                    ReadOutput {
+                        id: task.id,
+                        mode: if follow { ReadMode::Follow } else { ReadMode::Stored },
+                    },
+                )
+            }
+            Action::Retry { id, waiting } => {
+                let id = session.change(&RetryTask(id))?;
+                waiting.then(session, id)
+            }
+            Action::Apply { id } => code::apply(session, id),
+            Action::Fetch { id, out, force } => code::fetch(session, id, &out, force),
+            Action::Inbox(verb) => verb.run(session),
+            Action::Abandon { id } => session.order(&AbandonTask(id), follow::headline),
+        }
+    }
+}
+
+impl Waiting {
+    /// Ends a command that returns at once unless it was told to wait.
+    pub fn then(self, session: &mut Session, id: TaskId) -> Result<Status> {
+        if self.wait || (self.timeout.is_some() && !self.detach) {
+            return wait(session, id, self.timeout, |task| {
+                format!("{}\n{}", outcome(task).trim_end(), code::brought(task))
+            });
+        }
+        session.ask(&ShowTask(id.to_string()), |task| {
+            let thread = task
+                .thread
+                .map(|thread| format!(", or `bedo read {}`", thread.short()))
+                .unwrap_or_default();
+            format!(
+                "{}\nFollow it with `bedo task wait {}`{thread}.",
+                follow::headline(task),
+                task.id.short()
+            )
+        })
+    }
+}
+
+pub fn wait(
+    session: &mut Session,
+    id: TaskId,
+    timeout: Option<Period>,
+    render: fn(&Task) -> String,
+) -> Result<Status> {
+    let task = follow::wait_for(session, id, timeout)?;
+    let status = follow::status(std::slice::from_ref(&task));
+    if status != Status::DONE {
+        session.remark(&follow::headline(&task));
+    }
+    session.show(task, render).map(|_| status)
+}
+
+fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
+    let ExecArgs { all, cwd, env, stdin, argv, work: Work { place, mut terms, repo, waiting } } =
+        args;
+    terms.snapshot = code::snapshot(session, repo)?;
+    let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;
+    let live = !session.printer.json && !waiting.detach;
+    // Before the task exists, so that no Ctrl-C can leave it running unseen.
+    let follower = Follower::new()?;
+    let ids = session.change(&Exec { place, terms, all, argv, cwd, env, stdin, live })?;
+    if live {
+        return follower.pass_through(session, ids, waiting.timeout, all);
+    }
+    let mut tasks = follower.wait(
+        session,
+        ids,
+        if waiting.detach { Some(Period::ZERO) } else { waiting.timeout },
+    )?;
+    let status = if waiting.detach { Status::DONE } else { follow::status(&tasks) };
+    match tasks.pop_if(|_| !all) {
+        Some(task) => session.show(task, |task| task.id.to_string())?,
+        None => session.show(Tasks { tasks }, list)?,
+    };
+    Ok(status)
+}
+
+fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
+    if !session.printer.json {
+        return Relay::for_person(None)
+            .copy(session.client()?, &read)
+            .map(|copied| copied.status(Status::DONE));
+    }
+    let (mut streams, mut skipped) = ([Vec::new(), Vec::new()], 0);
+    session.client()?.stream(&read, None, |output| {
+        streams[usize::from(output.stderr)].extend(output.bytes.0);
+        skipped += output.skipped;
+        Ok(())
+    })?;
+    let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let output = format!("{stdout}{stderr}");
+    session.show(json!({ "id": read.id, "output": output, "stdout": stdout, "stderr": stderr, "skipped": skipped }), |_| String::new())
+}
+
+/// What the work gave: a Bedo's answer, or the end of what a command printed.
+pub fn outcome(task: &Task) -> String {
+    let printed = task.output.clone().filter(|_| task.kind == TaskKind::Exec);
+    task.answer.clone().or(printed).unwrap_or_default()
+}
+
+fn list(Tasks { tasks }: &Tasks) -> String {
+    let mut table = Table::new(["TASK", "STATE", "FROM", "ON", "AGE", "WORK"]);
+    for task in tasks {
+        let on = task.bedo.clone().or(task.machine.clone()).unwrap_or_default();
+        let age = task.history.first().map(|step| text::age(step.at)).unwrap_or_default();
+        table.row([
+            &task.id.short(),
+            &task.state,
+            &task.origin,
+            &on,
+            &age,
+            &text::clipped(&task.summary, 60),
+        ]);
+        task.note.iter().for_each(|note| table.under(note));
+    }
+    table.or("No tasks.")
+}
+
+fn details(task: &Task) -> String {
+    let history = task
+        .history
+        .iter()
+        .map(|step| format!("{}  {:9}  {}\n", text::local(step.at), step.state, step.machine));
+    let result = Some(outcome(task)).filter(|result| !result.is_empty());
+    let result = result.map(|result| {
+        format!(
+            "{}:\n{}",
+            if task.answer.is_some() { "answer" } else { "output" },
+            text::indented(&result)
+        )
+    });
+    let facts = text::fields([
+        ("task", Some(task.id.to_string())),
+        ("state", Some(task.state.to_string())),
+        ("work", Some(task.summary.clone())),
+        ("from", Some(task.origin.clone())),
+        ("on", task.machine.clone()),
+        ("held by", task.held_by.clone()),
+        ("bedo", task.bedo.clone()),
+        ("loadout", task.loadout.clone()),
+        ("thread", task.thread.map(|thread| thread.short())),
+        ("expires", task.deadline.filter(|_| task.state == State::Queued).map(text::relative)),
+        ("exit", task.exit_code.map(|code| code.to_string())),
+        ("error", task.error.clone()),
+        ("note", task.note.clone()),
+    ]);
+    format!(
+        "{facts}history:\n{}{}{}",
+        text::indented(&history.collect::<String>()),
+        result.unwrap_or_default(),
+        code::brought(task)
+    )
+}

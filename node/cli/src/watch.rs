@@ -1,0 +1,62 @@
+//! `watch`: one line for each event.
+
+use std::io::{self, Write};
+
+use bedo_api::{
+    Error, Result, listing,
+    node::{Event, Watch},
+};
+
+use crate::{
+    fleet,
+    session::{self, Session, Status},
+    text, threads,
+};
+
+pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
+    let (json, mut unwritten) = (session.printer.json, None);
+    let mut out = io::BufWriter::with_capacity(64 << 10, io::stdout());
+    let watched = session.client()?.converse(watch, None, |event, has_more| {
+        let printed = match json {
+            true => writeln!(out, "{}", text::harmless_json(event)),
+            false => session::print(&describe(&serde_json::from_str(event)?)),
+        };
+        unwritten = printed.and_then(|()| if has_more { Ok(()) } else { out.flush() }).err();
+        unwritten.as_ref().map_or(Ok(()), |error| Err(Error::internal(error)))
+    });
+    unwritten.map_or(watched.map(|()| Status::DONE), session::unprintable)
+}
+
+fn describe(event: &Event) -> String {
+    match event {
+        Event::Ready => "Watching. Ctrl-C stops.".to_owned(),
+        Event::Message { message, .. } => {
+            format!("thread {}  {}", message.thread.short(), threads::message(message))
+        }
+        Event::Machine { machine, .. } => {
+            let (state, tags) = (fleet::presence(machine), listing(&machine.tags));
+            let bedos = machine
+                .bedos
+                .iter()
+                .map(|bedo| format!("; {} {}", bedo.handle, crate::bedos::doing(bedo).trim_end()));
+            text::line(&format!(
+                "machine {}  {state}, {} running, tags: {tags}{}",
+                machine.name,
+                machine.running,
+                bedos.collect::<String>()
+            ))
+        }
+        Event::Task { task, .. } => text::line(&format!(
+            "task {}  {}: {}",
+            task.id.short(),
+            task.state,
+            text::clipped(&task.summary, 80)
+        )),
+        // The whole answer follows as a message.
+        Event::Reply { .. } => String::new(),
+        Event::Card { card, .. } => {
+            let asks = format!("{} asks for `{}` on {}", card.asker, card.needs, card.machine);
+            format!("card {}  {}: {asks}", card.id.short(), card.state.as_str())
+        }
+    }
+}

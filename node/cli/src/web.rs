@@ -1,0 +1,66 @@
+//! `web`: a one-time link to the page that the node serves.
+
+use std::{
+    os::unix::process::CommandExt,
+    process::{self, Stdio},
+};
+
+use bedo_api::{
+    Result,
+    web::{ClosePage, OpenPage},
+};
+use serde_json::json;
+
+use crate::{
+    input,
+    session::{Session, Status},
+};
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// Only print the link
+    #[arg(long)]
+    no_open: bool,
+    /// Listen on this port of 127.0.0.1 [default: the one in use, or a free one]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// Stop serving the page, and sign every browser out
+    #[arg(long, conflicts_with_all = ["no_open", "port"])]
+    stop: bool,
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result<Status> {
+        if self.stop {
+            session.call(&ClosePage)?;
+            return session.show(json!({ "url": null }), |_| {
+                "The page is no longer served, and every browser is signed out.".to_owned()
+            });
+        }
+        let link = session.call(&OpenPage { port: self.port })?;
+        let status = session.show(&link, |link| link.url.clone())?;
+        let opened = !self.no_open && open(&link.url);
+        session.remark(if opened {
+            "Opening it in your browser. The link works once; the node goes on serving the page."
+        } else {
+            "Open it in a browser on this machine. It works once, within ten minutes."
+        });
+        Ok(status)
+    }
+}
+
+/// Starts the person's browser, in a process group that Ctrl-C here does not reach. Says whether
+/// there was one to start.
+pub fn open(url: &str) -> bool {
+    let has_screen =
+        ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| input::variable(name).is_some());
+    let usual = match cfg!(target_os = "macos") {
+        true => Some("open"),
+        false => has_screen.then_some("xdg-open"),
+    };
+    input::variable("BROWSER").as_deref().or(usual).is_some_and(|program| {
+        let mut browser = process::Command::new(program);
+        browser.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        browser.process_group(0).spawn().is_ok()
+    })
+}

@@ -1,0 +1,212 @@
+//! Making and listing grants.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use bedo_api::{Code, Error, Result, Stamp, listing, rights::NewGrant};
+use bedo_proto::{
+    MachineId, Nonce, Record, RecordId,
+    grant::{Chain, Flaw, Grant, MAX_CHAIN},
+    ledger::Signed,
+    rights::Policy,
+    task::Work,
+};
+
+use super::{
+    Uses, judge,
+    revocations::{Reach, reach},
+    uses,
+};
+use crate::{engine::Tx, fleet::Fleet};
+
+/// How long an expired grant stays in the ordinary listing.
+const LISTED_AFTER_EXPIRY: Duration = Duration::from_secs(24 * 3600);
+
+pub fn create(tx: &mut Tx, fleet: &mut Fleet, terms: NewGrant) -> Result<bedo_api::rights::Grant> {
+    let machine = |name: &String| fleet.find_machine(name, tx.now).map(|member| member.id);
+    let on: BTreeSet<MachineId> = terms.on.iter().map(machine).collect::<Result<_>>()?;
+    let pattern = |text: &String| {
+        let hint = "write it as a command line, like 'cargo test ...'";
+        text.parse().map_err(|error| Error::invalid(format!("--command {text:?}: {error}"), hint))
+    };
+    if terms.uses.is_some() && on.len() != 1 {
+        let message =
+            "uses are counted by the machine that does the work, so --uses needs exactly one";
+        return Err(Error::invalid(
+            message,
+            "name one machine with --on, and make a grant for each",
+        ));
+    }
+    let mut grant = Grant {
+        holder: machine(&terms.to)?,
+        rights: terms.allow.into_iter().collect(),
+        machines: (!terms.on_all).then_some(on),
+        commands: terms.commands.iter().map(pattern).collect::<Result<_>>()?,
+        bedo: terms.bedo,
+        project: terms.project,
+        uses: terms.uses,
+        issued: tx.now,
+        expires: tx.now + terms.expires.0,
+        delegate: terms.delegate,
+        parent: None,
+        nonce: Nonce(tx.random()),
+    };
+    let own_machine_only =
+        grant.machines.as_ref().is_some_and(|on| on.iter().all(|m| *m == fleet.me));
+    let by_role = grant.rights.is_subset(&fleet.own(tx.now)?.role.default_rights());
+    if terms.from.is_some() || !(own_machine_only || by_role) {
+        let parent = choose_parent(tx, fleet, &grant, terms.from.as_deref())?;
+        // Every link is checked anyway; this makes the listing show what will really hold.
+        grant.parent = Some(parent.id);
+        grant.expires = grant.expires.min(parent.body.expires);
+    }
+    let id = fleet.publish(tx, &grant)?;
+    Ok(view(tx, fleet, find(fleet, &id.to_string())?, &uses(tx.db)?))
+}
+
+/// A grant that this machine holds and may pass on as `child`.
+fn choose_parent<'a>(
+    tx: &Tx,
+    fleet: &'a Fleet,
+    child: &Grant,
+    named: Option<&str>,
+) -> Result<&'a Signed<Grant>> {
+    let obstacle = |parent: &Signed<Grant>| {
+        let covered =
+            |on: &BTreeSet<MachineId>| on.iter().all(|machine| parent.body.covers(*machine));
+        match Chain::ending_in(fleet.ledger(), parent) {
+            _ if parent.body.holder != fleet.me => Some("is another machine's".to_owned()),
+            _ if !parent.body.delegate => Some("was not given with --delegate".to_owned()),
+            _ if !child.rights.is_subset(&parent.body.rights) => {
+                Some(format!("gives only {}", listing(&parent.body.rights)))
+            }
+            _ if parent.body.machines.is_some()
+                && !child.machines.as_ref().is_some_and(covered) =>
+            {
+                Some(Flaw::Machine.to_string())
+            }
+            Ok(chain) if chain.0.len() == MAX_CHAIN => {
+                Some(format!("is already {MAX_CHAIN} delegations deep"))
+            }
+            Ok(chain) => chain
+                .check_alive(fleet.ledger(), fleet.members(), None, tx.now)
+                .err()
+                .map(|(_, flaw)| flaw.to_string()),
+            Err(flaw) => Some(flaw.to_string()),
+        }
+    };
+    let mut held: Vec<_> = match named {
+        Some(id) => vec![find(fleet, id)?],
+        None => fleet.ledger().grants().filter(|grant| grant.body.holder == fleet.me).collect(),
+    };
+    // One that spells out the same commands is most likely the one that is meant.
+    let spells_out = |parent: &Grant| {
+        child.commands.iter().all(|c| parent.commands.is_empty() || parent.commands.contains(c))
+    };
+    held.sort_by_key(|parent| std::cmp::Reverse((spells_out(&parent.body), parent.body.expires)));
+    held.iter().copied().find(|parent| obstacle(parent).is_none()).ok_or_else(|| {
+        let why = held.first().and_then(|parent| {
+            Some(format!(": grant {} {}", parent.id.short(), obstacle(parent)?))
+        });
+        let message = format!(
+            "this machine cannot give {} there{}",
+            listing(&child.rights),
+            why.unwrap_or_default()
+        );
+        Error::new(
+            Code::Forbidden,
+            message,
+            "make the grant on an admin's machine, or on the machine that it is for",
+        )
+    })
+}
+
+/// Oldest first, so that each parent comes before its children.
+pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::Grant>> {
+    let used = uses(tx.db)?;
+    let mut grants: Vec<_> = fleet.ledger().grants().collect();
+    grants.retain(|grant| all || tx.now < grant.body.expires + LISTED_AFTER_EXPIRY);
+    grants.sort_by_key(|grant| grant.body.issued);
+    Ok(grants.into_iter().map(|grant| view(tx, fleet, grant, &used)).collect())
+}
+
+/// The chain that a request for `work` carries to `executor`, which may not have heard of it.
+pub fn to_carry(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Vec<Record> {
+    let (policy, used) = (Policy::default(), Uses::new());
+    let chain =
+        judge(tx, fleet, executor, &policy, &used).allows(fleet.me, work.needs(), Some(work));
+    let ids: Vec<RecordId> = chain.map(|chain| chain.ids()).unwrap_or_default();
+    ids.into_iter().filter_map(|id| fleet.ledger().get(id).cloned()).collect()
+}
+
+pub(super) fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<&'a Signed<Grant>> {
+    let prefix = id.to_lowercase();
+    let found = fleet
+        .ledger()
+        .grants()
+        .filter(|grant| prefix.len() >= 4 && grant.id.to_string().starts_with(&prefix));
+    bedo_api::only(
+        id,
+        found,
+        |grant| grant.id.to_string(),
+        || {
+            Error::new(
+                Code::NotFound,
+                format!("there is no grant `{id}`"),
+                "`bedo grants` lists them",
+            )
+        },
+    )
+}
+
+pub(super) fn view(
+    tx: &Tx,
+    fleet: &Fleet,
+    grant: &Signed<Grant>,
+    all_used: &Uses,
+) -> bedo_api::rights::Grant {
+    let (names, terms) = (fleet.names(), &grant.body);
+    let sole =
+        terms.machines.as_ref().filter(|on| on.len() == 1).and_then(|on| on.first().copied());
+    let used = (sole == Some(fleet.me)).then(|| all_used.get(&grant.id).copied().unwrap_or(0));
+    let executor = sole.or(terms.covers(fleet.me).then_some(fleet.me));
+    let alive = Chain::ending_in(fleet.ledger(), grant).and_then(|chain| {
+        chain
+            .check_alive(fleet.ledger(), fleet.members(), executor, tx.now)
+            .map_err(|(_, flaw)| flaw)
+    });
+    let chain = Chain::ending_in(fleet.ledger(), grant).map(|chain| chain.0).unwrap_or_default();
+    let is_spent = chain.iter().any(|link| {
+        link.body.uses.is_some_and(|uses| all_used.get(&link.id).is_some_and(|used| *used >= uses))
+    });
+    let Reach { revoked_on, is_complete, note } = reach(tx, fleet, grant);
+    let state = match alive {
+        Ok(()) if is_complete => "revoked",
+        Err(Flaw::Revoked) => "revoked",
+        Err(Flaw::Expired) => "expired",
+        Err(_) => "void",
+        Ok(()) if !fleet.is_active(terms.holder, tx.now) => "void",
+        Ok(()) if is_spent => "used",
+        Ok(()) => "active",
+    };
+    bedo_api::rights::Grant {
+        id: grant.id,
+        parent: terms.parent,
+        from: names.machine(grant.author),
+        to: names.machine(terms.holder),
+        allow: terms.rights.clone(),
+        on: terms
+            .machines
+            .as_ref()
+            .map(|on| on.iter().map(|machine| names.machine(*machine)).collect()),
+        commands: terms.commands.iter().map(ToString::to_string).collect(),
+        bedo: terms.bedo.clone(),
+        project: terms.project.clone(),
+        uses: terms.uses,
+        used,
+        expires: Stamp(terms.expires),
+        delegate: terms.delegate,
+        state: state.to_owned(),
+        revoked_on,
+        note,
+    }
+}

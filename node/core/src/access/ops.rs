@@ -1,0 +1,72 @@
+//! Grants, cards and the audit log.
+
+use bedo_api::{Error, Period, Result, rights::*};
+use bedo_proto::TaskId;
+
+use super::{Caller, cards, grants, revocations};
+use crate::{
+    engine::Tx,
+    node::{Node, operation::Step},
+    tasks,
+};
+
+fn may_see(node: &Node, tx: &Tx, caller: &Caller, task: TaskId) -> bool {
+    !caller.serves_others(node) || caller.task(node, tx, &task.to_string()).is_ok()
+}
+
+impl Step for NewGrant {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Grant> {
+        grants::create(tx, &mut node.fleet, self)
+    }
+}
+
+impl Step for ListGrants {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Grants> {
+        Ok(Grants { grants: grants::list(tx, &node.fleet, self.all)? })
+    }
+}
+
+impl Step for RevokeGrant {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Grant> {
+        revocations::revoke(tx, &mut node.fleet, &self.id)
+    }
+}
+
+impl Step for ListCards {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Cards> {
+        let mut cards = cards::list(tx, &node.fleet, self.all)?;
+        cards.retain(|card| may_see(node, tx, caller, card.task));
+        Ok(Cards { cards })
+    }
+}
+
+impl Step for AnswerCard {
+    /// The answer goes to the executor, and its verdict comes back to every copy.
+    const SPREAD: usize = 2;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Card> {
+        let held = cards::find(tx.db, &self.id)?;
+        cards::answer(tx, &node.fleet, &held, self.allow, self.repeat_for.map(Period::millis))?;
+        Ok(held.view(&node.fleet, tx.now))
+    }
+}
+
+impl Step for ShowCard {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Card> {
+        let held = cards::get(tx.db, self.0)?
+            .ok_or_else(|| Error::invalid("there is no such card", "see `bedo approvals`"))?;
+        Ok(held.view(&node.fleet, tx.now))
+    }
+}
+
+impl Step for GetAudit {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Audit> {
+        let mut entries = tasks::view::audit(tx, &node.fleet, self.last)?;
+        entries.retain(|entry| may_see(node, tx, caller, entry.task));
+        Ok(Audit { entries })
+    }
+}

@@ -1,0 +1,119 @@
+//! Handing a piece of work to a Bedo, in a group.
+
+use bedo_api::{Error, Period, Result, fleet::Where};
+use bedo_proto::{
+    BedoRef, Name, TaskId, Time,
+    code::Luggage,
+    presence::Selector,
+    task::{Cause, Turn, Work},
+};
+
+use crate::{
+    engine::Tx,
+    fleet::Fleet,
+    git::source::Source,
+    tasks::{
+        card, dispatch,
+        origin::{self, Order},
+        shorten, summary,
+    },
+    threads::{self, Draft, Thread, Threads, view::chief},
+};
+
+/// The machines at `place` that keep the Bedo `to`, which by default is their Chief.
+pub fn target(
+    fleet: &Fleet,
+    place: &Where,
+    project: Option<Name>,
+    to: Option<&str>,
+    now: Time,
+) -> Result<Selector> {
+    let mut selector = Selector { project, ..fleet.selector(place.clone(), now)? };
+    let handle = to.map_or_else(|| format!("@{}", chief()), String::from);
+    // A full handle names its machine, which may then be a guest.
+    let places = match fleet.matching(&selector, now) {
+        all if handle.contains('.') && !all.is_empty() => all,
+        _ => fleet.require_match(&selector, now)?,
+    };
+    let mut bedos: Vec<BedoRef> =
+        fleet.bedos(now).filter(|bedo| places.contains(&bedo.machine)).collect();
+    // With no WHERE the handle must choose; with one, any machine there that has the Bedo will do.
+    if (*place == Where::default() && selector.project.is_none()) || handle.contains('.') {
+        bedos = vec![fleet.find_bedo_among(&handle, bedos, now)?];
+        selector.machine = Some(bedos[0].machine);
+    }
+    let Some(bedo) = bedos.into_iter().find(|bedo| fleet.handle_fits(&handle, bedo)) else {
+        let unknown = fleet.unknown_bedo(&handle, now);
+        let message = format!("no matching machine has a Bedo `{handle}`");
+        return Err(Error::new(unknown.code, message, format!("name one; {}", unknown.hint)));
+    };
+    Ok(Selector { bedo: Some(bedo.id), ..selector })
+}
+
+/// What a request is about, in one line.
+pub fn topic(text: &str) -> String {
+    let summary = summary(text);
+    let words: Vec<&str> = summary.trim().lines().take(1).flat_map(str::split_whitespace).collect();
+    shorten(&words.join(" "), 72)
+}
+
+pub struct Handover {
+    pub text: String,
+    /// From [`target`].
+    pub selector: Selector,
+    pub cause: Cause,
+    pub luggage: Luggage,
+    pub source: Option<Source>,
+    pub start_within: Option<Period>,
+    pub max_runtime: Option<Period>,
+    /// What is posted before the text, as to open a new group.
+    pub opening: Draft,
+    /// The thread of the turn that asks.
+    pub asked_in: Option<Thread>,
+}
+
+impl Handover {
+    pub fn post(
+        self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        threads: &mut Threads,
+        mut thread: Thread,
+    ) -> Result<TaskId> {
+        let Self { text, selector, cause, luggage, source, opening, asked_in, .. } = self;
+        let bedo = selector.bedo.clone().unwrap_or_else(chief);
+        // Where the machine is yet to be chosen, its Bedo is brought in when the task is sent.
+        let known = selector.machine.map(|machine| BedoRef { machine, id: bedo.clone() });
+        let mut draft = known.and_then(|bedo| dispatch::seat(&thread, bedo)).unwrap_or_default();
+        draft.bedo = cause.bedo.clone();
+        draft.settings.extend(opening.settings);
+        draft.entries.extend(opening.entries.into_iter().chain([threads::text(&text)?]));
+        let ids = threads.post(tx, fleet, &mut thread, draft)?;
+
+        // An agent in a terminal may be busy for hours, and its inbox is there to wait in.
+        let has_inbox = |machine| {
+            fleet.profile(machine).and_then(|it| it.bedo(&bedo)).is_some_and(|it| it.has_inbox())
+        };
+        let may_wait = fleet.candidates(&selector, tx.now).into_iter().all(has_inbox);
+        let heading = format!("Handed to @{bedo}: {}", topic(&text));
+        let turn = Turn {
+            luggage,
+            project: selector.project.clone(),
+            ..Turn::new(bedo, thread.id, ids[ids.len() - 1])
+        };
+        let order = Order {
+            handoff: true,
+            source,
+            summary: Some(text),
+            start_within: self.start_within.or(may_wait.then_some(tx.config.tasks.turn_within)),
+            max_runtime: self.max_runtime,
+            asked_in: asked_in.as_ref().map(|first| first.id),
+            ..Order::new(Work::Turn(turn), selector, cause)
+        };
+        let task = origin::create(tx, fleet, order)?;
+        // Every member reads a desk, and the card shows the end of the answer.
+        let first = asked_in.filter(|first| first.id != thread.id && !first.is_desk());
+        let places = [thread].into_iter().chain(first).collect();
+        card::post(tx, fleet, threads, places, task, &heading).map(|()| task)
+    }
+}

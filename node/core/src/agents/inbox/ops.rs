@@ -1,0 +1,325 @@
+//! Reading an inbox, mail, and the tasks that an agent takes by hand.
+
+use std::{path::PathBuf, sync::Arc};
+
+use bedo_api::{Code, Error, Period, Result, inbox::*, tasks::Task, threads::Said};
+use bedo_proto::{
+    BedoRef, Name, TaskId, mask,
+    task::{State, Work},
+};
+
+use super::{
+    letters, registry,
+    wake::{self, Heard},
+    work,
+};
+use crate::{
+    access::Caller,
+    agents::{
+        Bedo, inbox,
+        speech::{self, Speech},
+        turn,
+    },
+    engine::Tx,
+    git::store::Workspace,
+    node::{
+        Node, Runtime, blocking,
+        operation::{Items, Step, Wait},
+    },
+    runner::Exit,
+    tasks::{
+        self, Run, executor, fault,
+        work::{assign_worktree, packed, workspace_of},
+    },
+    threads::{self, Thread, ops::messages::message_of},
+};
+
+impl Caller {
+    /// The Bedo that calls, for what a person has none of.
+    pub fn acting(&self, tx: &mut Tx) -> Result<Name> {
+        let id = self.cause.bedo.clone().ok_or_else(|| {
+            let hint = "name one with --as or BEDO_AS; `bedo register ID` makes one";
+            Error::new(Code::Usage, "only a Bedo has an inbox, and none was named", hint)
+        })?;
+        registry::stir(tx, &id).map(|()| id)
+    }
+}
+
+/// Says whether `run`, which may start, is for an agent that must come and take it.
+pub fn leave_in_inbox(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<bool> {
+    let bedo = run.bedo.as_ref().map(|id| Bedo::load(tx.db, id)).transpose()?.flatten();
+    if !bedo.is_some_and(|bedo| bedo.is_registered) {
+        return Ok(false);
+    }
+    if !inbox::holds(tx.db, run.id)?
+        && let Some(Work::Turn(turn)) = tasks::confirm(tx, &node.fleet, run)?
+    {
+        inbox::put(tx, &node.fleet, run, &turn)?;
+    }
+    Ok(true)
+}
+
+fn request_of(node: &Node, tx: &Tx, run: &Run) -> Result<Request> {
+    let turn = work::turn(tx.db, run.id)?;
+    let project = turn.project.as_ref().and_then(|name| tx.config.project_dir(&node.home, name));
+    Ok(Request {
+        task: run.view(tx, &node.fleet)?,
+        from: work::sender(&node.fleet, run),
+        text: work::text(tx.db, run.id, &turn)?,
+        folder: run.folder.clone().or(project),
+        has_code: run.luggage.repo.is_some(),
+    })
+}
+
+/// Starts the run unless it has started. Its right is checked once more, so it may end instead.
+fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
+    work::receive(tx, run)?;
+    if run.is_by_hand {
+        return Ok(());
+    }
+    if let Some(Work::Turn(turn)) = tasks::confirm(tx, &node.fleet, run)? {
+        run.folder = turn.project.and_then(|name| tx.config.project_dir(&node.home, &name));
+        run.is_by_hand = true;
+        assign_worktree(node, run, Run::open(tx.db)?.iter());
+        if !run.luggage.is_empty() {
+            run.folder.get_or_insert(scratch_of(node, run.id));
+        }
+        run.enter(tx, &node.fleet, State::Running)?;
+    }
+    Ok(())
+}
+
+/// Not among the other tasks' fresh folders, which a restart of the node deletes.
+fn scratch_of(node: &Node, task: TaskId) -> PathBuf {
+    node.home.sessions().join(task.to_string())
+}
+
+/// Where a run with luggage is done, if that folder is as `is_ready` says.
+fn workspace_by_hand(node: &Node, tx: &Tx, run: &Run, is_ready: bool) -> Result<Option<Workspace>> {
+    let fits = !run.luggage.is_empty() && work::has_folder(tx.db, run.id)? == is_ready;
+    let is_scratch = run.folder == Some(scratch_of(node, run.id));
+    Ok(fits.then(|| Workspace { is_scratch, ..workspace_of(node, tx, &mut run.clone()) }))
+}
+
+fn open_run(tx: &Tx, id: TaskId) -> Result<Run> {
+    match Run::load(tx.db, id)? {
+        Some(run) if !work::is_open(&run) => Err(work::not_open(&run)),
+        run => run.ok_or_else(|| Error::internal("a run is not stored")),
+    }
+}
+
+/// Packs what the agent has done, and ends the run by `end` in the step that records the pack.
+///
+/// A reply and a cancel may both come to this. They take turns, and the folder stays until one of
+/// them has ended the run, so the other never finds it half packed or gone.
+async fn pack_and_end<T: Send + 'static>(
+    runtime: &Runtime,
+    id: TaskId,
+    end: impl FnOnce(&mut Node, &mut Tx) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let claimed = runtime.packing.wait_for(id).await;
+    let look = move |node: &mut Node, tx: &mut Tx| match Run::load(tx.db, id)? {
+        Some(run) if !run.state().has_ended() => workspace_by_hand(node, tx, &run, true),
+        _ => Ok(None),
+    };
+    let site = runtime.engine.run(look).await?;
+    // The claim goes with the work, which runs on if the caller hangs up.
+    let (returns, site, _claimed) =
+        blocking(move || Ok((site.as_ref().map(Workspace::pack), site, claimed))).await?;
+    let finish = move |node: &mut Node, tx: &mut Tx| {
+        if let Some(returns) = returns {
+            packed(tx, id, returns)?;
+        }
+        end(node, tx)
+    };
+    let ended = runtime.engine.run(finish).await?;
+    if let Some(site) = site {
+        tokio::task::spawn_blocking(move || site.clear_away()).await.ok();
+    }
+    Ok(ended)
+}
+
+/// Ends a run that was called off under its agent. What that had done goes back, and it is told.
+pub async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
+    let end = move |node: &mut Node, tx: &mut Tx| {
+        let run = Run::load(tx.db, id)?.filter(|run| !run.state().has_ended());
+        let Some(((state, why), run)) = run.and_then(|mut run| Some((run.stopping.take()?, run)))
+        else {
+            return Ok(());
+        };
+        work::tell_of_end(tx, &node.fleet, &mut node.threads, &run, &why.message)?;
+        executor::finish(tx, &node.fleet, run, state, Some(why))
+    };
+    pack_and_end(runtime, id, end).await
+}
+
+impl Wait for ReadInbox {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Inbox> {
+        let (timeout, waits) = (self.timeout, self.wait || self.timeout.is_some());
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            if self.sent {
+                let wanted = |mail: &Mail| self.state.is_none_or(|state| state == mail.state);
+                let from = caller.bedo(node);
+                if from.is_none() && caller.serves_others(node) {
+                    caller.acting(tx)?;
+                }
+                let messages = letters::sent(tx.db, &node.fleet, from.as_ref(), wanted)?;
+                return Ok(Some(Inbox { messages, ..Inbox::default() }));
+            }
+            if let Some(id) = caller.cause.bedo.as_ref().filter(|_| waits) {
+                Bedo::require(tx.db, id)?;
+                if !inbox::has_unread(tx.db, id)? {
+                    return Ok(None);
+                }
+            }
+            let id = caller.acting(tx)?;
+            inbox::read(tx, &node.fleet, &mut node.threads, &id, &self).map(Some)
+        };
+        let inbox = runtime.until(timeout, look).await?.ok_or_else(|| {
+            let message = format!("nothing came within {}", timeout.unwrap_or(Period::ZERO));
+            Error::new(Code::Timeout, message, "whatever comes later waits in the inbox")
+        })?;
+        // So that a sender who looks now finds its letter read.
+        runtime.spread(usize::from(!inbox.messages.is_empty())).await;
+        Ok(inbox)
+    }
+}
+
+impl Wait for AwaitNews {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+        _: Items<()>,
+    ) -> Result<Option<String>> {
+        let listen = move |_: &mut Node, tx: &mut Tx| {
+            let id = caller.acting(tx)?;
+            Ok((wake::listen(tx, &id)?, id))
+        };
+        let (listener, id) = runtime.engine.run(listen).await?;
+        let look = move |_: &mut Node, tx: &mut Tx| {
+            Ok(match wake::hear(tx.db, &id, listener)? {
+                Heard::Nothing => None,
+                Heard::News => Some(Some(wake::line(&id))),
+                Heard::Replaced => Some(None),
+            })
+        };
+        Ok(runtime.until((!self.wait).then_some(Period::ZERO), look).await?.flatten())
+    }
+}
+
+impl Step for SendLetter {
+    const SPREAD: usize = 2;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Letter> {
+        caller.cause.bedo.iter().try_for_each(|id| registry::stir(tx, id))?;
+        letters::send(tx, &node.fleet, &mut node.threads, caller.cause.clone(), self)
+    }
+}
+
+impl Step for Acknowledge {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Letter> {
+        let id = caller.acting(tx)?;
+        letters::acknowledge(tx, &node.fleet, &mut node.threads, &id, &self.0)
+    }
+}
+
+impl Step for ReceiveTask {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Request> {
+        let run = work::find(tx.db, &caller.acting(tx)?, &self.0)?;
+        work::receive(tx, &run)?;
+        request_of(node, tx, &run)
+    }
+}
+
+impl Wait for StartTask {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Request> {
+        let start = move |node: &mut Node, tx: &mut Tx| {
+            let mut run = work::find(tx.db, &caller.acting(tx)?, &self.0)?;
+            take_up(node, tx, &mut run)?;
+            Ok(run.id)
+        };
+        let id = runtime.engine.run(start).await?;
+        // A second start must not set the folder up again under the first.
+        let claimed = runtime.packing.wait_for(id).await;
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            let run = open_run(tx, id)?;
+            Ok(workspace_by_hand(node, tx, &run, false)?.filter(|_| run.is_by_hand))
+        };
+        if let Some(site) = runtime.engine.run(look).await? {
+            let _claimed = blocking(move || site.prepare().map(|()| claimed)).await?;
+            runtime.engine.run(move |_, tx| work::note_folder(tx, id)).await?;
+        } else {
+            drop(claimed);
+        }
+        runtime.spread(1).await;
+        runtime.engine.run(move |node, tx| request_of(node, tx, &open_run(tx, id)?)).await
+    }
+}
+
+/// Whether `run` has ended just so, and this is a retry.
+fn has_ended(ending: &EndTask, run: &Run) -> bool {
+    match ending.failed {
+        true => run.progress.fault == Some(fault(fault::GAVE_UP, ending.text.trim_end())),
+        false => run.progress.answer.as_deref() == Some(&mask::text(ending.text.trim_end()).0),
+    }
+}
+
+fn end_run(ending: EndTask, node: &mut Node, tx: &mut Tx, mut run: Run) -> Result<()> {
+    let end = match ending.failed {
+        true => (State::Failed, Some(fault(fault::GAVE_UP, ending.text.trim_end()))),
+        false => (State::Completed, None),
+    };
+    let exit = Exit { answer: ending.text, ..Exit::default() };
+    let (state, why) = turn::conclude(tx, &node.fleet, &mut node.threads, &mut run, &exit, end)?;
+    executor::finish(tx, &node.fleet, run, state, why)
+}
+
+impl Wait for EndTask {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Task> {
+        threads::masked(&self.text)?;
+        let ending = self.clone();
+        let begin = move |node: &mut Node, tx: &mut Tx| {
+            let mut run = work::find(tx.db, &caller.acting(tx)?, &ending.id)?;
+            if run.state().has_ended() && has_ended(&ending, &run) {
+                return Ok(Err(run.view(tx, &node.fleet)?));
+            }
+            take_up(node, tx, &mut run)?;
+            Ok(Ok(run.id))
+        };
+        let id = match runtime.engine.run(begin).await? {
+            Ok(begun) => begun,
+            Err(as_before) => return Ok(as_before),
+        };
+        let end = move |node: &mut Node, tx: &mut Tx| {
+            end_run(self, node, tx, open_run(tx, id)?)?;
+            let ended = Run::load(tx.db, id)?;
+            ended.ok_or_else(|| Error::internal("a run is not stored"))?.view(tx, &node.fleet)
+        };
+        let task = pack_and_end(&runtime, id, end).await?;
+        runtime.spread(1).await;
+        Ok(task)
+    }
+}
+
+impl Step for AskSender {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Said> {
+        let run = work::find(tx.db, &caller.acting(tx)?, &self.id)?;
+        work::receive(tx, &run)?;
+        let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
+        let mut thread = thread.ok_or_else(|| Error::internal("a task's thread is not stored"))?;
+        let sender = run.cause.bedo.clone().map(|id| BedoRef { machine: run.asker, id });
+        let woken = sender.into_iter().filter(|sender| thread.has(sender)).collect();
+        let speech = Speech {
+            cause: run.cause_of_its_work(),
+            messages: vec![(threads::text(&self.text)?, woken)],
+            ..Speech::default()
+        };
+        let (id, tasks) =
+            speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?.remove(0);
+        work::note_question(tx, &run)?;
+        Ok(Said { message: message_of(node, tx, id)?, tasks, invited: Vec::new(), notice: None })
+    }
+}

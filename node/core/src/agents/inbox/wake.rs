@@ -1,0 +1,101 @@
+//! Telling an agent that its inbox has news, through its hook or its pane.
+//!
+//! A wake-up carries nothing that a sender wrote, and changes no item's state. So one that fails
+//! loses nothing.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bedo_api::Result;
+use bedo_proto::{Name, Nonce, Time};
+
+use super::registry::Agent;
+use crate::{
+    engine::{Effect, Tx},
+    store::Db,
+    tmux::Pane,
+};
+
+/// How soon a pane that waited for a person is looked at again.
+const RETRY: Duration = Duration::from_secs(2);
+/// How soon one is that tmux could not reach. It is also longer than any one attempt.
+const LEASE: Duration = Duration::from_secs(60);
+
+/// It holds nothing that a shell would act on, in case the agent has quit to one.
+pub fn line(bedo: &Name) -> String {
+    format!("News in your Bedo inbox. Read it with bedos_inbox or bedo --as {bedo} inbox")
+}
+
+/// The number of the latest item for which the agent has yet to be woken.
+fn news(db: &Db, bedo: &Name) -> Result<Option<i64>> {
+    Ok(db.one("SELECT max(number) FROM inbox WHERE bedo = ? AND is_news", &[bedo])?.flatten())
+}
+
+fn told(db: &Db, bedo: &Name, through: i64) -> Result<()> {
+    let sql = "UPDATE inbox SET is_news = 0 WHERE bedo = ? AND is_news AND number <= ?";
+    db.run(sql, &[bedo, &through]).map(drop)
+}
+
+/// Makes a hook the agent's only one.
+pub fn listen(tx: &mut Tx, bedo: &Name) -> Result<Nonce> {
+    let listener = Nonce(tx.random());
+    Agent { listener: Some(listener), ..Agent::require(tx.db, bedo)? }.save(tx)?;
+    super::registry::stir(tx, bedo).map(|()| listener)
+}
+
+pub enum Heard {
+    Nothing,
+    News,
+    /// A later hook listens, or the agent has gone.
+    Replaced,
+}
+
+pub fn hear(db: &Db, bedo: &Name, listener: Nonce) -> Result<Heard> {
+    match (Agent::load(db, bedo)?.filter(|agent| agent.listener == Some(listener)), news(db, bedo)?)
+    {
+        (None, _) => Ok(Heard::Replaced),
+        (Some(agent), Some(latest)) if agent.is_ready => {
+            told(db, bedo, latest).map(|()| Heard::News)
+        }
+        _ => Ok(Heard::Nothing),
+    }
+}
+
+/// When each pane that has news may next be tried.
+#[derive(Default)]
+pub struct Bells(BTreeMap<Name, Time>);
+
+impl Bells {
+    pub fn ring(&mut self, tx: &mut Tx) -> Result<()> {
+        let due = tx.db.all::<Name>("SELECT DISTINCT bedo FROM inbox WHERE is_news", &[])?;
+        self.0.retain(|_, next| *next > tx.now && next.since(tx.now) <= LEASE);
+        for id in due {
+            if Self::target(tx.db, &id)?.is_none() {
+                continue;
+            }
+            let next = *self.0.entry(id.clone()).or_insert_with(|| {
+                tx.effect(Effect::Ring(id));
+                tx.now + LEASE
+            });
+            tx.reached(next);
+        }
+        Ok(())
+    }
+
+    /// The pane to type into, and the latest item that this would be for.
+    pub fn target(db: &Db, bedo: &Name) -> Result<Option<(Pane, i64)>> {
+        let pane = Agent::load(db, bedo)?.filter(|agent| agent.is_ready).and_then(|it| it.pane);
+        Ok(pane.zip(news(db, bedo)?))
+    }
+
+    /// `typed` is the item for which a line went in, or `None` if the pane was not free.
+    pub fn rang(&mut self, tx: &mut Tx, bedo: &Name, typed: Option<i64>) -> Result<()> {
+        typed.into_iter().try_for_each(|through| told(tx.db, bedo, through))?;
+        self.0.insert(bedo.clone(), tx.now + RETRY);
+        self.ring(tx)
+    }
+
+    /// The agent has a new pane, which need not wait for the old one's turn.
+    pub fn reset(&mut self, bedo: &Name) {
+        self.0.remove(bedo);
+    }
+}

@@ -1,0 +1,132 @@
+//! Which Bedos a message is for.
+
+use std::collections::BTreeSet;
+
+use bedo_api::{Result, markdown, mentions::Mention};
+use bedo_proto::{BedoRef, Time};
+
+use crate::{fleet::Fleet, threads::Thread};
+
+/// A pasted log can hold hundreds of words that start with `@`.
+const MAX_TOLD: usize = 8;
+
+#[derive(Default)]
+pub struct Addressees {
+    pub woken: BTreeSet<BedoRef>,
+    /// For each that the message is meant for and does not reach, a sentence that says why.
+    pub missed: BTreeSet<String>,
+}
+
+/// What the thread is told of those that were missed.
+pub fn notice(missed: &BTreeSet<String>) -> Option<String> {
+    let mut sentences = Vec::from_iter(missed.iter().take(MAX_TOLD).cloned());
+    if missed.len() > MAX_TOLD {
+        sentences.push(format!("{} more mentions woke nobody.", missed.len() - MAX_TOLD));
+    }
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+/// Whom a mention means.
+enum Meant {
+    Bedo(BedoRef),
+    People,
+    /// A guest's Bedo, which a bare id does not bring in.
+    Outsider(BedoRef),
+    /// A Bedo of the thread that takes no more turns.
+    Gone(BedoRef),
+}
+
+/// The Bedos that `text` wakes: in a group those it mentions, who need not be in it yet, and
+/// otherwise the lead. What a Bedo says wakes only others that it mentions.
+pub fn addressees(
+    fleet: &Fleet,
+    thread: &Thread,
+    speaker: Option<&BedoRef>,
+    text: &str,
+    now: Time,
+) -> Result<Addressees> {
+    let (mut found, mut names_a_bedo) = (Addressees::default(), false);
+    let mentions = if thread.is_group() { markdown::mentions(text) } else { Vec::new() };
+    for mention in mentions {
+        let (meant, written) = (resolve(fleet, thread, &mention, now)?, mention.as_written());
+        names_a_bedo |= matches!(meant, Some(Meant::Bedo(_) | Meant::Gone(_)));
+        let why = match meant {
+            Some(Meant::Bedo(bedo)) => {
+                found.woken.insert(bedo);
+                continue;
+            }
+            Some(Meant::People) => continue,
+            Some(Meant::Gone(bedo)) => farewell(fleet, &bedo, now),
+            Some(Meant::Outsider(bedo)) => format!(
+                "@{written} woke nobody: to bring in a guest's Bedo, write {}.",
+                fleet.names().handle(&bedo)
+            ),
+            None => format!("@{written} woke nobody: the fleet has no Bedo of that name."),
+        };
+        found.missed.insert(why);
+    }
+    if let Some(lead) = thread.lead().filter(|_| !names_a_bedo && speaker.is_none()) {
+        if is_gone(fleet, lead, now) {
+            found.missed.insert(farewell(fleet, lead, now));
+        } else {
+            found.woken.insert(lead.clone());
+        }
+    }
+    found.woken.retain(|bedo| Some(bedo) != speaker);
+    Ok(found)
+}
+
+/// The longest reading that fits anybody wins, and a Bedo in the thread wins over one outside it.
+fn resolve(fleet: &Fleet, thread: &Thread, mention: &Mention, now: Time) -> Result<Option<Meant>> {
+    let (gone, present): (Vec<_>, Vec<_>) =
+        thread.bedos().into_iter().partition(|bedo| is_gone(fleet, bedo, now));
+    for word in mention.readings() {
+        let handle = format!("@{word}");
+        let among = |bedos: Vec<BedoRef>| {
+            if bedos.iter().any(|bedo| fleet.handle_fits(&handle, bedo)) {
+                fleet.find_bedo_among(&handle, bedos, now).map(Some)
+            } else {
+                Ok(None)
+            }
+        };
+        if let Some(bedo) = among(present.clone())? {
+            return Ok(Some(Meant::Bedo(bedo)));
+        }
+        if let Some(bedo) = gone.iter().find(|bedo| fleet.handle_fits(&handle, bedo)) {
+            return Ok(Some(Meant::Gone(bedo.clone())));
+        }
+        // A mention sends the whole thread to the Bedo's machine, and any machine names its own
+        // Bedos. So a bare word that may well mean somebody else invites nobody.
+        let (is_bare, is_people) = (!word.contains('.'), means_people(fleet, word, now));
+        match if is_bare && is_people { None } else { among(fleet.bedos(now).collect())? } {
+            Some(bedo) if is_bare && fleet.is_guest(bedo.machine) => {
+                return Ok(Some(Meant::Outsider(bedo)));
+            }
+            Some(bedo) => return Ok(Some(Meant::Bedo(bedo))),
+            None if is_people => return Ok(Some(Meant::People)),
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
+fn means_people(fleet: &Fleet, word: &str, now: Time) -> bool {
+    let word = word.to_lowercase();
+    ["all", "channel", "everyone", "here"].contains(&word.as_str())
+        || fleet.active(now).any(|member| member.person.name.to_lowercase() == word)
+}
+
+/// A machine whose profile has not arrived yet may well have the Bedo.
+fn is_gone(fleet: &Fleet, bedo: &BedoRef, now: Time) -> bool {
+    !fleet.is_active(bedo.machine, now)
+        || fleet.profile(bedo.machine).is_some_and(|profile| profile.bedo(&bedo.id).is_none())
+}
+
+fn farewell(fleet: &Fleet, bedo: &BedoRef, now: Time) -> String {
+    let why = if fleet.is_active(bedo.machine, now) {
+        "it has been retired"
+    } else {
+        "its machine is no longer in the fleet"
+    };
+    format!("{} was not woken: {why}.", fleet.names().handle(bedo))
+}

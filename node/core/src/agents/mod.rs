@@ -1,0 +1,341 @@
+//! The Bedos that this machine keeps: declared in its roster, recruited, or its Chief.
+
+pub mod budget;
+pub mod handover;
+pub mod harnesses;
+pub mod inbox;
+mod mentions;
+pub mod ops;
+mod prompt;
+pub mod reports;
+pub mod sessions;
+pub mod skills;
+pub mod speech;
+pub mod turn;
+pub mod unprompted;
+pub mod workers;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use bedo_api::{
+    Code, Error, Result,
+    bedos::{MAX_BEDOS, check_id},
+    config::{Config, agents::Equipment, roster::Declared},
+    listing,
+    web::Particulars,
+};
+use bedo_proto::{
+    Name, Short, Time, mask,
+    presence::{BedoOrigin, BedoProfile, MAX_JOB, MAX_LABEL, MAX_STATUS},
+    task::{Recruit, command_line},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{Topic, Tx},
+    store::{Cbor, Db},
+    tasks::{Run, shorten},
+    threads::view::chief,
+};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bedo {
+    pub id: Name,
+    name: String,
+    job: String,
+    charter: String,
+    icon: Option<String>,
+    pub project: Option<Name>,
+    /// Where it works, if the roster names a folder.
+    pub folder: Option<PathBuf>,
+    /// With a harness too, this is the command that speaks ACP.
+    program: Vec<String>,
+    harness: Option<Name>,
+    loadout: Option<Name>,
+    declared: bool,
+    /// It runs in a terminal, and takes its work from an inbox.
+    #[serde(default)]
+    pub is_registered: bool,
+}
+
+impl Bedo {
+    fn blank(id: Name) -> Self {
+        let job = if id == chief() {
+            "Recruits this machine's Bedos and keeps their routines"
+        } else {
+            ""
+        };
+        Self {
+            name: id.to_string(),
+            id,
+            job: job.to_owned(),
+            charter: String::new(),
+            icon: None,
+            project: None,
+            folder: None,
+            program: Vec::new(),
+            harness: None,
+            loadout: None,
+            declared: false,
+            is_registered: false,
+        }
+    }
+
+    /// A declared Bedo hides a recruited one of its id, and either hides the Chief that is built in.
+    pub fn load(db: &Db, id: &Name) -> Result<Option<Self>> {
+        let stored =
+            db.value("SELECT bedo FROM bedos WHERE id = ? ORDER BY declared DESC", &[id])?;
+        Ok(stored.or_else(|| (*id == chief()).then(|| Self::blank(chief()))))
+    }
+
+    fn all(db: &Db) -> Result<Vec<Self>> {
+        let stored = db.values::<Self>("SELECT bedo FROM bedos ORDER BY declared", &[])?;
+        let by_id: BTreeMap<Name, Self> =
+            stored.into_iter().map(|bedo| (bedo.id.clone(), bedo)).collect();
+        let built_in = (!by_id.contains_key(&chief())).then(|| Self::blank(chief()));
+        Ok(by_id.into_values().chain(built_in).collect())
+    }
+
+    pub fn require(db: &Db, id: &Name) -> Result<Self> {
+        Self::load(db, id)?.ok_or_else(|| {
+            let own = listing(Self::all(db).unwrap_or_default().into_iter().map(|bedo| bedo.id));
+            Error::new(
+                Code::UnknownRecipient,
+                format!("this machine has no Bedo `{id}`"),
+                format!("its Bedos are: {own}"),
+            )
+        })
+    }
+
+    fn save(&self, tx: &mut Tx) -> Result<()> {
+        tx.touch(Topic::Profile);
+        tx.db
+            .run("REPLACE INTO bedos VALUES (?, ?, ?)", &[&self.id, &self.declared, &Cbor(self)])
+            .map(drop)
+    }
+
+    fn require_undeclared(&self) -> Result<()> {
+        if self.declared {
+            let message = format!("the roster file declares `{}`, and wins", self.id);
+            return Err(Error::new(
+                Code::WrongState,
+                message,
+                "change it in that file; `bedo config get roster` names it",
+            ));
+        }
+        Ok(())
+    }
+
+    /// `None` for a Bedo that is a plain program.
+    fn equipment(&self, config: &Config) -> Option<Result<Equipment, String>> {
+        let is_agent = self.program.is_empty() || self.harness.is_some();
+        is_agent.then(|| config.equip(self.loadout.as_ref(), self.harness.as_ref(), &self.program))
+    }
+
+    /// What it runs on, in words.
+    fn loadout(&self, config: &Config) -> Option<String> {
+        if self.is_registered {
+            return Some("terminal".to_owned());
+        }
+        let Some(equipment) = self.equipment(config) else { return Some("program".to_owned()) };
+        let Equipment { harness, model, .. } = equipment.ok()?;
+        let parts = [
+            self.loadout.as_ref().filter(|name| **name != harness).map(|name| format!("{name}:")),
+            Some(harness.to_string()),
+            model,
+        ];
+        Some(shorten(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "), MAX_LABEL))
+    }
+
+    pub fn particulars(self) -> Particulars {
+        Particulars {
+            charter: self.charter,
+            project: self.project,
+            folder: self.folder.map(|folder| folder.to_string_lossy().into_owned()),
+            program: (!self.program.is_empty()).then(|| command_line(&self.program)),
+            loadout: self.loadout.or(self.harness),
+            declared: self.declared,
+        }
+    }
+
+    pub fn profile(&self, tx: &Tx, running: &[Run]) -> Result<BedoProfile> {
+        let status: Option<(Cbor<String>, Time)> =
+            tx.db.one("SELECT line, at FROM status_lines WHERE bedo = ?", &[&self.id])?;
+        let (status, status_at) = status.map(|(Cbor(line), at)| (line, at)).unzip();
+        Ok(BedoProfile {
+            id: self.id.clone(),
+            name: Short::cut(&self.name),
+            job: Short::cut(&self.job),
+            status: status.map(Short::from),
+            status_at,
+            working: running.iter().any(|run| run.bedo.as_ref() == Some(&self.id)),
+            icon: self.icon.as_deref().map(Short::cut),
+            loadout: self.loadout(tx.config).map(Short::from),
+            routines: Vec::new(),
+            origin: Some(match self {
+                Self { declared: true, .. } => BedoOrigin::Declared,
+                Self { is_registered: true, .. } => BedoOrigin::Registered,
+                _ => BedoOrigin::Recruited,
+            }),
+            owner: None,
+            pane: None,
+            starting: false,
+            active_at: budget::last_turn(tx.db, &self.id)?,
+        })
+    }
+}
+
+pub fn profiles(tx: &Tx, running: &[Run]) -> Result<Vec<BedoProfile>> {
+    Bedo::all(tx.db)?.iter().take(MAX_BEDOS).map(|bedo| bedo.profile(tx, running)).collect()
+}
+
+/// Text for the board, which every member sees: one line, with credentials masked.
+fn board_line(text: &str) -> String {
+    mask::text(text).0.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A line that others are shown, unless it is blank.
+pub fn short_line(what: &str, text: &str, max: usize) -> Result<Option<String>> {
+    let line = board_line(text);
+    if line.len() > max {
+        let message = format!("the {what} is over {max} bytes");
+        return Err(Error::new(Code::TooLarge, message, "nothing was done; shorten it"));
+    }
+    Ok(Some(line).filter(|line| !line.is_empty()))
+}
+
+/// Makes a Bedo of an agent that the node does not run. It may take the built-in Chief's place.
+pub fn register(tx: &mut Tx, id: &Name, job: Option<String>) -> Result<()> {
+    let stored = tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE id = ?", &[id])?;
+    if stored.iter().any(|bedo| !bedo.is_registered) {
+        return Err(Error::new(
+            Code::NameTaken,
+            format!("@{id} is a Bedo that the node runs"),
+            format!("choose another id, or end that one with `bedo retire {id}`"),
+        ));
+    }
+    let bedo = recruit(tx, Recruit { job, ..Recruit::new(id.clone()) })?;
+    Bedo { is_registered: true, ..bedo }.save(tx)
+}
+
+/// Makes a Bedo, or changes the given fields of the one with that id.
+pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
+    let Recruit { id, name, job, charter, project, program, harness, loadout } = recruit;
+    check_id(&id)?;
+    if let Some(project) = project.as_ref().filter(|name| !tx.config.projects.contains_key(name)) {
+        let hint = format!("add it there first: `bedo project add {project} DIR`");
+        return Err(Error::new(
+            Code::NotFound,
+            format!("the machine has no project `{project}`"),
+            hint,
+        ));
+    }
+    let is_harness = |name: &Name| {
+        program.is_some() || tx.config.all_harnesses().iter().any(|(known, _)| known == name)
+    };
+    if let Some(name) = harness
+        .as_ref()
+        .filter(|name| !is_harness(name))
+        .or(loadout.as_ref().filter(|name| tx.config.loadout(name).is_none()))
+    {
+        return Err(Error::new(
+            Code::NotFound,
+            format!("the machine has no harness or loadout `{name}`"),
+            "`bedo loadouts` there lists them",
+        ));
+    }
+    let known = Bedo::load(tx.db, &id)?;
+    if known.is_none() && Bedo::all(tx.db)?.len() >= MAX_BEDOS {
+        return Err(Error::new(
+            Code::LimitReached,
+            format!("a machine keeps at most {MAX_BEDOS} Bedos"),
+            "retire one first",
+        ));
+    }
+    let limited =
+        |what: &str, text: Option<String>, max: usize| match text.as_deref().map(board_line) {
+            Some(line) if line.len() > max => Err(Error::new(
+                Code::TooLarge,
+                format!("the {what} is over {max} bytes"),
+                "put the details in --charter",
+            )),
+            line => Ok(line),
+        };
+    let mut bedo = known.unwrap_or_else(|| Bedo::blank(id));
+    bedo.require_undeclared()?;
+    bedo.name = limited("name", name, MAX_LABEL)?.unwrap_or(bedo.name);
+    bedo.job = limited("job", job, MAX_JOB)?.unwrap_or(bedo.job);
+    bedo.charter = charter.unwrap_or(bedo.charter);
+    bedo.project = project.or(bedo.project);
+    if program.is_some() || harness.is_some() || loadout.is_some() {
+        if bedo.is_registered {
+            return Err(Error::new(
+                Code::WrongState,
+                format!(
+                    "@{} runs in a terminal, where the node does not choose its program",
+                    bedo.id
+                ),
+                "choose another id, or `bedo unregister` it first",
+            ));
+        }
+        (bedo.program, bedo.harness, bedo.loadout) =
+            (program.unwrap_or_default(), harness, loadout);
+    }
+    bedo.save(tx)?;
+    Ok(bedo)
+}
+
+/// Its threads stay. A turn that is running finishes, and those that wait are declined. A Chief
+/// goes back to the one that is built in.
+pub fn retire(tx: &mut Tx, id: &Name) -> Result<Bedo> {
+    let bedo = Bedo::require(tx.db, id)?;
+    bedo.require_undeclared()?;
+    if tx.db.run("DELETE FROM bedos WHERE id = ?", &[id])? == 0 {
+        return Err(Error::new(
+            Code::Forbidden,
+            "every machine keeps a Chief",
+            "change it with `bedo recruit chief`",
+        ));
+    }
+    tx.db.run("DELETE FROM status_lines WHERE bedo = ?", &[id])?;
+    sessions::forget_bedo(tx.db, id)?;
+    tx.touch(Topic::Profile);
+    Ok(bedo)
+}
+
+/// Stores what the roster gives this machine, so that it outlasts a file that stops parsing.
+pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
+    let bedo = |entry: &Declared| Bedo {
+        id: entry.id.clone(),
+        name: shorten(&board_line(&entry.name), MAX_LABEL),
+        job: shorten(&board_line(&entry.job), MAX_JOB),
+        charter: entry.charter.clone(),
+        icon: entry.icon.as_deref().map(|icon| shorten(&board_line(icon), MAX_LABEL)),
+        project: None,
+        folder: entry.project.clone(),
+        program: entry.command.clone().unwrap_or_default(),
+        harness: entry.harness.clone(),
+        loadout: entry.loadout.clone(),
+        declared: true,
+        is_registered: false,
+    };
+    let bedos: Vec<Bedo> = roster.iter().map(bedo).collect();
+    if bedos != tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE declared ORDER BY rowid", &[])? {
+        tx.db.run("DELETE FROM bedos WHERE declared", &[])?;
+        tx.touch(Topic::Profile);
+        bedos.iter().try_for_each(|bedo| bedo.save(tx))?;
+    }
+    Ok(())
+}
+
+pub fn set_status(tx: &mut Tx, id: &Name, line: &str) -> Result<Bedo> {
+    let bedo = Bedo::require(tx.db, id)?;
+    match shorten(&board_line(line), MAX_STATUS) {
+        line if line.is_empty() => tx.db.run("DELETE FROM status_lines WHERE bedo = ?", &[id])?,
+        line => {
+            tx.db.run("REPLACE INTO status_lines VALUES (?, ?, ?)", &[id, &Cbor(line), &tx.now])?
+        }
+    };
+    tx.touch(Topic::Profile);
+    Ok(bedo)
+}

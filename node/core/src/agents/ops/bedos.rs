@@ -1,0 +1,132 @@
+//! Recruiting Bedos, and their status lines.
+
+use std::collections::BTreeSet;
+
+use bedo_api::{Code, Error, Result, bedos::*};
+use bedo_proto::{Name, presence::BedoProfile};
+
+use crate::{
+    access::Caller,
+    agents::{
+        self,
+        inbox::registry::{self, Agent},
+    },
+    automation::routines,
+    engine::Tx,
+    fleet::profile::within_profile,
+    node::{Node, operation::Step},
+    store::Db,
+    tasks::Run,
+};
+
+/// Adds what the jobs above `bedos` know of one.
+pub fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
+    profile.routines = routines::profiles(db, &profile.id)?;
+    registry::complete(db, profile)
+}
+
+pub fn own_bedo(node: &Node, tx: &Tx, bedo: &agents::Bedo) -> Result<Bedo> {
+    let mut profile = bedo.profile(tx, &Run::running(tx.db)?)?;
+    complete(tx.db, &mut profile)?;
+    Ok(node.fleet.bedo(node.fleet.me, &profile))
+}
+
+pub fn retire(node: &Node, tx: &mut Tx, id: &Name) -> Result<Bedo> {
+    if Agent::load(tx.db, id)?.is_some_and(|agent| agent.worker.is_some()) {
+        let hint = format!("end it with `bedo evict {id}` or `bedo despawn {id}`, on its machine");
+        return Err(Error::new(Code::WrongState, format!("@{id} is a worker in a pane"), hint));
+    }
+    dismiss(node, tx, id)
+}
+
+pub fn dismiss(node: &Node, tx: &mut Tx, id: &Name) -> Result<Bedo> {
+    let bedo = agents::retire(tx, id)?;
+    routines::drop_orphans(tx)?;
+    let last_seen = own_bedo(node, tx, &bedo)?;
+    registry::forget(tx, &node.fleet, id).map(|()| last_seen)
+}
+
+impl Step for ListBedos {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedos> {
+        let machines = node.fleet.matching(&Default::default(), tx.now).into_iter();
+        Ok(Bedos {
+            bedos: machines.flat_map(|machine| node.fleet.machine(machine, tx.now).bedos).collect(),
+        })
+    }
+}
+
+impl Step for Recruit {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
+        let bedo = within_profile(node, tx, |tx| agents::recruit(tx, self.0))?;
+        own_bedo(node, tx, &bedo)
+    }
+}
+
+impl Step for Retire {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
+        retire(node, tx, &self.0)
+    }
+}
+
+impl Step for SetStatusLine {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
+        let id = caller.cause.bedo.as_ref().ok_or_else(|| {
+            Error::new(
+                Code::Usage,
+                "a status line belongs to a Bedo",
+                "name one: `bedo --as ID status-line TEXT`",
+            )
+        })?;
+        let bedo = within_profile(node, tx, |tx| agents::set_status(tx, id, &self.0))?;
+        own_bedo(node, tx, &bedo)
+    }
+}
+
+impl Step for FindBedo {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
+        let found = node.fleet.find_bedo(&self.0, tx.now)?;
+        let profile = node.fleet.profile(found.machine).and_then(|profile| profile.bedo(&found.id));
+        profile
+            .map(|bedo| node.fleet.bedo(found.machine, bedo))
+            .ok_or_else(|| node.fleet.unknown_bedo(&self.0, tx.now))
+    }
+}
+
+impl Step for ListLoadouts {
+    fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Loadouts> {
+        let harnesses = tx.config.all_harnesses().into_iter().map(|(name, _)| name);
+        let names: BTreeSet<Name> = harnesses.chain(tx.config.loadouts.keys().cloned()).collect();
+        let mut loadouts = Vec::new();
+        for name in names {
+            let Some(terms) = tx.config.loadout(&name) else { continue };
+            let equipped = tx.config.equip(Some(&name), None, &[]);
+            let mut loadout = Loadout {
+                name,
+                harness: terms.harness,
+                model: terms.model,
+                kits: terms.kits,
+                lacks: None,
+                version: None,
+                warning: None,
+            };
+            match equipped {
+                Ok(equipment) => {
+                    loadout.version = agents::harnesses::version(tx.db, &equipment.harness)?;
+                    loadout.warning = agents::harnesses::warning(tx.db, &equipment)?;
+                    loadout.harness = Some(equipment.harness);
+                }
+                Err(lack) => loadout.lacks = Some(format!("this machine {lack}")),
+            }
+            loadouts.push(loadout);
+        }
+        let mut warnings = agents::harnesses::warnings(tx)?;
+        warnings.retain(|warning| loadouts.iter().all(|it| it.warning.as_ref() != Some(warning)));
+        Ok(Loadouts { loadouts, warnings })
+    }
+}

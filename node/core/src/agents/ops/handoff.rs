@@ -1,0 +1,98 @@
+//! Giving work to a Bedo, in a group with the people who should see it.
+
+use std::collections::BTreeSet;
+
+use bedo_api::{
+    Result,
+    tasks::{Handoff, TaskKind},
+};
+use bedo_crdt::{Content, Party, Setting};
+use bedo_proto::{BedoRef, TaskId};
+
+use crate::{
+    access::Caller,
+    agents::handover::{self, Handover},
+    code::ops::inputs_of,
+    engine::Tx,
+    node::{Node, operation::Step},
+    threads::{
+        self, Draft, Thread,
+        ops::groups::{new_group, title},
+        view::not_a_group,
+    },
+};
+
+/// What opens the group of a Bedo's handoff: the people of the thread that it works in, and
+/// where it comes from. A desk has no people, so there they are those who woke it.
+fn opening_of(
+    node: &Node,
+    caller: &Caller,
+    bedo: &BedoRef,
+    first: Option<&Thread>,
+) -> Vec<Content> {
+    let parties = first.iter().flat_map(|thread| thread.roster.parties());
+    let mut people: BTreeSet<Party> =
+        parties.filter(|party| matches!(party, Party::Person(_))).cloned().collect();
+    if people.is_empty() {
+        let askers = &caller.cause.behalf - &[node.fleet.me].into();
+        let machines = if askers.is_empty() { [node.fleet.me].into() } else { askers };
+        people.extend(
+            machines.into_iter().map(|machine| Party::Person(node.fleet.person_of(machine))),
+        );
+    }
+    // The title of the first thread is not for the machine that joins this one.
+    let source = first.map_or_else(
+        || node.fleet.names().machine(node.fleet.me),
+        |thread| format!("thread {}", thread.id.short()),
+    );
+    let notice =
+        Content::Notice(format!("Started by {} from {source}", node.fleet.names().handle(bedo)));
+    people.into_iter().map(Content::Invite).chain([notice]).collect()
+}
+
+impl Step for Handoff {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
+        let Handoff { place, terms, to, thread, text } = self;
+        node.fleet.own(tx.now)?;
+        threads::masked(&text)?;
+        let (luggage, source) = inputs_of(tx, &terms)?;
+        let selector = handover::target(&node.fleet, &place, terms.project, to.as_deref(), tx.now)?;
+        let first = caller.current_thread(tx)?;
+        let in_routine = matches!(caller.turn, Some((_, TaskKind::Routine)));
+        let reused = match &thread {
+            Some(name) => Some(caller.viewer(node).find(tx, name)?),
+            None => first.clone().filter(|thread| in_routine && thread.is_group()),
+        };
+        let mut opening = Draft::default();
+        if reused.is_none() {
+            opening.settings.push(Setting::Title(title(&handover::topic(&text))?));
+            opening.entries.extend(
+                caller
+                    .bedo(node)
+                    .iter()
+                    .flat_map(|own| opening_of(node, caller, own, first.as_ref())),
+            );
+        }
+        let thread = reused.map_or_else(|| new_group(node, tx, caller), Ok)?;
+        if !thread.is_group() {
+            return Err(not_a_group());
+        }
+
+        let handover = Handover {
+            text,
+            selector,
+            cause: caller.cause.clone(),
+            luggage,
+            source,
+            start_within: terms.start_within,
+            max_runtime: terms.max_runtime,
+            opening,
+            asked_in: first,
+        };
+        let task = handover.post(tx, &node.fleet, &mut node.threads, thread)?;
+        if !terms.no_notify {
+            caller.expect_report(node, tx, task)?;
+        }
+        Ok(task)
+    }
+}

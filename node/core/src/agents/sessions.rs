@@ -1,0 +1,53 @@
+//! An agent's memory of a thread: one session for each Bedo and thread.
+
+use bedo_api::Result;
+use bedo_proto::{Digest, Name, ThreadId};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::events,
+    store::{Cbor, Db},
+};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Session {
+    /// What its processes identify themselves with. Empty until its first turn.
+    pub token: String,
+    /// The agent's own id for it.
+    pub id: Option<String>,
+    /// The program and folder that `id` belongs to.
+    pub keeper: Digest,
+    /// Event cursors: the agent has had all up to `seen`, will have had all up to `offered` once
+    /// it takes its prompt, and is never shown what came before `floor`.
+    pub seen: i64,
+    pub offered: i64,
+    pub floor: i64,
+    /// The running total that the agent last reported.
+    pub cost: f64,
+}
+
+impl Session {
+    pub fn load(db: &Db, bedo: &Name, thread: ThreadId) -> Result<Self> {
+        Ok(db
+            .value("SELECT session FROM sessions WHERE bedo = ? AND thread = ?", &[bedo, &thread])?
+            .unwrap_or_default())
+    }
+
+    pub fn save(&self, db: &Db, bedo: &Name, thread: ThreadId) -> Result<()> {
+        db.run("REPLACE INTO sessions VALUES (?, ?, ?)", &[bedo, &thread, &Cbor(self)]).map(drop)
+    }
+}
+
+/// The next turn starts with no memory of the thread so far.
+pub fn renew(db: &Db, bedo: &Name, thread: ThreadId) -> Result<()> {
+    let floor = events::latest(db)?;
+    Session { floor, seen: floor, ..Session::default() }.save(db, bedo, thread)
+}
+
+pub fn forget_bedo(db: &Db, bedo: &Name) -> Result<()> {
+    db.run("DELETE FROM sessions WHERE bedo = ?", &[bedo]).map(drop)
+}
+
+pub fn forget_thread(db: &Db, thread: ThreadId) -> Result<()> {
+    db.run("DELETE FROM sessions WHERE thread = ?", &[&thread]).map(drop)
+}

@@ -1,0 +1,66 @@
+//! Following an agent that goes on by itself after its turn has ended.
+//!
+//! It gets a turn with no prompt. So its words are posted, its requests become cards, its tools
+//! work and its cost is counted just as in any other turn.
+
+use bedo_api::{Error, Result, config::Home};
+use bedo_proto::{
+    TaskId,
+    task::{Cause, News},
+};
+
+use super::{
+    sessions::Session,
+    speech::{self, Prompting},
+};
+use crate::{
+    engine::Tx,
+    fleet::Fleet,
+    runner::{AgentTurn, Launch, Occasion, Unprompted},
+    tasks::Run,
+    threads::{Thread, Threads},
+};
+
+/// The turn is for the askers of the one that it continues, so it has no right that they lack.
+pub fn ask_for_turn(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    agent: &Unprompted,
+) -> Result<()> {
+    let Some(earlier) = Run::load(tx.db, agent.after)? else { return Ok(()) };
+    let Some((bedo, thread)) = earlier.bedo.clone().zip(earlier.thread) else { return Ok(()) };
+    let is_current = Session::load(tx.db, &bedo, thread)?.token == agent.session;
+    let Some(mut thread) = Thread::load(tx.db, thread)?.filter(|_| is_current) else {
+        return Ok(());
+    };
+    let prompting = Prompting {
+        notice: format!("@{bedo} goes on by itself after task {}", earlier.id.short()),
+        news: News::Unprompted(earlier.id),
+        cause: Cause { bedo: None, behalf: earlier.askers(), hops: earlier.cause.hops },
+        bedo,
+    };
+    speech::try_prompt(tx, fleet, threads, &mut thread, prompting)
+}
+
+/// How `run` follows the agent that took the turn `after`.
+pub(super) fn launch(tx: &Tx, home: &Home, run: &mut Run, after: TaskId) -> Result<Launch> {
+    let (Some(earlier), Some(bedo), Some(thread)) =
+        (Run::load(tx.db, after)?, &run.bedo, run.thread)
+    else {
+        return Err(Error::internal("the turn that an agent continues is not stored"));
+    };
+    // Once its handoff has ended, a checkout that came with it may hold another task's files.
+    let was_sent = earlier.folder.as_ref().is_some_and(|folder| folder.starts_with(home.code()));
+    let may_act = !was_sent || run.folder == earlier.folder;
+    if may_act {
+        run.folder = earlier.folder;
+    }
+    let turn = AgentTurn {
+        occasion: Occasion::Unprompted { may_act },
+        silence: tx.config.agents.silence.0,
+        idle: tx.config.agents.idle.0,
+    };
+    let session = Session::load(tx.db, bedo, thread)?.token;
+    Ok(Launch { session, agent: Some(turn.into()), ..Launch::default() })
+}

@@ -1,0 +1,364 @@
+//! Registering agents, and the workers in tmux panes.
+
+use std::sync::Arc;
+
+use bedo_api::{
+    Code, Error, Period, Result, bedos::Bedo, config::agents::terminal_command, inbox::*,
+};
+use bedo_proto::{BedoRef, Name, TaskId, rights::Right, task::command_line};
+use bedo_sys::host;
+
+use super::{
+    inbox::{
+        letters,
+        registry::{self, Agent, Process, Worker},
+        wake::{self, Bells},
+    },
+    ops::bedos::{dismiss, own_bedo},
+    speech::{self, Speech},
+};
+use crate::{
+    access::Caller,
+    agents,
+    code::ops::require_right,
+    engine::Tx,
+    fleet::profile::within_profile,
+    node::{
+        Node, Runtime,
+        operation::{Items, Step, Wait},
+    },
+    tasks::{Task, record, shorten},
+    threads,
+    tmux::{Pane, Program},
+};
+
+const WRAP_UP: &str = "Your pane is about to be closed. Start nothing new: save your work, reply to \
+    or fail your other tasks, and release your reservations. Then reply to this task with where \
+    things stand.";
+
+fn first_prompt(id: &Name) -> String {
+    format!(
+        "You are @{id}, a worker in a Bedo Mesh fleet. Report that you are ready, with the tool \
+         bedos_register or by running `bedo ready`, and end your turn. You are told when work \
+         arrives: see `bedo inbox`, take a task with `bedo task start ID`, read it with \
+         `bedo task receive ID`, and answer it with `bedo task reply ID TEXT`."
+    )
+}
+
+fn registered_agent(node: &Node, tx: &Tx, id: &Name) -> Result<Bedo> {
+    own_bedo(node, tx, &agents::Bedo::require(tx.db, id)?)
+}
+
+/// A person manages every agent of the machine, and an agent itself and the workers it spawned.
+fn managed_agent(tx: &Tx, caller: &Caller, id: &Name) -> Result<Agent> {
+    let (agent, own) = (Agent::require(tx.db, id)?, caller.cause.bedo.as_ref());
+    let is_owner = agent.worker.as_ref().is_some_and(|worker| worker.owner.as_ref() == own);
+    if caller.cause.is_agent() && own != Some(id) && !(is_owner && own.is_some()) {
+        let message = format!("@{id} is neither the caller nor one of its workers");
+        return Err(Error::new(Code::AgentForbidden, message, "ask a person to do it"));
+    }
+    Ok(agent)
+}
+
+fn managed_worker(tx: &Tx, caller: &Caller, id: &Name) -> Result<(Agent, Worker)> {
+    let agent = managed_agent(tx, caller, id)?;
+    let worker = agent.worker.clone().ok_or_else(|| {
+        Error::new(
+            Code::WrongState,
+            format!("`spawn` did not open the pane of @{id}, so it is not closed from here"),
+            format!("take it off the board with `bedo unregister {id}`"),
+        )
+    })?;
+    Ok((agent, worker))
+}
+
+/// Puts something that `caller` did here in the audit log.
+fn audit_worker(
+    node: &Node,
+    tx: &mut Tx,
+    caller: &Caller,
+    what: &str,
+    error: Option<&Error>,
+) -> Result<()> {
+    record(tx, &node.fleet, caller.cause.clone(), what, error)
+}
+
+impl Wait for Register {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
+        let Register { id, job, pane, process } = self;
+        let process =
+            process.map(|identity| Process { identity, uses_tools: caller.cause.hops > 0 });
+        let asker = caller.clone();
+        let check = move |node: &mut Node, tx: &mut Tx| {
+            if asker.turn.is_some() {
+                let message = "the node runs this agent, so it is on the board already";
+                return Err(Error::new(Code::AgentForbidden, message, "see `bedo bedos`"));
+            }
+            node.fleet.own(tx.now)?;
+            require_right(node, tx, &asker, Right::Configure)
+        };
+        runtime.engine.run(check).await?;
+        let pane = match pane {
+            Some(Tmux { socket, target: Some(target) }) => {
+                Some(Pane::mark(&socket, &target).await?)
+            }
+            _ => None,
+        };
+        let register = move |node: &mut Node, tx: &mut Tx| {
+            let place = pane.as_ref().map(|pane| format!(" in pane {}", pane.id));
+            within_profile(node, tx, |tx| registry::register(tx, &id, job, pane, process))?;
+            node.bells.reset(&id);
+            audit_worker(
+                node,
+                tx,
+                &caller,
+                &format!("register @{id}{}", place.unwrap_or_default()),
+                None,
+            )?;
+            registered_agent(node, tx, &id)
+        };
+        let bedo = runtime.engine.run(register).await?;
+        runtime.spread(1).await;
+        Ok(bedo)
+    }
+}
+
+impl Step for Unregister {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
+        if managed_agent(tx, caller, &self.0)?.worker.is_some() && caller.cause.is_agent() {
+            let message = format!("@{} is a worker, whose pane would run on", self.0);
+            return Err(Error::new(Code::AgentForbidden, message, "despawn it instead"));
+        }
+        audit_worker(node, tx, caller, &format!("unregister @{}", self.0), None)?;
+        dismiss(node, tx, &self.0)
+    }
+}
+
+impl Step for FindRegistered {
+    fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Option<Name>> {
+        let agent = Agent::in_process(tx.db, &self.process)?;
+        Ok(agent.filter(|agent| agent.uses_tools() || !self.surely_agent).map(|agent| agent.id))
+    }
+}
+
+fn worker_argv(spawn: &Spawn) -> Result<Vec<String>> {
+    let argv = match (&spawn.program[..], &spawn.harness) {
+        ([_, ..], _) => spawn.program.clone(),
+        ([], Some(name)) => {
+            terminal_command(name, spawn.model.as_deref(), first_prompt(&spawn.id))?
+        }
+        ([], None) => {
+            let hint = "name one with --harness, or a program after two dashes";
+            return Err(Error::new(Code::Usage, "the worker has no harness", hint));
+        }
+    };
+    if !host::is_on(spawn.path.as_ref(), &argv[0]) {
+        let message = format!("there is no program `{}` on your PATH", argv[0]);
+        return Err(Error::new(Code::NotFound, message, "install it, and log in to it"));
+    }
+    Ok(argv)
+}
+
+impl Step for Spawn {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Name> {
+        node.fleet.own(tx.now)?;
+        require_right(node, tx, caller, Right::Exec)?;
+        if caller.cause.is_agent() && !self.program.is_empty() {
+            let message = "only a person chooses the program of a worker";
+            return Err(Error::new(Code::AgentForbidden, message, "name a harness instead"));
+        }
+        worker_argv(&self)?;
+        let harness = self.harness.as_ref().map_or("program", Name::as_str);
+        let model = self.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
+        let (id, job) = (self.id.clone(), self.job.clone());
+        let worker = Worker {
+            owner: caller.cause.bedo.clone(),
+            harness: shorten(&format!("{harness}{model}"), 128),
+            launch: Some(self),
+            wrap_up: None,
+            despawn_at: None,
+            evicted: None,
+            is_mourned: false,
+        };
+        within_profile(node, tx, |tx| registry::hire(tx, &id, job, worker)).map(|()| id)
+    }
+}
+
+impl Wait for OpenPane {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
+        // On a task of its own, so that a caller who hangs up leaves no pane that nobody knows of.
+        tokio::spawn(open_pane(runtime, caller, self.0)).await.map_err(Error::internal)?
+    }
+}
+
+async fn open_pane(runtime: Arc<Runtime>, caller: Caller, id: Name) -> Result<Bedo> {
+    let (asker, name) = (caller.clone(), id.clone());
+    let begin = move |_: &mut Node, tx: &mut Tx| {
+        let (agent, mut worker) = managed_worker(tx, &asker, &name)?;
+        let launch = worker.launch.take();
+        Agent { worker: Some(worker), ..agent }.save(tx).map(|()| launch)
+    };
+    let Some(spawn) = runtime.engine.run(begin).await? else {
+        return runtime.engine.run(move |node, tx| registered_agent(node, tx, &id)).await;
+    };
+    let home = runtime.home.path().to_string_lossy().into_owned();
+    let open = async {
+        let env =
+            vec![("BEDO_AS", id.to_string()), ("BEDO_HOME", home), ("PATH", spawn.path.clone())];
+        let program = Program {
+            title: id.to_string(),
+            argv: worker_argv(&spawn)?,
+            env,
+            cwd: spawn.cwd.clone(),
+        };
+        Pane::open(&spawn.tmux, program).await
+    };
+    let opened = open.await;
+    let note = move |node: &mut Node, tx: &mut Tx| {
+        let runs = spawn.harness.filter(|_| spawn.program.is_empty());
+        let runs = runs.map_or_else(|| command_line(&spawn.program), |name| name.to_string());
+        let place = opened.as_ref().map(|pane| format!(" in pane {}", pane.id)).unwrap_or_default();
+        audit_worker(
+            node,
+            tx,
+            &caller,
+            &format!("spawn @{id}{place}: {runs}"),
+            opened.as_ref().err(),
+        )?;
+        match opened {
+            Ok(pane) => {
+                Agent { pane: Some(pane), ..Agent::require(tx.db, &id)? }.save(tx)?;
+                registered_agent(node, tx, &id).map(Ok)
+            }
+            Err(error) => dismiss(node, tx, &id).map(|_| Err(error)),
+        }
+    };
+    let bedo = runtime.engine.run(note).await?;
+    runtime.spread(1).await;
+    bedo
+}
+
+impl Wait for AwaitReady {
+    async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Bedo> {
+        let AwaitReady { id, timeout } = self;
+        let late = format!("@{id} was not ready within {}", timeout.unwrap_or(Period::ZERO));
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            let agent = Agent::require(tx.db, &id)?;
+            if !agent.is_ready && agent.has_ended() {
+                let hint = format!("run its program to see why, and `bedo despawn {id}`");
+                let message = format!("@{id} ended before it was ready");
+                return Err(Error::new(Code::TmuxFailed, message, hint));
+            }
+            agent.is_ready.then(|| registered_agent(node, tx, &id)).transpose()
+        };
+        let hint = "look at its pane, where it may wait for an answer; work for it waits meanwhile";
+        runtime.until(timeout, look).await?.ok_or_else(|| Error::new(Code::Timeout, late, hint))
+    }
+}
+
+impl Step for Ready {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
+        let id = caller.acting(tx)?;
+        let agent = Agent::require(tx.db, &id)?;
+        if !agent.is_ready {
+            Agent { is_ready: true, ..agent }.save(tx)?;
+            audit_worker(node, tx, caller, &format!("@{id} is ready"), None)?;
+        }
+        registered_agent(node, tx, &id)
+    }
+}
+
+impl Step for AskToWrapUp {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
+        let (agent, worker) = managed_worker(tx, caller, &self.0)?;
+        let earlier = worker.wrap_up.map(|id| Task::load(tx.db, id)).transpose()?.flatten();
+        if let Some(task) = earlier.filter(|task| !task.state().has_ended()) {
+            return Ok(task.id);
+        }
+        audit_worker(node, tx, caller, &format!("evict @{}", self.0), None)?;
+        let (Node { fleet, threads, .. }, from) = (&mut *node, caller.cause.bedo.as_ref());
+        let to = BedoRef { machine: fleet.me, id: self.0 };
+        let mut thread = letters::thread(tx, fleet, threads, from, &to)?;
+        let messages = vec![(threads::text(WRAP_UP)?, [to].into())];
+        let speech = Speech { cause: caller.cause.clone(), messages, ..Speech::default() };
+        let task = speech::speak(tx, fleet, threads, &mut thread, speech)?[0].1[0];
+        Agent { worker: Some(Worker { wrap_up: Some(task), ..worker }), ..agent }.save(tx)?;
+        caller.expect_report(node, tx, task).map(|()| task)
+    }
+}
+
+impl Step for DespawnAfter {
+    fn run(self, _: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
+        let (agent, worker) = managed_worker(tx, caller, &self.id)?;
+        // Asking again never gives the worker longer.
+        let earlier = worker.despawn_at.map(|at| tx.clock.corrected(at, worker.evicted));
+        let despawn_at = earlier.into_iter().chain([tx.now + self.timeout.0]).min();
+        let evicted = Some(tx.clock.moment());
+        Agent { worker: Some(Worker { despawn_at, evicted, ..worker }), ..agent }.save(tx)
+    }
+}
+
+pub async fn end_eviction(runtime: Arc<Runtime>, id: Name) {
+    if let Err(error) = despawn(runtime, Caller::default(), id.clone()).await {
+        tracing::warn!(%error, bedo = %id, "cannot despawn a worker that was evicted");
+    }
+}
+
+impl Wait for Despawn {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Despawned> {
+        // A worker that despawns itself hangs up half way.
+        tokio::spawn(despawn(runtime, caller, self.0)).await.map_err(Error::internal)?
+    }
+}
+
+async fn despawn(runtime: Arc<Runtime>, caller: Caller, id: Name) -> Result<Despawned> {
+    let (asker, name) = (caller.clone(), id.clone());
+    let (agent, worker) =
+        runtime.engine.run(move |_, tx| managed_worker(tx, &asker, &name)).await?;
+    let closed = match &agent.pane {
+        Some(pane) => pane.close().await,
+        None if worker.launch.is_some() => Ok(false),
+        None => Err(Error::new(
+            Code::TmuxFailed,
+            format!("the pane of @{id} is still being opened, or the node stopped meanwhile"),
+            "try again; or close its window yourself, and run `bedo unregister`",
+        )),
+    };
+    let note = move |node: &mut Node, tx: &mut Tx| {
+        let outcome = match (&closed, agent.pane) {
+            (Ok(true), Some(pane)) => format!(": closed pane {}", pane.id),
+            (Ok(_), _) => ": it had ended, and no pane was touched".to_owned(),
+            (Err(_), _) => String::new(),
+        };
+        audit_worker(node, tx, &caller, &format!("despawn @{id}{outcome}"), closed.as_ref().err())?;
+        match closed {
+            Ok(closed) => Ok(Ok(Despawned { bedo: dismiss(node, tx, &id)?, closed })),
+            Err(error) => Ok(Err(error)),
+        }
+    };
+    let despawned = runtime.engine.run(note).await?;
+    runtime.spread(1).await;
+    despawned
+}
+
+/// Types the wake-up line into an agent's pane, if that is free.
+pub async fn ring(runtime: Arc<Runtime>, id: Name) -> Result<()> {
+    let name = id.clone();
+    let typed = match runtime.engine.run(move |_, tx| Bells::target(tx.db, &name)).await? {
+        None => None,
+        Some((pane, through)) => match pane.nudge(&wake::line(&id)).await {
+            Ok(is_typed) => is_typed.then_some(through),
+            // It will never be free, so there is no use in trying again.
+            Err(_) if pane.has_ended() => Some(through),
+            Err(error) => {
+                tracing::warn!(%error, bedo = %id, "cannot wake an agent; its inbox keeps everything");
+                return Ok(());
+            }
+        },
+    };
+    runtime.engine.run(move |node, tx| node.bells.rang(tx, &id, typed)).await
+}

@@ -1,0 +1,328 @@
+//! Workflows: templates that the node carries through, one task for each step.
+//!
+//! A template is a plain function, which is run again from its start whenever a step has moved. A
+//! step that exists gives its stored result, and a new one is recorded in the transaction that makes
+//! its task. So a restart goes on where it was, and no step is ever sent twice.
+
+pub mod excerpt;
+mod flow;
+pub mod ops;
+mod plan;
+mod templates;
+
+use std::collections::BTreeMap;
+
+use bedo_api::{Code, Error, Result, Stamp, threads::MAX_TEXT, workflows::StartWorkflow};
+use bedo_crdt::Origin;
+use bedo_proto::{
+    TaskId, ThreadId, Time, WorkflowId,
+    code::{Oid, Proposal},
+    mask,
+    presence::Selector,
+    task::{Cause, News, State, Work},
+};
+use serde::{Deserialize, Serialize};
+
+use self::{
+    flow::{Flow, Halt},
+    plan::Plan,
+};
+use crate::{
+    agents::{
+        budget,
+        speech::{self, Prompting},
+    },
+    engine::{Tx, events},
+    fleet::Fleet,
+    git::source::Source,
+    store::{Cbor, Db, id_range},
+    tasks::{
+        Task,
+        origin::{self, Order},
+        shorten,
+    },
+    threads::{Thread, Threads},
+};
+
+const MAX_OPEN: i64 = 64;
+/// What is shown of a parameter, and what a report has of an answer.
+const MAX_SHOWN: usize = 8 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Workflow {
+    pub id: WorkflowId,
+    template: String,
+    /// As they are shown. The plan has what they mean.
+    params: BTreeMap<String, String>,
+    plan: Plan,
+    pub cause: Cause,
+    started: Time,
+    pub source: Option<Source>,
+    /// The thread in which the Bedo that started it hears how it ends.
+    report_in: Option<Origin>,
+    steps: Vec<Step>,
+    /// What the template waits for off the engine, and the key of its result.
+    pub chore: Option<(String, Chore)>,
+    /// The results of its chores.
+    notes: BTreeMap<String, String>,
+    /// The last commit of its result so far, and the branch that ends there.
+    pub result: Option<(Oid, String)>,
+    /// With its answer, or why it has none.
+    end: Option<(State, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Step {
+    key: String,
+    task: TaskId,
+    /// As the template last saw it.
+    state: State,
+}
+
+/// Slow work between two steps. It may be done again after a crash.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Chore {
+    /// What matters in a failed check's output.
+    Excerpt(TaskId),
+    /// The change up to `tip` since a commit, or since the code left a branch.
+    Patch { since: String, tip: Oid },
+    /// Takes the result into the checkout, and proposes to commit and push it.
+    Propose { message: String, thread: ThreadId },
+}
+
+pub enum Done {
+    Note(String),
+    Proposal(Box<Proposal>),
+}
+
+/// Who starts a workflow, and with what code.
+pub struct Starter {
+    pub cause: Cause,
+    pub source: Option<Source>,
+    pub report_in: Option<Origin>,
+}
+
+impl Workflow {
+    pub fn load(db: &Db, id: WorkflowId) -> Result<Option<Self>> {
+        db.value("SELECT workflow FROM workflows WHERE id = ?", &[&id])
+    }
+
+    pub fn find(db: &Db, prefix: &str) -> Result<Self> {
+        let (low, high) = id_range(prefix.trim()).unwrap_or_default();
+        let sql = "SELECT workflow FROM workflows WHERE id BETWEEN ? AND ?";
+        let missing = || {
+            let message = format!("there is no workflow `{prefix}` on this machine");
+            Error::new(Code::NotFound, message, "`bedo workflows` lists those that it started")
+        };
+        bedo_api::only(
+            prefix,
+            db.values::<Self>(sql, &[&low, &high])?,
+            |it| it.id.to_string(),
+            missing,
+        )
+    }
+
+    /// Those that have not ended, and the newest `last`.
+    pub fn recent(db: &Db, last: u32) -> Result<Vec<Self>> {
+        let sql = "SELECT workflow FROM workflows WHERE number IN (SELECT number FROM workflows WHERE open)
+            OR number > (SELECT max(number) FROM workflows) - ? ORDER BY number";
+        db.values(sql, &[&last])
+    }
+
+    fn open(db: &Db) -> Result<Vec<Self>> {
+        db.values("SELECT workflow FROM workflows WHERE open ORDER BY number", &[])
+    }
+
+    fn save(&self, tx: &Tx) -> Result<()> {
+        let sql = "INSERT INTO workflows (id, open, workflow) VALUES (?1, ?2, ?3)
+            ON CONFLICT DO UPDATE SET open = ?2, workflow = ?3";
+        tx.db.run(sql, &[&self.id, &!self.has_ended(), &Cbor(self)])?;
+        events::announce(tx.db, events::WORKFLOW, &self.id.0, None, &())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+
+    pub fn start(
+        tx: &mut Tx,
+        fleet: &Fleet,
+        threads: &mut Threads,
+        start: &StartWorkflow,
+        Starter { cause, source, report_in }: Starter,
+    ) -> Result<Self> {
+        fleet.own(tx.now)?;
+        if tx.db.number("SELECT count(*) FROM workflows WHERE open", &[])? >= MAX_OPEN {
+            let message = format!("this machine has {MAX_OPEN} workflows that have not ended");
+            return Err(Error::new(Code::LimitReached, message, "see `bedo workflows`"));
+        }
+        let plan = Plan::read(fleet, tx.now, start, source.is_some())?;
+        cause.bedo.iter().try_for_each(|bedo| budget::take_thread(tx, bedo))?;
+        let shown = |(name, value): (&String, &String)| {
+            (name.clone(), shorten(&mask::text(value).0, MAX_SHOWN))
+        };
+        let mut workflow = Self {
+            id: WorkflowId(tx.random()),
+            template: start.template.trim().to_lowercase(),
+            params: start.params.iter().map(shown).collect(),
+            plan,
+            cause,
+            started: tx.now,
+            source,
+            report_in,
+            steps: Vec::new(),
+            chore: None,
+            notes: BTreeMap::new(),
+            result: None,
+            end: None,
+        };
+        workflow.replay(tx, fleet, threads).map(|()| workflow)
+    }
+
+    fn replay(&mut self, tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
+        let plan = self.plan.clone();
+        let (state, words) = match templates::run(&mut Flow::new(tx, fleet, threads, self), &plan) {
+            Ok(answer) => (State::Completed, answer),
+            Err(Halt::Wait) => return self.save(tx),
+            Err(Halt::Fail(why)) => (State::Failed, why),
+            Err(Halt::Broken(error)) => return Err(error),
+        };
+        self.finish(tx, fleet, threads, state, &words)
+    }
+
+    /// Ends it, and calls off the steps that are open.
+    pub fn finish(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        threads: &mut Threads,
+        state: State,
+        words: &str,
+    ) -> Result<()> {
+        if self.has_ended() {
+            return Ok(());
+        }
+        for step in &self.steps {
+            if let Some(mut task) =
+                Task::load(tx.db, step.task)?.filter(|it| !it.state().has_ended())
+            {
+                origin::cancel(tx, fleet, threads, &mut task)?;
+            }
+        }
+        let words = shorten(&mask::text(words.trim_end()).0, MAX_TEXT);
+        (self.end, self.chore, self.notes) = (Some((state, words.clone())), None, BTreeMap::new());
+        self.save(tx)?;
+
+        let Some((bedo, origin)) = self.cause.bedo.clone().zip(self.report_in.clone()) else {
+            return Ok(());
+        };
+        let (id, template) = (self.id, &self.template);
+        let changes =
+            self.result.as_ref().map(|(_, branch)| format!("Changes: on the branch {branch}\n"));
+        let report = format!(
+            "Report on workflow {id} (news, not a person speaking)\nTemplate: {template}\nState: {state}\n{}{}",
+            changes.unwrap_or_default(),
+            shorten(&words, MAX_SHOWN)
+        );
+        let prompting = Prompting {
+            notice: format!("@{bedo} gets a report on workflow {} ({state})", id.short()),
+            bedo,
+            news: News::Report(report),
+            cause: Cause { bedo: None, ..self.cause.clone() },
+        };
+        let mut thread = Thread::of(tx.db, fleet, origin)?;
+        speech::try_prompt(tx, fleet, threads, &mut thread, prompting)
+    }
+
+    /// Takes what came of its chore, and goes on.
+    pub fn resume(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        threads: &mut Threads,
+        done: Result<Done>,
+    ) -> Result<()> {
+        let Some((key, _)) = self.chore.take() else { return Ok(()) };
+        let taken = done.and_then(|done| {
+            match done {
+                Done::Note(note) => _ = self.notes.insert(key, note),
+                Done::Proposal(proposal) => {
+                    let (work, here) = (Work::Git(*proposal), Selector::only(fleet.me));
+                    let task =
+                        origin::create(tx, fleet, Order::new(work, here, self.cause.clone()))?;
+                    self.steps.push(Step { key, task, state: State::Queued });
+                }
+            }
+            Ok(())
+        });
+        match taken.map_err(Halt::from) {
+            Err(Halt::Fail(why)) => self.finish(tx, fleet, threads, State::Failed, &why),
+            Err(Halt::Broken(error)) => Err(error),
+            Ok(()) | Err(Halt::Wait) => self.replay(tx, fleet, threads),
+        }
+    }
+
+    pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::workflows::Workflow> {
+        let mut steps = Vec::new();
+        for Step { key, task, .. } in &self.steps {
+            let Some(task) = Task::load(tx.db, *task)? else { continue };
+            let task = task.view(tx, fleet)?;
+            steps.push(bedo_api::workflows::Step {
+                key: key.clone(),
+                task: task.id,
+                state: task.state,
+                machine: task.machine,
+                bedo: task.bedo,
+                thread: task.thread,
+                card: task.card,
+                branch: task.branch,
+                note: task.error.or(task.note),
+            });
+        }
+        let mut open = steps.iter().filter(|step| !step.state.has_ended()).peekable();
+        let waits = open.peek().is_some() && open.all(|step| step.state == State::Waiting);
+        let (state, answer, error) = match self.end.clone() {
+            Some((State::Completed, answer)) => (State::Completed, Some(answer), None),
+            Some((state, why)) => (state, None, Some(why)),
+            None => (if waits { State::Waiting } else { State::Running }, None, None),
+        };
+        Ok(bedo_api::workflows::Workflow {
+            id: self.id,
+            template: self.template.clone(),
+            state,
+            started: Stamp(self.started),
+            params: self.params.clone(),
+            steps,
+            answer,
+            error,
+            branch: self.result.clone().map(|(_, branch)| branch),
+        })
+    }
+}
+
+/// Runs each workflow again in which a step has ended, and asks again for the chores.
+pub fn advance(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
+    for mut workflow in Workflow::open(tx.db)? {
+        let mut has_moved = false;
+        for step in workflow.steps.iter_mut().filter(|step| !step.state.has_ended()) {
+            step.state = Task::load(tx.db, step.task)?.map_or(State::Lost, |task| task.state());
+            has_moved |= step.state.has_ended();
+        }
+        if has_moved {
+            workflow.replay(tx, fleet, threads)?;
+        } else if workflow.chore.is_some() {
+            flow::ask_for_chore(tx, workflow.id);
+        }
+    }
+    Ok(())
+}
+
+/// For a store that is an earlier copy, where a step that looks new may have been sent since, and
+/// for a machine with a new key.
+pub fn give_up(tx: &Tx, why: &str) -> Result<()> {
+    let lose = |open: Workflow| {
+        Workflow { end: Some((State::Lost, why.to_owned())), chore: None, ..open }.save(tx)
+    };
+    Workflow::open(tx.db)?.into_iter().try_for_each(lose)
+}

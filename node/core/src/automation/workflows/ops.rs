@@ -1,0 +1,179 @@
+//! Starting, following and ending workflows, and their chores.
+
+use std::sync::Arc;
+
+use bedo_api::{
+    Code, Error, Result,
+    code::Applied,
+    tasks::Terms,
+    workflows::{self as api, *},
+};
+use bedo_proto::{MachineId, WorkflowId, code::Proposal, mask, task::State};
+
+use super::{Chore, Done, Starter, Workflow, excerpt};
+use crate::{
+    access::Caller,
+    code::ops::{inputs_of, require_code},
+    engine::Tx,
+    node::{
+        Node, Runtime, blocking,
+        operation::{Items, Step, Wait},
+    },
+    tasks::{Task, output, shorten},
+};
+
+/// More than a prompt quotes. The rest of a patch is in the code that goes with it.
+const MAX_PATCH: usize = 32 << 10;
+
+/// An agent has only the workflows that it started, for those whom it now serves.
+fn shares(node: &Node, caller: &Caller, Workflow { cause, .. }: &Workflow) -> bool {
+    let had_part =
+        |machine: &MachineId| *machine == node.fleet.me || cause.behalf.contains(machine);
+    !caller.cause.is_agent()
+        || (cause.is_agent()
+            && cause.bedo == caller.cause.bedo
+            && caller.cause.behalf.iter().all(had_part))
+}
+
+fn find(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Workflow> {
+    Some(Workflow::find(tx.db, id)?).filter(|found| shares(node, caller, found)).ok_or_else(|| {
+        Error::new(
+            Code::AgentForbidden,
+            "somebody else started that workflow",
+            "ask a person about it",
+        )
+    })
+}
+
+impl Step for StartWorkflow {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
+        let starter = Starter {
+            cause: caller.cause.clone(),
+            source: inputs_of(tx, &Terms { snapshot: self.snapshot, ..Terms::default() })?.1,
+            report_in: caller.own_thread(node, tx)?.map(|thread| thread.origin),
+        };
+        Workflow::start(tx, &node.fleet, &mut node.threads, &self, starter)?.view(tx, &node.fleet)
+    }
+
+    /// The workflow itself may have changed the checkout since.
+    fn essence(args: &mut serde_json::Value) {
+        args.as_object_mut().and_then(|args| args.remove("snapshot"));
+    }
+}
+
+impl Step for ShowWorkflow {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
+        find(node, tx, caller, &self.0)?.view(tx, &node.fleet)
+    }
+}
+
+impl Step for ListWorkflows {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Workflows> {
+        let all = Workflow::recent(tx.db, self.last)?;
+        let own = all.iter().filter(|workflow| shares(node, caller, workflow));
+        Ok(Workflows { workflows: own.map(|it| it.view(tx, &node.fleet)).collect::<Result<_>>()? })
+    }
+}
+
+impl Wait for WaitForWorkflow {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+        items: Items<api::Step>,
+    ) -> Result<api::Workflow> {
+        let (mut events, mut known) = (runtime.events(self.timeout), Vec::new());
+        loop {
+            let (show, caller) = (ShowWorkflow(self.id.clone()), caller.clone());
+            let workflow = runtime.engine.run(move |node, tx| show.run(node, tx, &caller)).await?;
+            for step in workflow.steps.iter().filter(|step| !known.contains(*step)) {
+                items.send(step.clone()).await?;
+            }
+            let is_held = self.until_card && workflow.state == State::Waiting;
+            if workflow.state.has_ended() || is_held || !events.next().await {
+                return Ok(workflow);
+            }
+            known = workflow.steps;
+        }
+    }
+}
+
+impl Step for CancelWorkflow {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
+        let mut workflow = find(node, tx, caller, &self.0)?;
+        workflow.finish(
+            tx,
+            &node.fleet,
+            &mut node.threads,
+            State::Cancelled,
+            "it was cancelled",
+        )?;
+        workflow.view(tx, &node.fleet)
+    }
+}
+
+impl Wait for ApplyWorkflow {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+        _: Items<()>,
+    ) -> Result<Applied<WorkflowId>> {
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            require_code(node, tx, &caller)?;
+            Ok((find(node, tx, &caller, &self.0)?, tx.config.code.limit()))
+        };
+        let ((workflow, limit), home) = (runtime.engine.run(look).await?, runtime.home.clone());
+        if !workflow.has_ended() {
+            let hint = format!("wait for it with `bedo workflow wait {}`", workflow.id.short());
+            return Err(Error::new(Code::WrongState, "the workflow has not ended", hint));
+        }
+        let Workflow { id, source: Some(source), result: Some((tip, _)), .. } = workflow else {
+            let hint =
+                "each step's own are in `bedo workflow show`; `bedo task apply` takes them in";
+            return Err(Error::new(Code::NotFound, "the workflow's result has no changes", hint));
+        };
+        blocking(move || {
+            Ok(Applied { id, files: source.apply(&home, &tip, limit)?, checkout: source.top })
+        })
+        .await
+    }
+}
+
+pub async fn do_chore(runtime: &Runtime, id: WorkflowId) -> Result<()> {
+    let look =
+        move |_: &mut Node, tx: &mut Tx| Ok((Workflow::load(tx.db, id)?, tx.config.code.limit()));
+    let (Some(Workflow { chore: Some((_, chore)), source, result, .. }), limit) =
+        runtime.engine.run(look).await?
+    else {
+        return Ok(());
+    };
+    let (home, no_code) =
+        (runtime.home.clone(), || Error::internal("a chore has no code to work on"));
+    let done = match chore {
+        Chore::Excerpt(task) => {
+            let stored = runtime.engine.run(move |_, tx| Task::load(tx.db, task)).await?;
+            let end = stored.and_then(|task| task.progress.output).unwrap_or_default();
+            // Its machine may be out of reach by now, and then the end must do.
+            let all = output::whole(runtime, task).await.unwrap_or_else(|_| end.clone());
+            blocking(move || Ok(Done::Note(excerpt::of(&all, &end)))).await
+        }
+        Chore::Patch { since, tip } => {
+            let source = source.ok_or_else(no_code)?;
+            let patch = blocking(move || source.patch(&home, &since, &tip)).await;
+            patch.map(|patch| Done::Note(shorten(&mask::text(&patch).0, MAX_PATCH)))
+        }
+        Chore::Propose { message, thread } => {
+            let (source, (tip, _)) = source.zip(result).ok_or_else(no_code)?;
+            let proposal = blocking(move || source.propose(&home, &tip, message, limit)).await;
+            proposal.map(|it| Done::Proposal(Proposal { thread: Some(thread), ..it }.into()))
+        }
+    };
+    let resume = move |node: &mut Node, tx: &mut Tx| {
+        let Some(mut workflow) = Workflow::load(tx.db, id)? else { return Ok(()) };
+        workflow.resume(tx, &node.fleet, &mut node.threads, done)
+    };
+    runtime.engine.run(resume).await
+}

@@ -1,0 +1,286 @@
+//! Snapshots, taking a task's results in, and proposing commits.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use bedo_api::{
+    Code, Error, Result,
+    code::*,
+    tasks::Terms,
+    web::{Diff, ReadDiff},
+};
+use bedo_crdt::Content;
+use bedo_proto::{
+    Digest, TaskId, cbor,
+    code::{Luggage, Oid, Proposal},
+    presence::Selector,
+    rights::Right,
+    task::Work,
+};
+
+use super::transfer::fetch;
+use crate::{
+    access::{self, Caller},
+    engine::Tx,
+    git::{artifacts, blob, proposal, source::Source, store::Store, tidy},
+    node::{
+        Node, Runtime, blocking,
+        operation::{Items, Step, Wait},
+    },
+    store::Cbor,
+    tasks::{Run, Task, origin, view::Either},
+    threads::Draft,
+};
+
+const SNAPSHOT_KEPT: Duration = Duration::from_secs(3600);
+const MAX_GLOBS: usize = 32;
+
+pub fn code_store(node: &Node, run: &Run) -> Option<Store> {
+    let snapshot = run.luggage.repo.clone()?;
+    Some(Store { dir: tidy::store(&node.home, run.asker, snapshot.repo), snapshot })
+}
+
+/// What goes with a task on these terms.
+pub fn inputs_of(tx: &Tx, terms: &Terms) -> Result<(Luggage, Option<Source>)> {
+    if terms.artifacts.len() > MAX_GLOBS {
+        return Err(Error::new(
+            Code::LimitReached,
+            format!("a task takes at most {MAX_GLOBS} globs"),
+            "name a folder",
+        ));
+    }
+    terms.artifacts.iter().try_for_each(|glob| artifacts::pattern(glob).map(drop))?;
+    if terms.snapshot.is_some() && terms.project.is_some() {
+        return Err(Error::new(
+            Code::Usage,
+            "work runs in a checkout that is sent or in a project, not both",
+            "leave one out",
+        ));
+    }
+    let source = terms.snapshot.map(|id| snapshot(tx, id)).transpose()?;
+    Ok((
+        Luggage {
+            repo: source.as_ref().map(|source| source.snapshot.clone()),
+            artifacts: terms.artifacts.clone(),
+        },
+        source,
+    ))
+}
+
+/// Reading or changing this machine's checkouts for others needs their right `code` here.
+pub fn require_code(node: &Node, tx: &Tx, caller: &Caller) -> Result<()> {
+    require_right(node, tx, caller, Right::Code)
+}
+
+/// Checks that all for whom `caller` acts hold `right` here.
+pub fn require_right(node: &Node, tx: &Tx, caller: &Caller, right: Right) -> Result<()> {
+    let Some(machine) = caller
+        .cause
+        .behalf
+        .iter()
+        .find(|machine| !access::holds(tx, &node.fleet, **machine, right))
+    else {
+        return Ok(());
+    };
+    let (names, me) = (node.fleet.names(), node.fleet.me);
+    Err(Error::new(
+        Code::Forbidden,
+        format!("{} lacks the right `{right}` on {}", names.machine(*machine), names.machine(me)),
+        "somebody who holds it must ask",
+    ))
+}
+
+fn ended_task(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Box<Task>> {
+    match caller.task(node, tx, id)? {
+        Either::Asked(task) if task.state().has_ended() => Ok(task),
+        Either::Asked(task) => Err(Error::new(
+            Code::WrongState,
+            format!("the task is {}", task.state()),
+            format!("wait for it with `bedo task wait {id}`"),
+        )),
+        Either::Executed(run) => Err(Error::new(
+            Code::NotFound,
+            "its results went to the machine that asked",
+            format!("run this on {}", node.fleet.names().machine(run.asker)),
+        )),
+    }
+}
+
+fn snapshot(tx: &Tx, id: Digest) -> Result<Source> {
+    tx.db
+        .value("SELECT source FROM snapshots WHERE id = ?", &[&id])?
+        .ok_or_else(|| Error::invalid("there is no such snapshot", "take it again"))
+}
+
+pub fn locate(caller: &Caller, path: &Path) -> Result<PathBuf> {
+    let whole = caller.folder.clone().unwrap_or_default().join(path);
+    if whole.is_absolute() {
+        Ok(whole)
+    } else {
+        Err(Error::invalid(
+            "this task has no folder for the path to start at",
+            "give the whole path",
+        ))
+    }
+}
+
+impl Wait for TakeSnapshot {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Taken> {
+        let (path, home) = (locate(&caller, &self.0)?, runtime.home.clone());
+        let limit = runtime
+            .engine
+            .run(move |node, tx| require_code(node, tx, &caller).map(|()| tx.config.code.limit()))
+            .await?;
+        let source = blocking(move || Source::take(&home, &path, limit)).await?;
+        runtime
+            .engine
+            .run(move |_, tx| {
+                let id = Digest::derive("snapshot", &[&cbor::encode(&source)]);
+                tx.db.run("DELETE FROM snapshots WHERE at < ?", &[&(tx.now - SNAPSHOT_KEPT)])?;
+                tx.db.run(
+                    "REPLACE INTO snapshots VALUES (?, ?, ?)",
+                    &[&id, &tx.now, &Cbor(&source)],
+                )?;
+                Ok(Taken { id, gaps: source.gaps })
+            })
+            .await
+    }
+}
+
+impl Wait for CheckBase {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<()> {
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            require_code(node, tx, &caller)?;
+            snapshot(tx, self.snapshot)
+        };
+        let source = runtime.engine.run(look).await?;
+        blocking(move || source.branch_point(&self.base).map(drop)).await
+    }
+}
+
+/// With the last of its raw commits.
+fn changes_in(task: Task) -> Result<(Source, Changes, Oid)> {
+    match (task.raw_tip().cloned(), task.cargo.source, task.cargo.brought.changes) {
+        (Some(raw_tip), Some(source), Some(changes)) => Ok((source, changes, raw_tip)),
+        _ => Err(Error::new(
+            Code::NotFound,
+            "the task brought no changes back",
+            "only work with --repo that changes files does",
+        )),
+    }
+}
+
+impl Wait for ReadDiff {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Diff> {
+        let task =
+            runtime.engine.run(move |node, tx| ended_task(node, tx, &caller, &self.0)).await?;
+        let (source, changes, raw_tip) = changes_in(*task)?;
+        blocking(move || source.diff(&runtime.home, &raw_tip, &changes)).await
+    }
+}
+
+impl Wait for ApplyTask {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Applied> {
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            require_code(node, tx, &caller)?;
+            Ok((ended_task(node, tx, &caller, &self.0)?, tx.config.code.limit()))
+        };
+        let ((task, limit), home) = (runtime.engine.run(look).await?, runtime.home.clone());
+        let id = task.id;
+        let task = match task.cargo.brought.left_behind {
+            Some(_) => fetch::fetch_left_behind(&runtime, id, limit).await?,
+            None => *task,
+        };
+        let (source, _, raw_tip) = changes_in(task)?;
+        blocking(move || {
+            Ok(Applied { id, files: source.apply(&home, &raw_tip, limit)?, checkout: source.top })
+        })
+        .await
+    }
+}
+
+impl Step for FindArtifacts {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Artifacts> {
+        require_code(node, tx, caller)?;
+        let task = ended_task(node, tx, caller, &self.0)?;
+        let folder = tidy::artifacts(&node.home, task.id);
+        if !task.cargo.brought.artifacts.is_empty() && !folder.exists() {
+            return Err(Error::new(
+                Code::NotFound,
+                "the task's artifacts are no longer kept",
+                "run it again; `code.keep` says how long they stay",
+            ));
+        }
+        let stored = task.cargo.brought.artifacts.into_iter().map(|artifact| {
+            let path = blob::path(&folder, artifact.sha256);
+            (artifact, path)
+        });
+        Ok(Artifacts {
+            id: task.id,
+            callers_folder: caller.folder.clone(),
+            stored: stored.collect(),
+        })
+    }
+}
+
+impl Wait for Propose {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<TaskId> {
+        let (Propose { repo, message, files, push }, asker) = (self, caller.clone());
+        let path = locate(&caller, &repo)?;
+        // A Bedo may propose in its own folder for anyone, since a person decides.
+        let whole = |path: &Path| path.canonicalize().ok();
+        if whole(&path)
+            .zip(caller.folder.as_deref().and_then(whole))
+            .is_none_or(|(path, own)| !path.starts_with(own))
+        {
+            runtime.engine.run(move |node, tx| require_code(node, tx, &asker)).await?;
+        }
+        let proposal = blocking(move || match message {
+            Some(message) => proposal::commit(&path, message, &files, push),
+            None => proposal::push(&path),
+        })
+        .await?;
+
+        runtime
+            .engine
+            .run(move |node, tx| {
+                let thread = caller.own_thread(node, tx)?;
+                let what = if proposal.commit.is_some() { "commit" } else { "push" };
+                let work = Work::Git(Proposal {
+                    thread: thread.as_ref().map(|thread| thread.id),
+                    ..proposal
+                });
+                // The same proposal again, as after a retry, is the card that waits already.
+                if let Some(open) = origin::open_with(tx.db, &work)? {
+                    return Ok(open);
+                }
+                let notice = caller
+                    .cause
+                    .bedo
+                    .iter()
+                    .map(|bedo| Content::Notice(format!("@{bedo} proposes a {what}")));
+                node.threads.try_post(
+                    tx,
+                    &node.fleet,
+                    thread,
+                    Draft::of(caller.cause.bedo.clone(), notice.collect()),
+                )?;
+                let task = origin::create(
+                    tx,
+                    &node.fleet,
+                    caller.order(work, Selector::only(node.fleet.me)),
+                )?;
+                caller.expect_report(node, tx, task).map(|()| task)
+            })
+            .await
+    }
+}
+
+impl Wait for Tidy {
+    async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<()> {
+        fetch::tidy(&runtime).await
+    }
+}

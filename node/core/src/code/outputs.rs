@@ -1,0 +1,128 @@
+//! The asker's record of a task's code, and of what comes back.
+//!
+//! A task has not ended here until its branch and artifacts are on this machine, so its last
+//! receipt is held back until they are.
+
+use bedo_api::{
+    Result,
+    code::{Changes, Transfer},
+};
+use bedo_proto::{
+    code::{Artifact, InnerPath, Oid, Parcel},
+    task::{Progress, State},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::Tx,
+    fleet::Fleet,
+    git::{results::Returned, source::Source},
+    tasks::{Task, fault, origin, shorten},
+    threads::Threads,
+};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Cargo {
+    pub source: Option<Source>,
+    pub globs: Vec<InnerPath>,
+    pub sent_bytes: u64,
+    pub transfer: Option<Transfer>,
+    pub held: Option<Progress>,
+    pub brought: Brought,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Brought {
+    pub changes: Option<Changes>,
+    pub artifacts: Vec<Artifact>,
+    pub warnings: Vec<String>,
+    /// Why that is not all.
+    pub shortfall: Option<String>,
+    /// `None` beside `changes` in a record of the first release. That has the branch `bedo/TASK`,
+    /// and the branch holds the raw commits.
+    #[serde(default)]
+    pub landing: Option<Landing>,
+    /// Changes that this machine could not take, and that the executor therefore still holds.
+    #[serde(default)]
+    pub left_behind: Option<(Oid, Parcel)>,
+}
+
+/// Where a task's changes are on this machine.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Landing {
+    /// The last commit as the executor made it, in the node's own repository.
+    raw_tip: Oid,
+    branch: Option<String>,
+}
+
+impl Task {
+    /// The first is the usual one. Git refuses it where the user has a branch named `bedo`.
+    pub fn branch_names(&self) -> [String; 2] {
+        ["bedo/", "bedo-"].map(|prefix| format!("{prefix}{}", self.id.short()))
+    }
+
+    /// The branch that holds its changes.
+    pub fn branch(&self) -> Option<String> {
+        let Brought { changes, landing, .. } = &self.cargo.brought;
+        let [usual, _] = self.branch_names();
+        landing.as_ref().map_or(changes.as_ref().map(|_| usual), |it| it.branch.clone())
+    }
+
+    /// The last commit of its changes, with the files as they were on the executor's disk.
+    pub fn raw_tip(&self) -> Option<&Oid> {
+        let Brought { changes, landing, .. } = &self.cargo.brought;
+        landing.as_ref().map(|it| &it.raw_tip).or(changes.as_ref().map(|it| &it.tip))
+    }
+
+    /// Records the changes in `brought`. Says why they are on no branch, if they are not.
+    pub fn note_changes(&self, brought: &mut Brought, returned: Returned) -> Option<String> {
+        let Returned { mut changes, raw_tip, branch, warnings } = returned;
+        let apply = format!("bedo task apply {}", self.id.short());
+        changes.commands = vec![apply.clone()];
+        if let Ok(branch) = &branch {
+            let head = self.cargo.source.as_ref().and_then(|it| it.snapshot.head.as_ref());
+            changes.commands.insert(0, format!("git diff {} {branch}", changes.base.short()));
+            if head == Some(&changes.base) {
+                changes.commands.push(format!("git merge {branch}"));
+            }
+        }
+        brought.changes = Some(changes);
+        brought.warnings.extend(warnings);
+        brought.landing = Some(Landing { raw_tip, branch: branch.clone().ok() });
+        brought.left_behind = None;
+        let error = branch.err()?;
+        Some(format!("`{apply}` takes its changes in, but no branch could be made: {error}"))
+    }
+}
+
+/// Ends the task as its held receipt says. Work that completed and whose results are not all here
+/// has failed, for whoever asked.
+pub fn release(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    task: &mut Task,
+    mut brought: Brought,
+) -> Result<()> {
+    let Some(mut progress) = task.cargo.held.take() else { return Ok(()) };
+    let mut returns = progress.returns.take().unwrap_or_default();
+    brought.warnings.extend(returns.warnings.iter().take(64).map(|warning| shorten(warning, 512)));
+    // This machine's own reason goes first, since it says how to get what is missing.
+    if let Some(theirs) = brought.shortfall.take().and_then(|own| returns.shortfall.replace(own)) {
+        returns.fall_short(theirs);
+    }
+    let shortfall = returns.shortfall.map(|why| {
+        fault(fault::NOT_BROUGHT_BACK, format!("its results did not all come back: {why}"))
+    });
+    (task.cargo.brought, task.cargo.transfer) = (brought, None);
+    origin::take_steps(tx, task, progress);
+    match shortfall {
+        Some(why) if task.state() == State::Completed => {
+            origin::end(tx, fleet, threads, task, State::Failed, why)
+        }
+        _ => {
+            task.cargo.brought.warnings.extend(shortfall.map(|why| why.message));
+            origin::record(tx, fleet, threads, task)
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Who holds a task's work now, and which of its parcels must be left with a keeper.
+
+use std::collections::BTreeSet;
+
+use bedo_api::Result;
+use bedo_proto::{
+    MachineId, TaskId,
+    code::Parcel,
+    sealed::Carried,
+    task::State,
+    wire::{Frame, KeeperFrame},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    delivery::{self, keeper},
+    engine::{Effect, Errand, Topic, Tx, events},
+    fleet::Fleet,
+    store::{Cbor, Db},
+    tasks::{Run, Task},
+};
+
+/// Of one machine's word that parcels wait: more than it can have tasks here.
+const MAX_PICKUPS: i64 = 4096;
+
+/// Parcels that wait for this machine.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Pickup {
+    pub keeper: MachineId,
+    pub pack: Option<Parcel>,
+}
+
+/// Notes that `recipient` has parcels of the task to fetch.
+pub fn consign(tx: &mut Tx, fleet: &Fleet, task: TaskId, recipient: MachineId) -> Result<()> {
+    if recipient != fleet.me {
+        fetched(tx, fleet, task)?;
+        tx.db.run("INSERT INTO consignments VALUES (?, ?, ?)", &[&task, &recipient, &tx.now])?;
+        tx.touch(Topic::Mail);
+    }
+    Ok(())
+}
+
+pub fn recipient(db: &Db, task: TaskId) -> Result<Option<MachineId>> {
+    db.one("SELECT recipient FROM consignments WHERE task = ?", &[&task])
+}
+
+fn release(tx: &mut Tx, fleet: &Fleet, keeper: MachineId, from: MachineId, task: TaskId) {
+    fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from, task }));
+}
+
+/// Notes that `keeper` has the parcels, and tells their recipient; or notes why it has not.
+pub fn consigned(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    task: TaskId,
+    keeper: MachineId,
+    pack: Result<Option<Parcel>, String>,
+) -> Result<()> {
+    let Some(to) = recipient(tx.db, task)? else {
+        release(tx, fleet, keeper, fleet.me, task);
+        return Ok(());
+    };
+    match pack {
+        Ok(pack) => {
+            let notice = fleet.sign(&Carried::Parcels { task, keeper, pack })?;
+            let until = tx.now + tx.config.mail.keep.0;
+            delivery::post(tx, fleet, to, &notice_slot(task, keeper), &notice, Some(until))?;
+        }
+        Err(_) => release(tx, fleet, keeper, fleet.me, task),
+    }
+    tx.db.run("REPLACE INTO consigned VALUES (?, ?, 1, ?)", &[&task, &keeper, &pack.err()])?;
+    announce(tx, fleet, task)
+}
+
+/// The task's other machine needs its parcels no more.
+pub fn fetched(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
+    for keeper in tx.db.all("DELETE FROM consigned WHERE task = ? RETURNING keeper", &[&task])? {
+        release(tx, fleet, keeper, fleet.me, task);
+    }
+    tx.db.run("DELETE FROM consignments WHERE task = ?", &[&task]).map(drop)
+}
+
+/// The tasks whose parcels should go to one of `keepers` and have not, each with the next keeper.
+pub fn pending(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    keepers: &[MachineId],
+) -> Result<Vec<(TaskId, MachineId)>> {
+    let mut pending = Vec::new();
+    for (id, recipient) in tx.db.all("SELECT task, recipient FROM consignments", &[])? {
+        let is_over = |task: Task| {
+            task.machine() != Some(recipient)
+                || task.progress.has_run()
+                || task.cancelling
+                || task.state().has_ended()
+        };
+        if Task::load(tx.db, id)?.is_some_and(is_over) {
+            fetched(tx, fleet, id)?;
+        } else if keeper::client::is_away(fleet, recipient, tx.now) {
+            let done =
+                tx.db.all("SELECT keeper FROM consigned WHERE task = ? AND checked", &[&id])?;
+            pending.extend(
+                keepers.iter().find(|keeper| !done.contains(*keeper)).map(|keeper| (id, *keeper)),
+            );
+        }
+    }
+    Ok(pending)
+}
+
+pub fn advance(tx: &mut Tx, fleet: &Fleet, keepers: &[MachineId]) -> Result<()> {
+    for (task, keeper) in pending(tx, fleet, keepers)? {
+        tx.effect(Effect::Errand(task, Errand::Consign(keeper)));
+    }
+    Ok(())
+}
+
+/// A keeper has said for which tasks it holds parcels. It may have lost part of any of them.
+pub fn review(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    keeper: MachineId,
+    bundles: &BTreeSet<TaskId>,
+) -> Result<()> {
+    tx.db.run("UPDATE consigned SET checked = 0 WHERE keeper = ?", &[&keeper])?;
+    for &task in bundles {
+        if recipient(tx.db, task)?.is_none() {
+            release(tx, fleet, keeper, fleet.me, task);
+        }
+    }
+    Ok(())
+}
+
+pub fn expect(tx: &mut Tx, sender: MachineId, task: TaskId, pickup: Pickup) -> Result<()> {
+    if tx.db.number("SELECT count(*) FROM pickups WHERE sender = ?", &[&sender])? < MAX_PICKUPS {
+        let sql = "REPLACE INTO pickups VALUES (?, ?, ?, ?, ?)";
+        tx.db.run(sql, &[&sender, &task, &pickup.keeper, &tx.now, &Cbor(pickup)])?;
+        [Topic::Runs, Topic::Tasks].into_iter().for_each(|topic| tx.touch(topic));
+    }
+    Ok(())
+}
+
+/// With a keeper that is within reach.
+pub fn pickup(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result<Option<Pickup>> {
+    let all = db.values::<Pickup>(
+        "SELECT value FROM pickups WHERE sender = ? AND task = ?",
+        &[&sender, &task],
+    )?;
+    Ok(all.into_iter().find(|pickup| fleet.reaches(pickup.keeper)))
+}
+
+/// That keeper has lost them. The sender says so again when it has made up for the loss.
+pub fn forget_pickup(db: &Db, sender: MachineId, task: TaskId, keeper: MachineId) -> Result<()> {
+    db.run(
+        "DELETE FROM pickups WHERE (sender, task, keeper) = (?, ?, ?)",
+        &[&sender, &task, &keeper],
+    )
+    .map(drop)
+}
+
+/// Lets the keepers drop `sender`'s parcels, and the sender too unless it `is_told` already.
+pub fn picked_up(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    sender: MachineId,
+    task: TaskId,
+    is_told: bool,
+) -> Result<()> {
+    let sql = "DELETE FROM pickups WHERE sender = ? AND task = ? RETURNING keeper";
+    for keeper in tx.db.all(sql, &[&sender, &task])? {
+        release(tx, fleet, keeper, sender, task);
+    }
+    match is_told {
+        true => Ok(()),
+        false => delivery::post(
+            tx,
+            fleet,
+            sender,
+            &format!("fetched {task}"),
+            &fleet.sign(&Carried::Fetched(task))?,
+            None,
+        ),
+    }
+}
+
+/// Whether `sender`'s parcels of the task are within reach, there or with a keeper.
+pub fn can_fetch(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result<bool> {
+    Ok(fleet.reaches(sender) || pickup(db, fleet, sender, task)?.is_some())
+}
+
+/// The parcels themselves are tidied away at that age.
+pub fn sweep(tx: &Tx) -> Result<()> {
+    let oldest = tx.now - tx.config.code.keep.0.max(tx.config.mail.keep.0);
+    tx.db.run("DELETE FROM consignments WHERE at < ?", &[&oldest])?;
+    tx.db.run("DELETE FROM consigned WHERE task NOT IN (SELECT task FROM consignments)", &[])?;
+    tx.db.run("DELETE FROM pickups WHERE at < ?", &[&oldest]).map(drop)
+}
+
+/// Tells watchers of a task whose holder has changed.
+pub fn announce(tx: &mut Tx, fleet: &Fleet, id: TaskId) -> Result<()> {
+    let view = match (Task::load(tx.db, id)?, Run::load(tx.db, id)?) {
+        (Some(task), _) => task.view(tx, fleet)?,
+        (None, Some(run)) => run.view(tx, fleet)?,
+        (None, None) => return Ok(()),
+    };
+    events::announce(tx.db, events::TASK, &id.0, view.thread, &view)
+}
+
+/// Why a keeper did not take the task's parcels.
+pub fn trouble(db: &Db, task: TaskId) -> Result<Option<String>> {
+    db.one("SELECT trouble FROM consigned WHERE task = ? AND trouble IS NOT NULL", &[&task])
+}
+
+/// Who holds the record that is on its way to `to` in `slot`, and the task's parcels: a keeper that
+/// has all of that, or else this machine. `None` once all of it has arrived.
+fn on_the_way(
+    tx: &Tx,
+    fleet: &Fleet,
+    task: TaskId,
+    to: MachineId,
+    slot: &str,
+) -> Result<Option<MachineId>> {
+    let (db, has_parcels) = (tx.db, recipient(tx.db, task)?.is_some());
+    if !has_parcels && !delivery::holds(db, to, slot)? {
+        return Ok(None);
+    }
+    let whole: Vec<MachineId> =
+        db.all("SELECT keeper FROM consigned WHERE task = ? AND trouble IS NULL", &[&task])?;
+    for keeper in
+        fleet.active(tx.now).map(|member| member.id).filter(|id| fleet.is_keeper(*id, tx.now))
+    {
+        if (!has_parcels || whole.contains(&keeper))
+            && !keeper::client::lacks(db, keeper, to, slot)?
+            && !keeper::client::lacks(db, keeper, to, &notice_slot(task, keeper))?
+        {
+            return Ok(Some(keeper));
+        }
+    }
+    Ok(Some(fleet.me))
+}
+
+fn notice_slot(task: TaskId, keeper: MachineId) -> String {
+    format!("parcels {task} {keeper}")
+}
+
+/// The task that a slot of the outbox is about.
+pub fn task_in(slot: &str) -> Option<TaskId> {
+    let mut words = slot.split(' ');
+    words.next().filter(|kind| ["task", "receipt", "parcels"].contains(kind))?;
+    words.next()?.parse().ok()
+}
+
+impl Task {
+    pub fn holder(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<MachineId>> {
+        Ok(match self.machine() {
+            _ if self.state().has_ended() => None,
+            None => Some(fleet.me),
+            Some(executor) if self.cargo.held.is_some() => Some(
+                pickup(tx.db, fleet, executor, self.id)?.map_or(executor, |pickup| pickup.keeper),
+            ),
+            Some(executor)
+                if !fleet.reaches(executor)
+                    && matches!(self.state(), State::Sent | State::Delivered) =>
+            {
+                on_the_way(tx, fleet, self.id, executor, &self.slot())?.or(Some(executor))
+            }
+            executor => executor,
+        })
+    }
+}
+
+impl Run {
+    /// After its end, who holds the result that the asker has yet to get.
+    pub fn holder(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<MachineId>> {
+        match self.state().has_ended() {
+            true if fleet.reaches(self.asker) => Ok(None),
+            true => on_the_way(tx, fleet, self.id, self.asker, &self.slot()),
+            false => Ok(Some(fleet.me)),
+        }
+    }
+
+    /// Says so if it waits for code that is out of reach.
+    pub fn code_note(&self, db: &Db, fleet: &Fleet) -> Result<Option<String>> {
+        let waits =
+            self.state() == State::Delivered && self.luggage.repo.is_some() && !self.has_code;
+        Ok((waits && !can_fetch(db, fleet, self.asker, self.id)?).then(|| {
+            format!(
+                "its code is on {}, which is out of reach, and no keeper here has it",
+                fleet.names().machine(self.asker)
+            )
+        }))
+    }
+}

@@ -1,0 +1,166 @@
+//! A task's parcels by way of a keeper: leaving them there in sealed chunks, and reading them back.
+
+use std::time::Duration;
+
+use bedo_api::{Code, Error, Result};
+use bedo_proto::{
+    MachineId, TaskId,
+    code::Parcel,
+    sealed::{Envelope, Letter},
+    wire::{Query, Response},
+};
+use futures::{StreamExt, TryStreamExt};
+
+use super::pending;
+use crate::{
+    daemon::queries,
+    delivery::keeper,
+    engine::Tx,
+    git::{
+        blob::{self, CHUNK},
+        tidy,
+    },
+    node::{Node, Runtime, blocking},
+    tasks::{Run, Task},
+};
+
+/// Chunks that are on their way to the keeper at once.
+const IN_FLIGHT: usize = 8;
+const BUSY_PAUSE: Duration = Duration::from_millis(500);
+
+/// What a keeper answers.
+pub async fn respond(runtime: &Runtime, peer: MachineId, query: Query) -> Result<Response> {
+    let step = move |node: &mut Node, tx: &mut Tx| match query {
+        Query::Slots(task) => keeper::server::slots(tx.db, peer, task).map(Response::Slots),
+        Query::Kept { from, slot } => {
+            keeper::server::chunk(tx.db, from, peer, slot).map(Response::Kept)
+        }
+        Query::Keep(record)
+            if matches!(keeper::server::take(tx, &node.fleet, peer, &record)?, Some((_, true))) =>
+        {
+            Ok(Response::Flushed)
+        }
+        _ => {
+            let name = node.fleet.names().machine(node.fleet.me);
+            Err(Error::new(
+                Code::LimitReached,
+                format!("{name} has no room for it"),
+                "raise `mail.max_mb` there",
+            ))
+        }
+    };
+    runtime.engine.run(step).await
+}
+
+/// One chunk that `from` left. `Ok(None)` if the keeper is out of reach, or has lost it.
+pub async fn read(
+    runtime: &Runtime,
+    keeper: MachineId,
+    from: MachineId,
+    wanted: Envelope,
+) -> Result<Option<Vec<u8>>> {
+    let asked = queries::ask(runtime, wanted.to, keeper, Query::Kept { from, slot: wanted.slot });
+    let Ok(Some(Response::Kept(record))) = asked.await else { return Ok(None) };
+    let open = move |node: &mut Node, tx: &mut Tx| {
+        let record = record.filter(|record| record.author() == from);
+        match record.and_then(|record| keeper::client::open(&node.fleet, &record)) {
+            Some((envelope, Some(Letter::Chunk(bytes)))) if envelope == wanted => Ok(Some(bytes)),
+            _ => pending::forget_pickup(tx.db, from, wanted.bundle.unwrap_or_default(), keeper)
+                .map(|()| None),
+        }
+    };
+    runtime.engine.run(open).await
+}
+
+/// Leaves the task's parcels with `keeper`, and tells their recipient by outbox.
+pub async fn consign(runtime: &Runtime, task: TaskId, keeper: MachineId) -> Result<()> {
+    let look = move |node: &mut Node, tx: &mut Tx| {
+        Ok(pending::recipient(tx.db, task)?.zip(Some(node.fleet.me)))
+    };
+    let Some((to, me)) = runtime.engine.run(look).await? else { return Ok(()) };
+    let outcome = match (Consignment { runtime, task, me, to, keeper }).leave().await {
+        Ok(None) => {
+            tokio::time::sleep(BUSY_PAUSE).await;
+            return Ok(());
+        }
+        Ok(Some(pack)) => Ok(pack),
+        Err(error) => Err([error.message, error.hint].join(" ").trim().to_owned()),
+    };
+    runtime
+        .engine
+        .run(move |node, tx| pending::consigned(tx, &node.fleet, task, keeper, outcome))
+        .await
+}
+
+struct Consignment<'a> {
+    runtime: &'a Runtime,
+    task: TaskId,
+    me: MachineId,
+    to: MachineId,
+    keeper: MachineId,
+}
+
+impl Consignment<'_> {
+    /// Gives the pack, if the parcels are code, or `None` if it must be tried again.
+    async fn leave(&self) -> Result<Option<Option<Parcel>>> {
+        let Self { runtime, task, .. } = *self;
+        let look = move |_: &mut Node, tx: &mut Tx| {
+            let returns = Run::load(tx.db, task)?.and_then(|run| run.progress.returns);
+            Ok((Task::load(tx.db, task)?.is_some(), returns.unwrap_or_default()))
+        };
+        let (asked_here, returns) = runtime.engine.run(look).await?;
+        // Nobody can ask the executor what it has already, so all of the snapshot goes.
+        let pack = match asked_here {
+            true => match queries::pack(runtime, self.to, task, Vec::new()).await? {
+                Response::Parcel(pack) => Some(pack),
+                _ => return Ok(None),
+            },
+            false => None,
+        };
+        let artifacts = returns.artifacts.iter().map(|artifact| artifact.parcel());
+        let parcels: Vec<Parcel> = pack
+            .into_iter()
+            .chain(returns.changes.map(|(_, changes)| changes))
+            .chain(artifacts)
+            .collect();
+
+        let Some(Response::Slots(mut held)) = self.ask(Query::Slots(task)).await? else {
+            return Ok(None);
+        };
+        let mut chunks = Vec::new();
+        for parcel in parcels {
+            for offset in (0..parcel.size).step_by(CHUNK as usize) {
+                let envelope = Envelope::of_chunk(self.to, task, parcel.sha256, offset);
+                chunks.extend(held.insert(envelope.slot).then_some((envelope, parcel, offset)));
+            }
+        }
+        let left =
+            futures::stream::iter(chunks).map(|chunk| self.leave_chunk(chunk)).buffered(IN_FLIGHT);
+        let is_whole = left.try_all(std::future::ready).await?;
+        Ok(is_whole.then_some(pack))
+    }
+
+    async fn leave_chunk(
+        &self,
+        (envelope, parcel, offset): (Envelope, Parcel, u64),
+    ) -> Result<bool> {
+        let folder = tidy::outgoing(&self.runtime.home, self.task);
+        let bytes = blocking(move || {
+            blob::chunk(&folder, parcel.sha256, offset)
+                .map_err(|error| Error::io("read", &folder, &error))
+        });
+        let letter = Letter::Chunk(bytes.await?);
+        let sealed = self
+            .runtime
+            .engine
+            .run(move |node, tx| keeper::client::seal(tx, &node.fleet, envelope, &letter));
+        let record = sealed
+            .await?
+            .ok_or_else(|| Error::invalid("its machine has no mailbox;", "upgrade bedo there"))?;
+        Ok(self.ask(Query::Keep(record)).await?.is_some())
+    }
+
+    async fn ask(&self, query: Query) -> Result<Option<Response>> {
+        queries::ask(self.runtime, self.me, self.keeper, query).await
+    }
+}

@@ -1,0 +1,330 @@
+//! A running node: the engine, the mesh, the harness and the socket, connected.
+
+pub mod dispatch;
+pub mod enrol;
+mod log;
+mod metrics;
+mod peers;
+pub mod queries;
+pub mod rescue;
+mod rollback_guard;
+mod socket;
+mod watchers;
+mod wiring;
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use bedo_api::{
+    Code, Error, Period, Result,
+    config::{Config, Home},
+    web::Page,
+};
+use bedo_mesh::Mesh;
+use bedo_proto::{Nonce, TaskId};
+use bedo_sys::limits::OpenFiles;
+use tokio::sync::{Notify, broadcast, mpsc, watch};
+
+use self::rollback_guard::RollbackGuard;
+use crate::{
+    code::transfer::fetch,
+    engine::{Effect, Engine, Tx, events, thread},
+    git::store::Workspace,
+    node::{Claims, Node, Runtime, blocking},
+    runner::{Launch, Progress, Runner, Unprompted},
+    store::{Db, Readers},
+    tasks::{
+        Run,
+        work::{exited, follow_agent, packed, progressed, wind_down},
+    },
+};
+
+/// The sockets of the last start, which an open port is chosen to match.
+const SOCKETS: &str = "sockets";
+/// Longer than a supervisor takes to end a process tree that ignores SIGTERM.
+const WIND_DOWN: Period = Period(Duration::from_secs(12));
+
+/// How far a watcher may fall behind an answer that is being written.
+const REPLY_PIECES: usize = 256;
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()
+        .map_err(Error::internal)?;
+    let result = runtime.block_on(work);
+    // Long enough for the ports to close, which the node that `join` starts next will need.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    result
+}
+
+/// Runs the node until it is told to stop. `ready` is called once it answers on its socket.
+pub fn serve(
+    home: &Home,
+    page: Box<dyn Page>,
+    foreground: bool,
+    ready: &mut dyn FnMut(),
+) -> Result<()> {
+    home.require_fleet()?;
+    let lock = home.lock()?;
+    log::start(home, foreground);
+    bedo_sys::inherited::keep_exit_statuses().map_err(Error::internal)?;
+    // Asked now, since an upgrade may move this file aside or point a link elsewhere.
+    let program = bedo_sys::program::installed().map_err(Error::internal)?;
+    let result = block_on(run(home, page, ready));
+    // `down` waits for the lock, and the ports are free only when the process has ended.
+    std::mem::forget(lock);
+    if result? == Ending::Restart {
+        if let Some(count) = bedo_sys::limits::users_open_files() {
+            bedo_sys::limits::set_open_files(count);
+        }
+        return Err(Error::io("restart", home.path(), &bedo_sys::program::start_over(&program)));
+    }
+    Ok(())
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Stop,
+    Restart,
+}
+
+async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Result<Ending> {
+    let interrupted = bedo_sys::process::interrupted().map_err(Error::internal)?;
+    let open_files = OpenFiles::raise();
+    bedo_sys::scratch::sweep(home.path());
+    let (config, key, db) = (Config::load(home)?, home.read_key()?, rescue::open(home)?);
+    let (tell_unprompted, unprompted) = mpsc::unbounded_channel();
+    let runner = Runner::new(home.clone(), tell_unprompted);
+    runner.clean_up(
+        &Run::running(&db)?.into_iter().filter_map(|run| run.session).collect::<Vec<_>>(),
+    );
+
+    let sockets = bedo_mesh::choose_sockets(
+        &config.listen,
+        &db.meta::<Vec<_>>(SOCKETS)?.unwrap_or_default(),
+    )?;
+    db.set_meta(SOCKETS, &sockets)?;
+    let bedo_mesh::Started { mesh, events: mesh_events, mut addresses } =
+        Mesh::start(&key, &sockets, config.lan.mdns)?;
+    let scrapes = futures::future::OptionFuture::from(config.metrics.map(metrics::bind)).await;
+    let listening =
+        tokio::time::timeout(Duration::from_secs(5), addresses.wait_for(|all| !all.is_empty()))
+            .await;
+    if !listening.is_ok_and(|found| found.is_ok()) {
+        return Err(Error::new(
+            Code::ListenFailed,
+            "the machine has no network address",
+            "check `bedo config get listen`",
+        ));
+    }
+    let facts = watchers::facts(&config, addresses.borrow_and_update().clone())?;
+    let is_copy =
+        rescue::is_copy(home, &db)? || RollbackGuard::shows_rollback(home, events::latest(&db)?);
+    if is_copy {
+        tracing::warn!(
+            "the store is a copy, or has lost its end; what could run twice is given up"
+        );
+    }
+    let mark = Arc::new(
+        RollbackGuard::open(home).map_err(|error| Error::io("write", &home.mark(), &error))?,
+    );
+    let mut node = Node::load(&db, home.clone(), &key, Nonce(bedo_sys::random()), facts)?;
+    node.max_tasks = open_files.max_tasks();
+    if let Some(Err(error)) = &scrapes {
+        tracing::warn!(%error, "the node runs without metrics");
+        node.metrics_error = Some(error.clone());
+    }
+    let store_gone = watchers::store_gone(db.anchor().clone());
+
+    let (engine, queue) = thread::channel();
+    let runtime = Arc::new(Runtime {
+        engine,
+        readers: Readers::new(home.store()),
+        mesh,
+        runner,
+        cursor: watch::Sender::new(events::latest(&db)?),
+        replies: broadcast::Sender::new(REPLY_PIECES),
+        membership: Default::default(),
+        stop: Notify::new(),
+        restart: Notify::new(),
+        home: home.clone(),
+        page,
+        errands: Claims::default(),
+        packing: Claims::default(),
+        shelf: Default::default(),
+    });
+    let (releaser, tokio) = (runtime.clone(), tokio::runtime::Handle::current());
+    let marker = mark.clone();
+    let release = move |db: &Db, effects| release(&releaser, &tokio, &marker, db, effects);
+    let engine = queue
+        .serve(
+            Engine::new(db, node, config, bedo_sys::random(), bedo_sys::clocks::Clocks::read()),
+            release,
+        )
+        .map_err(Error::internal)?;
+    let born = rescue::birth(home);
+    runtime
+        .engine
+        .run(move |node, tx| {
+            if is_copy {
+                node.distrust(tx)?;
+            }
+            tx.db.set_meta(rescue::BORN, &born)?;
+            node.start(tx)
+        })
+        .await?;
+
+    let listener = socket::listen(home)?;
+    tokio::spawn(peers::serve(runtime.clone(), mesh_events));
+    tokio::spawn(watchers::follow(runtime.clone(), home.clone(), addresses));
+    tokio::spawn(watchers::check_history(runtime.clone()));
+    tokio::spawn(watchers::keep_tidy(runtime.clone()));
+    tokio::spawn(follow_agents(runtime.clone(), unprompted));
+    if let Some(Ok(listener)) = scrapes {
+        tokio::spawn(metrics::serve(runtime.clone(), listener));
+    }
+    tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
+    runtime.page.resume();
+    let serving = tokio::spawn(socket::serve(runtime.clone(), listener, open_files.max_clients()));
+    ready();
+
+    let ending = tokio::select! {
+        () = interrupted => Ok(Ending::Stop),
+        () = runtime.stop.notified() => Ok(Ending::Stop),
+        () = runtime.restart.notified() => Ok(Ending::Restart),
+        error = store_gone => {
+            tracing::error!(%error, "the store has gone");
+            Err(error)
+        }
+    };
+    tracing::info!("the node is stopping");
+    runtime.until(Some(WIND_DOWN), |node, tx| Ok(wind_down(node, tx)?.then_some(()))).await.ok();
+    runtime.runner.close_idle_agents().await;
+    runtime.spread(1).await;
+    serving.abort();
+    // In a home that was deleted and made anew, the socket is another node's.
+    if ending.is_ok() {
+        std::fs::remove_file(home.socket()?).ok();
+    }
+    runtime.engine.stop().await;
+    tokio::task::spawn_blocking(|| engine.join()).await.ok();
+    mark.close();
+    runtime.mesh.close().await;
+    ending
+}
+
+/// Lets out what a batch decided, now that it is on disk. It runs on the engine's thread.
+fn release(
+    runtime: &Arc<Runtime>,
+    tokio: &tokio::runtime::Handle,
+    mark: &RollbackGuard,
+    db: &Db,
+    effects: Vec<Effect>,
+) {
+    let latest = events::latest(db).ok().filter(|latest| *latest != *runtime.cursor.borrow());
+    latest.into_iter().for_each(|cursor| mark.set(cursor));
+    for effect in effects {
+        match effect {
+            Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
+            Effect::Connect(plan) => {
+                runtime.membership.fetch_add(1, Ordering::Release);
+                runtime.mesh.follow(plan);
+                rescue::keep_lifeline(&runtime.home, db)
+                    .inspect_err(
+                        |error| tracing::warn!(%error, "cannot note how to find the fleet"),
+                    )
+                    .ok();
+            }
+            Effect::Route(routes) => runtime.mesh.route(routes),
+            Effect::Start(launch, site) => _ = tokio.spawn(execute(runtime.clone(), *launch, site)),
+            Effect::Errand(task, errand) => fetch::start(runtime, tokio, task, errand),
+            Effect::Stop(task) => runtime.runner.stop(task),
+            Effect::Answer { task, allow } => runtime.runner.answer(task, allow),
+            Effect::Reply(reply) => _ = runtime.replies.send((*runtime.cursor.borrow(), reply)),
+            Effect::Ring(bedo) => {
+                _ = tokio.spawn(crate::agents::workers::ring(runtime.clone(), bedo))
+            }
+            Effect::Despawn(id) => {
+                _ = tokio.spawn(crate::agents::workers::end_eviction(runtime.clone(), id))
+            }
+            Effect::Restart => runtime.restart.notify_one(),
+        }
+    }
+    latest.into_iter().for_each(|cursor| _ = runtime.cursor.send_replace(cursor));
+}
+
+fn execute(
+    runtime: Arc<Runtime>,
+    launch: Launch,
+    site: Option<Box<Workspace>>,
+) -> impl Future<Output = ()> {
+    let task = launch.task;
+    let (progress, news) = mpsc::channel(64);
+    let unprepared = site.clone();
+    let prepared = async {
+        match unprepared {
+            Some(site) => blocking(move || site.prepare()).await.map_err(|error| error.in_words()),
+            None => Ok(()),
+        }
+    };
+    let running = runtime.runner.start(launch, progress, prepared);
+    async move {
+        let exit = Arc::new(tokio::join!(running, pass_on(&runtime, task, news)).0);
+        let returns = match site.filter(|_| !matches!(exit.status, Some(Err(_)))) {
+            Some(site) => blocking(move || Ok((site.task, site.collect()))).await.ok(),
+            None => None,
+        };
+        // While the disk is full the exit cannot be stored, and must not be forgotten.
+        loop {
+            let (exit, returns) = (exit.clone(), returns.clone());
+            let end = move |node: &mut Node, tx: &mut Tx| {
+                returns.into_iter().try_for_each(|(whose, returns)| packed(tx, whose, returns))?;
+                exited(node, tx, task, &exit)
+            };
+            match runtime.engine.run(end).await {
+                Err(error) if error.is_failure() => {
+                    tokio::time::sleep(Duration::from_secs(2)).await
+                }
+                _ => break,
+            }
+        }
+    }
+}
+
+/// Gives a turn to each agent that goes on by itself.
+async fn follow_agents(runtime: Arc<Runtime>, mut agents: mpsc::UnboundedReceiver<Unprompted>) {
+    while let Some(agent) = agents.recv().await {
+        runtime.engine.post(move |node, tx| follow_agent(node, tx, &agent)).await;
+    }
+}
+
+/// Tells the engine what a task says while it runs. Words that queue up meanwhile go as one piece.
+async fn pass_on(runtime: &Runtime, task: TaskId, mut news: mpsc::Receiver<Progress>) {
+    let mut batch = Vec::new();
+    while news.recv_many(&mut batch, 64).await > 0 {
+        batch.dedup_by(|next, last| match (last, next) {
+            (Progress::Said(text), Progress::Said(more)) if text.len() < 32 << 10 => {
+                text.push_str(more);
+                true
+            }
+            _ => false,
+        });
+        for progress in batch.drain(..) {
+            let asks = matches!(progress, Progress::Asks(..));
+            if runtime
+                .engine
+                .run(move |node, tx| progressed(node, tx, task, progress))
+                .await
+                .is_err()
+                && asks
+            {
+                runtime.runner.answer(task, false);
+            }
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! `backup`, `restore` and `doctor`: work on the store's file, beside a node or without one.
+
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use bedo_api::{
+    Code, Error, Result,
+    config::{Config, Home},
+    doctor::{Finding, Subject},
+    node::{Checkup, Repair},
+};
+use bedo_proto::{Record, cbor, code::InnerPath, skill::File};
+use bedo_sys::{
+    files,
+    scratch::{self, Scratch},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{SOCKETS, enrol};
+use crate::{
+    agents::skills::bundle,
+    fleet::Fleet,
+    store::{Cbor, Db},
+};
+
+/// When the store's file was made. A copy in a new file has another date.
+pub const BORN: &str = "born";
+/// One snapshot or build can fill less than this.
+const LOW_DISK: u64 = 512 << 20;
+/// What a repair carries over row by row. Threads are built anew from their signed changes.
+const KEPT: [&str; 15] = [
+    "idem",
+    "outbox",
+    "cards",
+    "tasks",
+    "runs",
+    "works",
+    "bedos",
+    "status_lines",
+    "spending",
+    "routines",
+    "registered",
+    "inbox",
+    "reservations",
+    "workflows",
+    "profiles",
+];
+
+pub fn birth(home: &Home) -> Option<SystemTime> {
+    home.store().metadata().and_then(|file| file.created()).ok()
+}
+
+pub fn is_copy(home: &Home, db: &Db) -> Result<bool> {
+    Ok(db.meta::<Option<SystemTime>>(BORN)?.is_some_and(|born| born != birth(home)))
+}
+
+fn mark_as_copy(db: &Db) -> Result<()> {
+    db.set_meta(BORN, &Some(SystemTime::UNIX_EPOCH))
+}
+
+fn require_store(home: &Home) -> Result<PathBuf> {
+    home.require_fleet()?;
+    Some(home.store())
+        .filter(|store| store.exists())
+        .ok_or_else(|| Error::damaged("its file is missing"))
+}
+
+pub fn open(home: &Home) -> Result<Db> {
+    Db::open(&require_store(home)?)
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Lifeline {
+    ledger: Vec<Record>,
+    profiles: Vec<Record>,
+    sockets: Vec<SocketAddr>,
+}
+
+pub fn keep_lifeline(home: &Home, db: &Db) -> Result<()> {
+    // Admissions and removals, and no grants: it is written whenever the ledger grows.
+    let mut ledger: Vec<Record> = db.all("SELECT record FROM ledger ORDER BY number", &[])?;
+    ledger.retain(|record| record.kind() != bedo_proto::Kind::GRANT);
+    let lifeline = Lifeline {
+        ledger,
+        profiles: db.all("SELECT record FROM profiles", &[])?,
+        sockets: db.meta(SOCKETS)?.unwrap_or_default(),
+    };
+    files::write_durably(&home.lifeline(), &cbor::encode(&lifeline))
+        .map_err(|error| Error::io("write", &home.lifeline(), &error))
+}
+
+fn scratch_in(folder: &Path) -> Result<Scratch> {
+    Scratch::new(folder).map_err(|error| Error::io("write to", folder, &error))
+}
+
+/// A copy of the store in a file that has no name, so that nothing added to it outlasts this process.
+/// SQLite needs a name while it copies. That is in the home, unless the home's disk lacks the room.
+fn nameless_copy(home: &Home, target: &Path) -> Result<(Db, fs::File)> {
+    let store = Db::read_only(&require_store(home)?)?;
+    let size = store.size()?.unsigned_abs();
+    let has_room = files::free_space(home.path()).is_ok_and(|free| free > size + LOW_DISK);
+    let scratch = scratch_in(if has_room { home.path() } else { files::folder_of(target) })?;
+    let path = scratch.join("store.db");
+    let copy = store.copy_to(&path)?;
+    copy.batch("PRAGMA journal_mode = MEMORY")?;
+    let file = fs::File::open(&path).map_err(|error| Error::io("read", &path, &error))?;
+    Ok((copy, file))
+}
+
+/// One file: the store, with the key, the settings and the skills in a table of its own.
+pub fn backup(home: &Home, path: &Path) -> Result<()> {
+    if path.exists() {
+        let message = format!("{} exists", path.display());
+        return Err(Error::new(Code::Conflict, message, "name a new file"));
+    }
+    let (copy, mut file) = nameless_copy(home, path)?;
+    home.read_key()?;
+    copy.batch("BEGIN; CREATE TABLE backup (path TEXT PRIMARY KEY, bytes BLOB NOT NULL) STRICT")?;
+    let mut paths = vec![home.key(), home.config()];
+    files::walk(&home.skills(), &mut |path, meta| {
+        paths.extend(meta.is_file().then(|| path.to_owned()));
+        !path.ends_with(".git")
+    });
+    for path in paths.iter().filter(|path| path.exists()) {
+        let name = path.strip_prefix(home.path()).unwrap_or(path).to_string_lossy().into_owned();
+        copy.run("INSERT INTO backup VALUES (?, ?)", &[&name, &Cbor(bundle::read_file(path)?)])?;
+    }
+    mark_as_copy(&copy)?;
+    copy.batch("COMMIT")?;
+    copy.check()?;
+    drop(copy);
+    scratch::create_whole(path, &mut file).map_err(|error| Error::io("create", path, &error))
+}
+
+/// Moves the store, and `others`, into a new folder of the home.
+fn set_aside(home: &Home, why: &str, others: &[PathBuf]) -> Result<PathBuf> {
+    let folder = home.path().join(format!("{why}-{}", bedo_sys::now().0));
+    let store = ["db", "db-wal", "db-shm"].map(|ending| home.store().with_extension(ending));
+    let mut present = store.iter().chain(others).filter(|path| path.exists());
+    let moved = files::create_private_dir(&folder).and_then(|()| {
+        present.try_for_each(|path| {
+            fs::rename(path, folder.join(path.file_name().unwrap_or_default()))
+        })
+    });
+    moved.map(|()| folder.clone()).map_err(|error| Error::io("move the store to", &folder, &error))
+}
+
+fn put_in_place(home: &Home, draft: &Path) -> Result<()> {
+    fs::rename(draft, home.store())
+        .and_then(|()| files::sync_entry(&home.store()))
+        .map_err(|error| Error::io("write", &home.store(), &error))
+}
+
+/// Gives the folder that holds what was in the home before, if anything was.
+pub fn restore(home: &Home, path: &Path) -> Result<Option<PathBuf>> {
+    let unfit = |error: Error| match error.code {
+        Code::StoreTooNew | Code::DiskFull => error,
+        _ => Error::invalid(
+            format!("{} is not a whole backup: {error}", path.display()),
+            "nothing was changed; name a file that `bedo backup` made",
+        ),
+    };
+    fs::File::open(path).map_err(|error| Error::io("read", path, &error))?;
+    let source =
+        Db::read_only(path).and_then(|source| source.check().map(|()| source)).map_err(unfit)?;
+    let saved: Vec<(String, Cbor<File>)> =
+        source.all("SELECT path, bytes FROM backup", &[]).map_err(unfit)?;
+    home.create()?;
+    let _lock = home.lock()?;
+    let scratch = scratch_in(home.path())?;
+    let draft = scratch.join("store.db");
+    source.copy_to(&draft)?.batch("DROP TABLE backup")?;
+
+    let before = (home.has_fleet()
+        || home.key().exists()
+        || home.config().exists()
+        || home.skills().exists())
+    .then(|| {
+        set_aside(home, "replaced", &[home.key(), home.config(), home.skills(), home.lifeline()])
+    })
+    .transpose()?;
+    for (name, Cbor(file)) in saved {
+        let inner: InnerPath = name.parse().map_err(Error::internal)?;
+        let path = home.path().join(inner.as_str());
+        bundle::write_file(&path, &file).map_err(|error| Error::io("write", &path, &error))?;
+    }
+    put_in_place(home, &draft).map(|()| before)
+}
+
+pub fn check(home: &Home) -> Result<Checkup> {
+    let checked = require_store(home).and_then(|store| Db::read_only(&store)).and_then(|db| {
+        db.batch("BEGIN")?;
+        db.check()?;
+        Fleet::load(&db, &home.read_key()?, Default::default()).map(drop)
+    });
+    let free = files::free_space(home.path()).ok().filter(|free| *free < LOW_DISK);
+    let findings = Vec::from_iter(free.map(|free| {
+        let message = format!("the disk that holds the home has only {} MB free", free >> 20);
+        Finding::problem(
+            Subject::Disk,
+            message,
+            "free some space; `code.keep_mb` and `tasks.all_output_mb` limit what bedo keeps",
+        )
+    }));
+    match checked {
+        Ok(()) => Ok(Checkup { damage: None, repair: None, findings }),
+        Err(error) if error.code == Code::StoreDamaged => {
+            Ok(Checkup { damage: Some(error.message), repair: None, findings })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Makes a new store from all that is sound in the old one. The other machines supply the rest.
+pub fn repair(home: &Home) -> Result<Repair> {
+    let (_lock, key, config) = (home.lock()?, home.read_key()?, Config::load(home)?);
+    let lifeline: Lifeline = fs::read(home.lifeline())
+        .ok()
+        .and_then(|bytes| cbor::decode(&bytes).ok())
+        .unwrap_or_default();
+    let scratch = scratch_in(home.path())?;
+    let (old, draft) = (Db::wreck(&home.store(), scratch.path())?, scratch.join("repaired.db"));
+    let changes = Db::create(&draft, |db| {
+        let salvage = |table: &str, columns: &str, into: &str| {
+            old.as_ref().map_or(Ok(0), |old| old.salvage(table, columns, &db, into))
+        };
+        db.batch("BEGIN")?;
+        salvage("ledger", "id, record", "strays")?;
+        let mut ledger = lifeline.ledger;
+        ledger.extend(db.all::<Record>("SELECT record FROM strays ORDER BY rowid", &[])?);
+        let founding = ledger
+            .iter()
+            .find(|record| record.kind() == bedo_proto::Kind::FOUNDING)
+            .ok_or_else(|| {
+                Error::new(
+                    Code::StoreDamaged,
+                    "nothing is left that names this machine's fleet",
+                    "use `bedo restore`, or join again with a new --home",
+                )
+            })?;
+        db.batch("DELETE FROM strays")?;
+        Fleet::found(&db, founding, bedo_sys::now())?;
+        let changes = salvage("changes", "id, record", "strays")?;
+        KEPT.iter().try_for_each(|table| salvage(table, "*", table).map(drop))?;
+        db.set_meta(SOCKETS, &lifeline.sockets)?;
+        mark_as_copy(&db)?;
+        db.batch("COMMIT")?;
+        enrol::write(db, home, &key, config, move |node, tx| {
+            node.fleet.take_welcome(tx, &ledger, &lifeline.profiles)?;
+            node.threads.adopt_strays(tx, &node.fleet)
+        })?;
+        Ok(changes)
+    })?;
+    drop(old);
+    let kept_in = set_aside(home, "damaged", &[])?;
+    put_in_place(home, &draft).map(|()| Repair { changes, kept_in })
+}

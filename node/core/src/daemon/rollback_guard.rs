@@ -1,0 +1,53 @@
+//! A small file beside the store, by which a node can tell that its store has gone back in time.
+//!
+//! It holds the latest cursor, which shows a store that has lost its end. Its dates show a home that
+//! was copied back, since no copy can keep the date on which a file's entry last changed.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::{FileExt, MetadataExt},
+};
+
+use bedo_api::config::Home;
+use bedo_sys::files;
+
+/// A write sets both of a file's dates at once.
+const SAME_MOMENT_MS: i64 = 50;
+/// Far longer than it takes from reading the clock to writing the file.
+const WRITTEN_WITHIN_MS: i64 = 10_000;
+
+pub struct RollbackGuard(File);
+
+impl RollbackGuard {
+    pub fn open(home: &Home) -> io::Result<Self> {
+        files::private().open(home.mark()).map(Self)
+    }
+
+    /// It is not flushed: one that a power cut leaves behind the store says nothing wrong.
+    pub fn set(&self, cursor: i64) {
+        self.0.write_all_at(&[cursor, 0].map(i64::to_le_bytes).concat(), 0).ok();
+    }
+
+    pub fn close(&self) {
+        self.0
+            .write_all_at(&bedo_sys::now().0.to_le_bytes(), 8)
+            .and_then(|()| self.0.sync_all())
+            .ok();
+    }
+
+    pub fn shows_rollback(home: &Home, cursor: i64) -> bool {
+        let (Ok(bytes), Ok(file)) = (fs::read(home.mark()), home.mark().metadata()) else {
+            return false;
+        };
+        let ([marked, closed], []) = bytes.as_chunks::<8>() else { return false };
+        let (marked, closed) = (i64::from_le_bytes(*marked), i64::from_le_bytes(*closed));
+        let (changed, written) = (
+            file.ctime() * 1000 + file.ctime_nsec() / 1_000_000,
+            file.mtime() * 1000 + file.mtime_nsec() / 1_000_000,
+        );
+        marked > cursor
+            || changed - written > SAME_MOMENT_MS
+            || (closed > 0 && written - closed > WRITTEN_WITHIN_MS)
+    }
+}

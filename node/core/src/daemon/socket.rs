@@ -1,0 +1,141 @@
+//! The owner-only socket on which the node takes calls.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    sync::Arc,
+    time::Duration,
+};
+
+use bedo_api::{
+    Call, Code, Error, Operation, Reply, Result,
+    config::Home,
+    doctor::Diagnose,
+    node::{GetStatus, Stop},
+};
+use bedo_sys::limits;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{UnixListener, UnixStream},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+};
+
+use super::dispatch;
+use crate::node::{Runtime, operation};
+
+/// The largest call, as JSON: room for the largest message with every byte escaped.
+const MAX_CALL: u64 = 16 << 20;
+/// Connections beyond the limit, for one call each.
+const SPARE_PLACES: usize = 8;
+
+pub fn listen(home: &Home) -> Result<UnixListener> {
+    let path = home.socket()?;
+    // This node holds the home's lock, so a socket that is there was left by a dead one.
+    fs::remove_file(&path).ok();
+    let listener = UnixListener::bind(&path).and_then(|listener| {
+        fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener)
+    });
+    listener.map_err(|error| Error::io("listen on", &path, &error))
+}
+
+/// Takes calls until it is dropped. `max_clients` connections may stay open at once.
+pub async fn serve(runtime: Arc<Runtime>, listener: UnixListener, max_clients: usize) {
+    let [places, spare_places] = [max_clients, SPARE_PLACES].map(Semaphore::new).map(Arc::new);
+    // With no descriptor free a client cannot be accepted, even to be refused, and would hang.
+    let reserve = || File::open("/dev/null").ok();
+    let mut reserved = reserve();
+    loop {
+        match listener.accept().await {
+            Ok((client, _)) => {
+                reserved = reserved.or_else(reserve);
+                if reserved.is_none() {
+                    turn_away(client).await;
+                    reserved = reserve();
+                    continue;
+                }
+                let place = places.clone().try_acquire_owned().map(Place::Full);
+                match place.or_else(|_| spare_places.clone().try_acquire_owned().map(Place::Spare))
+                {
+                    Ok(place) => _ = tokio::spawn(converse(runtime.clone(), client, place)),
+                    Err(_) => turn_away(client).await,
+                }
+            }
+            Err(error) if limits::ran_out_of_files(&error) && reserved.take().is_some() => {}
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a call");
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+    }
+}
+
+#[expect(dead_code, reason = "each is held for its permit")]
+enum Place {
+    Full(OwnedSemaphorePermit),
+    /// Its client can only see what is wrong, or stop the node.
+    Spare(OwnedSemaphorePermit),
+}
+
+const WITH_SPARE_PLACE: [&str; 3] = [GetStatus::NAME, Diagnose::NAME, Stop::NAME];
+
+fn crowded() -> Error {
+    let message = "the node has as many commands connected as its limit of open files allows";
+    let hint = format!("end some, such as `bedo watch`, or {}", limits::MORE_FILES);
+    Error::new(Code::LimitReached, message, hint)
+}
+
+async fn turn_away(mut client: UnixStream) {
+    client.write_all(&operation::line(&Reply::<(), ()>::Error(crowded()))).await.ok();
+}
+
+async fn converse(runtime: Arc<Runtime>, client: UnixStream, place: Place) -> io::Result<()> {
+    let is_spare = matches!(place, Place::Spare(_));
+    let peer = client.peer_cred()?;
+    if ![bedo_sys::process::user_id(), 0].contains(&peer.uid()) {
+        return Ok(());
+    }
+    let ancestor = peer.pid().and_then(|pid| runtime.runner.session_of(pid.try_into().ok()?));
+    let (input, mut output) = client.into_split();
+    let mut input = BufReader::new(input);
+    loop {
+        let mut line = Vec::new();
+        if (&mut input).take(MAX_CALL).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        if !line.ends_with(b"\n") {
+            let error = Error::new(Code::TooLarge, "the call is too large", "send less at once");
+            return output.write_all(&operation::line(&Reply::<(), ()>::Error(error))).await;
+        }
+        let (lines, mut queued) = mpsc::channel(2);
+        let (runtime, ancestor) = (runtime.clone(), ancestor.clone());
+        let answer = async move {
+            let result = async {
+                let call: Call = serde_json::from_slice(&line).map_err(Error::bad_call)?;
+                if is_spare && !WITH_SPARE_PLACE.contains(&call.op.as_str()) {
+                    return Err(crowded());
+                }
+                dispatch::dispatch(runtime, call, ancestor, lines.clone()).await
+            };
+            let reply: Reply<Value, ()> = result.await.map_or_else(Reply::Error, Reply::Ok);
+            lines.send(operation::line(&reply)).await.ok();
+            Ok(())
+        };
+        let write = async {
+            while let Some(line) = queued.recv().await {
+                output.write_all(&line).await?;
+            }
+            io::Result::Ok(())
+        };
+        // A client sends nothing while it waits, so input here means that it has gone.
+        tokio::select! {
+            biased;
+            written = async { tokio::try_join!(answer, write) } => written.map(drop)?,
+            _ = input.fill_buf() => return Ok(()),
+        }
+        if is_spare {
+            return Ok(());
+        }
+    }
+}

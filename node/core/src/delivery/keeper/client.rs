@@ -1,0 +1,181 @@
+//! Leaving the outbox's records with keepers, while their recipient is away.
+//!
+//! A record stays in the outbox until the recipient itself acknowledges it. So whatever a keeper
+//! says that it no longer holds is simply left with it again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bedo_api::Result;
+use bedo_proto::{
+    Digest, MachineId, Record, RecordId, Time,
+    sealed::{Envelope, Letter, Sealed},
+    wire::{Frame, KeeperFrame},
+};
+
+use crate::{
+    delivery::outbox::{self, IN_FLIGHT, ROUND_BYTES},
+    engine::{Topic, Tx},
+    fleet::Fleet,
+    store::Db,
+};
+
+/// Letters that may be on their way to one keeper.
+const WINDOW: i64 = 256;
+
+#[derive(Default)]
+pub struct KeeperClient {
+    /// The keepers that were asked what they hold, and whether they have said.
+    answered: BTreeMap<MachineId, bool>,
+}
+
+/// Whether mail for `machine` should go by keeper. A large fleet first dials one that is online.
+pub fn is_away(fleet: &Fleet, machine: MachineId, now: Time) -> bool {
+    !fleet.reaches(machine)
+        && !fleet.is_on_call(machine)
+        && fleet.is_active(machine, now)
+        && fleet.profile(machine).is_some_and(|profile| profile.mailbox.is_some())
+}
+
+/// `None` if the recipient has no usable mailbox.
+pub fn seal(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    envelope: Envelope,
+    letter: &Letter,
+) -> Result<Option<Record>> {
+    let mailbox = fleet.profile(envelope.to).and_then(|profile| profile.mailbox);
+    let sealed = mailbox.and_then(|mailbox| mailbox.seal(fleet.me, envelope, letter, tx.random()));
+    sealed.map(|sealed| fleet.sign(&sealed)).transpose()
+}
+
+/// The envelope of a sealed record, and its letter if this machine can read it.
+pub fn open(fleet: &Fleet, record: &Record) -> Option<(Envelope, Option<Letter>)> {
+    let sealed: Sealed = record.open().ok().filter(|_| record.fleet() == fleet.id())?;
+    Some((sealed.envelope, fleet.mail_key.open(record.author(), &sealed)))
+}
+
+pub fn acknowledgement(tx: &mut Tx, fleet: &Fleet, record: &Record) -> Result<Option<Record>> {
+    let (to, letter) = (record.author(), record.id());
+    let envelope = Envelope { to, slot: Digest::derive("ack", &[&letter.0]), letter, bundle: None };
+    seal(tx, fleet, envelope, &Letter::Ack(letter))
+}
+
+/// Whether that slot of the outbox holds a record which `keeper` has not confirmed.
+pub fn lacks(db: &Db, keeper: MachineId, to: MachineId, slot: &str) -> Result<bool> {
+    let sql = "SELECT count(*) FROM outbox WHERE recipient = ?1 AND slot = ?2 AND NOT EXISTS
+        (SELECT 1 FROM deposits WHERE (recipient, letter, keeper) = (?1, outbox.id, ?3) AND taken)";
+    Ok(db.number(sql, &[&to, &slot, &keeper])? > 0)
+}
+
+/// The keepers that had no room for something.
+pub fn full(db: &Db) -> Result<Vec<MachineId>> {
+    db.all("SELECT DISTINCT keeper FROM deposits WHERE NOT taken", &[])
+}
+
+/// Notes a keeper's answer, and gives the slot of the record that it is about.
+pub fn left(
+    tx: &mut Tx,
+    keeper: MachineId,
+    to: MachineId,
+    letter: RecordId,
+    taken: bool,
+) -> Result<Option<String>> {
+    let sql = "UPDATE deposits SET taken = ? WHERE recipient = ? AND letter = ? AND keeper = ?";
+    tx.db.run(sql, &[&taken, &to, &letter, &keeper])?;
+    tx.touch(Topic::Mail);
+    tx.db.one("SELECT slot FROM outbox WHERE recipient = ? AND id = ?", &[&to, &letter])
+}
+
+impl KeeperClient {
+    /// The keepers that mail can be left with now. Each has said by then who else it sees.
+    pub fn keepers(&self, fleet: &Fleet, now: Time) -> Vec<MachineId> {
+        let ready =
+            self.answered.iter().filter(|(_, answered)| **answered).map(|(keeper, _)| *keeper);
+        ready.filter(|keeper| fleet.reaches(*keeper) && fleet.is_keeper(*keeper, now)).collect()
+    }
+
+    /// The next [`KeeperClient::greet`] asks `peer` anew.
+    pub fn doubt(&mut self, tx: &mut Tx, peer: MachineId) {
+        if self.answered.remove(&peer).is_some() {
+            tx.touch(Topic::Mail);
+        }
+    }
+
+    /// A keeper may lose mail, or find room, without its link ever breaking.
+    pub fn ask_again(&self, tx: &mut Tx, fleet: &Fleet, peer: MachineId) {
+        if self.answered.contains_key(&peer) {
+            fleet.send(tx, peer, Frame::Keeper(KeeperFrame::Ask));
+        }
+    }
+
+    pub fn greet(&mut self, tx: &mut Tx, fleet: &Fleet) {
+        for keeper in fleet.linked() {
+            if fleet.is_keeper(keeper, tx.now) && !self.answered.contains_key(&keeper) {
+                self.answered.insert(keeper, false);
+                fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Ask));
+            }
+        }
+    }
+
+    /// Says whether this machine had asked.
+    pub fn hear(
+        &mut self,
+        tx: &mut Tx,
+        keeper: MachineId,
+        held: &BTreeSet<(MachineId, RecordId)>,
+    ) -> Result<bool> {
+        let Some(answered) = self.answered.get_mut(&keeper) else { return Ok(false) };
+        *answered = true;
+        let sql = "SELECT recipient, letter FROM deposits WHERE keeper = ?";
+        for (to, letter) in
+            tx.db.all(sql, &[&keeper])?.into_iter().filter(|left| !held.contains(left))
+        {
+            let sql = "DELETE FROM deposits WHERE recipient = ? AND letter = ? AND keeper = ?";
+            tx.db.run(sql, &[&to, &letter, &keeper])?;
+        }
+        tx.touch(Topic::Presence);
+        Ok(true)
+    }
+
+    /// Takes whatever is still unanswered to be lost.
+    pub fn tick(&mut self, tx: &Tx) -> Result<()> {
+        self.answered.retain(|_, answered| *answered);
+        let sql = "DELETE FROM deposits WHERE taken IS NULL AND at NOT BETWEEN ? AND ?
+            OR NOT EXISTS (SELECT 1 FROM outbox WHERE (recipient, id) = (deposits.recipient, letter))";
+        tx.db.run(sql, &[&(tx.now - IN_FLIGHT), &tx.now]).map(drop)
+    }
+}
+
+/// Sends `keeper` the records for machines that are away which it has not been offered.
+pub fn leave(tx: &mut Tx, fleet: &Fleet, keeper: MachineId) -> Result<()> {
+    let sql = "SELECT count(*) FROM deposits WHERE keeper = ? AND taken IS NULL";
+    let (mut places, mut size) = (WINDOW - tx.db.number(sql, &[&keeper])?, 0);
+    for to in outbox::recipients(tx.db)? {
+        let sql =
+            "SELECT number FROM outbox WHERE recipient = ?1 AND NOT EXISTS (SELECT 1 FROM deposits
+            WHERE (recipient, letter, keeper) = (?1, outbox.id, ?2)) ORDER BY number LIMIT ?3";
+        let wanted = if is_away(fleet, to, tx.now) { places.max(0) } else { continue };
+        for number in tx.db.all::<i64>(sql, &[&to, &keeper, &wanted])? {
+            let sql = "SELECT slot, record FROM outbox WHERE number = ?";
+            let found = tx.db.one::<(String, Record)>(sql, &[&number])?;
+            let Some((slot, record)) = found.filter(|_| size < ROUND_BYTES) else { return Ok(()) };
+            (places, size) = (places - 1, size + record.bytes().len());
+            let (slot, letter) = (Digest::derive("slot", &[slot.as_bytes()]), record.id());
+            let sealed = seal(
+                tx,
+                fleet,
+                Envelope { to, slot, letter, bundle: None },
+                &Letter::Mail(record),
+            )?;
+            let taken = sealed.is_none().then_some(false);
+            tx.db.run(
+                "REPLACE INTO deposits VALUES (?, ?, ?, ?, ?)",
+                &[&to, &letter, &keeper, &tx.now, &taken],
+            )?;
+            sealed.into_iter().for_each(|sealed| {
+                fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Leave(sealed)))
+            });
+        }
+    }
+    Ok(())
+}

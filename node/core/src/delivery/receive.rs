@@ -1,0 +1,161 @@
+//! Mail, whether it comes over a link or by keeper, and what is left with keepers.
+
+use bedo_api::Result;
+use bedo_proto::{
+    Digest, Kind, MachineId, Record, TaskId,
+    sealed::{Carried, Letter},
+    wire::{Frame, KeeperFrame},
+};
+
+use super::keeper;
+use crate::{
+    access::{card_copies, cards},
+    code::transfer::pending::{self, Pickup},
+    delivery,
+    engine::{Topic, Topics, Tx},
+    node::Node,
+    tasks::{executor, origin},
+};
+
+/// The other kinds of mail only change what this machine has asked for, or have limits of their own.
+const ADD_A_ROW: [Kind; 4] = [Kind::REQUEST, Kind::CANCEL, Kind::INQUIRY, Kind::CARD];
+
+/// Says whether the record is done with. What cannot be read is: repeating it would not help.
+pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> {
+    let (Node { fleet, threads, mail_rate, .. }, author) = (&mut *node, record.author());
+    if record.fleet() != fleet.id() || !fleet.is_active(author, tx.now) {
+        return Ok(true);
+    }
+    if author != fleet.me
+        && ADD_A_ROW.contains(&record.kind())
+        && !mail_rate.admits(author, fleet.is_guest(author), record, tx.now)
+    {
+        return Ok(false);
+    }
+    let opened = match record.kind() {
+        Kind::REQUEST => {
+            record.open().map(|request| executor::receive_request(tx, fleet, author, request))
+        }
+        Kind::CANCEL => {
+            record.open().map(|cancel| executor::receive_cancel(tx, fleet, author, &cancel))
+        }
+        Kind::RECEIPT => record
+            .open()
+            .map(|receipt| origin::receive_receipt(tx, fleet, threads, author, receipt)),
+        Kind::INQUIRY => {
+            record.open().map(|inquiry| executor::receive_inquiry(tx, fleet, author, &inquiry))
+        }
+        Kind::CARD => Ok(card_copies::receive(tx, fleet, record)),
+        Kind::ANSWER => {
+            record.open().map(|answer| cards::receive_answer(tx, fleet, author, &answer))
+        }
+        Kind::CARRIED => record.open().map(|carried| unload(node, tx, author, carried)),
+        _ => Ok(Ok(())),
+    };
+    opened.unwrap_or(Ok(())).map(|()| true)
+}
+
+fn unload(node: &mut Node, tx: &mut Tx, author: MachineId, carried: Carried) -> Result<()> {
+    match carried {
+        Carried::Thread(frame) => node.threads.receive_carried(tx, &node.fleet, author, frame),
+        Carried::Parcels { task, keeper, pack } => {
+            pending::expect(tx, author, task, Pickup { keeper, pack })
+        }
+        Carried::Fetched(task) if pending::recipient(tx.db, task)? == Some(author) => {
+            pending::fetched(tx, &node.fleet, task)
+        }
+        Carried::Fetched(_) => Ok(()),
+    }
+}
+
+pub fn receive_keeper_frame(
+    node: &mut Node,
+    tx: &mut Tx,
+    peer: MachineId,
+    frame: KeeperFrame,
+) -> Result<()> {
+    let fleet = &node.fleet;
+    let answer = match frame {
+        KeeperFrame::Ask => Some(keeper::server::holding(tx.db, peer)?),
+        KeeperFrame::Leave(record) => {
+            keeper::server::take(tx, fleet, peer, &record)?.map(|(envelope, taken)| {
+                KeeperFrame::Left { to: envelope.to, letter: envelope.letter, taken }
+            })
+        }
+        KeeperFrame::Deliver { record, ledger } => collect(node, tx, &record, ledger)?,
+        KeeperFrame::Collected { from, letter, ack } => {
+            keeper::server::collected(tx.db, peer, from, letter)?;
+            return ack.map_or(Ok(()), |ack| keeper::server::take(tx, fleet, peer, &ack).map(drop));
+        }
+        KeeperFrame::Release { from, task } => {
+            return keeper::server::release(tx.db, peer, from, task);
+        }
+        KeeperFrame::Holding { letters, bundles } => {
+            let was_asked = node.keepers.hear(tx, peer, &letters)?;
+            return if was_asked { pending::review(tx, fleet, peer, &bundles) } else { Ok(()) };
+        }
+        KeeperFrame::Left { to, letter, taken } => {
+            let task = keeper::client::left(tx, peer, to, letter, taken)?
+                .and_then(|slot| pending::task_in(&slot));
+            return task.map_or(Ok(()), |task| pending::announce(tx, fleet, task));
+        }
+    };
+    answer.into_iter().for_each(|answer| node.fleet.send(tx, peer, Frame::Keeper(answer)));
+    Ok(())
+}
+
+/// Takes in a letter from a keeper. With no answer, the keeper offers it again.
+fn collect(
+    node: &mut Node,
+    tx: &mut Tx,
+    sealed: &Record,
+    ledger: Digest,
+) -> Result<Option<KeeperFrame>> {
+    let from = sealed.author();
+    let opened =
+        keeper::client::open(&node.fleet, sealed).filter(|_| node.fleet.ledger().knows(from));
+    let Some((envelope, letter)) = opened else { return Ok(None) };
+    let is_behind = ledger != node.fleet.ledger().digest();
+    let ack = match letter {
+        Some(Letter::Mail(record))
+            if is_behind && [Kind::REQUEST, Kind::ANSWER].contains(&record.kind()) =>
+        {
+            return Ok(None);
+        }
+        Some(Letter::Mail(record)) if record.author() == from => {
+            match open_mail(node, tx, &record)? {
+                true => keeper::client::acknowledgement(tx, &node.fleet, &record)?,
+                false => return Ok(None),
+            }
+        }
+        Some(Letter::Ack(record)) => delivery::acknowledged(tx.db, from, record).map(|()| None)?,
+        _ => None,
+    };
+    Ok(Some(KeeperFrame::Collected { from, letter: envelope.letter, ack }))
+}
+
+/// The tasks whose parcels are still on their way to a keeper.
+pub fn unconsigned(node: &Node, tx: &mut Tx) -> Result<Vec<TaskId>> {
+    let pending = pending::pending(tx, &node.fleet, &node.keepers.keepers(&node.fleet, tx.now))?;
+    Ok(pending.into_iter().map(|(task, _)| task).collect())
+}
+
+/// Leaves with the keepers what the machines that are away should get.
+pub fn use_keepers(node: &mut Node, tx: &mut Tx, topics: Topics) -> Result<()> {
+    let (fleet, now) = (&node.fleet, tx.now);
+    node.keepers.greet(tx, fleet);
+    let keepers = node.keepers.keepers(fleet, now);
+    node.dispatcher.has_keeper = !keepers.is_empty();
+    if keepers.is_empty() {
+        return node.threads.carry(tx, fleet, &[], &[], false);
+    }
+    let members = fleet.active(now).map(|member| member.id);
+    let away: Vec<_> =
+        members.filter(|machine| keeper::client::is_away(fleet, *machine, now)).collect();
+    node.threads.carry(tx, fleet, &away, &keepers, topics.any(&[Topic::Presence]))?;
+    if topics.any(&[Topic::Presence, Topic::Mail]) {
+        pending::advance(tx, fleet, &keepers)?;
+        keepers.into_iter().try_for_each(|keeper| keeper::client::leave(tx, fleet, keeper))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Which links the jobs need, and `connect`.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use bedo_api::{
+    Period, Result,
+    fleet::{Changed, Connect},
+};
+use bedo_proto::MachineId;
+
+use super::SMALL;
+use crate::{
+    access::Caller,
+    delivery,
+    engine::{Topic, Topics, Tx},
+    node::{
+        Node, Runtime,
+        operation::{Items, Wait},
+    },
+    tasks::{Run, dispatch},
+    threads,
+};
+
+/// A newcomer starts its node in this time, unless it was told not to.
+const LINK_PATIENCE: Period = Period(std::time::Duration::from_secs(5));
+/// Among the many machines of one thread, each keeps a link to this many of those that follow it
+/// by key. That closes a ring, and the fleet's other links cut across it.
+const NEXT_IN_RING: usize = 2;
+
+/// The sets of machines that share a thread with this one.
+pub struct Circles {
+    /// The number of the last roster at the time. Every new set of participants adds one.
+    roster: i64,
+    all: BTreeSet<BTreeSet<MachineId>>,
+}
+
+pub fn plan_routes(node: &mut Node, tx: &mut Tx, topics: Topics) -> Result<()> {
+    if !node.fleet.is_large(tx.now) {
+        let is_news = topics.any(&[Topic::Ledger, Topic::Presence]);
+        return if is_news { node.fleet.plan_routes(tx, BTreeSet::new()) } else { Ok(()) };
+    }
+    let fleet = &node.fleet;
+    let mut needed = dispatch::awaited(tx, fleet)?;
+    needed.extend(Run::open(tx.db)?.iter().map(|run| run.asker));
+    needed.extend(delivery::recipients(tx.db)?);
+
+    let roster = tx.db.number("SELECT max(rowid) FROM rosters", &[])?;
+    let circles = match node.circles.take().filter(|known| known.roster == roster) {
+        Some(known) => known,
+        None => Circles { roster, all: threads::circles(tx, fleet)? },
+    };
+    for circle in &node.circles.insert(circles).all {
+        let ring = circle.range(fleet.me..).skip(1).chain(circle.range(..fleet.me));
+        let count = if circle.len() > SMALL { NEXT_IN_RING } else { SMALL };
+        needed.extend(ring.filter(|machine| fleet.is_online(**machine)).take(count));
+    }
+    node.fleet.plan_routes(tx, needed)
+}
+
+impl Wait for Connect {
+    async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Changed> {
+        let peer = runtime.mesh.call_at(self.address.as_str()).await?;
+        runtime
+            .engine
+            .run(move |node, tx| node.fleet.add_lead(tx, peer, self.address.to_string()))
+            .await?;
+        let is_known = move |node: &mut Node, _: &mut Tx| {
+            Ok(node.fleet.profile(peer).filter(|_| node.fleet.reaches(peer)).map(drop))
+        };
+        runtime.until(Some(LINK_PATIENCE), is_known).await?;
+        runtime
+            .engine
+            .run(move |node, tx| Ok(Changed { machine: node.fleet.machine(peer, tx.now) }))
+            .await
+    }
+}

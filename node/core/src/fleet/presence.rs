@@ -1,0 +1,210 @@
+//! Profiles and links: spreading them, repairing them, and who counts as online.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use bedo_api::Result;
+use bedo_proto::{
+    Digest, MachineId, Nonce, Record, RecordId, Time,
+    presence::Profile,
+    wire::{FleetFrame, Frame},
+};
+
+use super::Fleet;
+use crate::{
+    engine::{Topic, Tx},
+    store::Db,
+};
+
+/// Two copies of one home outbid each other's profile this often, which keeps both aware of it.
+const TWIN_PACE: Duration = Duration::from_secs(2);
+/// A copy that has not been heard for this long is taken to be gone.
+const TWIN_MEMORY: Duration = Duration::from_secs(15);
+
+pub(super) struct Heard {
+    pub record: Record,
+    pub profile: Profile,
+}
+
+impl Heard {
+    fn rank(&self) -> (u64, RecordId) {
+        (self.profile.version, self.record.id())
+    }
+}
+
+/// What this node knows of other starts of its own key.
+#[derive(Default)]
+pub(super) struct Twin {
+    /// A version that this node has yet to jump past.
+    ahead: Option<u64>,
+    passed: Option<Nonce>,
+    jumped: Time,
+    /// When one of them last proved to be alive.
+    alive: Option<Time>,
+}
+
+impl Fleet {
+    pub(super) fn read_presence(&mut self, db: &Db) -> Result<()> {
+        let records = db.all::<Record>("SELECT record FROM profiles", &[])?.into_iter();
+        let heard = records.filter_map(|record| {
+            Some((record.author(), Heard { profile: record.open().ok()?, record }))
+        });
+        self.profiles = heard.collect();
+        self.sightings = db.all("SELECT machine, at FROM sightings", &[])?.into_iter().collect();
+        Ok(())
+    }
+
+    pub fn profile(&self, machine: MachineId) -> Option<&Profile> {
+        self.profiles.get(&machine).map(|heard| &heard.profile)
+    }
+
+    /// Only signs of life spread, so a machine with bad links cannot mark others as down.
+    pub fn is_online(&self, machine: MachineId) -> bool {
+        self.reaches(machine) || self.links.values().any(|links| links.contains(&machine))
+    }
+
+    pub fn is_twinned(&self, machine: MachineId, now: Time) -> bool {
+        match machine == self.me {
+            true => self.twin.alive.is_some_and(|alive| now < alive + TWIN_MEMORY),
+            false => {
+                self.is_online(machine)
+                    && self.profile(machine).is_some_and(|profile| profile.twinned)
+            }
+        }
+    }
+
+    /// Signs and spreads `profile` if it says anything new. Its version and dates are set here.
+    pub fn publish_profile(&mut self, tx: &mut Tx, mut profile: Profile) -> Result<()> {
+        // A clock that was set back must not make these waits longer.
+        (self.twin.alive, self.twin.jumped) =
+            (self.twin.alive.map(|alive| alive.min(tx.now)), self.twin.jumped.min(tx.now));
+        if let Some(alive) = self.twin.alive
+            && tx.reached(alive + TWIN_MEMORY)
+        {
+            self.twin.alive = None;
+            tx.touch(Topic::Runs);
+        }
+        let own = self.profile(self.me).cloned().unwrap_or_default();
+        profile.twinned = self.twin.alive.is_some();
+        (profile.start, profile.passed, profile.version, profile.at) =
+            (self.start, self.twin.passed, own.version, own.at);
+        let must_jump = self.twin.ahead.is_some()
+            && (!profile.twinned || tx.reached(self.twin.jumped + TWIN_PACE));
+        if profile == own && !must_jump {
+            return Ok(());
+        }
+        if let Some(ahead) = self.twin.ahead.take() {
+            (profile.version, self.twin.jumped) = (own.version.max(ahead), tx.now);
+        }
+        (profile.version, profile.at) = (profile.version.saturating_add(1), tx.now);
+        let record = self.sign(&profile)?;
+        self.keep_profile(tx, Heard { record, profile }, self.me)
+    }
+
+    pub(super) fn hear_profile(
+        &mut self,
+        tx: &mut Tx,
+        record: &Record,
+        source: MachineId,
+    ) -> Result<()> {
+        let author = record.author();
+        let Ok(profile) = record.open::<Profile>() else { return Ok(()) };
+        let heard = Heard { record: record.clone(), profile };
+        let is_news = self.profiles.get(&author).is_none_or(|known| known.rank() < heard.rank());
+        if record.fleet() != self.id() || !self.is_active(author, tx.now) || !is_news {
+            return Ok(());
+        }
+        if author != self.me {
+            // One that is dropped comes again with a later round of repair.
+            if !self.profile_rate.admits(author, self.is_guest(author), record, tx.now) {
+                return Ok(());
+            }
+            return self.keep_profile(tx, heard, source);
+        }
+        if heard.profile.passed == Some(self.start) {
+            self.twin.alive = Some(tx.now);
+        }
+        self.twin.ahead = self.twin.ahead.max(Some(heard.profile.version));
+        self.twin.passed = Some(heard.profile.start);
+        tx.touch(Topic::Profile);
+        Ok(())
+    }
+
+    fn keep_profile(&mut self, tx: &mut Tx, heard: Heard, source: MachineId) -> Result<()> {
+        let author = heard.record.author();
+        tx.db.run("REPLACE INTO profiles VALUES (?, ?)", &[&author, &heard.record])?;
+        for peer in self.beyond(source) {
+            self.send(tx, peer, Frame::Fleet(FleetFrame::Profile(heard.record.clone())));
+        }
+        self.profiles.insert(author, heard);
+        tx.touch(Topic::Presence);
+        Ok(())
+    }
+
+    fn current_profiles(&self, now: Time) -> impl Iterator<Item = (MachineId, &Heard)> {
+        self.active(now).filter_map(|member| Some((member.id, self.profiles.get(&member.id)?)))
+    }
+
+    pub(super) fn profiles_digest(&self, now: Time) -> Digest {
+        let mut digest = Digest::default();
+        self.current_profiles(now).for_each(|(_, heard)| digest.mix(&[&heard.record.id().0]));
+        digest
+    }
+
+    pub(super) fn send_versions(&self, tx: &mut Tx, peer: MachineId) {
+        let versions =
+            self.current_profiles(tx.now).map(|(machine, heard)| (machine, heard.rank()));
+        self.send(tx, peer, Frame::Fleet(FleetFrame::Versions(versions.collect())));
+    }
+
+    pub(super) fn send_newer(
+        &self,
+        tx: &mut Tx,
+        peer: MachineId,
+        held: &BTreeMap<MachineId, (u64, RecordId)>,
+    ) {
+        for (machine, heard) in self.current_profiles(tx.now) {
+            if held.get(&machine).is_none_or(|rank| *rank < heard.rank()) {
+                self.send(tx, peer, Frame::Fleet(FleetFrame::Profile(heard.record.clone())));
+            }
+        }
+    }
+
+    pub fn set_link(&mut self, tx: &mut Tx, peer: MachineId, up: bool) -> Result<()> {
+        let up = up && self.is_active(peer, tx.now);
+        if up == self.links.contains_key(&peer) {
+            return Ok(());
+        }
+        if up {
+            self.refusals.remove(&peer);
+            self.links.insert(peer, BTreeSet::new());
+            self.linked_since.insert(peer, tx.clock.moment());
+        } else {
+            let its_links = self.links.remove(&peer).unwrap_or_default();
+            self.note_lost_through(tx, peer, its_links)?;
+            self.note_lost(tx, peer)?;
+        }
+        for other in self.linked() {
+            self.send(tx, other, Frame::Fleet(FleetFrame::Links(self.linked().collect())));
+        }
+        tx.touch(Topic::Presence);
+        Ok(())
+    }
+
+    pub(super) fn hear_links(
+        &mut self,
+        tx: &mut Tx,
+        peer: MachineId,
+        mut links: BTreeSet<MachineId>,
+    ) -> Result<()> {
+        links.retain(|machine| self.is_active(*machine, tx.now));
+        let Some(known) = self.links.get_mut(&peer).filter(|known| **known != links) else {
+            return Ok(());
+        };
+        let before = std::mem::replace(known, links);
+        tx.touch(Topic::Presence);
+        self.note_lost_through(tx, peer, before)
+    }
+}

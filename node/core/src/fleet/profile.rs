@@ -1,0 +1,120 @@
+//! This machine's profile: what goes into it, and keeping it within one record.
+
+use std::time::Duration;
+
+use bedo_api::{Code, Error, Result, VERSION, config::Config};
+use bedo_mesh::MAX_ADDRESSES;
+use bedo_proto::{Digest, Name, Short, presence::Profile, skill::Published};
+use bedo_sys::host;
+
+use crate::{agents, engine::Tx, node::Node, reservations, tasks::Run};
+
+/// A task that ends sooner shows in the profile only if it fills the machine. Every other machine
+/// would have to check and store two profiles for it.
+const BRIEF: Duration = Duration::from_millis(250);
+/// How far commands may fill a profile. The rest is for the dates and counts that change unasked.
+const FULL: usize = 500 << 10;
+const MAKE_ROOM: &str = "retire Bedos, or remove routines, reservations, tags or published skills";
+
+/// The profile as it would be with the settings `config`.
+fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
+    let running = Run::running(tx.db)?;
+    let mut bedos = agents::profiles(tx, &running)?;
+    for bedo in &mut bedos {
+        crate::agents::ops::bedos::complete(tx.db, bedo)?;
+    }
+    let max_running = node.max_running(config);
+    let is_full = running.len() >= max_running as usize;
+    let shows = |run: &&Run| is_full || tx.reached(tx.now + BRIEF.saturating_sub(run.runtime(tx)));
+    let lasting = running.iter().filter(shows).count();
+    let advertised = config.advertise.iter().map(ToString::to_string);
+    Ok(Profile {
+        addresses: advertised
+            .chain(node.facts.addresses.iter().cloned())
+            .take(MAX_ADDRESSES)
+            .collect(),
+        tags: node.own_tags(config),
+        platform: host::PLATFORM.to_owned(),
+        arch: host::ARCH.to_owned(),
+        tools: node.facts.tools.clone(),
+        harnesses: config.found_harnesses(),
+        projects: config.projects.keys().cloned().collect(),
+        release: VERSION.to_owned(),
+        running: lasting as u32,
+        max_running,
+        bedos,
+        reservations: reservations::own(tx.db)?,
+        skills: node.skills.iter().filter_map(|skill| skill.published.clone()).collect(),
+        relay: config.relay,
+        keeper: config.keeper,
+        mailbox: Some(node.fleet.mailbox()),
+        ..Profile::default()
+    })
+}
+
+/// Files that people edit can overfill the profile with no command to refuse. It then goes out
+/// abridged, since a machine that cannot sign its profile can do nothing.
+pub fn publish_profile(node: &mut Node, tx: &mut Tx) -> Result<()> {
+    let mut profile = own_profile(node, tx, &tx.config.clone())?;
+    node.is_profile_abridged = profile.size() > Profile::MAX_SIZE;
+    if node.is_profile_abridged {
+        profile.abridge();
+    }
+    node.fleet.publish_profile(tx, profile)
+}
+
+pub fn profile_warning(node: &Node) -> Option<String> {
+    node.is_profile_abridged.then(|| {
+        format!(
+            "this machine says more of itself than its profile can hold, so the board leaves \
+             out its jobs, status lines, icons and other descriptions; {MAKE_ROOM}"
+        )
+    })
+}
+
+fn profile_size(node: &Node, tx: &mut Tx) -> Result<usize> {
+    Ok(own_profile(node, tx, &tx.config.clone())?.size())
+}
+
+/// Makes a `change` to the store, and takes it back if it overfills the profile.
+pub fn within_profile<T>(
+    node: &Node,
+    tx: &mut Tx,
+    change: impl FnOnce(&mut Tx) -> Result<T>,
+) -> Result<T> {
+    let before = profile_size(node, tx)?;
+    tx.db.all_or_nothing(|| {
+        let changed = change(tx)?;
+        require_room(before, profile_size(node, tx)?).map(|()| changed)
+    })
+}
+
+pub fn require_room_for_settings(node: &Node, tx: &mut Tx, config: &Config) -> Result<()> {
+    require_room(profile_size(node, tx)?, own_profile(node, tx, config)?.size())
+}
+
+pub fn require_room_to_publish(node: &Node, tx: &mut Tx, name: &Name) -> Result<()> {
+    let mut profile = own_profile(node, tx, &tx.config.clone())?;
+    let before = profile.size();
+    let known = node.skills.iter().find(|skill| skill.name == *name);
+    profile.skills.retain(|skill| skill.name != *name);
+    profile.skills.push(Published {
+        name: name.clone(),
+        description: known.map(|skill| Short::cut(&skill.description)).unwrap_or_default(),
+        version: Digest::default(),
+    });
+    require_room(before, profile.size())
+}
+
+/// A change that adds nothing is always allowed, so that a full profile can be put right.
+fn require_room(before: usize, after: usize) -> Result<()> {
+    if after <= before.max(FULL) {
+        return Ok(());
+    }
+    let message = format!(
+        "this machine's profile, which lists its Bedos, routines, reservations, tags and skills \
+         for the fleet, would pass {} KiB",
+        FULL >> 10
+    );
+    Err(Error::new(Code::LimitReached, message, format!("nothing was changed; first {MAKE_ROOM}")))
+}

@@ -1,0 +1,124 @@
+//! When each machine was last seen, by this one or by any other.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use bedo_api::{Period, Result};
+use bedo_proto::{
+    MachineId, Time,
+    wire::{FleetFrame, Frame},
+};
+
+use super::Fleet;
+use crate::engine::{RECOVERY, Topic, Tx};
+
+/// A sighting seems later by its time on the way. One that gains no more than this is taken for the
+/// same, or two machines would move it forward by telling each other.
+const SAME: Duration = Duration::from_secs(2);
+/// Only a sighting that gains this much is passed on, so that none goes round a slow network for ever.
+const NEWS: Duration = Duration::from_secs(60);
+
+impl Fleet {
+    /// A date in the future comes from a clock that was wrong, and says nothing.
+    pub(super) fn last_seen(&self, machine: MachineId, now: Time) -> Option<Time> {
+        let signed = self.profile(machine).map(|profile| profile.at);
+        self.sightings
+            .get(&machine)
+            .copied()
+            .into_iter()
+            .chain(signed)
+            .filter(|at| *at <= now)
+            .max()
+    }
+
+    /// Records that every machine that is online was seen, for after this node's next start.
+    pub fn note_online(&mut self, tx: &mut Tx) -> Result<()> {
+        let witnesses = self.links.iter().filter(|(peer, _)| self.is_witness(tx, **peer));
+        let online = witnesses.flat_map(|(_, links)| links).copied().chain(self.linked());
+        self.note_sightings(tx, online.collect())
+    }
+
+    /// For a link of this machine's own that has ended.
+    pub(super) fn note_lost(&mut self, tx: &mut Tx, peer: MachineId) -> Result<()> {
+        self.note_sightings(tx, [peer].into())?;
+        // These do not yet take this machine's list of links as a sighting.
+        let doubters = self.linked().filter(|other| !self.is_witness(tx, *other));
+        for other in Vec::from_iter(doubters) {
+            self.send_ages(tx, other, [peer].into_iter());
+        }
+        Ok(())
+    }
+
+    /// For the `links` that `peer` had until now.
+    pub(super) fn note_lost_through(
+        &mut self,
+        tx: &mut Tx,
+        peer: MachineId,
+        mut links: BTreeSet<MachineId>,
+    ) -> Result<()> {
+        links.retain(|machine| self.is_witness(tx, peer) && !self.is_online(*machine));
+        self.note_sightings(tx, links)
+    }
+
+    /// A peer whose link is new may have just woken, and still list links that died hours ago.
+    fn is_witness(&self, tx: &Tx, peer: MachineId) -> bool {
+        self.linked_since.get(&peer).is_some_and(|since| tx.clock.awake_since(*since) >= RECOVERY)
+    }
+
+    /// If this node has just woken, it saw them before it slept.
+    fn note_sightings(&mut self, tx: &mut Tx, machines: BTreeSet<MachineId>) -> Result<()> {
+        let at = tx.clock.last_aware();
+        for machine in machines {
+            if self.last_seen(machine, tx.now) < Some(at) {
+                self.keep_sighting(tx, machine, at)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_sighting(&mut self, tx: &Tx, machine: MachineId, at: Time) -> Result<()> {
+        tx.db.run("REPLACE INTO sightings VALUES (?, ?)", &[&machine, &at])?;
+        self.sightings.insert(machine, at);
+        Ok(())
+    }
+
+    pub(super) fn send_sightings(&self, tx: &mut Tx, peer: MachineId) {
+        let offline = self.active(tx.now).map(|member| member.id).filter(|id| !self.is_online(*id));
+        self.send_ages(tx, peer, offline);
+    }
+
+    fn send_ages(&self, tx: &mut Tx, peer: MachineId, machines: impl Iterator<Item = MachineId>) {
+        let age = |machine| {
+            let seen = self.sightings.get(&machine).filter(|at| **at <= tx.now)?;
+            Some((machine, Period(tx.now.since(*seen)).millis()))
+        };
+        let ages: BTreeMap<_, _> = machines.filter_map(age).collect();
+        if !ages.is_empty() {
+            self.send(tx, peer, Frame::Fleet(FleetFrame::Sightings(ages)));
+        }
+    }
+
+    pub(super) fn hear_sightings(
+        &mut self,
+        tx: &mut Tx,
+        peer: MachineId,
+        ages: BTreeMap<MachineId, u64>,
+    ) -> Result<()> {
+        let mut news = BTreeMap::new();
+        for (machine, age) in ages {
+            let at = tx.now - Duration::from_millis(age);
+            let gain = at.since(self.last_seen(machine, tx.now).unwrap_or_default());
+            if gain > SAME && self.is_active(machine, tx.now) {
+                self.keep_sighting(tx, machine, at)?;
+                tx.touch(Topic::Presence);
+                news.extend((gain > NEWS).then_some((machine, age)));
+            }
+        }
+        for other in self.beyond(peer).filter(|_| !news.is_empty()) {
+            self.send(tx, other, Frame::Fleet(FleetFrame::Sightings(news.clone())));
+        }
+        Ok(())
+    }
+}

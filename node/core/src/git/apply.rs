@@ -1,0 +1,210 @@
+//! Merging a task's changes into the user's files, so that a crash at any moment loses nothing.
+//!
+//! Each file is replaced in one step, so it is either old or new. Before the first, a journal
+//! records the files as they were and as they are to be. An apply that finds a journal counts what
+//! the earlier one wrote as not yet written, and so comes to the same merge, beside any later edits.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use bedo_api::{Code, Error, Result, config::Home};
+use bedo_proto::code::Oid;
+use bedo_sys::files;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    change::Change,
+    failed, fields,
+    settings::Settings,
+    some_of,
+    source::{Opened, Source},
+    succeeded,
+};
+
+/// The trees of an apply that has begun to write.
+#[derive(Serialize, Deserialize)]
+struct Journal {
+    before: Oid,
+    merged: Oid,
+}
+
+impl Source {
+    /// Merges the changes up to the raw commit `tip` into the files as they are now. On a conflict
+    /// it changes nothing. Gives the paths that it changed.
+    pub fn apply(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
+        let opened = self.open_result(home, tip)?;
+        let (git, base) = (&opened.own.git, &self.snapshot.commit);
+        let journal = opened.own_file(&format!("apply-{tip}"));
+        let writer = Writer { top: &self.top, draft: format!(".bedo-{}.tmp", tip.short()) };
+
+        let unfinished: Option<Journal> =
+            fs::read(&journal).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let begun = match &unfinished {
+            Some(Journal { before, merged }) => git.changes(Some(before), merged)?,
+            None => Vec::new(),
+        };
+        writer.remove_drafts(&begun);
+        let (mut listing, settings) = (opened.list(home)?, Settings::of(&opened.user)?);
+        listing.include(&git.changes(Some(base), tip)?);
+        listing.include(&begun);
+        let now = opened.capture(&listing, &settings, limit)?;
+        let before = match &unfinished {
+            Some(Journal { merged, .. }) => opened.rewind(&now, merged, &begun)?,
+            None => now.clone(),
+        };
+
+        let merged = opened.merge(&opened.commit(&before, Some(base))?, tip)?;
+        let taken = git.in_the_way(&self.top, now.as_str(), merged.as_str())?;
+        if !taken.is_empty() {
+            return Err(collision(taken));
+        }
+        let changes = git.changes(Some(&now), &merged)?;
+        let mut scratch = opened.own.scratch(&merged)?;
+        scratch.git = settings.with_modes(scratch.git);
+        scratch.extract(changes.iter().filter(|it| !it.new.is_absent()).map(|it| &it.name))?;
+        // This fails if the user has saved one of those files since it was read.
+        let look = ["read-tree", "-m", "-u", "--dry-run", now.as_str(), merged.as_str()];
+        settings.with_modes(opened.on_checkout()).run(&look)?;
+
+        files::write_durably(&journal, &serde_json::to_vec(&Journal { before, merged })?)
+            .map_err(failed("write", &journal))?;
+        writer.write(&changes, &scratch.files).map_err(|error| {
+            writer.remove_drafts(&changes);
+            let hint = format!("{}. Some files may be changed; another apply finishes", error.hint);
+            Error { hint, ..error }
+        })?;
+        fs::remove_file(&journal).map_err(failed("remove", &journal))?;
+        Ok(changes.iter().map(|change| change.path().to_string_lossy().into_owned()).collect())
+    }
+}
+
+impl Opened {
+    /// The tree `now` without those of the changes `begun` that have been written. All of them
+    /// together would have led to `merged`.
+    fn rewind(&self, now: &Oid, merged: &Oid, begun: &[Change]) -> Result<Oid> {
+        let unlike: BTreeSet<Vec<u8>> =
+            self.own.git.changes(Some(now), merged)?.into_iter().map(|it| it.name).collect();
+        let written = begun.iter().filter(|change| !unlike.contains(&change.name));
+        let scratch = self.own.scratch(now)?;
+        scratch.git.set_entries(written.map(|change| (&change.name, &change.old)))?;
+        scratch.git.oid(&["write-tree"])
+    }
+
+    fn merge(&self, ours: &Oid, theirs: &Oid) -> Result<Oid> {
+        let flags = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"];
+        let args = [&flags[..], &[ours.as_str(), theirs.as_str()]].concat();
+        let output = self.own.git.attempt(&args, b"")?;
+        if output.status.code() == Some(1) && !output.stdout.is_empty() {
+            return Err(collision(fields(&output.stdout).skip(1)));
+        }
+        let listed = succeeded(&args, output)?;
+        let tree = String::from_utf8_lossy(fields(&listed).next().unwrap_or_default());
+        tree.into_owned().try_into().map_err(Error::internal)
+    }
+}
+
+fn collision(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Error {
+    Error::new(
+        Code::Conflict,
+        format!("the changes collide with yours in {}", some_of(names)),
+        "nothing was changed; move or undo what you have there, then apply it again",
+    )
+}
+
+struct Writer<'a> {
+    top: &'a Path,
+    /// A new file has this name, in the folder where it belongs, until it is whole.
+    draft: String,
+}
+
+impl Writer<'_> {
+    /// Takes the new files from the folder `staged`.
+    fn write(&self, changes: &[Change], staged: &Path) -> Result<()> {
+        // Deletions go first. A folder may take a file's place, or a name change only its case.
+        let (deleted, written): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|it| it.new.is_absent());
+        for change in deleted.iter().chain(&written) {
+            let whole = self.top.join(change.path());
+            self.carry_out(change, &whole, &staged.join(change.path()))
+                .map_err(failed("write", &whole))?;
+        }
+        let mut folders = BTreeSet::new();
+        for change in changes {
+            for folder in change.path().ancestors().skip(1) {
+                let is_emptied = change.new.is_absent() && folder != "";
+                if !(is_emptied && fs::remove_dir(self.top.join(folder)).is_ok()) {
+                    folders.insert(self.top.join(folder));
+                }
+            }
+        }
+        for folder in folders.iter().filter(|folder| folder.is_dir()) {
+            File::open(folder).and_then(|it| it.sync_all()).map_err(failed("write", folder))?;
+        }
+        Ok(())
+    }
+
+    fn carry_out(&self, change: &Change, whole: &Path, staged: &Path) -> io::Result<()> {
+        let parent = change.path().parent().unwrap_or(Path::new(""));
+        if let Some(link) = files::link_on_the_way(self.top, parent) {
+            return Err(io::Error::other(format!("{} is a link", link.display())));
+        }
+        let before = whole.symlink_metadata().ok();
+        let is_folder = before.as_ref().is_some_and(fs::Metadata::is_dir);
+        if is_folder {
+            remove_empty_folders(whole);
+        }
+        if change.new.is_absent() || change.new.is_submodule() {
+            if before.is_some() && !is_folder {
+                fs::remove_file(whole)?;
+            }
+            return if change.new.is_submodule() { fs::create_dir_all(whole) } else { Ok(()) };
+        }
+        fs::create_dir_all(self.top.join(parent))?;
+        let (draft, new) = (self.draft_of(change), staged.symlink_metadata()?);
+        if new.is_symlink() {
+            symlink(fs::read_link(staged)?, &draft)?;
+        } else {
+            // Git knows only whether a file is executable, and a private one must stay private.
+            let mut mode = new.permissions().mode() & 0o777;
+            if let Some(old) =
+                before.filter(fs::Metadata::is_file).map(|it| it.permissions().mode())
+            {
+                mode = old & 0o666 | mode & (old >> 2) & 0o111;
+            }
+            let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
+            // This undoes the umask. Some file systems have no modes, and refuse it.
+            file.set_permissions(fs::Permissions::from_mode(mode)).ok();
+            io::copy(&mut File::open(staged)?, &mut file)?;
+            file.sync_all()?;
+        }
+        fs::rename(&draft, whole)
+    }
+
+    fn draft_of(&self, change: &Change) -> PathBuf {
+        self.top.join(change.path()).with_file_name(&self.draft)
+    }
+
+    fn remove_drafts(&self, changes: &[Change]) {
+        let drafts: BTreeSet<PathBuf> = changes.iter().map(|it| self.draft_of(it)).collect();
+        for draft in drafts {
+            fs::remove_file(draft).ok();
+        }
+    }
+}
+
+/// Removes `top` and the folders in it, as far as they hold no file.
+fn remove_empty_folders(top: &Path) {
+    let mut folders = Vec::new();
+    files::walk(top, &mut |path, meta| {
+        folders.extend(meta.is_dir().then(|| path.to_owned()));
+        true
+    });
+    for folder in folders.iter().rev() {
+        fs::remove_dir(folder).ok();
+    }
+}

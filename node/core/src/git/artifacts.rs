@@ -1,0 +1,180 @@
+//! The files that a task's globs name.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File, Metadata},
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use bedo_api::{Error, Result};
+use bedo_proto::code::{Artifact, InnerPath, MAX_ARTIFACTS, Returns};
+use bedo_sys::files;
+use glob::{MatchOptions, Pattern};
+use serde::{Deserialize, Serialize};
+
+use super::{MAX_NAMED, blob, failed, some_of, store::Workspace, too_large};
+
+/// In a site's `notes`: the files that its globs named before the work began.
+const EARLIER: &str = "earlier-artifacts.json";
+
+/// A file as it was at one moment. No program can write to it, or replace it, and leave this the same.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(meta: &Metadata) -> Self {
+        Self { inode: meta.ino(), size: meta.len(), changed: (meta.ctime(), meta.ctime_nsec()) }
+    }
+}
+
+pub fn pattern(glob: &InnerPath) -> Result<Pattern> {
+    Pattern::new(glob.as_str()).map_err(|error| {
+        Error::invalid(
+            format!("--artifact {glob}: {}", error.msg),
+            "write it like dist/*.zip or 'target/**/*.xml'",
+        )
+    })
+}
+
+/// A glob that names a folder names all in it.
+pub fn names(pattern: &Pattern, path: &Path) -> bool {
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    path.ancestors().any(|part| part != "" && pattern.matches_path_with(part, options))
+}
+
+/// What `glob` names in `folder`, up to one more than a task may have. It follows no link.
+fn find(folder: &Path, glob: &InnerPath) -> Result<Vec<(PathBuf, Metadata)>> {
+    let (pattern, mut found) = (pattern(glob)?, Vec::new());
+    let folder = &folder.canonicalize().unwrap_or(folder.to_owned());
+    let fixed: PathBuf =
+        glob.as_str().split('/').take_while(|part| !part.contains(['*', '?', '['])).collect();
+    files::walk(folder, &mut |path, meta| {
+        let inner = path.strip_prefix(folder).unwrap_or(path);
+        let is_named = names(&pattern, inner) || (meta.is_symlink() && fixed.starts_with(inner));
+        if !meta.is_dir() && is_named && found.len() <= MAX_ARTIFACTS {
+            found.push((inner.to_owned(), meta.clone()));
+        }
+        !inner.ends_with(".git") && (inner.starts_with(&fixed) || fixed.starts_with(inner))
+    });
+    Ok(found)
+}
+
+/// Splits `artifacts` into those that fit within `limit` together, smallest first, and words for
+/// the others. Those that fit keep their order.
+pub fn within<T>(
+    mut artifacts: Vec<T>,
+    limit: u64,
+    describe: impl Fn(&T) -> (u64, &InnerPath),
+) -> (Vec<T>, Option<String>) {
+    let mut by_size: Vec<(u64, &InnerPath)> = artifacts.iter().map(&describe).collect();
+    by_size.sort();
+    let (mut room, mut left_out) = (limit, BTreeSet::new());
+    for (size, path) in by_size {
+        match room.checked_sub(size) {
+            Some(rest) => room = rest,
+            None => _ = left_out.insert(path.clone()),
+        }
+    }
+    artifacts.retain(|artifact| !left_out.contains(describe(artifact).1));
+    let why = (!left_out.is_empty()).then(|| {
+        let names = some_of(left_out.iter().map(InnerPath::as_str));
+        too_large(&format!("left out {names}, with which the artifacts are"), limit).in_words()
+    });
+    (artifacts, why)
+}
+
+/// Records what is there before the work begins, such as an earlier task's ignored files.
+pub(super) fn note_earlier(site: &Workspace) -> Result<()> {
+    let found = site.artifacts.iter().flat_map(|glob| find(&site.folder, glob)).flatten();
+    let stamps: BTreeSet<Stamp> = found.map(|(_, meta)| Stamp::of(&meta)).collect();
+    if stamps.is_empty() {
+        return Ok(());
+    }
+    let bytes = serde_json::to_vec(&stamps)?;
+    files::create_private_dir(&site.notes)
+        .and_then(|()| files::write_durably(&site.notes.join(EARLIER), &bytes))
+        .map_err(failed("write to", &site.notes))
+}
+
+/// Copies what the site's globs name to its parcels. A file that cannot come costs no other.
+pub(super) fn gather(site: &Workspace, returns: &mut Returns) {
+    let (chosen, why) =
+        within(choose(site, returns), site.limit, |(path, meta)| (meta.len(), path));
+    if let Some(why) = why {
+        returns.fall_short(why);
+    }
+    let noted = fs::read(site.notes.join(EARLIER)).unwrap_or_default();
+    let earlier: BTreeSet<Stamp> = serde_json::from_slice(&noted).unwrap_or_default();
+    let (mut stale, mut failures) = (Vec::new(), Vec::new());
+    for (path, meta) in chosen {
+        let whole = site.folder.join(path.as_str());
+        let kept = File::open(&whole)
+            .map_err(failed("read", path.as_str().as_ref()))
+            .and_then(|file| blob::keep(file, &site.parcels, site.limit, "it is"));
+        match kept {
+            Ok(parcel) => {
+                stale.extend(earlier.contains(&Stamp::of(&meta)).then(|| path.clone()));
+                let (size, sha256) = (parcel.size, parcel.sha256);
+                let executable = meta.permissions().mode() & 0o100 != 0;
+                returns.artifacts.push(Artifact { path, size, sha256, executable });
+            }
+            Err(error) => failures.push((path, error)),
+        }
+    }
+    note_failures(&failures, returns);
+    let unwritten =
+        |path| format!("this task did not write the artifact {path}: it was there before");
+    returns.warnings.extend(stale.iter().take(MAX_NAMED).map(unwritten));
+    if stale.len() > MAX_NAMED {
+        let more = stale.len() - MAX_NAMED;
+        returns.warnings.push(format!("this task did not write {more} more of its artifacts"));
+    }
+}
+
+/// Names the artifacts that could not be copied, with the first one's reason.
+pub fn note_failures(failures: &[(InnerPath, Error)], returns: &mut Returns) {
+    if let Some((_, error)) = failures.first() {
+        let names = some_of(failures.iter().map(|(path, _)| path.as_str()));
+        returns.fall_short(format!("left out {names}: {}", error.in_words()));
+    }
+}
+
+/// The plain files that the site's globs name, each once.
+fn choose(site: &Workspace, returns: &mut Returns) -> Vec<(InnerPath, Metadata)> {
+    let (mut chosen, mut odd) = (Vec::<(InnerPath, Metadata)>::new(), Vec::new());
+    for glob in &site.artifacts {
+        let found = match find(&site.folder, glob) {
+            Ok(found) => found,
+            Err(error) => {
+                returns.fall_short(error.in_words());
+                continue;
+            }
+        };
+        if found.is_empty() {
+            returns.warnings.push(format!("no file matches --artifact {glob}"));
+        }
+        for (inner, meta) in found {
+            match inner.to_str().and_then(|path| path.parse().ok()).filter(|_| meta.is_file()) {
+                None => odd.push(inner),
+                Some(path) if chosen.iter().any(|(known, _)| *known == path) => {}
+                Some(path) if chosen.len() == MAX_ARTIFACTS => {
+                    returns.fall_short(format!(
+                        "a task has at most {MAX_ARTIFACTS} artifacts, so {path} and all after it \
+                         in --artifact {glob} are left out; let the work pack them into an archive"
+                    ));
+                    break;
+                }
+                Some(path) => chosen.push((path, meta)),
+            }
+        }
+    }
+    returns.warnings.extend(odd.iter().take(MAX_NAMED).map(|path| {
+        format!("{} is left out: it is no plain file with a plain name", path.display())
+    }));
+    chosen
+}

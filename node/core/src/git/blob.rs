@@ -1,0 +1,146 @@
+//! Files that are named by their hash, and fetched in chunks.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+use bedo_api::{Code, Error, Result};
+use bedo_proto::{Checksum, code::Parcel};
+use bedo_sys::files;
+use sha2::{Digest, Sha256};
+
+use super::{failed, too_large};
+
+/// Small enough that other frames on a slow link are not held up for long.
+pub const CHUNK: u64 = 256 << 10;
+
+pub fn path(folder: &Path, sha256: Checksum) -> PathBuf {
+    folder.join(sha256.to_string())
+}
+
+fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Parcel> {
+    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
+    loop {
+        let count = from.read(&mut buffer)?;
+        if count == 0 {
+            return Ok(Parcel { size, sha256: Checksum(hasher.finalize().into()) });
+        }
+        hasher.update(&buffer[..count]);
+        to.write_all(&buffer[..count])?;
+        size += count as u64;
+    }
+}
+
+/// Stores all of `from` in `folder`. `what` starts the error for more than `limit` bytes.
+pub fn keep(from: impl Read, folder: &Path, limit: u64, what: &str) -> Result<Parcel> {
+    let failed = failed("write to", folder);
+    files::create_private_dir(folder).map_err(&failed)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(&failed)?;
+    let parcel = copy(from.take(limit + 1), &mut draft).map_err(&failed)?;
+    if parcel.size > limit {
+        return Err(too_large(what, limit));
+    }
+    draft.as_file().sync_all().map_err(&failed)?;
+    let whole = path(folder, parcel.sha256);
+    draft
+        .persist(&whole)
+        .map_err(io::Error::from)
+        .and_then(|_| files::sync_entry(&whole))
+        .map_err(failed)?;
+    Ok(parcel)
+}
+
+pub fn chunk(folder: &Path, sha256: Checksum, offset: u64) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path(folder, sha256))?, Vec::new());
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(CHUNK).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// A parcel on its way here. What has arrived stays on disk, so a later try goes on from there.
+pub struct Arrival {
+    parcel: Parcel,
+    whole: PathBuf,
+    part: PathBuf,
+    file: File,
+    pub offset: u64,
+}
+
+impl Arrival {
+    /// `None` if it is here already.
+    pub fn resume(folder: &Path, parcel: Parcel) -> Result<Option<Self>> {
+        let whole = path(folder, parcel.sha256);
+        if whole.exists() {
+            return Ok(None);
+        }
+        let (part, failed) = (whole.with_extension("part"), failed("write to", folder));
+        let mut file = files::create_private_dir(folder)
+            .and_then(|()| files::private().read(true).open(&part))
+            .map_err(&failed)?;
+        // The last chunk may have been cut short.
+        let offset = file.metadata().map_err(&failed)?.len().min(parcel.size) / CHUNK * CHUNK;
+        file.set_len(offset).and_then(|()| file.seek(SeekFrom::End(0))).map_err(failed)?;
+        Ok(Some(Self { parcel, whole, part, file, offset }))
+    }
+
+    /// Deletes what has arrived of a parcel that is given up on.
+    pub fn discard(folder: &Path, parcel: Parcel) {
+        fs::remove_file(path(folder, parcel.sha256).with_extension("part")).ok();
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        if bytes.len() as u64 != CHUNK.min(self.parcel.size - self.offset) {
+            return Err(damaged());
+        }
+        self.offset += bytes.len() as u64;
+        self.file.write_all(bytes).map_err(failed("write", &self.part))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        let failed = failed("write", &self.whole);
+        if self.file.rewind().and_then(|()| copy(&self.file, &mut io::sink())).map_err(&failed)?
+            != self.parcel
+        {
+            return Err(damaged());
+        }
+        self.file
+            .sync_all()
+            .and_then(|()| fs::rename(&self.part, &self.whole))
+            .and_then(|()| files::sync_entry(&self.whole))
+            .map_err(failed)
+    }
+}
+
+fn damaged() -> Error {
+    Error::new(
+        Code::Io,
+        "a file arrived with other bytes than its hash says",
+        "try again with `bedo task retry`",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parcel_resumes_at_its_last_whole_chunk_and_must_match_its_hash() {
+        let (there, here) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let bytes: Vec<u8> = (0..CHUNK * 2 + 5).map(|at| (at % 251) as u8).collect();
+        let parcel = keep(&bytes[..], there.path(), u64::MAX / 2, "it is").unwrap();
+        let part = path(here.path(), parcel.sha256).with_extension("part");
+        for (kept, arrives) in
+            [(vec![7; CHUNK as usize + 9], false), (bytes[..CHUNK as usize + 9].to_vec(), true)]
+        {
+            fs::write(&part, kept).unwrap();
+            let mut arrival = Arrival::resume(here.path(), parcel).unwrap().unwrap();
+            for offset in [CHUNK, CHUNK * 2] {
+                assert_eq!(arrival.offset, offset);
+                arrival.append(&chunk(there.path(), parcel.sha256, offset).unwrap()).unwrap();
+            }
+            assert_eq!(arrival.finish().is_ok(), arrives);
+        }
+        assert_eq!(fs::read(path(here.path(), parcel.sha256)).unwrap(), bytes);
+    }
+}

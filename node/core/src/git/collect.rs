@@ -1,0 +1,169 @@
+//! What the work changed in its worktree, as a pack. One obstacle costs only what it stands in the
+//! way of, and that is named.
+
+use std::{fs, path::Path};
+
+use bedo_api::Result;
+use bedo_proto::code::{Oid, Returns};
+use bedo_sys::files;
+
+use super::{
+    Git, MAX_NAMED, as_path,
+    capture::Listing,
+    failed, fields,
+    own::Own,
+    some_of,
+    store::{Store, Workspace},
+    too_large,
+};
+
+const STASH: &str = "refs/stash";
+
+pub(super) struct Collector<'a> {
+    pub store: &'a Store,
+    pub top: &'a Path,
+    pub site: &'a Workspace,
+}
+
+impl Collector<'_> {
+    pub fn changes(&self) -> Returns {
+        self.with_commits()
+            .or_else(|error| {
+                let apart = self.top.with_extension("git");
+                files::remove_tree(&apart);
+                let returns = self.as_one_commit(&apart);
+                files::remove_tree(&apart);
+                returns.map(|mut returns| {
+                    returns.warnings.push(format!(
+                        "the files come back without any commits that the work made: {error}"
+                    ));
+                    returns
+                })
+            })
+            .unwrap_or_else(|error| Returns {
+                shortfall: Some(error.in_words()),
+                ..Returns::default()
+            })
+    }
+
+    fn base(&self) -> &Oid {
+        &self.store.snapshot.commit
+    }
+
+    /// The work's own commits, and one more for what it left uncommitted.
+    fn with_commits(&self) -> Result<Returns> {
+        let ((own, git), base) = (self.store.enter(self.top)?, self.base());
+        let head = git.head().filter(|head| git.leads_to(base.as_str(), head));
+        let head = head.as_ref().unwrap_or(base);
+        // This comes before the listing, so that an ignored file which the work committed stays.
+        git.run(&["read-tree", "--reset", head.as_str()])?;
+        let (listing, mut returns) = (Listing::of(&git, None)?, Returns::default());
+        let mut tip = self.commit(&git, &listing, head, self.site.limit, &mut returns)?;
+
+        let count = format!("--count={MAX_NAMED}");
+        let filters =
+            ["--no-merged", tip.as_str(), "--contains", base.as_str(), "refs/heads", STASH];
+        let listed =
+            git.run(&[&["for-each-ref", &count, "--format=%(refname)"], &filters[..]].concat())?;
+        let mut others: Vec<&str> = listed.lines().collect();
+        if let [only] | [only, STASH] = others[..]
+            && only != STASH
+            && tip == *base
+        {
+            tip = git.oid(&["rev-parse", others.remove(0)])?;
+        }
+        let left = |name| format!("the work left commits on {name}, which do not come back");
+        returns.warnings.extend(others.into_iter().map(left));
+        returns.warnings.extend(self.staged_but_ignored(&own, &tip));
+        self.pack(&own, tip, returns)
+    }
+
+    /// Warns of the ignored files that the work added to its own index, and never committed.
+    fn staged_but_ignored(&self, own: &Own, tip: &Oid) -> Option<String> {
+        let git = own.on(self.top, &own.dir.join("index"));
+        let args = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", tip.as_str()];
+        let staged = git.feed(&args, b"").ok()?;
+        let names =
+            Vec::from_iter(fields(&staged).filter(|name| self.top.join(as_path(name)).exists()));
+        (!names.is_empty()).then(|| {
+            format!(
+                "the work staged {} without a commit, and an ignored file comes back only in a \
+                 commit or with --artifact",
+                some_of(&names)
+            )
+        })
+    }
+
+    /// The files alone, by way of a new repository in `apart`. It needs nothing of the worktree's
+    /// `.git`, which the work may have damaged, or filled with commits that are too large.
+    fn as_one_commit(&self, apart: &Path) -> Result<Returns> {
+        let own = self.store.borrower(apart)?;
+        fs::write(apart.join("info/exclude"), &self.store.snapshot.ignores)
+            .map_err(failed("set up", apart))?;
+        let listing = Listing::of(&own.on(self.top, &self.top.with_extension("index")), None)?;
+        let git = own.on(self.top, &apart.join("index"));
+        git.read_tree(Some(self.base()))?;
+        // The pack of files that do not compress is a little larger than they are.
+        let (room, mut returns) = (self.site.limit / 16 * 15, Returns::default());
+        let tip = self.commit(&git, &listing, self.base(), room, &mut returns)?;
+        self.pack(&own, tip, returns)
+    }
+
+    /// Commits the files on top of `parent`, which the index holds, and notes what is left out.
+    fn commit(
+        &self,
+        git: &Git,
+        listing: &Listing,
+        parent: &Oid,
+        room: u64,
+        returns: &mut Returns,
+    ) -> Result<Oid> {
+        let written = listing.write_changes(git, room)?;
+        if !written.too_large.is_empty() {
+            let what =
+                format!("left out {}, with which the changes are", some_of(&written.too_large));
+            returns.fall_short(too_large(&what, self.site.limit).in_words());
+        }
+        if !written.unreadable.is_empty() {
+            returns.fall_short(format!("cannot read {}", some_of(&written.unreadable)));
+        }
+        if !written.refused.is_empty() {
+            let names = some_of(&written.refused);
+            returns
+                .warnings
+                .push(format!("git allows no file of such a name, and left out {names}"));
+        }
+        for (name, why) in listing.unreadable.iter().take(MAX_NAMED) {
+            let path = as_path(name).display();
+            returns.warnings.push(format!("any changes to {path} are left out: {why}"));
+        }
+        let is_filled = |path: &&Path| !files::children(&self.top.join(path)).is_empty();
+        for path in listing.absent_submodules().filter(is_filled).take(MAX_NAMED) {
+            returns.warnings.push(format!(
+                "the files in {} are left out: it is a submodule that was not checked out",
+                path.display()
+            ));
+        }
+        if written.tree == git.tree(parent)? {
+            return Ok(parent.clone());
+        }
+        git.oid(&[
+            "commit-tree",
+            "-m",
+            &self.site.title,
+            "-p",
+            parent.as_str(),
+            written.tree.as_str(),
+        ])
+    }
+
+    fn pack(&self, own: &Own, tip: Oid, mut returns: Returns) -> Result<Returns> {
+        if tip != *self.base() {
+            let (known, Workspace { parcels, limit, .. }) =
+                (std::slice::from_ref(self.base()), self.site);
+            let parcel = own.pack(&["--thin"], &tip, known, parcels, *limit)?;
+            returns.changes = Some((tip, parcel));
+        }
+        Ok(returns)
+    }
+}

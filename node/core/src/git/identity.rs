@@ -1,0 +1,70 @@
+//! Which repository a checkout is a clone of.
+
+use std::{fs, path::Path};
+
+use bedo_api::{Code, Error, Result, reservations::Checkout};
+use bedo_proto::{Digest, Short, cbor, reservation::Repository};
+
+use super::{Git, failed};
+
+/// In the `.git` of a checkout that was sent: what its asker's is a clone of.
+pub(super) const NOTE: &str = "bedo-repository";
+
+pub fn locate(path: &Path) -> Result<Checkout> {
+    let git = Git::checkout(path)?;
+    let note = fs::read(git.path(&["--git-path", NOTE])?).ok();
+    let noted = note.and_then(|bytes| cbor::decode(&bytes).ok());
+    Ok(Checkout {
+        repository: noted.map_or_else(|| repository(&git), Ok)?,
+        folder: path.canonicalize().map_err(failed("find", path))?,
+        hooks: git.path(&["--git-path", "hooks"])?,
+        top: git.dir,
+    })
+}
+
+fn repository(git: &Git) -> Result<Repository> {
+    // A shallow clone's first commit is only where its history was cut.
+    let root = match git.run(&["rev-parse", "--is-shallow-repository"])?.as_str() {
+        "true" => None,
+        _ => git.run(&["rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"]).ok(),
+    };
+    let origin = git.run(&["remote", "get-url", "origin"]).ok().map(|url| address(&url));
+    if root.is_none() && origin.is_none() {
+        return Err(Error::new(
+            Code::NotARepository,
+            "this checkout has neither its first commit nor an origin, so no clone could be matched to it",
+            "commit something, or add the remote `origin`",
+        ));
+    }
+    let folder_name = git.dir.file_name().unwrap_or_default().to_string_lossy();
+    let name = origin.as_deref().and_then(|url| url.rsplit('/').next()).unwrap_or(&folder_name);
+    let key = |text: &String| Digest::derive("repository", &[text.as_bytes()]);
+    Ok(Repository { name: Short::cut(name), keys: root.iter().chain(&origin).map(key).collect() })
+}
+
+/// A remote's host and path, without what differs between the ways to reach it.
+fn address(url: &str) -> String {
+    let (host, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
+        None => url.split_once(':').unwrap_or(("", url)),
+    };
+    let host = host.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
+    let path = path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    format!("{host}/{path}").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_way_to_reach_a_remote_has_one_address() {
+        for url in [
+            "https://example.com/team/shop",
+            "https://user:token@Example.com/Team/shop.git/",
+            "ssh://git@example.com:2222/team/shop.git",
+            "git@example.com:team/shop.git",
+        ] {
+            assert_eq!(super::address(url), "example.com/team/shop", "{url}");
+        }
+        assert_eq!(super::address("file:///srv/shop/.git"), super::address("/srv/shop"));
+    }
+}

@@ -1,0 +1,309 @@
+//! Repositories, and the files that travel with tasks. It knows nothing of rights or states, and
+//! every function here blocks.
+//!
+//! The node keeps repositories of its own under the home folder, where git runs with none of the
+//! user's settings and converts no file. Only [`commit`] runs the user's hooks.
+
+mod apply;
+pub mod artifacts;
+pub mod blob;
+mod capture;
+mod change;
+mod collect;
+pub mod commit;
+mod diff;
+pub mod identity;
+mod own;
+pub mod proposal;
+mod remote;
+pub mod results;
+mod settings;
+pub mod source;
+pub mod store;
+mod stored;
+pub mod tidy;
+pub mod version;
+
+use std::{
+    collections::BTreeSet,
+    ffi::{OsStr, OsString},
+    io::{self, Write},
+    os::unix::{ffi::OsStrExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use bedo_api::{Code, Error, Result, listing};
+use bedo_proto::{code::Oid, mask};
+
+/// What an outer git sets for its hooks, and would lead this one to another repository.
+const INHERITED: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_NAMESPACE",
+];
+/// Nothing may prompt, and messages must be in the words that are looked for.
+const QUIET: [(&str, &str); 7] = [
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_EDITOR", "true"),
+    ("SSH_ASKPASS", "false"),
+    ("SSH_ASKPASS_REQUIRE", "force"),
+    ("GCM_INTERACTIVE", "never"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("LANGUAGE", "en"),
+];
+const CLONE_PATIENCE: Duration = Duration::from_secs(120);
+/// How many files one message, or one kind of warning, names.
+const MAX_NAMED: usize = 20;
+
+/// A way to run git.
+#[derive(Clone)]
+pub struct Git {
+    dir: PathBuf,
+    env: Vec<(&'static str, OsString)>,
+    settings: Vec<String>,
+}
+
+impl Git {
+    /// With the user's own settings.
+    pub fn at(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), env: Vec::new(), settings: Vec::new() }
+    }
+
+    fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.env.push((name, value.into()));
+        self
+    }
+
+    fn setting(mut self, setting: impl Into<String>) -> Self {
+        self.settings.push(setting.into());
+        self
+    }
+
+    fn without_hooks(self) -> Self {
+        self.setting("core.hooksPath=/dev/null")
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        for name in INHERITED {
+            command.env_remove(name);
+        }
+        command.envs(QUIET).envs(self.env.iter().cloned()).arg("-C").arg(&self.dir);
+        command.args(self.settings.iter().flat_map(|setting| ["-c", setting])).args(args);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// Whatever its exit status.
+    fn attempt(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+        let mut child = self.command(args).spawn().map_err(cannot_run)?;
+        let stdin = child.stdin.take();
+        thread::scope(|scope| {
+            scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+            child.wait_with_output().map_err(cannot_run)
+        })
+    }
+
+    fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        succeeded(args, self.attempt(args, input)?)
+    }
+
+    /// Gives git these lines in the form that `-z` reads. With none, git is not started.
+    fn feed_each(
+        &self,
+        args: &[&str],
+        lines: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<u8>> {
+        let mut input = Vec::new();
+        for line in lines {
+            input.extend(line.as_ref());
+            input.push(0);
+        }
+        if input.is_empty() { Ok(Vec::new()) } else { self.feed(args, &input) }
+    }
+
+    fn run(&self, args: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.feed(args, b"")?).trim_end_matches('\n').to_owned())
+    }
+
+    fn oid(&self, args: &[&str]) -> Result<Oid> {
+        self.run(args)?.try_into().map_err(Error::internal)
+    }
+
+    fn head(&self) -> Option<Oid> {
+        self.oid(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]).ok()
+    }
+
+    fn tree(&self, commit: &Oid) -> Result<Oid> {
+        self.oid(&["rev-parse", &format!("{commit}^{{tree}}")])
+    }
+
+    fn leads_to(&self, ancestor: &str, commit: &Oid) -> bool {
+        self.run(&["merge-base", "--is-ancestor", ancestor, commit.as_str()]).is_ok()
+    }
+
+    fn path(&self, args: &[&str]) -> Result<PathBuf> {
+        Ok(self.dir.join(self.run(&[&["rev-parse"], args].concat())?))
+    }
+
+    /// The paths at which going from one tree to another would destroy something that neither holds,
+    /// such as an ignored file. Git does that without a word.
+    fn in_the_way(&self, top: &Path, from: &str, to: &str) -> Result<Vec<String>> {
+        let changed = |filter| {
+            self.feed(
+                &["diff-tree", "-r", "-z", "--no-renames", "--name-only", filter, from, to],
+                b"",
+            )
+        };
+        let (added, deleted) = (changed("--diff-filter=A")?, changed("--diff-filter=D")?);
+        let whole = |name: &[u8]| top.join(as_path(name));
+        let (deleted, mut found): (BTreeSet<PathBuf>, _) =
+            (fields(&deleted).map(whole).collect(), BTreeSet::new());
+        for path in fields(&added).map(whole) {
+            let mut folders = path
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| *folder != top)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev();
+            let no_folder =
+                folders.find(|folder| folder.symlink_metadata().is_ok_and(|meta| !meta.is_dir()));
+            bedo_sys::files::walk(no_folder.unwrap_or(&path), &mut |path, meta| {
+                if !meta.is_dir() && !deleted.contains(path) {
+                    found.insert(path.strip_prefix(top).unwrap_or(path).display().to_string());
+                }
+                found.len() < MAX_NAMED
+            });
+        }
+        Ok(found.into_iter().take(MAX_NAMED).collect())
+    }
+
+    /// The top folder of the checkout that holds `path`, and git there.
+    fn checkout(path: &Path) -> Result<Self> {
+        match Self::at(path).path(&["--show-toplevel"]) {
+            Ok(top) => Ok(Self::at(&top)),
+            Err(error) if error.code == Code::GitFailed => Err(Error::new(
+                Code::NotARepository,
+                format!("{} is not in a git checkout: {error}", path.display()),
+                "name a folder in one, or move the checkout back there",
+            )),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Checks out the newest commit of a repository into the empty folder `into`.
+pub fn clone(url: &str, into: &Path) -> Result<()> {
+    let git = Git::at(into)
+        .without_hooks()
+        .setting("core.autocrlf=false")
+        .with("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
+    let args = ["clone", "--quiet", "--depth=1", "--no-local", "--", url, "."];
+    let child = git.command(&args).process_group(0).spawn().map_err(cannot_run)?;
+    let (group, (done, finished)) = (child.id(), mpsc::channel::<()>());
+    thread::spawn(move || {
+        if finished.recv_timeout(CLONE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            bedo_sys::process::kill_group(group);
+        }
+    });
+    let output = child.wait_with_output().map_err(cannot_run)?;
+    drop(done);
+    succeeded(&args, output).map(drop)
+}
+
+/// Both sides' changes to one text, or `None` where they collide.
+pub fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
+    let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
+    for (name, bytes) in [("base", base), ("ours", ours), ("theirs", theirs)] {
+        std::fs::write(folder.path().join(name), bytes)
+            .map_err(failed("write to", folder.path()))?;
+    }
+    let merged = Git::at(folder.path())
+        .attempt(&["merge-file", "--stdout", "ours", "base", "theirs"], b"")?;
+    Ok(merged.status.success().then_some(merged.stdout))
+}
+
+fn cannot_run(error: io::Error) -> Error {
+    Error::new(Code::Io, format!("cannot run git: {error}"), version::advice())
+}
+
+fn failed(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error + use<> {
+    let path = path.to_owned();
+    move |error| Error::io(action, &path, &error)
+}
+
+/// The end of what git and its hooks said, masked.
+fn words(output: &Output) -> String {
+    let said =
+        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).trim().to_owned();
+    let said = mask::text(&said).0;
+    said[said.ceil_char_boundary(said.len().saturating_sub(1200))..].to_owned()
+}
+
+fn succeeded(args: &[&str], mut output: Output) -> Result<Vec<u8>> {
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    output.stdout.clear();
+    let said = Some(words(&output))
+        .filter(|said| !said.is_empty())
+        .unwrap_or_else(|| output.status.to_string());
+    let message = format!("git {} failed: {said}", args[0]);
+    if ["No space left", "Disk quota", "Out of diskspace", "out of disk space"]
+        .iter()
+        .any(|sign| said.contains(sign))
+    {
+        return Err(Error::new(
+            Code::DiskFull,
+            format!("the disk is full ({message})"),
+            "free some space, then try again",
+        ));
+    }
+    Err(Error::new(Code::GitFailed, message, "put right what git names, then try again"))
+}
+
+/// The fields of git's output with `-z`.
+fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+fn as_path(name: &[u8]) -> &Path {
+    OsStr::from_bytes(name).as_ref()
+}
+
+/// A path as git reads it in a list of alternates, whatever bytes it holds.
+fn quoted(path: &Path) -> String {
+    let escape = |byte: &u8| match byte {
+        b' '..=b'~' if !b"\"\\".contains(byte) => char::from(*byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", path.as_os_str().as_bytes().iter().map(escape).collect::<String>())
+}
+
+/// The first of these files' names, and how many more there are.
+fn some_of(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(MAX_NAMED);
+    let first = listing(first.map(|name| String::from_utf8_lossy(name.as_ref()).into_owned()));
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+pub fn too_large(what: &str, limit: u64) -> Error {
+    Error::new(
+        Code::TooLarge,
+        format!("{what} over the limit of {} MiB", limit >> 20),
+        "leave large files out, or raise `code.max_mb` on both machines",
+    )
+}

@@ -1,0 +1,232 @@
+//! What a commit or a push would do, worked out without changing the checkout.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
+    path::Path,
+};
+
+use bedo_api::{Code, Error, Result, listing};
+use bedo_proto::code::{Oid, Proposal};
+use tempfile::TempDir;
+
+use super::{Git, change::Entry, failed, fields, quoted, remote, some_of, version};
+
+const MAX_COMMITS: usize = 200;
+
+fn refused(message: impl Into<String>, hint: &str) -> Error {
+    Error::new(Code::WrongState, message, hint)
+}
+
+/// Git on a copy of the checkout's index, in a folder that goes with it.
+pub(super) fn on_index_copy(git: &Git) -> Result<(Git, TempDir)> {
+    let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
+    let (index, copy) = (git.path(&["--git-path", "index"])?, folder.path().join("index"));
+    if let Ok(written) = index.metadata().and_then(|meta| meta.modified()) {
+        fs::copy(&index, &copy)
+            .and_then(|_| File::open(&copy)?.set_modified(written))
+            .map_err(failed("copy", &index))?;
+    }
+    Ok((git.clone().with("GIT_INDEX_FILE", copy), folder))
+}
+
+/// Runs git on exactly these paths, whatever characters they hold.
+pub(super) fn on_paths(git: &Git, args: &[&str], paths: &[String]) -> Result<()> {
+    let args = [args, &["--pathspec-from-file=-", "--pathspec-file-nul"]].concat();
+    git.clone()
+        .with("GIT_LITERAL_PATHSPECS", "1")
+        .feed(&args, paths.join("\0").as_bytes())
+        .map(drop)
+}
+
+/// Makes the index of `git` hold `head` and the present state of `paths`, and gives that tree.
+pub(super) fn stage(git: &Git, head: Option<&Oid>, paths: &[String]) -> Result<Oid> {
+    require_no_conflict(git)?;
+    // An ignored file that the user has staged is meant too.
+    let tracked =
+        git.feed(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], b"")?;
+    let is_named =
+        |name: &String| paths.iter().any(|path| path == "." || Path::new(name).starts_with(path));
+    let forced: Vec<String> = fields(&tracked)
+        .map(|name| String::from_utf8_lossy(name).into_owned())
+        .filter(|name| is_named(name) && git.dir.join(name).exists())
+        .collect();
+    match head {
+        Some(head) => git.run(&["read-tree", "--reset", head.as_str()])?,
+        None => git.run(&["read-tree", "--empty"])?,
+    };
+    if !forced.is_empty() {
+        on_paths(git, &["add", "--force"], &forced)?;
+    }
+    if paths == ["."] {
+        git.run(&["add", "--all"])?;
+    } else {
+        on_paths(git, &["add", "--all"], paths)?;
+    }
+    git.oid(&["write-tree"])
+}
+
+pub(super) fn changed_files(
+    git: &Git,
+    from: Option<&str>,
+    to: &Oid,
+) -> Result<Vec<(char, String)>> {
+    let empty = git.run(&["hash-object", "-t", "tree", "--stdin"])?;
+    let listed = git.feed(
+        &[
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--name-status",
+            from.unwrap_or(&empty),
+            to.as_str(),
+        ],
+        b"",
+    )?;
+    let read = |pair: &[&[u8]]| {
+        Some((char::from(pair[0][0]), String::from_utf8(pair.get(1)?.to_vec()).ok()?))
+    };
+    let files: Option<_> = fields(&listed).collect::<Vec<_>>().chunks(2).map(read).collect();
+    files.ok_or_else(|| {
+        Error::new(
+            Code::NotUtf8,
+            "a file's name is not UTF-8 text, so no card can show it",
+            "rename it",
+        )
+    })
+}
+
+/// A conflict can be open with no operation under way, as after `git stash pop`.
+pub(super) fn require_no_conflict(git: &Git) -> Result<()> {
+    let listed = git.feed(&["ls-files", "-z", "--unmerged"], b"")?;
+    let names: BTreeSet<_> =
+        fields(&listed).filter_map(Entry::listed).map(|(name, _)| name).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    Err(refused(
+        format!("the checkout has an unresolved conflict in {}", some_of(names)),
+        "resolve it, and mark it with `git add`",
+    ))
+}
+
+pub(super) fn branch(git: &Git) -> Result<String> {
+    let own_files = git.path(&["--git-dir"])?;
+    let is_file = |name: &&str| own_files.join(name).exists();
+    // These two are refs, which are no files in a repository that uses reftable.
+    let is_ref = |name: &&str| git.run(&["rev-parse", "--verify", "--quiet", name]).is_ok();
+    if ["MERGE_HEAD", "rebase-merge", "rebase-apply"].iter().any(is_file)
+        || ["CHERRY_PICK_HEAD", "REVERT_HEAD"].iter().any(is_ref)
+    {
+        return Err(refused(
+            "the checkout is in the middle of a merge, a rebase, a cherry-pick or a revert",
+            "finish or abort that first",
+        ));
+    }
+    let name = git
+        .run(&["symbolic-ref", "--quiet", "HEAD"])
+        .ok()
+        .and_then(|name| name.strip_prefix("refs/heads/").map(String::from));
+    name.ok_or_else(|| {
+        refused(
+            "the checkout is on no branch",
+            "switch to one; what a task changes in a sent checkout goes back as a branch by itself",
+        )
+    })
+}
+
+/// The checkout that holds `path`, and a push of its branch.
+fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Proposal)> {
+    version::require()?;
+    let git = Git::checkout(path)?.without_hooks();
+    let (branch, head) = (branch(&git)?, git.head());
+    let remote = remote::of(&git, &branch, fallback).filter(|_| pushes);
+    let mut proposal = Proposal {
+        checkout: git.dir.to_string_lossy().into_owned(),
+        thread: None,
+        branch,
+        head,
+        commit: None,
+        files: Vec::new(),
+        remote,
+        commits: Vec::new(),
+    };
+    if let (Some(head), Some(remote)) = (&proposal.head, &proposal.remote) {
+        let tracking = format!("refs/remotes/{remote}");
+        let known = if git.run(&["rev-parse", "--verify", "--quiet", &tracking]).is_ok() {
+            tracking
+        } else {
+            format!("--remotes={}", remote.name)
+        };
+        let list = |flags: &[&str]| {
+            git.run(&[&["rev-list"], flags, &[head.as_str(), "--not", &known]].concat())
+        };
+        proposal.commits = list(&["--oneline", "--reverse"])?.lines().map(String::from).collect();
+        if proposal.commits.len() > MAX_COMMITS {
+            return Err(Error::new(
+                Code::TooLarge,
+                format!("over {MAX_COMMITS} commits would be pushed, which no card can show"),
+                "a person can push them with git",
+            ));
+        }
+        // Each commit is pushed whole, also a file that a later one takes out again.
+        let mut files = BTreeMap::new();
+        for line in list(&["--parents", "--reverse"])?.lines() {
+            let mut ids = line.split(' ');
+            let commit =
+                ids.next().unwrap_or_default().to_owned().try_into().map_err(Error::internal)?;
+            files.extend(
+                changed_files(&git, ids.next(), &commit)?
+                    .into_iter()
+                    .map(|(change, path)| (path, change)),
+            );
+        }
+        proposal.files = files.into_iter().map(|(path, change)| (change, path)).collect();
+    }
+    Ok((git, proposal))
+}
+
+pub fn push(path: &Path) -> Result<Proposal> {
+    let (_, proposal) = outline(path, true, Some("origin"))?;
+    match &proposal.remote {
+        None => Err(refused(
+            format!("the branch {} has no remote", proposal.branch),
+            "add one with `git remote add origin URL`",
+        )),
+        Some(_) if proposal.commits.is_empty() => Err(refused(
+            format!("the branch {} has no commit that its remote lacks", proposal.branch),
+            "commit something first",
+        )),
+        Some(_) => Ok(proposal),
+    }
+}
+
+/// Of `paths`, which start at `path`; with none, of every change in the checkout.
+pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> Result<Proposal> {
+    if message.trim().is_empty() || message.contains('\0') {
+        return Err(Error::invalid("the commit has no message", "say what it changes, and why"));
+    }
+    let (git, mut proposal) = outline(path, pushes, None)?;
+    if !proposal.files.is_empty() {
+        proposal.commits.push(format!(
+            "(those change {})",
+            listing(proposal.files.iter().map(|(_, path)| path))
+        ));
+    }
+    let (copy, folder) = on_index_copy(&git)?;
+    // New objects go beside the copy, so a proposal that is denied leaves none behind.
+    let copy = copy
+        .with("GIT_OBJECT_DIRECTORY", folder.path())
+        .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&git.path(&["--git-path", "objects"])?));
+    let prefix = Git::at(path).run(&["rev-parse", "--show-prefix"])?;
+    let from_top = |path: &String| Path::new(&prefix).join(path).to_string_lossy().into_owned();
+    let paths =
+        if paths.is_empty() { vec![".".to_owned()] } else { paths.iter().map(from_top).collect() };
+    let tree = stage(&copy, proposal.head.as_ref(), &paths)?;
+    let files = changed_files(&copy, proposal.head.as_ref().map(Oid::as_str), &tree)?;
+    if files.is_empty() {
+        return Err(refused("there is nothing to commit", "see `git status` there"));
+    }
+    Ok(Proposal { commit: Some((message, tree)), files, ..proposal })
+}

@@ -1,0 +1,274 @@
+//! The asker's side: a snapshot of a checkout, and its pack.
+//!
+//! The work is done in a repository of the node's that borrows the user's objects. The user's own
+//! gets nothing but a branch, and their files change only in [`Source::apply`].
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use bedo_api::{Code, Error, Result, config::Home};
+use bedo_proto::{
+    Digest,
+    code::{Oid, Parcel, Snapshot},
+};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{
+    Git, MAX_NAMED, blob, capture::Listing, failed, fields, identity, own::Own, settings::Settings,
+    stored::Converter, tidy,
+};
+
+const MAX_IGNORES: usize = 500;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub snapshot: Snapshot,
+    /// The checkout's top folder.
+    pub top: PathBuf,
+    /// What will be missing on the other machine, and what it can read that git would hide.
+    pub gaps: Vec<String>,
+    /// The top folders of its submodules and nested repositories.
+    #[serde(default)]
+    pub(super) nested: Vec<ByteBuf>,
+    /// The commit that was taken, and that commit as the user's git would store it.
+    #[serde(default)]
+    pub(super) stored: Option<(Oid, Oid)>,
+}
+
+/// A checkout, and the node's repository for it.
+pub(super) struct Opened {
+    pub user: Git,
+    pub own: Own,
+    pub git_dir: PathBuf,
+    repo: Digest,
+}
+
+fn digest(purpose: &str, path: &Path) -> Digest {
+    Digest::derive(purpose, &[path.as_os_str().as_bytes()])
+}
+
+impl Opened {
+    fn at(home: &Home, path: &Path) -> Result<Self> {
+        let user = Git::checkout(path)?;
+        let objects = user.path(&["--git-path", "objects"])?;
+        let objects = objects.canonicalize().map_err(failed("find", &objects))?;
+        let format = user.run(&["rev-parse", "--show-object-format"])?;
+        let repo = digest(&format, &objects);
+        Ok(Self {
+            own: Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects))?,
+            git_dir: user.path(&["--git-dir"])?,
+            user,
+            repo,
+        })
+    }
+
+    /// A file of the node's about this checkout. Linked worktrees share the node's repository.
+    pub fn own_file(&self, name: &str) -> PathBuf {
+        self.own.dir.join(format!("{name}-{}", digest("checkout", &self.user.dir)))
+    }
+
+    pub fn on_checkout(&self) -> Git {
+        self.own.on(&self.user.dir, &self.own_file("index"))
+    }
+
+    pub fn list(&self, home: &Home) -> Result<Listing> {
+        // A checkout that holds the home folder must not send the machine's key.
+        Listing::of(&self.user, Some(home.path()).filter(|home| !self.user.dir.starts_with(home)))
+    }
+
+    /// The raw tree of the listed files.
+    pub fn capture(&self, listing: &Listing, settings: &Settings, limit: u64) -> Result<Oid> {
+        let write = || listing.write(self.on_checkout(), settings, limit);
+        write().or_else(|error| match error.code {
+            // The user's git may have pruned an object that the index had borrowed.
+            Code::GitFailed if fs::remove_file(self.own_file("index")).is_ok() => write(),
+            _ => Err(error),
+        })
+    }
+
+    /// The files that `git status` lists.
+    pub fn edited(&self) -> Result<BTreeSet<Vec<u8>>> {
+        let status =
+            self.user.feed(&["status", "--porcelain", "-z", "--no-renames", "-uall"], b"")?;
+        Ok(fields(&status).filter_map(|entry| entry.get(3..)).map(<[u8]>::to_vec).collect())
+    }
+
+    fn require_whole(&self, head: Option<&Oid>) -> Result<()> {
+        let is_partial = || {
+            self.user
+                .run(&[
+                    "config",
+                    "--get-regexp",
+                    r"^remote\..*\.promisor$|^extensions\.partialclone$",
+                ])
+                .is_ok()
+        };
+        match head.filter(|_| is_partial()).is_none_or(|head| {
+            self.own.git.run(&["rev-list", "--objects", "--quiet", head.as_str()]).is_ok()
+        }) {
+            true => Ok(()),
+            false => Err(Error::new(
+                Code::GitFailed,
+                "this partial clone has not fetched every file of HEAD, so it cannot be sent",
+                "fetch them with `git archive HEAD >/dev/null`",
+            )),
+        }
+    }
+
+    /// The user's rules for what to ignore that are in no file of the checkout.
+    fn ignores(&self) -> String {
+        let named =
+            self.user.run(&["config", "--path", "core.excludesFile"]).ok().map(PathBuf::from);
+        let usual = || {
+            Some(
+                std::env::var_os("XDG_CONFIG_HOME")
+                    .map(PathBuf::from)
+                    .or(Some(std::env::home_dir()?.join(".config")))?
+                    .join("git/ignore"),
+            )
+        };
+        let lists = [named.or_else(usual), self.user.path(&["--git-path", "info/exclude"]).ok()]
+            .map(|path| fs::read_to_string(path?).ok());
+        let rules = lists
+            .iter()
+            .flatten()
+            .flat_map(|list| list.lines())
+            .filter(|line| !line.is_empty() && !line.starts_with('#') && line.len() < 256);
+        rules.take(MAX_IGNORES).map(|rule| format!("{rule}\n")).collect()
+    }
+
+    /// `head` itself if it has that tree.
+    pub fn commit_unless_same(&self, tree: &Oid, head: Option<&Oid>) -> Result<Oid> {
+        match head {
+            Some(head) if self.own.git.tree(head)? == *tree => Ok(head.clone()),
+            _ => self.commit(tree, head),
+        }
+    }
+
+    /// The same files on the same parent give the same commit.
+    pub fn commit(&self, tree: &Oid, parent: Option<&Oid>) -> Result<Oid> {
+        let git = &self.own.git;
+        let stamped = parent
+            .map(|parent| git.run(&["rev-list", "--max-count=1", "--timestamp", parent.as_str()]))
+            .transpose()?;
+        let date = format!(
+            "@{} +0000",
+            stamped.as_deref().and_then(|line| line.split(' ').next()).unwrap_or("1000000000")
+        );
+        let mut args = vec!["commit-tree", "-m", "Uncommitted changes", tree.as_str()];
+        args.extend(parent.iter().flat_map(|parent| ["-p", parent.as_str()]));
+        git.clone().with("GIT_AUTHOR_DATE", &date).with("GIT_COMMITTER_DATE", date).oid(&args)
+    }
+}
+
+impl Source {
+    pub fn take(home: &Home, path: &Path, limit: u64) -> Result<Self> {
+        let opened = Opened::at(home, path)?;
+        let (head, top) = (opened.user.head(), opened.user.dir.clone());
+        if top.to_str().is_none() {
+            return Err(Error::new(
+                Code::NotUtf8,
+                "the checkout's path is not UTF-8 text",
+                "rename its folder",
+            ));
+        }
+        opened.own.cut_at(head.as_ref())?;
+        opened.require_whole(head.as_ref())?;
+        let (listing, settings) = (opened.list(home)?, Settings::of(&opened.user)?);
+        let tree = opened.capture(&listing, &settings, limit)?;
+        let commit = opened.commit_unless_same(&tree, head.as_ref())?;
+        let mut gaps = listing.gaps();
+        if gaps.len() > MAX_NAMED {
+            let more = gaps.split_off(MAX_NAMED).len();
+            gaps.push(format!("{more} more will be missing"));
+        }
+        gaps.extend(listing.unfiltered(&settings)?);
+        let folder = Git::at(path).run(&["rev-parse", "--show-prefix"])?.parse().ok();
+        let name = top.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut source = Self {
+            snapshot: Snapshot {
+                repo: opened.repo,
+                name,
+                head,
+                commit,
+                folder,
+                ignores: opened.ignores(),
+                clone_of: identity::locate(path).ok().map(|checkout| checkout.repository),
+            },
+            top,
+            gaps,
+            nested: listing.nested.into_iter().map(ByteBuf::from).collect(),
+            stored: None,
+        };
+        if source.snapshot.head.as_ref() != Some(&source.snapshot.commit) {
+            // A filter that fails need not stop the work. It is tried again, and reported, when a
+            // branch is to be made.
+            let stored = Converter::new(&opened, &source, &settings).snapshot().ok();
+            source.stored = stored.map(|stored| (source.snapshot.commit.clone(), stored));
+        }
+        Ok(source)
+    }
+
+    /// Opens it for the changes up to the raw commit `tip`.
+    pub(super) fn open_result(&self, home: &Home, tip: &Oid) -> Result<Opened> {
+        let kept = self.open_if_it_has(home, tip)?;
+        kept.ok_or_else(|| {
+            Error::new(
+                Code::NotFound,
+                "the changes are no longer kept outside their branch",
+                "take them from the branch, if you still have it; `code.keep` says how long they stay",
+            )
+        })
+    }
+
+    pub(super) fn open(&self, home: &Home) -> Result<Opened> {
+        let kept = self.open_if_it_has(home, &self.snapshot.commit)?;
+        kept.ok_or_else(|| {
+            Error::new(
+                Code::NotFound,
+                "the snapshot is no longer kept",
+                "send the work again with --repo",
+            )
+        })
+    }
+
+    fn open_if_it_has(&self, home: &Home, commit: &Oid) -> Result<Option<Opened>> {
+        let opened = Opened::at(home, &self.top)?;
+        opened.own.cut_at(self.snapshot.head.as_ref())?;
+        Ok(opened.own.has(commit).then_some(opened))
+    }
+
+    /// A pack in `folder` for a machine that has the snapshots in `have`. The same question gets the
+    /// same pack, so that a transfer can resume.
+    pub fn pack(
+        &self,
+        home: &Home,
+        mut have: Vec<Oid>,
+        folder: &Path,
+        limit: u64,
+    ) -> Result<Parcel> {
+        let memo = folder.join("pack.json");
+        let made = fs::read(&memo)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<(Vec<Oid>, Parcel)>(&bytes).ok());
+        match made {
+            Some((asked, parcel))
+                if asked == have && blob::path(folder, parcel.sha256).exists() =>
+            {
+                return Ok(parcel);
+            }
+            _ => _ = fs::remove_dir_all(folder),
+        }
+        let (own, asked) = (self.open(home)?.own, have.clone());
+        have.retain(|commit| own.has(commit));
+        let parcel =
+            own.pack(&["--thin", "--shallow"], &self.snapshot.commit, &have, folder, limit)?;
+        fs::write(&memo, serde_json::to_vec(&(asked, parcel))?).map_err(failed("write", &memo))?;
+        Ok(parcel)
+    }
+}

@@ -1,0 +1,184 @@
+//! The executor's side: one store for each repository and asker, and the worktrees made from it.
+//!
+//! A worktree's `.git` is made anew for each task, and only borrows the store's objects. So ignored
+//! files stay warm, while no branch, hook or setting of one task is there for the next.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use bedo_api::{Code, Result};
+use bedo_proto::{
+    TaskId, cbor,
+    code::{InnerPath, Oid, Returns, Snapshot},
+};
+use bedo_sys::files;
+
+use super::{
+    Git, artifacts,
+    collect::Collector,
+    failed, identity,
+    own::{self, Own},
+};
+
+/// How many earlier snapshots an asker is told of. Each costs it a walk of that tree.
+pub const MAX_HAVE: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub dir: PathBuf,
+    pub snapshot: Snapshot,
+}
+
+impl Store {
+    fn open(&self, dir: &Path, lender: Option<&Path>) -> Result<Own> {
+        let own = Own::open(dir, self.snapshot.commit.as_str().len() == 64, lender)?;
+        own.cut_at(self.snapshot.head.as_ref()).map(|()| own)
+    }
+
+    fn objects(&self) -> Result<Own> {
+        self.open(&self.dir.join("store.git"), None)
+    }
+
+    /// The latest snapshots that are here whole, or `None` if this one is.
+    pub fn have(&self) -> Result<Option<Vec<Oid>>> {
+        let listed = self.objects()?.git.run(&[
+            "for-each-ref",
+            "--sort=-refname",
+            "--format=%(objectname)",
+        ])?;
+        let all: Vec<Oid> =
+            listed.lines().filter_map(|line| line.to_owned().try_into().ok()).collect();
+        Ok((!all.contains(&self.snapshot.commit)).then(|| all.into_iter().take(MAX_HAVE).collect()))
+    }
+
+    pub fn take(&self, pack: &Path) -> Result<()> {
+        let (own, commit) = (self.objects()?, self.snapshot.commit.as_str());
+        own::unpack(&own.git, &own.objects(), pack, &[])?;
+        own.git.run(&["rev-list", "--objects", "--quiet", commit, "--not", "--all"])?;
+        own.git
+            .run(&["update-ref", &format!("refs/heads/{:016}-{commit}", bedo_sys::now().0), commit])
+            .map(drop)
+    }
+
+    pub fn worktree(&self, number: u32) -> PathBuf {
+        self.dir.join(number.to_string())
+    }
+
+    /// Where the asker stood, in that worktree.
+    pub fn folder(&self, number: u32) -> PathBuf {
+        let mut folder = self.worktree(number);
+        folder.extend(self.snapshot.folder.iter().map(InnerPath::as_str));
+        folder
+    }
+
+    /// A repository in `dir` that can read the store's objects.
+    pub(super) fn borrower(&self, dir: &Path) -> Result<Own> {
+        self.open(dir, Some(&self.dir.join("store.git/objects")))
+    }
+
+    pub(super) fn enter(&self, top: &Path) -> Result<(Own, Git)> {
+        let own = self.borrower(&top.join(".git"))?;
+        File::open(top)
+            .and_then(|folder| folder.set_modified(SystemTime::now()))
+            .map_err(failed("use", top))?;
+        let git = own.on(top, &top.with_extension("index"));
+        Ok((own, git))
+    }
+
+    fn check_out(&self, top: &Path) -> Result<()> {
+        files::remove_tree(&top.join(".git"));
+        fs::remove_file(top.join(".git")).ok();
+        let ((own, git), commit) = (self.enter(top)?, self.snapshot.commit.as_str());
+        git.run(&["read-tree", "--reset", "-u", commit])?;
+        fs::write(own.dir.join("info/exclude"), &self.snapshot.ignores)
+            .map_err(failed("set up", top))?;
+        if let Some(repository) = &self.snapshot.clone_of {
+            fs::write(own.dir.join(identity::NOTE), cbor::encode(repository))
+                .map_err(failed("set up", top))?;
+        }
+        git.run(&["clean", "-d", "--force", "--force", "--quiet"])?;
+        // Git judges by an index's date which of its entries it can trust.
+        let (ours, theirs) = (top.with_extension("index"), own.dir.join("index"));
+        let share = || {
+            fs::copy(&ours, &theirs)?;
+            File::open(&theirs)?.set_modified(ours.metadata()?.modified()?)?;
+            fs::write(own.dir.join("HEAD"), format!("{commit}\n"))
+        };
+        share().map_err(failed("set up", top))
+    }
+}
+
+/// Where a task with luggage runs, and what is taken from there afterwards.
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    /// Whose results they are.
+    pub task: TaskId,
+    /// An earlier turn has set it up.
+    pub is_ready: bool,
+    pub worktree: Option<(Store, u32)>,
+    pub folder: PathBuf,
+    /// The folder is made for this task, and deleted after it.
+    pub is_scratch: bool,
+    pub artifacts: Vec<InnerPath>,
+    /// The message of the commit that holds its changes.
+    pub title: String,
+    pub parcels: PathBuf,
+    /// A folder for what must be remembered from the start of the work to its end.
+    pub notes: PathBuf,
+    pub limit: u64,
+}
+
+impl Workspace {
+    pub fn prepare(&self) -> Result<()> {
+        if self.is_ready {
+            return Ok(());
+        }
+        if let Some((store, number)) = &self.worktree {
+            let top = store.worktree(*number);
+            let afresh = || {
+                files::remove_tree(&top);
+                fs::remove_file(top.with_extension("index")).ok();
+            };
+            // Earlier work may have left it in any state.
+            let done = store.check_out(&top).or_else(|error| {
+                afresh();
+                if error.code == Code::DiskFull { Err(error) } else { store.check_out(&top) }
+            });
+            done.inspect_err(|_| afresh())?;
+            files::create_private_dir(&store.folder(*number))
+                .map_err(failed("create", &self.folder))?;
+        }
+        if self.is_scratch {
+            files::create_private_dir(&self.folder).map_err(failed("create", &self.folder))?;
+        }
+        artifacts::note_earlier(self)
+    }
+
+    /// Packs the changes and the artifacts, and deletes a scratch folder.
+    pub fn collect(&self) -> Returns {
+        let returns = self.pack();
+        self.clear_away();
+        returns
+    }
+
+    /// It leaves the files as they are, so it can be repeated.
+    pub fn pack(&self) -> Returns {
+        let mut returns = match &self.worktree {
+            Some((store, number)) => {
+                Collector { store, top: &store.worktree(*number), site: self }.changes()
+            }
+            None => Returns::default(),
+        };
+        artifacts::gather(self, &mut returns);
+        returns
+    }
+
+    pub fn clear_away(&self) {
+        if self.is_scratch {
+            files::remove_tree(&self.folder);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The folders under `code/`, and which of them are the first to go.
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use bedo_api::config::{Home, Travel};
+use bedo_proto::{Digest, MachineId, TaskId};
+use bedo_sys::files;
+
+use super::own::Own;
+
+/// A snapshot is taken just before its task exists.
+const GRACE: Duration = Duration::from_secs(600);
+
+pub fn source(home: &Home, repo: Digest) -> PathBuf {
+    home.code().join(format!("sources/{repo}"))
+}
+
+pub fn store(home: &Home, asker: MachineId, repo: Digest) -> PathBuf {
+    home.code().join("stores").join(Digest::derive("store", &[&asker.0, &repo.0]).to_string())
+}
+
+/// What this machine holds for the task's other machine to fetch.
+pub fn outgoing(home: &Home, task: TaskId) -> PathBuf {
+    home.code().join(format!("outgoing/{task}"))
+}
+
+pub fn incoming(home: &Home, task: TaskId) -> PathBuf {
+    home.code().join(format!("incoming/{task}"))
+}
+
+pub fn artifacts(home: &Home, task: TaskId) -> PathBuf {
+    home.code().join(format!("artifacts/{task}"))
+}
+
+pub fn trash(home: &Home) -> PathBuf {
+    home.code().join("trash")
+}
+
+/// A folder that can go, unless it is in use.
+pub struct Spare {
+    pub path: PathBuf,
+    size: u64,
+    idle: Duration,
+}
+
+/// Every such folder, the longest unused first. A store comes after its worktrees.
+pub fn survey(home: &Home) -> Vec<Spare> {
+    let under = |name: &str| files::children(&home.code().join(name));
+    let weigh = |path: PathBuf| {
+        let mut size = 0;
+        files::walk(&path, &mut |_, meta| {
+            size += meta.blocks() * 512;
+            true
+        });
+        let used =
+            fs::metadata(&path).and_then(|meta| meta.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
+        Spare { path, size, idle: used.elapsed().unwrap_or_default() }
+    };
+    let mut all: Vec<Spare> =
+        ["outgoing", "incoming", "artifacts"].into_iter().flat_map(under).map(weigh).collect();
+    all.extend(under("sources").into_iter().map(weigh).filter(|source| source.idle > GRACE));
+    for store in under("stores") {
+        let is_worktree = |path: &PathBuf| path.is_dir() && path.extension().is_none();
+        let worktrees: Vec<Spare> =
+            files::children(&store).into_iter().filter(is_worktree).map(weigh).collect();
+        let objects = weigh(store.join("store.git"));
+        let idle = worktrees.iter().map(|worktree| worktree.idle).fold(objects.idle, Duration::min);
+        compact(&objects.path);
+        all.extend(worktrees);
+        all.push(Spare { path: store, idle, size: objects.size });
+    }
+    all.sort_by_key(|spare| std::cmp::Reverse(spare.idle));
+    all
+}
+
+/// Each task adds a pack, and git slows down with many.
+fn compact(store: &Path) {
+    if files::children(&store.join("objects/pack")).len() > 150 {
+        Own::open(store, false, None)
+            .and_then(|own| own.git.run(&["repack", "-a", "-d", "-k", "-q"]))
+            .ok();
+    }
+}
+
+/// Moves what is too old, or too much, into the trash. That is quick, and [`files::remove_tree`] is not.
+pub fn discard(
+    home: &Home,
+    spares: &[Spare],
+    settings: &Travel,
+    is_in_use: impl Fn(&Path) -> bool,
+) {
+    let mut total: u64 = spares.iter().map(|spare| spare.size).sum();
+    for (number, spare) in spares.iter().enumerate().filter(|(_, spare)| !is_in_use(&spare.path)) {
+        if spare.idle > settings.keep.0 || total > u64::from(settings.keep_mb) << 20 {
+            files::create_private_dir(&trash(home))
+                .and_then(|()| fs::rename(&spare.path, trash(home).join(number.to_string())))
+                .ok();
+            fs::remove_file(spare.path.with_extension("index")).ok();
+            total -= spare.size;
+        }
+    }
+}

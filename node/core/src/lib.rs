@@ -1,0 +1,39 @@
+//! The core of a Bedo Mesh node: the engine, and one folder for each feature.
+//!
+//! `docs/architecture.md` is the map. Nothing here is a stable interface.
+
+mod access;
+mod agents;
+mod automation;
+mod code;
+pub mod daemon;
+mod delivery;
+mod engine;
+mod fleet;
+mod git;
+mod monitor;
+mod node;
+mod reservations;
+mod runner;
+mod settings;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+mod store;
+mod tasks;
+mod threads;
+mod tmux;
+
+use std::process::ExitCode;
+
+use runner::supervisor;
+
+/// If a node started this process as one of its helpers, does that job and gives its exit status.
+pub fn run_helper() -> Option<ExitCode> {
+    match std::env::args_os().nth(1)?.to_str()? {
+        supervisor::SUBCOMMAND => {
+            Some(supervisor::supervise().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+        }
+        git::commit::SUBCOMMAND => Some(git::commit::carry_out()),
+        _ => None,
+    }
+}

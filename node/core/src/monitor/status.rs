@@ -1,0 +1,77 @@
+//! `status` and `down`.
+
+use std::{sync::Arc, time::Duration};
+
+use bedo_api::{
+    Error, Period, Result,
+    node::{GetStatus, Status, Stop, Unfinished},
+};
+use bedo_sys::limits;
+
+use crate::{
+    access::Caller,
+    delivery::{self, receive::unconsigned},
+    engine::Tx,
+    fleet::profile::profile_warning,
+    node::{
+        Node, Runtime,
+        operation::{Items, Step, Wait},
+    },
+};
+
+/// How long `down` lets parcels go on to a keeper.
+const UPLOAD_PATIENCE: Period = Period(Duration::from_secs(30));
+
+pub fn node_warnings(node: &Node, tx: &Tx) -> Vec<String> {
+    let settings =
+        node.config_error.iter().map(|error| format!("{error}; the last good settings are in use"));
+    let mut warnings = node.fleet.warnings(tx.now);
+    let errors = node.damage.iter().chain(&node.metrics_error);
+    warnings.extend(errors.map(Error::in_words));
+    warnings.extend(settings.chain(node.roster_warnings.iter().cloned()));
+    warnings.extend(profile_warning(node));
+    if node.max_tasks < tx.config.tasks.max_running.get() {
+        warnings.push(format!(
+            "the node has open files to run only {} of its tasks at once, so the others wait; {}",
+            node.max_tasks,
+            limits::MORE_FILES
+        ));
+    }
+    warnings
+}
+
+impl Step for GetStatus {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Status> {
+        let (fleet, warnings) = (&node.fleet, node_warnings(node, tx));
+        Ok(Status {
+            running: true,
+            pid: std::process::id(),
+            home: node.home.path().to_string_lossy().into_owned(),
+            fleet: fleet.id(),
+            machine: fleet.machine(fleet.me, tx.now),
+            addresses: fleet.profile(fleet.me).map(|own| own.addresses.clone()).unwrap_or_default(),
+            machines: fleet.active(tx.now).count(),
+            online: fleet.active(tx.now).filter(|member| fleet.is_online(member.id)).count(),
+            outbox: delivery::waiting(tx.db)?,
+            kept: delivery::keeper::server::load(tx.db)?.0.unsigned_abs(),
+            warnings,
+        })
+    }
+}
+
+impl Wait for Stop {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        _: Caller,
+        _: Items<()>,
+    ) -> Result<Option<Unfinished>> {
+        let is_done =
+            |node: &mut Node, tx: &mut Tx| Ok(unconsigned(node, tx)?.is_empty().then_some(()));
+        runtime.until(Some(UPLOAD_PATIENCE), is_done).await.ok();
+        let unfinished =
+            runtime.engine.run(|node, tx| unconsigned(node, tx)).await.unwrap_or_default();
+        runtime.stop.notify_one();
+        Ok((!unfinished.is_empty()).then_some(Unfinished(unfinished)))
+    }
+}

@@ -1,0 +1,151 @@
+//! `watch`: the event log from a cursor, read at the client's own pace.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering},
+};
+
+use bedo_api::{
+    Error, Result,
+    node::{Event, Watch},
+};
+use bedo_proto::ThreadId;
+
+use crate::{
+    access::Caller,
+    engine::{
+        Tx,
+        events::{self, Logged},
+    },
+    fleet::Names,
+    node::{
+        Node, Runtime,
+        operation::{Items, Wait},
+    },
+    store::Db,
+    threads::messages,
+};
+
+const PAGE: i64 = 256;
+/// A page ends early at about this many bytes of text.
+const PAGE_BYTES: usize = 1 << 20;
+/// Reading so few events takes less time than handing that to another thread.
+const FEW: i64 = 4;
+
+impl Wait for Watch {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Event>) -> Result<()> {
+        let only = match self.thread {
+            Some(name) => Some(crate::threads::ops::messages::open(&runtime, &caller, name).await?),
+            None => None,
+        };
+        let (mut latest, mut replies) = (runtime.cursor.subscribe(), runtime.replies.subscribe());
+        let mut cursor = self.since.unwrap_or(i64::MAX).min(*latest.borrow());
+        items.send(Event::Ready).await?;
+        let mut known: Option<(u64, Arc<Scope>)> = None;
+        loop {
+            let logged =
+                async { latest.wait_for(|latest| *latest > cursor).await.map(|latest| *latest) };
+            // A watcher that falls behind misses pieces, and still gets the whole answer as a message.
+            let (until, reply) = tokio::select! {
+                biased;
+                piece = replies.recv() => piece.map_or((cursor, None), |(at, reply)| (at, Some(reply))),
+                latest = logged => (latest.map_err(|_| Error::node_stopped())?, None),
+            };
+            // Taken after the events were logged, so it knows every name and thread in them.
+            let era = runtime.membership.load(Ordering::Acquire);
+            let scope = match known.take().filter(|(of, scope)| *of == era && scope.own.is_none()) {
+                Some((_, scope)) => scope,
+                None => {
+                    let caller = caller.clone();
+                    runtime
+                        .engine
+                        .run(move |node, tx| Scope::of(node, tx, &caller, only).map(Arc::new))
+                        .await?
+                }
+            };
+            known = Some((era, scope.clone()));
+            while cursor < until {
+                let scope = scope.clone();
+                let read = move |db: &Db| scope.page(db, cursor, until);
+                let page = if until - cursor <= FEW {
+                    runtime.readers.with(read)?
+                } else {
+                    runtime.read(read).await?
+                };
+                cursor = page.0;
+                items.send_all(page.1).await?;
+            }
+            if let Some(reply) = reply.filter(|reply| scope.shows(Some(reply.thread))) {
+                items.send(Event::Reply { cursor, reply }).await?;
+            }
+        }
+    }
+}
+
+/// What one watcher is shown.
+struct Scope {
+    only: Option<ThreadId>,
+    /// For an agent, the threads that it reads.
+    own: Option<BTreeSet<ThreadId>>,
+    serves_others: bool,
+    names: Arc<Names>,
+}
+
+impl Scope {
+    fn of(node: &Node, tx: &Tx, caller: &Caller, only: Option<ThreadId>) -> Result<Self> {
+        let own = caller.cause.is_agent().then(|| caller.viewer(node).threads(tx)).transpose()?;
+        let own = own.map(|threads| threads.iter().map(|thread| thread.id).collect());
+        Ok(Self {
+            only,
+            own,
+            serves_others: caller.serves_others(node),
+            names: node.fleet.names().clone(),
+        })
+    }
+
+    fn shows(&self, thread: Option<ThreadId>) -> bool {
+        (self.only.is_none() || thread == self.only)
+            && self.own.as_ref().zip(thread).is_none_or(|(own, thread)| own.contains(&thread))
+    }
+
+    /// The next events after `cursor`, and the cursor that they reach.
+    fn page(&self, db: &Db, cursor: i64, until: i64) -> Result<(i64, Vec<Event>)> {
+        let (mut reached, mut page, mut size) = (until, Vec::new(), 0);
+        for logged in events::after(db, cursor, PAGE)? {
+            if logged.cursor > until || size > PAGE_BYTES {
+                break;
+            }
+            reached = logged.cursor;
+            let is_open =
+                !self.serves_others || logged.thread.is_some() || logged.kind == events::MACHINE;
+            if self.shows(logged.thread)
+                && is_open
+                && let Some(event) = read(db, &self.names, logged)?
+            {
+                size += if let Event::Message { message, .. } = &event {
+                    message.text.len()
+                } else {
+                    0
+                };
+                page.push(event);
+            }
+        }
+        Ok((reached, page))
+    }
+}
+
+fn read(
+    db: &Db,
+    names: &Names,
+    Logged { cursor, kind, body, .. }: Logged,
+) -> Result<Option<Event>> {
+    let body = body.unwrap_or_default();
+    Ok(match kind.as_str() {
+        events::MESSAGE => messages::at_cursor(db, cursor)?
+            .map(|message| Event::Message { cursor, message: message.view(names) }),
+        events::MACHINE => Some(Event::Machine { cursor, machine: serde_json::from_str(&body)? }),
+        events::TASK => Some(Event::Task { cursor, task: serde_json::from_str(&body)? }),
+        events::CARD => Some(Event::Card { cursor, card: serde_json::from_str(&body)? }),
+        _ => None,
+    })
+}

@@ -1,0 +1,100 @@
+//! What every feature works with: the state that the engine keeps in memory, the [`Runtime`] beside
+//! it, and the traits by which a feature handles an operation.
+
+pub mod operation;
+mod runtime;
+
+use std::collections::BTreeSet;
+
+use bedo_api::{
+    Error, Result,
+    code::Skill,
+    config::{Config, Home},
+};
+use bedo_proto::{Nonce, SecretKey, Tag, Time};
+
+use crate::{
+    agents::inbox::wake::Bells,
+    delivery::keeper::client::KeeperClient,
+    fleet::{Fleet, RateLimit, links::Circles},
+    reservations::Review,
+    store::Db,
+    tasks::dispatch::Dispatcher,
+    threads::Threads,
+};
+
+pub use runtime::{Claims, Runtime, blocking};
+
+/// What the node knows of its surroundings, from outside the engine.
+#[derive(Clone, Default, PartialEq)]
+pub struct Facts {
+    pub addresses: Vec<String>,
+    pub tools: BTreeSet<Tag>,
+
+    pub locked_tags: Option<BTreeSet<Tag>>,
+}
+
+pub struct Node {
+    pub home: Home,
+    pub facts: Facts,
+    pub fleet: Fleet,
+    pub threads: Threads,
+    /// What a check of the store has found since the start.
+    pub damage: Option<Error>,
+    /// Why the node runs without the metrics that its settings ask for.
+    pub metrics_error: Option<Error>,
+    /// How many tasks its limit of open files lets it run at once.
+    pub max_tasks: u32,
+    /// Why the settings file could not be read again.
+    pub config_error: Option<Error>,
+    pub roster_warnings: Vec<String>,
+    pub is_profile_abridged: bool,
+    pub skills: Vec<Skill>,
+    pub bells: Bells,
+    pub reservations: Review,
+    pub dispatcher: Dispatcher,
+    pub mail_rate: RateLimit,
+    pub keepers: KeeperClient,
+    pub circles: Option<Circles>,
+    pub startup_routines_pending: bool,
+    /// Whether it starts work and speaks for its machine. `init` and `join` use it without that.
+    pub serving: bool,
+    pub repaired: Time,
+    pub tidied: Time,
+}
+
+impl Node {
+    pub fn load(db: &Db, home: Home, key: &SecretKey, start: Nonce, facts: Facts) -> Result<Self> {
+        Ok(Self {
+            home,
+            facts,
+            fleet: Fleet::load(db, key, start)?,
+            threads: Threads::default(),
+            bells: Bells::default(),
+            reservations: Review::default(),
+            dispatcher: Dispatcher::default(),
+            mail_rate: RateLimit::default(),
+            keepers: KeeperClient::default(),
+            circles: None,
+            serving: false,
+            damage: None,
+            metrics_error: None,
+            max_tasks: u32::MAX,
+            config_error: None,
+            roster_warnings: Vec::new(),
+            is_profile_abridged: false,
+            startup_routines_pending: true,
+            skills: Vec::new(),
+            repaired: Time(0),
+            tidied: Time(0),
+        })
+    }
+
+    pub fn max_running(&self, config: &Config) -> u32 {
+        config.tasks.max_running.get().min(self.max_tasks)
+    }
+
+    pub fn own_tags(&self, config: &Config) -> BTreeSet<Tag> {
+        self.facts.locked_tags.as_ref().unwrap_or(&config.tags).clone()
+    }
+}

@@ -1,0 +1,57 @@
+//! Reserving paths, releasing them, and checking files against them.
+
+use std::sync::Arc;
+
+use bedo_api::{Result, reservations::*};
+
+use crate::{
+    access::Caller,
+    code::ops::locate,
+    engine::Tx,
+    fleet::profile::within_profile,
+    git::identity,
+    node::{
+        Node, Runtime, blocking,
+        operation::{Items, Step, Wait},
+    },
+    reservations,
+};
+
+impl Wait for Locate {
+    async fn run(self, _: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Checkout> {
+        let path = locate(&caller, &self.0)?;
+        blocking(move || identity::locate(&path)).await
+    }
+}
+
+impl Step for Reserve {
+    /// Also brings in any that a linked machine made in the same moment.
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Reservation> {
+        let bedo = caller.cause.bedo.clone();
+        within_profile(node, tx, |tx| reservations::reserve(tx, &node.fleet, bedo, self))
+    }
+}
+
+impl Step for Release {
+    const SPREAD: usize = 1;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Reservations> {
+        Ok(Reservations {
+            reservations: reservations::release(tx, &node.fleet, &caller.cause, &self)?,
+        })
+    }
+}
+
+impl Step for ListReservations {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Reservations> {
+        Ok(Reservations { reservations: reservations::list(tx, &node.fleet, self.0.as_ref())? })
+    }
+}
+
+impl Step for CheckFiles {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
+        reservations::check(tx, &node.fleet, caller.cause.bedo.as_ref(), &self)
+    }
+}

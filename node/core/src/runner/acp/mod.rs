@@ -1,0 +1,130 @@
+//! Agents that speak the Agent Client Protocol. Each session has a process, kept between turns.
+
+mod agent;
+mod idle;
+mod launch;
+mod reply;
+mod tools;
+mod turn;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use bedo_api::config::agents::Equipment;
+
+use self::{agent::Agent, turn::Taking};
+use super::{Exit, Job, Progress, Runner, log};
+
+pub use idle::{Idle, Unprompted};
+
+/// What a process is started with. One that was started otherwise is not used again.
+#[derive(Debug, PartialEq)]
+pub struct Setup {
+    pub equipment: Equipment,
+    pub cwd: PathBuf,
+    pub instructions: String,
+}
+
+#[derive(Debug)]
+pub struct AgentTurn {
+    pub occasion: Occasion,
+    pub silence: Duration,
+    pub idle: Duration,
+}
+
+#[derive(Debug)]
+pub enum Occasion {
+    Prompt(Box<Prompt>),
+    /// The agent has gone on by itself, and the turn follows it. Its requests are refused unless
+    /// it `may_act`.
+    Unprompted {
+        may_act: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Prompt {
+    pub setup: Arc<Setup>,
+    /// The agent's own id for the session, if it has had one.
+    pub resume: Option<String>,
+    /// What precedes the text: in a session that remembers, and in one that does not.
+    pub catch_up: String,
+    pub history: String,
+    pub text: String,
+}
+
+/// Why a turn gave no answer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Failure {
+    CannotStart(String),
+    NotLoggedIn(String),
+    Model(String),
+    Hung(String),
+    Crashed(String),
+    /// It gave up when a request of its own was refused.
+    Refused(String),
+}
+
+/// Takes one turn. Only an agent that completed it is kept; any other has gone when this returns.
+pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
+    let AgentTurn { occasion, silence, idle } = turn;
+    let mut agent = match agent_for(runner, job, &occasion).await {
+        Ok(agent) => agent,
+        Err(failure) => return Exit { failure: Some(failure), ..Exit::default() },
+    };
+    let mut taking = Taking::new(runner, job, silence);
+    let taken = async {
+        match occasion {
+            Occasion::Unprompted { may_act } => {
+                taking.may_act = may_act;
+                taking.follow(&mut agent).await
+            }
+            Occasion::Prompt(prompt) => {
+                let Prompt { setup, resume, catch_up, history, text } = *prompt;
+                let opening = agent.open(runner, job, resume, silence).await?;
+                job.tell(Progress::Opened(agent.session.to_string())).await;
+                let context = if opening.remembers { catch_up } else { history };
+                let preamble = if opening.instructed { "" } else { &setup.instructions };
+                let mut parts = vec![preamble, &context, &text];
+                parts.retain(|part| !part.is_empty());
+                taking.converse(&mut agent, parts.join("\n\n")).await
+            }
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = taken => Some(outcome),
+        () = job.running.stopped.notified() => None,
+    };
+    let mut exit = taking.finish().await;
+    let remains = match outcome {
+        Some(Ok(())) => {
+            agent.end_orphans().await;
+            runner.idle.keep(agent, idle);
+            return exit;
+        }
+        Some(Err(failure)) => {
+            let remains = agent.close().await;
+            exit.failure = Some(remains.explain(failure));
+            remains
+        }
+        None => agent.cancel().await,
+    };
+    let folder = runner.home.output().join(job.launch.task.to_string());
+    log::Writer::new(folder, 1, job.launch.output_limit).append(remains.stderr.as_bytes()).ok();
+    Exit { output: remains.stderr, ..exit }
+}
+
+/// The session's idle agent if that is fit for the turn, and otherwise a new one.
+async fn agent_for(runner: &Runner, job: &Job, occasion: &Occasion) -> Result<Agent, Failure> {
+    let kept = runner.idle.take(&job.launch.session).await;
+    let Occasion::Prompt(prompt) = occasion else {
+        let cause = "the agent's process was closed before this turn could follow it";
+        return kept.ok_or_else(|| Failure::CannotStart(cause.to_owned()));
+    };
+    match kept {
+        Some(agent) if agent.is_alive() && agent.setup == prompt.setup => return Ok(agent),
+        Some(unfit) => _ = unfit.close().await,
+        None => {}
+    }
+    let started = Agent::start(runner, &job.launch, prompt.setup.clone()).await;
+    started.map_err(|error| Failure::CannotStart(error.to_string()))
+}

@@ -1,0 +1,274 @@
+//! One turn: what the agent sends, its requests for permission, and how it ends.
+
+use std::{collections::VecDeque, path::PathBuf, time::Duration};
+
+use agent_client_protocol::{
+    self as acp,
+    v1::{Responder, schema::*},
+};
+use bedo_api::config::harnesses::Known;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{
+    Failure,
+    agent::{Agent, Incoming},
+    reply::Reply,
+    tools::Calls,
+};
+use crate::runner::{Exit, Job, Runner};
+
+/// How long the arguments of a request that has none are waited for. opencode sends them after it.
+const LATE_ARGUMENTS: Duration = Duration::from_millis(250);
+/// ACP has no message for the end of work that no prompt asked for. Claude reports its cost then,
+/// and any other agent is taken to have finished after this much silence.
+const QUIET: Duration = Duration::from_secs(10);
+
+type Request = (RequestPermissionRequest, Responder<RequestPermissionResponse>);
+
+/// Why the node stopped reading from an agent.
+enum End {
+    Answered(acp::Result<PromptResponse>),
+    /// It has finished what it began by itself.
+    Rested,
+    Silent,
+    Gone,
+}
+
+/// Whose work the agent's last report of its cost has closed.
+#[derive(Clone, Copy, PartialEq)]
+enum Closed {
+    Nothing,
+    /// Work that it began by itself, before it came to the prompt.
+    Unprompted,
+    Prompt,
+}
+
+pub struct Taking<'a> {
+    job: &'a Job,
+    silence: Duration,
+    /// Without this, its requests are refused with no card.
+    pub may_act: bool,
+    reply: Reply<'a>,
+    calls: Calls,
+    requests: VecDeque<Request>,
+    closed: Closed,
+    /// A request was refused, and nothing has been said since.
+    refused: bool,
+    broken: bool,
+    /// The model's latest attempt has given neither words nor a tool call.
+    is_blank: bool,
+    cost: Option<f64>,
+}
+
+impl<'a> Taking<'a> {
+    pub fn new(runner: &Runner, job: &'a Job, silence: Duration) -> Self {
+        Self {
+            job,
+            silence,
+            may_act: true,
+            reply: Reply::new(runner, job),
+            calls: Calls::default(),
+            requests: VecDeque::new(),
+            closed: Closed::Nothing,
+            refused: false,
+            broken: false,
+            is_blank: true,
+            cost: None,
+        }
+    }
+
+    /// Follows what the agent has begun by itself, if anything, to its end.
+    pub async fn follow(&mut self, agent: &mut Agent) -> Result<(), Failure> {
+        let Some(first) = agent.unread.take() else { return Ok(()) };
+        self.take(first).await;
+        match self.attend(agent).await {
+            End::Gone => Err(Failure::Crashed(String::new())),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn converse(&mut self, agent: &mut Agent, text: String) -> Result<(), Failure> {
+        // What it began before this prompt must not get the rights of whoever sends the prompt.
+        self.may_act = false;
+        self.follow(agent).await?;
+        self.may_act = true;
+        self.reply.set_aside().await;
+        self.calls = Calls::default();
+        self.closed = Closed::Nothing;
+        self.refused = false;
+        self.is_blank = true;
+
+        let prompt = PromptRequest::new(agent.session.clone(), vec![text.into()]);
+        agent.prompted = Some(tokio::spawn(agent.connection.send_request(prompt).block_task()));
+        agent.last_prompt = self.job.launch.task;
+        let end = self.attend(agent).await;
+        agent.prompted = None;
+        match end {
+            End::Answered(Ok(response)) => {
+                self.judge(response.stop_reason, agent.setup.equipment.known)
+            }
+            End::Answered(Err(error)) => Err(agent.failure(&error)),
+            End::Silent => Err(Failure::Hung(format!(
+                "it was silent for {} s, its `agents.silence`",
+                self.silence.as_secs()
+            ))),
+            End::Rested | End::Gone => Err(Failure::Crashed(String::new())),
+        }
+    }
+
+    fn judge(&self, reason: StopReason, harness: Option<Known>) -> Result<(), Failure> {
+        let cause = match reason {
+            _ if self.broken => self.reply.text().trim(),
+            _ if self.refused => {
+                return Err(Failure::Refused("it stopped when its request was refused".to_owned()));
+            }
+            StopReason::Refusal => "the model refused to go on",
+            StopReason::MaxTokens | StopReason::MaxTurnRequests => {
+                "it reached a limit of its own before it had finished; `bedo task logs` has what \
+                 it said"
+            }
+            StopReason::Cancelled => "the agent cancelled its own turn",
+            // It ends a turn in the usual way when the model's reply was blocked or malformed.
+            _ if self.is_blank && harness == Some(Known::Gemini) => {
+                "its reply was empty or blocked, and Gemini does not say which; ask again, perhaps \
+                 in other words"
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::Model(cause.to_owned()))
+    }
+
+    /// Reads from the agent until it has answered its prompt, or has finished if it has none.
+    async fn attend(&mut self, agent: &mut Agent) -> End {
+        let Agent { inbox, prompted, connection, setup, .. } = agent;
+        let has_prompt = prompted.is_some();
+        let patience = if has_prompt { self.silence } else { QUIET };
+        let mut end = std::pin::pin!(async {
+            match prompted {
+                Some(response) => response.await.map_or(End::Gone, End::Answered),
+                None => {
+                    connection.incoming_closed().await;
+                    End::Gone
+                }
+            }
+        });
+        loop {
+            if let Some(request) = self.requests.pop_front() {
+                if request.0.tool_call.fields.raw_input == Some(json!({})) {
+                    let until = Instant::now() + LATE_ARGUMENTS;
+                    while Instant::now() < until
+                        && let Ok(Some(incoming)) = timeout_at(until, inbox.recv()).await
+                    {
+                        self.take(incoming).await;
+                    }
+                }
+                tokio::select! {
+                    () = self.permit(request, &setup.equipment.kit.skills) => continue,
+                    end = &mut end => return end,
+                }
+            }
+            if !has_prompt && self.closed != Closed::Nothing {
+                return End::Rested;
+            }
+            // A tool may be silent for as long as a build takes. `--max-runtime` bounds that.
+            let is_excused = self.calls.any_running();
+            tokio::select! {
+                biased;
+                Some(incoming) = inbox.recv() => self.take(incoming).await,
+                end = &mut end => return end,
+                () = sleep(patience), if !is_excused => return End::Silent,
+            }
+        }
+    }
+
+    async fn take(&mut self, incoming: Incoming) {
+        // Only now is it clear that the words so far were not also the answer to the prompt.
+        if self.closed == Closed::Unprompted && incoming.is_work() {
+            self.reply.set_aside().await;
+            self.closed = Closed::Nothing;
+        }
+        match incoming {
+            Incoming::Update(notification) => self.hear(notification.update).await,
+            Incoming::Permission(request, responder) => {
+                self.requests.push_back((*request, *responder));
+            }
+        }
+    }
+
+    async fn hear(&mut self, update: SessionUpdate) {
+        let raw = serde_json::to_value(&update).unwrap_or_default();
+        let meta = &raw["_meta"];
+        // Codex ends a turn in the usual way after a model error, and says so only here.
+        self.broken |= meta["codex"]["threadStatus"]["type"] == "systemError";
+        // When its stream breaks off, Gemini marks a thought, and the first words of the next try.
+        if meta["retry"] == true || meta["reset"] == true {
+            self.reply.restart().await;
+            self.is_blank = true;
+        }
+        match update {
+            SessionUpdate::AgentMessageChunk(ContentChunk {
+                content: ContentBlock::Text(chunk),
+                ..
+            }) if !chunk.text.is_empty() && meta["parentToolCallId"].is_null() => {
+                self.refused = false;
+                self.is_blank &= chunk.text.trim().is_empty();
+                self.reply.say(&chunk.text).await;
+            }
+            SessionUpdate::ToolCall(_) => {
+                self.calls.merge(raw);
+                self.turn_to_tool().await;
+            }
+            SessionUpdate::ToolCallUpdate(_) => _ = self.calls.merge(raw),
+            SessionUpdate::UsageUpdate(UsageUpdate { cost: Some(cost), .. }) => {
+                self.note_cost(cost.amount, meta);
+            }
+            _ => {}
+        }
+    }
+
+    async fn turn_to_tool(&mut self) {
+        self.is_blank = false;
+        self.reply.pause().await;
+    }
+
+    fn note_cost(&mut self, total: f64, meta: &Value) {
+        if total.is_finite() && total >= 0.0 {
+            self.cost = Some(total);
+        }
+        // Claude holds a prompt open for its subagents, and what follows those is part of the answer.
+        let is_unprompted =
+            meta["_claude/origin"]["kind"] == "task-notification" && self.closed != Closed::Prompt;
+        self.closed = if is_unprompted { Closed::Unprompted } else { Closed::Prompt };
+    }
+
+    /// Nothing else is read from the agent meanwhile, so its requests are put to people one by one.
+    async fn permit(&mut self, (request, responder): Request, skills: &[PathBuf]) {
+        // Gemini announces a call that needs permission with the request alone.
+        self.turn_to_tool().await;
+        let call = self.calls.merge(serde_json::to_value(&request.tool_call).unwrap_or_default());
+        // The node checks rights itself when one of its own tools is called.
+        let allowed = call.is_the_nodes_own()
+            || call.reads_within(skills)
+            || (self.may_act && self.job.ask(call.act(), call.describe()).await);
+        // Never "always": that would spare the agent the next card.
+        let wanted = if allowed {
+            PermissionOptionKind::AllowOnce
+        } else {
+            PermissionOptionKind::RejectOnce
+        };
+        let chosen = request.options.into_iter().find(|option| option.kind == wanted);
+        self.refused = !allowed || chosen.is_none();
+        if self.refused {
+            self.calls.close(&request.tool_call.tool_call_id.0);
+        }
+        let outcome = chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
+            RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id))
+        });
+        responder.respond(RequestPermissionResponse::new(outcome)).ok();
+    }
+
+    pub async fn finish(self) -> Exit {
+        Exit { cost: self.cost, ..self.reply.finish().await }
+    }
+}

@@ -1,0 +1,288 @@
+//! The programs that tasks run, and their output. It knows nothing of rights or states.
+
+mod acp;
+mod live;
+mod log;
+mod process;
+pub mod supervisor;
+
+use std::{
+    collections::BTreeMap,
+    net::Shutdown,
+    os::unix::net::UnixStream,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use bedo_api::config::{Home, agents::Act};
+use bedo_proto::{
+    Name, TaskId,
+    wire::{Chunk, Page, Read, ReadMode},
+};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+
+use self::live::Live;
+
+pub use acp::{AgentTurn, Failure, Occasion, Prompt, Setup, Unprompted};
+
+const PAGE: usize = 1 << 20;
+/// How long a read waits for output before it answers with none.
+pub const READ_WAIT: Duration = Duration::from_secs(10);
+/// Memory for the exact output of tasks that have ended.
+const LINGERING_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Default)]
+pub struct Launch {
+    pub task: TaskId,
+    /// Marks every process of the task, and tells the node who is calling.
+    pub session: String,
+    pub argv: Vec<String>,
+    /// With none, a fresh folder that is deleted afterwards.
+    pub cwd: Option<PathBuf>,
+    pub env: Vec<(String, String)>,
+    pub stdin: Vec<u8>,
+    pub live: bool,
+    /// Its stdout is an answer.
+    pub answers: bool,
+    pub output_limit: u64,
+    /// With this, the task is an agent's turn, and its program and folder are those named here.
+    pub agent: Option<Box<AgentTurn>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Exit {
+    /// `None` if the supervisor was killed before it could say.
+    pub status: Option<supervisor::Report>,
+    /// The end of both streams, or of the stderr of an agent that did not complete. It is masked.
+    pub output: String,
+    pub answer: String,
+    /// What an agent said by itself, before it came to its prompt.
+    pub aside: String,
+    pub failure: Option<Failure>,
+    /// What the agent says its session has cost so far.
+    pub cost: Option<f64>,
+}
+
+impl Exit {
+    fn unstarted(cause: String) -> Self {
+        Self { status: Some(Err(cause)), ..Self::default() }
+    }
+}
+
+/// What a task tells the node while it runs.
+pub enum Progress {
+    /// More of its answer, masked.
+    Said(String),
+    /// An agent that has just started says which version it is.
+    Greeted { harness: Name, version: Option<String> },
+    /// The agent's own id for the session.
+    Opened(String),
+    /// The agent waits until [`Runner::answer`] is called.
+    Asks(Act, String),
+}
+
+struct Running {
+    stopped: Notify,
+    answer: Mutex<Option<oneshot::Sender<bool>>>,
+    live: Option<Live>,
+    /// Also notifies of new output.
+    ended: watch::Sender<Option<Instant>>,
+}
+
+/// A task, as whatever runs it sees it.
+struct Job {
+    launch: Launch,
+    running: Arc<Running>,
+    progress: mpsc::Sender<Progress>,
+}
+
+impl Job {
+    async fn tell(&self, progress: Progress) {
+        self.progress.send(progress).await.ok();
+    }
+
+    async fn ask(&self, act: Act, summary: String) -> bool {
+        let (send, answer) = oneshot::channel();
+        *lock(&self.running.answer) = Some(send);
+        self.tell(Progress::Asks(act, summary)).await;
+        answer.await.unwrap_or(false)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Clone)]
+pub struct Runner {
+    home: Home,
+    tasks: Arc<Mutex<BTreeMap<TaskId, Arc<Running>>>>,
+    /// The session token of each supervisor, by process id.
+    supervisors: Arc<Mutex<BTreeMap<u32, String>>>,
+    idle: acp::Idle,
+}
+
+impl Runner {
+    /// `unprompted` hears of each agent that goes on by itself between turns.
+    pub fn new(home: Home, unprompted: mpsc::UnboundedSender<Unprompted>) -> Self {
+        Self {
+            home,
+            tasks: Arc::default(),
+            supervisors: Arc::default(),
+            idle: acp::Idle::new(unprompted),
+        }
+    }
+
+    /// Kills what the `sessions` of a node that crashed left running, and clears its folders.
+    pub fn clean_up(&self, sessions: &[String]) {
+        sessions.iter().for_each(|session| supervisor::end_session(session));
+        std::fs::remove_dir_all(self.home.work()).ok();
+    }
+
+    /// From this call on the task can be stopped and read. The future runs it, once its folder is `prepared`.
+    pub fn start<F: Future<Output = Result<(), String>>>(
+        &self,
+        mut launch: Launch,
+        progress: mpsc::Sender<Progress>,
+        prepared: F,
+    ) -> impl Future<Output = Exit> + use<F> {
+        let running = Arc::new(Running {
+            stopped: Notify::new(),
+            answer: Mutex::default(),
+            live: launch.live.then(Live::new),
+            ended: watch::Sender::new(None),
+        });
+        lock(&self.tasks).insert(launch.task, running.clone());
+        let (runner, turn) = (self.clone(), launch.agent.take());
+        async move {
+            let job = Job { launch, running: running.clone(), progress };
+            let exit = match (prepared.await, turn) {
+                (Err(cause), _) => Exit::unstarted(cause),
+                (_, Some(turn)) => acp::run(&runner, &job, *turn).await,
+                (_, None) => runner
+                    .run_program(job)
+                    .await
+                    .unwrap_or_else(|error| Exit::unstarted(format!("cannot start it: {error}"))),
+            };
+            running.ended.send_replace(Some(Instant::now()));
+            runner.forget_ended();
+            exit
+        }
+    }
+
+    async fn run_program(&self, job: Job) -> std::io::Result<Exit> {
+        let sockets = UnixStream::pair()?;
+        let (control, runner, running) =
+            (sockets.0.try_clone()?, self.clone(), job.running.clone());
+        let mut exit = tokio::task::spawn_blocking(move || process::run(&runner, &job, sockets));
+        tokio::select! {
+            exit = &mut exit => return Ok(exit.unwrap_or_default()),
+            () = running.stopped.notified() => control.shutdown(Shutdown::Write).ok(),
+        };
+        Ok(exit.await.unwrap_or_default())
+    }
+
+    pub fn stop(&self, task: TaskId) {
+        if let Some(running) = self.get(task) {
+            running.stopped.notify_one();
+            running.live.iter().for_each(Live::let_go);
+        }
+    }
+
+    /// Answers the request for permission on which the task's agent waits.
+    pub fn answer(&self, task: TaskId, allow: bool) {
+        if let Some(waiting) = self.get(task).and_then(|running| lock(&running.answer).take()) {
+            waiting.send(allow).ok();
+        }
+    }
+
+    pub async fn close_idle_agents(&self) {
+        self.idle.close_all().await;
+    }
+
+    /// The token of the session in whose process tree `pid` is.
+    pub fn session_of(&self, pid: u32) -> Option<String> {
+        let supervisors = lock(&self.supervisors).clone();
+        if supervisors.is_empty() {
+            return None;
+        }
+        bedo_sys::process::lineage(pid).find_map(|pid| supervisors.get(&pid).cloned())
+    }
+
+    /// A page of the output of a task that has started.
+    pub async fn read(&self, read: Read) -> Page {
+        let running = self.get(read.task);
+        let mut ended = running.as_ref().map(|running| running.ended.subscribe());
+        let exact = matches!(read.mode, ReadMode::Live | ReadMode::Hold);
+        let running = running.filter(|_| exact);
+        running.iter().flat_map(|running| &running.live).for_each(|live| live.acknowledge(read.at));
+        if read.mode == ReadMode::Hold {
+            return Page::default();
+        }
+        let until = tokio::time::Instant::now() + READ_WAIT;
+        loop {
+            let over = ended.as_mut().is_none_or(|ended| ended.borrow_and_update().is_some());
+            let live = running.as_ref().and_then(|running| running.live.as_ref());
+            let chunks = [self.chunk(read, 0, live).await, self.chunk(read, 1, live).await];
+            let empty = chunks.iter().all(|chunk| chunk.bytes.is_empty());
+            let more =
+                match ended.as_mut().filter(|_| empty && !over && read.mode != ReadMode::Stored) {
+                    Some(ended) => tokio::time::timeout_at(until, ended.changed())
+                        .await
+                        .is_ok_and(|changed| changed.is_ok()),
+                    None => false,
+                };
+            if !more {
+                return Page { chunks, last: empty && (over || read.mode == ReadMode::Stored) };
+            }
+        }
+    }
+
+    async fn chunk(&self, read: Read, stream: usize, live: Option<&Live>) -> Chunk {
+        let offset = read.at[stream];
+        let exact = live.map(|live| live.read(stream, offset, PAGE));
+        if let Some(exact) = exact.as_ref().filter(|exact| exact.offset == offset) {
+            return exact.clone();
+        }
+        let dir = self.home.output().join(read.task.to_string());
+        let stored =
+            tokio::task::spawn_blocking(move || log::read(&dir, stream, offset, PAGE as u64));
+        let stored = stored.await.unwrap_or(Chunk { offset, bytes: Vec::new() });
+        exact
+            .filter(|exact| stored.bytes.is_empty() || exact.offset <= stored.offset)
+            .unwrap_or(stored)
+    }
+
+    /// Frees the memory of ended tasks, and keeps all logs within `limit` bytes. It blocks.
+    pub fn tidy(&self, limit: u64) {
+        self.forget_ended();
+        let in_use = |name: &str| {
+            name.parse().is_ok_and(|task| {
+                self.get(task).is_some_and(|running| running.ended.borrow().is_none())
+            })
+        };
+        log::prune(&self.home.output(), limit, in_use);
+    }
+
+    fn get(&self, task: TaskId) -> Option<Arc<Running>> {
+        lock(&self.tasks).get(&task).cloned()
+    }
+
+    fn forget_ended(&self) {
+        let mut tasks = lock(&self.tasks);
+        let mut ended: Vec<_> = (tasks.iter())
+            .filter_map(|(task, running)| {
+                Some(((*running.ended.borrow())?, *task, running.live.as_ref().map(Live::size)))
+            })
+            .collect();
+        ended.sort_by_key(|(at, ..)| std::cmp::Reverse(*at));
+        let mut total = 0;
+        for (at, task, size) in ended {
+            total += size.unwrap_or(0);
+            if size.is_none() || total > LINGERING_BYTES || at.elapsed() > live::PATIENCE {
+                tasks.remove(&task);
+            }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Runs one program under its supervisor, and takes in its output.
+
+use std::{
+    collections::VecDeque,
+    fs,
+    io::{self, Read, Write},
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::{Mutex, PoisonError},
+    thread,
+};
+
+use bedo_api::{
+    Base64, SESSION_VARIABLE,
+    config::{ROSTER_VARIABLES, TAGS_VARIABLES},
+    threads::MAX_TEXT,
+};
+use bedo_proto::mask;
+use bedo_sys::{files, inherited, limits};
+
+use super::{
+    Exit, Job, Progress, Runner, lock, log,
+    supervisor::{self, Program, Report},
+};
+
+/// How much of the end of its output a task's record holds.
+const TAIL: usize = 16 << 10;
+
+/// While this is held, the node knows the processes below a supervisor as those of its session.
+pub struct Supervised {
+    runner: Runner,
+    pid: u32,
+    pub session: String,
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        lock(&self.runner.supervisors).remove(&self.pid);
+    }
+}
+
+/// Starts a supervisor, which waits for its [`Program`] on `control`.
+pub fn spawn(
+    runner: &Runner,
+    session: &str,
+    cwd: &Path,
+    control: UnixStream,
+    stdout: Stdio,
+) -> io::Result<(Child, Supervised)> {
+    let mut command = Command::new(bedo_sys::process::own_program()?);
+    command.arg(supervisor::SUBCOMMAND).current_dir(cwd);
+    command.args(limits::users_open_files().map(|count| count.to_string()));
+    // The node's own variables would mislead a `bedo` that the program starts.
+    let own = [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES];
+    for name in own.as_flattened().iter().chain(&inherited::AGENT_VARIABLES) {
+        command.env_remove(name);
+    }
+    command.env("PWD", cwd).env("BEDO_HOME", runner.home.path()).env(SESSION_VARIABLE, session);
+    let child =
+        command.stdin(OwnedFd::from(control)).stdout(stdout).stderr(Stdio::piped()).spawn()?;
+    lock(&runner.supervisors).insert(child.id(), session.to_owned());
+    let supervised =
+        Supervised { runner: runner.clone(), pid: child.id(), session: session.to_owned() };
+    Ok((child, supervised))
+}
+
+/// Blocks until the program and all that it started have ended, which closing `sockets.0` brings about.
+pub fn run(runner: &Runner, job: &Job, sockets: (UnixStream, UnixStream)) -> Exit {
+    let fresh = runner.home.work().join(job.launch.task.to_string());
+    let cwd = job.launch.cwd.as_ref().unwrap_or(&fresh);
+    if job.launch.cwd.is_none() {
+        files::create_private_dir(&fresh).ok();
+    }
+    let exit = match cwd.is_dir() {
+        true => supervise(runner, job, cwd, sockets).unwrap_or_else(|error| {
+            Exit::unstarted(format!("cannot start it in {}: {error}", cwd.display()))
+        }),
+        false => Exit::unstarted(format!("there is no folder {} on this machine", cwd.display())),
+    };
+    if job.launch.cwd.is_none() {
+        files::remove_tree(&fresh);
+    }
+    exit
+}
+
+fn supervise(
+    runner: &Runner,
+    job: &Job,
+    cwd: &Path,
+    (mut socket, theirs): (UnixStream, UnixStream),
+) -> io::Result<Exit> {
+    let launch = &job.launch;
+    let program = Program {
+        argv: launch.argv.clone(),
+        env: launch.env.clone(),
+        stdin: Some(Base64(launch.stdin.clone())),
+    }
+    .line()?;
+    let (mut child, _supervised) = spawn(runner, &launch.session, cwd, theirs, Stdio::piped())?;
+
+    let tail = Mutex::new(VecDeque::new());
+    let pump = |stream, pipe: Option<OwnedFd>| {
+        let log = log::Writer::new(
+            runner.home.output().join(launch.task.to_string()),
+            stream,
+            launch.output_limit / 2,
+        );
+        pipe.map(|pipe| pump(pipe.into(), stream, log, job, &tail)).unwrap_or_default()
+    };
+    let (stdout, stderr) =
+        (child.stdout.take().map(Into::into), child.stderr.take().map(Into::into));
+    let (report, answer) = thread::scope(|scope| {
+        let answer = scope.spawn(|| pump(0, stdout));
+        scope.spawn(|| pump(1, stderr));
+        let mut report = Vec::new();
+        socket.write_all(&program).and_then(|()| socket.read_to_end(&mut report)).ok();
+        let report = serde_json::from_slice::<Report>(&report).ok();
+        if report.is_none() {
+            supervisor::end_session(&launch.session);
+        }
+        (report, answer.join().unwrap_or_default())
+    });
+    child.wait().ok();
+
+    Ok(Exit {
+        status: report,
+        output: text_of(tail.into_inner().unwrap_or_else(PoisonError::into_inner)),
+        answer: String::from_utf8_lossy(&answer).into_owned(),
+        ..Exit::default()
+    })
+}
+
+/// Copies one pipe to the live window, the log and the tail. Gives the start of an answer.
+fn pump(
+    mut pipe: fs::File,
+    stream: usize,
+    mut log: log::Writer,
+    job: &Job,
+    tail: &Mutex<VecDeque<u8>>,
+) -> Vec<u8> {
+    let keep = if job.launch.answers && stream == 0 { MAX_TEXT + 1 } else { 0 };
+    let (mut buffer, mut kept, mut masker) =
+        (vec![0; 64 << 10], Vec::new(), mask::Stream::default());
+    let mut warned = false;
+    loop {
+        let bytes = match pipe.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            result => &buffer[..result.unwrap_or(0)],
+        };
+        kept.extend(&bytes[..bytes.len().min(keep - kept.len())]);
+        if let Some(live) = &job.running.live {
+            live.push(stream, bytes);
+        }
+        let masked = if bytes.is_empty() { masker.finish() } else { masker.push(bytes) };
+        if let Err(error) = log.append(&masked)
+            && !std::mem::replace(&mut warned, true)
+        {
+            tracing::warn!(%error, "cannot store a task's output");
+        }
+        job.running.ended.send_modify(|_| {});
+        if kept.len() < keep && !masked.is_empty() {
+            job.progress
+                .blocking_send(Progress::Said(String::from_utf8_lossy(&masked).into_owned()))
+                .ok();
+        }
+        keep_end(&mut lock(tail), &masked);
+        if bytes.is_empty() {
+            return kept;
+        }
+    }
+}
+
+fn keep_end(tail: &mut VecDeque<u8>, bytes: &[u8]) {
+    tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
+    let excess = tail.len().saturating_sub(TAIL);
+    tail.drain(..excess);
+}
+
+fn text_of(tail: VecDeque<u8>) -> String {
+    let tail = Vec::from(tail);
+    let cut_off = tail.iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count();
+    String::from_utf8_lossy(&tail[cut_off..]).into_owned()
+}
+
+/// Reads a pipe until it closes, and gives the end of what came, masked.
+pub fn masked_end(mut pipe: impl Read) -> String {
+    let (mut buffer, mut tail, mut masker) = ([0; 4096], VecDeque::new(), mask::Stream::default());
+    while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+        keep_end(&mut tail, &masker.push(&buffer[..count]));
+    }
+    keep_end(&mut tail, &masker.finish());
+    text_of(tail)
+}

@@ -1,0 +1,173 @@
+//! The small process between a node and each program that it runs.
+//!
+//! It adopts every orphan below it, so nothing that the program starts can leave its tree, and it
+//! ends that tree when the program exits or its socket to the node closes. A node that is killed
+//! closes that socket too, so even then nothing is left running.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::{
+        fd::AsFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    process::{Command, Stdio},
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use bedo_api::{Base64, SESSION_VARIABLE};
+use bedo_sys::{inherited, limits, process};
+use rustix::{
+    io::Errno,
+    process::{Signal, WaitOptions},
+};
+use serde::{Deserialize, Serialize};
+
+/// The hidden subcommand that runs [`supervise`]. Its argument is the program's limit of open files.
+pub const SUBCOMMAND: &str = "__supervise";
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// The first line on the socket, from the node. The asker's variables are set only here, so that
+/// they cannot affect the supervisor.
+#[derive(Serialize, Deserialize)]
+pub struct Program {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    /// With none, the supervisor's stdout is a socket, and the program reads from that too.
+    pub stdin: Option<Base64>,
+}
+
+impl Program {
+    pub fn line(&self) -> io::Result<Vec<u8>> {
+        Ok((serde_json::to_string(self)? + "\n").into_bytes())
+    }
+}
+
+/// A later line: kill what has been orphaned, and let the program go on.
+pub const END_ORPHANS: &[u8] = b"\n";
+
+/// The answer: the exit status as a shell gives it, or why the program did not start.
+pub type Report = Result<i32, String>;
+
+enum Happening {
+    Exited(i32),
+    Stop,
+    /// No process is left below this one.
+    Childless,
+}
+
+pub fn supervise() -> io::Result<()> {
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut input = BufReader::new(socket.try_clone()?);
+    let mut line = String::new();
+    input.read_line(&mut line)?;
+    process::detach();
+    process::adopt_orphans()?;
+    inherited::reset_signals_for_children()?;
+    if let Some(count) = std::env::args().nth(2).and_then(|count| count.parse().ok()) {
+        limits::set_open_files(count);
+    }
+    let report: Report = run(serde_json::from_str(&line)?, input);
+    socket.write_all(&serde_json::to_vec(&report)?)
+}
+
+fn run(program: Program, node: BufReader<UnixStream>) -> Report {
+    let (name, args) = program.argv.split_first().ok_or("no program was named")?;
+    let mut command = Command::new(name);
+    // In a group of its own, the program's `kill 0` does not reach this process.
+    let duplex = || {
+        io::stdout()
+            .as_fd()
+            .try_clone_to_owned()
+            .map(Stdio::from)
+            .map_err(|error| error.to_string())
+    };
+    let stdin = if program.stdin.is_some() { Stdio::piped() } else { duplex()? };
+    command.args(args).envs(program.env).stdin(stdin).process_group(0);
+    let mut child = command.spawn().map_err(|error| format!("cannot start {name}: {error}"))?;
+
+    let (main, stdin) = (child.id(), child.stdin.take());
+    let (tell, happenings) = mpsc::channel();
+    let tell_stop = tell.clone();
+    if let Some((mut pipe, bytes)) =
+        stdin.zip(program.stdin).filter(|(_, bytes)| !bytes.0.is_empty())
+    {
+        thread::spawn(move || pipe.write_all(&bytes.0));
+    }
+    thread::spawn(move || reap(main, &tell));
+    thread::spawn(move || {
+        node.lines().map_while(Result::ok).for_each(|_| end_orphans(main));
+        tell_stop.send(Happening::Stop)
+    });
+
+    let (mut status, mut ending): (Option<i32>, Option<Instant>) = (None, None);
+    let mut asked = false;
+    loop {
+        // Once it is ending, the common case is that the next news is `Childless`.
+        let wait = if ending.is_some() { Duration::from_millis(20) } else { Duration::MAX };
+        match (happenings.recv_timeout(wait), ending) {
+            (Ok(Happening::Childless), _) => break,
+            (Ok(happening), _) => {
+                ending.get_or_insert_with(Instant::now);
+                if let Happening::Exited(code) = happening {
+                    status = Some(code);
+                }
+            }
+            (Err(_), Some(since)) if since.elapsed() > GRACE * 5 => break,
+            (Err(_), Some(since)) if since.elapsed() > GRACE => signal_tree(Signal::KILL),
+            (Err(_), _) if !std::mem::replace(&mut asked, true) => signal_tree(Signal::TERM),
+            (Err(_), _) => {}
+        }
+    }
+    if !cfg!(target_os = "linux")
+        && let Ok(session) = std::env::var(SESSION_VARIABLE)
+    {
+        end_session(&session);
+    }
+    status.ok_or_else(|| format!("{name} could not be ended"))
+}
+
+fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid.as_raw_pid() as u32 == main => {
+                let signalled = status.terminating_signal().map(|signal| 128 + signal);
+                tell.send(Happening::Exited(status.exit_status().or(signalled).unwrap_or(255)))
+                    .ok();
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => break,
+        }
+    }
+    tell.send(Happening::Childless).ok();
+}
+
+fn end_orphans(main: u32) {
+    for pid in process::descendants_except(std::process::id(), main) {
+        process::signal_one(pid, Signal::KILL);
+    }
+}
+
+fn signal_tree(signal: Signal) {
+    for pid in process::descendants(std::process::id()) {
+        process::signal_one(pid, signal);
+    }
+}
+
+/// Kills what a task left behind when its supervisor was itself killed.
+pub fn end_session(session: &str) {
+    // Each round also catches what was forked during the one before.
+    for _ in 0..10 {
+        let mut marked = process::with_variable(SESSION_VARIABLE, session);
+        marked.retain(|pid| *pid != std::process::id());
+        if marked.is_empty() {
+            return;
+        }
+        let below: Vec<u32> = marked.iter().flat_map(|pid| process::descendants(*pid)).collect();
+        for pid in marked.into_iter().chain(below).filter(|pid| *pid != std::process::id()) {
+            process::signal_one(pid, Signal::KILL);
+        }
+    }
+}

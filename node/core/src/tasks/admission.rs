@@ -1,0 +1,313 @@
+//! Deciding whether a run may start: by role, by grant, or by a person's answer to a card.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use bedo_api::{Period, Result, tasks::TaskKind};
+use bedo_crdt::Party;
+use bedo_proto::{
+    BedoRef, CLOCK_TOLERANCE, Digest, MachineId, MessageId,
+    card::Outcome,
+    cbor,
+    rights::{Right, Role},
+    skill,
+    task::{Manage, State, Turn, Work},
+};
+
+use super::{
+    Run, executor, fault, load_work, permission,
+    question::{Question, raise_card},
+    run::Basis,
+    stop,
+};
+use crate::{
+    access::{self, cards},
+    engine::Tx,
+    fleet::Fleet,
+    threads::{self, Thread, Threads, messages},
+};
+
+/// Cards that one machine may have waiting here.
+const MAX_CARDS: usize = 32;
+
+/// Moves every open run as far as it can go. Gives those that have started, and those that only lack a place.
+pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<(Vec<Run>, Vec<Run>)> {
+    let (mut running, mut ready) = (Vec::new(), Vec::new());
+    for mut run in Run::open(tx.db)? {
+        let gone =
+            [fleet.me, run.asker].into_iter().find(|machine| !fleet.is_active(*machine, tx.now));
+        match (gone, run.state()) {
+            (Some(gone), _) => {
+                let why = format!("{} is no longer in the fleet", fleet.names().machine(gone));
+                executor::stop(tx, fleet, &mut run, State::Cancelled, fault(fault::REMOVED, why))?;
+            }
+            _ if run.progress.joined.is_some() => {}
+            (_, State::Running) => enforce_runtime(tx, fleet, &mut run)?,
+            (_, State::Waiting) if run.progress.has_run() => {
+                permission::follow_card(tx, fleet, &mut run)?
+            }
+            (_, State::Waiting) => follow_card(tx, fleet, &mut run)?,
+            // A person who approves hours later means it to run, so a card lifts the deadline.
+            _ if run.progress.card.is_none()
+                && tx.reached(tx.clock.corrected(run.deadline, run.arrived)) =>
+            {
+                let why = format!(
+                    "it could not start on {} before its deadline",
+                    fleet.names().machine(fleet.me)
+                );
+                run.end(tx, fleet, State::Expired, Some(fault(fault::DEADLINE, why)))?;
+            }
+            _ if run.basis.is_none() => admit(tx, fleet, threads, &mut run)?,
+            _ => {}
+        }
+        if run.progress.has_run() && !run.state().has_ended() && run.progress.joined.is_none() {
+            running.push(run);
+        } else if run.state() == State::Delivered && run.basis.is_some() {
+            ready.push(run);
+        }
+    }
+    Ok((running, ready))
+}
+
+/// Checks the right once more, just before the start. Gives the work, or ends the run as denied.
+pub fn confirm(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<Option<Work>> {
+    let work = load_work(tx.db, run.id)?;
+    match run.basis.take() {
+        Some(Basis::Approval(by))
+            if access::holds(tx, fleet, by, run.needs.unwrap_or(work.needs())) =>
+        {
+            run.basis = Some(Basis::Approval(by))
+        }
+        earlier => {
+            if let Some(Basis::Grants(grants)) = earlier {
+                access::debit(tx.db, &grants, -1)?;
+            }
+            if let Err(reason) = allow(tx, fleet, run, &work)? {
+                return deny(tx, fleet, run, reason).map(|()| None);
+            }
+        }
+    }
+    Ok(Some(work))
+}
+
+fn enforce_runtime(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
+    let limit = Duration::from_millis(run.max_runtime_ms);
+    if !tx.reached(tx.now + limit.saturating_sub(run.runtime(tx))) {
+        return Ok(());
+    }
+    let why = format!("it was ended after {}, its --max-runtime", Period(limit));
+    executor::stop(tx, fleet, run, State::Failed, fault(fault::MAX_RUNTIME, why))
+}
+
+fn follow_card(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
+    let card = run.progress.card.map(|card| cards::get(tx.db, card)).transpose()?.flatten();
+    match card.and_then(|held| held.card.outcome) {
+        None => Ok(()),
+        Some(Outcome::Approved { by }) => {
+            run.basis = Some(Basis::Approval(by));
+            run.enter(tx, fleet, State::Delivered)
+        }
+        Some(Outcome::Denied { by }) => {
+            deny(tx, fleet, run, format!("its card was denied from {}", fleet.names().machine(by)))
+        }
+        Some(Outcome::Expired | Outcome::Withdrawn) => run.end(
+            tx,
+            fleet,
+            State::Expired,
+            Some(fault(fault::CARD_EXPIRED, "nobody answered its card in time")),
+        ),
+    }
+}
+
+fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Result<()> {
+    let work = load_work(tx.db, run.id)?;
+    if matches!(work, Work::Git(_)) && run.asker != fleet.me {
+        return deny(tx, fleet, run, "only a machine's own Bedos propose commits there".to_owned());
+    }
+    if matches!(work, Work::Manage(Manage::Gate(_))) && run.asker != fleet.me {
+        return deny(tx, fleet, run, "only a machine's own workflows have gates there".to_owned());
+    }
+    if let Work::Turn(turn) = &work {
+        if let Some(why) = stop::overtaken(tx, fleet, run)? {
+            return run.end(tx, fleet, State::Cancelled, Some(why));
+        }
+        // The message and the Bedo's invitation travel in the thread, and may still be on their way.
+        let Some(message) = messages::get(tx.db, turn.message)? else { return Ok(()) };
+        let is_sayable =
+            if turn.news.is_some() { run.asker == fleet.me } else { message.text().is_some() };
+        if (message.machine, message.thread) != (run.asker, turn.thread) || !is_sayable {
+            return deny(
+                tx,
+                fleet,
+                run,
+                "a machine can ask a Bedo to answer only its own messages".to_owned(),
+            );
+        }
+        if !Thread::load(tx.db, turn.thread)?
+            .is_some_and(|thread| thread.has(&own_bedo(fleet, turn)))
+        {
+            return Ok(());
+        }
+    }
+    let Err(reason) = allow(tx, fleet, run, &work)? else {
+        if let Work::Turn(turn @ Turn { interrupt: true, .. }) = &work {
+            interrupt(tx, fleet, run.asker, turn)?;
+        }
+        return run.save(tx);
+    };
+
+    let is_guest = |machine: MachineId| {
+        fleet.members().active(machine, tx.now).is_none_or(|m| m.role == Role::Guest)
+    };
+    let shown = work.describe();
+    if run.askers().into_iter().any(|machine| machine != fleet.me && is_guest(machine)) {
+        deny(tx, fleet, run, reason)
+    } else if shown.len() > cards::MAX_SUMMARY {
+        deny(tx, fleet, run, format!("{reason}, and the request is too long for a card"))
+    } else if is_rationed(tx, fleet, run)? && rationed_cards(tx, fleet, run.asker)? >= MAX_CARDS {
+        deny(tx, fleet, run, format!("{reason}, and {MAX_CARDS} of its cards wait already"))
+    } else {
+        let question = Question {
+            needs: run.needs.unwrap_or(work.needs()),
+            summary: shown,
+            reason,
+            request: identity(run, &work),
+        };
+        raise_card(tx, fleet, threads, run, question)
+    }
+}
+
+/// Whether a card for `run` counts towards [`MAX_CARDS`]. That limit is against another machine or
+/// an agent flooding people. This machine's own person may start any workflow that fits, and the
+/// number of workflows bounds their gates.
+fn is_rationed(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<bool> {
+    if run.asker != fleet.me {
+        return Ok(true);
+    }
+    Ok(run.cause.is_agent() && !matches!(load_work(tx.db, run.id)?, Work::Manage(Manage::Gate(_))))
+}
+
+fn rationed_cards(tx: &Tx, fleet: &Fleet, asker: MachineId) -> Result<usize> {
+    let mut count = 0;
+    for run in Run::open(tx.db)? {
+        if run.asker == asker && run.state() == State::Waiting && is_rationed(tx, fleet, &run)? {
+            count += 1;
+        }
+    }
+    Ok(count)
+}
+
+/// An agent that waits for a person is left alone: only its card's answer moves it.
+fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Result<()> {
+    let why = fault(
+        fault::CANCELLED,
+        format!("a message from {} interrupted it", fleet.names().machine(asker)),
+    );
+    let busy = Run::running(tx.db)?
+        .into_iter()
+        .find(|run| run.occupies(&turn.bedo, turn.thread) && run.state() == State::Running);
+    busy.map_or(Ok(()), |mut run| executor::stop(tx, fleet, &mut run, State::Cancelled, why))
+}
+
+/// What an agent may ask for, but never have without a person's yes.
+fn needs_a_person(run: &Run, work: &Work) -> bool {
+    let Work::Manage(action) = work else { return matches!(work, Work::Git(_)) };
+    if matches!(action, Manage::Gate(_)) {
+        return true;
+    }
+    let changes_skills = matches!(action, Manage::Skill(action) if *action != skill::Action::List);
+    run.cause.is_agent()
+        && (action.names_a_program()
+            || changes_skills
+            || matches!(action, Manage::SetConfig { .. } | Manage::Restart))
+}
+
+/// Sets the run's basis and debits its grants, or says why nothing allows it.
+fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<(), String>> {
+    let mut askers = run.askers();
+    let is_own = askers.iter().all(|asker| *asker == fleet.me);
+    let mut basis = if is_own { Basis::Operator } else { Basis::Role };
+    if let Work::Turn(turn) = work {
+        let thread = Thread::load(tx.db, turn.thread)?;
+        let present = |thread: &Thread| {
+            thread.has(&own_bedo(fleet, turn)) && threads::goes_to(fleet, thread, run.asker, tx.now)
+        };
+        let Some(thread) = thread.filter(present) else {
+            return Ok(Err(format!("the asker or @{} is no longer in the thread", turn.bedo)));
+        };
+        // A report asks for nothing new. Its askers still bound what the Bedo does next.
+        if run.kind == TaskKind::Report {
+            askers.clear();
+        }
+        if !access::holds(tx, fleet, run.asker, Right::Talk)
+            && seated_by_admin(tx, fleet, &thread, run.asker, turn)
+        {
+            askers.remove(&run.asker);
+            basis = Basis::Thread;
+        }
+    }
+    let mut verdict = access::check(tx, fleet, &askers, work)?;
+    if verdict.is_ok() && needs_a_person(run, work) {
+        verdict = Err((work.needs(), "only a person can allow this".to_owned()));
+    }
+    run.basis = Some(match verdict {
+        Ok(grants) if grants.is_empty() => basis,
+        Ok(grants) => {
+            access::debit(tx.db, &grants, 1)?;
+            Basis::Grants(grants)
+        }
+        Err((lacking, reason)) => {
+            // An approval stands for all of the work, so `talk` cannot approve code.
+            let needs = if lacking == Right::Talk { work.rights()[0] } else { lacking };
+            run.needs = Some(needs);
+            match cards::repeat_approver(tx, fleet, identity(run, work), needs)? {
+                Some(approver) => Basis::Approval(approver),
+                None => return Ok(Err(reason + &clock_remark(run))),
+            }
+        }
+    });
+    Ok(Ok(()))
+}
+
+/// An admin who adds a person to a thread lets them talk there, to the Bedos that somebody with
+/// that right brought in.
+fn seated_by_admin(tx: &Tx, fleet: &Fleet, thread: &Thread, asker: MachineId, turn: &Turn) -> bool {
+    let inviters = |party: Party| {
+        thread
+            .roster
+            .seats()
+            .filter(move |(_, seat)| seat.party == party)
+            .filter_map(|(_, seat)| seat.by)
+    };
+    let may_talk = |machine: MachineId| access::holds(tx, fleet, machine, Right::Talk);
+    let is_admin = |machine: MachineId| {
+        fleet.members().get(machine).is_some_and(|member| member.role >= Role::Admin)
+    };
+    inviters(Party::Person(fleet.person_of(asker))).any(|by| is_admin(by) && may_talk(by))
+        && inviters(Party::Bedo(own_bedo(fleet, turn))).any(may_talk)
+}
+
+fn own_bedo(fleet: &Fleet, turn: &Turn) -> BedoRef {
+    BedoRef { machine: fleet.me, id: turn.bedo.clone() }
+}
+
+fn clock_remark(run: &Run) -> String {
+    let apart = Duration::from_millis(run.clock_offset.unsigned_abs());
+    if apart <= CLOCK_TOLERANCE {
+        return String::new();
+    }
+    format!(" (the two machines' clocks differ by {} s)", apart.as_secs())
+}
+
+/// What makes two requests the same one, for `approve ID DURATION`.
+fn identity(run: &Run, work: &Work) -> Digest {
+    let work = match work.clone() {
+        Work::Turn(turn) => Work::Turn(Turn { message: MessageId::default(), ..turn }),
+        other => other,
+    };
+    let askers: (MachineId, &BTreeSet<MachineId>) = (run.asker, &run.cause.behalf);
+    Digest::derive("repeat", &[&cbor::encode(&askers), &cbor::encode(&work)])
+}
+
+fn deny(tx: &mut Tx, fleet: &Fleet, run: &mut Run, reason: String) -> Result<()> {
+    run.end(tx, fleet, State::Denied, Some(fault(fault::DENIED, reason)))
+}

@@ -1,0 +1,90 @@
+//! A task as a card in a thread, which the machine that asked keeps current.
+
+use bedo_api::Result;
+use bedo_crdt::{Content, TaskCard};
+use bedo_proto::{TaskId, task::State};
+
+use super::{Task, shorten};
+use crate::{
+    engine::Tx,
+    fleet::Fleet,
+    threads::{Draft, Thread, Threads},
+};
+
+const MAX_LINE: usize = 200;
+
+pub fn post(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    places: Vec<Thread>,
+    id: TaskId,
+    title: &str,
+) -> Result<()> {
+    let Some(mut task) = Task::load(tx.db, id)? else { return Ok(()) };
+    for mut thread in places {
+        let draft = Draft::of(
+            task.cause.bedo.clone(),
+            vec![Content::Task { task: id, text: title.to_owned() }],
+        );
+        task.shown_on.push((thread.id, threads.post(tx, fleet, &mut thread, draft)?[0]));
+    }
+    task.store(tx)?;
+    update(tx, fleet, threads, &task)
+}
+
+pub(super) fn update(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
+    let words = task.fault().map(|fault| &fault.message).or(task.progress.answer.as_ref());
+    let last_line =
+        words.and_then(|words| words.lines().map(str::trim).rfind(|line| !line.is_empty()));
+    let card = TaskCard {
+        project: task.selector.project.clone(),
+        loadout: task.progress.loadout.as_deref().map(|loadout| shorten(loadout, MAX_LINE)),
+        state: task.state(),
+        last_line: last_line.map(|line| shorten(line, MAX_LINE)),
+    };
+    // It is about to run, or to wait, and every update stays in the thread's log.
+    if card.state == State::Delivered {
+        return Ok(());
+    }
+    for (thread, message) in &task.shown_on {
+        let update = Content::TaskCard { message: *message, card: card.clone() };
+        threads.try_post(
+            tx,
+            fleet,
+            Thread::load(tx.db, *thread)?,
+            Draft::of(task.cause.bedo.clone(), vec![update]),
+        )?;
+    }
+    Ok(())
+}
+
+/// Shows the card that holds a Bedo's work in the thread where that Bedo was asked.
+pub(super) fn point_to_question(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    task: &Task,
+) -> Result<()> {
+    let elsewhere = task
+        .asked_in
+        .filter(|thread| task.state() == State::Waiting && task.thread != Some(*thread));
+    let (Some(thread), Some(card), Some(machine)) = (elsewhere, task.progress.card, task.machine())
+    else {
+        return Ok(());
+    };
+    let text = format!(
+        "Task {} waits for a person on {}: {}",
+        task.id.short(),
+        fleet.names().machine(machine),
+        shorten(&task.summary, MAX_LINE)
+    );
+    threads
+        .try_post(
+            tx,
+            fleet,
+            Thread::load(tx.db, thread)?,
+            Draft::of(task.cause.bedo.clone(), vec![Content::Card { card, text }]),
+        )
+        .map(drop)
+}

@@ -1,0 +1,138 @@
+//! Looking at, waiting for and calling off tasks.
+
+use std::sync::Arc;
+
+use bedo_api::{Code, Error, Result, tasks::*};
+use bedo_proto::{TaskId, task::State};
+
+use crate::{
+    access::Caller,
+    agents::reports,
+    engine::Tx,
+    node::{
+        Node, Runtime,
+        operation::{Items, Step, Wait},
+    },
+    tasks::{
+        self, executor, fault, origin,
+        view::{self, Either},
+    },
+};
+
+impl Step for ListTasks {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Tasks> {
+        let mut tasks = view::list(tx, &node.fleet, self.last)?;
+        if caller.cause.is_agent() {
+            tasks.retain(|task| caller.task(node, tx, &task.id.to_string()).is_ok());
+        }
+        tasks.retain(|task| self.state.is_none_or(|state| state == task.state));
+        Ok(Tasks { tasks })
+    }
+}
+
+/// A Bedo that sees the end of its own work within its turn needs no report on it.
+fn show(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Task> {
+    let task = caller.task(node, tx, id)?.view(tx, &node.fleet)?;
+    if let Some(bedo) =
+        caller.cause.bedo.as_ref().filter(|_| caller.turn.is_some() && task.state.has_ended())
+    {
+        reports::needless(tx.db, task.id, bedo)?;
+    }
+    Ok(task)
+}
+
+impl Step for ShowTask {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
+        show(node, tx, caller, &self.0)
+    }
+}
+
+impl Wait for WaitForTasks {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Task>) -> Result<Tasks> {
+        let (mut events, mut known) = (runtime.events(self.timeout), Vec::<Task>::new());
+        loop {
+            let (ids, caller) = (self.ids.clone(), caller.clone());
+            let look = runtime.engine.run(move |node, tx| {
+                ids.into_iter()
+                    .map(|id| show(node, tx, &caller, &id.to_string()))
+                    .collect::<Result<Vec<_>>>()
+            });
+            let tasks = look.await?;
+            for (_, task) in
+                tasks.iter().enumerate().filter(|(at, task)| known.get(*at) != Some(task))
+            {
+                items.send(task.clone()).await?;
+            }
+            let is_over = |task: &Task| {
+                task.state.has_ended() || (self.until_card && task.state == State::Waiting)
+            };
+            if tasks.iter().all(is_over) || !events.next().await {
+                return Ok(Tasks { tasks });
+            }
+            known = tasks;
+        }
+    }
+}
+
+impl Step for CancelTask {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
+        let mut either = caller.task(node, tx, &self.0)?;
+        match &mut either {
+            Either::Asked(task) => origin::cancel(tx, &node.fleet, &mut node.threads, task)?,
+            Either::Executed(run) => {
+                let why =
+                    format!("it was cancelled on {}", node.fleet.names().machine(node.fleet.me));
+                executor::stop(
+                    tx,
+                    &node.fleet,
+                    run,
+                    State::Cancelled,
+                    fault(fault::CANCELLED, why),
+                )?;
+            }
+        }
+        either.view(tx, &node.fleet)
+    }
+}
+
+fn own_task(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<tasks::Task> {
+    match caller.task(node, tx, id)? {
+        Either::Asked(task) => Ok(*task),
+        Either::Executed(run) => {
+            let hint = format!(
+                "run this on {}; here, `bedo task cancel` stops it",
+                node.fleet.names().machine(run.asker)
+            );
+            Err(Error::new(Code::Forbidden, "another machine asked for this task", hint))
+        }
+    }
+}
+
+impl Step for AbandonTask {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
+        let mut task = own_task(node, tx, caller, &self.0)?;
+        origin::abandon(tx, &node.fleet, &mut node.threads, &mut task)?;
+        task.view(tx, &node.fleet)
+    }
+}
+
+impl Step for RetryTask {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
+        let task = own_task(node, tx, caller, &self.0)?;
+        if caller.cause.is_agent() && !matches!(task.kind, TaskKind::Exec | TaskKind::Handoff) {
+            return Err(Error::new(
+                Code::AgentForbidden,
+                "an agent can retry only a command or a handoff",
+                "ask a person to retry it",
+            ));
+        }
+        let id = origin::retry(
+            tx,
+            &node.fleet,
+            task,
+            caller.cause.clone(),
+            caller.turn.map(|(thread, _)| thread),
+        )?;
+        caller.expect_report(node, tx, id).map(|()| id)
+    }
+}

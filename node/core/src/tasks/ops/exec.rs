@@ -1,0 +1,111 @@
+//! Asking a machine to run a command, or to change itself.
+
+use bedo_api::{
+    Code, Error, Result,
+    tasks::{Exec, MAX_STDIN, ManageMachine},
+};
+use bedo_proto::{
+    BedoRef, TaskId,
+    presence::Selector,
+    task::{Command, Manage, Work},
+};
+use serde_json::Value;
+
+use crate::{
+    access::Caller,
+    code::ops::inputs_of,
+    engine::Tx,
+    node::{Node, operation::Step},
+    tasks::{
+        origin::{self, Order},
+        stop,
+    },
+};
+
+impl Step for Exec {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<TaskId>> {
+        let Exec { place, terms, all, argv, cwd, env, stdin, live } = self;
+        node.fleet.own(tx.now)?;
+        if argv.first().is_none_or(String::is_empty) {
+            return Err(Error::new(
+                Code::Usage,
+                "no program was named",
+                "write it after two dashes: `-- PROGRAM ARG...`",
+            ));
+        }
+        if stdin.as_ref().is_some_and(|stdin| stdin.0.len() > MAX_STDIN) {
+            let hint = "nothing was sent; let the command fetch larger input itself";
+            return Err(Error::new(
+                Code::TooLarge,
+                format!("--stdin sends at most {} MiB", MAX_STDIN >> 20),
+                hint,
+            ));
+        }
+        let selector =
+            Selector { project: terms.project.clone(), ..node.fleet.selector(place, tx.now)? };
+        let matches = match node.fleet.matching(&selector, tx.now) {
+            every if all && terms.snapshot.is_none() && !every.is_empty() => every,
+            _ => node.fleet.require_match(&selector, tx.now)?,
+        };
+        let selectors = match all {
+            true => matches.into_iter().map(Selector::only).collect(),
+            false => vec![selector],
+        };
+        let (luggage, source) = inputs_of(tx, &terms)?;
+        let command = Command {
+            luggage,
+            argv,
+            project: terms.project,
+            cwd,
+            env,
+            stdin: stdin.map(|stdin| stdin.0.into()),
+            answers: false,
+        };
+        let create = |selector| {
+            let order = caller.order(Work::Command(command.clone()), selector);
+            let task = origin::create(
+                tx,
+                &node.fleet,
+                Order {
+                    start_within: terms.start_within,
+                    max_runtime: terms.max_runtime,
+                    live,
+                    source: source.clone(),
+                    ..order
+                },
+            )?;
+            if !terms.no_notify {
+                caller.expect_report(node, tx, task)?;
+            }
+            Ok(task)
+        };
+        selectors.into_iter().map(create).collect()
+    }
+
+    fn essence(args: &mut Value) {
+        args.as_object_mut().and_then(|args| args.remove("live"));
+        if let Some(Value::String(machine)) = args.pointer_mut("/place/machine") {
+            *machine = machine.to_lowercase();
+        }
+    }
+}
+
+impl Step for ManageMachine {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
+        let machine = node.fleet.find_machine(&self.machine, tx.now)?.id;
+        let mut start_within = None;
+        if let Manage::StopTurns(id, thread) = &self.action {
+            start_within = stop::patience(tx, &node.fleet, machine);
+            if !node.fleet.reaches(machine) && !caller.cause.is_agent() {
+                let bedo = BedoRef { machine, id: id.clone() };
+                stop::cancel_own_turns(tx, &node.fleet, &mut node.threads, &bedo, *thread)?;
+            }
+        }
+        let order = caller.order(Work::Manage(self.action), Selector::only(machine));
+        let task = origin::create(tx, &node.fleet, Order { start_within, ..order })?;
+        if caller.turn.is_some() {
+            caller.expect_report(node, tx, task)?;
+        }
+        Ok(task)
+    }
+}

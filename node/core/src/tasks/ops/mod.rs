@@ -1,0 +1,4 @@
+//! The operations on tasks.
+
+pub mod control;
+pub mod exec;

@@ -1,0 +1,359 @@
+//! The asking side: making tasks, hearing what became of them, and calling them off.
+
+use std::collections::BTreeSet;
+
+use bedo_api::{Code, Error, Period, Result, tasks::TaskKind};
+use bedo_crdt::Content;
+use bedo_proto::{
+    Kind, MachineId, TaskId, ThreadId,
+    cbor::Nested,
+    letter::LetterState,
+    presence::Selector,
+    task::{Cancel, Cause, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Turn, Work},
+};
+
+use super::{Task, card, executor, fault, kind_of, load_work, store_work, summary};
+use crate::{
+    code::outputs::{self, Brought, Cargo},
+    delivery,
+    engine::Tx,
+    fleet::Fleet,
+    git::source::Source,
+    store::{Cbor, Db},
+    threads::{Draft, Thread, Threads, messages},
+};
+
+const MAX_OPEN: i64 = 2000;
+/// Room in a request for all but the work: mostly four grants.
+const ENVELOPE: usize = 128 << 10;
+
+pub struct Order {
+    pub work: Work,
+    pub handoff: bool,
+    /// What to call it, if not by its work.
+    pub summary: Option<String>,
+    pub selector: Selector,
+    pub cause: Cause,
+    pub start_within: Option<Period>,
+    pub max_runtime: Option<Period>,
+    pub live: bool,
+    pub source: Option<Source>,
+    pub asked_in: Option<ThreadId>,
+}
+
+impl Order {
+    pub fn new(work: Work, selector: Selector, cause: Cause) -> Self {
+        Self {
+            work,
+            handoff: false,
+            summary: None,
+            selector,
+            cause,
+            start_within: None,
+            max_runtime: None,
+            live: false,
+            source: None,
+            asked_in: None,
+        }
+    }
+}
+
+pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
+    fleet.own(tx.now)?;
+    if order.cause.hops > MAX_HOPS {
+        let message =
+            format!("{MAX_HOPS} agents in a row have asked for work, and now a person must");
+        return Err(Error::new(Code::LimitReached, message, "answer with what should happen next"));
+    }
+    if tx.db.number("SELECT count(*) FROM tasks WHERE open", &[])? >= MAX_OPEN {
+        let message = format!("this machine has {MAX_OPEN} tasks that have not ended");
+        return Err(Error::new(
+            Code::LimitReached,
+            message,
+            "wait for some, or cancel them; see `bedo tasks`",
+        ));
+    }
+    let work = Nested::new(&order.work);
+    if work.bytes().len() + ENVELOPE > Kind::REQUEST.max_len() {
+        return Err(Error::new(
+            Code::TooLarge,
+            "the command is too large for one request",
+            "pass large data in a file",
+        ));
+    }
+    let (bedo, thread) = order.work.place();
+    let globs = order.work.luggage().map(|luggage| luggage.artifacts.clone()).unwrap_or_default();
+    let (kind, defaults) = (kind_of(&order.work, order.handoff), tx.config.tasks.clone());
+    let usual_wait = if matches!(kind, TaskKind::Turn | TaskKind::Report) {
+        defaults.turn_within
+    } else {
+        defaults.start_within
+    };
+    let task = Task {
+        id: TaskId::new(tx.random(), fleet.me),
+        kind,
+        summary: summary(&order.summary.unwrap_or_else(|| order.work.describe())),
+        bedo,
+        thread,
+        selector: order.selector,
+        cause: order.cause,
+        created: tx.now,
+        queued: Some(tx.clock.moment()),
+        start_within: order.start_within.unwrap_or(usual_wait),
+        max_runtime: order.max_runtime.unwrap_or(defaults.max_runtime),
+        live: order.live,
+        history: vec![(State::Queued, tx.now, fleet.me)],
+        executor: None,
+        progress: Progress::default(),
+        own_end: None,
+        declined: BTreeSet::new(),
+        last_refusal: None,
+        cancelling: false,
+        is_stale: false,
+        waiting_since: None,
+        shown_on: Vec::new(),
+        asked_in: order.asked_in,
+        cargo: Cargo { source: order.source, globs, ..Cargo::default() },
+    };
+    store_work(tx.db, task.id, &work)?;
+    task.save(tx, fleet)?;
+    Ok(task.id)
+}
+
+/// The task that has not ended and asks for exactly `work`.
+pub fn open_with(db: &Db, work: &Work) -> Result<Option<TaskId>> {
+    db.one(
+        "SELECT id FROM tasks JOIN works ON works.task = id WHERE open AND work = ?",
+        &[&Cbor(Nested::new(work))],
+    )
+}
+
+/// A new task for the same work. The old one stays as it ended.
+pub fn retry(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    old: Task,
+    cause: Cause,
+    asked_in: Option<ThreadId>,
+) -> Result<TaskId> {
+    if !old.state().has_ended() {
+        let message = format!("the task is {}, so a retry could run it twice", old.state());
+        let hint =
+            "end it first with `bedo task cancel`, or `bedo task abandon` if its machine is silent";
+        return Err(Error::new(Code::WrongState, message, hint));
+    }
+    fleet.require_match(&old.selector, tx.now)?;
+    let order = Order {
+        handoff: old.kind == TaskKind::Handoff,
+        summary: Some(old.summary),
+        source: old.cargo.source,
+        asked_in,
+        start_within: Some(old.start_within),
+        max_runtime: Some(old.max_runtime),
+        ..Order::new(load_work(tx.db, old.id)?, old.selector, cause)
+    };
+    create(tx, fleet, order)
+}
+
+/// Before it is sent this ends the task. After, only the executor can say that it did not run.
+pub fn cancel(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
+    match task.executor {
+        _ if task.cargo.held.is_some() => outputs::release(
+            tx,
+            fleet,
+            threads,
+            task,
+            Brought {
+                shortfall: Some("they were no longer waited for".to_owned()),
+                ..Brought::default()
+            },
+        ),
+        None if task.state() == State::Queued => end(
+            tx,
+            fleet,
+            threads,
+            task,
+            State::Cancelled,
+            fault(fault::CANCELLED, "it was cancelled before it was sent"),
+        ),
+        Some((executor, start)) if !task.progress.state().has_ended() && !task.cancelling => {
+            task.cancelling = true;
+            // In the request's slot, so that a request which never arrived is not sent again.
+            let cancel = fleet.sign(&Cancel { task: task.id, executor, start })?;
+            delivery::post(tx, fleet, executor, &task.slot(), &cancel, None)?;
+            task.save(tx, fleet)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Gives up on a silent machine. Should it return, it is told to stop, and its receipt counts.
+pub fn abandon(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
+    cancel(tx, fleet, threads, task)?;
+    match task.machine().filter(|_| !task.state().has_ended()) {
+        Some(machine) => {
+            let message = format!(
+                "it was abandoned; only {} knows whether it ran",
+                fleet.names().machine(machine)
+            );
+            end(tx, fleet, threads, task, State::Lost, fault(fault::ABANDONED, message))
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn end(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    task: &mut Task,
+    state: State,
+    why: Fault,
+) -> Result<()> {
+    (task.own_end, task.cargo.held, task.cargo.transfer) = (Some(why), None, None);
+    task.history.push((state, tx.now, fleet.me));
+    record(tx, fleet, threads, task)
+}
+
+pub fn receive_receipt(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    from: MachineId,
+    receipt: Receipt,
+) -> Result<()> {
+    let Receipt { task, progress } = receipt;
+    let is_news = |task: &Task| {
+        task.machine() == Some(from)
+            && task.cargo.held.is_none()
+            && progress.supersedes(&task.progress)
+    };
+    let Some(mut task) = Task::load(tx.db, task)?.filter(is_news) else { return Ok(()) };
+    if progress.declined && task.is_stale {
+        task.progress = progress;
+        return end(tx, fleet, threads, &mut task, State::Lost, executor::forgotten(fleet));
+    }
+    if progress.declined && !task.cancelling {
+        task.declined.insert(from);
+        task.cargo.transfer = None;
+        (task.executor, task.progress, task.own_end) = (None, Progress::default(), None);
+        (task.last_refusal, task.progress.joined) = (progress.fault, progress.joined);
+        task.history.push((State::Queued, tx.now, fleet.me));
+        return task.save(tx, fleet);
+    }
+    if progress.returns.is_some() && progress.state().has_ended() {
+        task.cargo.held = Some(progress);
+        return task.save(tx, fleet);
+    }
+    take_steps(tx, &mut task, progress);
+    record(tx, fleet, threads, &task)
+}
+
+pub fn take_steps(tx: &Tx, task: &mut Task, progress: Progress) {
+    let (known, from) = (
+        task.progress.steps().len().min(progress.steps().len() - 1),
+        task.machine().unwrap_or_default(),
+    );
+    task.history.extend(progress.steps()[known..].iter().map(|(state, at)| (*state, *at, from)));
+    task.waiting_since = (progress.state() == State::Waiting).then_some(tx.now);
+    (task.progress, task.own_end, task.cargo.transfer) = (progress, None, None);
+}
+
+/// What marks a letter whose task has ended before it reached its Bedo.
+fn returned_letter(db: &Db, task: &Task) -> Result<Option<Content>> {
+    if task.kind != TaskKind::Turn || task.progress.has_run() || task.state() == State::Lost {
+        return Ok(None);
+    }
+    let Work::Turn(Turn { message, .. }) = load_work(db, task.id)? else { return Ok(None) };
+    let is_letter = messages::get(db, message)?.is_some_and(|it| it.envelope().is_some());
+    Ok(is_letter.then_some(Content::LetterState { message, state: LetterState::Returned }))
+}
+
+/// Stores the task. Its thread hears why a turn gave no answer, and what came of code.
+pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
+    task.save(tx, fleet)?;
+    card::update(tx, fleet, threads, task)?;
+    card::point_to_question(tx, fleet, threads, task)?;
+    let Some(thread) =
+        task.thread.filter(|_| task.state().has_ended() && task.progress.joined.is_none())
+    else {
+        return Ok(());
+    };
+    let about = format!("task {} {}", task.id.short(), task.state());
+    let outcome = match (&task.bedo, task.fault()) {
+        (Some(bedo), Some(why)) => {
+            Some(format!("@{bedo} did not answer ({about}): {}", why.message))
+        }
+        (Some(_), None) => None,
+        (None, Some(why)) => {
+            Some(format!("The proposal did not go through ({about}): {}", why.message))
+        }
+        (None, None) => task.progress.answer.clone(),
+    };
+    let changes =
+        task.cargo.brought.changes.as_ref().zip(task.branch()).map(|(changes, branch)| {
+            format!("On {}, {}", fleet.names().machine(fleet.me), changes.describe(&branch))
+        });
+    let notices: Vec<Content> = outcome
+        .into_iter()
+        .chain(changes)
+        .map(|notice| Content::Notice(summary(notice.trim_end())))
+        .chain(returned_letter(tx.db, task)?)
+        .collect();
+    if !notices.is_empty() {
+        threads.try_post(
+            tx,
+            fleet,
+            Thread::load(tx.db, thread)?,
+            Draft::of(task.cause.bedo.clone(), notices),
+        )?;
+    }
+    Ok(())
+}
+
+/// Asks `executor` about the tasks that it holds, in case one of the two has forgotten something.
+pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
+    for (_, task) in Task::open(tx.db)? {
+        if task.machine() == Some(executor)
+            && task.cargo.held.is_none()
+            && !delivery::holds(tx.db, executor, &task.slot())?
+        {
+            delivery::post(
+                tx,
+                fleet,
+                executor,
+                &task.slot(),
+                &fleet.sign(&Inquiry {
+                    task: task.id,
+                    executor,
+                    heard: task.progress.steps().last().copied(),
+                })?,
+                None,
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// In a store that is an earlier copy, a task that looks unsent may have been sent since.
+pub fn distrust(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
+    for (_, mut task) in Task::open(tx.db)? {
+        task.is_stale = true;
+        match task.executor {
+            Some(_) => task.save(tx, fleet)?,
+            None => end(tx, fleet, threads, &mut task, State::Lost, executor::forgotten(fleet))?,
+        }
+    }
+    Ok(())
+}
+
+/// Ends the tasks that an earlier key of this home asked for. Their receipts go to that key.
+pub fn disown(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+    for (_, mut task) in Task::open(tx.db)? {
+        (task.own_end, task.cargo.held) =
+            (Some(fault(fault::ABANDONED, "this machine took a new key")), None);
+        task.history.push((State::Lost, tx.now, fleet.me));
+        task.save(tx, fleet)?;
+    }
+    Ok(())
+}

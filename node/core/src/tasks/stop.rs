@@ -1,0 +1,119 @@
+//! `/stop`: ending a Bedo's turns in a thread, and none that are asked for afterwards.
+
+use std::time::Duration;
+
+use bedo_api::{Period, Result, tasks::TaskKind};
+use bedo_proto::{
+    BedoRef, MachineId, Name, ThreadId, Time,
+    task::{Fault, State},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Run, Task, executor, fault, origin};
+use crate::{
+    engine::{Moment, Tx},
+    fleet::Fleet,
+    threads::Threads,
+};
+
+/// The asker reckons a request's date from a probe, so it is off by that probe's time on the way.
+const UNCERTAINTY: Duration = Duration::from_secs(1);
+
+/// The latest stop of one Bedo in one thread, for the turns that reach this machine after it.
+#[derive(Serialize, Deserialize)]
+struct LastStop {
+    by: MachineId,
+    asked: Time,
+    arrived: Option<Moment>,
+}
+
+fn key(bedo: &Name, thread: ThreadId) -> String {
+    format!("stop of {bedo} in {thread}")
+}
+
+fn asked(tx: &Tx, run: &Run) -> Time {
+    tx.clock.corrected(run.asked.unwrap_or(run.received), run.arrived)
+}
+
+fn stopped_by(fleet: &Fleet, machine: MachineId) -> Fault {
+    fault(fault::CANCELLED, format!("{} stopped it", fleet.names().machine(machine)))
+}
+
+/// How long a stop waits for `machine`: as long as the messages that it is to end. Release 0.1.0
+/// also ends the messages written since, so for that the usual short wait does less harm.
+pub fn patience(tx: &Tx, fleet: &Fleet, machine: MachineId) -> Option<Period> {
+    let spares_later = fleet.profile(machine).is_some_and(|profile| profile.release != "0.1.0");
+    spares_later.then_some(tx.config.tasks.turn_within)
+}
+
+/// Why `run` must not start, if it is another machine's turn that a stop has overtaken.
+pub(super) fn overtaken(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<Option<Fault>> {
+    let place = run.bedo.as_ref().zip(run.thread).filter(|_| run.asker != fleet.me);
+    let Some((bedo, thread)) = place else { return Ok(None) };
+    let Some(stop) = tx.db.meta::<LastStop>(&key(bedo, thread))? else { return Ok(None) };
+    let stopped = tx.clock.corrected(stop.asked, stop.arrived);
+    // A stop in the future means that the clock went back, and then the dates prove nothing.
+    let is_earlier = stopped <= tx.now && asked(tx, run) + UNCERTAINTY < stopped;
+    Ok(is_earlier.then(|| stopped_by(fleet, stop.by)))
+}
+
+/// On the asking machine, while the Bedo's is out of reach. A message that is still here need not
+/// travel at all.
+pub fn cancel_own_turns(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    bedo: &BedoRef,
+    thread: ThreadId,
+) -> Result<()> {
+    for (_, mut task) in Task::open(tx.db)? {
+        if task.machine().or(task.selector.machine) == Some(bedo.machine)
+            && (task.bedo.as_ref(), task.thread) == (Some(&bedo.id), Some(thread))
+            && task.cargo.held.is_none()
+        {
+            origin::cancel(tx, fleet, threads, &mut task)?;
+        }
+    }
+    Ok(())
+}
+
+/// On the Bedo's machine. Gives the number of turns that it ends. A turn that also answers a later
+/// message goes on.
+pub fn stop_turns(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    stop: &Run,
+    bedo: &Name,
+    thread: ThreadId,
+) -> Result<usize> {
+    let last = LastStop {
+        by: stop.asker,
+        asked: stop.asked.unwrap_or(stop.received),
+        arrived: stop.arrived,
+    };
+    tx.db.set_meta(&key(bedo, thread), &last)?;
+    let (mut turns, mut later, mut arrived_later) = (Vec::new(), Vec::new(), false);
+    for run in Run::open(tx.db)? {
+        arrived_later |= run.id == stop.id;
+        if run.kind == TaskKind::Configure || !run.occupies(bedo, thread) {
+            continue;
+        }
+        // Where the dates are too close to tell, the order of arrival does.
+        let is_later = if arrived_later {
+            asked(tx, &run) + UNCERTAINTY > asked(tx, stop)
+        } else {
+            asked(tx, &run) > asked(tx, stop) + UNCERTAINTY
+        };
+        if is_later {
+            later.push(run.progress.joined.unwrap_or(run.id));
+        } else if run.progress.joined.is_none() {
+            turns.push(run);
+        }
+    }
+    turns.retain(|turn| !later.contains(&turn.id));
+    let why = stopped_by(fleet, stop.asker);
+    for turn in &mut turns {
+        executor::stop(tx, fleet, turn, State::Cancelled, why.clone())?;
+    }
+    Ok(turns.len())
+}

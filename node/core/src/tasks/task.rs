@@ -1,0 +1,108 @@
+//! What this machine asked for, and what it knows of the outcome.
+
+use std::collections::BTreeSet;
+
+use bedo_api::{Period, Result, tasks::TaskKind};
+use bedo_proto::{
+    MachineId, MessageId, Name, Nonce, TaskId, ThreadId, Time,
+    presence::Selector,
+    task::{Cause, Fault, Progress, State},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    code::outputs::Cargo,
+    engine::{Moment, Topic, Tx, events},
+    fleet::Fleet,
+    store::{Cbor, Db},
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub kind: TaskKind,
+    pub summary: String,
+    pub bedo: Option<Name>,
+    pub thread: Option<ThreadId>,
+    pub selector: Selector,
+    pub cause: Cause,
+    pub created: Time,
+    /// The same by the clocks that cannot be set.
+    pub queued: Option<Moment>,
+    pub start_within: Period,
+    pub max_runtime: Period,
+    pub live: bool,
+    /// Every state it has been in, when, and which machine says so.
+    pub history: Vec<(State, Time, MachineId)>,
+    /// The machine that was sent the request, and its start. Only its own refusal clears this.
+    pub executor: Option<(MachineId, Nonce)>,
+    /// The executor's latest receipt.
+    pub progress: Progress,
+    /// Why this machine ended it. A later receipt overrules that.
+    pub own_end: Option<Fault>,
+    pub declined: BTreeSet<MachineId>,
+    pub last_refusal: Option<Fault>,
+    pub cancelling: bool,
+    /// It was open in a store that was restored, so it may have gone elsewhere since.
+    pub is_stale: bool,
+    /// When this machine heard that a card holds it.
+    pub waiting_since: Option<Time>,
+    /// The messages that show it as a card.
+    pub shown_on: Vec<(ThreadId, MessageId)>,
+    /// The thread of the turn that asked for it.
+    pub asked_in: Option<ThreadId>,
+    pub cargo: Cargo,
+}
+
+impl Task {
+    pub fn load(db: &Db, id: TaskId) -> Result<Option<Self>> {
+        db.value("SELECT task FROM tasks WHERE id = ?", &[&id])
+    }
+
+    /// Those that have not ended, oldest first, each with its number.
+    pub fn open(db: &Db) -> Result<Vec<(i64, Self)>> {
+        let rows = db.all("SELECT number, task FROM tasks WHERE open ORDER BY number", &[])?;
+        Ok(rows.into_iter().map(|(number, Cbor(task))| (number, task)).collect())
+    }
+
+    pub fn state(&self) -> State {
+        self.history.last().map_or(State::Queued, |(state, ..)| *state)
+    }
+
+    /// When it was made, by the wall clock as that is set now.
+    pub fn asked(&self, tx: &Tx) -> Time {
+        tx.clock.corrected(self.created, self.queued)
+    }
+
+    pub fn deadline(&self, tx: &Tx) -> Time {
+        self.asked(tx) + self.start_within.0
+    }
+
+    pub fn machine(&self) -> Option<MachineId> {
+        self.executor.map(|(machine, _)| machine)
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.own_end.as_ref().or(self.progress.fault.as_ref())
+    }
+
+    pub fn slot(&self) -> String {
+        format!("task {}", self.id)
+    }
+
+    pub(super) fn store(&self, tx: &Tx) -> Result<()> {
+        let sql = "INSERT INTO tasks (id, open, task) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET open = ?2, task = ?3";
+        tx.db
+            .run(
+                sql,
+                &[&self.id, &(!self.state().has_ended() || self.cargo.held.is_some()), &Cbor(self)],
+            )
+            .map(drop)
+    }
+
+    pub fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        self.store(tx)?;
+        tx.touch(Topic::Tasks);
+        events::announce(tx.db, events::TASK, &self.id.0, self.thread, &self.view(tx, fleet)?)
+    }
+}

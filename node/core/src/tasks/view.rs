@@ -1,0 +1,344 @@
+//! Tasks and runs as people see them.
+
+use std::collections::BTreeSet;
+
+use bedo_api::{Code, Error, Result, Stamp, listing, rights::AuditEntry, tasks::Step};
+use bedo_proto::{
+    BedoRef, MachineId, TaskId, Time,
+    task::{Progress, State},
+};
+
+use super::{Run, Task, run::Basis, shorten};
+use crate::{
+    access::cards,
+    code::transfer::pending,
+    engine::Tx,
+    fleet::Fleet,
+    store::{Db, id_range},
+    threads::messages,
+};
+
+/// A task that this machine asked for, or else one that it only executes.
+pub enum Either {
+    Asked(Box<Task>),
+    Executed(Box<Run>),
+}
+
+impl Either {
+    pub fn load(db: &Db, id: TaskId) -> Result<Self> {
+        if let Some(task) = Task::load(db, id)? {
+            return Ok(Self::Asked(task.into()));
+        }
+        Run::load(db, id)?
+            .map(|run| Self::Executed(run.into()))
+            .ok_or_else(|| missing(&id.to_string()))
+    }
+
+    pub fn find(db: &Db, prefix: &str) -> Result<Self> {
+        let (low, high) = id_range(prefix).unwrap_or_default();
+        let sql = "SELECT id FROM tasks WHERE id BETWEEN ?1 AND ?2 UNION SELECT id FROM runs WHERE id BETWEEN ?1 AND ?2";
+        Self::load(
+            db,
+            bedo_api::only(prefix, db.all(sql, &[&low, &high])?, TaskId::to_string, || {
+                missing(prefix)
+            })?,
+        )
+    }
+
+    /// The machines whose requests led to it.
+    pub fn askers(&self, fleet: &Fleet) -> BTreeSet<MachineId> {
+        match self {
+            Self::Asked(task) => &task.cause.behalf | &[fleet.me].into(),
+            Self::Executed(run) => run.askers(),
+        }
+    }
+
+    pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::tasks::Task> {
+        match self {
+            Self::Asked(task) => task.view(tx, fleet),
+            Self::Executed(run) => run.view(tx, fleet),
+        }
+    }
+}
+
+fn missing(id: &str) -> Error {
+    Error::new(
+        Code::NotFound,
+        format!("there is no task `{id}` on this machine"),
+        "`bedo tasks` lists them",
+    )
+}
+
+/// All that are open, and the newest `last` of each side, oldest first.
+pub fn list(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<bedo_api::tasks::Task>> {
+    let recent = |column: &str, table: &str| {
+        format!(
+            "SELECT {column} FROM {table} WHERE number IN (SELECT number FROM {table} WHERE open)
+                 OR number > (SELECT max(number) FROM {table}) - ? ORDER BY number"
+        )
+    };
+    let mut all = Vec::new();
+    for task in tx.db.values::<Task>(&recent("task", "tasks"), &[&last])? {
+        all.push((task.created, task.view(tx, fleet)?));
+    }
+    for run in tx
+        .db
+        .values::<Run>(&recent("run", "runs"), &[&last])?
+        .into_iter()
+        .filter(|run| run.asker != fleet.me)
+    {
+        all.push((run.received, run.view(tx, fleet)?));
+    }
+    all.sort_by_key(|(at, _)| *at);
+    let first_kept = all.len().saturating_sub(last as usize);
+    let kept = all
+        .into_iter()
+        .enumerate()
+        .filter(|(at, (_, task))| *at >= first_kept || !task.state.has_ended());
+    Ok(kept.map(|(_, (_, task))| task).collect())
+}
+
+pub fn audit(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<AuditEntry>> {
+    let names = fleet.names();
+    let entry = |run: Run| {
+        let (allowed_by, grants, approver) = match run.basis {
+            None => (None, Vec::new(), None),
+            Some(Basis::Operator) => (Some("operator"), Vec::new(), None),
+            Some(Basis::Role) => (Some("role"), Vec::new(), None),
+            Some(Basis::Thread) => (Some("thread"), Vec::new(), None),
+            Some(Basis::Grants(grants)) => (Some("grant"), grants.into_iter().collect(), None),
+            Some(Basis::Approval(by)) => (Some("approval"), Vec::new(), Some(names.machine(by))),
+        };
+        AuditEntry {
+            at: Stamp(run.received),
+            task: run.id,
+            kind: run.kind,
+            asker: names.machine(run.asker),
+            person: names.person(names.person_of(run.asker)),
+            bedo: run.cause.bedo,
+            on_behalf_of: run
+                .cause
+                .behalf
+                .into_iter()
+                .map(|machine| names.machine(machine))
+                .collect(),
+            needs: run.needs,
+            summary: run.summary,
+            allowed_by: allowed_by.map(str::to_owned),
+            grants,
+            approver,
+            permissions: run.permissions,
+            state: run.progress.state(),
+            exit_code: run.progress.exit_code,
+            error: run.progress.fault.map(|fault| fault.message),
+        }
+    };
+    let runs =
+        tx.db.values::<Run>("SELECT run FROM runs ORDER BY number DESC LIMIT ?", &[&last])?;
+    Ok(runs.into_iter().rev().map(entry).collect())
+}
+
+fn step(fleet: &Fleet, (state, at, machine): (State, Time, MachineId)) -> Step {
+    Step { state, at: Stamp(at), machine: fleet.names().machine(machine) }
+}
+
+/// Who must answer the card that holds a task.
+fn card_note(tx: &Tx, fleet: &Fleet, progress: &Progress) -> Result<Option<String>> {
+    let Some(id) = progress.card.filter(|_| progress.state() == State::Waiting) else {
+        return Ok(None);
+    };
+    let card = cards::get(tx.db, id)?.map(|held| held.view(fleet, tx.now));
+    let who = card.map(|card| format!("{}; on one of {}, ", card.reason, listing(card.approvers)));
+    Ok(Some(format!("{}somebody must run `bedo approve {}`", who.unwrap_or_default(), id.short())))
+}
+
+impl Task {
+    pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::tasks::Task> {
+        let (names, state, brought) = (fleet.names(), self.state(), &self.cargo.brought);
+        let machine = self.machine().or(self.selector.machine);
+        let bedo = self.bedo.clone().map(|id| match machine {
+            Some(machine) => names.handle(&BedoRef { machine, id }),
+            None => format!("@{id}"),
+        });
+        Ok(bedo_api::tasks::Task {
+            id: self.id,
+            kind: self.kind,
+            state,
+            machine: machine.map(|machine| names.machine(machine)),
+            origin: names.machine(fleet.me),
+            bedo,
+            thread: self.thread,
+            project: self.selector.project.clone(),
+            loadout: self.progress.loadout.clone(),
+            joined: self.progress.joined,
+            summary: self.summary.clone(),
+            exit_code: self.progress.exit_code,
+            output: self.progress.output.clone(),
+            answer: self.progress.answer.clone(),
+            error: self.fault().map(|fault| fault.message.clone()),
+            error_code: self.fault().map(|fault| fault.code.clone()),
+            card: self.progress.card,
+            note: if state.has_ended() { None } else { self.note(tx, fleet)? },
+            out_of_reach: !state.has_ended()
+                && self.machine().is_some_and(|machine| !fleet.reaches(machine)),
+            held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
+            deadline: Some(Stamp(self.deadline(tx))),
+            branch: self.branch(),
+            changes: brought.changes.clone(),
+            artifacts: brought.artifacts.clone(),
+            transfer: self.cargo.transfer,
+            sent_bytes: self.cargo.sent_bytes,
+            warnings: self
+                .cargo
+                .source
+                .iter()
+                .flat_map(|source| &source.gaps)
+                .chain(&brought.warnings)
+                .cloned()
+                .collect(),
+            history: self.history.iter().map(|entry| step(fleet, *entry)).collect(),
+        })
+    }
+
+    fn note(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<String>> {
+        let name = |machine| fleet.names().machine(machine);
+        let Some(executor) = self.machine() else {
+            let obstacle = |machine| match machine {
+                _ if fleet.is_twinned(machine, tx.now) => Some("running twice; see `bedo status`"),
+                _ if !fleet.is_online(machine) => Some("offline"),
+                _ if !fleet.reaches(machine) && !fleet.is_on_call(machine) => {
+                    Some("not reachable from here")
+                }
+                _ => fleet
+                    .profile(machine)
+                    .filter(|profile| profile.running >= profile.max_running)
+                    .map(|_| "busy"),
+            };
+            let matches = fleet.candidates(&self.selector, tx.now).into_iter();
+            let obstacles: Option<Vec<String>> =
+                matches.map(|m| Some(format!("{} is {}", name(m), obstacle(m)?))).collect();
+            return Ok(obstacles.map(|obstacles| match obstacles.is_empty() {
+                true => "no machine matches it any more".to_owned(),
+                false => listing(obstacles),
+            }));
+        };
+        let keeper =
+            self.holder(tx, fleet)?.filter(|holder| ![fleet.me, executor].contains(holder));
+        Ok(match fleet.reaches(executor) {
+            false
+                if keeper.is_none()
+                    && let Some(why) = pending::trouble(tx.db, self.id)? =>
+            {
+                Some(format!(
+                    "{} is out of reach, and no keeper has the code: {why}",
+                    name(executor)
+                ))
+            }
+            false if let Some(keeper) = keeper.filter(|_| !self.cancelling) => {
+                Some(match self.cargo.held {
+                    Some(_) => format!(
+                        "it has ended on {}, and {} keeps its results",
+                        name(executor),
+                        name(keeper)
+                    ),
+                    None => format!(
+                        "{} keeps it for {}, so this machine may sleep",
+                        name(keeper),
+                        name(executor)
+                    ),
+                })
+            }
+            false if self.state() == State::Waiting => card_note(tx, fleet, &self.progress)?,
+            false if self.cargo.held.is_some() => Some(format!(
+                "it has ended on {}, which is out of reach and holds its results",
+                name(executor)
+            )),
+            false if self.cancelling => {
+                Some(format!("the cancel waits for {}, which is out of reach", name(executor)))
+            }
+            false => {
+                Some(format!("{} is out of reach; this is the last that was heard", name(executor)))
+            }
+            true if self.state() == State::Sent
+                && fleet
+                    .slowed
+                    .get(&executor)
+                    .is_some_and(|at| tx.now.since(*at).as_secs() < 60) =>
+            {
+                Some(format!(
+                    "this machine is over the limit of requests that {} takes in a minute",
+                    name(executor)
+                ))
+            }
+            true => card_note(tx, fleet, &self.progress)?.or(self.inbox_note(tx, fleet, executor)?),
+        })
+    }
+
+    /// How it stands with an agent in a terminal, which may be busy or have a question.
+    fn inbox_note(&self, tx: &Tx, fleet: &Fleet, machine: MachineId) -> Result<Option<String>> {
+        let profile = self.bedo.as_ref().and_then(|id| fleet.profile(machine)?.bedo(id));
+        let (Some(profile), Some(thread)) = (profile.filter(|it| it.has_inbox()), self.thread)
+        else {
+            return Ok(None);
+        };
+        let bedo = BedoRef { machine, id: profile.id.clone() };
+        let last =
+            messages::since(tx.db, thread, 0, 1, |_, message| message.text().is_some())?.pop();
+        let words = last.as_ref().filter(|last| last.speaker().as_ref() == Some(&bedo));
+        let handle = fleet.names().handle(&bedo);
+        Ok(match (words.and_then(|last| last.text()), self.state()) {
+            (Some(words), State::Delivered | State::Running) => Some(format!(
+                "{handle} last said: {}; answer with `bedo say {} TEXT`",
+                shorten(words, 300),
+                thread.short()
+            )),
+            (None, State::Delivered) if profile.starting => {
+                Some(format!("it waits until {handle} is ready"))
+            }
+            (None, State::Delivered) => {
+                Some(format!("it waits for {handle}, who may not have read it yet"))
+            }
+            _ => None,
+        })
+    }
+}
+
+impl Run {
+    pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::tasks::Task> {
+        let (names, progress) = (fleet.names(), &self.progress);
+        Ok(bedo_api::tasks::Task {
+            id: self.id,
+            kind: self.kind,
+            state: self.state(),
+            machine: Some(names.machine(fleet.me)),
+            origin: names.machine(self.asker),
+            bedo: self.bedo.clone().map(|id| names.handle(&BedoRef { machine: fleet.me, id })),
+            thread: self.thread,
+            project: None,
+            loadout: progress.loadout.clone(),
+            joined: progress.joined,
+            summary: self.summary.clone(),
+            exit_code: progress.exit_code,
+            output: progress.output.clone(),
+            answer: progress.answer.clone(),
+            error: progress.fault.as_ref().map(|fault| fault.message.clone()),
+            error_code: progress.fault.as_ref().map(|fault| fault.code.clone()),
+            card: progress.card,
+            note: card_note(tx, fleet, progress)?.or(self.code_note(tx.db, fleet)?),
+            out_of_reach: false,
+            held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
+            deadline: Some(Stamp(self.deadline)),
+            branch: None,
+            changes: None,
+            artifacts: Vec::new(),
+            transfer: None,
+            sent_bytes: 0,
+            warnings: Vec::new(),
+            history: progress
+                .steps()
+                .iter()
+                .map(|(state, at)| step(fleet, (*state, *at, fleet.me)))
+                .collect(),
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! Tasks that act on this node itself. All but a skill's are done within the step that starts it.
+
+use bedo_api::{Code, Error, Result, bedos::RoutineRun, config::log};
+use bedo_proto::{
+    BedoRef, Kind, Name, ThreadId,
+    task::{Manage, State},
+};
+use serde_json::{Value, json, to_value};
+
+use crate::{
+    agents::{
+        self,
+        ops::bedos::{own_bedo, retire},
+        sessions,
+    },
+    automation::routines::{self, Routine},
+    engine::{Effect, Errand, Tx},
+    fleet::profile::within_profile,
+    node::Node,
+    settings::{set_config, settings_of},
+    tasks::{Run, refusal, stop},
+    threads::{self, Thread},
+};
+
+const LOG_LINES: u32 = 60;
+/// The rest of the receipt is a few steps.
+const MAX_ANSWER: usize = Kind::RECEIPT.max_len() - (16 << 10);
+
+pub fn manage(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
+    run.enter(tx, &node.fleet, State::Running)?;
+    if let Manage::Skill(action) = action {
+        tx.effect(Effect::Errand(run.id, Errand::Skill(action)));
+        return Ok(());
+    }
+    match act(node, tx, run, action) {
+        Err(error) if error.is_failure() => Err(error),
+        result => managed(node, tx, run, result),
+    }
+}
+
+pub fn managed(node: &Node, tx: &mut Tx, run: &mut Run, result: Result<Value>) -> Result<()> {
+    match result.and_then(as_answer) {
+        Ok(answer) => {
+            run.progress.answer = Some(answer);
+            run.end(tx, &node.fleet, State::Completed, None)
+        }
+        Err(error) => run.end(tx, &node.fleet, State::Failed, Some(refusal(&error)?)),
+    }
+}
+
+fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value> {
+    if action.sets(&Manage::LOCAL_SETTINGS) {
+        let message =
+            "what others and agents may do on a machine is set only by a person on that machine";
+        return Err(Error::new(Code::Forbidden, message, "run `bedo config set` there"));
+    }
+    Ok(match action {
+        Manage::ShowConfig => settings_of(node, tx)?,
+        Manage::SetConfig { key, value } => {
+            to_value(set_config(node, tx, &key, value.as_deref())?)?
+        }
+        Manage::Recruit(recruit) => {
+            let bedo = within_profile(node, tx, |tx| agents::recruit(tx, recruit))?;
+            to_value(own_bedo(node, tx, &bedo)?)?
+        }
+        Manage::Retire(id) => to_value(retire(node, tx, &id)?)?,
+        Manage::AddRoutine(bedo, terms) => {
+            let add = |tx: &mut Tx| routines::add(tx, &bedo, terms, run.askers());
+            manage_routine(node, within_profile(node, tx, add)?)?
+        }
+        Manage::RemoveRoutine(bedo, label) => {
+            manage_routine(node, routines::remove(tx, &bedo, &label)?)?
+        }
+        Manage::RunRoutine(bedo, label) => {
+            let mut routine = Routine::require(tx.db, &bedo, &label)?;
+            routine.run(tx, &node.fleet, &mut node.threads, run.cause.hops)?;
+            manage_routine(node, routine)?
+        }
+        Manage::NewSession(bedo, thread) => {
+            require_shared(node, tx, run, &bedo, thread)?;
+            sessions::renew(tx.db, &bedo, thread).map(|()| Value::Null)?
+        }
+        Manage::StopTurns(bedo, thread) => {
+            require_shared(node, tx, run, &bedo, thread)?;
+            stop::stop_turns(tx, &node.fleet, run, &bedo, thread)?.into()
+        }
+        Manage::ShowLog => json!(log::read(&node.home, None, None, LOG_LINES)?),
+        Manage::ReadLog { level, within_ms, lines } => {
+            let level = level
+                .map(|level| level.parse())
+                .transpose()
+                .map_err(|cause: String| Error::invalid(cause, "nothing was read"))?;
+            let since = within_ms.map(|within| tx.now - std::time::Duration::from_millis(within));
+            json!(log::read(&node.home, level, since, lines)?)
+        }
+        Manage::Skill(_) => return Err(Error::internal("a skill is changed off the engine")),
+        Manage::Gate(_) => Value::Null,
+        Manage::Restart => {
+            tx.effect(Effect::Restart);
+            Value::Null
+        }
+    })
+}
+
+fn manage_routine(node: &Node, routine: Routine) -> Result<Value> {
+    let handle =
+        node.fleet.names().handle(&BedoRef { machine: node.fleet.me, id: routine.bedo.clone() });
+    Ok(to_value(RoutineRun {
+        routine: crate::fleet::routine(&handle, &routine.profile()),
+        task: routine.task,
+    })?)
+}
+
+fn require_shared(node: &Node, tx: &Tx, run: &Run, bedo: &Name, thread: ThreadId) -> Result<()> {
+    let bedo = BedoRef { machine: node.fleet.me, id: bedo.clone() };
+    let shared = |thread: &Thread| {
+        thread.has(&bedo)
+            && run
+                .askers()
+                .into_iter()
+                .all(|asker| threads::goes_to(&node.fleet, thread, asker, tx.now))
+    };
+    Thread::load(tx.db, thread)?.filter(shared).map(drop).ok_or_else(|| {
+        Error::new(
+            Code::NotInThread,
+            format!("you share no such thread with @{}", bedo.id),
+            "say something to it there first",
+        )
+    })
+}
+
+/// An answer must fit a receipt. One that could not be signed would fail in every later batch too.
+fn as_answer(result: Value) -> Result<String> {
+    let answer = result.to_string();
+    if answer.len() > MAX_ANSWER {
+        let message = "it was done, but its answer is too large to send";
+        return Err(Error::new(Code::TooLarge, message, "look on that machine itself"));
+    }
+    Ok(answer)
+}

@@ -1,0 +1,126 @@
+//! Which machines a thread goes to, and how much of it. Every change that leaves passes through here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bedo_api::Result;
+use bedo_crdt::Party;
+use bedo_proto::{MachineId, RecordId, ThreadId, Time, rights::Role};
+
+use super::Thread;
+use crate::{
+    engine::Tx,
+    fleet::Fleet,
+    store::{Cbor, Db},
+};
+
+/// Whether `machine` is in the thread now, or may read it because it is a desk.
+pub fn includes(fleet: &Fleet, thread: &Thread, machine: MachineId, now: Time) -> bool {
+    fleet.members().active(machine, now).is_some_and(|member| {
+        thread.roster.reaches(machine, member.person.id)
+            || (thread.is_desk() && member.role >= Role::Member)
+    })
+}
+
+/// The number of the last change that `machine` may have. One that was removed gets what arrived
+/// here up to its removal, so that it learns of it, and nothing that was written after.
+pub fn limit(tx: &Tx, fleet: &Fleet, thread: &Thread, machine: MachineId) -> Result<i64> {
+    if includes(fleet, thread, machine, tx.now) {
+        return Ok(thread.count);
+    }
+    let sql = "SELECT max(until) FROM audience WHERE thread = ? AND holder IN (?, ?)";
+    tx.db.number(sql, &[&thread.id, &machine, &fleet.person_of(machine)])
+}
+
+/// The linked machines that follow the thread and may have change `number`.
+pub fn linked(tx: &Tx, fleet: &Fleet, thread: &Thread, number: i64) -> Result<Vec<MachineId>> {
+    let sql = "SELECT holder FROM audience WHERE thread = ? AND (until IS NULL OR until >= ?)";
+    let holders: BTreeSet<Vec<u8>> = tx.db.all(sql, &[&thread.id, &number])?.into_iter().collect();
+    let follows = |peer: &MachineId| {
+        holders.contains(&peer.0[..]) || holders.contains(&fleet.person_of(*peer).0[..])
+    };
+    let may_read = |peer: &MachineId| !thread.is_desk() || includes(fleet, thread, *peer, tx.now);
+    Ok(fleet.linked().filter(follows).filter(may_read).collect())
+}
+
+/// Whether `machine` is sent the thread's new changes.
+pub fn follows(tx: &Tx, fleet: &Fleet, thread: &Thread, machine: MachineId) -> Result<bool> {
+    let sql =
+        "SELECT count(*) FROM audience WHERE thread = ? AND holder IN (?, ?) AND until IS NULL";
+    Ok(includes(fleet, thread, machine, tx.now)
+        && tx.db.number(sql, &[&thread.id, &machine, &fleet.person_of(machine)])? > 0)
+}
+
+/// Each set of machines with which this one is in some thread.
+pub fn circles(tx: &Tx, fleet: &Fleet) -> Result<BTreeSet<BTreeSet<MachineId>>> {
+    let mut holders = BTreeMap::<ThreadId, BTreeSet<Vec<u8>>>::new();
+    for (thread, holder) in
+        tx.db.all("SELECT thread, holder FROM audience WHERE until IS NULL", &[])?
+    {
+        holders.entry(thread).or_default().insert(holder);
+    }
+    let machines = |holders: BTreeSet<Vec<u8>>| {
+        let members = fleet.active(tx.now);
+        let held = members
+            .filter(|m| holders.contains(&m.id.0[..]) || holders.contains(&m.person.id.0[..]));
+        BTreeSet::from_iter(held.map(|member| member.id))
+    };
+    let circles = BTreeSet::from_iter(holders.into_values()).into_iter().map(machines);
+    Ok(circles.filter(|circle| circle.contains(&fleet.me)).collect())
+}
+
+pub fn follow_roster(db: &Db, thread: &Thread) -> Result<()> {
+    if !thread.is_desk() {
+        db.run(
+            "UPDATE audience SET until = ? WHERE thread = ? AND until IS NULL",
+            &[&thread.count, &thread.id],
+        )?;
+    }
+    thread.roster.parties().into_iter().try_for_each(|party| {
+        let holder = match party {
+            Party::Person(person) => person.0.to_vec(),
+            Party::Bedo(bedo) => bedo.machine.0.to_vec(),
+        };
+        db.run("REPLACE INTO audience VALUES (?, ?, NULL)", &[&holder, &thread.id]).map(drop)
+    })
+}
+
+/// A desk has no list of readers, so each machine remembers those it has exchanged it with.
+pub fn add_reader(db: &Db, desk: ThreadId, machine: MachineId) -> Result<()> {
+    db.run("INSERT OR IGNORE INTO audience VALUES (?, ?, NULL)", &[&machine, &desk]).map(drop)
+}
+
+/// The threads that `peer` is in and this machine is too, or with `or_was`, once was.
+pub fn shared(
+    tx: &Tx,
+    fleet: &Fleet,
+    peer: MachineId,
+    or_was: bool,
+) -> Result<Vec<(ThreadId, Vec<RecordId>)>> {
+    let sql = "SELECT id, heads FROM threads
+        WHERE id IN (SELECT thread FROM audience WHERE holder IN (?, ?) AND until IS NULL)
+        AND id IN (SELECT thread FROM audience WHERE holder IN (?, ?) AND (until IS NULL OR ?))";
+    let rows = tx.db.all(
+        sql,
+        &[&peer, &fleet.person_of(peer), &fleet.me, &fleet.person_of(fleet.me), &or_was],
+    )?;
+    let mut shared: Vec<_> = rows.into_iter().map(|(id, Cbor(heads))| (id, heads)).collect();
+    if fleet.is_guest(peer) || fleet.is_guest(fleet.me) {
+        // A machine that was made a guest is still listed as a reader of the desks it knew.
+        let closed = |thread: &Thread| {
+            thread.is_desk()
+                && [peer, fleet.me].iter().any(|m| !includes(fleet, thread, *m, tx.now))
+        };
+        shared.retain(|(id, _)| {
+            Thread::load(tx.db, *id).is_ok_and(|thread| !thread.as_ref().is_some_and(closed))
+        });
+    }
+    Ok(shared)
+}
+
+/// The threads that this machine is in or once was.
+pub fn own(db: &Db, fleet: &Fleet) -> Result<Vec<ThreadId>> {
+    db.all(
+        "SELECT DISTINCT thread FROM audience WHERE holder IN (?, ?)",
+        &[&fleet.me, &fleet.person_of(fleet.me)],
+    )
+}

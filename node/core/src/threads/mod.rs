@@ -1,0 +1,260 @@
+//! Threads: the log of signed changes, its index for reading, and sync with the other machines.
+
+mod audience;
+mod documents;
+mod drafts;
+mod intake;
+mod log;
+pub mod messages;
+mod offline_sync;
+pub mod ops;
+mod reach;
+mod receive;
+pub mod replies;
+pub mod retention;
+mod sync;
+pub mod view;
+pub mod window;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bedo_api::{Code, Error, Result, threads::MAX_TEXT};
+use bedo_crdt::{Change, Content, Entry, Invalid, MAX_PARENTS, Origin, Party, Roster, Setting};
+use bedo_proto::{
+    BedoRef, Digest, MessageId, Name, RecordId, ThreadId,
+    cbor::Nested,
+    mask,
+    wire::{Frame, ThreadFrame},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::Tx,
+    fleet::Fleet,
+    store::{Cbor, Db},
+};
+
+#[derive(Default)]
+pub struct Threads {
+    documents: documents::Documents,
+    intake: intake::Intake,
+    pulls: sync::Pulls,
+    carrier: offline_sync::Carrier,
+    confirmations: reach::Confirmations,
+    drafts: drafts::Drafts,
+}
+
+/// A thread as of all the changes that this machine holds, which may be none yet.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub origin: Origin,
+    pub roster: Roster,
+    pub title: Option<String>,
+    lead: Option<BedoRef>,
+    pub archived: bool,
+    /// How many changes it has here, and so the number of the latest.
+    count: i64,
+    #[serde(skip)]
+    heads: BTreeSet<RecordId>,
+}
+
+impl Thread {
+    pub fn load(db: &Db, id: ThreadId) -> Result<Option<Self>> {
+        let row = db.one("SELECT thread, heads FROM threads WHERE id = ?", &[&id])?;
+        Ok(row.map(|(Cbor(thread), Cbor(heads))| Thread { heads, ..thread }))
+    }
+
+    /// The thread with this origin, whether or not anyone has written to it.
+    pub fn of(db: &Db, fleet: &Fleet, origin: Origin) -> Result<Self> {
+        let id = origin.id(fleet.id());
+        let roster = Roster::at_start(&origin);
+        let unwritten = Self {
+            id,
+            origin,
+            roster,
+            title: None,
+            lead: None,
+            archived: false,
+            count: 0,
+            heads: BTreeSet::new(),
+        };
+        Ok(Self::load(db, id)?.unwrap_or(unwritten))
+    }
+
+    fn save(&self, tx: &Tx) -> Result<()> {
+        let sql = "INSERT INTO threads (id, heads, thread, touched) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET heads = ?2, thread = ?3, touched = ?4";
+        tx.db.run(sql, &[&self.id, &Cbor(&self.heads), &Cbor(self), &tx.now]).map(drop)
+    }
+
+    pub fn is_group(&self) -> bool {
+        matches!(self.origin, Origin::Group { .. })
+    }
+
+    pub fn is_desk(&self) -> bool {
+        matches!(self.origin, Origin::Desk { .. })
+    }
+
+    pub fn is_unwritten(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn has(&self, bedo: &BedoRef) -> bool {
+        self.roster.contains(&Party::Bedo(bedo.clone()))
+    }
+
+    pub fn bedos(&self) -> Vec<BedoRef> {
+        let bedo =
+            |party: &Party| if let Party::Bedo(bedo) = party { Some(bedo.clone()) } else { None };
+        self.roster.parties().into_iter().filter_map(bedo).collect()
+    }
+
+    /// The Bedo that gets a message which mentions none.
+    pub fn lead(&self) -> Option<&BedoRef> {
+        self.origin.bedo().or(self.lead.as_ref().filter(|lead| self.has(lead)))
+    }
+}
+
+/// What one change of this machine's says.
+#[derive(Default)]
+pub struct Draft {
+    /// The Bedo that speaks, if it is not this machine's person.
+    pub bedo: Option<Name>,
+    pub entries: Vec<Content>,
+    pub settings: Vec<Setting>,
+    /// The Bedos that an entry wakes, by its index.
+    pub wakes: BTreeMap<usize, BTreeSet<BedoRef>>,
+}
+
+impl Draft {
+    pub fn of(bedo: Option<Name>, entries: Vec<Content>) -> Self {
+        Self { bedo, entries, ..Self::default() }
+    }
+}
+
+/// A message's content, with its credentials masked.
+pub fn text(text: &str) -> Result<Content> {
+    masked(text).map(|(text, masked)| Content::Text { text, masked })
+}
+
+/// Text that can be posted, and how many credentials were hidden in it.
+pub fn masked(text: &str) -> Result<(String, u32)> {
+    if text.trim().is_empty() {
+        return Err(Error::invalid(
+            "the message is empty",
+            "write something, or check the file that it came from",
+        ));
+    }
+    if text.len() > MAX_TEXT {
+        return Err(Error::too_long_to_say());
+    }
+    let (text, masked) = mask::text(text);
+    Ok((text.into_owned(), masked))
+}
+
+fn roster_id(roster: &Roster) -> Digest {
+    Digest::derive("roster", &[&bedo_proto::cbor::encode(roster)])
+}
+
+impl Threads {
+    pub fn reload(&mut self) {
+        self.documents = documents::Documents::default();
+        self.confirmations = reach::Confirmations::default();
+        self.carrier = offline_sync::Carrier::default();
+    }
+
+    pub fn tick(&mut self, tx: &mut Tx) -> Result<()> {
+        self.documents.unload_idle(tx);
+        self.carrier.answered.clear();
+        self.save_confirmations(tx.db)
+    }
+
+    /// Signs `draft` as one change, stores it and pushes it. Gives the ids of its entries.
+    /// When it is refused, nothing has been written.
+    pub fn post(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        thread: &mut Thread,
+        draft: Draft,
+    ) -> Result<Vec<MessageId>> {
+        let own = fleet.own(tx.now)?;
+        if !audience::includes(fleet, thread, fleet.me, tx.now) {
+            return Err(view::not_in_thread("this machine", thread));
+        }
+        let entry = |(index, content)| {
+            let wakes = draft.wakes.get(&index).cloned().unwrap_or_default();
+            Nested::new(&Entry { bedo: draft.bedo.clone(), content, wakes })
+        };
+        let change = Change {
+            thread: thread.id,
+            parents: log::newest_heads(tx.db, thread, MAX_PARENTS)?,
+            origin: thread.is_unwritten().then(|| thread.origin.clone()),
+            person: own.person.id,
+            at: tx.now,
+            entries: draft.entries.into_iter().enumerate().map(entry).collect(),
+            settings: draft.settings.iter().map(Setting::encode).collect::<BTreeMap<_, _>>(),
+        };
+        let record = fleet.sign(&change)?;
+        let mut writer = log::Writer::new(thread);
+        match writer.append(tx, fleet, &record, &change)? {
+            Ok(()) => writer.finish(tx, fleet, &mut self.documents)?,
+            Err(log::Skipped::Invalid(Invalid::Full)) => {
+                let message = "this thread has had as many participants as one can";
+                return Err(Error::new(Code::LimitReached, message, "start a new thread"));
+            }
+            Err(log::Skipped::Invalid(Invalid::FixedRoster)) => return Err(view::not_a_group()),
+            Err(log::Skipped::Invalid(invalid)) => {
+                return Err(Error::invalid(
+                    format!("the change is refused: {invalid}"),
+                    "say less at once",
+                ));
+            }
+            Err(log::Skipped::Orphan) => {
+                return Err(Error::internal("a thread's heads are not in its log"));
+            }
+        }
+        self.carrier.urgent.insert(thread.id);
+        for peer in audience::linked(tx, fleet, thread, thread.count)? {
+            fleet.send(
+                tx,
+                peer,
+                Frame::Thread(ThreadFrame::Push { thread: thread.id, record: record.clone() }),
+            );
+        }
+        Ok((0..=u16::MAX)
+            .take(change.entries.len())
+            .map(|index| bedo_crdt::message_id(record.id(), index))
+            .collect())
+    }
+
+    /// As [`Threads::post`], for what the node adds by itself: a thread that is gone or closed to
+    /// this machine is no error. Says whether it was posted.
+    pub fn try_post(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        thread: Option<Thread>,
+        draft: Draft,
+    ) -> Result<bool> {
+        let Some(mut thread) = thread else { return Ok(false) };
+        match self.post(tx, fleet, &mut thread, draft) {
+            Err(error) if error.is_failure() => Err(error),
+            result => Ok(result.is_ok()),
+        }
+    }
+
+    /// The thread as a file that any Automerge library loads.
+    pub fn save_document(&mut self, tx: &Tx, thread: &Thread) -> Result<Vec<u8>> {
+        self.documents.read(tx, thread, bedo_crdt::Document::save)
+    }
+
+    /// The thread's entries as its Automerge document has them, oldest first.
+    #[cfg(feature = "simulation")]
+    pub fn document_entries(&mut self, tx: &Tx, thread: &Thread) -> Result<Vec<Entry>> {
+        self.documents.read(tx, thread, bedo_crdt::Document::entries)
+    }
+}
+
+pub use audience::{circles, includes as goes_to};

@@ -1,0 +1,168 @@
+//! Sending a thread's changes by outbox to a machine that is away, so that a keeper can carry them.
+//!
+//! These are the frames of a sync, each signed as a record. A page that cannot be used for lack of
+//! earlier changes is answered with `Want`, as on a link.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use bedo_api::{Error, Result};
+use bedo_proto::{MachineId, ThreadId, sealed::Carried, wire::ThreadFrame};
+
+use super::{Thread, Threads, audience, receive::Arrival, sync};
+use crate::{
+    delivery,
+    engine::{Topic, Tx},
+    fleet::Fleet,
+    store::Db,
+};
+
+/// After this long only a link brings the changes, or the next one that is carried.
+const KEPT: Duration = Duration::from_secs(30 * 86_400);
+/// Records in the outbox for one machine, past which its threads wait for room.
+const MAX_WAITING: i64 = 1024;
+
+#[derive(Default)]
+pub struct Carrier {
+    /// The threads that go at once, not with the next round: those that this machine wrote to.
+    pub(super) urgent: BTreeSet<ThreadId>,
+    /// The last change of all at the time when each machine's threads were last looked through.
+    looked: BTreeMap<MachineId, i64>,
+    /// The `Want`s that were answered in this round. Another waits for the next.
+    pub(super) answered: BTreeSet<(MachineId, ThreadId)>,
+}
+
+fn carried(db: &Db, thread: ThreadId, to: MachineId) -> Result<i64> {
+    db.number("SELECT number FROM carried WHERE thread = ? AND machine = ?", &[&thread, &to])
+}
+
+/// Notes that the changes up to `number` need not be carried to `to`.
+pub(super) fn advance(db: &Db, thread: ThreadId, to: MachineId, number: i64) -> Result<()> {
+    let sql = "INSERT INTO carried VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET number = ?3 WHERE number < ?3";
+    db.run(sql, &[&thread, &to, &number]).map(drop)
+}
+
+fn post(tx: &mut Tx, fleet: &Fleet, to: MachineId, slot: &str, frame: ThreadFrame) -> Result<()> {
+    delivery::post(tx, fleet, to, slot, &fleet.sign(&Carried::Thread(frame))?, Some(tx.now + KEPT))
+}
+
+/// Says whether all of the thread fitted.
+fn carry_thread(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    id: ThreadId,
+    to: MachineId,
+    keepers: &[MachineId],
+) -> Result<bool> {
+    let Some(thread) = Thread::load(tx.db, id)? else { return Ok(true) };
+    // A keeper that is in the thread passes it on as any of its machines does.
+    let passes_on = |keeper: &MachineId| thread.roster.reaches(*keeper, fleet.person_of(*keeper));
+    if !audience::follows(tx, fleet, &thread, to)? || keepers.iter().all(passes_on) {
+        return Ok(true);
+    }
+    let mut from = Some(carried(tx.db, id, to)? + 1).filter(|from| *from <= thread.count);
+    while let Some(first) = from {
+        if delivery::count(tx.db, to)? >= MAX_WAITING {
+            return Ok(false);
+        }
+        let (records, next) = sync::page(tx.db, id, first, thread.count)?;
+        post(
+            tx,
+            fleet,
+            to,
+            &format!("page {id} {first}"),
+            ThreadFrame::Page { thread: id, records, next: None },
+        )?;
+        advance(tx.db, id, to, next.map_or(thread.count, |next| next - 1))?;
+        from = next;
+    }
+    Ok(true)
+}
+
+impl Threads {
+    /// Puts in the outbox what the machines that are `away` lack: of every thread, or without
+    /// `all` only of the urgent ones.
+    pub fn carry(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        away: &[MachineId],
+        keepers: &[MachineId],
+        all: bool,
+    ) -> Result<()> {
+        let urgent = std::mem::take(&mut self.carrier.urgent);
+        if away.is_empty() || (urgent.is_empty() && !all) {
+            return Ok(());
+        }
+        self.save_confirmations(tx.db)?;
+        let last = tx.db.number("SELECT max(rowid) FROM changes", &[])?;
+        for &to in away {
+            let mut threads = urgent.clone();
+            if all && self.carrier.looked.insert(to, last) != Some(last) {
+                threads
+                    .extend(audience::shared(tx, fleet, to, false)?.into_iter().map(|(id, _)| id));
+            }
+            for id in threads {
+                if !carry_thread(tx, fleet, id, to, keepers)? {
+                    self.carrier.looked.remove(&to);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn receive_carried(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        peer: MachineId,
+        frame: ThreadFrame,
+    ) -> Result<()> {
+        match frame {
+            ThreadFrame::Page { thread: id, records, .. } => {
+                let count =
+                    |db| Ok::<_, Error>(Thread::load(db, id)?.map_or(0, |thread| thread.count));
+                let before = count(tx.db)?;
+                let taken = self.take(tx, fleet, peer, id, &records, Arrival::History)?;
+                if taken.new > 0 && carried(tx.db, id, peer)? >= before {
+                    advance(tx.db, id, peer, count(tx.db)?)?;
+                }
+                match records.last() {
+                    _ if fleet.reaches(peer)
+                        || delivery::count(tx.db, peer)? >= 2 * MAX_WAITING =>
+                    {
+                        Ok(())
+                    }
+                    _ if taken.orphans || taken.deferred => {
+                        let want = ThreadFrame::Want { thread: id, have: sync::have(tx.db, id)? };
+                        post(tx, fleet, peer, &format!("want {id}"), want)
+                    }
+                    Some(last) if taken.new > 0 => post(
+                        tx,
+                        fleet,
+                        peer,
+                        &format!("held {id}"),
+                        ThreadFrame::Held { thread: id, change: last.id() },
+                    ),
+                    _ => Ok(()),
+                }
+            }
+            ThreadFrame::Want { thread: id, have } => {
+                let Some(from) = sync::first_missing(tx.db, id, have)? else { return Ok(()) };
+                self.save_confirmations(tx.db)?;
+                delivery::withdraw(tx.db, peer, &format!("page {id} "))?;
+                tx.db.run("REPLACE INTO carried VALUES (?, ?, ?)", &[&id, &peer, &(from - 1)])?;
+                self.carrier.looked.remove(&peer);
+                if self.carrier.answered.insert((peer, id)) {
+                    self.carrier.urgent.insert(id);
+                    tx.touch(Topic::Messages);
+                }
+                Ok(())
+            }
+            ThreadFrame::Held { .. } => self.receive(tx, fleet, peer, frame),
+            _ => Ok(()),
+        }
+    }
+}

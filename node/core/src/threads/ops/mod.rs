@@ -1,0 +1,5 @@
+//! The operations on threads.
+
+pub mod details;
+pub mod groups;
+pub mod messages;

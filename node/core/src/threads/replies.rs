@@ -1,0 +1,52 @@
+//! A Bedo's reply while it is being written. It goes to whoever watches now, and is never stored.
+
+use bedo_api::{Result, threads::Reply};
+use bedo_proto::{
+    BedoRef, TaskId, ThreadId,
+    wire::{Frame, ThreadFrame},
+};
+
+use super::{Thread, Threads, audience};
+use crate::{
+    engine::{Effect, Tx},
+    fleet::Fleet,
+};
+
+/// A piece from this machine's Bedo, or from a peer's. Watchers hold a few hundred, so each is small.
+const MAX_PIECE: usize = 128 << 10;
+
+/// Tells this machine's watchers, and for one of its own Bedos the thread's other machines too.
+pub fn pass_on(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    id: ThreadId,
+    task: TaskId,
+    bedo: BedoRef,
+    text: String,
+) -> Result<()> {
+    let may_speak =
+        |thread: &Thread| thread.has(&bedo) && audience::includes(fleet, thread, fleet.me, tx.now);
+    let Some(thread) =
+        Thread::load(tx.db, id)?.filter(may_speak).filter(|_| text.len() <= MAX_PIECE)
+    else {
+        return Ok(());
+    };
+    if bedo.machine == fleet.me {
+        for peer in audience::linked(tx, fleet, &thread, i64::MAX)? {
+            fleet.send(
+                tx,
+                peer,
+                Frame::Thread(ThreadFrame::Reply {
+                    thread: id,
+                    task,
+                    bedo: bedo.id.clone(),
+                    text: text.clone(),
+                }),
+            );
+        }
+    }
+    threads.drafts.add(tx, fleet.names(), id, task, &bedo, &text)?;
+    tx.effect(Effect::Reply(Reply { thread: id, task, author: fleet.names().handle(&bedo), text }));
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! Tools for commits, artifacts and skills.
+
+use std::path::PathBuf;
+
+use bedo_api::{
+    Result,
+    client::{self, Client},
+    code::{FindArtifacts, ListSkills, Propose, ShareSkill},
+};
+use bedo_proto::{
+    code::InnerPath,
+    skill::{Action, Source},
+    task::Manage,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Tool, bad_argument, given, machines, no_such_action, parsed, pick, work};
+
+/// An agent starts its servers where it likes, so in a task the node supplies the folder.
+pub fn path(node: &Client, path: &str) -> PathBuf {
+    if node.is_in_task() {
+        path.into()
+    } else {
+        std::env::current_dir().unwrap_or_default().join(path)
+    }
+}
+
+/// No card shows this write, so it stays in the caller's folder and replaces nothing.
+pub fn fetch(node: &mut Client, id: String, folder: &str) -> Result<Value> {
+    let mut found = node.call(&FindArtifacts(id))?;
+    if folder != "." {
+        let folder: InnerPath = folder.parse().map_err(bad_argument)?;
+        for (artifact, _) in &mut found.stored {
+            artifact.path = format!("{folder}/{}", artifact.path).parse().map_err(bad_argument)?;
+        }
+    }
+    let saved = client::save_artifacts(
+        &found.stored,
+        &found.callers_folder.unwrap_or_else(|| ".".into()),
+        false,
+    )?;
+    Ok(json!({ "count": saved.len(), "files": &saved[..saved.len().min(20)] }))
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Commit {
+    /// The commit's message. With none, only the commits that exist are pushed.
+    message: String,
+    /// Default: every change in the checkout.
+    files: Vec<String>,
+    /// A folder of the checkout. Default: yours.
+    repo: String,
+    /// Only commit.
+    no_push: bool,
+}
+
+impl Tool for Commit {
+    const NAME: &str = "bedos_commit";
+    const ABOUT: &str = "Propose a commit, or a push, on a card. Once a person allows it, it is committed with their hooks, rebased and pushed. Leave those files alone and end your turn: you get a report of either answer.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let id = node.call(&Propose {
+            repo: path(node, &self.repo),
+            message: given(self.message),
+            files: self.files,
+            push: !self.no_push,
+        })?;
+        work::wait(node, id).map(work::brief)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Skills {
+    /// list (the default), install, update, remove, fork, write, merge, publish, unpublish or share.
+    action: String,
+    /// The skill. To install: a git URL, or a published NAME or NAME@MACHINE.
+    skill: String,
+    /// To install: its folder in the repository. To write: the file, by default SKILL.md.
+    path: String,
+    /// To install or fork it under another name.
+    name: String,
+    /// To write: the file's whole new text.
+    text: String,
+    /// To share: the thread, by default that of your turn.
+    thread: String,
+    /// Default: this machine.
+    machine: String,
+}
+
+impl Tool for Skills {
+    const NAME: &str = "bedos_skills";
+    const ABOUT: &str = "List, install, adapt, publish and share skills. A change waits until a person approves its card.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let skill = || self.skill.parse().map_err(bad_argument);
+        let action = match self.action.as_str() {
+            "" | "list" if self.machine.is_empty() => {
+                return Ok(serde_json::to_value(node.call(&ListSkills)?)?);
+            }
+            "share" => {
+                return Ok(pick(
+                    node.call(&ShareSkill { thread: self.thread, skill: self.skill })?,
+                    &["id", "thread", "url"],
+                ));
+            }
+            "" | "list" => Action::List,
+            "install" => {
+                Action::Install(Source::read(&self.skill, parsed(&self.path)?), parsed(&self.name)?)
+            }
+            "update" => Action::Update(skill()?),
+            "remove" => Action::Remove(skill()?),
+            "fork" => Action::Fork(skill()?, parsed(&self.name)?),
+            "write" => Action::Write(
+                skill()?,
+                given(self.path).as_deref().unwrap_or("SKILL.md").parse().map_err(bad_argument)?,
+                self.text,
+            ),
+            "merge" => Action::Merge(skill()?),
+            "publish" => Action::Publish(skill()?),
+            "unpublish" => Action::Unpublish(skill()?),
+            other => return Err(no_such_action(other)),
+        };
+        machines::manage(node, self.machine, Manage::Skill(action))
+    }
+}

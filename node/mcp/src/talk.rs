@@ -1,0 +1,127 @@
+//! Tools for threads and the status line.
+
+use bedo_api::{
+    Code, Result,
+    bedos::SetStatusLine,
+    client::Client,
+    threads::{self, ListThreads, When},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Tool, clipped, given, pick};
+
+/// The most text that one read gives, shared among its messages.
+const READ_BYTES: usize = 48 << 10;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Read {
+    /// An id, a title, @handle or desk:handle. Default: the thread of your turn.
+    #[serde(default)]
+    thread: String,
+    /// How many of the latest messages, up to 100. Default: 20. Fewer are clipped less.
+    #[serde(default)]
+    last: u32,
+    /// List your threads instead.
+    #[serde(default)]
+    list: bool,
+}
+
+impl Tool for Read {
+    const NAME: &str = "bedos_read";
+    const ABOUT: &str = "Read the latest messages of a thread, oldest first, or list your threads.";
+    const READ_ONLY: bool = true;
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let last = Some(if self.last == 0 { 20 } else { self.last.min(100) });
+        let read = (!self.list).then(|| {
+            node.call(&threads::Read {
+                thread: self.thread.clone(),
+                last,
+                all: false,
+                unread: false,
+            })
+        });
+        let messages = match read {
+            Some(Err(error)) if self.thread.is_empty() && error.code == Code::NotFound => None,
+            read => read.transpose()?.map(|read| read.messages),
+        };
+        let Some(mut messages) = messages else {
+            let threads = node.call(&ListThreads::default())?.threads.into_iter().take(100);
+            return Ok(
+                json!({ "threads": threads.map(|thread| pick(thread, &["id", "kind", "title", "participants"])).collect::<Vec<_>>() }),
+            );
+        };
+        let share = READ_BYTES / messages.len().max(1);
+        messages.iter_mut().for_each(|message| message.text = clipped(&message.text, share));
+        let fields = ["author", "at", "kind", "text", "task", "state", "last_line"];
+        Ok(
+            json!({ "messages": messages.iter().map(|message| pick(message, &fields)).collect::<Vec<_>>() }),
+        )
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Say {
+    text: String,
+    /// Default: the thread of your turn.
+    #[serde(default)]
+    thread: String,
+}
+
+impl Tool for Say {
+    const NAME: &str = "bedos_say";
+    const ABOUT: &str = "Post a message now. Mentioning @id wakes that Bedo. Your reply is posted anyway, so use this only for another thread or for news in mid-turn.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let said = node.call(&threads::Say {
+            thread: self.thread,
+            texts: vec![self.text],
+            when: When::Idle,
+            start_within: None,
+        })?;
+        Ok(pick(said.first(), &["id", "thread", "masked", "tasks", "invited", "notice"]))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct StatusLine {
+    /// One short line. An empty one clears it.
+    text: String,
+}
+
+impl Tool for StatusLine {
+    const NAME: &str = "bedos_status_line";
+    const ABOUT: &str = "Set your line on the board, which the whole fleet sees.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        Ok(pick(node.call(&SetStatusLine(self.text))?, &["handle", "status"]))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ShareLink {
+    url: String,
+    #[serde(default)]
+    title: String,
+    /// Default: the thread of your turn.
+    #[serde(default)]
+    thread: String,
+}
+
+impl Tool for ShareLink {
+    const NAME: &str = "bedos_share_link";
+    const ABOUT: &str = "Share a web link in a thread, such as a pull request. It wakes nobody.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        Ok(pick(
+            node.call(&threads::ShareLink {
+                thread: self.thread,
+                url: self.url,
+                title: given(self.title),
+            })?,
+            &["id", "thread", "url"],
+        ))
+    }
+}

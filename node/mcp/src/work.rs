@@ -1,0 +1,226 @@
+//! Tools that start work, and follow it.
+
+use std::time::Duration;
+
+use bedo_api::{
+    Error, Period, Result,
+    client::Client,
+    code::{ApplyTask, TakeSnapshot},
+    tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms, WaitForTasks},
+};
+use bedo_proto::TaskId;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Tool, bad_argument, clipped, code, given, machines::Place, parsed, pick};
+
+/// How long a tool waits for a task. Agents give up on a tool after a minute.
+pub const PATIENCE: Period = Period(Duration::from_secs(10));
+const RESULT_BYTES: usize = 8 << 10;
+
+/// The task once it has ended or a card holds it, or as it is after a short wait.
+pub fn wait(node: &mut Client, id: TaskId) -> Result<Task> {
+    wait_at_most(node, id, PATIENCE)
+}
+
+/// As [`wait`], but for no longer than `limit`.
+pub fn wait_at_most(node: &mut Client, id: TaskId, limit: Period) -> Result<Task> {
+    let timeout = Some(Period(limit.0.min(PATIENCE.0)));
+    let mut waited = node.call(&WaitForTasks { ids: vec![id], timeout, until_card: true })?;
+    waited.tasks.pop().ok_or_else(|| Error::internal("the node named no task"))
+}
+
+pub fn brief(mut task: Task) -> Value {
+    task.artifacts.truncate(20);
+    task.answer = task.answer.map(|answer| clipped(&answer, RESULT_BYTES));
+    task.output =
+        task.output.filter(|output| task.answer.is_none() && !output.is_empty()).map(|output| {
+            output[output.ceil_char_boundary(output.len().saturating_sub(RESULT_BYTES))..]
+                .to_owned()
+        });
+    pick(
+        task,
+        &[
+            "id",
+            "state",
+            "machine",
+            "bedo",
+            "thread",
+            "exit_code",
+            "output",
+            "answer",
+            "error",
+            "note",
+            "branch",
+            "changes",
+            "artifacts",
+            "warnings",
+        ],
+    )
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Work {
+    #[serde(flatten)]
+    place: Place,
+    /// A project of that machine, in whose folder the work is done.
+    #[serde(default)]
+    project: String,
+    /// A folder of a git checkout here, such as ".". Its files are sent as they are now, the work is done in them, and its changes come back as a branch.
+    #[serde(default)]
+    repo: String,
+    /// Globs of files to bring back.
+    #[serde(default)]
+    artifacts: Vec<String>,
+    /// End it after this long, like 20m. Default: 1h.
+    #[serde(default)]
+    max_runtime: String,
+    /// Get no report when it ends.
+    #[serde(default)]
+    no_notify: bool,
+}
+
+impl Work {
+    fn terms(&self, node: &mut Client) -> Result<Terms> {
+        let artifacts = self
+            .artifacts
+            .iter()
+            .map(|glob| glob.parse().map_err(bad_argument))
+            .collect::<Result<_>>()?;
+        let snapshot = given(self.repo.clone())
+            .map(|repo| {
+                let path = code::path(node, &repo);
+                node.call(&TakeSnapshot(path))
+            })
+            .transpose()?
+            .map(|taken| taken.id);
+        Ok(Terms {
+            snapshot,
+            artifacts,
+            project: parsed(&self.project)?,
+            start_within: None,
+            max_runtime: parsed(&self.max_runtime)?,
+            no_notify: self.no_notify,
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Handoff {
+    /// All that the other Bedo needs to know. It sees nothing of your thread.
+    text: String,
+    /// A Bedo's id, or its @id.machine. Default: the machine's Chief.
+    #[serde(default)]
+    to: String,
+    /// An existing group to use instead of a new one.
+    #[serde(default)]
+    thread: String,
+    #[serde(flatten)]
+    work: Work,
+}
+
+impl Tool for Handoff {
+    const NAME: &str = "bedos_handoff";
+    const ABOUT: &str = "Give work to a Bedo on a matching machine, in a group with the people of your thread. It returns at once. End your turn: you get a report when the work ends.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
+        let id = node.call(&tasks::Handoff {
+            place,
+            terms,
+            to: given(self.to),
+            thread: given(self.thread),
+            text: self.text,
+        })?;
+        Ok(brief(node.call(&ShowTask(id.to_string()))?))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct StartTask(Handoff);
+
+impl Tool for StartTask {
+    const NAME: &str = "bedos_start_task";
+    const ABOUT: &str = "Start a task in a project, on a machine that has it; `project` is required. It gets a thread of its own, and you get a report when it ends.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        given(self.0.work.project.clone()).ok_or_else(|| {
+            bad_argument("`project` is missing; bedos_board lists each machine's")
+        })?;
+        self.0.call(node)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Exec {
+    /// The program and its arguments. There is no shell; for one, use ["sh", "-c", "..."].
+    command: Vec<String>,
+    /// The folder to run in. Default: the project's, else a fresh one.
+    #[serde(default)]
+    cwd: String,
+    #[serde(flatten)]
+    work: Work,
+}
+
+impl Tool for Exec {
+    const NAME: &str = "bedos_exec";
+    const ABOUT: &str = "Run one command on a matching machine. It waits 10 seconds; if the command has not ended by then, end your turn and you get a report.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
+        let ids = node.call(&tasks::Exec {
+            place,
+            terms,
+            argv: self.command,
+            cwd: given(self.cwd),
+            ..Default::default()
+        })?;
+        wait(node, ids[0]).map(brief)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TaskState {
+    /// With none, the latest tasks are listed.
+    #[serde(default)]
+    id: String,
+    #[serde(default)]
+    cancel: bool,
+    /// Merge its changes into the files of the checkout that was sent.
+    #[serde(default)]
+    apply: bool,
+    /// Save its artifacts in this folder.
+    #[serde(default)]
+    fetch_to: String,
+}
+
+impl Tool for TaskState {
+    const NAME: &str = "bedos_task";
+    const ABOUT: &str = "See how a task stands and what it gave, cancel it, or take in its changes and artifacts. Do not poll: you get a report.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        match given(self.id) {
+            Some(id) if self.cancel => node.call(&CancelTask(id)).map(brief),
+            Some(id) if self.apply => Ok(serde_json::to_value(node.call(&ApplyTask(id))?)?),
+            Some(id) if !self.fetch_to.is_empty() => code::fetch(node, id, &self.fetch_to),
+            Some(id) => node.call(&ShowTask(id)).map(brief),
+            None => {
+                let tasks = node
+                    .call(&ListTasks { last: 20, state: None })?
+                    .tasks
+                    .into_iter()
+                    .rev()
+                    .take(20);
+                let line = |task: Task| {
+                    pick(
+                        Task { summary: clipped(&task.summary, 120), ..task },
+                        &["id", "state", "machine", "bedo", "summary"],
+                    )
+                };
+                Ok(json!({ "tasks": tasks.map(line).collect::<Vec<_>>() }))
+            }
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! A link after its greeting: frames in both directions, heartbeats and pings.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use bedo_proto::{
+    MachineId, Nonce, cbor,
+    wire::{Frame, MAX_FRAME, Pong},
+};
+use futures::{
+    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt,
+    io::{BufReader, BufWriter},
+};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use crate::{
+    Event, Measured, Mesh, Path, Route,
+    behaviour::Opener,
+    codec::{self, Wire},
+};
+
+/// What may wait to be sent to one peer. Beyond it frames are dropped, and repaired later.
+const QUEUED_FRAMES: usize = 8192;
+const QUEUED_BYTES: usize = 32 << 20;
+/// The dialler beats after this much quiet, and the other side echoes it. The echo carries the
+/// transport's acknowledgement, which saves one packet in four.
+const HEARTBEAT: Duration = Duration::from_millis(1500);
+/// How long each side has to read the other's last frames.
+const FAREWELL: Duration = Duration::from_secs(1);
+/// The first ping is measured amid the link's first sync, so a second one follows soon.
+const SECOND_PING: Duration = Duration::from_secs(2);
+const PING_EVERY: Duration = Duration::from_secs(60);
+/// How long a link that is in doubt has to answer. A wrong guess costs only a new dial.
+const DOUBT: Duration = Duration::from_millis(750);
+/// Two links this close in age come from dials that crossed.
+const CROSSING: Duration = Duration::from_secs(2);
+
+/// How a stream came to be.
+pub struct Origin {
+    pub dialled: bool,
+    pub route: Route,
+    /// A relayed link has no streams beside it.
+    pub opener: Option<Opener>,
+}
+
+/// The sending end of a link. Dropping it closes the link once its queue is written.
+pub struct Link {
+    pub id: u64,
+    pub dialled: bool,
+    pub path: Path,
+    pub opener: Option<Opener>,
+    /// The peer's present start.
+    start: Nonce,
+    born: Instant,
+    queue: mpsc::Sender<(Vec<u8>, OwnedSemaphorePermit)>,
+    room: Arc<Semaphore>,
+    dropped: Arc<AtomicBool>,
+}
+
+impl Link {
+    pub fn send(&self, bytes: Vec<u8>) -> bool {
+        let size = u32::try_from(bytes.len()).ok().filter(|_| bytes.len() <= MAX_FRAME);
+        let room = size.and_then(|size| self.room.clone().try_acquire_many_owned(size).ok());
+        let queued = room.is_some_and(|room| self.queue.try_send((bytes, room)).is_ok());
+        self.dropped.fetch_or(!queued && size.is_some(), Ordering::Relaxed);
+        queued
+    }
+
+    /// When dials cross, both machines keep the better route, or else the lower key's dial. In
+    /// every other case this link is dead or worse, or the new one would not have been dialled.
+    pub fn outranks(&self, new: &Link, has_lower_key: bool) -> bool {
+        let rank = |link: &Link| (link.path.route.grade(), link.dialled == has_lower_key);
+        self.start == new.start && self.born.elapsed() < CROSSING && rank(self) > rank(new)
+    }
+}
+
+/// What a link sends of its own accord, ahead of its queue.
+enum Cue {
+    Echo,
+    Ping(u64),
+    Pong(u64),
+}
+
+struct Life<'a> {
+    mesh: &'a Mesh,
+    peer: MachineId,
+    id: u64,
+    dialled: bool,
+    route: Route,
+    cues: mpsc::Sender<Cue>,
+    pongs: watch::Sender<Option<Pong>>,
+}
+
+/// Runs until the stream should be closed. `start` is the peer's.
+pub async fn run(
+    mesh: &Mesh,
+    peer: MachineId,
+    stream: impl Wire,
+    start: Nonce,
+    origin: Origin,
+) -> io::Result<()> {
+    let (Origin { dialled, route, opener }, id) = (origin, mesh.next_id());
+    let ((queue, queued), (cues, cued)) = (mpsc::channel(QUEUED_FRAMES), mpsc::channel(4));
+    let dropped = Arc::new(AtomicBool::new(false));
+    let link = Link {
+        id,
+        dialled,
+        path: Path { route, measured: None },
+        opener,
+        start,
+        born: Instant::now(),
+        queue,
+        room: Arc::new(Semaphore::new(QUEUED_BYTES)),
+        dropped: dropped.clone(),
+    };
+    if !mesh.add_link(peer, link) {
+        return Ok(());
+    }
+    mesh.report(Event::Link(peer)).await;
+    let _open = mesh.0.open.subscribe();
+    let life = Life { mesh, peer, id, dialled, route, cues, pongs: watch::Sender::default() };
+    let (input, mut output) = stream.split();
+    let result = tokio::select! {
+        result = life.receive(input) => result,
+        result = life.transmit(&mut output, queued, cued, &dropped) => result,
+        result = life.measure() => result,
+    };
+    if mesh.remove_link(peer, id) || !mesh.is_linked(peer) {
+        mesh.report(Event::Link(peer)).await;
+    }
+    timeout(FAREWELL, output.close()).await.ok();
+    result
+}
+
+impl Life<'_> {
+    async fn receive(&self, input: impl AsyncRead + Unpin) -> io::Result<()> {
+        let (Self { mesh, peer, .. }, mut input) = (self, BufReader::new(input));
+        loop {
+            let bytes = codec::read_bytes(&mut input, MAX_FRAME).await?;
+            if bytes.is_empty() {
+                if !self.dialled {
+                    self.cues.try_send(Cue::Echo).ok();
+                }
+                continue;
+            }
+            mesh.0.traffic.received.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            let room = mesh.0.inbound.clone().acquire_many_owned(bytes.len() as u32);
+            let room = room.await.map_err(io::Error::other)?;
+            // Decoding checks every signature in the frame, which for a page of history takes a while.
+            let decoded = match bytes.len() {
+                0..=16_384 => cbor::decode(&bytes),
+                _ => tokio::task::spawn_blocking(move || cbor::decode(&bytes)).await?,
+            };
+            match decoded {
+                Ok(Frame::Ping(number)) => _ = self.cues.try_send(Cue::Pong(number)),
+                Ok(Frame::Pong(pong)) => _ = self.pongs.send_replace(Some(pong)),
+                Ok(frame) => mesh.report(Event::Frame { peer: *peer, frame, room }).await,
+                Err(error) => tracing::debug!(?peer, %error, "skipped a frame"),
+            }
+        }
+    }
+
+    async fn transmit(
+        &self,
+        output: impl AsyncWrite + Unpin,
+        mut queued: mpsc::Receiver<(Vec<u8>, OwnedSemaphorePermit)>,
+        mut cued: mpsc::Receiver<Cue>,
+        dropped: &AtomicBool,
+    ) -> io::Result<()> {
+        let (mut output, mut last) = (BufWriter::new(output), Instant::now());
+        let quiet = if self.dialled { HEARTBEAT } else { HEARTBEAT + HEARTBEAT / 4 };
+        loop {
+            let (bytes, _room) = tokio::select! {
+                biased;
+                Some(cue) = cued.recv() => (match cue {
+                    Cue::Echo if last.elapsed() < HEARTBEAT / 2 => Vec::new(),
+                    Cue::Echo => vec![0; 4],
+                    Cue::Ping(number) => codec::encode(&Frame::Ping(number)),
+                    Cue::Pong(ping) => {
+                        let seen_at = self.route.remote();
+                        codec::encode(&Frame::Pong(Pong { ping, now: bedo_sys::now(), seen_at }))
+                    }
+                }, None),
+                next = queued.recv() => match next {
+                    Some((bytes, room)) => (bytes, Some(room)),
+                    None => break,
+                },
+                () = sleep_until(last + quiet) => (vec![0; 4], None),
+            };
+            if !bytes.is_empty() {
+                output.write_all(&bytes).await?;
+                self.mesh.0.traffic.sent.fetch_add(bytes.len() as u64 - 4, Ordering::Relaxed);
+                last = Instant::now();
+            }
+            if queued.is_empty() {
+                output.flush().await?;
+                if dropped.swap(false, Ordering::Relaxed) {
+                    self.mesh.report(Event::Link(self.peer)).await;
+                }
+            }
+        }
+        output.close().await?;
+        // The peer closes when it has read everything, which ends `receive` and with it this wait.
+        sleep(FAREWELL).await;
+        Ok(())
+    }
+
+    /// Pings now and then, and at once when the machine has slept or moved.
+    async fn measure(&self) -> io::Result<()> {
+        let (mut doubts, mut pongs) = (self.mesh.0.doubts.subscribe(), self.pongs.subscribe());
+        let (mut is_doubted, mut round_trip) = (false, Duration::ZERO);
+        for number in 0.. {
+            let sent = Instant::now();
+            self.cues.send(Cue::Ping(number)).await.ok();
+            let answered = async {
+                let pong = pongs.wait_for(|pong| pong.is_some_and(|pong| pong.ping == number));
+                pong.await.ok().and_then(|pong| *pong)
+            };
+            let pong = tokio::select! {
+                pong = answered => pong,
+                _ = doubts.changed() => None,
+                () = sleep(DOUBT + 2 * round_trip), if is_doubted => break,
+            };
+            let Some(Pong { now, seen_at, .. }) = pong else {
+                is_doubted = true;
+                continue;
+            };
+            round_trip = sent.elapsed();
+            let clock_offset_ms = now.0.saturating_sub((bedo_sys::now() - round_trip / 2).0);
+            self.mesh.note(self.peer, self.id, Measured { round_trip, clock_offset_ms, seen_at });
+            self.mesh.report(Event::Measured(self.peer)).await;
+            let pause = if number == 0 { SECOND_PING } else { PING_EVERY };
+            is_doubted = timeout(pause, doubts.changed()).await.is_ok();
+        }
+        Err(io::Error::other("no answer after this machine slept or moved"))
+    }
+}

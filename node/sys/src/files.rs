@@ -1,0 +1,144 @@
+//! Files that only their owner can read, and writes that survive a power cut.
+
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Whether `path` is a real folder that nobody but this user can enter.
+pub fn is_private_dir(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|meta| {
+        meta.is_dir() && meta.uid() == crate::process::user_id() && meta.mode() & 0o077 == 0
+    })
+}
+
+/// Which file a path leads to. It stays the same through a rename, and no other file has it while
+/// this one is open.
+#[derive(Clone, Copy, PartialEq)]
+pub struct FileId(u64, u64);
+
+impl FileId {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        fs::metadata(path).map(|file| Self(file.dev(), file.ino()))
+    }
+}
+
+/// Options that create a missing file owner-only.
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true).write(true).mode(0o600);
+    options
+}
+
+/// Replaces `path` in one step: after a crash it holds the old bytes or the new, owner-only.
+pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A symbolic link, such as one into a dotfiles repository, stays a link.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let mut draft = tempfile::NamedTempFile::new_in(folder_of(&path))?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(&path)?;
+    sync_entry(&path)
+}
+
+/// Makes the name of a file that was just created or renamed durable.
+pub fn sync_entry(path: &Path) -> io::Result<()> {
+    File::open(folder_of(path))?.sync_all()
+}
+
+/// Deletes a folder, also where a build has made parts of it read-only.
+pub fn remove_tree(path: &Path) {
+    if fs::remove_dir_all(path).is_err() && path.exists() {
+        walk(path, &mut |path, meta| {
+            meta.is_dir() && fs::set_permissions(path, fs::Permissions::from_mode(0o700)).is_ok()
+        });
+        fs::remove_dir_all(path).ok();
+    }
+}
+
+/// Visits `path` and all below it by name, following no link. `visit` says whether to enter a folder.
+pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &fs::Metadata) -> bool) {
+    let mut open = vec![path.to_owned()];
+    while let Some(path) = open.pop() {
+        if fs::symlink_metadata(&path).is_ok_and(|meta| visit(&path, &meta) && meta.is_dir()) {
+            open.extend(children(&path).into_iter().rev());
+        }
+    }
+}
+
+/// The bytes that this user can still write to the disk that holds `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// The first link on the way from `base` to `inner`, which may be `inner` itself.
+pub fn link_on_the_way(base: &Path, inner: &Path) -> Option<PathBuf> {
+    inner
+        .ancestors()
+        .filter(|part| *part != "")
+        .map(|part| base.join(part))
+        .find(|path| path.is_symlink())
+}
+
+/// Makes `to` a copy in one step, with the permissions that a new file of the user's has.
+pub fn copy_durably(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
+    fs::create_dir_all(folder_of(to))?;
+    let permissions = fs::Permissions::from_mode(if executable { 0o777 } else { 0o666 });
+    let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(to))?;
+    io::copy(&mut File::open(from)?, draft.as_file_mut())?;
+    draft.as_file().sync_all()?;
+    draft.persist(to)?;
+    sync_entry(to)
+}
+
+pub fn are_same(one: &Path, other: &Path) -> bool {
+    let compare = || -> io::Result<bool> {
+        let mut files = [File::open(one)?, File::open(other)?];
+        loop {
+            let mut blocks = [Vec::new(), Vec::new()];
+            for (file, block) in files.iter_mut().zip(&mut blocks) {
+                io::Read::take(file, 1 << 20).read_to_end(block)?;
+            }
+            if blocks[0] != blocks[1] || blocks[0].is_empty() {
+                return Ok(blocks[0] == blocks[1]);
+            }
+        }
+    };
+    other.is_file() && compare().unwrap_or(false)
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
+}
+
+/// Text as editors save it: UTF-8 with or without a byte order mark, or UTF-16 with one. The
+/// error is the number of the first line that is neither.
+pub fn decode_text(bytes: &[u8]) -> Result<String, usize> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks::<2>();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| odd.is_empty()).ok_or(1_usize)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            bytes[..error.utf8_error().valid_up_to()].split(|b| *b == b'\n').count()
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}

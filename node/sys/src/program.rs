@@ -1,0 +1,47 @@
+//! Where this program is. An upgrade may replace, move or remove its file while a node runs.
+
+use std::{
+    env, io,
+    os::unix::process::CommandExt,
+    path::{self, Path, PathBuf},
+    process::Command,
+};
+
+use crate::process::own_program;
+
+/// The path at which this program's next version will be. It is the one to write into a file.
+///
+/// That is the link by which the program was found, if there is one: a package manager's link
+/// stays right after an upgrade, and the file behind it does not.
+pub fn installed() -> io::Result<PathBuf> {
+    let file = env::current_exe()?;
+    // Linux marks the path of a program whose file has been replaced or removed.
+    let unmarked = file.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
+    let file = unmarked.map_or(file.clone(), PathBuf::from);
+    let file = file.canonicalize().unwrap_or(file);
+
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&folders).map(|folder| folder.join("bedo"));
+    let as_called = env::args_os().next().and_then(|name| path::absolute(name).ok());
+    let leads_here =
+        |link: &PathBuf| link.is_absolute() && link.canonicalize().is_ok_and(|it| it == file);
+    Ok(on_path.chain(as_called).find(leads_here).unwrap_or(file))
+}
+
+/// A path by which another process can start this very program for as long as this one runs.
+/// Only Linux has one that outlasts the program's file.
+pub fn while_running() -> io::Result<PathBuf> {
+    let image = Path::new("/proc/self").canonicalize().map(|process| process.join("exe"));
+    image.ok().filter(|image| image.exists()).map_or_else(own_program, Ok)
+}
+
+/// Replaces this process with the program at `installed`, on the same arguments. If that cannot be
+/// run, this very program starts again. It returns only if neither can.
+pub fn start_over(installed: &Path) -> io::Error {
+    let run =
+        |program: &Path| Command::new(program).arg0(installed).args(env::args_os().skip(1)).exec();
+    let error = run(installed);
+    let path = installed.display();
+    tracing::warn!(%error, %path, "cannot run the installed program, so the same version restarts");
+    own_program().map_or(error, |program| run(&program))
+}

@@ -1,0 +1,71 @@
+//! Who is at the other end of a connection over loopback.
+
+use std::net::SocketAddr;
+
+use crate::process;
+
+/// Whether the client at `peer` is another user's, or a process below this one. Root is trusted, as
+/// on the node's socket. A client that the system does not list is neither: it came through a
+/// forwarder outside it, as under WSL.
+pub fn is_stranger(peer: SocketAddr, server_port: u16) -> bool {
+    let below = process::descendants(std::process::id());
+    platform::is_stranger(peer.port(), server_port, &below)
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::fs;
+
+    use crate::process;
+
+    pub fn is_stranger(from: u16, to: u16, below: &[u32]) -> bool {
+        // A socket of the IPv6 family can reach an IPv4 address too.
+        let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
+            .map(|table| fs::read_to_string(table).unwrap_or_default());
+        let mut sockets = tables.iter().flat_map(|table| connections(table, from, to));
+        sockets.any(|(user, inode)| {
+            ![process::user_id(), 0].contains(&user) || below.iter().any(|pid| holds(*pid, inode))
+        })
+    }
+
+    /// The user and the inode of each socket in `table` that goes from one port to the other.
+    fn connections(table: &str, from: u16, to: u16) -> impl Iterator<Item = (u32, u64)> {
+        let port = |address: &str| u16::from_str_radix(address.rsplit(':').next()?, 16).ok();
+        table.lines().filter_map(
+            move |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [_, own, other, _, _, _, _, user, _, inode, ..]
+                    if (port(own), port(other)) == (Some(from), Some(to)) =>
+                {
+                    user.parse().ok().zip(inode.parse().ok())
+                }
+                _ => None,
+            },
+        )
+    }
+
+    fn holds(pid: u32, inode: u64) -> bool {
+        let socket = format!("socket:[{inode}]");
+        let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        open.any(|file| fs::read_link(file.path()).is_ok_and(|target| target == *socket))
+    }
+
+    #[test]
+    fn a_connection_is_told_from_its_other_end() {
+        let table = "sl local_address rem_address st queues timer retrnsmt uid timeout inode\n\
+            0: 0100007F:1F90 0100007F:C350 01 00000000:00000000 00:00000000 00000000 1000 0 71 1\n\
+            1: 0100007F:C350 0100007F:1F90 01 00000000:00000000 00:00000000 00000000 1001 0 72 1\n";
+        assert_eq!(Vec::from_iter(connections(table, 50_000, 8080)), [(1001, 72)]);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    /// `lsof` lists only this user's processes, so another user's client passes here.
+    pub fn is_stranger(from: u16, _to: u16, below: &[u32]) -> bool {
+        let mut lsof = std::process::Command::new("/usr/sbin/lsof");
+        lsof.args(["-nP", "-t", &format!("-iTCP:{from}")]).output().is_ok_and(|listed| {
+            let pids = String::from_utf8_lossy(&listed.stdout);
+            pids.lines().filter_map(|pid| pid.parse().ok()).any(|pid| below.contains(&pid))
+        })
+    }
+}

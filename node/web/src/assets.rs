@@ -1,0 +1,71 @@
+//! The page's files, from `node/web/page`, as they are. There is no build step.
+
+use axum::{
+    extract::Path,
+    http::{StatusCode, header},
+    response::{Html, IntoResponse, Response},
+};
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../page/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = embed![
+    "icon.svg",
+    "lib/api.js",
+    "lib/dom.js",
+    "lib/frame.js",
+    "lib/icons.js",
+    "lib/live.js",
+    "lib/parts.js",
+    "lib/prose.js",
+    "lib/query.js",
+    "lib/router.js",
+    "lib/time.js",
+    "main.js",
+    "style/base.css",
+    "style/board.css",
+    "style/controls.css",
+    "style/shell.css",
+    "style/threads.css",
+    "style/work.css",
+    "views/access.js",
+    "views/bedo.js",
+    "views/board.js",
+    "views/cards.js",
+    "views/composer.js",
+    "views/conversation.js",
+    "views/diff.js",
+    "views/handoff.js",
+    "views/message.js",
+    "views/names.js",
+    "views/output.js",
+    "views/recruit.js",
+    "views/search.js",
+    "views/shell.js",
+    "views/slash.js",
+    "views/task-card.js",
+    "views/tasks.js",
+    "views/threads.js",
+    "views/timeline.js",
+    "views/turns.js",
+];
+
+/// Every view has the same document, whose script reads the address.
+pub async fn shell() -> Html<&'static str> {
+    Html(include_str!("../page/index.html"))
+}
+
+pub async fn file(Path(name): Path<String>) -> Response {
+    let Some((_, content)) = FILES.iter().find(|(known, _)| *known == name) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let kind = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        _ => "image/svg+xml",
+    };
+    ([(header::CONTENT_TYPE, kind)], *content).into_response()
+}
