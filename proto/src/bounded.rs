@@ -2,12 +2,14 @@
 
 use std::{fmt, ops::Deref};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Text of at most `MAX` bytes. Longer text is cut, also when it is read: stores and released nodes
 /// hold some, and refusing it would lose the whole value around it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "String")]
+#[schemars(inline, description = "")]
 pub struct Short<const MAX: usize>(String);
 
 impl<const MAX: usize> Short<MAX> {

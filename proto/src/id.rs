@@ -1,8 +1,9 @@
 //! Fixed-size identifiers: bytes on the wire, lower-case hex for people and JSON.
 
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
 
@@ -65,6 +66,16 @@ macro_rules! ids {
                 deserializer.deserialize_any(BytesOrHex).map(Self)
             }
         }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                hex_schema($len)
+            }
+        }
     )*};
 }
 
@@ -121,6 +132,10 @@ fn hash(purpose: &str, parts: &[&[u8]]) -> [u8; 32] {
         hasher.update(part);
     }
     hasher.finalize().into()
+}
+
+fn hex_schema(bytes: usize) -> Schema {
+    json_schema!({ "type": "string", "pattern": format!("^[0-9a-fA-F]{{{}}}$", 2 * bytes) })
 }
 
 struct BytesOrHex<const N: usize>;

@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Digest, MachineId, Name, Short, Time};
@@ -23,7 +24,7 @@ pub struct BadScope(String);
 
 /// Paths from the top of a repository. `*` and `?` stay within one name and `**` does not. All else
 /// is literal, brackets too, and a path with no wildcard also covers what is below it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Scope(String);
 
@@ -103,7 +104,7 @@ fn meet<T>(
 }
 
 /// What all clones of a repository share, whatever their folders are called.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Repository {
     /// For people.
     pub name: Short<64>,

@@ -8,6 +8,7 @@ use std::{
     net::SocketAddr,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -286,7 +287,7 @@ pub struct Read {
     pub mode: ReadMode,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReadMode {
     /// What is on disk now, with credentials masked.

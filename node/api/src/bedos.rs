@@ -2,6 +2,7 @@
 
 pub use bedo_proto::presence::MAX_BEDOS;
 use bedo_proto::{Name, presence::BedoOrigin, task};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, Stamp, operations};
@@ -51,7 +52,7 @@ pub fn check_id(id: &Name) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Bedo {
     pub id: Name,
     pub handle: String,
@@ -78,7 +79,7 @@ pub struct Bedo {
     pub idle_since: Option<Stamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Routine {
     pub bedo: String,
     pub label: String,
@@ -95,10 +96,10 @@ pub struct RoutineRun {
     pub task: Option<bedo_proto::TaskId>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListBedos;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Bedos {
     pub bedos: Vec<Bedo>,
 }
@@ -110,23 +111,23 @@ impl Bedos {
 }
 
 /// By its handle.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FindBedo(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Recruit(pub task::Recruit);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Retire(pub Name);
 
 /// An empty line clears it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetStatusLine(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListLoadouts;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Loadouts {
     pub loadouts: Vec<Loadout>,
     /// About the harnesses that one Bedo has to itself, which are no loadouts.
@@ -134,7 +135,7 @@ pub struct Loadouts {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Loadout {
     pub name: Name,
     pub harness: Option<Name>,

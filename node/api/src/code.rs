@@ -7,6 +7,7 @@ use bedo_proto::{
     code::{Artifact, Oid},
     skill::Published,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{operations, threads::Message};
@@ -23,14 +24,14 @@ operations! {
 }
 
 /// Deletes now what the settings `code.keep` and `code.keep_mb` would soon.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Tidy;
 
 /// Of the checkout that holds this path. In a task, a relative one starts at the task's folder.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TakeSnapshot(pub PathBuf);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Taken {
     /// What `exec` and `handoff` name it by.
     pub id: Digest,
@@ -39,14 +40,14 @@ pub struct Taken {
 }
 
 /// Fails unless `base` is a branch or a commit that shares history with the snapshot.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CheckBase {
     pub snapshot: Digest,
     pub base: String,
 }
 
 /// What a task changed in the checkout that it was sent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
     /// The snapshot, and the last commit on top of it, as the branch has them.
     pub base: Oid,
@@ -70,27 +71,27 @@ impl Changes {
 }
 
 /// How far the code has got on its way out, or the results on their way back.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Transfer {
     pub back: bool,
     pub done: u64,
     pub total: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ApplyTask(pub String);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Applied<Id = TaskId> {
     pub id: Id,
     pub checkout: PathBuf,
     pub files: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FindArtifacts(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Artifacts {
     pub id: TaskId,
     /// The folder of the task that calls.
@@ -99,7 +100,7 @@ pub struct Artifacts {
     pub stored: Vec<(Artifact, PathBuf)>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Propose {
     pub repo: PathBuf,
     /// With none, it proposes only a push.
@@ -108,7 +109,7 @@ pub struct Propose {
     pub push: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Skill {
     pub name: Name,
     pub description: String,
@@ -119,23 +120,23 @@ pub struct Skill {
 }
 
 /// A skill that a machine of the fleet publishes.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Offered {
     #[serde(flatten)]
     pub skill: Published,
     pub machine: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListSkills;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Skills {
     pub skills: Vec<Skill>,
     pub fleet: Vec<Offered>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShareSkill {
     pub thread: String,
     /// `NAME`, or `NAME@MACHINE`.

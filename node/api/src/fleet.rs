@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_proto::{InviteId, MachineId, Name, Tag, rights::Role};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, Period, Stamp, bedos::Bedo, operations};
@@ -24,7 +25,7 @@ operations! {
 }
 
 /// Conditions on a machine, all of which must hold.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]
 #[command(next_help_heading = "Where")]
 pub struct Where {
@@ -45,7 +46,7 @@ pub struct Where {
     pub harnesses: Vec<Tag>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Machine {
     pub name: Name,
     pub id: MachineId,
@@ -76,7 +77,7 @@ pub struct Machine {
     pub removed: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
     pub kind: LinkKind,
     /// `quic` or `tcp`; of a relayed link, the way to the relay.
@@ -85,29 +86,29 @@ pub struct Link {
     pub rtt_ms: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkKind {
     Direct,
     Relayed,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct Connect {
     /// Where `bedo join` waits, or a member listens
     #[arg(value_name = "HOST:PORT")]
     pub address: Address,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Board {
     pub machines: Vec<Machine>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetBoard(pub Where);
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct WaitForFleet {
     /// How many matching machines must be online
     #[arg(long, default_value_t = 1)]
@@ -119,10 +120,10 @@ pub struct WaitForFleet {
     pub place: Where,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetTags;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeTags {
     Set(Vec<Tag>),
@@ -130,7 +131,7 @@ pub enum ChangeTags {
     Remove(Vec<Tag>),
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct PinTag {
     pub tag: Tag,
     /// With none, the tag is free again
@@ -138,13 +139,13 @@ pub struct PinTag {
     pub machines: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Tags {
     pub tags: BTreeSet<Tag>,
     pub pins: BTreeMap<Tag, Vec<String>>,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct NewInvite {
     /// For another machine of yours, with the highest role that you may give
     #[arg(long, conflicts_with = "person")]
@@ -166,7 +167,7 @@ pub struct NewInvite {
     pub member_for: Option<Period>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Invite {
     pub id: InviteId,
     pub role: Role,
@@ -179,7 +180,7 @@ pub struct Invite {
     pub state: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Invitation {
     pub key: String,
     /// Its person is or was in the fleet, so the newcomer gets threads that exist already.
@@ -188,20 +189,20 @@ pub struct Invitation {
     pub invite: Invite,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListInvites;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Invites {
     pub invites: Vec<Invite>,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct RevokeInvite {
     pub id: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RemoveMachine {
     pub name: String,
     pub reason: Option<String>,
@@ -210,29 +211,29 @@ pub struct RemoveMachine {
     pub dry_run: bool,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct SetRole {
     pub name: String,
     /// admin, member or guest
     pub role: Role,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Leave;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Recover {
     pub key: String,
     pub distrust_since: Option<Stamp>,
     pub dry_run: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Changed {
     pub machine: Machine,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Removal {
     /// The machines that are out: the one named, and those whose admission it voids.
     pub removed: Vec<String>,

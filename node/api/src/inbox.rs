@@ -6,6 +6,7 @@ use bedo_proto::{
     MessageId, Name, TaskId, ThreadId,
     letter::{Category, LetterState},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Period, Stamp, bedos::Bedo, operations, tasks::Task, threads::Said};
@@ -32,13 +33,13 @@ operations! {
 }
 
 /// The caller's tmux server, and a pane there in any form that tmux takes.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Tmux {
     pub socket: PathBuf,
     pub target: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Register {
     pub id: Name,
     pub job: Option<String>,
@@ -47,11 +48,11 @@ pub struct Register {
     pub process: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Unregister(pub Name);
 
 /// The Bedo that this process registered as.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FindRegistered {
     pub process: String,
     /// Only if it did so with the tools, and so is no script of a person's.
@@ -59,12 +60,12 @@ pub struct FindRegistered {
 }
 
 /// Gives the line that wakes the caller, once for each arrival. A later call ends an earlier one.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AwaitNews {
     pub wait: bool,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]
 pub struct ReadInbox {
     /// Only messages that are unread, read or acked [default: all but the acked]
@@ -84,7 +85,7 @@ pub struct ReadInbox {
     pub sent: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Inbox {
     /// Oldest first, each in the state that it had before this reading.
     pub messages: Vec<Letter>,
@@ -96,7 +97,7 @@ pub struct Inbox {
 }
 
 /// A letter, or a report from the node.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Letter {
     pub id: MessageId,
     pub thread: ThreadId,
@@ -108,7 +109,7 @@ pub struct Letter {
     pub masked: u32,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Mail {
     pub to: String,
     pub category: Category,
@@ -118,7 +119,7 @@ pub struct Mail {
     pub pending: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InboxTask {
     #[serde(flatten)]
     pub task: Task,
@@ -127,7 +128,7 @@ pub struct InboxTask {
 }
 
 /// A task, and all that it asks.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     #[serde(flatten)]
     pub task: Task,
@@ -138,26 +139,26 @@ pub struct Request {
     pub has_code: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReceiveTask(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StartTask(pub String);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct EndTask {
     pub id: String,
     pub text: String,
     pub failed: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AskSender {
     pub id: String,
     pub text: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SendLetter {
     pub to: String,
     pub category: Category,
@@ -166,11 +167,11 @@ pub struct SendLetter {
     pub text: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Acknowledge(pub String);
 
-/// Gives a worker its place. [`OpenPane`] then starts it.
-#[derive(Clone, Serialize, Deserialize)]
+/// Gives a worker its place. `spawn.open` then starts it.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Spawn {
     pub id: Name,
     pub job: Option<String>,
@@ -184,32 +185,32 @@ pub struct Spawn {
     pub path: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct OpenPane(pub Name);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AwaitReady {
     pub id: Name,
     pub timeout: Option<Period>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Ready;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AskToWrapUp(pub Name);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Despawn(pub Name);
 
 /// Has the node despawn a worker that is still there after `timeout`, so that nobody has to wait.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DespawnAfter {
     pub id: Name,
     pub timeout: Period,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Despawned {
     #[serde(flatten)]
     pub bedo: Bedo,

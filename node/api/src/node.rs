@@ -1,6 +1,7 @@
 //! This node: its state, its settings and its event log.
 
 use bedo_proto::{FleetId, Name, Tag, TaskId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -22,10 +23,10 @@ operations! {
     Watch: "watch", Anyone => (), streams Event;
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetStatus;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub running: bool,
     pub pid: u32,
@@ -44,24 +45,24 @@ pub struct Status {
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Stop;
 
 /// The tasks whose code or results had not yet reached a keeper when the node stopped.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Unfinished(pub Vec<TaskId>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowConfig;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetConfig {
     pub key: String,
     /// With none, the setting goes back to its default.
     pub value: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Setting {
     pub key: String,
     pub value: Value,
@@ -70,7 +71,7 @@ pub struct Setting {
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct Watch {
     /// Only the messages, tasks and cards of this thread
     #[arg(long)]
@@ -80,7 +81,7 @@ pub struct Watch {
     pub since: Option<i64>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     Ready,

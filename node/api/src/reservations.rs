@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use bedo_proto::reservation::{Repository, Scope};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Code, Error, Period, Stamp, operations};
@@ -16,10 +17,10 @@ operations! {
 }
 
 /// The checkout that holds this folder.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Locate(pub PathBuf);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Checkout {
     pub repository: Repository,
     pub top: PathBuf,
@@ -29,7 +30,7 @@ pub struct Checkout {
 }
 
 /// Takes it, or renews the caller's own.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Reserve {
     pub repository: Repository,
     pub scope: Scope,
@@ -40,24 +41,24 @@ pub struct Reserve {
 
 pub const USUAL_TTL: Period = Period::minutes(120);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Release {
     pub repository: Repository,
     pub scope: Scope,
 }
 
 /// Of one repository, or of all.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListReservations(pub Option<Repository>);
 
 /// Fails if anyone but the caller holds one of these files.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CheckFiles {
     pub repository: Repository,
     pub files: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reservation {
     pub repo: String,
     pub scope: Scope,
@@ -92,7 +93,7 @@ impl Reservation {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reservations {
     pub reservations: Vec<Reservation>,
 }

@@ -5,6 +5,7 @@ use bedo_proto::{
     rights::{Right, Rights},
     task::State,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Code, Error, Period, Stamp, operations, tasks::TaskKind};
@@ -19,7 +20,7 @@ operations! {
     GetAudit: "audit", Anyone => Audit;
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct NewGrant {
     /// The machine that will hold it
     #[arg(long, value_name = "MACHINE")]
@@ -56,7 +57,7 @@ pub struct NewGrant {
     pub from: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Grant {
     pub id: RecordId,
     pub parent: Option<RecordId>,
@@ -82,24 +83,24 @@ pub struct Grant {
     pub note: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ListGrants {
     /// Also those that expired more than a day ago
     #[arg(long)]
     pub all: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Grants {
     pub grants: Vec<Grant>,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct RevokeGrant {
     pub id: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CardState {
     Waiting,
@@ -121,7 +122,7 @@ impl CardState {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Card {
     pub id: CardId,
     pub machine: String,
@@ -154,19 +155,19 @@ impl Card {
     }
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ListCards {
     /// Also the last 200 that were settled or have expired
     #[arg(long)]
     pub all: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cards {
     pub cards: Vec<Card>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AnswerCard {
     /// The card's id or its task's.
     pub id: String,
@@ -174,22 +175,22 @@ pub struct AnswerCard {
     pub repeat_for: Option<Period>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowCard(pub CardId);
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct GetAudit {
     /// The newest N requests
     #[arg(long, value_name = "N", default_value_t = 200)]
     pub last: u32,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Audit {
     pub entries: Vec<AuditEntry>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AuditEntry {
     pub at: Stamp,
     pub task: TaskId,
@@ -212,7 +213,7 @@ pub struct AuditEntry {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Permission {
     pub summary: String,
     pub allowed: bool,

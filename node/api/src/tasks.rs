@@ -6,6 +6,7 @@ use bedo_proto::{
     task::{Manage, State},
     wire::ReadMode,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -31,7 +32,7 @@ operations! {
 /// The most that `--stdin` sends. It is part of the signed request.
 pub const MAX_STDIN: usize = 4 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskKind {
     Exec,
@@ -45,7 +46,7 @@ pub enum TaskKind {
     Commit,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub id: TaskId,
     pub kind: TaskKind,
@@ -105,7 +106,7 @@ impl Task {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     pub state: State,
     pub at: Stamp,
@@ -113,19 +114,19 @@ pub struct Step {
     pub machine: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Tasks {
     pub tasks: Vec<Task>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]
 #[command(next_help_heading = "Work")]
 pub struct Terms {
     /// Work in the folder that has this name on that machine
     #[arg(long, value_name = "NAME")]
     pub project: Option<Name>,
-    /// From [`crate::code::TakeSnapshot`].
+    /// The id that the operation `snapshot` gave.
     #[arg(skip)]
     pub snapshot: Option<Digest>,
     /// Bring back the files that match, ignored ones too
@@ -142,7 +143,7 @@ pub struct Terms {
     pub no_notify: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Exec {
     pub place: Where,
@@ -156,7 +157,7 @@ pub struct Exec {
     pub live: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Handoff {
     pub place: Where,
     pub terms: Terms,
@@ -165,13 +166,13 @@ pub struct Handoff {
     pub text: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ManageMachine {
     pub machine: String,
     pub action: Manage,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ListTasks {
     /// The newest N, besides all that have not ended
     #[arg(long, value_name = "N", default_value_t = 200)]
@@ -181,11 +182,11 @@ pub struct ListTasks {
     pub state: Option<State>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowTask(pub String);
 
 /// Streams each change, and answers when all have ended or the time is up.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WaitForTasks {
     pub ids: Vec<TaskId>,
     pub timeout: Option<Period>,
@@ -193,22 +194,22 @@ pub struct WaitForTasks {
     pub until_card: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CancelTask(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AbandonTask(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RetryTask(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadOutput {
     pub id: TaskId,
     pub mode: ReadMode,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Output {
     pub stderr: bool,
     /// Bytes before these that the executor no longer keeps.

@@ -1,6 +1,7 @@
 //! Threads and their messages.
 
 use bedo_proto::{CardId, MessageId, Name, TaskId, ThreadId, task::State};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Base64, Period, Stamp, inbox::Mail, operations};
@@ -23,7 +24,7 @@ operations! {
 /// The longest message, in bytes.
 pub const MAX_TEXT: usize = bedo_crdt::MAX_TEXT;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ThreadKind {
     Group,
@@ -31,7 +32,7 @@ pub enum ThreadKind {
     Desk,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Thread {
     pub id: ThreadId,
     pub kind: ThreadKind,
@@ -44,7 +45,7 @@ pub struct Thread {
     pub archived: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MessageKind {
     Text,
@@ -54,7 +55,7 @@ pub enum MessageKind {
     Link,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Message {
     pub id: MessageId,
     pub thread: ThreadId,
@@ -77,7 +78,7 @@ pub struct Message {
 }
 
 /// How the task in a message stands now.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TaskCard {
     pub title: String,
     pub project: Option<Name>,
@@ -87,7 +88,7 @@ pub struct TaskCard {
 }
 
 /// The next words of an answer that is being written.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reply {
     pub thread: ThreadId,
     pub task: TaskId,
@@ -95,7 +96,7 @@ pub struct Reply {
     pub text: String,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct NewThread {
     pub title: String,
     /// A person, or a Bedo's @handle, to bring in
@@ -103,13 +104,13 @@ pub struct NewThread {
     pub with: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct EditThread {
     pub thread: String,
     pub edit: Edit,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
     Invite(Vec<String>),
@@ -119,35 +120,35 @@ pub enum Edit {
     Archived(bool),
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ForkThread {
     pub thread: String,
     /// [default: the old title, and "(fork)"]
     pub title: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowThread(pub String);
 
 /// The thread as an Automerge file.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SaveThread(pub String);
 
 /// A line in a thread that wakes nobody.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PostNotice {
     pub thread: String,
     pub text: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShareLink {
     pub thread: String,
     pub url: String,
     pub title: Option<String>,
 }
 
-#[derive(Default, Serialize, Deserialize, clap::Args)]
+#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]
 pub struct ListThreads {
     /// Also those that are archived
@@ -155,12 +156,12 @@ pub struct ListThreads {
     pub all: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Threads {
     pub threads: Vec<Thread>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum When {
     /// A busy Bedo gets the message when its turn has ended
@@ -171,7 +172,7 @@ pub enum When {
 }
 
 /// Posts each text as a message, all in one commit.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Say {
     pub thread: String,
     pub texts: Vec<String>,
@@ -181,7 +182,7 @@ pub struct Say {
     pub start_within: Option<Period>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Said {
     #[serde(flatten)]
     pub message: Message,
@@ -193,7 +194,7 @@ pub struct Said {
     pub notice: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct Read {
     pub thread: String,
     /// The last N messages [default: 50]
@@ -207,7 +208,7 @@ pub struct Read {
     pub unread: bool,
 }
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct Search {
     /// Found anywhere in a message, whatever its letter case
     pub text: String,
@@ -219,13 +220,13 @@ pub struct Search {
     pub last: u32,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Messages {
     pub messages: Vec<Message>,
 }
 
-/// As [`Say`], for a caller that has no use for the messages themselves.
-#[derive(Serialize, Deserialize)]
+/// As `say`, for a caller that has no use for the messages themselves.
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SayMany {
     #[serde(flatten)]
     pub say: Say,
@@ -241,7 +242,7 @@ impl SayMany {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Posted {
     pub thread: ThreadId,
     /// Each one's id, how many credentials were masked in it, and its turns.

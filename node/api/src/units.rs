@@ -1,14 +1,16 @@
 //! Values that have one spelling in commands, settings and JSON.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
 use bedo_proto::Time;
 use data_encoding::BASE64;
 use jiff::{Span, SpanRelativeTo, Timestamp};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+/// Makes each type a JSON string, through its `Display` and `FromStr`, with the given schema.
 macro_rules! as_text {
-    ($($name:ident),*) => {$(
+    ($($name:ident: $schema:tt),* $(,)?) => {$(
         impl Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -20,10 +22,25 @@ macro_rules! as_text {
                 String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
             }
         }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
     )*};
 }
 
-as_text!(Period, Stamp, Base64, Address);
+as_text! {
+    Period: { "type": "string", "description": "A length of time, such as `90s`, `15m` or `7d`." },
+    Stamp: { "type": "string", "format": "date-time" },
+    Base64: { "type": "string", "contentEncoding": "base64" },
+    Address: { "type": "string", "description": "`HOST:PORT`, with an IPv6 address in brackets." },
+}
 
 /// A length of time, such as `90s`, `15m`, `2h`, `7d` or `1h30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! The page in the browser: the way in, and the closer looks that only it takes.
 
 use bedo_proto::{MachineId, MessageId, Name, TaskId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, Stamp, bedos::Loadout, operations, tasks::Output, threads::Message};
@@ -25,22 +26,22 @@ pub trait Page: Send + Sync {
     fn close(&self) -> Result<()>;
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct OpenPage {
     pub port: Option<u16>,
 }
 
 /// Stops listening, and ends what every browser was given.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ClosePage;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
     pub url: String,
     pub expires: Stamp,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Anchor {
     Start,
@@ -49,7 +50,7 @@ pub enum Anchor {
 }
 
 /// The messages around one place in a thread. Its cost does not grow with the thread.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadWindow {
     pub thread: String,
     pub anchor: Anchor,
@@ -57,7 +58,7 @@ pub struct ReadWindow {
     pub radius: u16,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     pub messages: Vec<Placed>,
     /// Whether the thread goes on before these, and after them.
@@ -65,7 +66,7 @@ pub struct Window {
     pub later: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Placed {
     #[serde(flatten)]
     pub message: Message,
@@ -76,10 +77,10 @@ pub struct Placed {
 }
 
 /// How far a thread is known to have reached on each of its other machines.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetReach(pub String);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reached {
     pub machine: Name,
     /// It holds every message up to this cursor.
@@ -87,10 +88,10 @@ pub struct Reached {
 }
 
 /// The replies in a thread as far as this node has heard them, which `watch` gives piece by piece.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListWriting(pub String);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Writing {
     pub task: TaskId,
     pub author: String,
@@ -102,40 +103,40 @@ pub struct Writing {
 }
 
 /// The machines that lack many messages of the threads that they share with this one.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListFarBehind;
 
 /// The next of a task's stored output, without waiting for more.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadTail {
     pub id: TaskId,
     /// How much of stdout and of stderr the reader has.
     pub at: [u64; 2],
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Tail {
     pub pieces: Vec<Output>,
     pub at: [u64; 2],
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadDiff(pub String);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Diff {
     pub patch: String,
     pub clipped: bool,
 }
 
 /// What the board does not show. Another machine tells it only to a holder of `configure`.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadSheet {
     pub machine: String,
     pub bedo: Option<Name>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Sheet {
     pub bedo: Option<Particulars>,
     pub loadouts: Vec<Loadout>,
@@ -143,7 +144,7 @@ pub struct Sheet {
     pub roster_warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Particulars {
     pub charter: String,
     pub project: Option<Name>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bedo_proto::{CardId, Digest, TaskId, ThreadId, WorkflowId, task::State};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Period, Stamp, code::Applied, operations};
@@ -16,18 +17,18 @@ operations! {
     ApplyWorkflow: "workflow.apply", Anyone => Applied<WorkflowId>;
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StartWorkflow {
     pub template: String,
     pub params: BTreeMap<String, String>,
-    /// Of the parameter `repo`, from [`crate::code::TakeSnapshot`].
+    /// The id that the operation `snapshot` gave for the parameter `repo`.
     pub snapshot: Option<Digest>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowWorkflow(pub String);
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ListWorkflows {
     /// The newest N, besides all that have not ended
     #[arg(long, value_name = "N", default_value_t = 50)]
@@ -35,7 +36,7 @@ pub struct ListWorkflows {
 }
 
 /// Streams each change of a step, and answers when it has ended or the time is up.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WaitForWorkflow {
     pub id: String,
     pub timeout: Option<Period>,
@@ -43,13 +44,13 @@ pub struct WaitForWorkflow {
     pub until_card: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CancelWorkflow(pub String);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ApplyWorkflow(pub String);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Workflow {
     pub id: WorkflowId,
     pub template: String,
@@ -64,7 +65,7 @@ pub struct Workflow {
     pub branch: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     /// A workflow makes one task for each key, ever.
     pub key: String,
@@ -79,7 +80,7 @@ pub struct Step {
     pub note: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Workflows {
     pub workflows: Vec<Workflow>,
 }

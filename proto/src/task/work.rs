@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -89,7 +90,7 @@ impl News {
 }
 
 /// Something done to the executing node itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Manage {
     ShowConfig,
@@ -122,7 +123,7 @@ pub enum Manage {
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recruit {
     pub id: Name,
@@ -153,8 +154,9 @@ impl Recruit {
 }
 
 /// A turn that a Bedo takes by the clock.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "RoutineDefinition")]
 pub struct Routine {
     pub label: String,
     pub goal: String,
@@ -168,7 +170,7 @@ pub struct Routine {
 }
 
 /// A clock as a person wrote it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Clock {
     pub every: Option<String>,
