@@ -9,8 +9,9 @@ use bedo_api::{
         Config,
         roster::{self, Place},
     },
-    listing,
+    describe, listing,
     node::GetStatus,
+    text::{self, Table},
 };
 use bedo_proto::{
     Name,
@@ -22,7 +23,6 @@ use crate::{
     input::{self, Text},
     remote::Remote,
     session::{self, Session, Status},
-    text::{self, Table},
 };
 
 #[derive(clap::Subcommand)]
@@ -92,7 +92,9 @@ pub enum RosterAction {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
-            Command::Bedos { long } => session.ask(&ListBedos, if long { long_list } else { list }),
+            Command::Bedos { long } => {
+                session.ask(&ListBedos, if long { long_list } else { describe::bedos })
+            }
             Command::Recruit {
                 id,
                 name,
@@ -150,9 +152,9 @@ impl Command {
             }
             Command::StatusLine(line) => match line.optional()? {
                 Some(line) => session.order(&SetStatusLine(line), |bedo| {
-                    format!("{}  {}", bedo.handle, doing(bedo))
+                    format!("{}  {}", bedo.handle, describe::doing(bedo))
                 }),
-                None => session.ask(&ListBedos, list),
+                None => session.ask(&ListBedos, describe::bedos),
             },
         }
     }
@@ -179,46 +181,13 @@ fn anchor(program: &mut String) {
     }
 }
 
-fn activity(bedo: &Bedo) -> &'static str {
-    match (bedo.online, bedo.working) {
-        (false, _) => "offline",
-        (true, true) => "working",
-        (true, false) if !bedo.ready => "starting",
-        (true, false) => "idle",
-    }
-}
-
-fn status_line(bedo: &Bedo) -> Option<String> {
-    Some(format!("{} ({} ago)", bedo.status.as_ref()?, text::age(bedo.status_at?)))
-}
-
-/// Whether it works, and its status line or else its job.
-pub fn doing(bedo: &Bedo) -> String {
-    format!("{}  {}", activity(bedo), status_line(bedo).as_ref().unwrap_or(&bedo.job))
-}
-
-pub fn list(Bedos { bedos }: &Bedos) -> String {
-    let mut table = Table::new(["BEDO", "NAME", "STATE", "RUNS ON", "JOB", "STATUS"]);
-    for bedo in bedos {
-        table.row([
-            &bedo.handle,
-            &bedo.name,
-            &activity(bedo),
-            &bedo.loadout.as_deref().unwrap_or("no harness"),
-            &text::clipped(&bedo.job, 48),
-            &status_line(bedo).unwrap_or_default(),
-        ]);
-    }
-    table.or("No Bedos.")
-}
-
 fn long_list(Bedos { bedos }: &Bedos) -> String {
     let mut table =
         Table::new(["BEDO", "STATE", "RUNS ON", "ORIGIN", "OWNER", "PANE", "IDLE", "JOB"]);
     for bedo in bedos {
         table.row([
             &bedo.handle,
-            &activity(bedo),
+            &describe::activity(bedo),
             &text::joined(&bedo.loadout),
             &serde_json::json!(bedo.origin).as_str().unwrap_or_default(),
             &bedo.owner,
@@ -226,7 +195,7 @@ fn long_list(Bedos { bedos }: &Bedos) -> String {
             &text::joined(bedo.idle_since.map(text::age)),
             &text::clipped(&bedo.job, 48),
         ]);
-        status_line(bedo).iter().for_each(|line| table.under(line));
+        describe::status_line(bedo).iter().for_each(|line| table.under(line));
     }
     table.or("No Bedos.")
 }

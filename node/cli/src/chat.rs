@@ -11,19 +11,20 @@ use std::{
 use bedo_api::{
     Code, Error, Result,
     client::Client,
+    describe,
     node::{Event, GetStatus, Watch},
     rights::{CardState, ListCards},
     tasks::WaitForTasks,
+    text,
     threads::*,
 };
 use bedo_proto::{MessageId, TaskId, ThreadId, mask};
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
 use crate::{
-    rights,
     session::{self, Session, Status},
     slash::Slash,
-    text, threads,
+    threads,
 };
 
 const RECENT: u32 = 20;
@@ -103,7 +104,7 @@ impl Screen {
             Event::Reply { reply, .. } if reply.thread == self.thread => self.reply(reply),
             Event::Card { card, .. } if card.state == CardState::Waiting => self.print(&format!(
                 "{}  Here: /approve {1} or /deny {1}",
-                rights::card(&card),
+                describe::card(&card),
                 card.id.short()
             )),
             Event::Card { card, .. } => {

@@ -5,7 +5,7 @@ use std::{
     sync::OnceLock,
 };
 
-use bedo_api::{Result, code::*, listing, tasks::Task};
+use bedo_api::{Result, code::*, listing, tasks::Task, text};
 use bedo_proto::Digest;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
@@ -14,7 +14,6 @@ use crate::{
     input,
     session::{self, Session, Status},
     tasks::Waiting,
-    text,
 };
 
 #[derive(clap::Subcommand)]

@@ -13,6 +13,7 @@ use bedo_api::{
     config::Home,
     fleet::{GetBoard, Where},
     rights::GetAudit,
+    text,
     threads::{MessageKind, Read},
     web::OpenPage,
 };
@@ -22,7 +23,7 @@ use tempfile::TempDir;
 
 use crate::{
     session::{self, Session, Status},
-    text, web,
+    web,
 };
 
 const LAPTOP: &str = "laptop";

@@ -5,13 +5,13 @@ use std::{
     path::PathBuf,
 };
 
-use bedo_api::{Base64, Code, Error, Result, listing, threads::*};
+use bedo_api::{Base64, Code, Error, Result, listing, text, threads::*};
 use bedo_sys::files;
 use serde_json::json;
 
 use crate::{
     session::{self, Session, Status},
-    text, threads,
+    threads,
 };
 
 #[derive(clap::Args)]

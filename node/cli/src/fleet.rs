@@ -1,14 +1,18 @@
 //! The board, tags, invitations and membership.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::path::PathBuf;
 
-use bedo_api::{Result, Stamp, fleet::*, listing};
+use bedo_api::{
+    Result, Stamp, describe,
+    fleet::*,
+    listing,
+    text::{self, Table},
+};
 use bedo_proto::{Tag, rights::Role};
 
 use crate::{
-    bedos, input,
+    input,
     session::{Session, Status},
-    text::{self, Table},
 };
 
 #[derive(clap::Subcommand)]
@@ -126,10 +130,12 @@ impl Command {
                     )
                 })
             }
-            Command::Fleet { place, action: None } => session.ask(&GetBoard(place), board),
+            Command::Fleet { place, action: None } => {
+                session.ask(&GetBoard(place), describe::board)
+            }
             Command::Fleet { place, action: Some(FleetAction::Wait(wait)) } => {
                 let place = if wait.place == Where::default() { place } else { wait.place };
-                session.ask(&WaitForFleet { place, ..wait }, board)
+                session.ask(&WaitForFleet { place, ..wait }, describe::board)
             }
             Command::Tags { action: None } => session.ask(&GetTags, tags),
             Command::Tags { action: Some(TagAction::Set { tags: new }) } => {
@@ -223,65 +229,6 @@ fn invites(Invites { invites }: &Invites) -> String {
     table.or("This machine has made no invites.")
 }
 
-pub fn presence(machine: &Machine) -> String {
-    match machine.last_seen {
-        _ if machine.removed => "removed".to_owned(),
-        _ if machine.online && !machine.linked => "online, no link".to_owned(),
-        _ if machine.online => "online".to_owned(),
-        Some(seen) => format!("offline {}", text::age(seen)),
-        None => "offline".to_owned(),
-    }
-}
-
-fn link(Link { transport, via, rtt_ms, .. }: &Link) -> String {
-    let way = via
-        .as_ref()
-        .map_or_else(|| format!("direct {transport}"), |relay| format!("relayed by {relay}"));
-    match rtt_ms {
-        Some(ms) => format!("{way} {ms:.*}ms", usize::from(*ms < 10.0)),
-        None => way,
-    }
-}
-
-pub fn board(Board { machines }: &Board) -> String {
-    let versions: BTreeSet<&str> =
-        machines.iter().map(|m| m.version.as_str()).filter(|version| !version.is_empty()).collect();
-    let mark = if versions.len() > 1 { "!" } else { "" };
-    let mut table = Table::new([
-        "MACHINE", "STATE", "LINK", "ROLE", "PERSON", "TAGS", "PLATFORM", "VERSION", "TASKS",
-        "TOOLS",
-    ]);
-    for machine in machines {
-        table.row([
-            &format!("{}{}", machine.name, if machine.local { " (here)" } else { "" }),
-            &presence(machine),
-            &machine.link.as_ref().map(link).unwrap_or_default(),
-            &[
-                Some(machine.role.to_string()),
-                machine.relay.then(|| "relay".to_owned()),
-                machine.keeper.then(|| "keeper".to_owned()),
-            ]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(","),
-            &machine.person,
-            &text::joined(&machine.tags),
-            &format!("{} {}", machine.platform, machine.arch).trim(),
-            &format!("{}{mark}", machine.version),
-            &machine.running,
-            &text::joined(&machine.harnesses | &machine.tools),
-        ]);
-        machine
-            .bedos
-            .iter()
-            .for_each(|bedo| table.under(&format!("{}  {}", bedo.handle, bedos::doing(bedo))));
-    }
-    let legend =
-        if mark.is_empty() { "" } else { "! The machines run different versions of bedo." };
-    table.or("No machine matches.") + legend
-}
-
 fn tags(Tags { tags, pins }: &Tags) -> String {
     let pins =
         pins.iter().map(|(tag, machines)| format!("{tag} is pinned to {}\n", listing(machines)));
@@ -303,28 +250,4 @@ fn removal(removal: &Removal) -> String {
         list(kept, &removal.kept),
         list(voided, &removal.voided)
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_board_marks_versions_only_where_they_differ() {
-        let machine = |version: &str| {
-            let row = serde_json::json!({
-                "name": "a", "id": bedo_proto::MachineId::default(), "person": "a", "role": "member", "online": true,
-                "tags": [], "platform": "linux", "arch": "x86_64", "tools": [], "harnesses": [], "version": version,
-                "running": 0, "bedos": [], "projects": [], "local": false, "linked": true, "removed": false,
-            });
-            serde_json::from_value(row).unwrap()
-        };
-        assert!(
-            !board(&Board { machines: vec![machine("0.1.0"), machine("0.1.0"), machine("")] })
-                .contains('!')
-        );
-        assert!(
-            board(&Board { machines: vec![machine("0.1.0"), machine("0.2.0")] }).contains("0.2.0!")
-        );
-    }
 }

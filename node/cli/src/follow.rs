@@ -11,6 +11,7 @@ use std::{
 use bedo_api::{
     Error, Period, Result,
     client::Client,
+    describe,
     tasks::{CancelTask, ReadOutput, ShowTask, Task, WaitForTasks},
 };
 use bedo_proto::{TaskId, task::State, wire::ReadMode};
@@ -19,7 +20,6 @@ use crate::{
     code,
     relay::{Copied, Relay},
     session::{self, Session, Status},
-    text,
 };
 
 /// How long a cancel waits to hear that a reachable machine has ended the task.
@@ -35,19 +35,6 @@ pub fn status(tasks: &[Task]) -> Status {
         _ if open.iter().all(|state| *state == State::Waiting) => Status::NEEDS_PERSON,
         _ => Status::TIMED_OUT,
     }
-}
-
-/// How a task stands and why, in one line.
-pub fn headline(task: &Task) -> String {
-    let place = task.machine.as_ref().map(|machine| format!(" on {machine}")).unwrap_or_default();
-    let why = task
-        .error
-        .as_ref()
-        .or(task.note.as_ref())
-        .map(|why| format!(": {why}"))
-        .unwrap_or_default();
-    let verb = if matches!(task.state, State::Failed | State::Expired) { "has" } else { "is" };
-    text::line(&format!("Task {}{place} {verb} {}{why}", task.id.short(), task.state))
 }
 
 /// Waits, saying on stderr what holds a task up. Away from a terminal, a card ends the wait.
@@ -68,7 +55,7 @@ fn wait(
             && timeout != Some(Period::ZERO)
             && told.get(&task.id) != Some(&task.note)
         {
-            session::warn(&headline(&task));
+            session::warn(&describe::task(&task));
         }
         told.insert(task.id, task.note);
         Ok(())
@@ -186,7 +173,9 @@ impl Follower {
                         == Ok(Copied::Whole);
                 }
                 News::Interrupted => {
-                    cancel(session, &ids)?.iter().for_each(|task| session::warn(&headline(task)));
+                    cancel(session, &ids)?
+                        .iter()
+                        .for_each(|task| session::warn(&describe::task(task)));
                     return Ok(Status::INTERRUPTED);
                 }
             }
@@ -204,7 +193,7 @@ impl Follower {
         tasks
             .iter()
             .filter(|task| !speaks_for_itself(task))
-            .for_each(|task| session::warn(&headline(task)));
+            .for_each(|task| session::warn(&describe::task(task)));
         Ok(match (status(&tasks), &tasks[..]) {
             (Status::DONE, _) if !whole => Status::NOT_RUN,
             (Status::FAILED, [task]) if !all => task

@@ -1,14 +1,16 @@
 //! An agent's inbox: reading it, mail, and the tasks that it takes from there.
 
-use bedo_api::{Period, Result, inbox::*};
+use bedo_api::{
+    Period, Result, describe,
+    inbox::*,
+    text::{self, Table},
+};
 use bedo_proto::letter::{Category, LetterState};
 
 use crate::{
-    follow,
     input::Text,
     session::{self, Session, Status},
     tasks,
-    text::{self, Table},
 };
 
 #[derive(clap::Subcommand)]
@@ -105,7 +107,7 @@ impl Verb {
             Verb::Reply { id, text } => (id, text, false),
             Verb::Fail { id, text } => (id, text, true),
         };
-        session.ask(&EndTask { id, text: text.required()?, failed }, follow::headline)
+        session.ask(&EndTask { id, text: text.required()?, failed }, describe::task)
     }
 }
 

@@ -23,7 +23,6 @@ mod settings;
 mod skills;
 mod slash;
 mod tasks;
-mod text;
 mod threads;
 mod watch;
 mod web;

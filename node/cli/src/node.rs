@@ -9,15 +9,15 @@ use std::{
 use bedo_api::{
     Code, Error, Period, Result,
     config::ROSTER_VARIABLES,
-    listing,
+    describe,
     node::{Enrolment, GetStatus, Joining, Setup, Stop},
+    text,
 };
 use serde_json::json;
 
 use crate::{
     Daemon, input,
     session::{self, Session, Status},
-    text,
 };
 
 const JOIN_KEY_VARIABLE: &str = "BEDO_JOIN_KEY";
@@ -88,7 +88,7 @@ impl Command {
                 let mut ready = || {
                     _ = session
                         .connect()
-                        .and_then(|mut node| session.show(node.call(&GetStatus)?, status))
+                        .and_then(|mut node| session.show(node.call(&GetStatus)?, describe::node))
                 };
                 (daemon.serve)(&session.home, true, &mut ready).map(|()| Status::DONE)
             }
@@ -111,7 +111,7 @@ impl Command {
                 let mut state = session.call(&GetStatus)?;
                 let mismatch = other_version(&state).map(|it| format!("{it}; {RESTART}"));
                 state.warnings.extend(mismatch);
-                session.show(state, status)
+                session.show(state, describe::node)
             }
             Command::Serve => {
                 bedo_sys::process::detach();
@@ -238,40 +238,4 @@ fn enrolled(session: &mut Session, mut enrolment: Enrolment, setup: &Setup) -> R
         }
         said
     })
-}
-
-pub fn status(state: &bedo_api::node::Status) -> String {
-    let machine = &state.machine;
-    let facts = text::fields([
-        (
-            "machine",
-            Some(format!("{} ({}, person {})", machine.name, machine.role, machine.person)),
-        ),
-        ("node", Some(format!("running as process {}, version {}", state.pid, machine.version))),
-        ("home", Some(state.home.clone())),
-        ("addresses", Some(listing(&state.addresses))),
-        (
-            "fleet",
-            Some(format!(
-                "{}, {} of {} machines online",
-                state.fleet.short(),
-                state.online,
-                state.machines
-            )),
-        ),
-        ("tasks", Some(format!("{} running", machine.running))),
-        (
-            "outbox",
-            (state.outbox > 0).then(|| format!("{} records wait for other machines", state.outbox)),
-        ),
-        (
-            "keeper",
-            (state.kept > 0)
-                .then(|| format!("{} sealed records are held for other machines", state.kept)),
-        ),
-    ]);
-    state
-        .warnings
-        .iter()
-        .fold(facts, |said, warning| format!("{said}warning: {}\n", text::line(warning)))
 }

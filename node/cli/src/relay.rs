@@ -2,12 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use bedo_api::{Error, Result, client::Client, tasks::ReadOutput};
+use bedo_api::{Error, Result, client::Client, tasks::ReadOutput, text};
 
-use crate::{
-    session::{self, Status},
-    text,
-};
+use crate::session::{self, Status};
 
 /// Where output goes by the line, a longer one is broken here.
 const MAX_LINE: usize = 64 << 10;

@@ -1,7 +1,7 @@
 //! Commands that act on this machine, or with `--machine` on another, as a task.
 
 use bedo_api::{
-    Period, Result,
+    Period, Result, describe,
     node::GetStatus,
     tasks::{ManageMachine, Task},
 };
@@ -84,7 +84,7 @@ impl<T> Outcome<T> {
             Outcome::Done(result) => show(session, result),
             Outcome::Pending(task) => {
                 let status = follow::status(std::slice::from_ref(&task));
-                session.show(*task, follow::headline).map(|_| status)
+                session.show(*task, describe::task).map(|_| status)
             }
         }
     }

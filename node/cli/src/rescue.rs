@@ -11,13 +11,13 @@ use bedo_api::{
     Code, Error, Result,
     doctor::{Diagnose, Finding, Level, Subject},
     node::{Checkup, GetStatus},
+    text,
 };
 use serde_json::json;
 
 use crate::{
     Daemon, input, install, node, service,
     session::{Session, Status},
-    text,
 };
 
 /// Several times what a node takes to try the addresses of a silent machine.

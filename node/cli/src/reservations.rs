@@ -7,14 +7,17 @@ use std::{
     process,
 };
 
-use bedo_api::{Code, Error, Period, Result, reservations::*};
+use bedo_api::{
+    Code, Error, Period, Result,
+    reservations::*,
+    text::{self, Table},
+};
 use bedo_sys::files;
 use serde_json::json;
 
 use crate::{
     input, install,
     session::{self, Session, Status},
-    text::{self, Table},
 };
 
 const HOOK_HEAD: &str = "#!/bin/sh\n# Written by `bedo reservations hook`.\n";

@@ -1,12 +1,13 @@
 //! Grants, cards and the audit log.
 
-use bedo_api::{Period, Result, listing, rights::*};
-use bedo_proto::RecordId;
-
-use crate::{
-    session::{Session, Status},
+use bedo_api::{
+    Period, Result, describe, listing,
+    rights::*,
     text::{self, Table},
 };
+use bedo_proto::RecordId;
+
+use crate::session::{Session, Status};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -55,7 +56,7 @@ impl Command {
             Command::Approvals(list) => {
                 session.ask(&list, |Cards { cards }| match cards.is_empty() {
                     true => "No card waits.".to_owned(),
-                    false => cards.iter().map(card).collect::<Vec<_>>().join("\n"),
+                    false => cards.iter().map(describe::card).collect::<Vec<_>>().join("\n"),
                 })
             }
             Command::Approve { id, duration } => {
@@ -69,28 +70,11 @@ impl Command {
     }
 }
 
-/// Only the executor settles a card, so this reports what it said, if it has been heard.
 pub fn give(session: &mut Session, answer: &AnswerCard) -> Result<(Card, String)> {
     session.client()?.unmask()?;
     let before = session.change(answer)?;
     let card = session.call(&ShowCard(before.id))?;
-    let said = match (card.state, answer.allow) {
-        (CardState::Waiting, _) => format!(
-            "Your answer is on its way to {}. The first to arrive there counts.",
-            card.machine
-        ),
-        (CardState::Approved, true) => {
-            format!("Approved on {}: {}", card.machine, text::line(&card.summary))
-        }
-        (CardState::Denied, false) => {
-            format!("Denied on {}: {}", card.machine, text::line(&card.summary))
-        }
-        (CardState::Approved, false) if before.repeat_until.is_some() => match card.repeat_until {
-            Some(_) => format!("The end of its repeats is on its way to {}.", card.machine),
-            None => "The request needs a new card from now on.".to_owned(),
-        },
-        _ => return Err(card.already_settled()),
-    };
+    let said = describe::verdict(answer.allow, &before, &card)?;
     Ok((card, said))
 }
 
@@ -145,41 +129,6 @@ fn tree(grants: &[Grant], parent: Option<RecordId>, margin: &str) -> String {
         )
     };
     children.iter().enumerate().map(branch).collect()
-}
-
-pub fn card(card: &Card) -> String {
-    let (id, waits) = (card.id.short(), card.state == CardState::Waiting);
-    let by =
-        card.answered_by.as_ref().map(|machine| format!(" from {machine}")).unwrap_or_default();
-    let details = text::fields([
-        ("work", Some(card.summary.clone())),
-        ("why", Some(card.reason.clone())),
-        ("thread", card.thread.map(|thread| thread.short())),
-        (
-            "repeats",
-            card.repeat_until.map(|until| {
-                format!("unasked, until {}; `bedo deny {id}` ends that", text::local(until))
-            }),
-        ),
-        ("expires", waits.then(|| text::relative(card.expires))),
-        (
-            "answer",
-            waits.then(|| {
-                format!(
-                    "`bedo approve {id}` or `bedo deny {id}`, on one of {}",
-                    listing(&card.approvers)
-                )
-            }),
-        ),
-    ]);
-    format!(
-        "card {id}, {}{by}: {} asks for `{}` on {}\n{}",
-        card.state.as_str(),
-        card.asker,
-        card.needs,
-        card.machine,
-        text::indented(&details)
-    )
 }
 
 fn audit(Audit { entries }: &Audit) -> String {

@@ -4,6 +4,7 @@ use bedo_api::{
     Code, Error, Period, Result, Stamp,
     bedos::*,
     config::{clock::Clock, roster::check_routine},
+    describe, text,
 };
 use bedo_proto::{
     Name,
@@ -14,7 +15,6 @@ use serde_json::json;
 use crate::{
     input, remote,
     session::{Session, Status},
-    text::{self, Table},
 };
 
 #[derive(clap::Subcommand)]
@@ -110,7 +110,7 @@ impl Command {
         match self {
             Command::Routines => {
                 let routines = session.call(&ListBedos)?.routines();
-                session.show(json!({ "routines": routines }), |_| list(&routines))
+                session.show(json!({ "routines": routines }), |_| describe::routines(&routines))
             }
             Command::Routine { timeout, action } => action.run(session, timeout),
             Command::Clock(ClockAction::Next { from, count, clock }) => {
@@ -169,17 +169,4 @@ impl Action {
             },
         )
     }
-}
-
-pub fn list(routines: &[Routine]) -> String {
-    let mut table = Table::new(["BEDO", "ROUTINE", "CLOCK", "NEXT"]);
-    for routine in routines {
-        table.row([
-            &routine.bedo,
-            &routine.label,
-            &routine.clock,
-            &routine.next.map(text::relative).unwrap_or_default(),
-        ]);
-    }
-    table.or("No routines. Make one with `bedo routine add`.")
 }

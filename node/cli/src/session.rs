@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use bedo_api::{
-    Code, Error, Identity, Operation, Result, SESSION_VARIABLE, client::Client, config::Home,
+    Code, Error, Identity, Operation, Result, SESSION_VARIABLE, client::Client, config::Home, text,
 };
 use serde::Serialize;
 
-use crate::{Global, input, text};
+use crate::{Global, input};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Status(pub u8);

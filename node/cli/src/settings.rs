@@ -6,6 +6,7 @@ use bedo_api::{
     Code, Error, Result,
     config::{self, Config},
     node::{SetConfig, Setting, ShowConfig},
+    text::{self, Table},
 };
 use bedo_proto::{Name, task::Manage};
 use serde::Serialize;
@@ -15,7 +16,6 @@ use crate::{
     input,
     remote::Remote,
     session::{Session, Status},
-    text::{self, Table},
 };
 
 #[derive(clap::Subcommand)]

@@ -6,6 +6,7 @@ use bedo_api::{
     Result,
     code::{ListSkills, ShareSkill, Skill, Skills},
     listing,
+    text::{self, Table},
 };
 use bedo_proto::{
     Name,
@@ -17,7 +18,6 @@ use bedo_proto::{
 use crate::{
     remote::Remote,
     session::{Session, Status},
-    text::{self, Table},
 };
 
 #[derive(clap::Args)]

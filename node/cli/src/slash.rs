@@ -3,10 +3,12 @@
 use bedo_api::{
     Code, Error, Period, Result,
     bedos::{Bedo, Bedos, FindBedo, ListBedos},
+    describe,
     fleet::{GetBoard, Where},
     node::GetStatus,
     rights::{AnswerCard, Card, ListCards},
     tasks::ListTasks,
+    text,
     threads::*,
 };
 use bedo_proto::task::{Manage, Recruit};
@@ -14,13 +16,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    bedos, fleet, follow,
+    follow,
     input::{self, Text},
-    node,
     remote::{self, Outcome},
-    rights, routines,
+    rights,
     session::{Session, Status},
-    text, threads,
+    threads,
 };
 
 /// Each command as `/help` shows it.
@@ -127,9 +128,9 @@ impl<'a> Slash<'a> {
             ("/help", _) => {
                 Ok(COMMANDS.iter().map(|(usage, does)| format!("{usage:28}{does}\n")).collect())
             }
-            ("/bedos", []) => Ok(bedos::list(&self.session.call(&ListBedos)?)),
-            ("/fleet", []) => Ok(fleet::board(&self.session.call(&GetBoard(Where::default()))?)),
-            ("/routines", []) => Ok(routines::list(&self.session.call(&ListBedos)?.routines())),
+            ("/bedos", []) => Ok(describe::bedos(&self.session.call(&ListBedos)?)),
+            ("/fleet", []) => Ok(describe::board(&self.session.call(&GetBoard(Where::default()))?)),
+            ("/routines", []) => Ok(describe::routines(&self.session.call(&ListBedos)?.routines())),
             ("/status", []) => self.status(),
             ("/health", []) => self.health(),
             ("/fork", _) => {
@@ -137,14 +138,14 @@ impl<'a> Slash<'a> {
                 let fork = self.session.change(&ForkThread { thread, title })?;
                 Ok(format!(
                     "{}Go on there with `bedo chat {}`.",
-                    threads::details(&fork),
+                    describe::thread(&fork),
                     fork.id.short()
                 ))
             }
             ("/invite", [_, ..]) => self.edit(Edit::Invite(words)),
             ("/remove", [_, ..]) => self.edit(Edit::Remove(words)),
             ("/title", [_, ..]) => self.edit(Edit::Title(rest.to_owned())),
-            ("/lead", []) => Ok(threads::details(&self.thread)),
+            ("/lead", []) => Ok(describe::thread(&self.thread)),
             ("/lead", [lead]) => self.edit(Edit::Lead(Some(lead.clone()))),
             ("/loadout", _) if others.len() <= 1 => self.loadout(bedo, others.first()),
             ("/new", _) if others.is_empty() => {
@@ -200,7 +201,7 @@ impl<'a> Slash<'a> {
                 Ok(if cards.is_empty() {
                     "No card waits.".to_owned()
                 } else {
-                    cards.iter().map(rights::card).collect()
+                    cards.iter().map(describe::card).collect()
                 })
             }
             ("/approve", [] | [_] | [_, _]) => self.settle(true, words),
@@ -231,7 +232,7 @@ impl<'a> Slash<'a> {
     }
 
     fn edit(&mut self, edit: Edit) -> Result<String> {
-        Ok(threads::details(&self.session.change(&EditThread { thread: self.name.clone(), edit })?))
+        Ok(describe::thread(&self.session.change(&EditThread { thread: self.name.clone(), edit })?))
     }
 
     fn manage<T: DeserializeOwned>(
@@ -246,7 +247,7 @@ impl<'a> Slash<'a> {
             Ok(Outcome::Pending(task)) => {
                 self.status = follow::status(std::slice::from_ref(&task));
                 self.tasks.push(task.id);
-                Ok(follow::headline(&task))
+                Ok(describe::task(&task))
             }
             Err(error) if restarts && error.code == Code::NodeStopped => {
                 Ok("This machine's node has stopped, and should be back in a moment.".to_owned())
@@ -322,10 +323,10 @@ impl<'a> Slash<'a> {
         let open = tasks
             .iter()
             .filter(|task| task.thread == Some(self.thread.id) && task.joined.is_none());
-        let open: Vec<String> = open.map(follow::headline).collect();
+        let open: Vec<String> = open.map(describe::task).collect();
         Ok(format!(
             "{}\n{}",
-            bedos::list(&Bedos { bedos: self.bedos()? }).trim_end(),
+            describe::bedos(&Bedos { bedos: self.bedos()? }).trim_end(),
             open.join("\n")
         ))
     }
@@ -344,8 +345,8 @@ impl<'a> Slash<'a> {
         });
         Ok(format!(
             "{}\n{}{}",
-            node::status(&self.session.call(&GetStatus)?),
-            fleet::board(&board),
+            describe::node(&self.session.call(&GetStatus)?),
+            describe::board(&board),
             text::harmless(&advice.collect::<String>())
         ))
     }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use bedo_api::{
-    Base64, Code, Error, Period, Result,
+    Base64, Code, Error, Period, Result, describe,
     fleet::Where,
     tasks::*,
+    text::{self, Table},
     threads::{Say, When},
 };
 use bedo_proto::{TaskId, task::State, wire::ReadMode};
@@ -18,9 +19,7 @@ use crate::{
     input::{self, Text},
     relay::Relay,
     session::{Session, Status},
-    slash,
-    text::{self, Table},
-    threads,
+    slash, threads,
 };
 
 #[derive(clap::Subcommand)]
@@ -218,7 +217,7 @@ impl Action {
             Action::Cancel { id } => {
                 let task = session.change(&CancelTask(id))?;
                 let mut tasks = follow::confirm_cancel(session, vec![task])?;
-                session.show(tasks.remove(0), follow::headline)
+                session.show(tasks.remove(0), describe::task)
             }
             Action::Logs { id, follow } => {
                 let task = session.call(&ShowTask(id))?;
@@ -237,7 +236,7 @@ impl Action {
             Action::Apply { id } => code::apply(session, id),
             Action::Fetch { id, out, force } => code::fetch(session, id, &out, force),
             Action::Inbox(verb) => verb.run(session),
-            Action::Abandon { id } => session.order(&AbandonTask(id), follow::headline),
+            Action::Abandon { id } => session.order(&AbandonTask(id), describe::task),
         }
     }
 }
@@ -257,7 +256,7 @@ impl Waiting {
                 .unwrap_or_default();
             format!(
                 "{}\nFollow it with `bedo task wait {}`{thread}.",
-                follow::headline(task),
+                describe::task(task),
                 task.id.short()
             )
         })
@@ -273,7 +272,7 @@ pub fn wait(
     let task = follow::wait_for(session, id, timeout)?;
     let status = follow::status(std::slice::from_ref(&task));
     if status != Status::DONE {
-        session.remark(&follow::headline(&task));
+        session.remark(&describe::task(&task));
     }
     session.show(task, render).map(|_| status)
 }

@@ -2,7 +2,11 @@
 
 use std::io::{self, Write};
 
-use bedo_api::{Error, Period, Result, listing, threads::*};
+use bedo_api::{
+    Error, Period, Result, describe, listing,
+    text::{self, Table},
+    threads::*,
+};
 use bedo_proto::{MessageId, TaskId, mask};
 
 use crate::{
@@ -11,7 +15,6 @@ use crate::{
     input::{self, Text},
     session::{self, Session, Status},
     slash,
-    text::{self, Table},
 };
 
 /// What one commit of `say --lines` holds, besides its last line.
@@ -89,8 +92,8 @@ impl Command {
         match self {
             Command::Thread(action) => {
                 let (thread, edit) = match action {
-                    Action::New(new) => return session.order(&new, details),
-                    Action::Fork(fork) => return session.order(&fork, details),
+                    Action::New(new) => return session.order(&new, describe::thread),
+                    Action::Fork(fork) => return session.order(&fork, describe::thread),
                     Action::Export(export) => return export.run(session),
                     Action::Archive { thread, undo } => (thread, Edit::Archived(!undo)),
                     Action::Invite(Parties { thread, who }) => (thread, Edit::Invite(who)),
@@ -98,7 +101,7 @@ impl Command {
                     Action::Title { thread, title } => (thread, Edit::Title(title)),
                     Action::Lead { thread, bedo } => (thread, Edit::Lead(bedo)),
                 };
-                session.order(&EditThread { thread, edit }, details)
+                session.order(&EditThread { thread, edit }, describe::thread)
             }
             Command::Threads(threads) => session.ask(&threads, list),
             Command::Say { thread, lines: true, when, start_within, .. } => {
@@ -232,17 +235,6 @@ fn kind(thread: &Thread) -> &'static str {
         ThreadKind::Direct => "direct",
         ThreadKind::Desk => "desk",
     }
-}
-
-pub fn details(thread: &Thread) -> String {
-    text::fields([
-        ("thread", Some(thread.id.to_string())),
-        ("title", Some(thread.title.clone())),
-        ("in it", Some(listing(&thread.participants))),
-        ("lead", thread.lead.clone()),
-        ("state", thread.archived.then(|| "archived".to_owned())),
-        ("held by", Some(listing(&thread.machines))),
-    ])
 }
 
 fn list(Threads { threads }: &Threads) -> String {

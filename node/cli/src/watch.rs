@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use bedo_api::{
-    Error, Result, listing,
+    Error, Result, describe, listing,
     node::{Event, Watch},
+    text,
 };
 
 use crate::{
-    fleet,
     session::{self, Session, Status},
-    text, threads,
+    threads,
 };
 
 pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
@@ -19,7 +19,7 @@ pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
     let watched = session.client()?.converse(watch, None, |event, has_more| {
         let printed = match json {
             true => writeln!(out, "{}", text::harmless_json(event)),
-            false => session::print(&describe(&serde_json::from_str(event)?)),
+            false => session::print(&line_for(&serde_json::from_str(event)?)),
         };
         unwritten = printed.and_then(|()| if has_more { Ok(()) } else { out.flush() }).err();
         unwritten.as_ref().map_or(Ok(()), |error| Err(Error::internal(error)))
@@ -27,18 +27,18 @@ pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
     unwritten.map_or(watched.map(|()| Status::DONE), session::unprintable)
 }
 
-fn describe(event: &Event) -> String {
+fn line_for(event: &Event) -> String {
     match event {
         Event::Ready => "Watching. Ctrl-C stops.".to_owned(),
         Event::Message { message, .. } => {
             format!("thread {}  {}", message.thread.short(), threads::message(message))
         }
         Event::Machine { machine, .. } => {
-            let (state, tags) = (fleet::presence(machine), listing(&machine.tags));
+            let (state, tags) = (describe::presence(machine), listing(&machine.tags));
             let bedos = machine
                 .bedos
                 .iter()
-                .map(|bedo| format!("; {} {}", bedo.handle, crate::bedos::doing(bedo).trim_end()));
+                .map(|bedo| format!("; {} {}", bedo.handle, describe::doing(bedo).trim_end()));
             text::line(&format!(
                 "machine {}  {state}, {} running, tags: {tags}{}",
                 machine.name,

@@ -5,7 +5,9 @@ use std::{
     path::PathBuf,
 };
 
-use bedo_api::{Period, Result, bedos::Bedo, client::terminal, inbox::*, tasks::WaitForTasks};
+use bedo_api::{
+    Period, Result, bedos::Bedo, client::terminal, inbox::*, tasks::WaitForTasks, text,
+};
 use bedo_proto::{Name, task::State};
 use bedo_sys::identity;
 use serde::Serialize;
@@ -13,7 +15,6 @@ use serde::Serialize;
 use crate::{
     input,
     session::{Session, Status},
-    text,
 };
 
 #[derive(clap::Subcommand)]

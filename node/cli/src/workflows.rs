@@ -8,6 +8,7 @@ use std::{
 use bedo_api::{
     Code, Error, Period, Result,
     templates::{TEMPLATES, Template},
+    text::{self, Table},
     workflows::*,
 };
 use bedo_proto::task::State;
@@ -18,7 +19,6 @@ use crate::{
     input::{self, Text},
     session::{self, Session, Status},
     tasks,
-    text::{self, Table},
 };
 
 #[derive(clap::Subcommand)]

@@ -9,6 +9,7 @@ use bedo_api::{
     bedos::MCP_SERVER,
     doctor::{Finding, Subject},
     inbox::AwaitNews,
+    text,
 };
 use clap::ValueEnum;
 use serde_json::json;
@@ -17,7 +18,6 @@ use self::settings::File;
 use crate::{
     input,
     session::{self, Session, Status},
-    text,
 };
 
 const SKILL: &str = include_str!("SKILL.md");

@@ -1,12 +1,13 @@
-//! Text for a terminal: harmless whoever wrote it, and laid out in columns.
+//! Text for people: tables, ages, and escaping that keeps anyone's words from steering a terminal.
 
 use std::{borrow::Cow, fmt::Write};
 
-use bedo_api::Stamp;
 use bedo_proto::Time;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
+
+use crate::Stamp;
 
 /// Control codes, and the marks that make text display in another order than it has.
 fn steers_terminal(c: char) -> bool {
