@@ -22,9 +22,9 @@ use bedo_proto::{MessageId, TaskId, ThreadId, mask};
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
 use crate::{
+    messages,
     session::{self, Session, Status},
     slash::Slash,
-    threads,
 };
 
 const RECENT: u32 = 20;
@@ -71,7 +71,7 @@ impl Screen {
             .filter(|(.., shown)| *shown > 0)
             .and_then(|(_, draft, shown)| message.text.strip_prefix(draft[..shown].trim_end()));
         self.print(&rest.map_or_else(
-            || threads::message(message),
+            || messages::with_heading(message),
             |rest| text::indented(rest.trim_start_matches('\n')),
         ));
     }

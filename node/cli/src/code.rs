@@ -1,19 +1,14 @@
-//! Code on the command line: sending a checkout, what came back, and proposing commits.
+//! `commit`, `push` and `tidy`.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::OnceLock,
-};
+use std::path::PathBuf;
 
-use bedo_api::{Result, code::*, listing, tasks::Task, text};
-use bedo_proto::Digest;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use bedo_api::{Result, code::*};
 use serde_json::json;
 
 use crate::{
     input,
-    session::{self, Session, Status},
-    tasks::Waiting,
+    session::{Session, Status},
+    waiting::Waiting,
 };
 
 #[derive(clap::Subcommand)]
@@ -65,96 +60,5 @@ impl Command {
             push,
         })?;
         place.waiting.then(session, id)
-    }
-}
-
-pub fn snapshot(session: &mut Session, repo: Option<PathBuf>) -> Result<Option<Digest>> {
-    let Some(path) = repo else { return Ok(None) };
-    session.call(&TakeSnapshot(input::whole_path(&path))).map(warn_of_gaps).map(Some)
-}
-
-/// The warnings that this command gave before the work, which its task then lists again.
-static WARNED_OF: OnceLock<Vec<String>> = OnceLock::new();
-
-/// Says what will be missing, or sent unfiltered, before any work starts.
-pub fn warn_of_gaps(Taken { id, gaps }: Taken) -> Digest {
-    gaps.iter().for_each(|gap| session::warn(&format!("warning: {}", text::line(gap))));
-    WARNED_OF.set(gaps).ok();
-    id
-}
-
-pub fn apply(session: &mut Session, id: String) -> Result<Status> {
-    session.ask(&ApplyTask(id), applied)
-}
-
-pub fn applied<Id>(Applied { checkout, files, .. }: &Applied<Id>) -> String {
-    match &files[..] {
-        [] => "The checkout has these changes already.".to_owned(),
-        _ => format!(
-            "Changed in {}, and not staged:\n{}",
-            checkout.display(),
-            files.iter().map(|file| text::indented(&text::line(file))).collect::<String>()
-        ),
-    }
-}
-
-pub fn fetch(session: &mut Session, id: String, out: &Path, force: bool) -> Result<Status> {
-    let Artifacts { id, stored, .. } = session.call(&FindArtifacts(id))?;
-    let saved = bedo_api::client::save_artifacts(&stored, out, force)?;
-    let artifacts: Vec<_> = stored.iter().map(|(artifact, _)| artifact).collect();
-    session.show(
-        json!({ "id": id, "artifacts": artifacts, "files": saved }),
-        |_| match &saved[..] {
-            [] => "The task brought no artifacts back.".to_owned(),
-            _ => saved.iter().map(|path| text::line(path) + "\n").collect(),
-        },
-    )
-}
-
-/// What came back with a task, and what to do with it.
-pub fn brought(task: &Task) -> String {
-    let changes = task
-        .changes
-        .as_ref()
-        .zip(task.branch.as_ref())
-        .map(|(changes, branch)| changes.describe(branch));
-    let names = text::line(&listing(task.artifacts.iter().take(10).map(|artifact| &artifact.path)));
-    let artifacts = (!task.artifacts.is_empty()).then(|| {
-        format!(
-            "Artifacts ({}): {names}\n  bedo task fetch {}",
-            task.artifacts.len(),
-            task.id.short()
-        )
-    });
-    let is_new = |warning: &&String| WARNED_OF.get().is_none_or(|given| !given.contains(warning));
-    let warnings = task
-        .warnings
-        .iter()
-        .filter(is_new)
-        .map(|warning| format!("warning: {}", text::line(warning)));
-    warnings.chain(changes).chain(artifacts).map(|line| line + "\n").collect()
-}
-
-/// A progress bar on stderr, where that is a terminal, while any task's files travel.
-#[derive(Default)]
-pub struct Bar(Option<ProgressBar>);
-
-impl Bar {
-    pub fn show(&mut self, task: &Task) {
-        let Some(Transfer { back, done, total }) =
-            task.transfer.filter(|transfer| transfer.total > 1 << 20)
-        else {
-            return self.0.take().iter().for_each(ProgressBar::finish_and_clear);
-        };
-        let bar = self.0.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("{msg} {bar:30} {bytes}/{total_bytes}")
-                .expect("a valid template");
-            ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr())
-                .with_style(style)
-                .with_finish(indicatif::ProgressFinish::AndClear)
-        });
-        bar.set_message(if back { "Bringing results back" } else { "Sending the code" });
-        bar.set_length(total);
-        bar.set_position(done);
     }
 }

@@ -10,8 +10,8 @@ use bedo_sys::files;
 use serde_json::json;
 
 use crate::{
+    messages,
     session::{self, Session, Status},
-    threads,
 };
 
 #[derive(clap::Args)]
@@ -101,7 +101,7 @@ fn markdown(thread: &Thread, messages: &[Message]) -> String {
         plain(&listing(&thread.participants))
     );
     for message in messages {
-        let body = text::harmless(threads::body(message).trim_end());
+        let body = text::harmless(messages::body(message).trim_end());
         let fence =
             "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
         let kind = if message.kind == MessageKind::Text { "" } else { " (notice)" };

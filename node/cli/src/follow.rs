@@ -17,9 +17,9 @@ use bedo_api::{
 use bedo_proto::{TaskId, task::State, wire::ReadMode};
 
 use crate::{
-    code,
     relay::{Copied, Relay},
     session::{self, Session, Status},
+    transfer,
 };
 
 /// How long a cancel waits to hear that a reachable machine has ended the task.
@@ -45,7 +45,7 @@ fn wait(
     json: bool,
 ) -> Result<Vec<Task>> {
     let until_card = json || !io::stderr().is_terminal();
-    let (mut told, mut bar) = (BTreeMap::new(), code::Bar::default());
+    let (mut told, mut bar) = (BTreeMap::new(), transfer::Bar::default());
     let tell = |task: Task| {
         bar.show(&task);
         let ends_wait = until_card && task.state == State::Waiting;
@@ -184,7 +184,7 @@ impl Follower {
         let tasks = waited.unwrap_or_default();
         tasks
             .iter()
-            .map(code::brought)
+            .map(transfer::brought)
             .filter(|said| !said.is_empty())
             .for_each(|said| session::warn(said.trim_end()));
         let speaks_for_itself = |task: &&Task| {

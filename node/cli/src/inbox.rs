@@ -9,8 +9,9 @@ use bedo_proto::letter::{Category, LetterState};
 
 use crate::{
     input::Text,
+    messages::{standing, subject},
     session::{self, Session, Status},
-    tasks,
+    waiting,
 };
 
 #[derive(clap::Subcommand)]
@@ -97,7 +98,7 @@ impl Verb {
             Verb::Ask { id, text, timeout } => {
                 let said = session.change(&AskSender { id, text: text.required()? })?;
                 return match said.tasks.first() {
-                    Some(turn) => tasks::wait(session, *turn, timeout, tasks::outcome),
+                    Some(turn) => waiting::wait(session, *turn, timeout, waiting::outcome),
                     None => session.show(said, |_| {
                         "Asked. A person sent this task, and their answer comes to the inbox."
                             .into()
@@ -126,16 +127,6 @@ fn header(Request { task, from, folder, has_code, .. }: &Request) -> String {
         ("code", has_code.then_some(code)),
         ("end it", Some(format!("`bedo task reply {id} TEXT` or `bedo task fail {id} TEXT`"))),
     ])
-}
-
-/// Such as `BLOCKED, read, pending`.
-pub fn standing(mail: &Mail) -> String {
-    format!("{}, {}{}", mail.category, mail.state, if mail.pending { ", pending" } else { "" })
-}
-
-pub fn subject(mail: &Mail) -> String {
-    let work = mail.work.as_ref().map(|work| format!(" [{work}]")).unwrap_or_default();
-    format!("{}{work}", mail.subject)
 }
 
 /// A message that needs no more attention gets one line, unless it was asked for.

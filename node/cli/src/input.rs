@@ -158,3 +158,9 @@ pub fn moment(text: &str) -> Result<Stamp, String> {
 pub fn whole_path(path: &Path) -> PathBuf {
     bedo_api::config::resolve_dir(&std::env::current_dir().unwrap_or_default(), path)
 }
+
+/// A flag's value of the form `NAME=VALUE`.
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}

@@ -3,6 +3,7 @@
 mod bedos;
 mod chat;
 mod code;
+mod daemon;
 mod demo;
 mod export;
 mod fleet;
@@ -10,6 +11,7 @@ mod follow;
 mod inbox;
 mod input;
 mod install;
+mod messages;
 mod node;
 mod relay;
 mod remote;
@@ -24,41 +26,20 @@ mod skills;
 mod slash;
 mod tasks;
 mod threads;
+mod transfer;
+mod waiting;
 mod watch;
 mod web;
 mod workers;
 mod workflows;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use bedo_api::{
-    Code, Error, Identity, Result,
-    config::Home,
-    node::{Checkup, Enrolment, Joining, Repair, Setup},
-};
+use bedo_api::{Code, Error, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
-use self::session::{Printer, Session, Status};
-
-/// What the command line starts, and knows nothing else of.
-#[derive(Clone, Copy)]
-pub struct Daemon {
-    /// Takes the person's name and the `--idem` key.
-    pub found: fn(&Home, &Setup, Option<&str>, Option<&str>) -> Result<Enrolment>,
-    pub join: fn(&Home, &Setup, Joining) -> Result<Enrolment>,
-    /// Takes whether to log to stderr too, and what to call once the node answers.
-    pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
-    /// Serves the node's tools on stdin and stdout.
-    pub mcp: fn(Home, Identity) -> Result<()>,
-    pub backup: fn(&Home, &Path) -> Result<()>,
-    /// Gives the folder that holds what it replaced.
-    pub restore: fn(&Home, &Path) -> Result<Option<PathBuf>>,
-    pub check: fn(&Home) -> Result<Checkup>,
-    pub repair: fn(&Home) -> Result<Repair>,
-}
+pub use self::daemon::Daemon;
+use self::session::{Global, Printer, Session, Status};
 
 /// A peer-to-peer fleet for AI coding agents
 #[derive(Parser)]
@@ -75,23 +56,6 @@ struct Cli {
     command: Command,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Everywhere")]
-struct Global {
-    /// The folder with this machine's key, store and settings [env: BEDO_HOME]
-    #[arg(long, global = true, value_name = "DIR")]
-    home: Option<PathBuf>,
-    /// Print one JSON envelope
-    #[arg(long, global = true)]
-    json: bool,
-    /// Act as this Bedo of this machine [env: BEDO_AS]
-    #[arg(long = "as", global = true, value_name = "BEDO")]
-    acting_as: Option<String>,
-    /// Make a retry with the same key return what the first call made
-    #[arg(long, global = true, value_name = "KEY")]
-    idem: Option<String>,
-}
-
 #[derive(Subcommand)]
 enum Command {
     /// Run a three-machine fleet on loopback, and show it working
@@ -106,6 +70,8 @@ enum Command {
     Rescue(rescue::Command),
     #[command(flatten)]
     Service(service::Command),
+    /// Print the script with which a shell completes bedo's commands
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     Fleet(fleet::Command),
     #[command(flatten)]
@@ -183,6 +149,7 @@ impl Command {
             Command::Node(command) => command.run(session, daemon),
             Command::Rescue(command) => command.run(session, daemon),
             Command::Service(command) => command.run(session),
+            Command::Completions { shell } => completions(session, shell),
             Command::Fleet(command) => command.run(session),
             Command::Settings(command) => command.run(session),
             Command::Watch(watch) => watch::run(session, &watch),
@@ -207,7 +174,15 @@ impl Command {
     }
 }
 
-/// The subcommands among `words`, as in `thread new`. Wrong usage has a name too.
+fn completions(session: &Session, shell: clap_complete::Shell) -> Result<Status> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "bedo", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    session.show(serde_json::json!({ "script": script }), |_| script.to_string())
+}
+
+/// The subcommands among `words`, as in `thread new`. It does not rely on a successful parse,
+/// because the envelope of a usage error names the command too.
 fn command_name(root: &clap::Command, words: &[String]) -> String {
     let (mut command, mut path, mut words) = (root, Vec::new(), words.iter());
     while let Some(word) = words.next() {

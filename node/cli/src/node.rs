@@ -16,7 +16,8 @@ use bedo_api::{
 use serde_json::json;
 
 use crate::{
-    Daemon, input,
+    daemon::Daemon,
+    input,
     session::{self, Session, Status},
 };
 

@@ -16,7 +16,8 @@ use bedo_api::{
 use serde_json::json;
 
 use crate::{
-    Daemon, input, install, node, service,
+    daemon::Daemon,
+    input, install, node, service,
     session::{Session, Status},
 };
 

@@ -1,4 +1,4 @@
-//! `service`, `logs` and `completions`: living with the node on a real machine.
+//! `service` and `logs`: running the node as a system service, and reading its log.
 
 use std::{fs, io, process};
 
@@ -12,11 +12,10 @@ use bedo_sys::{
     files,
     service::{Manager, Service},
 };
-use clap::CommandFactory;
 use serde_json::json;
 
 use crate::{
-    Cli, input, node,
+    input, node,
     remote::Remote,
     session::{self, Session, Status},
 };
@@ -40,8 +39,6 @@ pub enum Command {
         #[command(flatten)]
         remote: Remote,
     },
-    /// Print the script with which a shell completes bedo's commands
-    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Subcommand)]
@@ -84,12 +81,6 @@ impl Command {
                 },
                 |session, lines| session.show(json!({ "lines": lines }), |_| lines.join("\n")),
             ),
-            Command::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "bedo", &mut script);
-                let script = String::from_utf8_lossy(&script);
-                session.show(json!({ "script": script }), |_| script.to_string())
-            }
         }
     }
 }

@@ -1,14 +1,35 @@
 //! What every command has: its way to the node, and the one place where results and errors are printed.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use bedo_api::{
     Code, Error, Identity, Operation, Result, SESSION_VARIABLE, client::Client, config::Home, text,
 };
 use serde::Serialize;
 
-use crate::{Global, input};
+use crate::input;
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// The folder with this machine's key, store and settings [env: BEDO_HOME]
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// Print one JSON envelope
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Act as this Bedo of this machine [env: BEDO_AS]
+    #[arg(long = "as", global = true, value_name = "BEDO")]
+    acting_as: Option<String>,
+    /// Make a retry with the same key return what the first call made
+    #[arg(long, global = true, value_name = "KEY")]
+    idem: Option<String>,
+}
+
+/// The exit status of the process.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Status(pub u8);
 

@@ -9,17 +9,17 @@ use bedo_api::{
     text::{self, Table},
     threads::{Say, When},
 };
-use bedo_proto::{TaskId, task::State, wire::ReadMode};
+use bedo_proto::{task::State, wire::ReadMode};
 use serde_json::json;
 
 use crate::{
-    code,
     follow::{self, Follower},
     inbox,
     input::{self, Text},
     relay::Relay,
     session::{Session, Status},
-    slash, threads,
+    slash, threads, transfer,
+    waiting::{self, Waiting},
 };
 
 #[derive(clap::Subcommand)]
@@ -54,7 +54,7 @@ pub struct ExecArgs {
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
     /// Set a variable for the command
-    #[arg(long, value_name = "K=V", value_parser = variable)]
+    #[arg(long, value_name = "K=V", value_parser = input::assignment)]
     env: Vec<(String, String)>,
     /// Send this command's stdin, up to 4 MiB
     #[arg(long)]
@@ -90,19 +90,6 @@ struct Work {
     repo: Option<PathBuf>,
     #[command(flatten)]
     waiting: Waiting,
-}
-
-#[derive(Clone, Copy, clap::Args)]
-pub struct Waiting {
-    /// Wait until it ends
-    #[arg(long, conflicts_with = "detach")]
-    wait: bool,
-    /// Return at once
-    #[arg(long)]
-    detach: bool,
-    /// Stop waiting after this long, with exit status 124; the work goes on
-    #[arg(long, value_name = "DURATION")]
-    timeout: Option<Period>,
 }
 
 #[derive(clap::Subcommand)]
@@ -148,11 +135,6 @@ pub enum Action {
     Inbox(inbox::Verb),
 }
 
-pub fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
-}
-
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
@@ -173,7 +155,7 @@ impl Command {
                     work: Work { place, mut terms, repo, waiting },
                 } = *args;
                 let text = text.required()?;
-                terms.snapshot = code::snapshot(session, repo)?;
+                terms.snapshot = transfer::snapshot(session, repo)?;
                 let id = session.change(&Handoff { place, terms, to, thread, text })?;
                 waiting.then(session, id)
             }
@@ -198,7 +180,7 @@ impl Command {
                         "`bedo bedos` lists who can answer",
                     )
                 })?;
-                wait(session, *id, timeout, outcome)
+                waiting::wait(session, *id, timeout, waiting::outcome)
             }
             Command::Tasks(tasks) => session.ask(&tasks, list),
             Command::Task(action) => action.run(session),
@@ -212,7 +194,7 @@ impl Action {
             Action::Show { id } => session.ask(&ShowTask(id), details),
             Action::Wait { id, timeout } => {
                 let id = session.call(&ShowTask(id))?.id;
-                wait(session, id, timeout, details)
+                waiting::wait(session, id, timeout, details)
             }
             Action::Cancel { id } => {
                 let task = session.change(&CancelTask(id))?;
@@ -233,54 +215,18 @@ impl Action {
                 let id = session.change(&RetryTask(id))?;
                 waiting.then(session, id)
             }
-            Action::Apply { id } => code::apply(session, id),
-            Action::Fetch { id, out, force } => code::fetch(session, id, &out, force),
+            Action::Apply { id } => transfer::apply(session, id),
+            Action::Fetch { id, out, force } => transfer::fetch(session, id, &out, force),
             Action::Inbox(verb) => verb.run(session),
             Action::Abandon { id } => session.order(&AbandonTask(id), describe::task),
         }
     }
 }
 
-impl Waiting {
-    /// Ends a command that returns at once unless it was told to wait.
-    pub fn then(self, session: &mut Session, id: TaskId) -> Result<Status> {
-        if self.wait || (self.timeout.is_some() && !self.detach) {
-            return wait(session, id, self.timeout, |task| {
-                format!("{}\n{}", outcome(task).trim_end(), code::brought(task))
-            });
-        }
-        session.ask(&ShowTask(id.to_string()), |task| {
-            let thread = task
-                .thread
-                .map(|thread| format!(", or `bedo read {}`", thread.short()))
-                .unwrap_or_default();
-            format!(
-                "{}\nFollow it with `bedo task wait {}`{thread}.",
-                describe::task(task),
-                task.id.short()
-            )
-        })
-    }
-}
-
-pub fn wait(
-    session: &mut Session,
-    id: TaskId,
-    timeout: Option<Period>,
-    render: fn(&Task) -> String,
-) -> Result<Status> {
-    let task = follow::wait_for(session, id, timeout)?;
-    let status = follow::status(std::slice::from_ref(&task));
-    if status != Status::DONE {
-        session.remark(&describe::task(&task));
-    }
-    session.show(task, render).map(|_| status)
-}
-
 fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
     let ExecArgs { all, cwd, env, stdin, argv, work: Work { place, mut terms, repo, waiting } } =
         args;
-    terms.snapshot = code::snapshot(session, repo)?;
+    terms.snapshot = transfer::snapshot(session, repo)?;
     let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;
     let live = !session.printer.json && !waiting.detach;
     // Before the task exists, so that no Ctrl-C can leave it running unseen.
@@ -319,12 +265,6 @@ fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
     session.show(json!({ "id": read.id, "output": output, "stdout": stdout, "stderr": stderr, "skipped": skipped }), |_| String::new())
 }
 
-/// What the work gave: a Bedo's answer, or the end of what a command printed.
-pub fn outcome(task: &Task) -> String {
-    let printed = task.output.clone().filter(|_| task.kind == TaskKind::Exec);
-    task.answer.clone().or(printed).unwrap_or_default()
-}
-
 fn list(Tasks { tasks }: &Tasks) -> String {
     let mut table = Table::new(["TASK", "STATE", "FROM", "ON", "AGE", "WORK"]);
     for task in tasks {
@@ -348,7 +288,7 @@ fn details(task: &Task) -> String {
         .history
         .iter()
         .map(|step| format!("{}  {:9}  {}\n", text::local(step.at), step.state, step.machine));
-    let result = Some(outcome(task)).filter(|result| !result.is_empty());
+    let result = Some(waiting::outcome(task)).filter(|result| !result.is_empty());
     let result = result.map(|result| {
         format!(
             "{}:\n{}",
@@ -375,6 +315,6 @@ fn details(task: &Task) -> String {
         "{facts}history:\n{}{}{}",
         text::indented(&history.collect::<String>()),
         result.unwrap_or_default(),
-        code::brought(task)
+        transfer::brought(task)
     )
 }

@@ -11,8 +11,8 @@ use bedo_proto::{MessageId, TaskId, mask};
 
 use crate::{
     export::Export,
-    inbox,
     input::{self, Text},
+    messages,
     session::{self, Session, Status},
     slash,
 };
@@ -138,7 +138,7 @@ impl Command {
                     let notice = notice.iter().map(|notice| format!(" {}", text::line(notice)));
                     format!(
                         "Posted{}.{}",
-                        masking(message),
+                        messages::masking(message),
                         invited.chain(turns).chain(notice).collect::<String>()
                     )
                 })
@@ -251,56 +251,9 @@ fn list(Threads { threads }: &Threads) -> String {
     table.or("No threads yet. Start one with `bedo thread new TITLE`, or write to a Bedo with `bedo say @handle TEXT`.")
 }
 
-fn masking(message: &Message) -> String {
-    match message.masked {
-        0 => String::new(),
-        1 => " (1 credential masked)".to_owned(),
-        count => format!(" ({count} credentials masked)"),
-    }
-}
-
-/// A heading that only the node can write, and under it what the author wrote.
-pub fn message(message: &Message) -> String {
-    let about = match (message.task, message.card) {
-        (Some(task), _) => format!(" [task {}]", task.short()),
-        (_, Some(card)) => format!(" [card {}]", card.short()),
-        _ if message.kind == MessageKind::Notice => " [notice]".to_owned(),
-        _ => String::new(),
-    };
-    let is_plain = message.author.starts_with('@') || message.author == message.machine;
-    let place = if is_plain { String::new() } else { format!(" on {}", message.machine) };
-    let heading = format!(
-        "{}  {}{place}{about}{}",
-        text::local(message.at),
-        message.author,
-        masking(message)
-    );
-    format!("{}\n{}", text::line(&heading), text::indented(&body(message)))
-}
-
-pub fn body(message: &Message) -> String {
-    if let Some(mail) = &message.mail {
-        let heading =
-            format!("To {} ({}): {}", mail.to, inbox::standing(mail), inbox::subject(mail));
-        return format!("{}\n{}", text::line(&heading), message.text);
-    }
-    let Some(card) = &message.task_card else { return message.text.clone() };
-    let facts = [
-        Some(card.state.to_string()),
-        card.project.as_ref().map(|name| format!("project {name}")),
-        card.loadout.clone(),
-    ];
-    format!(
-        "{}\n{}\n{}",
-        card.title,
-        listing(facts.iter().flatten()),
-        card.last_line.as_deref().unwrap_or_default()
-    )
-}
-
 fn transcript(found: &Messages, empty: &str, prefix: fn(&Message) -> String) -> String {
     match &found.messages[..] {
         [] => empty.to_owned(),
-        messages => messages.iter().map(|each| prefix(each) + &message(each)).collect(),
+        found => found.iter().map(|each| prefix(each) + &messages::with_heading(each)).collect(),
     }
 }

@@ -9,8 +9,8 @@ use bedo_api::{
 };
 
 use crate::{
+    messages,
     session::{self, Session, Status},
-    threads,
 };
 
 pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
@@ -31,7 +31,7 @@ fn line_for(event: &Event) -> String {
     match event {
         Event::Ready => "Watching. Ctrl-C stops.".to_owned(),
         Event::Message { message, .. } => {
-            format!("thread {}  {}", message.thread.short(), threads::message(message))
+            format!("thread {}  {}", message.thread.short(), messages::with_heading(message))
         }
         Event::Machine { machine, .. } => {
             let (state, tags) = (describe::presence(machine), listing(&machine.tags));

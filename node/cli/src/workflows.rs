@@ -15,10 +15,9 @@ use bedo_proto::task::State;
 use serde_json::json;
 
 use crate::{
-    code,
     input::{self, Text},
     session::{self, Session, Status},
-    tasks,
+    transfer,
 };
 
 #[derive(clap::Subcommand)]
@@ -36,10 +35,10 @@ pub enum Action {
     Start {
         template: String,
         /// A parameter of the template
-        #[arg(long, short, value_name = "K=V", value_parser = tasks::variable)]
+        #[arg(long, short, value_name = "K=V", value_parser = input::assignment)]
         param: Vec<(String, String)>,
         /// A parameter whose value is in a file; `-` is stdin
-        #[arg(long, value_name = "K=FILE", value_parser = tasks::variable)]
+        #[arg(long, value_name = "K=FILE", value_parser = input::assignment)]
         param_file: Vec<(String, String)>,
         /// Wait until it ends
         #[arg(long)]
@@ -77,7 +76,7 @@ impl Command {
                 let locate = |_: &_, folder: &str| input::whole_path(folder.as_ref());
                 let taken = session.client()?.workflow_code(&template, &params, locate)?;
                 let start =
-                    StartWorkflow { template, params, snapshot: taken.map(code::warn_of_gaps) };
+                    StartWorkflow { template, params, snapshot: taken.map(transfer::warn_of_gaps) };
                 let id = session.change(&start)?.id;
                 if waits || timeout.is_some() {
                     return wait(session, id.to_string(), timeout);
@@ -97,7 +96,7 @@ impl Command {
             Action::Show { id } => session.ask(&ShowWorkflow(id), details),
             Action::Wait { id, timeout } => wait(session, id, timeout),
             Action::Cancel { id } => session.order(&CancelWorkflow(id), headline),
-            Action::Apply { id } => session.ask(&ApplyWorkflow(id), code::applied),
+            Action::Apply { id } => session.ask(&ApplyWorkflow(id), transfer::applied),
             Action::Templates { template } => {
                 let one = template.as_deref().map(Template::named).transpose()?;
                 let all: Vec<_> = one.map_or_else(|| TEMPLATES.iter().collect(), |one| vec![one]);

@@ -1,0 +1,26 @@
+//! The parts of the node that commands run in their own process, such as `init` and `backup`. This
+//! crate cannot import the node, so the program's `main` hands them in as functions.
+
+use std::path::{Path, PathBuf};
+
+use bedo_api::{
+    Identity, Result,
+    config::Home,
+    node::{Checkup, Enrolment, Joining, Repair, Setup},
+};
+
+#[derive(Clone, Copy)]
+pub struct Daemon {
+    /// Takes the person's name and the `--idem` key.
+    pub found: fn(&Home, &Setup, Option<&str>, Option<&str>) -> Result<Enrolment>,
+    pub join: fn(&Home, &Setup, Joining) -> Result<Enrolment>,
+    /// Takes whether to log to stderr too, and what to call once the node answers.
+    pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
+    /// Serves the node's tools on stdin and stdout.
+    pub mcp: fn(Home, Identity) -> Result<()>,
+    pub backup: fn(&Home, &Path) -> Result<()>,
+    /// Gives the folder that holds what it replaced.
+    pub restore: fn(&Home, &Path) -> Result<Option<PathBuf>>,
+    pub check: fn(&Home) -> Result<Checkup>,
+    pub repair: fn(&Home) -> Result<Repair>,
+}
