@@ -38,10 +38,7 @@ pub fn harmless_json(json: &str) -> Cow<'_, str> {
     }
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
-        match steers_terminal(c) {
-            true => _ = write!(safe, "\\u{:04x}", u32::from(c)),
-            false => safe.push(c),
-        }
+        if steers_terminal(c) { _ = write!(safe, "\\u{:04x}", u32::from(c)) } else { safe.push(c) }
     }
     safe.into()
 }

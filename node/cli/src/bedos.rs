@@ -110,7 +110,7 @@ impl Command {
                 if let Some(first) =
                     program.first_mut().filter(|_| remote.machine.is_none() && project.is_none())
                 {
-                    anchor(first);
+                    make_absolute(first);
                 }
                 let recruit = task::Recruit {
                     id,
@@ -126,11 +126,7 @@ impl Command {
                     session,
                     Manage::Recruit(recruit.clone()),
                     |session| session.change(&Recruit(recruit)),
-                    |session, bedo| {
-                        session.show(bedo, |bedo| {
-                            match bedo.loadout { Some(_) => format!("{0} is ready. Try `bedo ask {0} TEXT`.", bedo.handle), None => format!("{} is recruited, but cannot work yet: `bedo loadouts` on {} says what to install.", bedo.handle, bedo.machine) }
-                        })
-                    },
+                    |session, bedo| session.show(bedo, recruited),
                 )
             }
             Command::Retire { id, mut remote } => {
@@ -160,7 +156,17 @@ impl Command {
     }
 }
 
-/// The id in `id`, `@id` or `@id.machine`. The last also says where.
+fn recruited(Bedo { handle, machine, loadout, .. }: &Bedo) -> String {
+    if loadout.is_some() {
+        return format!("{handle} is ready. Try `bedo ask {handle} TEXT`.");
+    }
+    format!(
+        "{handle} is recruited, but cannot work yet: `bedo loadouts` on {machine} says what to \
+         install."
+    )
+}
+
+/// Takes the id from `id`, `@id` or `@id.machine`. The last form also sets the machine in `remote`.
 fn locate(handle: &str, remote: &mut Remote) -> Result<Name> {
     match handle.strip_prefix('@').map(|handle| handle.split_once('.').ok_or(handle)) {
         Some(Ok((id, machine))) => {
@@ -172,8 +178,8 @@ fn locate(handle: &str, remote: &mut Remote) -> Result<Name> {
     }
 }
 
-/// A turn starts in a fresh folder, where a path like `./bot.sh` would lead nowhere.
-fn anchor(program: &mut String) {
+/// Makes a path like `./bot.sh` absolute, because a turn starts in a fresh folder.
+fn make_absolute(program: &mut String) {
     let whole =
         std::path::absolute(&*program).ok().filter(|whole| program.contains('/') && whole.exists());
     if let Some(whole) = whole.and_then(|whole| whole.into_os_string().into_string().ok()) {
@@ -195,7 +201,9 @@ fn long_list(Bedos { bedos }: &Bedos) -> String {
             &text::joined(bedo.idle_since.map(text::age)),
             &text::clipped(&bedo.job, 48),
         ]);
-        describe::status_line(bedo).iter().for_each(|line| table.under(line));
+        if let Some(line) = &describe::status_line(bedo) {
+            table.under(line);
+        }
     }
     table.or("No Bedos.")
 }
@@ -235,7 +243,9 @@ fn check(
         slot: slot.unwrap_or(own.slot),
     };
     let roster = roster::read(file, &place)?;
-    roster.warnings.iter().for_each(|warning| session::warn(&format!("warning: {warning}")));
+    for warning in &roster.warnings {
+        session::warn(&format!("warning: {warning}"));
+    }
     session.show(roster, |roster| {
         let mut table = Table::new(["BEDO", "NAME", "JOB", "FOLDER", "ROUTINES"]);
         for bedo in &roster.bedos {

@@ -128,7 +128,7 @@ pub fn run(session: &mut Session, thread: Option<String>) -> Result<Status> {
         None => format!("@chief.{}", session.call(&GetStatus)?.machine.name),
     };
     let thread = session.call(&ShowThread(name.clone()))?;
-    // A new title must not lose the thread.
+    // A group is named by its id from here on, because its title may change during the chat.
     let name = if thread.kind == ThreadKind::Group { thread.id.to_string() } else { name };
     let mut editor = DefaultEditor::new().map_err(Error::internal)?;
     let is_typed = io::stdin().is_terminal() && io::stdout().is_terminal();
@@ -224,11 +224,13 @@ fn catch_up(session: &mut Session, thread: &str, screen: &Shared) -> Result<()> 
         all: false,
         unread: false,
     })?;
-    on(screen, |screen| recent.messages.iter().for_each(|message| screen.message(message)));
+    for message in &recent.messages {
+        on(screen, |screen| screen.message(message));
+    }
     Ok(())
 }
 
-/// Shows events as they come. It returns once none can be missed.
+/// Shows events on a thread of its own. It returns once the node has begun to send them.
 fn follow(session: &Session, screen: Shared) -> Result<()> {
     let (home, identity, (ready, is_ready)) =
         (session.home.clone(), session.identity.clone(), mpsc::channel());

@@ -51,7 +51,10 @@ pub fn run(session: &Session, with_page: bool) -> Result<Status> {
         let url = demo.call(LAPTOP, &OpenPage { port: None })?.url;
         let again = format!("bedo --home {} web", demo.folder.path().join(LAPTOP).display());
         let status = session.show(json!({ "checks": checks, "url": url }), |_| {
-            format!("\nThe laptop's page: {url}\nThat link works once; `{again}` makes another.\nCtrl-C stops the nodes and removes their folders.")
+            format!(
+                "\nThe laptop's page: {url}\nThat link works once; `{again}` makes another.\n\
+                 Ctrl-C stops the nodes and removes their folders."
+            )
         })?;
         web::open(&url);
         interrupted.recv().ok();
@@ -59,7 +62,11 @@ pub fn run(session: &Session, with_page: bool) -> Result<Status> {
     }
     drop(demo);
     session.show(json!({ "checks": checks }), |_| {
-        format!("\nAll {} checks passed. The nodes have stopped and their folders are gone.\nFound your own fleet with `bedo init`.", checks.len())
+        format!(
+            "\nAll {} checks passed. The nodes have stopped and their folders are gone.\n\
+             Found your own fleet with `bedo init`.",
+            checks.len()
+        )
     })
 }
 

@@ -156,15 +156,16 @@ impl Command {
                     format!("The role of {} is now {}.", machine.name, machine.role)
                 })
             }
-            Command::Connect(connect) => {
-                session.order(&connect, |Changed { machine }| match machine.linked {
-                    true => format!("{} is in the fleet, and linked.", machine.name),
-                    false => format!(
+            Command::Connect(connect) => session.order(&connect, |Changed { machine }| {
+                if machine.linked {
+                    format!("{} is in the fleet, and linked.", machine.name)
+                } else {
+                    format!(
                         "{} is in the fleet. It will be linked once its node runs.",
                         machine.name
-                    ),
-                })
-            }
+                    )
+                }
+            }),
             Command::Leave => session.order(&Leave, |left| {
                 removal(left)
                     + "Its threads can still be read here. Stop the node with `bedo down`."
@@ -204,7 +205,8 @@ fn gives(Invitation { invite, known_person, .. }: &Invitation) -> String {
     let term =
         invite.member_for.map(|period| format!(" It stays for {period}.")).unwrap_or_default();
     format!(
-        "This key admits {count} {whose}. Its role is {}: it {can}.{term}\nThe key expires {}. On the other machine, run `bedo join KEY`.",
+        "This key admits {count} {whose}. Its role is {}: it {can}.{term}\n\
+         The key expires {}. On the other machine, run `bedo join KEY`.",
         invite.role,
         text::relative(invite.expires)
     )
@@ -240,9 +242,10 @@ fn removal(removal: &Removal) -> String {
         [] => String::new(),
         _ => format!("{heading}:\n{}", text::indented(&items.join("\n"))),
     };
-    let [removed, kept, voided] = match removal.dry_run {
-        true => ["Nothing was changed. This would remove", "Would still stand", "Would be void"],
-        false => ["Removed from the fleet", "Still standing", "Now void"],
+    let [removed, kept, voided] = if removal.dry_run {
+        ["Nothing was changed. This would remove", "Would still stand", "Would be void"]
+    } else {
+        ["Removed from the fleet", "Still standing", "Now void"]
     };
     format!(
         "{removed}: {}\n{}{}",

@@ -17,7 +17,7 @@ use bedo_api::{
 use bedo_proto::{TaskId, task::State, wire::ReadMode};
 
 use crate::{
-    relay::{Copied, Relay},
+    output::{Copied, Copier},
     session::{self, Session, Status},
     transfer,
 };
@@ -25,7 +25,7 @@ use crate::{
 /// How long a cancel waits to hear that a reachable machine has ended the task.
 const CANCEL_PATIENCE: Period = Period(Duration::from_secs(5));
 
-/// The exit status of a wait that left `tasks` as they are.
+/// The exit status of a command whose wait ended with `tasks` in these states.
 pub fn status(tasks: &[Task]) -> Status {
     let open: Vec<State> =
         tasks.iter().map(|task| task.state).filter(|state| !state.has_ended()).collect();
@@ -145,13 +145,13 @@ impl Follower {
         all: bool,
     ) -> Result<Status> {
         for id in ids.iter().copied() {
-            let relay = if all {
-                Relay::for_person(session.call(&ShowTask(id.to_string()))?.machine.as_deref())
+            let copier = if all {
+                Copier::for_person(session.call(&ShowTask(id.to_string()))?.machine.as_deref())
             } else {
-                Relay::exact()
+                Copier::exact()
             };
             self.beside(session, move |node| {
-                News::Copied(relay.copy(node, &ReadOutput { id, mode: ReadMode::Live }))
+                News::Copied(copier.copy(node, &ReadOutput { id, mode: ReadMode::Live }))
             })?;
         }
         self.begin(session, &ids, timeout)?;
@@ -173,27 +173,24 @@ impl Follower {
                         == Ok(Copied::Whole);
                 }
                 News::Interrupted => {
-                    cancel(session, &ids)?
-                        .iter()
-                        .for_each(|task| session::warn(&describe::task(task)));
+                    for task in cancel(session, &ids)? {
+                        session::warn(&describe::task(&task));
+                    }
                     return Ok(Status::INTERRUPTED);
                 }
             }
         }
 
         let tasks = waited.unwrap_or_default();
-        tasks
-            .iter()
-            .map(transfer::brought)
-            .filter(|said| !said.is_empty())
-            .for_each(|said| session::warn(said.trim_end()));
+        for said in tasks.iter().map(transfer::brought).filter(|said| !said.is_empty()) {
+            session::warn(said.trim_end());
+        }
         let speaks_for_itself = |task: &&Task| {
             task.state == State::Completed || (!all && task.exit_code.is_some_and(|code| code != 0))
         };
-        tasks
-            .iter()
-            .filter(|task| !speaks_for_itself(task))
-            .for_each(|task| session::warn(&describe::task(task)));
+        for task in tasks.iter().filter(|task| !speaks_for_itself(task)) {
+            session::warn(&describe::task(task));
+        }
         Ok(match (status(&tasks), &tasks[..]) {
             (Status::DONE, _) if !whole => Status::NOT_RUN,
             (Status::FAILED, [task]) if !all => task

@@ -13,7 +13,7 @@ mod input;
 mod install;
 mod messages;
 mod node;
-mod relay;
+mod output;
 mod remote;
 mod rescue;
 mod reservations;

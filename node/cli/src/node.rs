@@ -166,7 +166,8 @@ pub fn stop(session: &mut Session) -> Result<bool> {
     session.disconnect();
     for task in stopped.iter().flatten().flat_map(|unfinished| &unfinished.0) {
         session::warn(&format!(
-            "warning: the files of task {} may not have reached a keeper; the rest goes when the node runs again",
+            "warning: the files of task {} may not have reached a keeper; \
+             the rest goes when the node runs again",
             task.short()
         ));
     }
@@ -227,13 +228,24 @@ fn enrolled(session: &mut Session, mut enrolment: Enrolment, setup: &Setup) -> R
         enrolment.machine = state.machine;
     }
     session.show(enrolment, |Enrolment { fleet, machine, rights, recovery_key }| {
-        let node = if machine.online { "Its node is running." } else { "Start its node with `bedo up`." };
-        let mut said = format!("This machine is {} ({}) in fleet {}. {node}\n\n", machine.name, machine.role, fleet.short());
-        said += &format!("What other machines can do here, by their role:\n{}", text::indented(&rights.join("\n")));
-        said += "To narrow that, run for example `bedo config set rights.admin talk`, and the same for rights.owner.\n";
+        let node =
+            if machine.online { "Its node is running." } else { "Start its node with `bedo up`." };
+        let mut said = format!(
+            "This machine is {} ({}) in fleet {}. {node}\n\n",
+            machine.name,
+            machine.role,
+            fleet.short()
+        );
+        said += &format!(
+            "What other machines can do here, by their role:\n{}",
+            text::indented(&rights.join("\n"))
+        );
+        said += "To narrow that, run for example `bedo config set rights.admin talk`, and the \
+                 same for rights.owner.\n";
         if let Some(key) = recovery_key {
             said += &format!(
-                "\nThe recovery key is shown only this once. Keep it off this machine: it takes the fleet over.\n  {key}\n\n\
+                "\nThe recovery key is shown only this once. Keep it off this machine: \
+                 it takes the fleet over.\n  {key}\n\n\
                  Add a machine of yours with `bedo invite --mine`."
             );
         }

@@ -38,9 +38,10 @@ pub fn manage<T: DeserializeOwned>(
 ) -> Result<Outcome<T>> {
     let id = session.change(&ManageMachine { machine, action })?;
     let task = follow::wait_for(session, id, timeout)?;
-    match task.state.has_ended() {
-        true => Ok(Outcome::Done(serde_json::from_value(task.result()?)?)),
-        false => Ok(Outcome::Pending(task.into())),
+    if task.state.has_ended() {
+        Ok(Outcome::Done(serde_json::from_value(task.result()?)?))
+    } else {
+        Ok(Outcome::Pending(task.into()))
     }
 }
 

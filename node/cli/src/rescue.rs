@@ -72,7 +72,12 @@ impl Command {
                     .as_ref()
                     .map(|folder| format!(" What was here before is in {folder}."))
                     .unwrap_or_default();
-                session.show(json!({ "replaced": before }), |_| format!("Restored.{kept}\nStart the node with `bedo up`; the other machines then send what is newer."))
+                session.show(json!({ "replaced": before }), |_| {
+                    format!(
+                        "Restored.{kept}\nStart the node with `bedo up`; the other machines \
+                         then send what is newer."
+                    )
+                })
             }
             Command::Doctor { repair, force } => {
                 let mut checkup = (daemon.check)(&session.home)?;
@@ -111,7 +116,7 @@ impl Command {
     }
 }
 
-/// A node that hangs must not hang its doctor.
+/// Gives up after [`DIAGNOSIS`], so that `doctor` still reports on a node that hangs.
 fn diagnose(session: &Session) -> Result<Vec<Finding>> {
     let (mut node, (tell, told)) = (session.connect()?, mpsc::channel());
     thread::spawn(move || tell.send(node.call(&Diagnose)));

@@ -181,14 +181,15 @@ fn hook(session: &mut Session, undo: bool, may_share: bool) -> Result<Status> {
             format!("{verb} it: {line} || exit"),
         ));
     }
-    let write = || match undo {
-        true if is_there => fs::remove_file(&path),
-        true => Ok(()),
-        false => {
-            path.parent().into_iter().try_for_each(fs::create_dir_all)?;
-            files::write_durably(&path, format!("{HOOK_HEAD}exec {line}\n").as_bytes())?;
-            fs::set_permissions(&path, fs::Permissions::from_mode(0o755))
+    let write = || {
+        if undo {
+            return if is_there { fs::remove_file(&path) } else { Ok(()) };
         }
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        files::write_durably(&path, format!("{HOOK_HEAD}exec {line}\n").as_bytes())?;
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755))
     };
     write().map_err(|error| Error::io("write", &path, &error))?;
     let place = if is_shared {

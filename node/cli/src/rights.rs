@@ -47,18 +47,20 @@ impl Command {
         match self {
             Command::Grant(Action::New(terms)) => session.order(&*terms, grant),
             Command::Grant(Action::Revoke(revoke)) => session.order(&revoke, grant),
-            Command::Grants(list) => {
-                session.ask(&list, |Grants { grants }| match grants.is_empty() {
-                    true => "No grants. Make one with `bedo grant new`.".to_owned(),
-                    false => tree(grants, None, ""),
-                })
-            }
-            Command::Approvals(list) => {
-                session.ask(&list, |Cards { cards }| match cards.is_empty() {
-                    true => "No card waits.".to_owned(),
-                    false => cards.iter().map(describe::card).collect::<Vec<_>>().join("\n"),
-                })
-            }
+            Command::Grants(list) => session.ask(&list, |Grants { grants }| {
+                if grants.is_empty() {
+                    "No grants. Make one with `bedo grant new`.".to_owned()
+                } else {
+                    tree(grants, None, "")
+                }
+            }),
+            Command::Approvals(list) => session.ask(&list, |Cards { cards }| {
+                if cards.is_empty() {
+                    "No card waits.".to_owned()
+                } else {
+                    cards.iter().map(describe::card).collect::<Vec<_>>().join("\n")
+                }
+            }),
             Command::Approve { id, duration } => {
                 answer(session, &AnswerCard { id, allow: true, repeat_for: duration })
             }
@@ -158,7 +160,9 @@ fn audit(Audit { entries }: &Audit) -> String {
                 asked.summary
             ));
         }
-        entry.error.iter().for_each(|error| table.under(error));
+        if let Some(error) = &entry.error {
+            table.under(error);
+        }
     }
     table.or("Nothing has been asked of this machine.")
 }

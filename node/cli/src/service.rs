@@ -133,14 +133,17 @@ fn install(session: &mut Session, no_start: bool) -> Result<Status> {
 
     let trouble = if no_start { None } else { start(session, &service)?.err() };
     let started = !no_start && trouble.is_none();
-    trouble.iter().for_each(|trouble| session::warn(&format!("warning: {trouble}")));
+    if let Some(trouble) = &trouble {
+        session::warn(&format!("warning: {trouble}"));
+    }
     session.show(json!({ "path": path, "started": started }), |_| {
-        let next = match started {
-            true => format!("The node now runs as a service. {}", service.tip()),
-            false => format!(
+        let next = if started {
+            format!("The node now runs as a service. {}", service.tip())
+        } else {
+            format!(
                 "To start it: bedo down && {}",
                 bedo_proto::task::command_line(&service.start_command())
-            ),
+            )
         };
         format!("Wrote {}.\n{next}", path.display())
     })
@@ -172,8 +175,11 @@ fn uninstall(session: &Session) -> Result<Status> {
         }
         _ => {}
     }
-    session.show(json!({ "path": path, "was_installed": was_installed }), |_| match was_installed {
-        true => format!("Removed {}. Start the node by hand with `bedo up`.", path.display()),
-        false => "No service was installed for this home.".to_owned(),
+    session.show(json!({ "path": path, "was_installed": was_installed }), |_| {
+        if was_installed {
+            format!("Removed {}. Start the node by hand with `bedo up`.", path.display())
+        } else {
+            "No service was installed for this home.".to_owned()
+        }
     })
 }

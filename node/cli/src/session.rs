@@ -124,7 +124,7 @@ impl Session {
         self.client()?.call(op)
     }
 
-    /// The one call of a command that changes something. It carries `--idem`.
+    /// Calls with the `--idem` key. A key stands for one call, so a command uses this only once.
     pub fn change<O: Operation>(&mut self, op: &O) -> Result<O::Output> {
         let idem = self.idem.clone();
         self.client()?.stream(op, idem, |_| Ok(()))
@@ -132,19 +132,20 @@ impl Session {
 
     /// Prints the command's result: `data` for a script, or what `render` makes of it for a person.
     pub fn show<T: Serialize>(&self, data: T, render: impl FnOnce(&T) -> String) -> Result<Status> {
-        let printed = match self.printer.json {
-            true => print_json(&Envelope {
+        let printed = if self.printer.json {
+            print_json(&Envelope {
                 ok: true,
                 command: &self.printer.command,
                 data: Some(&data),
                 error: None,
-            }),
-            false => print(&render(&data)),
+            })
+        } else {
+            print(&render(&data))
         };
         printed.map_or_else(unprintable, |()| Ok(Status::DONE))
     }
 
-    /// A whole command that only looks.
+    /// Calls `op`, and prints its output.
     pub fn ask<O: Operation>(
         &mut self,
         op: &O,
@@ -154,7 +155,7 @@ impl Session {
         self.show(output, render)
     }
 
-    /// A whole command that changes something.
+    /// Calls `op` with the `--idem` key, and prints its output.
     pub fn order<O: Operation>(
         &mut self,
         op: &O,
@@ -164,7 +165,7 @@ impl Session {
         self.show(output, render)
     }
 
-    /// Tells a person something that is not the result, and a script nothing.
+    /// Prints a remark on stderr, unless the output is JSON.
     pub fn remark(&self, remark: &str) {
         if !self.printer.json {
             warn(remark);
@@ -172,7 +173,7 @@ impl Session {
     }
 }
 
-/// A reader that has gone, as `head` does, is no error.
+/// Handles a failed write to stdout. A closed pipe, as `head` leaves it, is not an error.
 pub fn unprintable(error: io::Error) -> Result<Status> {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Ok(Status::READER_GONE),

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     input,
     remote::Remote,
-    session::{Session, Status},
+    session::{self, Session, Status},
 };
 
 #[derive(clap::Subcommand)]
@@ -122,7 +122,9 @@ impl Projects {
             named.map(|(name, dir)| Project { name: name.clone(), dir: plain(dir) }).collect();
         session.show(json!({ "projects": projects }), |_| {
             let mut table = Table::new(["PROJECT", "FOLDER"]);
-            projects.iter().for_each(|project| table.row([&project.name, &project.dir]));
+            for project in &projects {
+                table.row([&project.name, &project.dir]);
+            }
             table.or("No projects. Name a folder with `bedo project add NAME DIR`.")
         })
     }
@@ -149,7 +151,8 @@ fn plain(value: &Value) -> String {
     }
 }
 
-/// With no node, settings are still a file. A port in use is put right that way.
+/// With no node running, the command edits the settings file itself. That is how a person changes
+/// a port that keeps the node from starting.
 fn has_no_node(error: &Error) -> bool {
     matches!(error.code, Code::NodeNotRunning | Code::NoFleet)
 }
@@ -195,10 +198,9 @@ fn set_anywhere(
         action,
         |session| set(session, key, value),
         |session, setting| {
-            setting
-                .warnings
-                .iter()
-                .for_each(|warning| crate::session::warn(&format!("warning: {warning}")));
+            for warning in &setting.warnings {
+                session::warn(&format!("warning: {warning}"));
+            }
             if setting.needs_restart {
                 session.remark("This takes effect when the node restarts: `bedo down && bedo up`.");
             }

@@ -16,7 +16,7 @@ use crate::{
     follow::{self, Follower},
     inbox,
     input::{self, Text},
-    relay::Relay,
+    output::Copier,
     session::{Session, Status},
     slash, threads, transfer,
     waiting::{self, Waiting},
@@ -250,7 +250,7 @@ fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
 
 fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
     if !session.printer.json {
-        return Relay::for_person(None)
+        return Copier::for_person(None)
             .copy(session.client()?, &read)
             .map(|copied| copied.status(Status::DONE));
     }
@@ -262,7 +262,14 @@ fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
     })?;
     let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let output = format!("{stdout}{stderr}");
-    session.show(json!({ "id": read.id, "output": output, "stdout": stdout, "stderr": stderr, "skipped": skipped }), |_| String::new())
+    let data = json!({
+        "id": read.id,
+        "output": output,
+        "stdout": stdout,
+        "stderr": stderr,
+        "skipped": skipped,
+    });
+    session.show(data, |_| String::new())
 }
 
 fn list(Tasks { tasks }: &Tasks) -> String {
@@ -278,7 +285,9 @@ fn list(Tasks { tasks }: &Tasks) -> String {
             &age,
             &text::clipped(&task.summary, 60),
         ]);
-        task.note.iter().for_each(|note| table.under(note));
+        if let Some(note) = &task.note {
+            table.under(note);
+        }
     }
     table.or("No tasks.")
 }

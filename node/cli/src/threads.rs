@@ -17,7 +17,7 @@ use crate::{
     slash,
 };
 
-/// What one commit of `say --lines` holds, besides its last line.
+/// `say --lines` stops adding lines to a commit once it has reached either of these limits.
 const BATCH_LINES: usize = 512;
 const BATCH_BYTES: usize = 256 << 10;
 
@@ -195,7 +195,7 @@ fn say_lines(session: &mut Session, say: Say) -> Result<Status> {
             .client()?
             .stream(&call, idem, |()| Ok(()))
             .map_err(|error| from_line(*first, error))?;
-        // Finding a title again would cost each line a look at every thread.
+        // Later calls name the thread by its id, because finding a title scans every thread.
         if session.idem.is_none() && !call.say.thread.contains(['@', ':']) {
             call.say.thread = posted.thread.to_string();
         }
@@ -248,7 +248,8 @@ fn list(Threads { threads }: &Threads) -> String {
             &listing(&thread.participants),
         ]);
     }
-    table.or("No threads yet. Start one with `bedo thread new TITLE`, or write to a Bedo with `bedo say @handle TEXT`.")
+    table.or("No threads yet. Start one with `bedo thread new TITLE`, \
+         or write to a Bedo with `bedo say @handle TEXT`.")
 }
 
 fn transcript(found: &Messages, empty: &str, prefix: fn(&Message) -> String) -> String {

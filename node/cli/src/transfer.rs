@@ -25,7 +25,9 @@ static WARNED_OF: OnceLock<Vec<String>> = OnceLock::new();
 
 /// Says what will be missing, or sent unfiltered, before any work starts.
 pub fn warn_of_gaps(Taken { id, gaps }: Taken) -> Digest {
-    gaps.iter().for_each(|gap| session::warn(&format!("warning: {}", text::line(gap))));
+    for gap in &gaps {
+        session::warn(&format!("warning: {}", text::line(gap)));
+    }
     WARNED_OF.set(gaps).ok();
     id
 }
@@ -91,7 +93,10 @@ impl Bar {
         let Some(Transfer { back, done, total }) =
             task.transfer.filter(|transfer| transfer.total > 1 << 20)
         else {
-            return self.0.take().iter().for_each(ProgressBar::finish_and_clear);
+            if let Some(bar) = self.0.take() {
+                bar.finish_and_clear();
+            }
+            return;
         };
         let bar = self.0.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{msg} {bar:30} {bytes}/{total_bytes}")

@@ -17,9 +17,10 @@ pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
     let (json, mut unwritten) = (session.printer.json, None);
     let mut out = io::BufWriter::with_capacity(64 << 10, io::stdout());
     let watched = session.client()?.converse(watch, None, |event, has_more| {
-        let printed = match json {
-            true => writeln!(out, "{}", text::harmless_json(event)),
-            false => session::print(&line_for(&serde_json::from_str(event)?)),
+        let printed = if json {
+            writeln!(out, "{}", text::harmless_json(event))
+        } else {
+            session::print(&line_for(&serde_json::from_str(event)?))
         };
         unwritten = printed.and_then(|()| if has_more { Ok(()) } else { out.flush() }).err();
         unwritten.as_ref().map_or(Ok(()), |error| Err(Error::internal(error)))

@@ -54,10 +54,8 @@ impl Command {
 pub fn open(url: &str) -> bool {
     let has_screen =
         ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| input::variable(name).is_some());
-    let usual = match cfg!(target_os = "macos") {
-        true => Some("open"),
-        false => has_screen.then_some("xdg-open"),
-    };
+    let usual =
+        if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
     input::variable("BROWSER").as_deref().or(usual).is_some_and(|program| {
         let mut browser = process::Command::new(program);
         browser.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -91,7 +91,8 @@ impl Command {
                 let id = bare(&id)?;
                 let pane =
                     pane.map(|pane| terminal::pane(server.tmux_socket, &pane)).transpose()?;
-                // A person's shell is no agent, and shares its terminal with others that are not.
+                // Run from a person's shell, this binds no process, or that person's other
+                // commands in the terminal would count as the Bedo's.
                 let process = identity::of_agent().filter(|_| !io::stdin().is_terminal());
                 let bedo = session.client()?.register(&Register { id, job, pane, process })?;
                 session.show(bedo, |Bedo { handle, id, .. }| {
@@ -123,16 +124,18 @@ fn bare(id: &str) -> Result<Name> {
 
 fn readiness(Bedo { handle, pane, ready, .. }: &Bedo) -> String {
     let place = pane.as_ref().map(|pane| format!(" in tmux pane {pane}")).unwrap_or_default();
-    match ready {
-        true => format!("{handle} is ready{place}."),
-        false => format!("{handle} is starting{place}. Work for it waits until it is ready."),
+    if *ready {
+        format!("{handle} is ready{place}.")
+    } else {
+        format!("{handle} is starting{place}. Work for it waits until it is ready.")
     }
 }
 
 fn farewell(Despawned { bedo, closed }: &Despawned) -> String {
-    match closed {
-        true => format!("{} is gone, and its pane is closed.", bedo.handle),
-        false => format!("{} had ended already. No pane was touched.", bedo.handle),
+    if *closed {
+        format!("{} is gone, and its pane is closed.", bedo.handle)
+    } else {
+        format!("{} had ended already. No pane was touched.", bedo.handle)
     }
 }
 

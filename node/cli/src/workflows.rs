@@ -176,7 +176,9 @@ fn details(workflow: &Workflow) -> String {
         let (thread, branch) =
             (text::joined(step.thread.map(|id| id.short())), text::joined(&step.branch));
         table.row([&step.key, &step.task.short(), &step.state, &doer(step), &thread, &branch]);
-        step.note.iter().for_each(|note| table.under(note));
+        if let Some(note) = &step.note {
+            table.under(note);
+        }
     }
     format!(
         "{}\n{}\n{}\n{}",

@@ -21,7 +21,7 @@ use crate::{
 };
 
 const SKILL: &str = include_str!("SKILL.md");
-/// How each of the three harnesses is told by a hook to go on, with what it wrote to stderr.
+/// When a hook exits with this status, all three harnesses start a turn with the hook's stderr.
 const WAKE: Status = Status(2);
 /// Claude ends a hook after this many seconds. A week outlasts a holiday weekend.
 const HOOK_LIFE: u32 = 7 * 86_400;
@@ -165,7 +165,7 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
     };
     files.push(folder.join("skills/bedo/SKILL.md"));
 
-    // All are read and changed before any is written, so one that is broken leaves them all alone.
+    // Every file is edited in memory first, so that none is written if one cannot be parsed.
     let mut files = files.into_iter().map(File::read).collect::<Result<Vec<_>>>()?;
     let (server, hook, skill) =
         (Some(&server).filter(|_| !undo), Some(&hook).filter(|_| !undo), files.len() - 1);
@@ -193,7 +193,8 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
         (true, _) => "",
         (_, Harness::Claude) => "Restart it, and ask it to register with the fleet.",
         (_, Harness::Codex) => {
-            "Start `codex --no-daemon`, trust the hook, and have it register with its tmux pane: the hook wakes it only as a turn ends."
+            "Start `codex --no-daemon`, trust the hook, and have it register with its tmux \
+             pane: the hook wakes it only as a turn ends."
         }
         (_, Harness::Gemini) => {
             "Restart it, and have it register with its tmux pane: the hook wakes it only as a turn ends."
@@ -205,14 +206,15 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
     })
 }
 
-/// It runs after every turn of every session, so whatever is amiss, it is silent.
+/// The hook runs after every turn of every session of the agent, so it never reports an error.
 fn hook(session: &Session, wait: bool) -> Status {
     let listen = || {
         let mut node = session.connect()?;
         node.recognise()?;
-        match node.bedo().is_some() && !node.is_in_task() {
-            true => node.call(&AwaitNews { wait }),
-            false => Ok(None),
+        if node.bedo().is_some() && !node.is_in_task() {
+            node.call(&AwaitNews { wait })
+        } else {
+            Ok(None)
         }
     };
     let (mut heard, mut tries) = (listen(), 0);

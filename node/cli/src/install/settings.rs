@@ -14,7 +14,7 @@ use jsonc_parser::{
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table};
 
-/// A file as it is, and as it will be.
+/// A settings file: its text on disk, and the edited text that will replace it.
 pub struct File {
     pub path: PathBuf,
     before: String,
@@ -24,7 +24,7 @@ pub struct File {
 }
 
 impl File {
-    /// One that is missing is empty.
+    /// A missing file reads as an empty one.
     pub fn read(path: PathBuf) -> Result<Self> {
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -52,7 +52,7 @@ impl File {
         toml_edit::de::from_str(&self.text).ok()
     }
 
-    /// One that is left with no setting and no comment is deleted, unless it is a link.
+    /// Deletes the file if it has no setting and no comment left, unless it is a symbolic link.
     pub fn write(&self) -> Result<()> {
         let text = if self.has_crlf { self.text.replace('\n', "\r\n") } else { self.text.clone() };
         let is_empty = matches!(text.split_whitespace().collect::<String>().as_str(), "" | "{}");
@@ -61,7 +61,9 @@ impl File {
                 return fs::remove_file(&self.path);
             }
             let mode = fs::metadata(&self.path).map(|file| file.permissions());
-            self.path.parent().into_iter().try_for_each(files::create_private_dir)?;
+            if let Some(folder) = self.path.parent() {
+                files::create_private_dir(folder)?;
+            }
             let mark = if self.has_mark { "\u{feff}" } else { "" };
             files::write_durably(&self.path, format!("{mark}{text}").as_bytes())?;
             mode.map_or(Ok(()), |mode| fs::set_permissions(&self.path, mode))
@@ -77,10 +79,11 @@ impl File {
         let edited = root.object_value_or_create().and_then(|top| {
             let group = top.object_value_or_create(key)?;
             edit(&group)?;
-            top.get(key)
-                .filter(|_| group.properties().is_empty())
-                .into_iter()
-                .for_each(|it| it.remove());
+            if group.properties().is_empty()
+                && let Some(empty) = top.get(key)
+            {
+                empty.remove();
+            }
             Some(())
         });
         edited.ok_or_else(|| {
@@ -96,7 +99,9 @@ impl File {
     pub fn set_json(&mut self, key: &str, name: &str, fields: Option<&Value>) -> Result<()> {
         self.edit_json(key, |group| {
             let Some(fields) = fields.and_then(Value::as_object) else {
-                group.get(name).into_iter().for_each(|entry| entry.remove());
+                if let Some(entry) = group.get(name) {
+                    entry.remove();
+                }
                 return Some(());
             };
             let entry = group.object_value_or_create(name)?;
@@ -123,10 +128,12 @@ impl File {
                     continue;
                 };
                 for old in hooks.elements().into_iter().filter(is_ours) {
-                    match old.to_serde_value().as_ref() == hook {
-                        true => is_there = true,
-                        false if hooks.elements().len() == 1 => group.clone().remove(),
-                        false => old.remove(),
+                    if old.to_serde_value().as_ref() == hook {
+                        is_there = true;
+                    } else if hooks.elements().len() == 1 {
+                        group.clone().remove();
+                    } else {
+                        old.remove();
                     }
                 }
             }

@@ -6,7 +6,7 @@ use bedo_api::{Error, Result, client::Client, tasks::ReadOutput, text};
 
 use crate::session::{self, Status};
 
-/// Where output goes by the line, a longer one is broken here.
+/// When output is copied line by line, a line is broken at this many bytes.
 const MAX_LINE: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,25 +18,25 @@ pub enum Copied {
 }
 
 impl Copied {
-    /// The exit status, for a command that would otherwise end with `otherwise`.
+    /// The exit status: `otherwise`, unless the reader closed the pipe.
     pub fn status(self, otherwise: Status) -> Status {
         if self == Copied::ReaderGone { Status::READER_GONE } else { otherwise }
     }
 }
 
-pub struct Relay {
+pub struct Copier {
     prefix: Option<String>,
     /// For stdout and stderr: whether control codes are spelled out, and the line so far.
     streams: [(bool, Vec<u8>); 2],
 }
 
-impl Relay {
+impl Copier {
     /// Byte for byte.
     pub fn exact() -> Self {
         Self { prefix: None, streams: Default::default() }
     }
 
-    /// Harmless where it goes to a terminal, and with `machine` before each line.
+    /// Escapes control codes if the output goes to a terminal, and puts `machine` before each line.
     pub fn for_person(machine: Option<&str>) -> Self {
         let streams = [io::stdout().is_terminal(), io::stderr().is_terminal()]
             .map(|terminal| (terminal, Vec::new()));
