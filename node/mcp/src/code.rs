@@ -1,7 +1,5 @@
 //! Tools for commits, artifacts and skills.
 
-use std::path::PathBuf;
-
 use bedo_api::{
     Result,
     client::{self, Client},
@@ -16,18 +14,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Tool, bad_argument, given, machines, no_such_action, parsed, pick, work};
+use crate::{
+    tool::{Tool, bad_argument, given, no_such_action, parsed, path, pick},
+    waiting,
+};
 
-/// An agent starts its servers where it likes, so in a task the node supplies the folder.
-pub fn path(node: &Client, path: &str) -> PathBuf {
-    if node.is_in_task() {
-        path.into()
-    } else {
-        std::env::current_dir().unwrap_or_default().join(path)
-    }
-}
-
-/// No card shows this write, so it stays in the caller's folder and replaces nothing.
+/// Saves a task's artifacts. Nobody approves this write, so it stays inside the caller's folder and
+/// never replaces a file.
 pub fn fetch(node: &mut Client, id: String, folder: &str) -> Result<Value> {
     let mut found = node.call(&FindArtifacts(id))?;
     if folder != "." {
@@ -59,7 +52,9 @@ pub struct Commit {
 
 impl Tool for Commit {
     const NAME: &str = "bedos_commit";
-    const ABOUT: &str = "Propose a commit, or a push, on a card. Once a person allows it, it is committed with their hooks, rebased and pushed. Leave those files alone and end your turn: you get a report of either answer.";
+    const ABOUT: &str = "Propose a commit, or a push, on a card. Once a person allows it, it is \
+        committed with their hooks, rebased and pushed. Leave those files alone and end your turn: \
+        you get a report of either answer.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let id = node.call(&Propose {
@@ -68,7 +63,7 @@ impl Tool for Commit {
             files: self.files,
             push: !self.no_push,
         })?;
-        work::wait(node, id).map(work::brief)
+        waiting::wait(node, id).map(waiting::brief)
     }
 }
 
@@ -93,7 +88,8 @@ pub struct Skills {
 
 impl Tool for Skills {
     const NAME: &str = "bedos_skills";
-    const ABOUT: &str = "List, install, adapt, publish and share skills. A change waits until a person approves its card.";
+    const ABOUT: &str = "List, install, adapt, publish and share skills. A change waits until a \
+        person approves its card.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let skill = || self.skill.parse().map_err(bad_argument);
@@ -124,6 +120,6 @@ impl Tool for Skills {
             "unpublish" => Action::Unpublish(skill()?),
             other => return Err(no_such_action(other)),
         };
-        machines::manage(node, self.machine, Manage::Skill(action))
+        waiting::manage(node, self.machine, Manage::Skill(action))
     }
 }

@@ -14,7 +14,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Tool, bad_argument, clipped, given, no_such_action, parsed, pick, work};
+use crate::{
+    tool::{Tool, bad_argument, clipped, given, no_such_action, parsed, pick},
+    waiting,
+};
 
 const BEDO: [&str; 4] = ["handle", "pane", "ready", "closed"];
 /// The most text that one reading gives, shared among its messages.
@@ -45,7 +48,8 @@ pub struct Register {
 
 impl Tool for Register {
     const NAME: &str = "bedos_register";
-    const ABOUT: &str = "Join the fleet's board from a terminal, with an inbox. Your later calls act as that Bedo. It can be repeated.";
+    const ABOUT: &str = "Join the fleet's board from a terminal, with an inbox. Your later calls \
+        act as that Bedo. It can be repeated.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let own = node.bedo().cloned().filter(|_| self.id.trim().is_empty());
@@ -78,7 +82,8 @@ pub struct Inbox {
 
 impl Tool for Inbox {
     const NAME: &str = "bedos_inbox";
-    const ABOUT: &str = "Read your messages, the reports on work that you started, and the list of tasks for you. Do not poll: you are told of news.";
+    const ABOUT: &str = "Read your messages, the reports on work that you started, and the list of \
+        tasks for you. Do not poll: you are told of news.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         if let Some(id) = given(self.ack) {
@@ -95,7 +100,8 @@ impl Tool for Inbox {
         let share = READ_BYTES / found.messages.len().max(1);
         let message = |letter: &Letter| {
             let mut message = brief(letter);
-            (message["from"], message["thread"]) = (json!(letter.from), json!(letter.thread));
+            message["from"] = json!(letter.from);
+            message["thread"] = json!(letter.thread);
             message["text"] = clipped(&letter.text, share).into();
             message
         };
@@ -122,7 +128,8 @@ pub struct Take {
 
 impl Tool for Take {
     const NAME: &str = "bedos_take";
-    const ABOUT: &str = "Work on a task from your inbox. `start` gives its request and the folder to work in. End it with `reply` or `fail`: its sender sees nothing else.";
+    const ABOUT: &str = "Work on a task from your inbox. `start` gives its request and the folder \
+        to work in. End it with `reply` or `fail`: its sender sees nothing else.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let Self { action, id, text } = self;
@@ -135,8 +142,12 @@ impl Tool for Take {
                 let said = node.call(&AskSender { id, text })?;
                 let next = "End your turn. The answer comes to your inbox.";
                 let Some(turn) = said.tasks.first() else { return Ok(json!({ "next": next })) };
-                let task = work::wait(node, *turn)?;
-                Ok(if task.state.has_ended() { work::brief(task) } else { json!({ "next": next }) })
+                let task = waiting::wait(node, *turn)?;
+                Ok(if task.state.has_ended() {
+                    waiting::brief(task)
+                } else {
+                    json!({ "next": next })
+                })
             }
             "reply" | "fail" => Ok(pick(
                 node.call(&EndTask { id, text, failed: action == "fail" })?,
@@ -188,7 +199,8 @@ pub struct Workers {
 
 impl Tool for Workers {
     const NAME: &str = "bedos_workers";
-    const ABOUT: &str = "Open a worker in a tmux pane of this machine, or end one of yours. You can hand it work at once.";
+    const ABOUT: &str = "Open a worker in a tmux pane of this machine, or end one of yours. You \
+        can hand it work at once.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let id = id_of(&self.id)?;
@@ -209,8 +221,8 @@ impl Tool for Workers {
 
 fn evict(node: &mut Client, id: Name, timeout: Period) -> Result<Value> {
     let task = node.call(&AskToWrapUp(id.clone()))?;
-    let task = work::wait_at_most(node, task, timeout)?;
-    let left = Period(timeout.0.saturating_sub(work::PATIENCE.0));
+    let task = waiting::wait_at_most(node, task, timeout)?;
+    let left = Period(timeout.0.saturating_sub(waiting::PATIENCE.0));
     if !task.state.has_ended() && !left.0.is_zero() {
         node.call(&DespawnAfter { id, timeout: left })?;
         let next = format!(

@@ -6,6 +6,8 @@ mod inbox;
 mod machines;
 mod reservations;
 mod talk;
+mod tool;
+mod waiting;
 mod work;
 mod workflows;
 
@@ -28,22 +30,12 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+use crate::tool::{Tool, bad_argument};
 
 /// How often a node is asked for a sign of life during a call, and how long it has to give one.
 const PULSE: Duration = Duration::from_secs(15);
-
-/// A tool's arguments. An empty string stands for one that was left out, since not every model
-/// API takes a schema with nulls.
-trait Tool: DeserializeOwned + JsonSchema + 'static {
-    const NAME: &'static str;
-    const ABOUT: &'static str;
-    const READ_ONLY: bool = false;
-
-    fn call(self, node: &mut Client) -> Result<Value>;
-}
 
 struct Entry {
     tool: model::Tool,
@@ -88,47 +80,10 @@ fn entries() -> Vec<Entry> {
     ]
 }
 
-fn bad_argument(cause: impl ToString) -> Error {
-    Error::invalid(cause.to_string(), "nothing was done; see the tool's schema")
-}
-
-fn no_such_action(action: &str) -> Error {
-    bad_argument(format!("`{action}` is not an action"))
-}
-
-fn given(text: String) -> Option<String> {
-    Some(text).filter(|text| !text.trim().is_empty())
-}
-
-fn parsed<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<Option<T>> {
-    given(text.to_owned()).map(|text| text.parse().map_err(bad_argument)).transpose()
-}
-
-/// The first `limit` bytes, and a word on the rest.
-fn clipped(text: &str, limit: usize) -> String {
-    let end = text.floor_char_boundary(limit);
-    if end == text.len() {
-        text.to_owned()
-    } else {
-        format!("{}… ({} more bytes)", &text[..end], text.len() - end)
-    }
-}
-
-/// The fields of `value` that are named and hold something.
-fn pick(value: impl serde::Serialize, fields: &[&str]) -> Value {
-    let mut value = serde_json::to_value(value).unwrap_or_default();
-    if let Some(all) = value.as_object_mut() {
-        all.retain(|field, value| {
-            fields.contains(&field.as_str()) && !value.is_null() && *value != json!([])
-        });
-    }
-    value
-}
-
 struct Tools {
     home: Home,
     identity: Identity,
-    /// What this server's own session registered as. It counts where `identity` names nobody.
+    /// The Bedo that this server's session registered as. Calls use it unless `identity` names one.
     registered: Mutex<Option<Name>>,
     entries: Vec<Entry>,
 }

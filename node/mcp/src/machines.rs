@@ -6,8 +6,6 @@ use bedo_api::{
     client::Client,
     config,
     fleet::{GetBoard, Machine, Where},
-    node::GetStatus,
-    tasks::ManageMachine,
 };
 use bedo_proto::{
     Tag,
@@ -17,7 +15,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Tool, bad_argument, given, parsed, pick, work};
+use crate::{
+    tool::{Tool, bad_argument, given, parsed, pick},
+    waiting::manage,
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -84,21 +85,9 @@ impl Tool for Board {
                 .collect();
             row
         };
-        Ok(
-            json!({ "machines": node.call(&GetBoard(self.0.conditions()?))?.machines.iter().map(row).collect::<Vec<_>>() }),
-        )
+        let board = node.call(&GetBoard(self.0.conditions()?))?;
+        Ok(json!({ "machines": board.machines.iter().map(row).collect::<Vec<_>>() }))
     }
-}
-
-/// What the change gave, or its task while a card holds it. No `machine` is this one.
-pub fn manage(node: &mut Client, machine: String, action: Manage) -> Result<Value> {
-    let machine = match given(machine) {
-        Some(name) => name,
-        None => node.call(&GetStatus)?.machine.name.to_string(),
-    };
-    let id = node.call(&ManageMachine { machine, action })?;
-    let task = work::wait(node, id)?;
-    if task.state.has_ended() { task.result() } else { Ok(json!({ "task": work::brief(task) })) }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -134,9 +123,10 @@ impl Tool for Recruit {
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let id = self.id.trim_start_matches('@').parse().map_err(bad_argument)?;
-        let action = match self.retire {
-            true => Manage::Retire(id),
-            false => Manage::Recruit(task::Recruit {
+        let action = if self.retire {
+            Manage::Retire(id)
+        } else {
+            Manage::Recruit(task::Recruit {
                 name: given(self.name),
                 job: given(self.job),
                 charter: given(self.charter),
@@ -144,7 +134,7 @@ impl Tool for Recruit {
                 harness: parsed(&self.harness)?,
                 loadout: parsed(&self.loadout)?,
                 ..task::Recruit::new(id)
-            }),
+            })
         };
         manage(node, self.machine, action)
     }
@@ -234,7 +224,8 @@ pub struct Settings {
 
 impl Tool for Settings {
     const NAME: &str = "bedos_settings";
-    const ABOUT: &str = "Show a machine's settings, or ask to change one. A change waits until a person approves its card.";
+    const ABOUT: &str = "Show a machine's settings, or ask to change one. A change waits until a \
+        person approves its card.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         match (given(self.key), given(self.value)) {

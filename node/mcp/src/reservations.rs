@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, to_value};
 
-use crate::{Tool, code, given, no_such_action, parsed};
+use crate::tool::{self, Tool, given, no_such_action, parsed};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -30,10 +30,11 @@ pub struct Reserve {
 
 impl Tool for Reserve {
     const NAME: &str = "bedos_reserve";
-    const ABOUT: &str = "Before you edit files of a repository that other agents work in, reserve them across the fleet. Release them when you are done.";
+    const ABOUT: &str = "Before you edit files of a repository that other agents work in, reserve \
+        them across the fleet. Release them when you are done.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
-        let checkout = node.call(&Locate(code::path(node, &self.repo)))?;
+        let checkout = node.call(&Locate(tool::path(node, &self.repo)))?;
         let (scope, repository) = (checkout.scope(&self.scope), checkout.repository);
         Ok(match self.action.as_str() {
             "" | "reserve" => {

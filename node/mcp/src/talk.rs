@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Tool, clipped, given, pick};
+use crate::tool::{Tool, clipped, given, pick};
 
 /// The most text that one read gives, shared among its messages.
 const READ_BYTES: usize = 48 << 10;
@@ -49,16 +49,18 @@ impl Tool for Read {
         };
         let Some(mut messages) = messages else {
             let threads = node.call(&ListThreads::default())?.threads.into_iter().take(100);
-            return Ok(
-                json!({ "threads": threads.map(|thread| pick(thread, &["id", "kind", "title", "participants"])).collect::<Vec<_>>() }),
-            );
+            let threads: Vec<Value> = threads
+                .map(|thread| pick(thread, &["id", "kind", "title", "participants"]))
+                .collect();
+            return Ok(json!({ "threads": threads }));
         };
         let share = READ_BYTES / messages.len().max(1);
-        messages.iter_mut().for_each(|message| message.text = clipped(&message.text, share));
+        for message in &mut messages {
+            message.text = clipped(&message.text, share);
+        }
         let fields = ["author", "at", "kind", "text", "task", "state", "last_line"];
-        Ok(
-            json!({ "messages": messages.iter().map(|message| pick(message, &fields)).collect::<Vec<_>>() }),
-        )
+        let messages: Vec<Value> = messages.iter().map(|message| pick(message, &fields)).collect();
+        Ok(json!({ "messages": messages }))
     }
 }
 
@@ -72,7 +74,8 @@ pub struct Say {
 
 impl Tool for Say {
     const NAME: &str = "bedos_say";
-    const ABOUT: &str = "Post a message now. Mentioning @id wakes that Bedo. Your reply is posted anyway, so use this only for another thread or for news in mid-turn.";
+    const ABOUT: &str = "Post a message now. Mentioning @id wakes that Bedo. Your reply is posted \
+        anyway, so use this only for another thread or for news in mid-turn.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let said = node.call(&threads::Say {

@@ -1,64 +1,21 @@
 //! Tools that start work, and follow it.
 
-use std::time::Duration;
-
 use bedo_api::{
-    Error, Period, Result,
+    Result,
     client::Client,
     code::{ApplyTask, TakeSnapshot},
-    tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms, WaitForTasks},
+    tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms},
 };
-use bedo_proto::TaskId;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Tool, bad_argument, clipped, code, given, machines::Place, parsed, pick};
-
-/// How long a tool waits for a task. Agents give up on a tool after a minute.
-pub const PATIENCE: Period = Period(Duration::from_secs(10));
-const RESULT_BYTES: usize = 8 << 10;
-
-/// The task once it has ended or a card holds it, or as it is after a short wait.
-pub fn wait(node: &mut Client, id: TaskId) -> Result<Task> {
-    wait_at_most(node, id, PATIENCE)
-}
-
-/// As [`wait`], but for no longer than `limit`.
-pub fn wait_at_most(node: &mut Client, id: TaskId, limit: Period) -> Result<Task> {
-    let timeout = Some(Period(limit.0.min(PATIENCE.0)));
-    let mut waited = node.call(&WaitForTasks { ids: vec![id], timeout, until_card: true })?;
-    waited.tasks.pop().ok_or_else(|| Error::internal("the node named no task"))
-}
-
-pub fn brief(mut task: Task) -> Value {
-    task.artifacts.truncate(20);
-    task.answer = task.answer.map(|answer| clipped(&answer, RESULT_BYTES));
-    task.output =
-        task.output.filter(|output| task.answer.is_none() && !output.is_empty()).map(|output| {
-            output[output.ceil_char_boundary(output.len().saturating_sub(RESULT_BYTES))..]
-                .to_owned()
-        });
-    pick(
-        task,
-        &[
-            "id",
-            "state",
-            "machine",
-            "bedo",
-            "thread",
-            "exit_code",
-            "output",
-            "answer",
-            "error",
-            "note",
-            "branch",
-            "changes",
-            "artifacts",
-            "warnings",
-        ],
-    )
-}
+use crate::{
+    code,
+    machines::Place,
+    tool::{self, Tool, bad_argument, clipped, given, parsed, pick},
+    waiting::{brief, wait},
+};
 
 #[derive(Deserialize, JsonSchema)]
 struct Work {
@@ -67,7 +24,8 @@ struct Work {
     /// A project of that machine, in whose folder the work is done.
     #[serde(default)]
     project: String,
-    /// A folder of a git checkout here, such as ".". Its files are sent as they are now, the work is done in them, and its changes come back as a branch.
+    /// A folder of a git checkout here, such as ".". Its files are sent as they are now, the work
+    /// is done in them, and its changes come back as a branch.
     #[serde(default)]
     repo: String,
     /// Globs of files to bring back.
@@ -90,7 +48,7 @@ impl Work {
             .collect::<Result<_>>()?;
         let snapshot = given(self.repo.clone())
             .map(|repo| {
-                let path = code::path(node, &repo);
+                let path = tool::path(node, &repo);
                 node.call(&TakeSnapshot(path))
             })
             .transpose()?
@@ -122,7 +80,8 @@ pub struct Handoff {
 
 impl Tool for Handoff {
     const NAME: &str = "bedos_handoff";
-    const ABOUT: &str = "Give work to a Bedo on a matching machine, in a group with the people of your thread. It returns at once. End your turn: you get a report when the work ends.";
+    const ABOUT: &str = "Give work to a Bedo on a matching machine, in a group with the people of \
+        your thread. It returns at once. End your turn: you get a report when the work ends.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
@@ -143,7 +102,8 @@ pub struct StartTask(Handoff);
 
 impl Tool for StartTask {
     const NAME: &str = "bedos_start_task";
-    const ABOUT: &str = "Start a task in a project, on a machine that has it; `project` is required. It gets a thread of its own, and you get a report when it ends.";
+    const ABOUT: &str = "Start a task in a project, on a machine that has it; `project` is \
+        required. It gets a thread of its own, and you get a report when it ends.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         given(self.0.work.project.clone()).ok_or_else(|| {
@@ -166,7 +126,8 @@ pub struct Exec {
 
 impl Tool for Exec {
     const NAME: &str = "bedos_exec";
-    const ABOUT: &str = "Run one command on a matching machine. It waits 10 seconds; if the command has not ended by then, end your turn and you get a report.";
+    const ABOUT: &str = "Run one command on a matching machine. It waits 10 seconds; if the \
+        command has not ended by then, end your turn and you get a report.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
@@ -198,7 +159,8 @@ pub struct TaskState {
 
 impl Tool for TaskState {
     const NAME: &str = "bedos_task";
-    const ABOUT: &str = "See how a task stands and what it gave, cancel it, or take in its changes and artifacts. Do not poll: you get a report.";
+    const ABOUT: &str = "See how a task stands and what it gave, cancel it, or take in its changes \
+        and artifacts. Do not poll: you get a report.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         match given(self.id) {

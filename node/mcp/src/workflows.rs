@@ -12,14 +12,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json, to_value};
 
-use crate::{Tool, bad_argument, clipped, code, given, no_such_action, pick};
+use crate::tool::{self, Tool, bad_argument, clipped, given, no_such_action, pick};
 
 const RESULT_BYTES: usize = 8 << 10;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Workflow {
-    /// templates (the default: their parameters), start, show, list, cancel, or apply (its changes to your files).
+    /// templates (the default: their parameters), start, show, list, cancel, or apply (its changes
+    /// to your files).
     action: String,
     /// loop, review, handoff, broadcast, attempts, fix-ci, address-review or exec.
     template: String,
@@ -42,7 +43,9 @@ fn brief(mut workflow: workflows::Workflow) -> Value {
 
 impl Tool for Workflow {
     const NAME: &str = "bedos_workflow";
-    const ABOUT: &str = "Have the node carry several steps through, such as prompting until a check passes. After `start`, end your turn: you get a report. Only a person can decide its cards.";
+    const ABOUT: &str = "Have the node carry several steps through, such as prompting until a \
+        check passes. After `start`, end your turn: you get a report. Only a person can decide its \
+        cards.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let Self { action, template, params, id } = self;
@@ -60,7 +63,7 @@ impl Tool for Workflow {
                 };
                 let params = params.iter().map(split).collect::<Result<BTreeMap<_, _>>>()?;
                 let snapshot =
-                    node.workflow_code(&template, &params, code::path)?.map(|taken| taken.id);
+                    node.workflow_code(&template, &params, tool::path)?.map(|taken| taken.id);
                 brief(node.call(&StartWorkflow { template, params, snapshot })?)
             }
             "show" => brief(node.call(&ShowWorkflow(id))?),
