@@ -1,4 +1,4 @@
-//! The page in the browser: the way in, and the closer looks that only it takes.
+//! The page in the browser: signing in, and the operations that only the page uses.
 
 use bedo_proto::{MachineId, MessageId, Name, TaskId};
 use schemars::JsonSchema;
@@ -18,8 +18,8 @@ operations! {
     ReadSheet: "bedo.sheet", Person => Sheet;
 }
 
-/// The server of the page, which a node carries and knows nothing else of.
-pub trait Page: Send + Sync {
+/// The server of the page. The node cannot import it, so the program hands it to the node.
+pub trait WebServer: Send + Sync {
     /// Listens again, if a browser was let in before the node stopped.
     fn resume(&self);
     fn open(&self, port: Option<u16>) -> Result<Link>;

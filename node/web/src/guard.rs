@@ -19,14 +19,14 @@ use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::OnceCell};
 
 use crate::{
-    Site, lock,
     passes::{PASS_LASTS, Secrets},
+    state::{Shared, lock},
 };
 
 pub const ENTRANCE: &str = "/enter";
 const PROOF: &str = "bedo-proof";
 
-/// A browser that is refused gets no file, so the page that tells it carries its own style.
+/// A refused browser cannot load a style sheet, so the refusal has its style inline.
 const REFUSAL_STYLE: &str = "html{color-scheme:light dark;font:16px/1.5 system-ui,sans-serif}\
     body{max-width:30rem;margin:22vh auto;padding:0 1.5rem}h1{font-size:1.4rem}\
     h1::first-letter,p::first-letter{text-transform:uppercase}";
@@ -50,7 +50,7 @@ const HEADERS: [(&str, &str); 5] = [
     ("x-content-type-options", "nosniff"),
 ];
 
-/// The other end of one connection. The system is asked about it once.
+/// The client of one connection. Whose process it is gets looked up once, at its first request.
 #[derive(Clone)]
 pub struct Peer {
     address: SocketAddr,
@@ -122,29 +122,30 @@ impl Refusal {
 }
 
 pub async fn check(
-    State(site): State<Arc<Site>>,
+    State(shared): State<Arc<Shared>>,
     ConnectInfo(peer): ConnectInfo<Peer>,
     request: Request,
     next: Next,
 ) -> Response {
     let acts = request.method() != Method::GET;
     let judged = async {
-        if !is_own_site(request.headers(), site.port, acts) {
+        if !is_own_site(request.headers(), shared.port, acts) {
             return Err(Refusal::OtherSite);
         }
         let key = request.uri().query().and_then(|query| query.strip_prefix("key="));
         let key = key.filter(|_| !acts && request.uri().path() == ENTRANCE).map(str::to_owned);
-        let has_pass = has_pass(&site, request.headers(), acts);
+        let has_pass = has_pass(&shared, request.headers(), acts);
         if !has_pass && key.is_none() {
             return Err(Refusal::NoPass);
         }
-        // Before the link is spent, so that one who saw it go by cannot even waste it.
-        if peer.is_stranger(site.port).await {
+        // This comes before the link is redeemed, so that another user who has seen the link cannot
+        // use it up.
+        if peer.is_stranger(shared.port).await {
             return Err(Refusal::Stranger);
         }
         let Some(key) = key else { return Ok(next.run(request).await) };
-        match enter(site.clone(), key).await {
-            Some(secrets) => Ok(welcome(site.port, &secrets)),
+        match enter(shared.clone(), key).await {
+            Some(secrets) => Ok(welcome(shared.port, &secrets)),
             None if has_pass => Ok(Redirect::to("/").into_response()),
             None => Err(Refusal::SpentLink),
         }
@@ -162,7 +163,8 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// The host rules out a foreign name that resolves to loopback, and the origin a foreign page.
+/// Checking `Host` stops DNS rebinding, and checking `Origin` stops requests from another site's
+/// page. A request that `acts` must have an `Origin`.
 fn is_own_site(headers: &HeaderMap, port: u16, acts: bool) -> bool {
     let host = text(headers, "host").unwrap_or_default();
     ["127.0.0.1", "localhost"].iter().any(|name| host == format!("{name}:{port}"))
@@ -174,22 +176,22 @@ fn cookie_name(port: u16) -> String {
     format!("bedo-{port}")
 }
 
-fn has_pass(site: &Site, headers: &HeaderMap, acts: bool) -> bool {
+fn has_pass(shared: &Shared, headers: &HeaderMap, acts: bool) -> bool {
     let proof = acts.then(|| text(headers, PROOF).unwrap_or_default());
     // Other local servers set cookies too, and theirs may hold any bytes.
     let jars = headers.get_all(header::COOKIE).iter();
     let jars: Vec<_> = jars.map(|jar| String::from_utf8_lossy(jar.as_bytes())).collect();
-    let (own, passes) = (cookie_name(site.port), lock(&site.passes));
+    let (own, passes) = (cookie_name(shared.port), lock(&shared.passes));
     let mut cookies = jars.iter().flat_map(|jar| jar.split(';')).filter_map(|c| c.split_once('='));
     cookies.any(|(name, value)| name.trim() == own && passes.admit(value, proof, bedo_sys::now()))
 }
 
-async fn enter(site: Arc<Site>, key: String) -> Option<Secrets> {
+async fn enter(shared: Arc<Shared>, key: String) -> Option<Secrets> {
     let redeem = move || {
-        let mut passes = lock(&site.passes);
+        let mut passes = lock(&shared.passes);
         let secrets = passes.redeem(&key, bedo_sys::now())?;
-        // A full disk is a time to look at the board, so the pass holds until the node stops.
-        if let Err(error) = passes.save(&site.home) {
+        // The page should work on a full disk too, so a pass that cannot be saved is still given.
+        if let Err(error) = passes.save(&shared.home) {
             tracing::warn!(%error, "a browser's pass will not outlast this node");
         }
         Some(secrets)
@@ -197,7 +199,8 @@ async fn enter(site: Arc<Site>, key: String) -> Option<Secrets> {
     tokio::task::spawn_blocking(redeem).await.ok().flatten()
 }
 
-/// `Lax` lets a link to a thread work from elsewhere. A GET shows only the empty page.
+/// `SameSite=Lax` lets a link from another site open a thread. That is safe because a GET returns
+/// only the page's files, and never data.
 fn welcome(port: u16, Secrets { cookie, proof }: &Secrets) -> Response {
     let (name, lasts) = (cookie_name(port), PASS_LASTS.as_secs());
     let cookie = format!("{name}={cookie}; Max-Age={lasts}; Path=/; HttpOnly; SameSite=Lax");

@@ -6,12 +6,13 @@
 mod assets;
 mod guard;
 mod passes;
-mod relay;
+mod proxy;
+mod state;
 
 use std::{
     io,
     net::{Ipv4Addr, TcpListener},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use axum::{
@@ -24,11 +25,14 @@ use bedo_api::{
     Code, Error, Result, Stamp,
     config::Home,
     markdown,
-    web::{Link, Page},
+    web::{Link, WebServer},
 };
 use tokio::sync::watch;
 
-use self::passes::Passes;
+use self::{
+    passes::Passes,
+    state::{Shared, lock},
+};
 
 /// Room for the largest message with every byte escaped.
 const MAX_BODY: usize = 8 << 20;
@@ -40,27 +44,8 @@ pub struct Server {
 
 /// Dropping it closes the port, and ends every stream.
 struct Listening {
-    site: Arc<Site>,
+    shared: Arc<Shared>,
     _open: watch::Sender<()>,
-}
-
-/// What each request can use.
-struct Site {
-    home: Home,
-    port: u16,
-    passes: Mutex<Passes>,
-    open: watch::Receiver<()>,
-}
-
-impl Site {
-    fn closed(&self) -> impl Future<Output = ()> + use<> {
-        let mut open = self.open.clone();
-        async move { _ = open.changed().await }
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Server {
@@ -76,12 +61,12 @@ impl Server {
         let kept = Passes::load(&self.home, bedo_sys::now()).filter(|kept| kept.port == port);
         let passes = Mutex::new(kept.unwrap_or_else(|| Passes::new(port)));
         let (_open, open) = watch::channel(());
-        let site = Arc::new(Site { home: self.home.clone(), port, passes, open });
+        let shared = Arc::new(Shared { home: self.home.clone(), port, passes, open });
 
-        let service = routes(&site).into_make_service_with_connect_info::<guard::Peer>();
+        let service = routes(&shared).into_make_service_with_connect_info::<guard::Peer>();
         let serving = axum::serve(tokio::net::TcpListener::from_std(listener)?, service);
-        tokio::spawn(serving.with_graceful_shutdown(site.closed()).into_future());
-        Ok(Listening { site, _open })
+        tokio::spawn(serving.with_graceful_shutdown(shared.closed()).into_future());
+        Ok(Listening { shared, _open })
     }
 
     fn listen_as_before(&self) -> Option<Listening> {
@@ -92,7 +77,7 @@ impl Server {
     }
 }
 
-impl Page for Server {
+impl WebServer for Server {
     fn resume(&self) {
         *lock(&self.listening) = self.listen_as_before();
     }
@@ -102,39 +87,41 @@ impl Page for Server {
         if listening.is_none() && port.is_none() {
             *listening = self.listen_as_before();
         }
-        let site = match &*listening {
-            Some(Listening { site, .. }) if port.is_none_or(|port| port == site.port) => site,
+        let shared = match &*listening {
+            Some(Listening { shared, .. }) if port.is_none_or(|port| port == shared.port) => shared,
             _ => {
                 let port = port.unwrap_or(0);
-                &listening.insert(self.listen(port).map_err(|why| cannot_listen(port, &why))?).site
+                &listening
+                    .insert(self.listen(port).map_err(|why| cannot_listen(port, &why))?)
+                    .shared
             }
         };
-        let (key, expires) = lock(&site.passes).issue_link(bedo_sys::now());
-        let url = format!("http://127.0.0.1:{}{}?key={key}", site.port, guard::ENTRANCE);
+        let (key, expires) = lock(&shared.passes).issue_link(bedo_sys::now());
+        let url = format!("http://127.0.0.1:{}{}?key={key}", shared.port, guard::ENTRANCE);
         Ok(Link { url, expires: Stamp(expires) })
     }
 
     fn close(&self) -> Result<()> {
-        if let Some(Listening { site, .. }) = lock(&self.listening).take() {
-            *lock(&site.passes) = Passes::new(site.port);
+        if let Some(Listening { shared, .. }) = lock(&self.listening).take() {
+            *lock(&shared.passes) = Passes::new(shared.port);
         }
         Passes::forget(&self.home)
     }
 }
 
-fn routes(site: &Arc<Site>) -> Router {
+fn routes(shared: &Arc<Shared>) -> Router {
     let render = async |Json(texts): Json<Vec<String>>| {
         let trees = move || Vec::from_iter(texts.iter().map(|text| markdown::parse(text)));
         Json(tokio::task::spawn_blocking(trees).await.unwrap_or_default())
     };
     Router::new()
-        .route("/api/{operation}", post(relay::call))
+        .route("/api/{operation}", post(proxy::call))
         .route("/markdown", post(render))
         .route("/assets/{*name}", get(assets::file))
         .fallback(get(assets::shell))
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(middleware::from_fn_with_state(site.clone(), guard::check))
-        .with_state(site.clone())
+        .layer(middleware::from_fn_with_state(shared.clone(), guard::check))
+        .with_state(shared.clone())
 }
 
 fn cannot_listen(port: u16, cause: &io::Error) -> Error {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 /// Long enough to set up a tunnel and paste the link.
 const LINK_LASTS: Duration = Duration::from_secs(10 * 60);
 pub const PASS_LASTS: Duration = Duration::from_secs(30 * 86_400);
-/// Of links and of passes. One more ends the oldest.
+/// How many links, and how many passes, are kept. A new one beyond this replaces the oldest.
 const MAX_KEPT: usize = 32;
 
 #[derive(Serialize, Deserialize)]
@@ -33,7 +33,7 @@ struct Pass {
     expires: Time,
 }
 
-/// What a browser is told once.
+/// The two halves of a new pass, which go to the browser and are not stored.
 pub struct Secrets {
     pub cookie: String,
     pub proof: String,
@@ -87,7 +87,7 @@ impl Passes {
         !self.passes.is_empty()
     }
 
-    /// Gives its key, and when it ends.
+    /// Gives the link's key, and when it expires.
     pub fn issue_link(&mut self, now: Time) -> (String, Time) {
         let (key, expires) = (secret(), now + LINK_LASTS);
         push(&mut self.links, (hash(&key), expires));
@@ -103,7 +103,7 @@ impl Passes {
         Some(Secrets { cookie, proof })
     }
 
-    /// With no `proof`, the cookie alone is judged.
+    /// With no `proof`, only the cookie is checked, which is enough to load the page's files.
     pub fn admit(&self, cookie: &str, proof: Option<&str>, now: Time) -> bool {
         let (cookie, proof) = (hash(cookie), proof.map(hash));
         self.passes.iter().any(|pass| {

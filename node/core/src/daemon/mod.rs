@@ -20,7 +20,7 @@ use std::{
 use bedo_api::{
     Code, Error, Period, Result,
     config::{Config, Home},
-    web::Page,
+    web::WebServer,
 };
 use bedo_mesh::Mesh;
 use bedo_proto::{Nonce, TaskId};
@@ -65,7 +65,7 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// Runs the node until it is told to stop. `ready` is called once it answers on its socket.
 pub fn serve(
     home: &Home,
-    page: Box<dyn Page>,
+    page: Box<dyn WebServer>,
     foreground: bool,
     ready: &mut dyn FnMut(),
 ) -> Result<()> {
@@ -93,7 +93,7 @@ enum Ending {
     Restart,
 }
 
-async fn run(home: &Home, page: Box<dyn Page>, ready: &mut dyn FnMut()) -> Result<Ending> {
+async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> Result<Ending> {
     let interrupted = bedo_sys::process::interrupted().map_err(Error::internal)?;
     let open_files = OpenFiles::raise();
     bedo_sys::scratch::sweep(home.path());

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use bedo_api::{Error, Period, Result, config::Home, threads::Reply, web::Page};
+use bedo_api::{Error, Period, Result, config::Home, threads::Reply, web::WebServer};
 use bedo_mesh::Mesh;
 use bedo_proto::{
     MachineId, TaskId,
@@ -42,7 +42,7 @@ pub struct Runtime {
     pub stop: Notify,
     pub restart: Notify,
     pub home: Home,
-    pub page: Box<dyn Page>,
+    pub page: Box<dyn WebServer>,
     pub errands: Claims,
     pub packing: Claims,
     /// Held while a skill is changed.

@@ -16,12 +16,12 @@ use tokio::{
     net::UnixStream,
 };
 
-use crate::Site;
+use crate::state::Shared;
 
 type Answer = BufReader<UnixStream>;
 
 pub async fn call(
-    State(site): State<Arc<Site>>,
+    State(shared): State<Arc<Shared>>,
     Path(op): Path<String>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
@@ -31,18 +31,18 @@ pub async fn call(
         let body = body.map_err(|why| Error::new(Code::TooLarge, why.body_text(), "send less"))?;
         let args = serde_json::from_slice(&body)
             .map_err(|why| Error::invalid(format!("the call is not JSON: {why}"), "correct it"))?;
-        ask(&site, &Call { op, args, identity: Identity::default(), idem }).await
+        ask(&shared, &Call { op, args, identity: Identity::default(), idem }).await
     };
     let lines = stream::unfold(Some(asked.await), async |answer| Some(next_line(answer?).await));
-    let body = Body::from_stream(lines.take_until(site.closed()).map(Ok::<_, Infallible>));
+    let body = Body::from_stream(lines.take_until(shared.closed()).map(Ok::<_, Infallible>));
     ([(header::CONTENT_TYPE, "application/x-ndjson")], body)
 }
 
-async fn ask(site: &Site, call: &Call) -> Result<Answer> {
+async fn ask(shared: &Shared, call: &Call) -> Result<Answer> {
     let mut line = serde_json::to_vec(call)?;
     line.push(b'\n');
     let stopped = |_| Error::node_stopped();
-    let mut socket = UnixStream::connect(site.home.socket()?).await.map_err(stopped)?;
+    let mut socket = UnixStream::connect(shared.home.socket()?).await.map_err(stopped)?;
     socket.write_all(&line).await.map_err(stopped)?;
     Ok(BufReader::new(socket))
 }
