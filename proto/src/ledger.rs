@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Body, Digest, FleetId, Kind, MachineId, PersonId, Record, RecordError, RecordId,
+    Body, Digest, FleetId, Kind, MachineId, Record, RecordError, RecordId,
     grant::{Grant, Revocation},
     membership::{Admission, Founding, Pin, Recovery, Removal, RoleChange},
     rights::Role,
@@ -55,7 +55,6 @@ pub struct Ledger {
     /// A key that only guests have admitted adds to the bytes of the guest behind it. Otherwise a
     /// guest could get a new quota with each void admission that it signs.
     charged_to: BTreeMap<MachineId, MachineId>,
-    persons: BTreeSet<(MachineId, PersonId)>,
     pub(crate) founding: Signed<Founding>,
     pub(crate) admissions: Parsed<Admission>,
     pub(crate) removals: Parsed<Removal>,
@@ -76,7 +75,6 @@ impl Ledger {
             used: [(founding.author, 0), (founding.body.recovery, 0)].into(),
             admitters: [founding.author, founding.body.recovery].into(),
             charged_to: BTreeMap::new(),
-            persons: [(founding.author, founding.body.person.id)].into(),
             founding,
             admissions: Parsed::new(),
             removals: Parsed::new(),
@@ -123,12 +121,6 @@ impl Ledger {
         self.used.contains_key(&author)
     }
 
-    /// Whether any admission, standing or void, made `machine` one of `person`'s. Unlike
-    /// membership this never turns false again, so a thread can judge old changes by it.
-    pub fn ever_belonged(&self, machine: MachineId, person: PersonId) -> bool {
-        self.persons.contains(&(machine, person))
-    }
-
     /// Adds a record, and says whether it was new. One that this version cannot read is kept, so
     /// that it reaches the machines that can.
     pub fn insert(&mut self, record: &Record) -> Result<bool, Rejected> {
@@ -163,11 +155,11 @@ impl Ledger {
         match record.kind() {
             Kind::ADMISSION => {
                 let admission = add(&mut self.admissions, record)?;
-                admitted = Some((admission.machine, admission.person.id, admission.role));
+                admitted = Some((admission.machine, admission.role));
             }
             Kind::RECOVERY if record.author() == self.recovery_key() => {
                 let recovery = add(&mut self.recoveries, record)?;
-                admitted = Some((recovery.owner, recovery.person.id, Role::Owner));
+                admitted = Some((recovery.owner, Role::Owner));
             }
             Kind::REMOVAL => _ = add(&mut self.removals, record)?,
             Kind::ROLE_CHANGE => {
@@ -182,13 +174,12 @@ impl Ledger {
             }
             _ => {}
         }
-        if let Some((machine, person, role)) = admitted {
+        if let Some((machine, role)) = admitted {
             if !self.knows(machine) {
                 self.used.insert(machine, 0);
                 self.charged_to.insert(machine, self.account_of(record.author()));
             }
             self.note_role(record.author(), machine, role);
-            self.persons.insert((machine, person));
         }
         Ok(())
     }

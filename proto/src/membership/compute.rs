@@ -140,11 +140,9 @@ impl<'a> Pass<'a> {
 
     /// Below admin, an inviter cannot add a machine to somebody else and so read their threads.
     fn may_name_person(&self, admission: &Signed<Admission>, by: Role) -> bool {
-        let Admission { machine, person, .. } = &admission.body;
         by >= Role::Admin
-            || person.id == self.fleet.members[&admission.author].person.id
-            || person.id == Person::of_machine(*machine, String::new()).id
-            || person.id == Person::named_by(admission.author, person.name.clone()).id
+            || admission.body.person.id == self.fleet.members[&admission.author].person.id
+            || admission.body.names_new_person(admission.author)
     }
 
     fn admit(&mut self, admission: &Signed<Admission>) {

@@ -4,6 +4,7 @@
 //! depends on the set of records alone, never on their order or dates.
 
 mod compute;
+mod persons;
 mod records;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use records::{Admission, Founding, Person, Pin, Recovery, Removal, RoleChange};
 
-use crate::{MachineId, Name, Record, RecordId, Tag, Time, ledger::Ledger, rights::Role};
+use crate::{MachineId, Name, PersonId, Record, RecordId, Tag, Time, ledger::Ledger, rights::Role};
 
 /// A machine with a standing admission. It may since have been removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,11 +55,12 @@ pub struct Membership {
     /// The rank at which each record counts. A record that is not here is void.
     authority: BTreeMap<RecordId, Role>,
     pins: BTreeMap<Tag, BTreeSet<MachineId>>,
+    persons: persons::Persons,
 }
 
 impl Membership {
     pub fn of(ledger: &Ledger) -> Self {
-        compute::membership(ledger)
+        Self { persons: persons::of(ledger), ..compute::membership(ledger) }
     }
 
     pub fn get(&self, machine: MachineId) -> Option<&Member> {
@@ -72,6 +74,13 @@ impl Membership {
     /// Present and former members.
     pub fn all(&self) -> impl Iterator<Item = &Member> {
         self.members.values()
+    }
+
+    /// Whether `machine` was admitted as one of `person`'s by a key that had the rank to do so at
+    /// some time. Unlike membership this never turns false again, so a thread can judge old
+    /// changes by it.
+    pub fn ever_belonged(&self, machine: MachineId, person: PersonId) -> bool {
+        self.persons.contains(&(machine, person))
     }
 
     /// The rank at which a ledger record counts, or `None` if it is void.

@@ -45,6 +45,14 @@ pub struct Admission {
     pub until: Option<Time>,
 }
 
+impl Admission {
+    /// Whether its person is one that `inviter` may make up, and so cannot be somebody else.
+    pub(super) fn names_new_person(&self, inviter: MachineId) -> bool {
+        self.person.id == Person::of_machine(self.machine, String::new()).id
+            || self.person.id == Person::named_by(inviter, self.person.name.clone()).id
+    }
+}
+
 /// Ends a key's membership for good. A machine leaves by signing its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Removal {

@@ -43,6 +43,34 @@ fn a_member_cannot_admit_a_machine_as_somebody_else() {
 }
 
 #[test]
+fn an_admission_that_could_never_stand_lets_no_machine_write_as_somebody_else() {
+    let mut world = World::new(&[Member, Guest]);
+    let owner = admission(0, Owner).person;
+    // The guest first makes up an admin, in case that key's word counts for more than its own.
+    world.add(2, &admission(3, Admin));
+    world.change_role(2, 2, Admin);
+    for (by, n) in [(2, 2), (3, 2), (1, 1), (1, 2), (1, 4)] {
+        world.add(by, &Admission { person: owner.clone(), ..admission(n, Guest) });
+        assert!(!world.fleet().ever_belonged(id(n), owner.id), "machine {by} admitted {n}");
+    }
+}
+
+#[test]
+fn a_machine_keeps_its_person_when_its_admission_turns_void() {
+    let mut world = World::new(&[Member, Guest]);
+    let (owner, member) = (admission(0, Owner).person, admission(1, Member).person);
+    world.change_role(0, 2, Admin);
+    world.add(2, &Admission { person: owner.clone(), ..admission(3, Member) });
+    world.add(1, &Admission { person: member.clone(), ..admission(4, Guest) });
+    for inviter in [1, 2] {
+        world.add(0, &Removal { keep: BTreeSet::new(), ..world.removal(inviter) });
+    }
+    assert_eq!((world.role(3), world.role(4)), (None, None));
+    let fleet = world.fleet();
+    assert!(fleet.ever_belonged(id(3), owner.id) && fleet.ever_belonged(id(4), member.id));
+}
+
+#[test]
 fn only_the_owner_removes_a_key_that_was_ever_an_admin() {
     let mut world = World::new(&[Admin, Admin]);
     world.change_role(0, 2, Guest);
@@ -178,5 +206,9 @@ proptest! {
         prop_assert_eq!(&fleet, &Membership::of(&other));
         let owners = fleet.all().filter(|member| member.role == Owner && member.is_active(NOW));
         prop_assert_eq!(owners.count(), 1);
+        let earlier = Membership::of(&deliver(&shuffled[..shuffled.len() / 2]));
+        for member in earlier.all().chain(fleet.all()) {
+            prop_assert!(fleet.ever_belonged(member.id, member.person.id));
+        }
     }
 }

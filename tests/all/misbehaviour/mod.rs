@@ -60,6 +60,23 @@ fn a_forged_author_is_refused() {
 }
 
 #[test]
+fn a_guest_cannot_write_as_another_person_by_admitting_itself_as_theirs() {
+    let [a] = fleet(["a"]);
+    let mut rogue = Rogue::join(&a, "rogue", "guest");
+    let thread = thread_with(&a, "--with rogue");
+    let head = rogue.history(thread).pop().unwrap();
+    let owner = Person::of_machine(rogue.target, "a".to_owned());
+    let own: Admission = rogue.ledger(Kind::ADMISSION)[0].open().unwrap();
+    let void = rogue.sign(&Admission { person: owner.clone(), ..own });
+    rogue.link.exchange([Frame::Fleet(FleetFrame::Ledger(vec![void]))]);
+
+    let as_owner = Change { person: owner.id, ..rogue.change(thread, &head, "forged") };
+    rogue.push(thread, rogue.sign(&as_owner));
+    rogue.push(thread, rogue.sign(&rogue.change(thread, &head, "honest")));
+    assert_eq!(a.texts("T", 0), ["original", "honest"]);
+}
+
+#[test]
 fn a_replayed_request_runs_nothing() {
     let [mut a] = fleet(["a"]);
     let mut rogue = Rogue::join(&a, "rogue", "admin");

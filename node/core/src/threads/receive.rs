@@ -76,7 +76,7 @@ impl Threads {
             if !log::holds(tx.db, record.id())?
                 && let Ok(change) = record.open::<Change>()
                 && change.thread == id
-                && fleet.ledger().ever_belonged(record.author(), change.person)
+                && fleet.members().ever_belonged(record.author(), change.person)
                 && changes.iter().all(|(other, _)| other.id() != record.id())
                 && changes.len() < PAGE_CHANGES as usize
             {
