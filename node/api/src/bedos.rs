@@ -9,8 +9,8 @@ use crate::{Error, Result, Stamp, operations};
 
 operations! {
     ListBedos: "bedos", Anyone => Bedos;
-    Recruit: "recruit", Person => Bedo;
-    Retire: "retire", Person => Bedo;
+    Recruit: "recruit", Operator => Bedo;
+    Retire: "retire", Operator => Bedo;
     SetStatusLine: "status-line", Anyone => Bedo;
     ListLoadouts: "loadouts", Anyone => Loadouts;
     FindBedo: "bedo.find", Anyone => Bedo;

@@ -18,7 +18,7 @@ operations! {
     ApplyTask: "task.apply", Anyone => Applied;
     FindArtifacts: "task.artifacts", Anyone => Artifacts;
     Propose: "propose", Anyone => TaskId;
-    Tidy: "tidy", Person => ();
+    Tidy: "tidy", Operator => ();
     ListSkills: "skills", Anyone => Skills;
     ShareSkill: "skill.share", Anyone => Message;
 }

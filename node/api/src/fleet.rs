@@ -12,16 +12,16 @@ operations! {
     GetBoard: "fleet", Anyone => Board;
     WaitForFleet: "fleet.wait", Anyone => Board;
     GetTags: "tags", Anyone => Tags;
-    ChangeTags: "tags.change", Person => Tags;
-    PinTag: "tags.pin", Person => Tags;
-    NewInvite: "invite", Person => Invitation;
-    ListInvites: "invite.list", Person => Invites;
-    RevokeInvite: "invite.revoke", Person => Invite;
-    RemoveMachine: "machine.remove", Person => Removal;
-    SetRole: "machine.role", Person => Changed;
-    Leave: "leave", Person => Removal;
-    Recover: "recover", Person => Removal;
-    Connect: "connect", Person => Changed;
+    ChangeTags: "tags.change", Operator => Tags;
+    PinTag: "tags.pin", Operator => Tags;
+    NewInvite: "invite", Operator => Invitation;
+    ListInvites: "invite.list", Operator => Invites;
+    RevokeInvite: "invite.revoke", Operator => Invite;
+    RemoveMachine: "machine.remove", Operator => Removal;
+    SetRole: "machine.role", Operator => Changed;
+    Leave: "leave", Operator => Removal;
+    Recover: "recover", Operator => Removal;
+    Connect: "connect", Operator => Changed;
 }
 
 /// Conditions on a machine, all of which must hold.

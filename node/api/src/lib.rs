@@ -1,4 +1,4 @@
-//! The operations that a node offers on its socket: types only.
+//! The operations that a node offers on its socket, its settings, and its client.
 //!
 //! A call is one line of JSON. Its answer is any number of `item` lines, then `ok` or `error`.
 
@@ -14,6 +14,7 @@ pub mod inbox;
 pub mod markdown;
 pub mod mentions;
 pub mod node;
+mod operation;
 pub mod reservations;
 pub mod rights;
 pub mod tasks;
@@ -25,44 +26,17 @@ pub mod web;
 pub mod workflows;
 
 use bedo_proto::Name;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use error::{Code, Error, Result, listing, only};
+use operation::operations;
+pub use operation::{Declaration, Need, Operation, declarations};
 pub use units::{Address, Base64, Period, Stamp};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Holds the session token in every process that a task starts.
 pub const SESSION_VARIABLE: &str = "BEDO_SESSION";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Callers {
-    Anyone,
-    /// Not a Bedo, and no process that a task started.
-    Person,
-}
-
-pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
-    const NAME: &'static str;
-    const CALLERS: Callers;
-    type Output: Serialize + DeserializeOwned + Send;
-    /// What it streams before its output; `()` for most.
-    type Item: Serialize + DeserializeOwned + Send;
-}
-
-macro_rules! operations {
-    (@item) => { () };
-    (@item $item:ty) => { $item };
-    ($($op:ident: $name:literal, $callers:ident => $output:ty $(, streams $item:ty)?;)*) => {$(
-        impl $crate::Operation for $op {
-            const NAME: &'static str = $name;
-            const CALLERS: $crate::Callers = $crate::Callers::$callers;
-            type Output = $output;
-            type Item = $crate::operations!(@item $($item)?);
-        }
-    )*};
-}
-use operations;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Call {

@@ -17,9 +17,9 @@ use crate::{
 
 operations! {
     GetStatus: "status", Anyone => Status;
-    Stop: "stop", Person => Option<Unfinished>;
+    Stop: "stop", Operator => Option<Unfinished>;
     ShowConfig: "config.show", Anyone => Value;
-    SetConfig: "config.set", Person => Setting;
+    SetConfig: "config.set", Operator => Setting;
     Watch: "watch", Anyone => (), streams Event;
 }
 

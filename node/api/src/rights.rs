@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::{Code, Error, Period, Stamp, operations, tasks::TaskKind};
 
 operations! {
-    NewGrant: "grant.new", Person => Grant;
+    NewGrant: "grant.new", Operator => Grant;
     ListGrants: "grants", Anyone => Grants;
-    RevokeGrant: "grant.revoke", Person => Grant;
+    RevokeGrant: "grant.revoke", Operator => Grant;
     ListCards: "approvals", Anyone => Cards;
-    AnswerCard: "card.answer", Person => Card;
+    AnswerCard: "card.answer", Operator => Card;
     ShowCard: "card.show", Anyone => Card;
     GetAudit: "audit", Anyone => Audit;
 }

@@ -14,7 +14,7 @@ operations! {
     ShowThread: "thread.show", Anyone => Thread;
     SaveThread: "thread.save", Anyone => Base64;
     ListThreads: "threads", Anyone => Threads;
-    PostNotice: "notice", Person => Message;
+    PostNotice: "notice", Operator => Message;
     ShareLink: "link", Anyone => Message;
     Say: "say", Anyone => Vec<Said>;
     Read: "read", Anyone => Messages;

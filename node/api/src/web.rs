@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, Stamp, bedos::Loadout, operations, tasks::Output, threads::Message};
 
 operations! {
-    OpenPage: "web.open", Person => Link;
-    ClosePage: "web.close", Person => ();
-    ReadWindow: "thread.window", Person => Window;
-    GetReach: "thread.reach", Person => Vec<Reached>;
-    ListWriting: "thread.writing", Person => Vec<Writing>;
-    ListFarBehind: "fleet.behind", Person => Vec<MachineId>;
-    ReadTail: "task.tail", Person => Tail;
-    ReadDiff: "task.diff", Person => Diff;
-    ReadSheet: "bedo.sheet", Person => Sheet;
+    OpenPage: "web.open", Operator => Link;
+    ClosePage: "web.close", Operator => ();
+    ReadWindow: "thread.window", Operator => Window;
+    GetReach: "thread.reach", Operator => Vec<Reached>;
+    ListWriting: "thread.writing", Operator => Vec<Writing>;
+    ListFarBehind: "fleet.behind", Operator => Vec<MachineId>;
+    ReadTail: "task.tail", Operator => Tail;
+    ReadDiff: "task.diff", Operator => Diff;
+    ReadSheet: "bedo.sheet", Operator => Sheet;
 }
 
 /// The server of the page. The node cannot import it, so the program hands it to the node.

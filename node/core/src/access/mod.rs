@@ -4,10 +4,12 @@ pub mod caller;
 pub mod card_copies;
 pub mod cards;
 pub mod grants;
+mod identify;
 pub mod ops;
 pub mod revocations;
 
-pub use caller::{Caller, Claim};
+pub use caller::Caller;
+pub use identify::Claim;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -6,7 +6,10 @@ use bedo_proto::TaskId;
 use super::{Caller, cards, grants, revocations};
 use crate::{
     engine::Tx,
-    node::{Node, operation::Step},
+    node::{
+        Node,
+        operation::{Transact, register},
+    },
     tasks,
 };
 
@@ -14,7 +17,8 @@ fn may_see(node: &Node, tx: &Tx, caller: &Caller, task: TaskId) -> bool {
     !caller.serves_others(node) || caller.task(node, tx, &task.to_string()).is_ok()
 }
 
-impl Step for NewGrant {
+register!(Transact for NewGrant);
+impl Transact for NewGrant {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Grant> {
@@ -22,13 +26,15 @@ impl Step for NewGrant {
     }
 }
 
-impl Step for ListGrants {
+register!(Transact for ListGrants);
+impl Transact for ListGrants {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Grants> {
         Ok(Grants { grants: grants::list(tx, &node.fleet, self.all)? })
     }
 }
 
-impl Step for RevokeGrant {
+register!(Transact for RevokeGrant);
+impl Transact for RevokeGrant {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Grant> {
@@ -36,7 +42,8 @@ impl Step for RevokeGrant {
     }
 }
 
-impl Step for ListCards {
+register!(Transact for ListCards);
+impl Transact for ListCards {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Cards> {
         let mut cards = cards::list(tx, &node.fleet, self.all)?;
         cards.retain(|card| may_see(node, tx, caller, card.task));
@@ -44,7 +51,8 @@ impl Step for ListCards {
     }
 }
 
-impl Step for AnswerCard {
+register!(Transact for AnswerCard);
+impl Transact for AnswerCard {
     /// The answer goes to the executor, and its verdict comes back to every copy.
     const SPREAD: usize = 2;
 
@@ -55,7 +63,8 @@ impl Step for AnswerCard {
     }
 }
 
-impl Step for ShowCard {
+register!(Transact for ShowCard);
+impl Transact for ShowCard {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Card> {
         let held = cards::get(tx.db, self.0)?
             .ok_or_else(|| Error::invalid("there is no such card", "see `bedo approvals`"))?;
@@ -63,7 +72,8 @@ impl Step for ShowCard {
     }
 }
 
-impl Step for GetAudit {
+register!(Transact for GetAudit);
+impl Transact for GetAudit {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Audit> {
         let mut entries = tasks::view::audit(tx, &node.fleet, self.last)?;
         entries.retain(|entry| may_see(node, tx, caller, entry.task));

@@ -25,7 +25,7 @@ use crate::{
     fleet::profile::within_profile,
     node::{
         Node, Runtime,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
     tasks::{Task, record, shorten},
     threads,
@@ -51,9 +51,9 @@ fn registered_agent(node: &Node, tx: &Tx, id: &Name) -> Result<Bedo> {
 
 /// A person manages every agent of the machine, and an agent itself and the workers it spawned.
 fn managed_agent(tx: &Tx, caller: &Caller, id: &Name) -> Result<Agent> {
-    let (agent, own) = (Agent::require(tx.db, id)?, caller.cause.bedo.as_ref());
+    let (agent, own) = (Agent::require(tx.db, id)?, caller.cause().bedo.as_ref());
     let is_owner = agent.worker.as_ref().is_some_and(|worker| worker.owner.as_ref() == own);
-    if caller.cause.is_agent() && own != Some(id) && !(is_owner && own.is_some()) {
+    if !caller.is_operator() && own != Some(id) && !(is_owner && own.is_some()) {
         let message = format!("@{id} is neither the caller nor one of its workers");
         return Err(Error::new(Code::AgentForbidden, message, "ask a person to do it"));
     }
@@ -80,17 +80,18 @@ fn audit_worker(
     what: &str,
     error: Option<&Error>,
 ) -> Result<()> {
-    record(tx, &node.fleet, caller.cause.clone(), what, error)
+    record(tx, &node.fleet, caller.cause().clone(), what, error)
 }
 
+register!(Wait for Register);
 impl Wait for Register {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
         let Register { id, job, pane, process } = self;
         let process =
-            process.map(|identity| Process { identity, uses_tools: caller.cause.hops > 0 });
+            process.map(|identity| Process { identity, uses_tools: caller.cause().hops > 0 });
         let asker = caller.clone();
         let check = move |node: &mut Node, tx: &mut Tx| {
-            if asker.turn.is_some() {
+            if asker.turn().is_some() {
                 let message = "the node runs this agent, so it is on the board already";
                 return Err(Error::new(Code::AgentForbidden, message, "see `bedo bedos`"));
             }
@@ -123,11 +124,12 @@ impl Wait for Register {
     }
 }
 
-impl Step for Unregister {
+register!(Transact for Unregister);
+impl Transact for Unregister {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
-        if managed_agent(tx, caller, &self.0)?.worker.is_some() && caller.cause.is_agent() {
+        if managed_agent(tx, caller, &self.0)?.worker.is_some() && !caller.is_operator() {
             let message = format!("@{} is a worker, whose pane would run on", self.0);
             return Err(Error::new(Code::AgentForbidden, message, "despawn it instead"));
         }
@@ -136,7 +138,8 @@ impl Step for Unregister {
     }
 }
 
-impl Step for FindRegistered {
+register!(Transact for FindRegistered);
+impl Transact for FindRegistered {
     fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Option<Name>> {
         let agent = Agent::in_process(tx.db, &self.process)?;
         Ok(agent.filter(|agent| agent.uses_tools() || !self.surely_agent).map(|agent| agent.id))
@@ -161,11 +164,12 @@ fn worker_argv(spawn: &Spawn) -> Result<Vec<String>> {
     Ok(argv)
 }
 
-impl Step for Spawn {
+register!(Transact for Spawn);
+impl Transact for Spawn {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Name> {
         node.fleet.own(tx.now)?;
         require_right(node, tx, caller, Right::Exec)?;
-        if caller.cause.is_agent() && !self.program.is_empty() {
+        if !caller.is_operator() && !self.program.is_empty() {
             let message = "only a person chooses the program of a worker";
             return Err(Error::new(Code::AgentForbidden, message, "name a harness instead"));
         }
@@ -174,7 +178,7 @@ impl Step for Spawn {
         let model = self.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
         let (id, job) = (self.id.clone(), self.job.clone());
         let worker = Worker {
-            owner: caller.cause.bedo.clone(),
+            owner: caller.cause().bedo.clone(),
             harness: shorten(&format!("{harness}{model}"), 128),
             launch: Some(self),
             wrap_up: None,
@@ -186,6 +190,7 @@ impl Step for Spawn {
     }
 }
 
+register!(Wait for OpenPane);
 impl Wait for OpenPane {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
         // On a task of its own, so that a caller who hangs up leaves no pane that nobody knows of.
@@ -240,6 +245,7 @@ async fn open_pane(runtime: Arc<Runtime>, caller: Caller, id: Name) -> Result<Be
     bedo
 }
 
+register!(Wait for AwaitReady);
 impl Wait for AwaitReady {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Bedo> {
         let AwaitReady { id, timeout } = self;
@@ -258,7 +264,8 @@ impl Wait for AwaitReady {
     }
 }
 
-impl Step for Ready {
+register!(Transact for Ready);
+impl Transact for Ready {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
@@ -272,7 +279,8 @@ impl Step for Ready {
     }
 }
 
-impl Step for AskToWrapUp {
+register!(Transact for AskToWrapUp);
+impl Transact for AskToWrapUp {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let (agent, worker) = managed_worker(tx, caller, &self.0)?;
         let earlier = worker.wrap_up.map(|id| Task::load(tx.db, id)).transpose()?.flatten();
@@ -280,18 +288,19 @@ impl Step for AskToWrapUp {
             return Ok(task.id);
         }
         audit_worker(node, tx, caller, &format!("evict @{}", self.0), None)?;
-        let (Node { fleet, threads, .. }, from) = (&mut *node, caller.cause.bedo.as_ref());
+        let (Node { fleet, threads, .. }, from) = (&mut *node, caller.cause().bedo.as_ref());
         let to = BedoRef { machine: fleet.me, id: self.0 };
         let mut thread = letters::thread(tx, fleet, threads, from, &to)?;
         let messages = vec![(threads::text(WRAP_UP)?, [to].into())];
-        let speech = Speech { cause: caller.cause.clone(), messages, ..Speech::default() };
+        let speech = Speech { cause: caller.cause().clone(), messages, ..Speech::default() };
         let task = speech::speak(tx, fleet, threads, &mut thread, speech)?[0].1[0];
         Agent { worker: Some(Worker { wrap_up: Some(task), ..worker }), ..agent }.save(tx)?;
         caller.expect_report(node, tx, task).map(|()| task)
     }
 }
 
-impl Step for DespawnAfter {
+register!(Transact for DespawnAfter);
+impl Transact for DespawnAfter {
     fn run(self, _: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
         let (agent, worker) = managed_worker(tx, caller, &self.id)?;
         // Asking again never gives the worker longer.
@@ -303,11 +312,12 @@ impl Step for DespawnAfter {
 }
 
 pub async fn end_eviction(runtime: Arc<Runtime>, id: Name) {
-    if let Err(error) = despawn(runtime, Caller::default(), id.clone()).await {
+    if let Err(error) = despawn(runtime, Caller::Operator, id.clone()).await {
         tracing::warn!(%error, bedo = %id, "cannot despawn a worker that was evicted");
     }
 }
 
+register!(Wait for Despawn);
 impl Wait for Despawn {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Despawned> {
         // A worker that despawns itself hangs up half way.

@@ -28,7 +28,7 @@ use crate::{
     git::{artifacts, blob, proposal, source::Source, store::Store, tidy},
     node::{
         Node, Runtime, blocking,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
     store::Cbor,
     tasks::{Run, Task, origin, view::Either},
@@ -78,7 +78,7 @@ pub fn require_code(node: &Node, tx: &Tx, caller: &Caller) -> Result<()> {
 /// Checks that all for whom `caller` acts hold `right` here.
 pub fn require_right(node: &Node, tx: &Tx, caller: &Caller, right: Right) -> Result<()> {
     let Some(machine) = caller
-        .cause
+        .cause()
         .behalf
         .iter()
         .find(|machine| !access::holds(tx, &node.fleet, **machine, right))
@@ -116,7 +116,7 @@ fn snapshot(tx: &Tx, id: Digest) -> Result<Source> {
 }
 
 pub fn locate(caller: &Caller, path: &Path) -> Result<PathBuf> {
-    let whole = caller.folder.clone().unwrap_or_default().join(path);
+    let whole = caller.folder().map(Path::to_owned).unwrap_or_default().join(path);
     if whole.is_absolute() {
         Ok(whole)
     } else {
@@ -127,6 +127,7 @@ pub fn locate(caller: &Caller, path: &Path) -> Result<PathBuf> {
     }
 }
 
+register!(Wait for TakeSnapshot);
 impl Wait for TakeSnapshot {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Taken> {
         let (path, home) = (locate(&caller, &self.0)?, runtime.home.clone());
@@ -150,6 +151,7 @@ impl Wait for TakeSnapshot {
     }
 }
 
+register!(Wait for CheckBase);
 impl Wait for CheckBase {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<()> {
         let look = move |node: &mut Node, tx: &mut Tx| {
@@ -173,6 +175,7 @@ fn changes_in(task: Task) -> Result<(Source, Changes, Oid)> {
     }
 }
 
+register!(Wait for ReadDiff);
 impl Wait for ReadDiff {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Diff> {
         let task =
@@ -182,6 +185,7 @@ impl Wait for ReadDiff {
     }
 }
 
+register!(Wait for ApplyTask);
 impl Wait for ApplyTask {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Applied> {
         let look = move |node: &mut Node, tx: &mut Tx| {
@@ -202,7 +206,8 @@ impl Wait for ApplyTask {
     }
 }
 
-impl Step for FindArtifacts {
+register!(Transact for FindArtifacts);
+impl Transact for FindArtifacts {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Artifacts> {
         require_code(node, tx, caller)?;
         let task = ended_task(node, tx, caller, &self.0)?;
@@ -220,12 +225,13 @@ impl Step for FindArtifacts {
         });
         Ok(Artifacts {
             id: task.id,
-            callers_folder: caller.folder.clone(),
+            callers_folder: caller.folder().map(Path::to_owned),
             stored: stored.collect(),
         })
     }
 }
 
+register!(Wait for Propose);
 impl Wait for Propose {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<TaskId> {
         let (Propose { repo, message, files, push }, asker) = (self, caller.clone());
@@ -233,7 +239,7 @@ impl Wait for Propose {
         // A Bedo may propose in its own folder for anyone, since a person decides.
         let whole = |path: &Path| path.canonicalize().ok();
         if whole(&path)
-            .zip(caller.folder.as_deref().and_then(whole))
+            .zip(caller.folder().and_then(whole))
             .is_none_or(|(path, own)| !path.starts_with(own))
         {
             runtime.engine.run(move |node, tx| require_code(node, tx, &asker)).await?;
@@ -258,7 +264,7 @@ impl Wait for Propose {
                     return Ok(open);
                 }
                 let notice = caller
-                    .cause
+                    .cause()
                     .bedo
                     .iter()
                     .map(|bedo| Content::Notice(format!("@{bedo} proposes a {what}")));
@@ -266,7 +272,7 @@ impl Wait for Propose {
                     tx,
                     &node.fleet,
                     thread,
-                    Draft::of(caller.cause.bedo.clone(), notice.collect()),
+                    Draft::of(caller.cause().bedo.clone(), notice.collect()),
                 )?;
                 let task = origin::create(
                     tx,
@@ -279,6 +285,7 @@ impl Wait for Propose {
     }
 }
 
+register!(Wait for Tidy);
 impl Wait for Tidy {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<()> {
         fetch::tidy(&runtime).await

@@ -187,7 +187,7 @@ impl Node {
                 pending::sweep(tx)?;
                 let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
                 card_copies::sweep(tx, &self.fleet, &open_runs)?;
-                super::dispatch::forget_before(tx.db, tx.now - IDEM_KEPT)?;
+                crate::node::idem::forget_before(tx.db, tx.now - IDEM_KEPT)?;
             }
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::{
     engine::{Topic, Topics, Tx},
     node::{
         Node, Runtime,
-        operation::{Items, Wait},
+        operation::{Items, Wait, register},
     },
     tasks::{Run, dispatch},
     threads,
@@ -57,6 +57,7 @@ pub fn plan_routes(node: &mut Node, tx: &mut Tx, topics: Topics) -> Result<()> {
     node.fleet.plan_routes(tx, needed)
 }
 
+register!(Wait for Connect);
 impl Wait for Connect {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Changed> {
         let peer = runtime.mesh.call_at(self.address.as_str()).await?;

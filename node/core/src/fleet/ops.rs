@@ -11,7 +11,7 @@ use crate::{
     engine::Tx,
     node::{
         Node, Runtime,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
     tasks::shorten,
 };
@@ -25,12 +25,14 @@ fn board(node: &Node, tx: &Tx, place: Where) -> Result<Board> {
     })
 }
 
-impl Step for GetBoard {
+register!(Transact for GetBoard);
+impl Transact for GetBoard {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Board> {
         board(node, tx, self.0)
     }
 }
 
+register!(Wait for WaitForFleet);
 impl Wait for WaitForFleet {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Board> {
         let WaitForFleet { count, timeout, place } = self;
@@ -54,25 +56,29 @@ impl Wait for WaitForFleet {
     }
 }
 
-impl Step for NewInvite {
+register!(Transact for NewInvite);
+impl Transact for NewInvite {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Invitation> {
         invites::create(tx, &node.fleet, self)
     }
 }
 
-impl Step for ListInvites {
+register!(Transact for ListInvites);
+impl Transact for ListInvites {
     fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Invites> {
         Ok(Invites { invites: invites::list(tx)? })
     }
 }
 
-impl Step for RevokeInvite {
+register!(Transact for RevokeInvite);
+impl Transact for RevokeInvite {
     fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Invite> {
         invites::revoke(tx, &self.id)
     }
 }
 
-impl Step for RemoveMachine {
+register!(Transact for RemoveMachine);
+impl Transact for RemoveMachine {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Removal> {
@@ -94,7 +100,8 @@ impl Step for RemoveMachine {
     }
 }
 
-impl Step for Leave {
+register!(Transact for Leave);
+impl Transact for Leave {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Removal> {
@@ -102,7 +109,8 @@ impl Step for Leave {
     }
 }
 
-impl Step for SetRole {
+register!(Transact for SetRole);
+impl Transact for SetRole {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Changed> {
@@ -111,7 +119,8 @@ impl Step for SetRole {
     }
 }
 
-impl Step for Recover {
+register!(Transact for Recover);
+impl Transact for Recover {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Removal> {

@@ -22,7 +22,7 @@ use crate::{
     git,
     node::{
         Node, Runtime, blocking,
-        operation::{Items, Wait},
+        operation::{Items, Wait, register},
     },
     tasks::{fault, view},
 };
@@ -46,6 +46,7 @@ struct Silent {
     has_relay: bool,
 }
 
+register!(Wait for Diagnose);
 impl Wait for Diagnose {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Vec<Finding>> {
         let (mut findings, silent) = runtime.engine.run(|node, tx| examine(node, tx)).await?;

@@ -15,7 +15,7 @@ use crate::{
     fleet::profile::profile_warning,
     node::{
         Node, Runtime,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
 };
 
@@ -40,7 +40,8 @@ pub fn node_warnings(node: &Node, tx: &Tx) -> Vec<String> {
     warnings
 }
 
-impl Step for GetStatus {
+register!(Transact for GetStatus);
+impl Transact for GetStatus {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Status> {
         let (fleet, warnings) = (&node.fleet, node_warnings(node, tx));
         Ok(Status {
@@ -59,6 +60,7 @@ impl Step for GetStatus {
     }
 }
 
+register!(Wait for Stop);
 impl Wait for Stop {
     async fn run(
         self,

@@ -20,7 +20,7 @@ use crate::{
     fleet::Names,
     node::{
         Node, Runtime,
-        operation::{Items, Wait},
+        operation::{Items, Wait, register},
     },
     store::Db,
     threads::messages,
@@ -32,6 +32,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// Reading so few events takes less time than handing that to another thread.
 const FEW: i64 = 4;
 
+register!(Wait for Watch);
 impl Wait for Watch {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Event>) -> Result<()> {
         let only = match self.thread {
@@ -93,7 +94,7 @@ struct Scope {
 
 impl Scope {
     fn of(node: &Node, tx: &Tx, caller: &Caller, only: Option<ThreadId>) -> Result<Self> {
-        let own = caller.cause.is_agent().then(|| caller.viewer(node).threads(tx)).transpose()?;
+        let own = (!caller.is_operator()).then(|| caller.viewer(node).threads(tx)).transpose()?;
         let own = own.map(|threads| threads.iter().map(|thread| thread.id).collect());
         Ok(Self {
             only,

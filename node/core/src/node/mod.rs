@@ -1,6 +1,8 @@
 //! What every feature works with: the state that the engine keeps in memory, the [`Runtime`] beside
 //! it, and the traits by which a feature handles an operation.
 
+pub mod handler;
+pub mod idem;
 pub mod operation;
 mod runtime;
 

@@ -1,4 +1,7 @@
-//! The ways in which a feature can handle an operation.
+//! The three ways in which a feature can handle an operation.
+//!
+//! A feature implements one of the traits for the operation's type, and names that with
+//! [`register!`] beside it. The dispatcher finds every handler by itself.
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -8,10 +11,11 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{Node, Runtime};
-use crate::{access::Caller, engine::Tx};
+use crate::{access::Caller, engine::Tx, store::Db};
 
-/// An operation that is one step of the engine.
-pub trait Step: Operation {
+/// An operation that is one step of the engine. It happens whole or not at all, and `--idem` can
+/// make it happen only once.
+pub trait Transact: Operation {
     /// How many round trips its effect needs to reach the linked machines, if the caller should
     /// be able to rely on that.
     const SPREAD: usize = 0;
@@ -22,7 +26,17 @@ pub trait Step: Operation {
     fn essence(_args: &mut Value) {}
 }
 
-/// An operation that waits, streams, or reads much.
+/// An operation that only reads, and may read much.
+pub trait Inspect: Operation {
+    /// Runs on the engine's thread, so it only resolves names, decides what `caller` may see, and
+    /// clones what is cheap to clone, such as the fleet's names. The reading that it returns then
+    /// runs on a reader connection, and sees at least all that was stored until now.
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Self::Output>>;
+}
+
+pub type Reading<T> = Box<dyn FnOnce(&Db) -> Result<T> + Send>;
+
+/// An operation that waits, streams, or takes several steps.
 pub trait Wait: Operation {
     fn run(
         self,
@@ -31,6 +45,20 @@ pub trait Wait: Operation {
         items: Items<Self::Item>,
     ) -> impl Future<Output = Result<Self::Output>> + Send;
 }
+
+/// Makes a handler known to the dispatcher, as in `register!(Transact for Say);`.
+macro_rules! register {
+    (Transact for $op:ty) => {
+        inventory::submit!($crate::node::handler::Handler::transact::<$op>());
+    };
+    (Inspect for $op:ty) => {
+        inventory::submit!($crate::node::handler::Handler::inspect::<$op>());
+    };
+    (Wait for $op:ty) => {
+        inventory::submit!($crate::node::handler::Handler::wait::<$op>());
+    };
+}
+pub(crate) use register;
 
 /// The lines that go to a client. It is bounded, so a slow client slows only its own operation.
 pub struct Items<T>(mpsc::Sender<Vec<u8>>, PhantomData<fn(T)>);
@@ -44,7 +72,7 @@ impl<T: Serialize> Items<T> {
         self.send_all([item]).await
     }
 
-    /// In one write.
+    /// Sends several items in one write.
     pub async fn send_all(&self, items: impl IntoIterator<Item = T>) -> Result<()> {
         let lines: Vec<_> =
             items.into_iter().map(|item| line(&Reply::<(), T>::Item(item))).collect();
@@ -52,11 +80,12 @@ impl<T: Serialize> Items<T> {
     }
 }
 
+/// A reply as one line of JSON. One that cannot be serialised becomes an error line.
 pub fn line(reply: &impl Serialize) -> Vec<u8> {
-    let unsayable = |error| {
+    let error_line = |error| {
         serde_json::to_vec(&Reply::<(), ()>::Error(Error::internal(error))).unwrap_or_default()
     };
-    let mut line = serde_json::to_vec(reply).unwrap_or_else(unsayable);
+    let mut line = serde_json::to_vec(reply).unwrap_or_else(error_line);
     line.push(b'\n');
     line
 }

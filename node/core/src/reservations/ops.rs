@@ -12,11 +12,12 @@ use crate::{
     git::identity,
     node::{
         Node, Runtime, blocking,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
     reservations,
 };
 
+register!(Wait for Locate);
 impl Wait for Locate {
     async fn run(self, _: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Checkout> {
         let path = locate(&caller, &self.0)?;
@@ -24,34 +25,38 @@ impl Wait for Locate {
     }
 }
 
-impl Step for Reserve {
+register!(Transact for Reserve);
+impl Transact for Reserve {
     /// Also brings in any that a linked machine made in the same moment.
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Reservation> {
-        let bedo = caller.cause.bedo.clone();
+        let bedo = caller.cause().bedo.clone();
         within_profile(node, tx, |tx| reservations::reserve(tx, &node.fleet, bedo, self))
     }
 }
 
-impl Step for Release {
+register!(Transact for Release);
+impl Transact for Release {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Reservations> {
         Ok(Reservations {
-            reservations: reservations::release(tx, &node.fleet, &caller.cause, &self)?,
+            reservations: reservations::release(tx, &node.fleet, caller.cause(), &self)?,
         })
     }
 }
 
-impl Step for ListReservations {
+register!(Transact for ListReservations);
+impl Transact for ListReservations {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Reservations> {
         Ok(Reservations { reservations: reservations::list(tx, &node.fleet, self.0.as_ref())? })
     }
 }
 
-impl Step for CheckFiles {
+register!(Transact for CheckFiles);
+impl Transact for CheckFiles {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
-        reservations::check(tx, &node.fleet, caller.cause.bedo.as_ref(), &self)
+        reservations::check(tx, &node.fleet, caller.cause().bedo.as_ref(), &self)
     }
 }

@@ -19,7 +19,10 @@ use crate::{
     automation::routines,
     engine::{Topic, Tx},
     fleet::profile::{publish_profile, require_room_for_settings},
-    node::{Node, operation::Step},
+    node::{
+        Node,
+        operation::{Transact, register},
+    },
 };
 
 /// Takes up the settings and the roster as their files are now.
@@ -123,14 +126,16 @@ fn tags_of(node: &Node) -> Tags {
     Tags { tags: node.fleet.tags(node.fleet.me), pins: pins.collect() }
 }
 
-impl Step for ShowConfig {
+register!(Transact for ShowConfig);
+impl Transact for ShowConfig {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Value> {
         refresh_settings(node, tx)?;
         settings_of(node, tx)
     }
 }
 
-impl Step for SetConfig {
+register!(Transact for SetConfig);
+impl Transact for SetConfig {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Setting> {
@@ -138,13 +143,15 @@ impl Step for SetConfig {
     }
 }
 
-impl Step for GetTags {
+register!(Transact for GetTags);
+impl Transact for GetTags {
     fn run(self, node: &mut Node, _: &mut Tx, _: &Caller) -> Result<Tags> {
         Ok(tags_of(node))
     }
 }
 
-impl Step for ChangeTags {
+register!(Transact for ChangeTags);
+impl Transact for ChangeTags {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Tags> {
@@ -161,7 +168,8 @@ impl Step for ChangeTags {
     }
 }
 
-impl Step for PinTag {
+register!(Transact for PinTag);
+impl Transact for PinTag {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Tags> {

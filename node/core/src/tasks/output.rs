@@ -19,7 +19,7 @@ use crate::{
     engine::Tx,
     node::{
         Node, Runtime,
-        operation::{Items, Wait},
+        operation::{Items, Wait, register},
     },
     runner::READ_WAIT,
 };
@@ -130,6 +130,7 @@ pub async fn whole(runtime: &Runtime, task: bedo_proto::TaskId) -> Result<String
     Ok(String::from_utf8_lossy(&streams.join(&b'\n')).into_owned())
 }
 
+register!(Wait for ReadTail);
 impl Wait for ReadTail {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Tail> {
         let ReadTail { id, mut at } = self;
@@ -144,6 +145,7 @@ impl Wait for ReadTail {
     }
 }
 
+register!(Wait for ReadOutput);
 impl Wait for ReadOutput {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Output>) -> Result<()> {
         let ReadOutput { id, mode } = self;

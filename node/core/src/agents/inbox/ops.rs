@@ -24,7 +24,7 @@ use crate::{
     git::store::Workspace,
     node::{
         Node, Runtime, blocking,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
     runner::Exit,
     tasks::{
@@ -37,7 +37,7 @@ use crate::{
 impl Caller {
     /// The Bedo that calls, for what a person has none of.
     pub fn acting(&self, tx: &mut Tx) -> Result<Name> {
-        let id = self.cause.bedo.clone().ok_or_else(|| {
+        let id = self.cause().bedo.clone().ok_or_else(|| {
             let hint = "name one with --as or BEDO_AS; `bedo register ID` makes one";
             Error::new(Code::Usage, "only a Bedo has an inbox, and none was named", hint)
         })?;
@@ -153,6 +153,7 @@ pub async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
     pack_and_end(runtime, id, end).await
 }
 
+register!(Wait for ReadInbox);
 impl Wait for ReadInbox {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Inbox> {
         let (timeout, waits) = (self.timeout, self.wait || self.timeout.is_some());
@@ -166,7 +167,7 @@ impl Wait for ReadInbox {
                 let messages = letters::sent(tx.db, &node.fleet, from.as_ref(), wanted)?;
                 return Ok(Some(Inbox { messages, ..Inbox::default() }));
             }
-            if let Some(id) = caller.cause.bedo.as_ref().filter(|_| waits) {
+            if let Some(id) = caller.cause().bedo.as_ref().filter(|_| waits) {
                 Bedo::require(tx.db, id)?;
                 if !inbox::has_unread(tx.db, id)? {
                     return Ok(None);
@@ -185,6 +186,7 @@ impl Wait for ReadInbox {
     }
 }
 
+register!(Wait for AwaitNews);
 impl Wait for AwaitNews {
     async fn run(
         self,
@@ -208,16 +210,18 @@ impl Wait for AwaitNews {
     }
 }
 
-impl Step for SendLetter {
+register!(Transact for SendLetter);
+impl Transact for SendLetter {
     const SPREAD: usize = 2;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Letter> {
-        caller.cause.bedo.iter().try_for_each(|id| registry::stir(tx, id))?;
-        letters::send(tx, &node.fleet, &mut node.threads, caller.cause.clone(), self)
+        caller.cause().bedo.iter().try_for_each(|id| registry::stir(tx, id))?;
+        letters::send(tx, &node.fleet, &mut node.threads, caller.cause().clone(), self)
     }
 }
 
-impl Step for Acknowledge {
+register!(Transact for Acknowledge);
+impl Transact for Acknowledge {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Letter> {
@@ -226,7 +230,8 @@ impl Step for Acknowledge {
     }
 }
 
-impl Step for ReceiveTask {
+register!(Transact for ReceiveTask);
+impl Transact for ReceiveTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Request> {
         let run = work::find(tx.db, &caller.acting(tx)?, &self.0)?;
         work::receive(tx, &run)?;
@@ -234,6 +239,7 @@ impl Step for ReceiveTask {
     }
 }
 
+register!(Wait for StartTask);
 impl Wait for StartTask {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Request> {
         let start = move |node: &mut Node, tx: &mut Tx| {
@@ -277,6 +283,7 @@ fn end_run(ending: EndTask, node: &mut Node, tx: &mut Tx, mut run: Run) -> Resul
     executor::finish(tx, &node.fleet, run, state, why)
 }
 
+register!(Wait for EndTask);
 impl Wait for EndTask {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Task> {
         threads::masked(&self.text)?;
@@ -304,7 +311,8 @@ impl Wait for EndTask {
     }
 }
 
-impl Step for AskSender {
+register!(Transact for AskSender);
+impl Transact for AskSender {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Said> {
         let run = work::find(tx.db, &caller.acting(tx)?, &self.id)?;
         work::receive(tx, &run)?;

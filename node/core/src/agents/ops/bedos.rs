@@ -14,7 +14,10 @@ use crate::{
     automation::routines,
     engine::Tx,
     fleet::profile::within_profile,
-    node::{Node, operation::Step},
+    node::{
+        Node,
+        operation::{Transact, register},
+    },
     store::Db,
     tasks::Run,
 };
@@ -46,7 +49,8 @@ pub fn dismiss(node: &Node, tx: &mut Tx, id: &Name) -> Result<Bedo> {
     registry::forget(tx, &node.fleet, id).map(|()| last_seen)
 }
 
-impl Step for ListBedos {
+register!(Transact for ListBedos);
+impl Transact for ListBedos {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedos> {
         let machines = node.fleet.matching(&Default::default(), tx.now).into_iter();
         Ok(Bedos {
@@ -55,7 +59,8 @@ impl Step for ListBedos {
     }
 }
 
-impl Step for Recruit {
+register!(Transact for Recruit);
+impl Transact for Recruit {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
@@ -64,7 +69,8 @@ impl Step for Recruit {
     }
 }
 
-impl Step for Retire {
+register!(Transact for Retire);
+impl Transact for Retire {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
@@ -72,11 +78,12 @@ impl Step for Retire {
     }
 }
 
-impl Step for SetStatusLine {
+register!(Transact for SetStatusLine);
+impl Transact for SetStatusLine {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Bedo> {
-        let id = caller.cause.bedo.as_ref().ok_or_else(|| {
+        let id = caller.cause().bedo.as_ref().ok_or_else(|| {
             Error::new(
                 Code::Usage,
                 "a status line belongs to a Bedo",
@@ -88,7 +95,8 @@ impl Step for SetStatusLine {
     }
 }
 
-impl Step for FindBedo {
+register!(Transact for FindBedo);
+impl Transact for FindBedo {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
         let found = node.fleet.find_bedo(&self.0, tx.now)?;
         let profile = node.fleet.profile(found.machine).and_then(|profile| profile.bedo(&found.id));
@@ -98,7 +106,8 @@ impl Step for FindBedo {
     }
 }
 
-impl Step for ListLoadouts {
+register!(Transact for ListLoadouts);
+impl Transact for ListLoadouts {
     fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Loadouts> {
         let harnesses = tx.config.all_harnesses().into_iter().map(|(name, _)| name);
         let names: BTreeSet<Name> = harnesses.chain(tx.config.loadouts.keys().cloned()).collect();

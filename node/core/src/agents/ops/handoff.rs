@@ -14,7 +14,10 @@ use crate::{
     agents::handover::{self, Handover},
     code::ops::inputs_of,
     engine::Tx,
-    node::{Node, operation::Step},
+    node::{
+        Node,
+        operation::{Transact, register},
+    },
     threads::{
         self, Draft, Thread,
         ops::groups::{new_group, title},
@@ -34,7 +37,7 @@ fn opening_of(
     let mut people: BTreeSet<Party> =
         parties.filter(|party| matches!(party, Party::Person(_))).cloned().collect();
     if people.is_empty() {
-        let askers = &caller.cause.behalf - &[node.fleet.me].into();
+        let askers = &caller.cause().behalf - &[node.fleet.me].into();
         let machines = if askers.is_empty() { [node.fleet.me].into() } else { askers };
         people.extend(
             machines.into_iter().map(|machine| Party::Person(node.fleet.person_of(machine))),
@@ -50,7 +53,8 @@ fn opening_of(
     people.into_iter().map(Content::Invite).chain([notice]).collect()
 }
 
-impl Step for Handoff {
+register!(Transact for Handoff);
+impl Transact for Handoff {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let Handoff { place, terms, to, thread, text } = self;
         node.fleet.own(tx.now)?;
@@ -58,7 +62,7 @@ impl Step for Handoff {
         let (luggage, source) = inputs_of(tx, &terms)?;
         let selector = handover::target(&node.fleet, &place, terms.project, to.as_deref(), tx.now)?;
         let first = caller.current_thread(tx)?;
-        let in_routine = matches!(caller.turn, Some((_, TaskKind::Routine)));
+        let in_routine = matches!(caller.turn(), Some((_, TaskKind::Routine)));
         let reused = match &thread {
             Some(name) => Some(caller.viewer(node).find(tx, name)?),
             None => first.clone().filter(|thread| in_routine && thread.is_group()),
@@ -81,7 +85,7 @@ impl Step for Handoff {
         let handover = Handover {
             text,
             selector,
-            cause: caller.cause.clone(),
+            cause: caller.cause().clone(),
             luggage,
             source,
             start_within: terms.start_within,

@@ -15,12 +15,13 @@ use crate::{
     engine::Tx,
     node::{
         Node, Runtime,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
 };
 
 const SHEET_PATIENCE: Duration = Duration::from_secs(5);
 
+register!(Wait for ReadSheet);
 impl Wait for ReadSheet {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Sheet> {
         let ReadSheet { machine: name, bedo } = self;
@@ -61,7 +62,7 @@ fn own_sheet(node: &mut Node, tx: &mut Tx, asker: MachineId, bedo: Option<Name>)
     }
     Ok(Sheet {
         bedo: bedo.map(|id| Bedo::require(tx.db, &id)).transpose()?.map(Bedo::particulars),
-        loadouts: ListLoadouts.run(node, tx, &Caller::default())?.loadouts,
+        loadouts: ListLoadouts.run(node, tx, &Caller::Operator)?.loadouts,
         roster_warnings: node.roster_warnings.clone(),
     })
 }

@@ -20,7 +20,10 @@ use crate::{
     daemon::queries,
     engine::{Topic, Tx},
     fleet::profile::require_room_to_publish,
-    node::{Node, Runtime, blocking, operation::Step},
+    node::{
+        Node, Runtime, blocking,
+        operation::{Transact, register},
+    },
     tasks::{Run, shorten, work::manage::managed},
     threads::ops::messages::remark,
 };
@@ -183,13 +186,15 @@ pub async fn carry_out(runtime: &Runtime, task: TaskId, action: Action) -> Resul
         .await
 }
 
-impl Step for ListSkills {
+register!(Transact for ListSkills);
+impl Transact for ListSkills {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Skills> {
         Ok(all_skills(node, tx))
     }
 }
 
-impl Step for ShareSkill {
+register!(Transact for ShareSkill);
+impl Transact for ShareSkill {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Message> {
         let Source::Fleet { name, machine } = Source::read(&self.skill, None) else {
             return Err(Error::invalid(

@@ -17,7 +17,7 @@ use crate::{
     engine::Tx,
     node::{
         Node, Runtime, blocking,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
     tasks::{Task, output, shorten},
 };
@@ -29,10 +29,10 @@ const MAX_PATCH: usize = 32 << 10;
 fn shares(node: &Node, caller: &Caller, Workflow { cause, .. }: &Workflow) -> bool {
     let had_part =
         |machine: &MachineId| *machine == node.fleet.me || cause.behalf.contains(machine);
-    !caller.cause.is_agent()
+    caller.is_operator()
         || (cause.is_agent()
-            && cause.bedo == caller.cause.bedo
-            && caller.cause.behalf.iter().all(had_part))
+            && cause.bedo == caller.cause().bedo
+            && caller.cause().behalf.iter().all(had_part))
 }
 
 fn find(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Workflow> {
@@ -45,10 +45,11 @@ fn find(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Workflow> {
     })
 }
 
-impl Step for StartWorkflow {
+register!(Transact for StartWorkflow);
+impl Transact for StartWorkflow {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
         let starter = Starter {
-            cause: caller.cause.clone(),
+            cause: caller.cause().clone(),
             source: inputs_of(tx, &Terms { snapshot: self.snapshot, ..Terms::default() })?.1,
             report_in: caller.own_thread(node, tx)?.map(|thread| thread.origin),
         };
@@ -61,13 +62,15 @@ impl Step for StartWorkflow {
     }
 }
 
-impl Step for ShowWorkflow {
+register!(Transact for ShowWorkflow);
+impl Transact for ShowWorkflow {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
         find(node, tx, caller, &self.0)?.view(tx, &node.fleet)
     }
 }
 
-impl Step for ListWorkflows {
+register!(Transact for ListWorkflows);
+impl Transact for ListWorkflows {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Workflows> {
         let all = Workflow::recent(tx.db, self.last)?;
         let own = all.iter().filter(|workflow| shares(node, caller, workflow));
@@ -75,6 +78,7 @@ impl Step for ListWorkflows {
     }
 }
 
+register!(Wait for WaitForWorkflow);
 impl Wait for WaitForWorkflow {
     async fn run(
         self,
@@ -98,7 +102,8 @@ impl Wait for WaitForWorkflow {
     }
 }
 
-impl Step for CancelWorkflow {
+register!(Transact for CancelWorkflow);
+impl Transact for CancelWorkflow {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
@@ -114,6 +119,7 @@ impl Step for CancelWorkflow {
     }
 }
 
+register!(Wait for ApplyWorkflow);
 impl Wait for ApplyWorkflow {
     async fn run(
         self,

@@ -11,7 +11,7 @@ use crate::{
     engine::Tx,
     node::{
         Node, Runtime,
-        operation::{Items, Step, Wait},
+        operation::{Items, Transact, Wait, register},
     },
     tasks::{
         self, executor, fault, origin,
@@ -19,10 +19,11 @@ use crate::{
     },
 };
 
-impl Step for ListTasks {
+register!(Transact for ListTasks);
+impl Transact for ListTasks {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Tasks> {
         let mut tasks = view::list(tx, &node.fleet, self.last)?;
-        if caller.cause.is_agent() {
+        if !caller.is_operator() {
             tasks.retain(|task| caller.task(node, tx, &task.id.to_string()).is_ok());
         }
         tasks.retain(|task| self.state.is_none_or(|state| state == task.state));
@@ -34,19 +35,21 @@ impl Step for ListTasks {
 fn show(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Task> {
     let task = caller.task(node, tx, id)?.view(tx, &node.fleet)?;
     if let Some(bedo) =
-        caller.cause.bedo.as_ref().filter(|_| caller.turn.is_some() && task.state.has_ended())
+        caller.cause().bedo.as_ref().filter(|_| caller.turn().is_some() && task.state.has_ended())
     {
         reports::needless(tx.db, task.id, bedo)?;
     }
     Ok(task)
 }
 
-impl Step for ShowTask {
+register!(Transact for ShowTask);
+impl Transact for ShowTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
         show(node, tx, caller, &self.0)
     }
 }
 
+register!(Wait for WaitForTasks);
 impl Wait for WaitForTasks {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Task>) -> Result<Tasks> {
         let (mut events, mut known) = (runtime.events(self.timeout), Vec::<Task>::new());
@@ -74,7 +77,8 @@ impl Wait for WaitForTasks {
     }
 }
 
-impl Step for CancelTask {
+register!(Transact for CancelTask);
+impl Transact for CancelTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
         let mut either = caller.task(node, tx, &self.0)?;
         match &mut either {
@@ -108,7 +112,8 @@ fn own_task(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<tasks::Ta
     }
 }
 
-impl Step for AbandonTask {
+register!(Transact for AbandonTask);
+impl Transact for AbandonTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {
         let mut task = own_task(node, tx, caller, &self.0)?;
         origin::abandon(tx, &node.fleet, &mut node.threads, &mut task)?;
@@ -116,10 +121,11 @@ impl Step for AbandonTask {
     }
 }
 
-impl Step for RetryTask {
+register!(Transact for RetryTask);
+impl Transact for RetryTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let task = own_task(node, tx, caller, &self.0)?;
-        if caller.cause.is_agent() && !matches!(task.kind, TaskKind::Exec | TaskKind::Handoff) {
+        if !caller.is_operator() && !matches!(task.kind, TaskKind::Exec | TaskKind::Handoff) {
             return Err(Error::new(
                 Code::AgentForbidden,
                 "an agent can retry only a command or a handoff",
@@ -130,8 +136,8 @@ impl Step for RetryTask {
             tx,
             &node.fleet,
             task,
-            caller.cause.clone(),
-            caller.turn.map(|(thread, _)| thread),
+            caller.cause().clone(),
+            caller.turn().map(|(thread, _)| thread),
         )?;
         caller.expect_report(node, tx, id).map(|()| id)
     }

@@ -15,14 +15,18 @@ use crate::{
     access::Caller,
     code::ops::inputs_of,
     engine::Tx,
-    node::{Node, operation::Step},
+    node::{
+        Node,
+        operation::{Transact, register},
+    },
     tasks::{
         origin::{self, Order},
         stop,
     },
 };
 
-impl Step for Exec {
+register!(Transact for Exec);
+impl Transact for Exec {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<TaskId>> {
         let Exec { place, terms, all, argv, cwd, env, stdin, live } = self;
         node.fleet.own(tx.now)?;
@@ -90,20 +94,21 @@ impl Step for Exec {
     }
 }
 
-impl Step for ManageMachine {
+register!(Transact for ManageMachine);
+impl Transact for ManageMachine {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let machine = node.fleet.find_machine(&self.machine, tx.now)?.id;
         let mut start_within = None;
         if let Manage::StopTurns(id, thread) = &self.action {
             start_within = stop::patience(tx, &node.fleet, machine);
-            if !node.fleet.reaches(machine) && !caller.cause.is_agent() {
+            if !node.fleet.reaches(machine) && caller.is_operator() {
                 let bedo = BedoRef { machine, id: id.clone() };
                 stop::cancel_own_turns(tx, &node.fleet, &mut node.threads, &bedo, *thread)?;
             }
         }
         let order = caller.order(Work::Manage(self.action), Selector::only(machine));
         let task = origin::create(tx, &node.fleet, Order { start_within, ..order })?;
-        if caller.turn.is_some() {
+        if caller.turn().is_some() {
             caller.expect_report(node, tx, task)?;
         }
         Ok(task)

@@ -10,7 +10,10 @@ use crate::{
     access::Caller,
     agents::budget,
     engine::Tx,
-    node::{Node, operation::Step},
+    node::{
+        Node,
+        operation::{Transact, register},
+    },
     tasks::shorten,
     threads::{
         Draft, Thread, messages,
@@ -36,7 +39,7 @@ pub fn title(text: &str) -> Result<String> {
 
 /// A group that nobody has written to, with only the caller in it.
 pub fn new_group(node: &Node, tx: &mut Tx, caller: &Caller) -> Result<Thread> {
-    caller.cause.bedo.iter().try_for_each(|bedo| budget::take_thread(tx, bedo))?;
+    caller.cause().bedo.iter().try_for_each(|bedo| budget::take_thread(tx, bedo))?;
     let origin = Origin::Group {
         machine: node.fleet.me,
         founder: caller.viewer(node).party(),
@@ -85,7 +88,8 @@ fn invitations(node: &Node, tx: &Tx, thread: &Thread, names: &[String]) -> Resul
         .collect())
 }
 
-impl Step for NewThread {
+register!(Transact for NewThread);
+impl Transact for NewThread {
     const SPREAD: usize = 1;
 
     fn run(
@@ -96,7 +100,7 @@ impl Step for NewThread {
     ) -> Result<bedo_api::threads::Thread> {
         let mut thread = new_group(node, tx, caller)?;
         let draft = Draft {
-            bedo: caller.cause.bedo.clone(),
+            bedo: caller.cause().bedo.clone(),
             entries: invitations(node, tx, &thread, &self.with)?,
             settings: vec![Setting::Title(title(&self.title)?)],
             ..Draft::default()
@@ -106,7 +110,8 @@ impl Step for NewThread {
     }
 }
 
-impl Step for EditThread {
+register!(Transact for EditThread);
+impl Transact for EditThread {
     /// A newcomer hears of the thread, and then asks for its history.
     const SPREAD: usize = 2;
 
@@ -120,7 +125,7 @@ impl Step for EditThread {
         if !thread.is_group() && (thread.is_desk() || !matches!(self.edit, Edit::Archived(_))) {
             return Err(not_a_group());
         }
-        let mut draft = Draft::of(caller.cause.bedo.clone(), Vec::new());
+        let mut draft = Draft::of(caller.cause().bedo.clone(), Vec::new());
         let speaker = party_name(node.fleet.names(), &caller.viewer(node).party());
         match self.edit {
             Edit::Invite(names) => draft.entries = invitations(node, tx, &thread, &names)?,
@@ -171,7 +176,8 @@ impl Step for EditThread {
     }
 }
 
-impl Step for ListThreads {
+register!(Transact for ListThreads);
+impl Transact for ListThreads {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Threads> {
         let (fleet, mut threads) = (&node.fleet, caller.viewer(node).threads(tx)?);
         threads.retain(|thread| {
@@ -185,7 +191,8 @@ impl Step for ListThreads {
     }
 }
 
-impl Step for ShowThread {
+register!(Transact for ShowThread);
+impl Transact for ShowThread {
     fn run(
         self,
         node: &mut Node,
@@ -196,7 +203,8 @@ impl Step for ShowThread {
     }
 }
 
-impl Step for ForkThread {
+register!(Transact for ForkThread);
+impl Transact for ForkThread {
     const SPREAD: usize = 2;
 
     /// No machine can write as another, so the fork holds this machine's quotes of what was said.
@@ -232,7 +240,7 @@ impl Step for ForkThread {
                 tx,
                 &node.fleet,
                 &mut thread,
-                Draft { settings, ..Draft::of(caller.cause.bedo.clone(), entries) },
+                Draft { settings, ..Draft::of(caller.cause().bedo.clone(), entries) },
             )
         };
         post(entries, settings)?;

@@ -16,7 +16,7 @@ use crate::{
     engine::{Tx, events},
     node::{
         Node, Runtime,
-        operation::{Items, Step, Wait},
+        operation::{Inspect, Items, Reading, Transact, Wait, register},
     },
     tasks::shorten,
     threads::{self, Draft, messages},
@@ -56,12 +56,13 @@ pub fn remark(
         tx,
         &node.fleet,
         &mut thread,
-        Draft::of(caller.cause.bedo.clone(), vec![content]),
+        Draft::of(caller.cause().bedo.clone(), vec![content]),
     )?;
     message_of(node, tx, ids[0])
 }
 
-impl Step for Say {
+register!(Transact for Say);
+impl Transact for Say {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<Said>> {
         let (posted, remarks) = post_many(SayMany::of(self), node, tx, caller)?;
         let said = |((id, _, tasks), Remarks { invited, notice })| {
@@ -71,7 +72,8 @@ impl Step for Say {
     }
 }
 
-impl Step for SayMany {
+register!(Transact for SayMany);
+impl Transact for SayMany {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Posted> {
         Ok(post_many(self, node, tx, caller)?.0)
     }
@@ -98,7 +100,7 @@ fn post_many(
     let partner = partner_of(node, tx, caller, &say.thread)?;
     let mut thread = match &partner {
         Some(to) => {
-            letters::thread(tx, &node.fleet, &mut node.threads, caller.cause.bedo.as_ref(), to)?
+            letters::thread(tx, &node.fleet, &mut node.threads, caller.cause().bedo.as_ref(), to)?
         }
         None => caller.viewer(node).find(tx, &say.thread)?,
     };
@@ -128,21 +130,22 @@ fn post_many(
         messages.push((Content::Text { text, masked }, woken));
     }
     let speech = Speech {
-        cause: caller.cause.clone(),
+        cause: caller.cause().clone(),
         messages,
         interrupt: say.when == When::Now,
         start_within: say.start_within,
     };
     let spoken = speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?;
     if let Some(notice) = speech::notice(&all_missed) {
-        let draft = Draft::of(caller.cause.bedo.clone(), vec![Content::Notice(notice)]);
+        let draft = Draft::of(caller.cause().bedo.clone(), vec![Content::Notice(notice)]);
         node.threads.post(tx, &node.fleet, &mut thread, draft)?;
     }
     let messages = spoken.into_iter().zip(counts).map(|((id, tasks), masked)| (id, masked, tasks));
     Ok((Posted { thread: thread.id, messages: messages.collect() }, remarks))
 }
 
-impl Step for PostNotice {
+register!(Transact for PostNotice);
+impl Transact for PostNotice {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Message> {
         remark(
             node,
@@ -154,7 +157,8 @@ impl Step for PostNotice {
     }
 }
 
-impl Step for ShareLink {
+register!(Transact for ShareLink);
+impl Transact for ShareLink {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Message> {
         let url = mask::text(self.url.trim()).0.into_owned();
         let is_web =
@@ -179,7 +183,8 @@ impl Step for ShareLink {
     }
 }
 
-impl Step for SaveThread {
+register!(Transact for SaveThread);
+impl Transact for SaveThread {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Base64> {
         let thread = caller.viewer(node).find(tx, &self.0)?;
         node.threads.save_document(tx, &thread).map(Base64)
@@ -216,6 +221,7 @@ pub async fn open(
     Ok(id)
 }
 
+register!(Wait for Read);
 impl Wait for Read {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Messages> {
         let Read { thread, last, all, unread } = self;
@@ -229,7 +235,7 @@ impl Wait for Read {
             Ok((found, events::latest(db)?))
         });
         let (found, cursor) = read.await?;
-        if caller.cause == Default::default() {
+        if caller.is_operator() {
             // On a full disk this fails, and the messages can still be read.
             runtime.engine.run(move |_, tx| messages::mark_read(tx.db, id, cursor)).await.ok();
         }
@@ -238,19 +244,19 @@ impl Wait for Read {
     }
 }
 
-impl Wait for Search {
-    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Messages> {
-        let Search { text, thread, last } = self;
-        let scope = runtime.engine.run(move |node, tx| {
-            let viewer = caller.viewer(node);
-            let threads = thread.map_or_else(
-                || viewer.threads(tx),
-                |name| viewer.find(tx, &name).map(|thread| vec![thread]),
-            )?;
-            Ok((threads.iter().map(|thread| thread.id).collect(), node.fleet.names().clone()))
-        });
-        let (threads, names) = scope.await?;
-        let found = runtime.read(move |db| messages::search(db, &threads, &text, last)).await?;
-        Ok(Messages { messages: found.into_iter().map(|message| message.view(&names)).collect() })
+register!(Inspect for Search);
+impl Inspect for Search {
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Messages>> {
+        let (Search { text, thread, last }, viewer) = (self, caller.viewer(node));
+        let threads = match thread {
+            Some(name) => vec![viewer.find(tx, &name)?],
+            None => viewer.threads(tx)?,
+        };
+        let threads = threads.iter().map(|thread| thread.id).collect();
+        let names = node.fleet.names().clone();
+        Ok(Box::new(move |db| {
+            let found = messages::search(db, &threads, &text, last)?.into_iter();
+            Ok(Messages { messages: found.map(|message| message.view(&names)).collect() })
+        }))
     }
 }
