@@ -20,6 +20,8 @@ mod settings;
 pub mod simulation;
 mod store;
 mod tasks;
+#[cfg(test)]
+mod testing;
 mod threads;
 mod tmux;
 

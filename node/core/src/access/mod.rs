@@ -7,6 +7,8 @@ pub mod grants;
 mod identify;
 pub mod ops;
 pub mod revocations;
+#[cfg(test)]
+mod tests;
 
 pub use caller::Caller;
 pub use identify::Claim;
