@@ -14,6 +14,27 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
     Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
 }
 
+/// Clippy checks who starts a process and who names a socket's type; see `node/clippy.toml`.
+#[test]
+fn only_the_sys_crate_depends_on_the_operating_system() {
+    let pattern =
+        r#"(\bos::(?:\{|unix|fd|linux)|::unix::|\b(?:rustix|nix|libc)[:.]\S|"/proc|\btarget_os\b)"#;
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut found_in_sys = 0;
+    for file in ["node", "proto", "crdt"].iter().flat_map(|top| files_under(&root.join(top))) {
+        if file.extension().is_none_or(|ending| ending != "rs") && !file.ends_with("Cargo.toml") {
+            continue;
+        }
+        let found = captures(pattern, &read(&file));
+        if file.starts_with(root.join("node/sys")) {
+            found_in_sys += found.len();
+        } else {
+            assert!(found.is_empty(), "{} has {found:?}; move that to node/sys", file.display());
+        }
+    }
+    assert!(found_in_sys > 20, "the pattern no longer finds what it is for");
+}
+
 #[test]
 fn every_code_is_documented() {
     let (errors, docs) = (read("node/api/src/error.rs"), read("docs/commands.md"));

@@ -18,6 +18,7 @@ use bedo_api::{
     web::OpenPage,
 };
 use bedo_proto::task::command_line;
+use bedo_sys::spawn;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -223,11 +224,8 @@ impl Demo {
     fn start(&mut self, machine: &'static str) -> Result<()> {
         self.echo(machine, &["up"]);
         let mut command = self.command(machine, &["up", "--foreground", "--json"])?;
-        let mut node = command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(Error::internal)?;
+        command.stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut node = spawn::start(&mut command).map_err(Error::internal)?;
         let said = node
             .stdout
             .take()
@@ -262,7 +260,7 @@ impl Demo {
     }
 
     fn output(&self, machine: &str, args: &[&str]) -> Result<String> {
-        let output = self.command(machine, args)?.output().map_err(Error::internal)?;
+        let output = spawn::output(&mut self.command(machine, args)?).map_err(Error::internal)?;
         if !output.status.success() {
             return Err(failed(&format!(
                 "`bedo {}` on {machine}: {}",

@@ -2,7 +2,6 @@
 
 use std::{
     io::{BufRead, BufReader},
-    os::unix::process::CommandExt,
     process::{self, Stdio},
 };
 
@@ -13,6 +12,7 @@ use bedo_api::{
     node::{Enrolment, GetStatus, Joining, Setup, Stop},
     text,
 };
+use bedo_sys::spawn;
 use serde_json::json;
 
 use crate::{
@@ -186,7 +186,7 @@ pub fn start(session: &mut Session) -> Result<(bedo_api::node::Status, bool)> {
     }
     let program = bedo_sys::process::own_program().map_err(Error::internal)?;
     let mut command = process::Command::new(&program);
-    command.arg0(bedo_sys::program::installed().map_err(Error::internal)?);
+    spawn::named(&mut command, bedo_sys::program::installed().map_err(Error::internal)?);
     command.arg(SERVE).arg("--home").arg(session.home.path()).current_dir("/");
     command.env_remove("BEDO_AS").env_remove(JOIN_KEY_VARIABLE);
     for name in ROSTER_VARIABLES {
@@ -195,7 +195,8 @@ pub fn start(session: &mut Session) -> Result<(bedo_api::node::Status, bool)> {
         }
     }
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut node = command.spawn().map_err(|error| Error::io("start", &program, &error))?;
+    let mut node =
+        spawn::start(&mut command).map_err(|error| Error::io("start", &program, &error))?;
 
     let report = node.stdout.take().and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
     match report.and_then(|line| serde_json::from_str::<Option<Error>>(&line).ok()) {

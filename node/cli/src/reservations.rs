@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process,
 };
@@ -12,7 +11,7 @@ use bedo_api::{
     reservations::*,
     text::{self, Table},
 };
-use bedo_sys::files;
+use bedo_sys::{files, spawn};
 use serde_json::json;
 
 use crate::{
@@ -130,7 +129,7 @@ impl Command {
 /// Runs git here, and not in the node: only a hook's own environment names the index that is being
 /// committed.
 fn git(args: &[&str]) -> Result<String> {
-    let output = process::Command::new("git").args(args).output();
+    let output = spawn::output(process::Command::new("git").args(args));
     let output = output.map_err(|error| Error::io("run", "git".as_ref(), &error))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
@@ -189,7 +188,7 @@ fn hook(session: &mut Session, undo: bool, may_share: bool) -> Result<Status> {
             fs::create_dir_all(folder)?;
         }
         files::write_durably(&path, format!("{HOOK_HEAD}exec {line}\n").as_bytes())?;
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755))
+        files::set_mode(&path, 0o755)
     };
     write().map_err(|error| Error::io("write", &path, &error))?;
     let place = if is_shared {

@@ -11,6 +11,7 @@ use bedo_proto::task::Manage;
 use bedo_sys::{
     files,
     service::{Manager, Service},
+    spawn,
 };
 use serde_json::json;
 
@@ -114,7 +115,7 @@ pub fn examine(home: &Home) -> Option<Finding> {
 fn tell(argv: &[String]) -> Result<(), String> {
     let failed =
         |cause: &dyn ToString| format!("`{}` failed: {}", argv.join(" "), cause.to_string().trim());
-    match process::Command::new(&argv[0]).args(&argv[1..]).output() {
+    match spawn::output(process::Command::new(&argv[0]).args(&argv[1..])) {
         Ok(ran) if ran.status.success() => Ok(()),
         Ok(ran) => Err(failed(&String::from_utf8_lossy(&ran.stderr))),
         Err(error) => Err(failed(&error)),

@@ -1,14 +1,12 @@
 //! `web`: a one-time link to the page that the node serves.
 
-use std::{
-    os::unix::process::CommandExt,
-    process::{self, Stdio},
-};
+use std::process::{self, Stdio};
 
 use bedo_api::{
     Result,
     web::{ClosePage, OpenPage},
 };
+use bedo_sys::{host, spawn};
 use serde_json::json;
 
 use crate::{
@@ -52,13 +50,9 @@ impl Command {
 /// Starts the person's browser, in a process group that Ctrl-C here does not reach. Says whether
 /// there was one to start.
 pub fn open(url: &str) -> bool {
-    let has_screen =
-        ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| input::variable(name).is_some());
-    let usual =
-        if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
-    input::variable("BROWSER").as_deref().or(usual).is_some_and(|program| {
+    input::variable("BROWSER").as_deref().or(host::link_opener()).is_some_and(|program| {
         let mut browser = process::Command::new(program);
         browser.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        browser.process_group(0).spawn().is_ok()
+        spawn::start(spawn::in_own_group(&mut browser)).is_ok()
     })
 }

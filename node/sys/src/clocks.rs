@@ -6,8 +6,10 @@ use std::{
 };
 
 use bedo_proto::Time;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::clock_gettime;
 use serde::{Deserialize, Serialize};
+
+use crate::os;
 
 /// One reading of all three. Of `steady` and `awake` only differences mean anything.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -21,14 +23,10 @@ pub struct Clocks {
 
 impl Clocks {
     pub fn read() -> Self {
-        #[cfg(target_os = "linux")]
-        const STEADY: ClockId = ClockId::Boottime;
-        #[cfg(not(target_os = "linux"))]
-        const STEADY: ClockId = ClockId::Monotonic;
         static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
         Self {
             wall: crate::now(),
-            steady: clock_gettime(STEADY).try_into().unwrap_or_default(),
+            steady: clock_gettime(os::STEADY_CLOCK).try_into().unwrap_or_default(),
             awake: ORIGIN.elapsed(),
         }
     }

@@ -1,9 +1,13 @@
 //! Files that only their owner can read, and writes that survive a power cut.
 
 use std::{
-    fs::{self, DirBuilder, File, OpenOptions},
+    ffi::OsStr,
+    fs::{self, DirBuilder, File, Metadata, OpenOptions},
     io::{self, Read, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 
@@ -27,6 +31,71 @@ impl FileId {
     pub fn of(path: &Path) -> io::Result<Self> {
         fs::metadata(path).map(|file| Self(file.dev(), file.ino()))
     }
+}
+
+/// What the file system records about a file, beyond what [`Metadata`] tells on every system.
+#[derive(Clone, Copy)]
+pub struct Inode {
+    pub number: u64,
+    /// When its content was last written, as seconds and nanoseconds. Any program can set this.
+    pub modified: (i64, i64),
+    /// When its content or its metadata last changed. No program can set this.
+    pub changed: (i64, i64),
+    /// The bytes that it takes up on the disk.
+    pub disk_usage: u64,
+}
+
+impl Inode {
+    pub fn of(meta: &Metadata) -> Self {
+        Self {
+            number: meta.ino(),
+            modified: (meta.mtime(), meta.mtime_nsec()),
+            changed: (meta.ctime(), meta.ctime_nsec()),
+            disk_usage: meta.blocks() * 512,
+        }
+    }
+}
+
+/// The permission bits of a file, as `chmod` takes them.
+pub fn mode(meta: &Metadata) -> u32 {
+    meta.mode() & 0o777
+}
+
+/// Whether its owner may run it.
+pub fn is_executable(meta: &Metadata) -> bool {
+    mode(meta) & 0o100 != 0
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode))
+}
+
+/// Creates a file that must not exist yet with exactly this mode, whatever the umask is.
+pub fn create_with_mode(path: &Path, mode: u32) -> io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    // Some file systems have no modes, and refuse this.
+    file.set_permissions(fs::Permissions::from_mode(mode)).ok();
+    Ok(file)
+}
+
+/// Creates a symbolic link at `link` that leads to `target`.
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+/// Writes `bytes` at `offset` without moving the file's position.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+/// The bytes of a path, which need not be UTF-8.
+pub fn path_bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
+
+/// The reverse of [`path_bytes`].
+pub fn path_from_bytes(bytes: &[u8]) -> &Path {
+    OsStr::from_bytes(bytes).as_ref()
 }
 
 /// Options that create a missing file owner-only.
@@ -55,15 +124,13 @@ pub fn sync_entry(path: &Path) -> io::Result<()> {
 /// Deletes a folder, also where a build has made parts of it read-only.
 pub fn remove_tree(path: &Path) {
     if fs::remove_dir_all(path).is_err() && path.exists() {
-        walk(path, &mut |path, meta| {
-            meta.is_dir() && fs::set_permissions(path, fs::Permissions::from_mode(0o700)).is_ok()
-        });
+        walk(path, &mut |path, meta| meta.is_dir() && set_mode(path, 0o700).is_ok());
         fs::remove_dir_all(path).ok();
     }
 }
 
 /// Visits `path` and all below it by name, following no link. `visit` says whether to enter a folder.
-pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &fs::Metadata) -> bool) {
+pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> bool) {
     let mut open = vec![path.to_owned()];
     while let Some(path) = open.pop() {
         if fs::symlink_metadata(&path).is_ok_and(|meta| visit(&path, &meta) && meta.is_dir()) {

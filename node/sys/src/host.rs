@@ -4,12 +4,14 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     env,
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use bedo_proto::{Name, Tag};
+
+pub use crate::os::{data_dir, link_opener};
 
 /// Programs whose presence tells where a kind of work can run.
 const TOOLS: &[&str] = &[
@@ -80,12 +82,4 @@ pub fn name() -> Name {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let label: String = host.chars().take_while(|c| *c != '.').take(48).collect();
     label.parse().or_else(|_| "machine".parse()).expect("the fallback is a valid name")
-}
-
-pub fn data_dir() -> Option<PathBuf> {
-    if cfg!(target_os = "macos") {
-        return Some(env::home_dir()?.join("Library/Application Support"));
-    }
-    let chosen = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-    chosen.or_else(|| Some(env::home_dir()?.join(".local/share")))
 }

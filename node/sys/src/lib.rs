@@ -1,4 +1,8 @@
-//! All that is specific to Linux or macOS, and the node's only reads of the clock and of entropy.
+//! Everything that depends on the operating system, and the node's only reads of the clock and of
+//! entropy.
+//!
+//! No other crate names a Unix interface or starts a process by itself. The public modules hold what
+//! Linux and macOS have in common, and the `linux` and `macos` folders hold what differs.
 
 pub mod clocks;
 pub mod files;
@@ -11,10 +15,22 @@ pub mod program;
 pub mod scratch;
 pub mod service;
 pub mod sockets;
+pub mod spawn;
+
+#[cfg(target_os = "linux")]
+mod linux;
+// It calls only portable functions, so a test build on Linux checks its types too.
+#[cfg(any(not(target_os = "linux"), test))]
+#[cfg_attr(target_os = "linux", allow(dead_code))]
+mod macos;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bedo_proto::Time;
+#[cfg(target_os = "linux")]
+use linux as os;
+#[cfg(not(target_os = "linux"))]
+use macos as os;
 
 pub fn now() -> Time {
     Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()

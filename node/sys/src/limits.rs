@@ -7,11 +7,10 @@ use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 
+use crate::os::WANTED_OPEN_FILES;
+
 pub const MORE_FILES: &str = "raise the hard limit of open files (`ulimit -Hn`, or LimitNOFILE \
     in a unit) and restart the node";
-
-/// macOS refuses a soft limit above its `OPEN_MAX`, whatever the hard limit is.
-const WANTED: u64 = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
 
 static USERS_OWN: OnceLock<Option<u64>> = OnceLock::new();
 
@@ -29,10 +28,12 @@ impl OpenFiles {
     pub fn raise() -> Self {
         let before = getrlimit(Resource::Nofile).current;
         USERS_OWN.get_or_init(|| before);
-        if before.is_some_and(|before| before < WANTED) {
-            set_open_files(WANTED);
+        if before.is_some_and(|before| before < WANTED_OPEN_FILES) {
+            set_open_files(WANTED_OPEN_FILES);
         }
-        Self(getrlimit(Resource::Nofile).current.unwrap_or(WANTED).min(WANTED))
+        Self(
+            getrlimit(Resource::Nofile).current.unwrap_or(WANTED_OPEN_FILES).min(WANTED_OPEN_FILES),
+        )
     }
 
     pub fn max_clients(self) -> usize {

@@ -1,25 +1,48 @@
 //! Process trees and signals.
 
-use std::{collections::BTreeMap, future::Future, io, path::PathBuf};
+use std::{collections::BTreeMap, future::Future, io};
 
-use rustix::process::{Pid, Signal};
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, WaitOptions},
+};
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::os::processes;
+
+pub use crate::os::processes::{CAN_ADOPT_ORPHANS, adopt_orphans, own_program, with_variable};
 
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-/// Sends `signal` to one process. One that has already gone is no error.
-pub fn signal_one(pid: u32, signal: Signal) {
-    if let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
-        rustix::process::kill_process(pid, signal).ok();
+/// Whether `user` is this process's user or root, who can read all of its files anyway.
+pub fn is_trusted_user(user: u32) -> bool {
+    user == user_id() || user == 0
+}
+
+/// Asks a process to end. One that has already gone is no error.
+pub fn terminate(pid: u32) {
+    if let Some(pid) = to_pid(pid) {
+        rustix::process::kill_process(pid, Signal::TERM).ok();
+    }
+}
+
+/// Ends a process at once. One that has already gone is no error.
+pub fn kill(pid: u32) {
+    if let Some(pid) = to_pid(pid) {
+        rustix::process::kill_process(pid, Signal::KILL).ok();
     }
 }
 
 pub fn kill_group(leader: u32) {
-    if let Some(pid) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
+    if let Some(pid) = to_pid(leader) {
         rustix::process::kill_process_group(pid, Signal::KILL).ok();
     }
+}
+
+fn to_pid(pid: u32) -> Option<Pid> {
+    i32::try_from(pid).ok().and_then(Pid::from_raw)
 }
 
 /// Leaves the terminal's session, so that its signals and its closing no longer reach this process.
@@ -58,7 +81,7 @@ pub fn descendants(root: u32) -> Vec<u32> {
 /// Every process below `root`, but for `spared` and those below it.
 pub fn descendants_except(root: u32, spared: u32) -> Vec<u32> {
     let mut children: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-    for (pid, parent) in platform::table().into_iter().filter(|(pid, _)| *pid != spared) {
+    for (pid, parent) in processes::table().into_iter().filter(|(pid, _)| *pid != spared) {
         children.entry(parent).or_default().push(pid);
     }
     let (mut found, mut open) = (Vec::new(), vec![root]);
@@ -72,91 +95,22 @@ pub fn descendants_except(root: u32, spared: u32) -> Vec<u32> {
 
 /// `pid`, its parent, and so on up to the first process.
 pub fn lineage(pid: u32) -> impl Iterator<Item = u32> {
-    std::iter::successors(Some(pid), |pid| platform::parent(*pid).filter(|parent| *parent > 1))
+    std::iter::successors(Some(pid), |pid| processes::parent(*pid).filter(|parent| *parent > 1))
         .take(4096)
 }
 
-pub use platform::{adopt_orphans, own_program, with_variable};
-
-#[cfg(target_os = "linux")]
-mod platform {
-    use std::fs;
-
-    use super::*;
-
-    /// Makes this process the parent of every orphan below it, so none can leave its tree.
-    pub fn adopt_orphans() -> io::Result<()> {
-        Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
-    }
-
-    /// This very program, even after an upgrade has replaced its file. The path is only for this
-    /// process to start now; [`crate::program`] has those that can be handed on.
-    pub fn own_program() -> io::Result<PathBuf> {
-        let path = std::env::current_exe()?;
-        Ok(if path.exists() { path } else { "/proc/self/exe".into() })
-    }
-
-    /// The processes that were started with `name=value` in their environment.
-    pub fn with_variable(name: &str, value: &str) -> Vec<u32> {
-        let wanted = format!("{name}={value}");
-        let has = |environ: Vec<u8>| environ.split(|b| *b == 0).any(|v| v == wanted.as_bytes());
-        pids().filter(|pid| fs::read(format!("/proc/{pid}/environ")).is_ok_and(has)).collect()
-    }
-
-    pub(super) fn parent(pid: u32) -> Option<u32> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The program's name, in brackets, may hold any bytes.
-        let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        fields.split_whitespace().nth(1)?.parse().ok()
-    }
-
-    pub(super) fn table() -> Vec<(u32, u32)> {
-        pids().filter_map(|pid| Some((pid, parent(pid)?))).collect()
-    }
-
-    fn pids() -> impl Iterator<Item = u32> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod platform {
-    use super::*;
-
-    /// macOS gives orphans to launchd; [`with_variable`] finds them there.
-    pub fn adopt_orphans() -> io::Result<()> {
-        Ok(())
-    }
-
-    pub fn own_program() -> io::Result<PathBuf> {
-        std::env::current_exe()
-    }
-
-    /// The processes that were started with `name=value` in their environment.
-    pub fn with_variable(name: &str, value: &str) -> Vec<u32> {
-        let wanted = format!("{name}={value}");
-        let listing = ps(&["-axEww", "-o", "pid=,command="]);
-        let lines = listing.lines().filter(|line| line.split(' ').any(|word| word == wanted));
-        lines.filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect()
-    }
-
-    pub(super) fn parent(pid: u32) -> Option<u32> {
-        ps(&["-o", "ppid=", "-p", &pid.to_string()]).trim().parse().ok()
-    }
-
-    pub(super) fn table() -> Vec<(u32, u32)> {
-        let row = |line: &str| {
-            let (pid, parent) = line.trim().split_once(' ')?;
-            Some((pid.parse().ok()?, parent.trim().parse().ok()?))
-        };
-        ps(&["-ax", "-o", "pid=,ppid="]).lines().filter_map(row).collect()
-    }
-
-    fn ps(args: &[&str]) -> String {
-        let output = std::process::Command::new("/bin/ps").args(args).output();
-        output
-            .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
-            .unwrap_or_default()
+/// Waits until any child of this process ends, and returns its id with its exit status as a shell
+/// reports it. Returns `None` once no child is left.
+pub fn wait_for_any_child() -> Option<(u32, i32)> {
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) => {
+                let signalled = status.terminating_signal().map(|signal| 128 + signal);
+                let code = status.exit_status().or(signalled).unwrap_or(255);
+                return Some((pid.as_raw_pid().cast_unsigned(), code));
+            }
+            Ok(None) | Err(Errno::INTR) => {}
+            Err(_) => return None,
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use crate::process::own_program;
+use crate::{os, process::own_program};
 
 /// The path at which this program's next version will be. It is the one to write into a file.
 ///
@@ -31,8 +31,7 @@ pub fn installed() -> io::Result<PathBuf> {
 /// A path by which another process can start this very program for as long as this one runs.
 /// Only Linux has one that outlasts the program's file.
 pub fn while_running() -> io::Result<PathBuf> {
-    let image = Path::new("/proc/self").canonicalize().map(|process| process.join("exe"));
-    image.ok().filter(|image| image.exists()).map_or_else(own_program, Ok)
+    os::processes::running_image().map_or_else(own_program, Ok)
 }
 
 /// Replaces this process with the program at `installed`, on the same arguments. If that cannot be

@@ -11,7 +11,7 @@ use rustix::{
     process::{Pid, test_kill_process},
 };
 
-use crate::files;
+use crate::{files, os};
 
 /// The name is in plain sight, and ends in the id of the process that uses the folder.
 const PREFIX: &str = "bedo-partial-";
@@ -57,10 +57,7 @@ pub fn sweep(parent: &Path) {
 pub fn create_whole(path: &Path, source: &mut File) -> io::Result<()> {
     let folder = files::folder_of(path);
     let mut fill = |draft: &mut File| io::copy(source, draft).and_then(|_| draft.sync_all());
-    #[cfg(target_os = "linux")]
-    if let Ok(mut draft) = nameless::create(folder) {
-        fill(&mut draft)?;
-        nameless::name(&draft, path)?;
+    if os::files::create_unnamed(path, &mut fill)? {
         return files::sync_entry(path);
     }
     let scratch = Scratch::new(folder)?;
@@ -68,22 +65,4 @@ pub fn create_whole(path: &Path, source: &mut File) -> io::Result<()> {
     fill(draft.as_file_mut())?;
     draft.persist_noclobber(path)?;
     files::sync_entry(path)
-}
-
-#[cfg(target_os = "linux")]
-mod nameless {
-    use std::{fs::File, io, os::fd::AsRawFd, path::Path};
-
-    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
-
-    pub fn create(folder: &Path) -> io::Result<File> {
-        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-        Ok(open(folder, flags, Mode::RUSR | Mode::WUSR)?.into())
-    }
-
-    /// Fails if `path` exists.
-    pub fn name(file: &File, path: &Path) -> io::Result<()> {
-        let open = format!("/proc/self/fd/{}", file.as_raw_fd());
-        Ok(linkat(CWD, open, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
-    }
 }

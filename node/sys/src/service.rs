@@ -17,8 +17,7 @@ pub enum Manager {
 }
 
 impl Manager {
-    pub const HERE: Manager =
-        if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
+    pub const HERE: Manager = crate::os::SERVICE_MANAGER;
 }
 
 pub struct Service {

@@ -1,71 +1,71 @@
-//! Who is at the other end of a connection over loopback.
+//! Sockets between processes of this machine, and who is at their other end.
 
-use std::net::SocketAddr;
+use std::{
+    io,
+    net::SocketAddr,
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+    process::Stdio,
+};
 
-use crate::process;
+use crate::{files, os, process};
 
-/// Whether the client at `peer` is another user's, or a process below this one. Root is trusted, as
-/// on the node's socket. A client that the system does not list is neither: it came through a
-/// forwarder outside it, as under WSL.
+pub type LocalStream = std::os::unix::net::UnixStream;
+pub type AsyncLocalStream = tokio::net::UnixStream;
+pub type LocalListener = tokio::net::UnixListener;
+
+/// Creates an owner-only socket at `path`, where nothing may exist yet.
+pub fn listen(path: &Path) -> io::Result<LocalListener> {
+    let listener = LocalListener::bind(path)?;
+    files::set_mode(path, 0o600)?;
+    Ok(listener)
+}
+
+pub fn into_async(socket: LocalStream) -> io::Result<AsyncLocalStream> {
+    socket.set_nonblocking(true)?;
+    AsyncLocalStream::from_std(socket)
+}
+
+/// Makes `socket` the standard input or output of a child process.
+pub fn into_stdio(socket: LocalStream) -> Stdio {
+    OwnedFd::from(socket).into()
+}
+
+/// The socket that this process was given as its standard input.
+pub fn from_stdin() -> io::Result<LocalStream> {
+    io::stdin().as_fd().try_clone_to_owned().map(LocalStream::from)
+}
+
+/// The socket that this process was given as its standard output.
+pub fn from_stdout() -> io::Result<LocalStream> {
+    io::stdout().as_fd().try_clone_to_owned().map(LocalStream::from)
+}
+
+/// The process that connected to a local socket, as the kernel recorded it at that moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub user: u32,
+    /// `None` if the process has no id that this one can see, as in another PID namespace.
+    pub pid: Option<u32>,
+}
+
+impl Peer {
+    pub fn of(client: &AsyncLocalStream) -> io::Result<Self> {
+        let credentials = client.peer_cred()?;
+        let pid = credentials.pid().and_then(|pid| u32::try_from(pid).ok());
+        Ok(Self { user: credentials.uid(), pid: pid.filter(|pid| *pid != 0) })
+    }
+
+    /// Whether it runs as this process's user or as root.
+    pub fn is_trusted_user(self) -> bool {
+        process::is_trusted_user(self.user)
+    }
+}
+
+/// Whether the loopback TCP client at `peer` is another user's, or a process below this one. Root is
+/// trusted, as on the node's socket. A client that the system does not list is no stranger: it came
+/// through a forwarder outside the system, as under WSL.
 pub fn is_stranger(peer: SocketAddr, server_port: u16) -> bool {
     let below = process::descendants(std::process::id());
-    platform::is_stranger(peer.port(), server_port, &below)
-}
-
-#[cfg(target_os = "linux")]
-mod platform {
-    use std::fs;
-
-    use crate::process;
-
-    pub fn is_stranger(from: u16, to: u16, below: &[u32]) -> bool {
-        // A socket of the IPv6 family can reach an IPv4 address too.
-        let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
-            .map(|table| fs::read_to_string(table).unwrap_or_default());
-        let mut sockets = tables.iter().flat_map(|table| connections(table, from, to));
-        sockets.any(|(user, inode)| {
-            ![process::user_id(), 0].contains(&user) || below.iter().any(|pid| holds(*pid, inode))
-        })
-    }
-
-    /// The user and the inode of each socket in `table` that goes from one port to the other.
-    fn connections(table: &str, from: u16, to: u16) -> impl Iterator<Item = (u32, u64)> {
-        let port = |address: &str| u16::from_str_radix(address.rsplit(':').next()?, 16).ok();
-        table.lines().filter_map(
-            move |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [_, own, other, _, _, _, _, user, _, inode, ..]
-                    if (port(own), port(other)) == (Some(from), Some(to)) =>
-                {
-                    user.parse().ok().zip(inode.parse().ok())
-                }
-                _ => None,
-            },
-        )
-    }
-
-    fn holds(pid: u32, inode: u64) -> bool {
-        let socket = format!("socket:[{inode}]");
-        let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        open.any(|file| fs::read_link(file.path()).is_ok_and(|target| target == *socket))
-    }
-
-    #[test]
-    fn a_connection_is_told_from_its_other_end() {
-        let table = "sl local_address rem_address st queues timer retrnsmt uid timeout inode\n\
-            0: 0100007F:1F90 0100007F:C350 01 00000000:00000000 00:00000000 00000000 1000 0 71 1\n\
-            1: 0100007F:C350 0100007F:1F90 01 00000000:00000000 00:00000000 00000000 1001 0 72 1\n";
-        assert_eq!(Vec::from_iter(connections(table, 50_000, 8080)), [(1001, 72)]);
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod platform {
-    /// `lsof` lists only this user's processes, so another user's client passes here.
-    pub fn is_stranger(from: u16, _to: u16, below: &[u32]) -> bool {
-        let mut lsof = std::process::Command::new("/usr/sbin/lsof");
-        lsof.args(["-nP", "-t", &format!("-iTCP:{from}")]).output().is_ok_and(|listed| {
-            let pids = String::from_utf8_lossy(&listed.stdout);
-            pids.lines().filter_map(|pid| pid.parse().ok()).any(|pid| below.contains(&pid))
-        })
-    }
+    os::sockets::is_stranger(peer.port(), server_port, &below)
 }

@@ -10,15 +10,13 @@ use axum::{
     response::IntoResponse,
 };
 use bedo_api::{Call, Code, Error, Identity, Reply, Result};
+use bedo_sys::sockets::AsyncLocalStream;
 use futures::{StreamExt, stream};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::UnixStream,
-};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::state::Shared;
 
-type Answer = BufReader<UnixStream>;
+type Answer = BufReader<AsyncLocalStream>;
 
 pub async fn call(
     State(shared): State<Arc<Shared>>,
@@ -42,7 +40,7 @@ async fn ask(shared: &Shared, call: &Call) -> Result<Answer> {
     let mut line = serde_json::to_vec(call)?;
     line.push(b'\n');
     let stopped = |_| Error::node_stopped();
-    let mut socket = UnixStream::connect(shared.home.socket()?).await.map_err(stopped)?;
+    let mut socket = AsyncLocalStream::connect(shared.home.socket()?).await.map_err(stopped)?;
     socket.write_all(&line).await.map_err(stopped)?;
     Ok(BufReader::new(socket))
 }

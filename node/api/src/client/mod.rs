@@ -6,12 +6,11 @@ mod workflows;
 
 use std::{
     io::{self, BufRead, BufReader, Write},
-    os::unix::net::UnixStream,
     path::{Path, PathBuf},
 };
 
 use bedo_proto::code::Artifact;
-use bedo_sys::files;
+use bedo_sys::{files, sockets::LocalStream};
 
 use crate::{
     Call, Code, Error, Identity, Operation, Reply, Result,
@@ -21,7 +20,7 @@ use crate::{
 };
 
 pub struct Client {
-    socket: BufReader<UnixStream>,
+    socket: BufReader<LocalStream>,
     identity: Identity,
 }
 
@@ -29,7 +28,7 @@ impl Client {
     pub fn connect(home: &Home, identity: Identity) -> Result<Self> {
         home.require_fleet()?;
         let path = home.socket()?;
-        match UnixStream::connect(&path) {
+        match LocalStream::connect(&path) {
             Ok(socket) => Ok(Self { socket: BufReader::with_capacity(64 << 10, socket), identity }),
             Err(error)
                 if matches!(

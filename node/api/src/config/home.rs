@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File, TryLockError},
     io::Write,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -100,7 +99,7 @@ impl Home {
             let message = format!("{} is open to other users", folder.display());
             return Err(Error::new(Code::Io, message, "remove it, or use a shorter --home"));
         }
-        Ok(folder.join(format!("{}.sock", Digest::derive("home", &[home.as_os_str().as_bytes()]))))
+        Ok(folder.join(format!("{}.sock", Digest::derive("home", &[files::path_bytes(&home)]))))
     }
 
     pub fn create(&self) -> Result<()> {

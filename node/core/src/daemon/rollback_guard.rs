@@ -6,11 +6,10 @@
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::{FileExt, MetadataExt},
 };
 
 use bedo_api::config::Home;
-use bedo_sys::files;
+use bedo_sys::files::{self, Inode};
 
 /// A write sets both of a file's dates at once.
 const SAME_MOMENT_MS: i64 = 50;
@@ -26,12 +25,11 @@ impl RollbackGuard {
 
     /// It is not flushed: one that a power cut leaves behind the store says nothing wrong.
     pub fn set(&self, cursor: i64) {
-        self.0.write_all_at(&[cursor, 0].map(i64::to_le_bytes).concat(), 0).ok();
+        files::write_at(&self.0, &[cursor, 0].map(i64::to_le_bytes).concat(), 0).ok();
     }
 
     pub fn close(&self) {
-        self.0
-            .write_all_at(&bedo_sys::now().0.to_le_bytes(), 8)
+        files::write_at(&self.0, &bedo_sys::now().0.to_le_bytes(), 8)
             .and_then(|()| self.0.sync_all())
             .ok();
     }
@@ -42,10 +40,9 @@ impl RollbackGuard {
         };
         let ([marked, closed], []) = bytes.as_chunks::<8>() else { return false };
         let (marked, closed) = (i64::from_le_bytes(*marked), i64::from_le_bytes(*closed));
-        let (changed, written) = (
-            file.ctime() * 1000 + file.ctime_nsec() / 1_000_000,
-            file.mtime() * 1000 + file.mtime_nsec() / 1_000_000,
-        );
+        let in_ms = |(seconds, nanoseconds): (i64, i64)| seconds * 1000 + nanoseconds / 1_000_000;
+        let inode = Inode::of(&file);
+        let (changed, written) = (in_ms(inode.changed), in_ms(inode.modified));
         marked > cursor
             || changed - written > SAME_MOMENT_MS
             || (closed > 0 && written - closed > WRITTEN_WITHIN_MS)

@@ -1,9 +1,8 @@
 //! The owner-only socket on which the node takes calls.
 
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io,
-    os::unix::fs::PermissionsExt,
     sync::Arc,
     time::Duration,
 };
@@ -14,11 +13,13 @@ use bedo_api::{
     doctor::Diagnose,
     node::{GetStatus, Stop},
 };
-use bedo_sys::limits;
+use bedo_sys::{
+    limits,
+    sockets::{self, AsyncLocalStream, LocalListener, Peer},
+};
 use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{UnixListener, UnixStream},
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
 };
 
@@ -30,18 +31,15 @@ const MAX_CALL: u64 = 16 << 20;
 /// Connections beyond the limit, for one call each.
 const SPARE_PLACES: usize = 8;
 
-pub fn listen(home: &Home) -> Result<UnixListener> {
+pub fn listen(home: &Home) -> Result<LocalListener> {
     let path = home.socket()?;
     // This node holds the home's lock, so a socket that is there was left by a dead one.
     fs::remove_file(&path).ok();
-    let listener = UnixListener::bind(&path).and_then(|listener| {
-        fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener)
-    });
-    listener.map_err(|error| Error::io("listen on", &path, &error))
+    sockets::listen(&path).map_err(|error| Error::io("listen on", &path, &error))
 }
 
 /// Takes calls until it is dropped. `max_clients` connections may stay open at once.
-pub async fn serve(runtime: Arc<Runtime>, listener: UnixListener, max_clients: usize) {
+pub async fn serve(runtime: Arc<Runtime>, listener: LocalListener, max_clients: usize) {
     let [places, spare_places] = [max_clients, SPARE_PLACES].map(Semaphore::new).map(Arc::new);
     // With no descriptor free a client cannot be accepted, even to be refused, and would hang.
     let reserve = || File::open("/dev/null").ok();
@@ -86,17 +84,17 @@ fn crowded() -> Error {
     Error::new(Code::LimitReached, message, hint)
 }
 
-async fn turn_away(mut client: UnixStream) {
+async fn turn_away(mut client: AsyncLocalStream) {
     client.write_all(&operation::line(&Reply::<(), ()>::Error(crowded()))).await.ok();
 }
 
-async fn converse(runtime: Arc<Runtime>, client: UnixStream, place: Place) -> io::Result<()> {
+async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place) -> io::Result<()> {
     let is_spare = matches!(place, Place::Spare(_));
-    let peer = client.peer_cred()?;
-    if ![bedo_sys::process::user_id(), 0].contains(&peer.uid()) {
+    let peer = Peer::of(&client)?;
+    if !peer.is_trusted_user() {
         return Ok(());
     }
-    let ancestor = peer.pid().and_then(|pid| runtime.runner.session_of(pid.try_into().ok()?));
+    let ancestor = peer.pid.and_then(|pid| runtime.runner.session_of(pid));
     let (input, mut output) = client.into_split();
     let mut input = BufReader::new(input);
     loop {

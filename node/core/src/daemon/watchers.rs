@@ -1,12 +1,12 @@
 //! Keeps the engine told of what changes outside it: the settings, the roster, addresses and tools.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, sync::Arc, time::Duration};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use bedo_api::{
     Error, Result,
     config::{self, Config, Home},
 };
-use bedo_sys::host;
+use bedo_sys::{files::Inode, host};
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
@@ -33,7 +33,7 @@ pub async fn follow(
     let stamps = |roster: &Option<PathBuf>| {
         [Some(home.config()), roster.clone()].map(|path| {
             let file = fs::metadata(path?).ok()?;
-            Some((file.modified().ok(), file.len(), file.ino()))
+            Some((file.modified().ok(), file.len(), Inode::of(&file).number))
         })
     };
     let mut roster = None;

@@ -8,7 +8,6 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     io,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -167,18 +166,14 @@ impl Writer<'_> {
         fs::create_dir_all(self.top.join(parent))?;
         let (draft, new) = (self.draft_of(change), staged.symlink_metadata()?);
         if new.is_symlink() {
-            symlink(fs::read_link(staged)?, &draft)?;
+            files::symlink(&fs::read_link(staged)?, &draft)?;
         } else {
             // Git knows only whether a file is executable, and a private one must stay private.
-            let mut mode = new.permissions().mode() & 0o777;
-            if let Some(old) =
-                before.filter(fs::Metadata::is_file).map(|it| it.permissions().mode())
-            {
+            let mut mode = files::mode(&new);
+            if let Some(old) = before.filter(fs::Metadata::is_file).as_ref().map(files::mode) {
                 mode = old & 0o666 | mode & (old >> 2) & 0o111;
             }
-            let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
-            // This undoes the umask. Some file systems have no modes, and refuse it.
-            file.set_permissions(fs::Permissions::from_mode(mode)).ok();
+            let mut file = files::create_with_mode(&draft, mode)?;
             io::copy(&mut File::open(staged)?, &mut file)?;
             file.sync_all()?;
         }

@@ -3,13 +3,12 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File, Metadata},
-    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use bedo_api::{Error, Result};
 use bedo_proto::code::{Artifact, InnerPath, MAX_ARTIFACTS, Returns};
-use bedo_sys::files;
+use bedo_sys::files::{self, Inode};
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +27,8 @@ struct Stamp {
 
 impl Stamp {
     fn of(meta: &Metadata) -> Self {
-        Self { inode: meta.ino(), size: meta.len(), changed: (meta.ctime(), meta.ctime_nsec()) }
+        let inode = Inode::of(meta);
+        Self { inode: inode.number, size: meta.len(), changed: inode.changed }
     }
 }
 
@@ -120,7 +120,7 @@ pub(super) fn gather(site: &Workspace, returns: &mut Returns) {
             Ok(parcel) => {
                 stale.extend(earlier.contains(&Stamp::of(&meta)).then(|| path.clone()));
                 let (size, sha256) = (parcel.size, parcel.sha256);
-                let executable = meta.permissions().mode() & 0o100 != 0;
+                let executable = files::is_executable(&meta);
                 returns.artifacts.push(Artifact { path, size, sha256, executable });
             }
             Err(error) => failures.push((path, error)),

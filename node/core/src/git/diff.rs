@@ -4,6 +4,7 @@ use std::io::Read;
 
 use bedo_api::{Result, web::Diff};
 use bedo_proto::code::Oid;
+use bedo_sys::spawn;
 
 use super::{Git, cannot_run, succeeded};
 
@@ -15,7 +16,8 @@ pub(super) fn between(git: Git, base: &Oid, tip: &Oid) -> Result<Diff> {
     let flags = ["diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", "--no-color"];
     let args = [&flags[..], &[base.as_str(), tip.as_str()]].concat();
     let git = git.setting("core.quotePath=false");
-    let (mut child, mut patch) = (git.command(&args).spawn().map_err(cannot_run)?, Vec::new());
+    let (mut child, mut patch) =
+        (spawn::start(&mut git.command(&args)).map_err(cannot_run)?, Vec::new());
     // Closing the pipe at the limit ends git.
     let read = child.stdout.take().map(|pipe| pipe.take(MAX_PATCH).read_to_end(&mut patch));
     let output = child.wait_with_output().map_err(cannot_run)?;

@@ -26,9 +26,8 @@ pub mod version;
 
 use std::{
     collections::BTreeSet,
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     io::{self, Write},
-    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::mpsc,
@@ -38,6 +37,7 @@ use std::{
 
 use bedo_api::{Code, Error, Result, listing};
 use bedo_proto::{code::Oid, mask};
+use bedo_sys::{files, spawn};
 
 /// What an outer git sets for its hooks, and would lead this one to another repository.
 const INHERITED: [&str; 7] = [
@@ -104,7 +104,7 @@ impl Git {
 
     /// Whatever its exit status.
     fn attempt(&self, args: &[&str], input: &[u8]) -> Result<Output> {
-        let mut child = self.command(args).spawn().map_err(cannot_run)?;
+        let mut child = spawn::start(&mut self.command(args)).map_err(cannot_run)?;
         let stdin = child.stdin.take();
         thread::scope(|scope| {
             scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
@@ -177,7 +177,7 @@ impl Git {
                 .rev();
             let no_folder =
                 folders.find(|folder| folder.symlink_metadata().is_ok_and(|meta| !meta.is_dir()));
-            bedo_sys::files::walk(no_folder.unwrap_or(&path), &mut |path, meta| {
+            files::walk(no_folder.unwrap_or(&path), &mut |path, meta| {
                 if !meta.is_dir() && !deleted.contains(path) {
                     found.insert(path.strip_prefix(top).unwrap_or(path).display().to_string());
                 }
@@ -208,7 +208,7 @@ pub fn clone(url: &str, into: &Path) -> Result<()> {
         .setting("core.autocrlf=false")
         .with("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
     let args = ["clone", "--quiet", "--depth=1", "--no-local", "--", url, "."];
-    let child = git.command(&args).process_group(0).spawn().map_err(cannot_run)?;
+    let child = spawn::start(spawn::in_own_group(&mut git.command(&args))).map_err(cannot_run)?;
     let (group, (done, finished)) = (child.id(), mpsc::channel::<()>());
     thread::spawn(move || {
         if finished.recv_timeout(CLONE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -277,7 +277,7 @@ fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn as_path(name: &[u8]) -> &Path {
-    OsStr::from_bytes(name).as_ref()
+    files::path_from_bytes(name)
 }
 
 /// A path as git reads it in a list of alternates, whatever bytes it holds.
@@ -286,7 +286,7 @@ fn quoted(path: &Path) -> String {
         b' '..=b'~' if !b"\"\\".contains(byte) => char::from(*byte).to_string(),
         _ => format!("\\{byte:03o}"),
     };
-    format!("\"{}\"", path.as_os_str().as_bytes().iter().map(escape).collect::<String>())
+    format!("\"{}\"", files::path_bytes(path).iter().map(escape).collect::<String>())
 }
 
 /// The first of these files' names, and how many more there are.

@@ -4,14 +4,13 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     io::Write,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use bedo_api::Result;
 use bedo_proto::code::{Oid, Parcel};
-use bedo_sys::files;
+use bedo_sys::{files, spawn};
 use tempfile::TempDir;
 
 use super::{Git, blob, cannot_run, failed, quoted, succeeded, version};
@@ -158,7 +157,7 @@ impl Own {
         let args =
             [&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"], flags]
                 .concat();
-        let mut child = self.git.command(&args).spawn().map_err(cannot_run)?;
+        let mut child = spawn::start(&mut self.git.command(&args)).map_err(cannot_run)?;
         let revisions =
             known.iter().fold(format!("{tip}\n"), |lines, commit| format!("{lines}^{commit}\n"));
         child.stdin.take().map(|mut stdin| stdin.write_all(revisions.as_bytes()));
@@ -182,8 +181,10 @@ impl Drop for Own {
 
 fn drafts(objects: &Path) -> BTreeSet<PathBuf> {
     let all = files::children(objects).into_iter().chain(files::children(&objects.join("pack")));
-    all.filter(|path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"tmp_")))
-        .collect()
+    all.filter(|path| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
+    })
+    .collect()
 }
 
 fn discard(path: &Path) {
@@ -196,11 +197,9 @@ fn discard(path: &Path) {
 pub fn unpack(git: &Git, objects: &Path, pack: &Path, flags: &[&str]) -> Result<()> {
     let (args, before) =
         ([&["index-pack", "--stdin", "--fix-thin"], flags].concat(), drafts(objects));
-    let output = git
-        .command(&args)
-        .stdin(File::open(pack).map_err(failed("read", pack))?)
-        .output()
-        .map_err(cannot_run)?;
+    let pack = File::open(pack).map_err(failed("read", pack))?;
+    let child = spawn::start(git.command(&args).stdin(pack)).map_err(cannot_run)?;
+    let output = child.wait_with_output().map_err(cannot_run)?;
     succeeded(&args, output)
         .map(drop)
         .inspect_err(|_| drafts(objects).difference(&before).for_each(|path| discard(path)))

@@ -6,7 +6,6 @@
 use std::{
     collections::BTreeSet,
     fs,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -15,6 +14,7 @@ use bedo_proto::{
     Digest,
     code::{Oid, Parcel, Snapshot},
 };
+use bedo_sys::files;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -49,7 +49,7 @@ pub(super) struct Opened {
 }
 
 fn digest(purpose: &str, path: &Path) -> Digest {
-    Digest::derive(purpose, &[path.as_os_str().as_bytes()])
+    Digest::derive(purpose, &[files::path_bytes(path)])
 }
 
 impl Opened {

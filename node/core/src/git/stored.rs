@@ -7,12 +7,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use bedo_api::{Error, Result};
 use bedo_proto::code::Oid;
+use bedo_sys::files;
 
 use super::{
     Git, as_path,
@@ -208,7 +208,7 @@ impl<'a> Converter<'a> {
         if present.is_empty() {
             return Ok(());
         }
-        let names: Vec<&[u8]> = present.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        let names: Vec<&[u8]> = present.iter().map(|path| files::path_bytes(path)).collect();
         let ignored = user.attempt(&["check-ignore", "-z", "--stdin"], &names.join(&0))?.stdout;
         for path in fields(&ignored).map(as_path) {
             let (from, to) = (user.dir.join(path), into.join(path));

@@ -2,14 +2,13 @@
 
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use bedo_api::config::{Home, Travel};
 use bedo_proto::{Digest, MachineId, TaskId};
-use bedo_sys::files;
+use bedo_sys::files::{self, Inode};
 
 use super::own::Own;
 
@@ -54,7 +53,7 @@ pub fn survey(home: &Home) -> Vec<Spare> {
     let weigh = |path: PathBuf| {
         let mut size = 0;
         files::walk(&path, &mut |_, meta| {
-            size += meta.blocks() * 512;
+            size += Inode::of(meta).disk_usage;
             true
         });
         let used =

@@ -9,7 +9,6 @@ pub mod supervisor;
 use std::{
     collections::BTreeMap,
     net::Shutdown,
-    os::unix::net::UnixStream,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
@@ -20,6 +19,7 @@ use bedo_proto::{
     Name, TaskId,
     wire::{Chunk, Page, Read, ReadMode},
 };
+use bedo_sys::sockets::LocalStream;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use self::live::Live;
@@ -172,7 +172,7 @@ impl Runner {
     }
 
     async fn run_program(&self, job: Job) -> std::io::Result<Exit> {
-        let sockets = UnixStream::pair()?;
+        let sockets = LocalStream::pair()?;
         let (control, runner, running) =
             (sockets.0.try_clone()?, self.clone(), job.running.clone());
         let mut exit = tokio::task::spawn_blocking(move || process::run(&runner, &job, sockets));

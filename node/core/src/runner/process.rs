@@ -2,9 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    fs,
     io::{self, Read, Write},
-    os::{fd::OwnedFd, unix::net::UnixStream},
     path::Path,
     process::{Child, Command, Stdio},
     sync::{Mutex, PoisonError},
@@ -17,7 +15,10 @@ use bedo_api::{
     threads::MAX_TEXT,
 };
 use bedo_proto::mask;
-use bedo_sys::{files, inherited, limits};
+use bedo_sys::{
+    files, inherited, limits,
+    sockets::{self, LocalStream},
+};
 
 use super::{
     Exit, Job, Progress, Runner, lock, log,
@@ -45,7 +46,7 @@ pub fn spawn(
     runner: &Runner,
     session: &str,
     cwd: &Path,
-    control: UnixStream,
+    control: LocalStream,
     stdout: Stdio,
 ) -> io::Result<(Child, Supervised)> {
     let mut command = Command::new(bedo_sys::process::own_program()?);
@@ -57,8 +58,8 @@ pub fn spawn(
         command.env_remove(name);
     }
     command.env("PWD", cwd).env("BEDO_HOME", runner.home.path()).env(SESSION_VARIABLE, session);
-    let child =
-        command.stdin(OwnedFd::from(control)).stdout(stdout).stderr(Stdio::piped()).spawn()?;
+    command.stdin(sockets::into_stdio(control)).stdout(stdout).stderr(Stdio::piped());
+    let child = bedo_sys::spawn::start(&mut command)?;
     lock(&runner.supervisors).insert(child.id(), session.to_owned());
     let supervised =
         Supervised { runner: runner.clone(), pid: child.id(), session: session.to_owned() };
@@ -66,7 +67,7 @@ pub fn spawn(
 }
 
 /// Blocks until the program and all that it started have ended, which closing `sockets.0` brings about.
-pub fn run(runner: &Runner, job: &Job, sockets: (UnixStream, UnixStream)) -> Exit {
+pub fn run(runner: &Runner, job: &Job, sockets: (LocalStream, LocalStream)) -> Exit {
     let fresh = runner.home.work().join(job.launch.task.to_string());
     let cwd = job.launch.cwd.as_ref().unwrap_or(&fresh);
     if job.launch.cwd.is_none() {
@@ -88,7 +89,7 @@ fn supervise(
     runner: &Runner,
     job: &Job,
     cwd: &Path,
-    (mut socket, theirs): (UnixStream, UnixStream),
+    (mut socket, theirs): (LocalStream, LocalStream),
 ) -> io::Result<Exit> {
     let launch = &job.launch;
     let program = Program {
@@ -100,19 +101,15 @@ fn supervise(
     let (mut child, _supervised) = spawn(runner, &launch.session, cwd, theirs, Stdio::piped())?;
 
     let tail = Mutex::new(VecDeque::new());
-    let pump = |stream, pipe: Option<OwnedFd>| {
-        let log = log::Writer::new(
-            runner.home.output().join(launch.task.to_string()),
-            stream,
-            launch.output_limit / 2,
-        );
-        pipe.map(|pipe| pump(pipe.into(), stream, log, job, &tail)).unwrap_or_default()
+    let log = |stream| {
+        let folder = runner.home.output().join(launch.task.to_string());
+        log::Writer::new(folder, stream, launch.output_limit / 2)
     };
-    let (stdout, stderr) =
-        (child.stdout.take().map(Into::into), child.stderr.take().map(Into::into));
+    let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
     let (report, answer) = thread::scope(|scope| {
-        let answer = scope.spawn(|| pump(0, stdout));
-        scope.spawn(|| pump(1, stderr));
+        let answer = scope.spawn(|| pump(stdout, 0, log(0), job, &tail));
+        scope.spawn(|| pump(stderr, 1, log(1), job, &tail));
         let mut report = Vec::new();
         socket.write_all(&program).and_then(|()| socket.read_to_end(&mut report)).ok();
         let report = serde_json::from_slice::<Report>(&report).ok();
@@ -133,7 +130,7 @@ fn supervise(
 
 /// Copies one pipe to the live window, the log and the tail. Gives the start of an answer.
 fn pump(
-    mut pipe: fs::File,
+    mut pipe: impl Read,
     stream: usize,
     mut log: log::Writer,
     job: &Job,

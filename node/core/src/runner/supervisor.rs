@@ -6,10 +6,6 @@
 
 use std::{
     io::{self, BufRead, BufReader, Write},
-    os::{
-        fd::AsFd,
-        unix::{net::UnixStream, process::CommandExt},
-    },
     process::{Command, Stdio},
     sync::mpsc,
     thread,
@@ -17,10 +13,10 @@ use std::{
 };
 
 use bedo_api::{Base64, SESSION_VARIABLE};
-use bedo_sys::{inherited, limits, process};
-use rustix::{
-    io::Errno,
-    process::{Signal, WaitOptions},
+use bedo_sys::{
+    inherited, limits, process,
+    sockets::{self, LocalStream},
+    spawn,
 };
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +55,7 @@ enum Happening {
 }
 
 pub fn supervise() -> io::Result<()> {
-    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut socket = sockets::from_stdin()?;
     let mut input = BufReader::new(socket.try_clone()?);
     let mut line = String::new();
     input.read_line(&mut line)?;
@@ -73,20 +69,17 @@ pub fn supervise() -> io::Result<()> {
     socket.write_all(&serde_json::to_vec(&report)?)
 }
 
-fn run(program: Program, node: BufReader<UnixStream>) -> Report {
+fn run(program: Program, node: BufReader<LocalStream>) -> Report {
     let (name, args) = program.argv.split_first().ok_or("no program was named")?;
     let mut command = Command::new(name);
-    // In a group of its own, the program's `kill 0` does not reach this process.
-    let duplex = || {
-        io::stdout()
-            .as_fd()
-            .try_clone_to_owned()
-            .map(Stdio::from)
-            .map_err(|error| error.to_string())
+    let stdin = match program.stdin {
+        Some(_) => Stdio::piped(),
+        None => sockets::into_stdio(sockets::from_stdout().map_err(|error| error.to_string())?),
     };
-    let stdin = if program.stdin.is_some() { Stdio::piped() } else { duplex()? };
-    command.args(args).envs(program.env).stdin(stdin).process_group(0);
-    let mut child = command.spawn().map_err(|error| format!("cannot start {name}: {error}"))?;
+    command.args(args).envs(program.env).stdin(stdin);
+    // In a group of its own, the program's `kill 0` does not reach this process.
+    let mut child = spawn::start(spawn::in_own_group(&mut command))
+        .map_err(|error| format!("cannot start {name}: {error}"))?;
 
     let (main, stdin) = (child.id(), child.stdin.take());
     let (tell, happenings) = mpsc::channel();
@@ -116,12 +109,12 @@ fn run(program: Program, node: BufReader<UnixStream>) -> Report {
                 }
             }
             (Err(_), Some(since)) if since.elapsed() > GRACE * 5 => break,
-            (Err(_), Some(since)) if since.elapsed() > GRACE => signal_tree(Signal::KILL),
-            (Err(_), _) if !std::mem::replace(&mut asked, true) => signal_tree(Signal::TERM),
+            (Err(_), Some(since)) if since.elapsed() > GRACE => signal_tree(process::kill),
+            (Err(_), _) if !std::mem::replace(&mut asked, true) => signal_tree(process::terminate),
             (Err(_), _) => {}
         }
     }
-    if !cfg!(target_os = "linux")
+    if !process::CAN_ADOPT_ORPHANS
         && let Ok(session) = std::env::var(SESSION_VARIABLE)
     {
         end_session(&session);
@@ -130,15 +123,9 @@ fn run(program: Program, node: BufReader<UnixStream>) -> Report {
 }
 
 fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
-    loop {
-        match rustix::process::wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid.as_raw_pid() as u32 == main => {
-                let signalled = status.terminating_signal().map(|signal| 128 + signal);
-                tell.send(Happening::Exited(status.exit_status().or(signalled).unwrap_or(255)))
-                    .ok();
-            }
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(_) => break,
+    while let Some((pid, status)) = process::wait_for_any_child() {
+        if pid == main {
+            tell.send(Happening::Exited(status)).ok();
         }
     }
     tell.send(Happening::Childless).ok();
@@ -146,13 +133,13 @@ fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
 
 fn end_orphans(main: u32) {
     for pid in process::descendants_except(std::process::id(), main) {
-        process::signal_one(pid, Signal::KILL);
+        process::kill(pid);
     }
 }
 
-fn signal_tree(signal: Signal) {
+fn signal_tree(signal: fn(u32)) {
     for pid in process::descendants(std::process::id()) {
-        process::signal_one(pid, signal);
+        signal(pid);
     }
 }
 
@@ -167,7 +154,7 @@ pub fn end_session(session: &str) {
         }
         let below: Vec<u32> = marked.iter().flat_map(|pid| process::descendants(*pid)).collect();
         for pid in marked.into_iter().chain(below).filter(|pid| *pid != std::process::id()) {
-            process::signal_one(pid, Signal::KILL);
+            process::kill(pid);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Checking a store, copying it, and reading what is left of a damaged one.
 
-use std::{os::unix::fs::FileExt, path::Path};
+use std::path::Path;
 
 use bedo_api::{Error, Result};
 use bedo_sys::files;
@@ -65,7 +65,7 @@ impl Db {
         }
         files::private()
             .open(&copy)
-            .and_then(|file| file.write_all_at(HEADER, 0))
+            .and_then(|file| files::write_at(&file, HEADER, 0))
             .map_err(|error| Error::io("write", &copy, &error))?;
         let db = Connection::open(&copy).map(Self::new).ok();
         Ok(db.filter(|db| db.batch("PRAGMA writable_schema = ON").is_ok()))
@@ -214,8 +214,6 @@ fn is_sound(row: &rusqlite::Row, sealed: &[usize]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::FileExt;
-
     use super::*;
     use bedo_api::Code;
 
@@ -234,9 +232,9 @@ mod tests {
         drop(db);
 
         let file = std::fs::OpenOptions::new().write(true).open(&path).unwrap();
-        file.write_all_at(&[0x5a; 100], messages).unwrap();
+        files::write_at(&file, &[0x5a; 100], messages).unwrap();
         assert_eq!(Db::open(&path).unwrap().check_history().unwrap_err().code, Code::StoreDamaged);
-        file.write_all_at(&[0x5a; 100], runs).unwrap();
+        files::write_at(&file, &[0x5a; 100], runs).unwrap();
         assert_eq!(Db::open(&path).err().unwrap().code, Code::StoreDamaged);
     }
 }

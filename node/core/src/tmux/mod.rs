@@ -13,7 +13,7 @@ use std::{
 
 use bedo_api::{Code, Error, Result, SESSION_VARIABLE, inbox::Tmux};
 use bedo_proto::Nonce;
-use bedo_sys::{files, identity, inherited, service};
+use bedo_sys::{files, identity, inherited, service, spawn};
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -91,7 +91,7 @@ async fn output(words: &[impl AsRef<str>], input: &str) -> Result<String> {
     }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let ran = async {
-        let mut child = command.spawn()?;
+        let mut child = spawn::start(&mut command)?;
         if let Some(mut stdin) = child.stdin.take() {
             stdin.write_all(input.as_bytes()).await?;
         }

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeSet,
     fs,
     io::{self, Read},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -74,10 +73,7 @@ pub fn read(folder: &Path) -> Result<Bundle> {
 
 pub fn read_file(path: &Path) -> Result<File> {
     let read = path.metadata().and_then(|meta| {
-        Ok(File {
-            executable: meta.permissions().mode() & 0o100 != 0,
-            bytes: fs::read(path)?.into(),
-        })
+        Ok(File { executable: files::is_executable(&meta), bytes: fs::read(path)?.into() })
     });
     read.map_err(|error| Error::io("read", path, &error))
 }
@@ -85,10 +81,7 @@ pub fn read_file(path: &Path) -> Result<File> {
 pub fn write_file(path: &Path, file: &File) -> io::Result<()> {
     files::create_private_dir(path.parent().unwrap_or(path))?;
     files::write_durably(path, &file.bytes)?;
-    fs::set_permissions(
-        path,
-        fs::Permissions::from_mode(if file.executable { 0o700 } else { 0o600 }),
-    )
+    files::set_mode(path, if file.executable { 0o700 } else { 0o600 })
 }
 
 /// A new folder appears whole. In one that exists, what no bundle holds stays: links, and a `.git`.

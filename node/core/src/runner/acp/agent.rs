@@ -1,11 +1,6 @@
 //! One agent's process, its connection, and its session.
 
-use std::{
-    io,
-    os::{fd::OwnedFd, unix::net::UnixStream as StdStream},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
 use agent_client_protocol::{
     self as acp, JsonRpcRequest, Lines,
@@ -14,10 +9,12 @@ use agent_client_protocol::{
 };
 use bedo_api::config::{agents::Equipment, harnesses::Known};
 use bedo_proto::TaskId;
-use bedo_sys::files;
+use bedo_sys::{
+    files,
+    sockets::{self, AsyncLocalStream, LocalStream},
+};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::UnixStream,
     sync::{mpsc, oneshot},
     task::JoinHandle,
     time::timeout,
@@ -68,7 +65,7 @@ pub struct Agent {
     /// Whether a prompt is under way.
     pub prompted: Option<JoinHandle<acp::Result<PromptResponse>>>,
     /// Closing this ends the process tree.
-    control: UnixStream,
+    control: AsyncLocalStream,
     stderr: JoinHandle<String>,
     _connected: oneshot::Sender<()>,
     supervised: Supervised,
@@ -99,13 +96,13 @@ impl Agent {
         }
         let program = launch::program(launch, &setup)?.line()?;
         let ((control, their_control), (talk, their_talk)) =
-            (StdStream::pair()?, StdStream::pair()?);
+            (LocalStream::pair()?, LocalStream::pair()?);
         let (mut child, supervised) = process::spawn(
             runner,
             &launch.session,
             &setup.cwd,
             their_control,
-            OwnedFd::from(their_talk).into(),
+            sockets::into_stdio(their_talk),
         )?;
         let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let stderr = tokio::task::spawn_blocking(move || {
@@ -113,13 +110,13 @@ impl Agent {
             child.wait().ok();
             tail
         });
-        let mut control = asynchronous(control)?;
+        let mut control = sockets::into_async(control)?;
         control.write_all(&program).await?;
 
         let (deliver, inbox) = mpsc::channel(64);
         let ((hand_over, connection), (connected, closed)) =
             (oneshot::channel(), oneshot::channel::<()>());
-        tokio::spawn(connect(asynchronous(talk)?, deliver, hand_over, closed));
+        tokio::spawn(connect(sockets::into_async(talk)?, deliver, hand_over, closed));
         let connection = connection.await.map_err(io::Error::other)?;
         Ok(Self {
             setup,
@@ -399,13 +396,8 @@ fn decline(incoming: Incoming) {
     }
 }
 
-fn asynchronous(socket: StdStream) -> io::Result<UnixStream> {
-    socket.set_nonblocking(true)?;
-    UnixStream::from_std(socket)
-}
-
 async fn connect(
-    socket: UnixStream,
+    socket: AsyncLocalStream,
     inbox: mpsc::Sender<Incoming>,
     hand_over: oneshot::Sender<ConnectionTo<acp::Agent>>,
     closed: oneshot::Receiver<()>,
