@@ -89,7 +89,7 @@ impl TestNode {
         &mut self,
         run: impl FnOnce(&mut Node, &mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.engine.step(run).0
+        self.engine.step(run)
     }
 
     /// Calls an operation that does not wait, as the operator.

@@ -19,6 +19,11 @@ use crate::{
     store::{Db, id_range},
 };
 
+/// A card has changed. The key is its task.
+pub const CARDS: Topic = Topic("cards");
+/// The kind of event that announces a card.
+pub const EVENT: &str = "card";
+
 /// A person must be able to read all that they approve.
 pub const MAX_SUMMARY: usize = MAX_DESCRIPTION;
 
@@ -101,13 +106,14 @@ pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::C
     Ok(cards.filter(|card| all || card.state == CardState::Waiting).collect())
 }
 
-pub(super) fn store(tx: &Tx, fleet: &Fleet, held: &Held, record: &Record) -> Result<()> {
+pub(super) fn store(tx: &mut Tx, fleet: &Fleet, held: &Held, record: &Record) -> Result<()> {
     let sql = "INSERT INTO cards VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET open = ?4, record = ?5";
     tx.db.run(
         sql,
         &[&held.id, &held.shown.task, &held.executor, &held.card.outcome.is_none(), record],
     )?;
-    events::announce(tx.db, events::CARD, &held.id.0, held.shown.thread, &held.view(fleet, tx.now))
+    tx.notify(CARDS, held.shown.task);
+    events::announce(tx.db, EVENT, &held.id.0, held.shown.thread, &held.view(fleet, tx.now))
 }
 
 fn approvers(tx: &Tx, fleet: &Fleet, needs: Right) -> BTreeSet<MachineId> {
@@ -157,7 +163,6 @@ pub fn settle(tx: &mut Tx, fleet: &Fleet, id: CardId, outcome: Outcome) -> Resul
         "DELETE FROM repeats WHERE (card = ? AND until IS NULL) OR until < ?",
         &[&id, &tx.now],
     )?;
-    tx.touch(Topic::Runs);
     publish(tx, fleet, &held, &BTreeSet::new())
 }
 

@@ -3,6 +3,7 @@
 pub mod caller;
 pub mod card_copies;
 pub mod cards;
+pub mod follow_ups;
 pub mod grants;
 mod identify;
 pub mod ops;

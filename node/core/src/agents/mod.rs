@@ -32,7 +32,8 @@ use bedo_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::{Topic, Tx},
+    engine::Tx,
+    fleet::PROFILE,
     store::{Cbor, Db},
     tasks::{Run, shorten},
     threads::view::chief,
@@ -108,7 +109,7 @@ impl Bedo {
     }
 
     fn save(&self, tx: &mut Tx) -> Result<()> {
-        tx.touch(Topic::Profile);
+        tx.touch(PROFILE);
         tx.db
             .run("REPLACE INTO bedos VALUES (?, ?, ?)", &[&self.id, &self.declared, &Cbor(self)])
             .map(drop)
@@ -299,7 +300,7 @@ pub fn retire(tx: &mut Tx, id: &Name) -> Result<Bedo> {
     }
     tx.db.run("DELETE FROM status_lines WHERE bedo = ?", &[id])?;
     sessions::forget_bedo(tx.db, id)?;
-    tx.touch(Topic::Profile);
+    tx.touch(PROFILE);
     Ok(bedo)
 }
 
@@ -322,7 +323,7 @@ pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
     let bedos: Vec<Bedo> = roster.iter().map(bedo).collect();
     if bedos != tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE declared ORDER BY rowid", &[])? {
         tx.db.run("DELETE FROM bedos WHERE declared", &[])?;
-        tx.touch(Topic::Profile);
+        tx.touch(PROFILE);
         bedos.iter().try_for_each(|bedo| bedo.save(tx))?;
     }
     Ok(())
@@ -336,6 +337,6 @@ pub fn set_status(tx: &mut Tx, id: &Name, line: &str) -> Result<Bedo> {
             tx.db.run("REPLACE INTO status_lines VALUES (?, ?, ?)", &[id, &Cbor(line), &tx.now])?
         }
     };
-    tx.touch(Topic::Profile);
+    tx.touch(PROFILE);
     Ok(bedo)
 }

@@ -13,11 +13,18 @@ use bedo_proto::{
 
 use super::speech::{self, Prompting};
 use crate::{
-    engine::Tx,
+    engine::{FollowUp, Tx},
     fleet::Fleet,
+    node::Node,
     store::{Cbor, Db},
-    tasks::{Run, Task, shorten},
+    tasks::{RUNS, Run, TASKS, Task, shorten},
     threads::{Thread, Threads},
+};
+
+pub const DELIVER: FollowUp<Node> = FollowUp {
+    name: "reporting on tasks",
+    after: &[TASKS, RUNS],
+    run: |node, tx, _| deliver(tx, &node.fleet, &mut node.threads),
 };
 
 const MAX_RESULT: usize = 8 << 10;

@@ -10,7 +10,7 @@ use bedo_sys::host;
 
 use super::{
     inbox::{
-        letters,
+        INBOX, letters,
         registry::{self, Agent, Process, Worker},
         wake::{self, Bells},
     },
@@ -249,6 +249,7 @@ register!(Wait for AwaitReady);
 impl Wait for AwaitReady {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Bedo> {
         let AwaitReady { id, timeout } = self;
+        let interests = [INBOX.of(&id)];
         let late = format!("@{id} was not ready within {}", timeout.unwrap_or(Period::ZERO));
         let look = move |node: &mut Node, tx: &mut Tx| {
             let agent = Agent::require(tx.db, &id)?;
@@ -260,7 +261,10 @@ impl Wait for AwaitReady {
             agent.is_ready.then(|| registered_agent(node, tx, &id)).transpose()
         };
         let hint = "look at its pane, where it may wait for an answer; work for it waits meanwhile";
-        runtime.until(timeout, look).await?.ok_or_else(|| Error::new(Code::Timeout, late, hint))
+        runtime
+            .until(interests, timeout, look)
+            .await?
+            .ok_or_else(|| Error::new(Code::Timeout, late, hint))
     }
 }
 

@@ -16,8 +16,8 @@ use bedo_proto::{
 
 use super::{SOCKETS, block_on, watchers};
 use crate::{
-    engine::{Engine, Topic, Tx},
-    fleet::{Fleet, person_name, profile::publish_profile},
+    engine::{Engine, Tx},
+    fleet::{Fleet, LEDGER, person_name, profile::publish_profile},
     node::Node,
     store::{Db, Readers},
 };
@@ -191,16 +191,14 @@ pub(super) fn write(
         Nonce(bedo_sys::random()),
         watchers::facts(&config, Vec::new())?,
     )?;
-    let (enrolment, _) =
-        Engine::new(db, node, config, bedo_sys::random(), bedo_sys::clocks::Clocks::read()).step(
-            |node, tx| {
-                step(node, tx)?;
-                publish_profile(node, tx)?;
-                tx.touch(Topic::Ledger);
-                Ok(describe(&node.fleet, tx.config))
-            },
-        );
-    enrolment
+    Engine::new(db, node, config, bedo_sys::random(), bedo_sys::clocks::Clocks::read()).step(
+        |node, tx| {
+            step(node, tx)?;
+            publish_profile(node, tx)?;
+            tx.touch(LEDGER);
+            Ok(describe(&node.fleet, tx.config))
+        },
+    )
 }
 
 fn enrolled(home: &Home) -> Result<Enrolment> {

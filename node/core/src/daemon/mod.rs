@@ -9,6 +9,7 @@ pub mod queries;
 pub mod rescue;
 mod rollback_guard;
 mod socket;
+mod upkeep;
 mod watchers;
 mod wiring;
 
@@ -23,21 +24,19 @@ use bedo_api::{
     web::WebServer,
 };
 use bedo_mesh::Mesh;
-use bedo_proto::{Nonce, TaskId};
+use bedo_proto::Nonce;
 use bedo_sys::limits::OpenFiles;
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use self::rollback_guard::RollbackGuard;
 use crate::{
-    code::transfer::fetch,
-    engine::{Effect, Engine, Tx, events, thread},
-    git::store::Workspace,
-    node::{Claims, Node, Runtime, blocking},
-    runner::{Launch, Progress, Runner, Unprompted},
+    engine::{Committed, Effect, Engine, events, thread},
+    node::{Claims, Node, Runtime},
+    runner::{Runner, Unprompted},
     store::{Db, Readers},
     tasks::{
-        Run,
-        work::{exited, follow_agent, packed, progressed, wind_down},
+        RUNS, Run, TASKS,
+        work::{follow_agent, wind_down},
     },
 };
 
@@ -149,6 +148,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         runner,
         cursor: watch::Sender::new(events::latest(&db)?),
         replies: broadcast::Sender::new(REPLY_PIECES),
+        waiters: Default::default(),
         membership: Default::default(),
         stop: Notify::new(),
         restart: Notify::new(),
@@ -158,9 +158,8 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         packing: Claims::default(),
         shelf: Default::default(),
     });
-    let (releaser, tokio) = (runtime.clone(), tokio::runtime::Handle::current());
-    let marker = mark.clone();
-    let release = move |db: &Db, effects| release(&releaser, &tokio, &marker, db, effects);
+    let (releaser, marker) = (runtime.clone(), mark.clone());
+    let release = move |db: &Db, committed| release(&releaser, &marker, db, committed);
     let engine = queue
         .serve(
             Engine::new(db, node, config, bedo_sys::random(), bedo_sys::clocks::Clocks::read()),
@@ -203,7 +202,12 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         }
     };
     tracing::info!("the node is stopping");
-    runtime.until(Some(WIND_DOWN), |node, tx| Ok(wind_down(node, tx)?.then_some(()))).await.ok();
+    runtime
+        .until([RUNS.any(), TASKS.any()], Some(WIND_DOWN), |node, tx| {
+            Ok(wind_down(node, tx)?.then_some(()))
+        })
+        .await
+        .ok();
     runtime.runner.close_idle_agents().await;
     runtime.spread(1).await;
     serving.abort();
@@ -219,112 +223,29 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
 }
 
 /// Lets out what a batch decided, now that it is on disk. It runs on the engine's thread.
-fn release(
-    runtime: &Arc<Runtime>,
-    tokio: &tokio::runtime::Handle,
-    mark: &RollbackGuard,
-    db: &Db,
-    effects: Vec<Effect>,
-) {
+fn release(runtime: &Arc<Runtime>, guard: &RollbackGuard, db: &Db, committed: Committed) {
     let latest = events::latest(db).ok().filter(|latest| *latest != *runtime.cursor.borrow());
-    latest.into_iter().for_each(|cursor| mark.set(cursor));
-    for effect in effects {
-        match effect {
-            Effect::Send { to, frame } => _ = runtime.mesh.send(to, &frame),
-            Effect::Connect(plan) => {
-                runtime.membership.fetch_add(1, Ordering::Release);
-                runtime.mesh.follow(plan);
-                rescue::keep_lifeline(&runtime.home, db)
-                    .inspect_err(
-                        |error| tracing::warn!(%error, "cannot note how to find the fleet"),
-                    )
-                    .ok();
-            }
-            Effect::Route(routes) => runtime.mesh.route(routes),
-            Effect::Start(launch, site) => _ = tokio.spawn(execute(runtime.clone(), *launch, site)),
-            Effect::Errand(task, errand) => fetch::start(runtime, tokio, task, errand),
-            Effect::Stop(task) => runtime.runner.stop(task),
-            Effect::Answer { task, allow } => runtime.runner.answer(task, allow),
-            Effect::Reply(reply) => _ = runtime.replies.send((*runtime.cursor.borrow(), reply)),
-            Effect::Ring(bedo) => {
-                _ = tokio.spawn(crate::agents::workers::ring(runtime.clone(), bedo))
-            }
-            Effect::Despawn(id) => {
-                _ = tokio.spawn(crate::agents::workers::end_eviction(runtime.clone(), id))
-            }
-            Effect::Restart => runtime.restart.notify_one(),
-        }
+    if let Some(cursor) = latest {
+        guard.set(cursor);
     }
-    latest.into_iter().for_each(|cursor| _ = runtime.cursor.send_replace(cursor));
-}
-
-fn execute(
-    runtime: Arc<Runtime>,
-    launch: Launch,
-    site: Option<Box<Workspace>>,
-) -> impl Future<Output = ()> {
-    let task = launch.task;
-    let (progress, news) = mpsc::channel(64);
-    let unprepared = site.clone();
-    let prepared = async {
-        match unprepared {
-            Some(site) => blocking(move || site.prepare()).await.map_err(|error| error.in_words()),
-            None => Ok(()),
-        }
-    };
-    let running = runtime.runner.start(launch, progress, prepared);
-    async move {
-        let exit = Arc::new(tokio::join!(running, pass_on(&runtime, task, news)).0);
-        let returns = match site.filter(|_| !matches!(exit.status, Some(Err(_)))) {
-            Some(site) => blocking(move || Ok((site.task, site.collect()))).await.ok(),
-            None => None,
-        };
-        // While the disk is full the exit cannot be stored, and must not be forgotten.
-        loop {
-            let (exit, returns) = (exit.clone(), returns.clone());
-            let end = move |node: &mut Node, tx: &mut Tx| {
-                returns.into_iter().try_for_each(|(whose, returns)| packed(tx, whose, returns))?;
-                exited(node, tx, task, &exit)
-            };
-            match runtime.engine.run(end).await {
-                Err(error) if error.is_failure() => {
-                    tokio::time::sleep(Duration::from_secs(2)).await
-                }
-                _ => break,
-            }
-        }
+    let membership = runtime.membership.load(Ordering::Acquire);
+    for effect in committed.effects {
+        effect.release(runtime);
     }
+    if runtime.membership.load(Ordering::Acquire) != membership
+        && let Err(error) = rescue::keep_lifeline(&runtime.home, db)
+    {
+        tracing::warn!(%error, "cannot note how to find the fleet");
+    }
+    if let Some(cursor) = latest {
+        runtime.cursor.send_replace(cursor);
+    }
+    runtime.waiters.wake(&committed.notices);
 }
 
 /// Gives a turn to each agent that goes on by itself.
 async fn follow_agents(runtime: Arc<Runtime>, mut agents: mpsc::UnboundedReceiver<Unprompted>) {
     while let Some(agent) = agents.recv().await {
         runtime.engine.post(move |node, tx| follow_agent(node, tx, &agent)).await;
-    }
-}
-
-/// Tells the engine what a task says while it runs. Words that queue up meanwhile go as one piece.
-async fn pass_on(runtime: &Runtime, task: TaskId, mut news: mpsc::Receiver<Progress>) {
-    let mut batch = Vec::new();
-    while news.recv_many(&mut batch, 64).await > 0 {
-        batch.dedup_by(|next, last| match (last, next) {
-            (Progress::Said(text), Progress::Said(more)) if text.len() < 32 << 10 => {
-                text.push_str(more);
-                true
-            }
-            _ => false,
-        });
-        for progress in batch.drain(..) {
-            let asks = matches!(progress, Progress::Asks(..));
-            if runtime
-                .engine
-                .run(move |node, tx| progressed(node, tx, task, progress))
-                .await
-                .is_err()
-                && asks
-            {
-                runtime.runner.answer(task, false);
-            }
-        }
     }
 }

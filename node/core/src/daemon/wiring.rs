@@ -1,7 +1,5 @@
 //! Which feature takes each incoming frame, and what follows from a change.
 
-use std::{collections::BTreeSet, time::Duration};
-
 use bedo_api::Result;
 use bedo_mesh::Path;
 use bedo_proto::{
@@ -9,35 +7,46 @@ use bedo_proto::{
     wire::{FleetFrame, Frame},
 };
 
+use super::upkeep;
 use crate::{
-    access::{self, card_copies, cards},
-    agents::{
-        inbox::{self},
-        reports, sessions,
-        skills::ops::take_up_skills,
-    },
+    access::{self},
+    agents::{inbox, reports, skills::ops::take_up_skills},
     automation::{routines, workflows},
-    code::transfer::pending,
     delivery::{
-        self,
-        keeper::{self},
-        receive::{open_mail, receive_keeper_frame, use_keepers},
+        self, keeper,
+        receive::{open_mail, receive_keeper_frame},
     },
-    engine::{State, Topic, Tx, events},
-    fleet::{invites, links::plan_routes, profile::publish_profile},
+    engine::{FollowUp, State, Tx, events},
+    fleet::{self, invites},
     node::Node,
+    reservations,
     settings::take_up_roster,
     store::Db,
-    tasks::{Run, Task, executor, origin, work::start_ready_runs},
-    threads::retention,
+    tasks::{self, executor, origin},
 };
 
-/// How often digests go out to repair whatever was lost, and the outbox is sent again.
-const REPAIR: Duration = Duration::from_secs(10);
-const HOUSEKEEPING: Duration = Duration::from_secs(300);
-const IDEM_KEPT: Duration = Duration::from_secs(30 * 86_400);
-/// A chain of follow-ups is a handful long. Past this, the rest waits for the next batch.
-const MAX_ROUNDS: usize = 64;
+/// These run also in a node that `init` or `join` has opened, and in one that is stopping.
+const ALWAYS: usize = 4;
+/// In the order in which they run.
+const FOLLOW_UPS: &[FollowUp<Node>] = &[
+    fleet::follow_ups::PUBLISH_PROFILE,
+    fleet::follow_ups::PLAN_LINKS,
+    fleet::follow_ups::PLAN_ROUTES,
+    delivery::receive::USE_KEEPERS,
+    upkeep::REPAIR_ROUND,
+    upkeep::TIDY,
+    access::follow_ups::COUNTERSIGN,
+    access::follow_ups::REVIEW_CARDS,
+    tasks::work::START_RUNS,
+    reports::DELIVER,
+    routines::ADVANCE,
+    inbox::work::SWEEP,
+    reservations::REVIEW,
+    workflows::ADVANCE,
+    inbox::wake::RING,
+    inbox::registry::END_EVICTIONS,
+    tasks::dispatch::DISPATCH,
+];
 
 impl Node {
     /// The first step of a running node.
@@ -47,7 +56,7 @@ impl Node {
         take_up_roster(self, tx)?;
         take_up_skills(self, tx);
         delivery::repeat(tx, &self.fleet, self.fleet.me, true)?;
-        [Topic::Ledger, Topic::Profile, Topic::Clock].into_iter().for_each(|topic| tx.touch(topic));
+        tx.review_at(tx.now);
         Ok(())
     }
 
@@ -150,141 +159,19 @@ impl Node {
             | Frame::Reply { .. } => Ok(()),
         }
     }
-
-    fn tick(&mut self, tx: &mut Tx) -> Result<()> {
-        for (peer, path) in self.fleet.forgotten_links(tx.now) {
-            self.link(tx, peer, Some(path))?;
-        }
-        if tx.every(REPAIR, &mut self.repaired) {
-            self.threads.tick(tx)?;
-            self.threads.adopt_strays(tx, &self.fleet)?;
-            if tx.trusts_date() {
-                self.apply_retention(tx)?;
-            }
-            delivery::sweep(tx, &self.fleet)?;
-            delivery::repeat(tx, &self.fleet, self.fleet.me, false)?;
-            self.keepers.tick(tx)?;
-            inbox::registry::note_ends(tx)?;
-            self.circles = None;
-            for peer in self.fleet.linked() {
-                self.threads.give_up_on(peer, tx.now, false);
-                let summary =
-                    self.fleet.summary(peer, self.threads.digest(tx, &self.fleet, peer)?, tx.now);
-                self.fleet.send(tx, peer, Frame::Summary(summary));
-                delivery::repeat(tx, &self.fleet, peer, false)?;
-                keeper::server::deliver(tx, &self.fleet, peer, false)?;
-            }
-        }
-        if tx.every(HOUSEKEEPING, &mut self.tidied) {
-            self.fleet.note_online(tx)?;
-            for peer in self.fleet.linked() {
-                origin::inquire(tx, &self.fleet, peer)?;
-                self.keepers.ask_again(tx, &self.fleet, peer);
-            }
-            events::compact(tx.db)?;
-            keeper::server::sweep(tx, &self.fleet)?;
-            if tx.trusts_date() {
-                pending::sweep(tx)?;
-                let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
-                card_copies::sweep(tx, &self.fleet, &open_runs)?;
-                crate::node::idem::forget_before(tx.db, tx.now - IDEM_KEPT)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A thread in which work is under way stays, and so does a routine's group.
-    fn apply_retention(&mut self, tx: &Tx) -> Result<()> {
-        let Some(kept) = tx.config.retention else { return Ok(()) };
-        let asked = Task::open(tx.db)?.into_iter().filter_map(|(_, task)| task.thread);
-        let mut busy: BTreeSet<_> =
-            Run::open(tx.db)?.into_iter().filter_map(|run| run.thread).chain(asked).collect();
-        busy.extend(routines::groups(tx, &self.fleet)?);
-        busy.extend(inbox::threads(tx.db)?);
-        for thread in retention::quiet_since(tx.db, tx.now - kept.0)? {
-            if !busy.contains(&thread) {
-                self.threads.forget(tx.db, thread)?;
-                sessions::forget_thread(tx.db, thread)?;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl State for Node {
+    fn follow_ups(&self) -> &'static [FollowUp<Self>] {
+        if self.serving { FOLLOW_UPS } else { &FOLLOW_UPS[..ALWAYS] }
+    }
+
     fn reload(&mut self, db: &Db) -> Result<()> {
         self.threads.reload();
         self.fleet.reload(db)
     }
 
-    /// Each job looks at its own tables for what it can do next, so a follow-up that a crash or a
-    /// failed commit dropped is simply found again. No job calls a higher one.
-    fn settle(&mut self, tx: &mut Tx) -> Result<()> {
-        use Topic::*;
-        for _ in 0..MAX_ROUNDS {
-            while let Some(frame) = tx.next_own_frame() {
-                self.receive(tx, self.fleet.me, frame)?;
-            }
-            let topics = tx.take_topics();
-            if topics.is_empty() {
-                return Ok(());
-            }
-            if topics.any(&[Profile]) {
-                publish_profile(self, tx)?;
-            }
-            if topics.any(&[Ledger, Presence]) {
-                self.fleet.plan_links(tx)?;
-                self.fleet.announce_changes(tx)?;
-            }
-            if self.serving && topics.any(&[Clock]) {
-                self.tick(tx)?;
-            }
-            if topics.any(&[Ledger, Presence, Messages, Mail, Tasks, Runs]) {
-                plan_routes(self, tx, topics)?;
-                use_keepers(self, tx, topics)?;
-            }
-            if !self.serving {
-                continue;
-            }
-            if topics.any(&[Ledger]) && self.fleet.is_active(self.fleet.me, tx.now) {
-                access::revocations::countersign(tx, &mut self.fleet)?;
-            }
-            if topics.any(&[Ledger, Runs]) {
-                cards::review(tx, &self.fleet)?;
-            }
-            if topics.any(&[Ledger, Presence, Runs, Tasks, Messages]) {
-                start_ready_runs(self, tx)?;
-            }
-            if topics.any(&[Tasks, Runs]) {
-                reports::deliver(tx, &self.fleet, &mut self.threads)?;
-            }
-            if topics.any(&[Tasks, Routines, Clock]) && self.fleet.is_active(self.fleet.me, tx.now)
-            {
-                routines::advance(
-                    tx,
-                    &self.fleet,
-                    &mut self.threads,
-                    std::mem::take(&mut self.startup_routines_pending),
-                )?;
-            }
-            if topics.any(&[Runs]) {
-                inbox::work::sweep(tx.db)?;
-            }
-            if topics.any(&[Ledger, Presence, Clock]) {
-                self.reservations.run(tx, &self.fleet, &mut self.threads)?;
-            }
-            if topics.any(&[Tasks, Clock]) {
-                workflows::advance(tx, &self.fleet, &mut self.threads)?;
-            }
-            if topics.any(&[Inbox, Clock]) {
-                self.bells.ring(tx)?;
-                inbox::registry::end_evictions(tx)?;
-            }
-            if topics.any(&[Ledger, Presence, Tasks]) {
-                self.dispatcher.advance(tx, &self.fleet, &mut self.threads)?;
-            }
-        }
-        tx.reached(tx.now + Duration::from_millis(1));
-        Ok(())
+    fn receive_own(&mut self, tx: &mut Tx, frame: Frame) -> Result<()> {
+        self.receive(tx, self.fleet.me, frame)
     }
 }

@@ -11,6 +11,9 @@ use crate::{
     store::Db,
 };
 
+/// The outbox has changed for a machine that is away, or what a keeper holds of it has.
+pub const OUTBOX: Topic = Topic("outbox");
+
 /// A link is reliable while it lasts, so a record this young is still on its way.
 pub(super) const IN_FLIGHT: Duration = Duration::from_secs(3);
 /// The most that one round repeats to one machine.
@@ -30,7 +33,7 @@ pub fn post(
     tx.db.run(sql, &[&to, &slot, &record.id(), &tx.now, &expires, record])?;
     fleet.send(tx, to, Frame::Mail(record.clone()));
     if !fleet.reaches(to) {
-        tx.touch(Topic::Mail);
+        tx.touch(OUTBOX);
     }
     Ok(())
 }

@@ -7,14 +7,22 @@ use bedo_proto::{
     wire::{Frame, KeeperFrame},
 };
 
-use super::keeper;
+use super::{OUTBOX, keeper};
 use crate::{
     access::{card_copies, cards},
     code::transfer::pending::{self, Pickup},
     delivery,
-    engine::{Topic, Topics, Tx},
+    engine::{Changes, FollowUp, Tx},
+    fleet::{LEDGER, PRESENCE},
     node::Node,
-    tasks::{executor, origin},
+    tasks::{RUNS, TASKS, executor, origin},
+    threads::MESSAGES,
+};
+
+pub const USE_KEEPERS: FollowUp<Node> = FollowUp {
+    name: "leaving records with keepers",
+    after: &[LEDGER, PRESENCE, MESSAGES, OUTBOX, TASKS, RUNS],
+    run: use_keepers,
 };
 
 /// The other kinds of mail only change what this machine has asked for, or have limits of their own.
@@ -141,7 +149,7 @@ pub fn unconsigned(node: &Node, tx: &mut Tx) -> Result<Vec<TaskId>> {
 }
 
 /// Leaves with the keepers what the machines that are away should get.
-pub fn use_keepers(node: &mut Node, tx: &mut Tx, topics: Topics) -> Result<()> {
+fn use_keepers(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
     let (fleet, now) = (&node.fleet, tx.now);
     node.keepers.greet(tx, fleet);
     let keepers = node.keepers.keepers(fleet, now);
@@ -152,8 +160,8 @@ pub fn use_keepers(node: &mut Node, tx: &mut Tx, topics: Topics) -> Result<()> {
     let members = fleet.active(now).map(|member| member.id);
     let away: Vec<_> =
         members.filter(|machine| keeper::client::is_away(fleet, *machine, now)).collect();
-    node.threads.carry(tx, fleet, &away, &keepers, topics.any(&[Topic::Presence]))?;
-    if topics.any(&[Topic::Presence, Topic::Mail]) {
+    node.threads.carry(tx, fleet, &away, &keepers, changes.any(&[PRESENCE]))?;
+    if changes.any(&[PRESENCE, OUTBOX]) {
         pending::advance(tx, fleet, &keepers)?;
         keepers.into_iter().try_for_each(|keeper| keeper::client::leave(tx, fleet, keeper))?;
     }

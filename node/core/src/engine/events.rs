@@ -6,19 +6,11 @@ use serde::Serialize;
 
 use crate::store::{Cbor, Db};
 
-/// Behind this many events, only the latest state of each machine, task and card is kept.
+/// Behind this many events, only the latest state of each subject is kept.
 const KEPT_IN_FULL: i64 = 20_000;
 /// A state of more bytes than this takes the place of its subject's earlier large ones. Otherwise a
 /// peer could fill those events with half a megabyte each.
 const LARGE: i64 = 32 << 10;
-
-pub const MACHINE: &str = "machine";
-pub const MESSAGE: &str = "message";
-pub const TASK: &str = "task";
-pub const CARD: &str = "card";
-/// These only wake those who wait, and no watcher is shown them.
-pub const INBOX: &str = "inbox";
-pub const WORKFLOW: &str = "workflow";
 
 /// Logs the new state of `subject`.
 pub fn announce(
@@ -38,11 +30,13 @@ pub fn announce(
     Ok(())
 }
 
-/// Gives the first of the `count` cursors under which the messages must be stored.
-pub fn announce_messages(db: &Db, thread: ThreadId, count: i64) -> Result<i64> {
-    let sql = "WITH RECURSIVE each (number) AS (SELECT 1 WHERE ?3 > 0 UNION ALL SELECT number + 1 FROM each WHERE number < ?3)
+/// Logs `count` events with no body. Gives the first of their cursors, under which the caller stores
+/// what they are about.
+pub fn reserve(db: &Db, kind: &str, thread: ThreadId, count: i64) -> Result<i64> {
+    let sql = "WITH RECURSIVE each (number) AS
+        (SELECT 1 WHERE ?3 > 0 UNION ALL SELECT number + 1 FROM each WHERE number < ?3)
         INSERT INTO events (kind, thread) SELECT ?1, ?2 FROM each";
-    Ok(db.insert(sql, &[&MESSAGE, &thread, &count])? - count + 1)
+    Ok(db.insert(sql, &[&kind, &thread, &count])? - count + 1)
 }
 
 /// Moves the cursor past any that a lost future of this store may have given out.

@@ -1,36 +1,55 @@
 //! The one place where state changes.
 //!
-//! The engine runs queued steps in one transaction, commits, and only then releases what they
-//! decided: replies, frames, events and process starts. So nothing that the outside world has seen
-//! can be undone by a crash. It knows no job, no socket and no clock; [`thread`] gives it a clock.
+//! The engine runs queued steps and their follow-ups in one transaction, commits, and only then
+//! releases what they decided: replies, frames, events and process starts. So nothing that the
+//! outside world has seen can be undone by a crash. It knows no feature, no socket and no clock;
+//! [`thread`] gives it a clock.
 
 mod clock;
 pub mod events;
+mod follow_up;
+mod notice;
+#[cfg(test)]
+mod tests;
 pub mod thread;
 mod tx;
+mod waiters;
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-};
+use std::{mem, sync::Arc, time::Duration};
 
-use bedo_api::{Code, Error, Result, config::Config};
-use bedo_proto::{Nonce, Time};
+use bedo_api::{Error, Result, config::Config};
+use bedo_proto::{Nonce, Time, wire::Frame};
 use bedo_sys::clocks::Clocks;
 use rand::{SeedableRng, rngs::ChaCha20Rng};
 
+pub use self::{
+    clock::{Moment, RECOVERY},
+    follow_up::FollowUp,
+    notice::{Changes, Notices, Topic},
+    tx::{Effect, Tx},
+    waiters::{Interest, Waiter, Waiters},
+};
+use self::{
+    follow_up::Owner,
+    tx::{Context, require_transaction},
+};
 use crate::store::Db;
 
-pub use clock::{Moment, RECOVERY};
-pub use tx::{Effect, Errand, Topic, Topics, Tx};
+/// A chain of follow-ups is a handful long. Past this, the rest waits for the next batch.
+const MAX_ROUNDS: usize = 64;
+/// After a batch that could not be stored.
+const RETRY: Duration = Duration::from_secs(1);
 
 /// What the engine keeps in memory beside the store.
-pub trait State {
+pub trait State: Sized + 'static {
+    /// Those that are to run now, in their order.
+    fn follow_ups(&self) -> &'static [FollowUp<Self>];
+
     /// Reads again all that mirrors the store, after writes were rolled back.
     fn reload(&mut self, db: &Db) -> Result<()>;
 
-    /// Does what follows from the steps of a batch, in the same transaction.
-    fn settle(&mut self, tx: &mut Tx) -> Result<()>;
+    /// Takes in a frame that was given to [`Tx::loop_back`].
+    fn receive_own(&mut self, tx: &mut Tx, frame: Frame) -> Result<()>;
 }
 
 /// Called once the fate of the transaction is known.
@@ -39,17 +58,18 @@ type Body<S> = Box<dyn FnOnce(&mut Engine<S>) -> Done + Send>;
 
 pub struct Step<S>(Body<S>);
 
-impl<S: State + 'static> Step<S> {
+impl<S: State> Step<S> {
     /// `done` gets the result of `run` once it is on disk, or else why it is not.
     pub fn new<T: Send + 'static>(
         run: impl FnOnce(&mut S, &mut Tx) -> Result<T> + Send + 'static,
         done: impl FnOnce(Result<T>) + Send + 'static,
     ) -> Self {
         Self(Box::new(move |engine| {
-            let result = engine.attempt(run);
+            let (state, mut tx) = engine.split();
+            let result = tx.attempt(state, run);
             // What only read the store as it is on disk stays true, also on a disk that is full.
             let stands =
-                engine.db.writes() == engine.committed_writes && engine.pending.effects.is_empty();
+                engine.db.writes() == engine.committed_writes && engine.context.effects.is_empty();
             Box::new(move |committed| {
                 done(if stands {
                     result
@@ -61,125 +81,128 @@ impl<S: State + 'static> Step<S> {
     }
 }
 
+/// What a batch has decided, now that it is on disk.
+pub struct Committed {
+    pub effects: Vec<Box<dyn Effect>>,
+    pub notices: Notices,
+}
+
 pub struct Engine<S> {
     db: Db,
     state: S,
-    rng: ChaCha20Rng,
     clock: clock::Clock,
     config: Arc<Config>,
-    pending: tx::Pending,
-    deadline: Option<Time>,
+    context: Context,
     /// The store's count of writes when this batch began.
     committed_writes: u64,
-    /// Memory may differ from the store, and must be read again before the next step.
-    stale: bool,
 }
 
-impl<S: State + 'static> Engine<S> {
+impl<S: State> Engine<S> {
     pub fn new(db: Db, state: S, config: Config, seed: [u8; 32], now: Clocks) -> Self {
-        let (rng, config) = (ChaCha20Rng::from_seed(seed), Arc::new(config));
         Self {
             db,
             state,
-            rng,
             clock: clock::Clock::new(Nonce::derive("clock", &[&seed]), now),
-            config,
-            pending: tx::Pending::default(),
-            deadline: None,
+            config: Arc::new(config),
+            context: Context {
+                rng: ChaCha20Rng::from_seed(seed),
+                agenda: Default::default(),
+                effects: Vec::new(),
+                notices: Notices::default(),
+                own_frames: Default::default(),
+                owner: None,
+                is_stale: false,
+            },
             committed_writes: 0,
-            stale: false,
         }
     }
 
     /// When [`Engine::run`] must next be called, with or without steps.
     pub fn deadline(&self) -> Option<Time> {
-        self.deadline
+        self.context.agenda.deadline()
     }
 
-    /// Tells it the time. If the wall clock was set, the next batch looks at every timer.
+    /// Tells it the time. If the wall clock was set, the next batch looks at everything.
     pub fn advance(&mut self, now: Clocks) {
         if self.clock.advance(now) {
-            self.deadline = Some(Time(i64::MIN));
+            self.context.agenda.start_over();
         }
     }
 
-    /// Runs one batch. `release` gets its effects if it was committed, before any step's `done`.
-    pub fn run(&mut self, steps: Vec<Step<S>>, release: impl FnOnce(&Db, Vec<Effect>)) {
-        let now = self.clock.wall();
+    /// Runs one batch. `release` is called if it was committed, and before any step's `done`.
+    pub fn run(&mut self, steps: Vec<Step<S>>, release: impl FnOnce(&Db, Committed)) {
         let begun = self.db.run("BEGIN", &[]);
         self.committed_writes = self.db.writes();
-        if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
-            self.pending.topics = Topics::ALL;
-        }
         let done: Vec<Done> = steps.into_iter().map(|step| (step.0)(self)).collect();
-        let settled = self.attempt(S::settle);
-        let committed = begun.and_then(|_| self.commit());
+        let stored = begun.and_then(|_| self.settle()).and_then(|notices| {
+            require_transaction(&self.db)?;
+            self.db.commit().map(|()| notices)
+        });
 
-        let pending = std::mem::take(&mut self.pending);
-        self.deadline = self.deadline.into_iter().chain(pending.wake).min();
-        if let Some(error) = committed.as_ref().err().or(settled.as_ref().err()) {
-            tracing::error!(%error, "a batch failed, and its follow-up will be tried again");
-            self.deadline = Some(now + std::time::Duration::from_secs(1));
+        let effects = mem::take(&mut self.context.effects);
+        self.context.own_frames.clear();
+        let fate = stored.map(|notices| release(&self.db, Committed { effects, notices }));
+        if let Err(error) = &fate {
+            tracing::error!(%error, "a batch could not be stored");
+            self.db.run("ROLLBACK", &[]).ok();
+            self.context.is_stale = true;
+            self.context.agenda.review_at(self.clock.wall() + RETRY);
         }
-        match committed {
-            Ok(()) => release(&self.db, pending.effects),
-            Err(_) => {
-                self.db.run("ROLLBACK", &[]).ok();
-                self.stale = true;
-            }
+        for done in done {
+            done(fate.clone());
         }
-        done.into_iter().for_each(|done| done(committed.clone()));
     }
 
-    /// Runs one step and its follow-up, for a caller that is not on the engine's thread.
+    /// Runs one step and its follow-ups for a node that is not running, and so drops their effects.
     pub fn step<T: Send + 'static>(
         &mut self,
         run: impl FnOnce(&mut S, &mut Tx) -> Result<T> + Send + 'static,
-    ) -> (Result<T>, Vec<Effect>) {
+    ) -> Result<T> {
         let (send, receive) = std::sync::mpsc::channel();
-        let mut effects = Vec::new();
-        let step = Step::new(run, move |result| _ = send.send(result));
-        self.run(vec![step], |_, released| effects = released);
-        (receive.recv().unwrap_or_else(|_| Err(Error::node_stopped())), effects)
+        self.run(vec![Step::new(run, move |result| _ = send.send(result))], |_, _| {});
+        receive.recv().unwrap_or_else(|_| Err(Error::node_stopped()))
     }
 
-    fn commit(&self) -> Result<()> {
-        self.require_transaction()?;
-        self.db.commit()
-    }
-
-    /// SQLite ends a transaction by itself on some errors, a full disk among them.
-    fn require_transaction(&self) -> Result<()> {
-        if self.db.in_transaction() {
-            return Ok(());
-        }
-        let hint = "check that the disk has room, then try again; nothing was stored";
-        Err(Error::new(Code::StoreFailed, "a failed write ended this transaction", hint))
-    }
-
-    /// Runs one step so that an error or a panic in it undoes that step alone.
-    fn attempt<T>(&mut self, run: impl FnOnce(&mut S, &mut Tx) -> Result<T>) -> Result<T> {
-        self.require_transaction()?;
-        if self.stale {
-            self.state.reload(&self.db)?;
-            self.stale = false;
-        }
-        self.db.run("SAVEPOINT step", &[])?;
-        let (writes, mark) = (self.db.writes(), self.pending.mark());
-        let mut tx =
-            Tx::new(&self.db, &self.clock, &mut self.config, &mut self.rng, &mut self.pending);
-        let result = catch_unwind(AssertUnwindSafe(|| run(&mut self.state, &mut tx)))
-            .unwrap_or_else(|_| Err(Error::internal("a step panicked, and was undone")));
-        if let Err(error) = &result {
-            self.pending.rewind(mark);
-            self.stale = error.is_failure() || self.db.writes() != writes;
-            if self.db.run("ROLLBACK TO step", &[]).is_err() {
-                self.db.run("ROLLBACK", &[]).ok();
-                return result;
+    /// Runs rounds of follow-ups until nothing more has changed. Gives all that has.
+    fn settle(&mut self) -> Result<Notices> {
+        let (state, mut tx) = self.split();
+        let mut all = Notices::default();
+        for _ in 0..MAX_ROUNDS {
+            while let Some(frame) = tx.context.own_frames.pop_front() {
+                if let Err(error) = tx.attempt(state, |state, tx| state.receive_own(tx, frame)) {
+                    tracing::warn!(%error, "a frame from this machine itself was refused");
+                }
             }
+            let mut notices = mem::take(&mut tx.context.notices);
+            notices.everything = tx.context.agenda.take_review(tx.now);
+            let mut due = tx.context.agenda.take_due(tx.now);
+            if notices.is_empty() && due.is_empty() {
+                return Ok(all);
+            }
+            for FollowUp { name, after, run } in state.follow_ups() {
+                let changes = Changes::new(&notices, due.remove(name).unwrap_or_default());
+                if !changes.concern(after) {
+                    continue;
+                }
+                let owner = Owner { follow_up: name, item: None };
+                if tx.attempt_as(owner, state, |state, tx| run(state, tx, &changes))?.is_some() {
+                    tx.context.agenda.forgive(name, tx.now);
+                }
+            }
+            all.merge(notices);
         }
-        self.db.run("RELEASE step", &[])?;
-        result
+        tx.review_at(tx.now + Duration::from_millis(1));
+        Ok(all)
+    }
+
+    fn split(&mut self) -> (&mut S, Tx<'_>) {
+        let Self { db, state, clock, config, context, .. } = self;
+        (state, Tx { db, now: clock.wall(), clock, config, context })
+    }
+
+    #[cfg(any(test, feature = "simulation"))]
+    pub fn setbacks(&self) -> impl Iterator<Item = &follow_up::Setback> {
+        self.context.agenda.setbacks()
     }
 
     #[cfg(feature = "simulation")]
@@ -190,86 +213,5 @@ impl<S: State + 'static> Engine<S> {
     #[cfg(feature = "simulation")]
     pub fn store(&self) -> &Db {
         &self.db
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::mpsc;
-
-    use bedo_proto::TaskId;
-
-    use super::*;
-
-    /// Mirrors one stored number.
-    struct Counter(u32);
-
-    impl State for Counter {
-        fn reload(&mut self, db: &Db) -> Result<()> {
-            self.0 = db.meta("count")?.unwrap_or(0);
-            Ok(())
-        }
-
-        fn settle(&mut self, _: &mut Tx) -> Result<()> {
-            Ok(())
-        }
-    }
-
-    /// Runs one batch of steps that each count up, ask for an effect, and then do `after`.
-    fn batch(
-        engine: &mut Engine<Counter>,
-        after: &[fn(&mut Tx) -> Result<()>],
-    ) -> (Vec<Option<u32>>, usize) {
-        let (send, results) = mpsc::channel();
-        let steps = after.iter().copied().map(|after| {
-            let send = send.clone();
-            let run = move |counter: &mut Counter, tx: &mut Tx| {
-                counter.0 += 1;
-                tx.db.set_meta("count", &counter.0)?;
-                tx.effect(Effect::Stop(TaskId::default()));
-                after(tx).map(|()| counter.0)
-            };
-            Step::new(run, move |result| send.send(result.ok()).unwrap())
-        });
-        let mut effects = 0;
-        engine.run(steps.collect(), |_, released| effects = released.len());
-        (results.try_iter().collect(), effects)
-    }
-
-    fn engine() -> Engine<Counter> {
-        Engine::new(
-            Db::in_memory().unwrap(),
-            Counter(0),
-            Config::default(),
-            [0; 32],
-            Clocks::default(),
-        )
-    }
-
-    #[test]
-    fn a_step_that_fails_or_panics_is_undone_alone() {
-        let after: [fn(&mut Tx) -> Result<()>; 4] =
-            [|_| Ok(()), |_| Err(Error::invalid("no", "no")), |_| panic!("on purpose"), |_| Ok(())];
-        assert_eq!(batch(&mut engine(), &after), (vec![Some(1), None, None, Some(2)], 2));
-    }
-
-    #[test]
-    fn a_failed_commit_acknowledges_and_releases_nothing() {
-        let mut engine = engine();
-        let unmet = "PRAGMA foreign_keys = ON; CREATE TABLE t (id PRIMARY KEY, other REFERENCES t DEFERRABLE INITIALLY DEFERRED)";
-        engine.db.batch(unmet).unwrap();
-        let after: [fn(&mut Tx) -> Result<()>; 2] =
-            [|_| Ok(()), |tx| tx.db.batch("INSERT INTO t VALUES (1, 2)")];
-        assert_eq!(batch(&mut engine, &after), (vec![None, None], 0));
-        assert_eq!(batch(&mut engine, &after[..1]), (vec![Some(1)], 1));
-    }
-
-    #[test]
-    fn a_full_disk_refuses_the_write_and_the_engine_goes_on() {
-        let mut engine = engine();
-        engine.db.batch("PRAGMA max_page_count = 200").unwrap();
-        let (result, _) = engine.step(|_, tx| tx.db.set_meta("big", &"x".repeat(2 << 20)));
-        assert_eq!(result.unwrap_err().code, Code::DiskFull);
-        assert_eq!(batch(&mut engine, &[|_| Ok(())]), (vec![Some(1)], 1));
     }
 }

@@ -6,7 +6,7 @@ use bedo_api::{Error, Result};
 use bedo_sys::clocks::Clocks;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Effect, Engine, State, Step, Tx};
+use super::{Committed, Engine, State, Step, Tx};
 use crate::store::Db;
 
 const QUEUE: usize = 1024;
@@ -29,7 +29,7 @@ pub fn channel<S>() -> (Handle<S>, Queue<S>) {
     (Handle(send), Queue(receive))
 }
 
-impl<S: State + Send + 'static> Handle<S> {
+impl<S: State + Send> Handle<S> {
     /// Queues a step, and gives a future for its result once that is on disk.
     pub async fn submit<T: Send + 'static, F>(
         &self,
@@ -64,14 +64,15 @@ impl<S: State + Send + 'static> Handle<S> {
     }
 }
 
-impl<S: State + Send + 'static> Queue<S> {
+impl<S: State + Send> Queue<S> {
     pub fn serve(
         mut self,
         mut engine: Engine<S>,
-        mut release: impl FnMut(&Db, Vec<Effect>) + Send + 'static,
+        mut release: impl FnMut(&Db, Committed) + Send + 'static,
     ) -> std::io::Result<JoinHandle<()>> {
         let runtime = tokio::runtime::Handle::current();
         std::thread::Builder::new().name("engine".to_owned()).spawn(move || {
+            let _effects_can_spawn = runtime.enter();
             let mut stopping = false;
             while !stopping {
                 let wait = engine

@@ -1,107 +1,44 @@
 //! All that a step may touch.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    any::Any,
+    collections::VecDeque,
+    fmt::Display,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
-use bedo_api::{config::Config, threads::Reply};
-use bedo_mesh::{Plan, Routes};
-use bedo_proto::{MachineId, Name, TaskId, Time, WorkflowId, skill, wire::Frame};
+use bedo_api::{Code, Error, Result, config::Config};
+use bedo_proto::{Time, wire::Frame};
 use rand::{Rng, rngs::ChaCha20Rng};
 
-use super::clock::Clock;
-use crate::{git::store::Workspace, runner::Launch, store::Db};
+use super::{
+    State,
+    clock::Clock,
+    follow_up::{Agenda, Owner, Setback},
+    notice::{Key, Notices, Topic},
+};
+use crate::{node::Runtime, store::Db};
 
-/// Something for the outside world, held back until its cause is on disk.
-#[derive(Debug)]
-pub enum Effect {
-    Send {
-        to: MachineId,
-        frame: Frame,
-    },
-    /// The machines to keep links with.
-    Connect(Plan),
-    Route(Routes),
-    Start(Box<Launch>, Option<Box<Workspace>>),
-    /// It is asked for again until it is done, and only one for a task runs at a time.
-    Errand(TaskId, Errand),
-    Stop(TaskId),
-    /// The answer to the request for permission on which a task's agent waits.
-    Answer {
-        task: TaskId,
-        allow: bool,
-    },
-    /// For whoever watches now.
-    Reply(Reply),
-    /// Wakes an agent through its pane.
-    Ring(Name),
-    /// Closes the pane of a worker whose time to wrap up is over.
-    Despawn(Name),
-    Restart,
+/// Something for the outside world, held back until its cause is on disk. Each feature has its
+/// own kinds.
+pub trait Effect: Any + Send {
+    /// This runs on the engine's thread, so it spawns a task for whatever takes time.
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>);
 }
 
-/// A task's slow work beside its program.
-#[derive(Debug)]
-pub enum Errand {
-    FetchCode,
-    FetchReturns,
-    /// Packs what an agent in a terminal has left of a task that was called off.
-    Salvage,
-    /// Leaves its parcels with this keeper.
-    Consign(MachineId),
-    Skill(skill::Action),
-    Chore(WorkflowId),
-}
-
-/// A kind of change that other jobs may have to follow up.
-#[derive(Clone, Copy)]
-pub enum Topic {
-    Ledger,
-    /// Links and other machines' profiles.
-    Presence,
-    /// Something that this machine's own profile shows.
-    Profile,
-    Messages,
-    /// The outbox, or what a keeper holds of it.
-    Mail,
-    Tasks,
-    Runs,
-    Routines,
-    Inbox,
-    /// Time has passed. Whoever still waits for a moment asks for it again.
-    Clock,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Topics(u16);
-
-impl Topics {
-    pub const ALL: Topics = Topics(u16::MAX);
-
-    pub fn any(self, topics: &[Topic]) -> bool {
-        topics.iter().any(|topic| self.0 & (1 << *topic as u8) != 0)
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Pending {
-    pub effects: Vec<Effect>,
-    pub topics: Topics,
-    pub wake: Option<Time>,
-    own_frames: VecDeque<Frame>,
-}
-
-impl Pending {
-    pub fn mark(&self) -> (usize, usize) {
-        (self.effects.len(), self.own_frames.len())
-    }
-
-    pub fn rewind(&mut self, (effects, own_frames): (usize, usize)) {
-        self.effects.truncate(effects);
-        self.own_frames.truncate(own_frames);
-    }
+/// The engine's part of a transaction, which steps reach only through [`Tx`].
+pub(super) struct Context {
+    pub rng: ChaCha20Rng,
+    pub agenda: Agenda,
+    pub effects: Vec<Box<dyn Effect>>,
+    pub notices: Notices,
+    pub own_frames: VecDeque<Frame>,
+    /// The follow-up and item that are running. There is none during a step.
+    pub owner: Option<Owner>,
+    /// Memory may differ from the store, and must be read again before anything else runs.
+    pub is_stale: bool,
 }
 
 pub struct Tx<'a> {
@@ -110,52 +47,47 @@ pub struct Tx<'a> {
     pub now: Time,
     pub clock: &'a Clock,
     pub config: &'a mut Arc<Config>,
-    rng: &'a mut ChaCha20Rng,
-    pending: &'a mut Pending,
+    pub(super) context: &'a mut Context,
 }
 
-impl<'a> Tx<'a> {
-    pub(super) fn new(
-        db: &'a Db,
-        clock: &'a Clock,
-        config: &'a mut Arc<Config>,
-        rng: &'a mut ChaCha20Rng,
-        pending: &'a mut Pending,
-    ) -> Self {
-        Self { db, now: clock.wall(), clock, config, rng, pending }
-    }
-
+impl Tx<'_> {
     pub fn random<const N: usize>(&mut self) -> [u8; N] {
         let mut bytes = [0; N];
-        self.rng.fill_bytes(&mut bytes);
+        self.context.rng.fill_bytes(&mut bytes);
         bytes
     }
 
-    pub fn effect(&mut self, effect: Effect) {
-        self.pending.effects.push(effect);
+    pub fn effect(&mut self, effect: impl Effect) {
+        self.context.effects.push(Box::new(effect));
     }
 
     /// A frame from this machine to itself. It is handled in this same transaction.
     pub fn loop_back(&mut self, frame: Frame) {
-        self.pending.own_frames.push_back(frame);
+        self.context.own_frames.push_back(frame);
     }
 
-    pub fn next_own_frame(&mut self) -> Option<Frame> {
-        self.pending.own_frames.pop_front()
-    }
-
+    /// Says that anything in `topic` may have changed.
     pub fn touch(&mut self, topic: Topic) {
-        self.pending.topics.0 |= 1 << topic as u8;
+        self.context.notices.add(topic, None);
     }
 
-    pub fn take_topics(&mut self) -> Topics {
-        std::mem::take(&mut self.pending.topics)
+    /// Says that one thing in `topic` has changed.
+    pub fn notify(&mut self, topic: Topic, id: impl Display) {
+        self.context.notices.add(topic, Some(Key::of(id)));
     }
 
-    /// Whether `moment` has come. If not, the engine wakes for it.
+    /// Makes every follow-up look at everything at `moment`, or in this batch if that has come.
+    pub fn review_at(&mut self, moment: Time) {
+        self.context.agenda.review_at(moment);
+    }
+
+    /// Whether `moment` has come. If not, the follow-up and item that ask are run again then.
     pub fn reached(&mut self, moment: Time) -> bool {
         if moment > self.now {
-            self.pending.wake = Some(self.pending.wake.map_or(moment, |wake| wake.min(moment)));
+            match &self.context.owner {
+                Some(owner) => self.context.agenda.wake(owner, moment),
+                None => self.review_at(moment),
+            }
         }
         moment <= self.now
     }
@@ -176,4 +108,92 @@ impl<'a> Tx<'a> {
         }
         due
     }
+
+    /// What has failed and is set aside.
+    pub fn setbacks(&self) -> impl Iterator<Item = &Setback> {
+        self.context.agenda.setbacks()
+    }
+
+    /// Does a follow-up's `work` for one item, so that a failure undoes and delays that item alone.
+    /// Gives `None` for an item that failed now or lately. The timers that `work` sets replace the
+    /// item's earlier ones.
+    pub fn isolate<S: State, T>(
+        &mut self,
+        state: &mut S,
+        item: impl Display,
+        work: impl FnOnce(&mut S, &mut Tx) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let outer = self.context.owner.as_ref();
+        let outer = outer.ok_or_else(|| Error::internal("only a follow-up has items"))?;
+        let owner = Owner { follow_up: outer.follow_up, item: Some(Key::of(item)) };
+        self.context.agenda.cancel(&owner);
+        self.attempt_as(owner, state, work)
+    }
+
+    /// Runs `work` unless `owner` is set aside, and sets it aside if that fails. An error here
+    /// means that the whole transaction is lost.
+    pub(super) fn attempt_as<S: State, T>(
+        &mut self,
+        owner: Owner,
+        state: &mut S,
+        work: impl FnOnce(&mut S, &mut Tx) -> Result<T>,
+    ) -> Result<Option<T>> {
+        if self.context.agenda.holds_back(&owner, self.now) {
+            return Ok(None);
+        }
+        let outer = self.context.owner.replace(owner.clone());
+        let result = self.attempt(state, work);
+        self.context.owner = outer;
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if !self.db.in_transaction() => Err(error),
+            Err(error) => {
+                self.context.agenda.set_aside(&owner, error, self.now);
+                self.refresh(state).map(|()| None)
+            }
+        }
+    }
+
+    /// Runs `work` so that an error or a panic in it undoes its writes and effects, and no others.
+    pub(super) fn attempt<S: State, T>(
+        &mut self,
+        state: &mut S,
+        work: impl FnOnce(&mut S, &mut Tx) -> Result<T>,
+    ) -> Result<T> {
+        require_transaction(self.db)?;
+        self.refresh(state)?;
+        let (db, writes) = (self.db, self.db.writes());
+        let (effects, own_frames) = (self.context.effects.len(), self.context.own_frames.len());
+        db.run("SAVEPOINT attempt", &[])?;
+        let result = catch_unwind(AssertUnwindSafe(|| work(state, self)))
+            .unwrap_or_else(|_| Err(Error::internal("a step panicked, and was undone")));
+        if let Err(error) = &result {
+            self.context.effects.truncate(effects);
+            self.context.own_frames.truncate(own_frames);
+            self.context.is_stale = error.is_failure() || db.writes() != writes;
+            if db.run("ROLLBACK TO attempt", &[]).is_err() {
+                db.run("ROLLBACK", &[]).ok();
+                return result;
+            }
+        }
+        db.run("RELEASE attempt", &[])?;
+        result
+    }
+
+    fn refresh(&mut self, state: &mut impl State) -> Result<()> {
+        if self.context.is_stale {
+            state.reload(self.db)?;
+            self.context.is_stale = false;
+        }
+        Ok(())
+    }
+}
+
+/// SQLite ends a transaction by itself on some errors, a full disk among them.
+pub(super) fn require_transaction(db: &Db) -> Result<()> {
+    if db.in_transaction() {
+        return Ok(());
+    }
+    let hint = "check that the disk has room, then try again; nothing was stored";
+    Err(Error::new(Code::StoreFailed, "a failed write ended this transaction", hint))
 }

@@ -17,6 +17,9 @@ use bedo_proto::{
 use super::Fleet;
 use crate::engine::{Tx, events};
 
+/// The kind of event that announces a row of the board.
+pub const EVENT: &str = "machine";
+
 impl Fleet {
     pub fn tags(&self, machine: MachineId) -> BTreeSet<Tag> {
         self.members
@@ -159,7 +162,7 @@ impl Fleet {
             let mut timeless = Machine { last_seen, ..machine.clone() };
             timeless.link.iter_mut().for_each(|link| link.rtt_ms = None);
             if self.announced.get(&id) != Some(&timeless) {
-                events::announce(tx.db, events::MACHINE, &id.0, None, &machine)?;
+                events::announce(tx.db, EVENT, &id.0, None, &machine)?;
                 self.announced.insert(id, timeless);
             }
         }

@@ -7,8 +7,8 @@ use bedo_proto::{
     wire::{Greeting, Refusal, Verdict},
 };
 
-use super::{Fleet, invites, ledger::first_batch};
-use crate::engine::{Topic, Tx};
+use super::{Fleet, PRESENCE, invites, ledger::first_batch};
+use crate::engine::Tx;
 
 impl Fleet {
     pub fn judge(&mut self, tx: &mut Tx, peer: MachineId, greeting: Greeting) -> Result<Verdict> {
@@ -82,7 +82,7 @@ impl Fleet {
             self.add_records(tx, proof, self.me)?;
         }
         self.refusals.insert(peer, refusal);
-        tx.touch(Topic::Presence);
+        tx.touch(PRESENCE);
         Ok(())
     }
 

@@ -11,11 +11,8 @@ use bedo_proto::{
     wire::{FleetFrame, Frame, Greeting, Refusal},
 };
 
-use super::Fleet;
-use crate::{
-    engine::{Effect, Topic, Tx},
-    store::Db,
-};
+use super::{Fleet, LEDGER};
+use crate::{engine::Tx, store::Db};
 
 /// The most bytes of records in one frame, besides the last record.
 const BATCH: usize = 2 << 20;
@@ -83,7 +80,7 @@ impl Fleet {
         let removed_before = self.members.all().filter_map(|m| Some((m.id, m.removed.clone()?)));
         let removed_before: Vec<_> = removed_before.collect();
         self.recompute();
-        tx.touch(Topic::Ledger);
+        tx.touch(LEDGER);
         for peer in self.beyond(source) {
             self.send(tx, peer, Frame::Fleet(FleetFrame::Ledger(added.clone())));
         }
@@ -139,7 +136,9 @@ impl Fleet {
     /// Tells the mesh whom to link with, if that has changed.
     pub fn plan_links(&mut self, tx: &mut Tx) -> Result<()> {
         for until in self.members.all().filter_map(|member| member.until) {
-            tx.reached(until);
+            if until > tx.now {
+                tx.review_at(until);
+            }
         }
         for peer in self.linked().filter(|peer| !self.is_active(*peer, tx.now)).collect::<Vec<_>>()
         {
@@ -165,7 +164,7 @@ impl Fleet {
         if self.planned.as_ref() != Some(&planned) {
             let proof = self.members.proof(&self.ledger, self.me);
             let hello = Greeting::Hello { fleet: self.id(), start: self.start, proof };
-            tx.effect(Effect::Connect(Plan { hello: Some(hello), peers: planned.1.clone() }));
+            tx.effect(Plan { hello: Some(hello), peers: planned.1.clone() });
             self.planned = Some(planned);
         }
         Ok(())

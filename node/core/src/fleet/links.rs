@@ -8,11 +8,11 @@ use bedo_api::{
 };
 use bedo_proto::MachineId;
 
-use super::SMALL;
+use super::{LEDGER, PRESENCE, SMALL};
 use crate::{
     access::Caller,
     delivery,
-    engine::{Topic, Topics, Tx},
+    engine::{Changes, Tx},
     node::{
         Node, Runtime,
         operation::{Items, Wait, register},
@@ -34,9 +34,9 @@ pub struct Circles {
     all: BTreeSet<BTreeSet<MachineId>>,
 }
 
-pub fn plan_routes(node: &mut Node, tx: &mut Tx, topics: Topics) -> Result<()> {
+pub fn plan_routes(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
     if !node.fleet.is_large(tx.now) {
-        let is_news = topics.any(&[Topic::Ledger, Topic::Presence]);
+        let is_news = changes.any(&[LEDGER, PRESENCE]);
         return if is_news { node.fleet.plan_routes(tx, BTreeSet::new()) } else { Ok(()) };
     }
     let fleet = &node.fleet;
@@ -68,7 +68,7 @@ impl Wait for Connect {
         let is_known = move |node: &mut Node, _: &mut Tx| {
             Ok(node.fleet.profile(peer).filter(|_| node.fleet.reaches(peer)).map(drop))
         };
-        runtime.until(Some(LINK_PATIENCE), is_known).await?;
+        runtime.until([PRESENCE.any()], Some(LINK_PATIENCE), is_known).await?;
         runtime
             .engine
             .run(move |node, tx| Ok(Changed { machine: node.fleet.machine(peer, tx.now) }))

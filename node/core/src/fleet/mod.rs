@@ -2,6 +2,8 @@
 
 mod admin;
 mod board;
+pub mod effects;
+pub mod follow_ups;
 mod gate;
 pub mod invites;
 mod ledger;
@@ -30,14 +32,23 @@ use bedo_proto::{
 };
 
 use crate::{
-    engine::{Effect, Moment, Tx},
+    engine::{Moment, Topic, Tx},
     store::Db,
 };
 
-pub use board::routine;
+pub use board::{EVENT, routine};
 pub use names::{Names, person_name};
 pub use rate_limit::RateLimit;
 pub use routes::{SMALL, is_public};
+
+/// The ledger has grown, so members, roles or grants may have changed.
+pub const LEDGER: Topic = Topic("ledger");
+/// A link, a route or a machine's profile has changed.
+pub const PRESENCE: Topic = Topic("presence");
+/// A machine has come or gone. This is much rarer than [`PRESENCE`], and always comes with it.
+pub const LINKS: Topic = Topic("links");
+/// Something has changed that this machine's own profile shows.
+pub const PROFILE: Topic = Topic("profile");
 
 const LIFE: &str = "life";
 
@@ -222,7 +233,7 @@ impl Fleet {
         if to == self.me {
             tx.loop_back(frame);
         } else if self.links.contains_key(&to) {
-            tx.effect(Effect::Send { to, frame });
+            tx.effect(effects::SendFrame { to, frame });
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bedo_api::{Code, Error, Result, fleet::*};
 use bedo_proto::{join_key::read_recovery_key, mask, membership::Member};
 
-use super::invites;
+use super::{LEDGER, PRESENCE, invites};
 use crate::{
     access::Caller,
     engine::Tx,
@@ -49,7 +49,7 @@ impl Wait for WaitForFleet {
                 .filter(|machine| machine.online && !machine.version.is_empty());
             Ok((online.count() >= count).then_some(board))
         };
-        runtime.until(timeout, look).await?.ok_or_else(|| {
+        runtime.until([LEDGER.any(), PRESENCE.any()], timeout, look).await?.ok_or_else(|| {
             let message = format!("fewer than {count} matching machines were online in time");
             Error::new(Code::Timeout, message, "`bedo fleet` shows which are")
         })

@@ -12,11 +12,8 @@ use bedo_proto::{
     wire::{FleetFrame, Frame},
 };
 
-use super::Fleet;
-use crate::{
-    engine::{Topic, Tx},
-    store::Db,
-};
+use super::{Fleet, LINKS, PRESENCE, PROFILE};
+use crate::{engine::Tx, store::Db};
 
 /// Two copies of one home outbid each other's profile this often, which keeps both aware of it.
 const TWIN_PACE: Duration = Duration::from_secs(2);
@@ -84,7 +81,7 @@ impl Fleet {
             && tx.reached(alive + TWIN_MEMORY)
         {
             self.twin.alive = None;
-            tx.touch(Topic::Runs);
+            tx.review_at(tx.now);
         }
         let own = self.profile(self.me).cloned().unwrap_or_default();
         profile.twinned = self.twin.alive.is_some();
@@ -128,7 +125,7 @@ impl Fleet {
         }
         self.twin.ahead = self.twin.ahead.max(Some(heard.profile.version));
         self.twin.passed = Some(heard.profile.start);
-        tx.touch(Topic::Profile);
+        tx.touch(PROFILE);
         Ok(())
     }
 
@@ -139,7 +136,7 @@ impl Fleet {
             self.send(tx, peer, Frame::Fleet(FleetFrame::Profile(heard.record.clone())));
         }
         self.profiles.insert(author, heard);
-        tx.touch(Topic::Presence);
+        tx.touch(PRESENCE);
         Ok(())
     }
 
@@ -189,7 +186,8 @@ impl Fleet {
         for other in self.linked() {
             self.send(tx, other, Frame::Fleet(FleetFrame::Links(self.linked().collect())));
         }
-        tx.touch(Topic::Presence);
+        tx.touch(PRESENCE);
+        tx.touch(LINKS);
         Ok(())
     }
 
@@ -204,7 +202,8 @@ impl Fleet {
             return Ok(());
         };
         let before = std::mem::replace(known, links);
-        tx.touch(Topic::Presence);
+        tx.touch(PRESENCE);
+        tx.touch(LINKS);
         self.note_lost_through(tx, peer, before)
     }
 }

@@ -16,8 +16,8 @@ use bedo_api::{
 use bedo_mesh::{Path, Route, Routes};
 use bedo_proto::{MachineId, Time, join_key::Helpers, presence::Profile, rights::Role};
 
-use super::Fleet;
-use crate::engine::{Effect, Topic, Tx};
+use super::{Fleet, PRESENCE};
+use crate::engine::Tx;
 
 /// Up to this many machines, each links with all others.
 pub const SMALL: usize = 32;
@@ -87,7 +87,7 @@ impl Fleet {
             None => self.routing.paths.remove(&peer),
         };
         if before.map(|path| path.route) != path.map(|path| path.route) {
-            tx.touch(Topic::Presence);
+            tx.touch(PRESENCE);
         }
     }
 
@@ -139,7 +139,7 @@ impl Fleet {
     /// Keeps a link to `machine` for a while, if the fleet is one that dials on demand.
     pub fn need(&mut self, tx: &mut Tx, machine: MachineId) {
         self.routing.needed.insert(machine, tx.now);
-        tx.touch(Topic::Presence);
+        tx.touch(PRESENCE);
     }
 
     /// Whether this machine has no link to `machine` only because it has not needed one.
@@ -162,7 +162,7 @@ impl Fleet {
             routes.spare = self.spare(tx, needed);
         }
         if self.routing.told.as_ref() != Some(&routes) {
-            tx.effect(Effect::Route(routes.clone()));
+            tx.effect(routes.clone());
             self.routing.told = Some(routes);
         }
         Ok(())

@@ -11,8 +11,8 @@ use bedo_proto::{
     wire::{FleetFrame, Frame},
 };
 
-use super::Fleet;
-use crate::engine::{RECOVERY, Topic, Tx};
+use super::{Fleet, PRESENCE};
+use crate::engine::{RECOVERY, Tx};
 
 /// A sighting seems later by its time on the way. One that gains no more than this is taken for the
 /// same, or two machines would move it forward by telling each other.
@@ -112,7 +112,7 @@ impl Fleet {
             let gain = at.since(self.last_seen(machine, tx.now).unwrap_or_default());
             if gain > SAME && self.is_active(machine, tx.now) {
                 self.keep_sighting(tx, machine, at)?;
-                tx.touch(Topic::Presence);
+                tx.touch(PRESENCE);
                 news.extend((gain > NEWS).then_some((machine, age)));
             }
         }

@@ -72,6 +72,11 @@ fn examine(node: &Node, tx: &Tx) -> Result<(Vec<Finding>, Vec<Silent>)> {
     let mut findings: Vec<_> = warnings
         .map(|warning| Finding::problem(Subject::Node, warning, "see `bedo status`"))
         .collect();
+    let hint =
+        "the node tries again by itself, and `bedo logs` has more; `bedo task cancel` ends a task";
+    for setback in tx.setbacks() {
+        findings.push(Finding::problem(Subject::Node, setback.to_string(), hint));
+    }
     findings.extend(own_reach(node, tx));
     let (has_relay, mut silent) =
         (fleet.linked().any(|peer| fleet.is_relay(peer, now)), Vec::new());

@@ -10,13 +10,14 @@ use bedo_sys::limits;
 
 use crate::{
     access::Caller,
-    delivery::{self, receive::unconsigned},
+    delivery::{self, OUTBOX, receive::unconsigned},
     engine::Tx,
-    fleet::profile::profile_warning,
+    fleet::{PRESENCE, profile::profile_warning},
     node::{
         Node, Runtime,
         operation::{Items, Transact, Wait, register},
     },
+    tasks::TASKS,
 };
 
 /// How long `down` lets parcels go on to a keeper.
@@ -70,7 +71,10 @@ impl Wait for Stop {
     ) -> Result<Option<Unfinished>> {
         let is_done =
             |node: &mut Node, tx: &mut Tx| Ok(unconsigned(node, tx)?.is_empty().then_some(()));
-        runtime.until(Some(UPLOAD_PATIENCE), is_done).await.ok();
+        runtime
+            .until([TASKS.any(), PRESENCE.any(), OUTBOX.any()], Some(UPLOAD_PATIENCE), is_done)
+            .await
+            .ok();
         let unfinished =
             runtime.engine.run(|node, tx| unconsigned(node, tx)).await.unwrap_or_default();
         runtime.stop.notify_one();

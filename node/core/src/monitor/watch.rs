@@ -12,17 +12,18 @@ use bedo_api::{
 use bedo_proto::ThreadId;
 
 use crate::{
-    access::Caller,
+    access::{Caller, cards},
     engine::{
         Tx,
         events::{self, Logged},
     },
-    fleet::Names,
+    fleet::{self, Names},
     node::{
         Node, Runtime,
         operation::{Items, Wait, register},
     },
     store::Db,
+    tasks,
     threads::messages,
 };
 
@@ -118,7 +119,7 @@ impl Scope {
             }
             reached = logged.cursor;
             let is_open =
-                !self.serves_others || logged.thread.is_some() || logged.kind == events::MACHINE;
+                !self.serves_others || logged.thread.is_some() || logged.kind == fleet::EVENT;
             if self.shows(logged.thread)
                 && is_open
                 && let Some(event) = read(db, &self.names, logged)?
@@ -142,11 +143,11 @@ fn read(
 ) -> Result<Option<Event>> {
     let body = body.unwrap_or_default();
     Ok(match kind.as_str() {
-        events::MESSAGE => messages::at_cursor(db, cursor)?
+        messages::EVENT => messages::at_cursor(db, cursor)?
             .map(|message| Event::Message { cursor, message: message.view(names) }),
-        events::MACHINE => Some(Event::Machine { cursor, machine: serde_json::from_str(&body)? }),
-        events::TASK => Some(Event::Task { cursor, task: serde_json::from_str(&body)? }),
-        events::CARD => Some(Event::Card { cursor, card: serde_json::from_str(&body)? }),
+        fleet::EVENT => Some(Event::Machine { cursor, machine: serde_json::from_str(&body)? }),
+        tasks::view::EVENT => Some(Event::Task { cursor, task: serde_json::from_str(&body)? }),
+        cards::EVENT => Some(Event::Card { cursor, card: serde_json::from_str(&body)? }),
         _ => None,
     })
 }

@@ -12,12 +12,15 @@ use bedo_proto::{
     MachineId, TaskId,
     wire::{Query, Response},
 };
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::{
+    sync::{Notify, broadcast, watch},
+    time::{Instant, timeout_at},
+};
 
 use super::Node;
 use crate::{
-    engine::{Tx, thread::Handle},
-    fleet::Names,
+    engine::{Interest, Tx, Waiter, Waiters, thread::Handle},
+    fleet::{self, Names},
     runner::Runner,
     store::{Db, Readers},
 };
@@ -35,6 +38,7 @@ pub struct Runtime {
     pub runner: Runner,
     /// The cursor of the latest event that is on disk.
     pub cursor: watch::Sender<i64>,
+    pub waiters: Waiters,
     /// Each piece of an answer, with the cursor of the event before it.
     pub replies: broadcast::Sender<(i64, Reply)>,
     /// Grows whenever the members, and so their names, may have changed.
@@ -74,7 +78,7 @@ impl Runtime {
         if !self.mesh.is_linked(peer) && self.engine.run(need).await == Ok(true) {
             let linked =
                 move |node: &mut Node, _: &mut Tx| Ok(node.fleet.reaches(peer).then_some(()));
-            self.until(Some(Period(DIAL_PATIENCE)), linked).await.ok();
+            self.until([fleet::LINKS.any()], Some(Period(DIAL_PATIENCE)), linked).await.ok();
         }
     }
 
@@ -107,42 +111,48 @@ impl Runtime {
         }
     }
 
-    /// Looks now and after every event, until `look` finds something. `None` if the time is up.
+    /// Looks now and after every change of interest, until `look` finds something. `None` if the
+    /// time is up.
     pub async fn until<T: Send + 'static>(
         &self,
+        interests: impl IntoIterator<Item = Interest>,
         timeout: Option<Period>,
         look: impl Fn(&mut Node, &mut Tx) -> Result<Option<T>> + Clone + Send + 'static,
     ) -> Result<Option<T>> {
-        let mut events = self.events(timeout);
+        let watch = self.watch(interests, timeout);
         loop {
             if let Some(found) = self.engine.run(look.clone()).await? {
                 return Ok(Some(found));
             }
-            if !events.next().await {
+            if !watch.next().await {
                 return Ok(None);
             }
         }
     }
 
-    pub fn events(&self, timeout: Option<Period>) -> Events {
-        let until = timeout.map(|timeout| tokio::time::Instant::now() + timeout.0);
-        Events { cursor: self.cursor.subscribe(), until }
+    pub fn watch(
+        &self,
+        interests: impl IntoIterator<Item = Interest>,
+        timeout: Option<Period>,
+    ) -> TimedWaiter {
+        let until = timeout.map(|timeout| Instant::now() + timeout.0);
+        TimedWaiter { waiter: self.waiters.subscribe(interests), until }
     }
 }
 
-pub struct Events {
-    cursor: watch::Receiver<i64>,
-    until: Option<tokio::time::Instant>,
+pub struct TimedWaiter {
+    pub waiter: Waiter,
+    until: Option<Instant>,
 }
 
-impl Events {
-    /// Resolves when there has been an event since the last call; false if the time is up first.
-    pub async fn next(&mut self) -> bool {
-        match self.until {
-            Some(until) if until <= tokio::time::Instant::now() => false,
-            Some(until) => tokio::time::timeout_at(until, self.cursor.changed()).await.is_ok(),
-            None => self.cursor.changed().await.is_ok(),
-        }
+impl TimedWaiter {
+    /// Resolves when there has been a change since the last call; false if the time is up first.
+    pub async fn next(&self) -> bool {
+        let Some(until) = self.until else {
+            self.waiter.changed().await;
+            return true;
+        };
+        until > Instant::now() && timeout_at(until, self.waiter.changed()).await.is_ok()
     }
 }
 

@@ -26,10 +26,17 @@ use crate::{
         self, Bedo,
         speech::{self, Prompting},
     },
-    engine::{Topic, Tx},
-    fleet::Fleet,
+    engine::{FollowUp, Tx},
+    fleet::{Fleet, LEDGER, PRESENCE, PROFILE},
+    node::Node,
     store::{Cbor, Db},
     threads::{Draft, Thread, Threads, view::chief},
+};
+
+pub const REVIEW: FollowUp<Node> = FollowUp {
+    name: "reviewing reservations",
+    after: &[LEDGER, PRESENCE],
+    run: |node, tx, _| node.reservations.run(tx, &node.fleet, &mut node.threads),
 };
 
 /// How long one that was never released warns of work that may be unfinished.
@@ -41,7 +48,7 @@ pub fn own(db: &Db) -> Result<Vec<Reservation>> {
 }
 
 fn store(tx: &mut Tx, reservations: &[Reservation]) -> Result<()> {
-    tx.touch(Topic::Profile);
+    tx.touch(PROFILE);
     tx.db.run("DELETE FROM reservations", &[])?;
     let insert = |one| tx.db.run("INSERT INTO reservations VALUES (?)", &[&Cbor(one)]).map(drop);
     reservations.iter().try_for_each(insert)

@@ -17,8 +17,11 @@ use crate::{
     access::Caller,
     agents::{self, skills::ops::take_up_skills},
     automation::routines,
-    engine::{Topic, Tx},
-    fleet::profile::{publish_profile, require_room_for_settings},
+    engine::Tx,
+    fleet::{
+        PROFILE,
+        profile::{publish_profile, require_room_for_settings},
+    },
     node::{
         Node,
         operation::{Transact, register},
@@ -40,12 +43,12 @@ pub fn refresh_settings(node: &mut Node, tx: &mut Tx) -> Result<()> {
 
 fn adopt(node: &mut Node, tx: &mut Tx, config: Config) -> Result<()> {
     (*tx.config, node.config_error) = (Arc::new(config), None);
-    [Topic::Runs, Topic::Presence].into_iter().for_each(|topic| tx.touch(topic));
+    tx.review_at(tx.now);
     take_up_roster(node, tx)
 }
 
 pub fn take_up_roster(node: &mut Node, tx: &mut Tx) -> Result<()> {
-    tx.touch(Topic::Profile);
+    tx.touch(PROFILE);
     let place = Place::of(tx.config, &node.fleet.names().machine(node.fleet.me));
     let read = tx
         .config

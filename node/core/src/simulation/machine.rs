@@ -1,6 +1,7 @@
 //! A node's real engine and jobs, on a store in memory and a clock that the caller turns.
 
 use std::{
+    any::Any,
     collections::BTreeSet,
     sync::{Arc, mpsc},
 };
@@ -10,7 +11,7 @@ use bedo_api::{
     config::{Config, Home},
 };
 use bedo_crdt::Content;
-use bedo_mesh::{Path, Route};
+use bedo_mesh::{Path, Plan, Route, Routes};
 use bedo_proto::{
     MachineId, Nonce, Record, SecretKey, TaskId, ThreadId, Time,
     wire::{Frame, Greeting, Refusal, Verdict},
@@ -21,12 +22,15 @@ use serde_json::Value;
 use crate::{
     access::Claim,
     daemon::dispatch,
-    engine::{Effect, Engine, Step, Topic, Tx},
-    fleet::Fleet,
+    engine::{Effect, Engine, Step, Tx},
+    fleet::{Fleet, PROFILE, effects::SendFrame},
     node::{Facts, Node},
     runner::Exit,
     store::Db,
-    tasks::work::exited,
+    tasks::{
+        executor::Stop,
+        work::{exited, process::Start},
+    },
     threads::{Thread, messages},
 };
 
@@ -72,6 +76,7 @@ pub struct Machine {
     set_by: i64,
     pub outputs: Vec<Output>,
     pub mishap: Option<Mishap>,
+    has_had_mishap: bool,
 }
 
 /// Without a mishap, every step but a call must succeed, so these panic on an error.
@@ -96,6 +101,7 @@ impl Machine {
             set_by: 0,
             outputs: Vec::new(),
             mishap: None,
+            has_had_mishap: false,
         };
         machine.must(move |node, tx| {
             welcome
@@ -147,7 +153,7 @@ impl Machine {
     pub fn become_keeper(&mut self) {
         self.must(|_, tx| {
             Arc::make_mut(tx.config).keeper = true;
-            tx.touch(Topic::Profile);
+            tx.touch(PROFILE);
             Ok(())
         });
     }
@@ -232,10 +238,17 @@ impl Machine {
         }
         let outputs = &mut self.outputs;
         self.engine.advance(clocks(self.now, self.set_by));
-        self.engine.run(steps, |_, effects| outputs.extend(effects.into_iter().filter_map(output)));
+        self.engine
+            .run(steps, |_, done| outputs.extend(done.effects.into_iter().filter_map(output)));
         if mishap == Some(Mishap::Writes) {
             set(&self.engine, "PRAGMA query_only = OFF");
         }
+
+        if mishap.is_some() {
+            self.has_had_mishap = true;
+        }
+        let setback = self.engine.setbacks().next().filter(|_| !self.has_had_mishap);
+        assert_eq!(setback.map(ToString::to_string), None);
 
         let is_excused = |error: &Error| {
             !error.is_failure() || (mishap.is_some() && error.code == Code::StoreFailed)
@@ -258,20 +271,17 @@ fn clocks(wall: Time, set_by: i64) -> Clocks {
 const DOOM: &str = "CREATE TEMP TABLE doom (id INTEGER PRIMARY KEY, other REFERENCES doom DEFERRABLE INITIALLY DEFERRED);
                     INSERT INTO doom VALUES (1, 2)";
 
-fn output(effect: Effect) -> Option<Output> {
-    match effect {
-        Effect::Send { to, frame } => Some(Output::Send(to, frame)),
-        Effect::Connect(plan) => {
-            Some(Output::Connect(plan.hello, plan.peers.into_keys().collect()))
-        }
-        Effect::Route(routes) => Some(Output::Spare(routes.spare)),
-        Effect::Start(launch, _) => Some(Output::Start(launch.task)),
-        Effect::Stop(task) => Some(Output::Stop(task)),
-        Effect::Answer { .. }
-        | Effect::Errand(..)
-        | Effect::Reply(_)
-        | Effect::Ring(_)
-        | Effect::Despawn(_)
-        | Effect::Restart => None,
+fn output(effect: Box<dyn Effect>) -> Option<Output> {
+    let effect: &dyn Any = &*effect;
+    if let Some(SendFrame { to, frame }) = effect.downcast_ref() {
+        Some(Output::Send(*to, frame.clone()))
+    } else if let Some(Plan { hello, peers }) = effect.downcast_ref() {
+        Some(Output::Connect(hello.clone(), peers.keys().copied().collect()))
+    } else if let Some(Routes { spare, .. }) = effect.downcast_ref() {
+        Some(Output::Spare(spare.clone()))
+    } else if let Some(Start { launch, .. }) = effect.downcast_ref() {
+        Some(Output::Start(launch.task))
+    } else {
+        effect.downcast_ref().map(|Stop(task)| Output::Stop(*task))
     }
 }

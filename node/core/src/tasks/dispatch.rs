@@ -17,14 +17,22 @@ use bedo_proto::{
     wire::{Frame, Offer},
 };
 
-use super::{Task, fault, load_work, origin};
+use super::{TASKS, Task, fault, load_work, origin};
 use crate::{
     access::grants,
-    code::transfer::pending,
+    code::transfer::{fetch, pending},
     delivery::{self, keeper},
-    engine::{Effect, Errand, Tx},
-    fleet::Fleet,
+    engine::{FollowUp, Tx},
+    fleet::{Fleet, LEDGER, PRESENCE},
+    node::Node,
+    tasks::Errand,
     threads::{Draft, Thread, Threads},
+};
+
+pub const DISPATCH: FollowUp<Node> = FollowUp {
+    name: "sending tasks",
+    after: &[LEDGER, PRESENCE, TASKS],
+    run: |node, tx, _| node.dispatcher.advance(tx, &node.fleet, &mut node.threads),
 };
 
 /// After this long without an offer the machine is passed over, and asked again.
@@ -99,7 +107,9 @@ impl Dispatcher {
                 (None, None) => queued.push((number, task)),
                 (Some(machine), None) if task.cargo.held.is_some() => {
                     if pending::can_fetch(tx.db, fleet, machine, task.id)? {
-                        tx.effect(Effect::Errand(task.id, Errand::FetchReturns));
+                        tx.effect(Errand::new(task.id, move |runtime| async move {
+                            fetch::fetch_returns(&runtime, task.id).await
+                        }));
                     }
                 }
                 (Some(machine), None) => {

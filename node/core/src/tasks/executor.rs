@@ -1,8 +1,10 @@
 //! The executing side: taking requests in, stopping runs, and recording how they end.
 
+use std::sync::Arc;
+
 use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
-    MachineId, Nonce, cbor,
+    MachineId, Nonce, TaskId, cbor,
     code::Luggage,
     grant::MAX_CHAIN,
     mask,
@@ -10,10 +12,11 @@ use bedo_proto::{
     wire::{Frame, Offer},
 };
 
-use super::{Run, dispatch::MAX_SENT, fault, kind_of, shorten, store_work, summary};
+use super::{RUNS, Run, dispatch::MAX_SENT, fault, kind_of, shorten, store_work, summary};
 use crate::{
-    engine::{Effect, Topic, Tx},
+    engine::{Effect, Tx},
     fleet::Fleet,
+    node::Runtime,
     runner::{Exit, Failure},
     threads::{self, Thread},
 };
@@ -186,9 +189,9 @@ pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault)
         return stop(tx, fleet, &mut lead, state, why);
     }
     if run.is_live() {
-        tx.effect(Effect::Stop(run.id));
+        tx.effect(Stop(run.id));
     } else if run.is_by_hand {
-        tx.touch(Topic::Runs);
+        tx.notify(RUNS, run.id);
     } else {
         return run.end(tx, fleet, state, Some(why));
     }
@@ -285,4 +288,13 @@ pub fn recover(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
 /// Drops what was asked of an earlier key of this home, which may still be run under that key.
 pub fn disown(tx: &Tx) -> Result<()> {
     tx.db.run("DELETE FROM runs WHERE open", &[]).map(drop)
+}
+
+/// Ends a run's processes.
+pub struct Stop(pub TaskId);
+
+impl Effect for Stop {
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
+        runtime.runner.stop(self.0);
+    }
 }

@@ -7,7 +7,9 @@
 mod admission;
 pub mod card;
 pub mod dispatch;
+mod errand;
 pub mod executor;
+pub mod log;
 pub mod ops;
 pub mod origin;
 pub mod output;
@@ -35,8 +37,9 @@ use crate::{
 
 pub use admission::{confirm, ready};
 pub use bedo_proto::shorten;
-pub use run::{Run, record};
-pub use task::Task;
+pub use errand::Errand;
+pub use run::{RUNS, Run, record};
+pub use task::{TASKS, Task};
 
 /// Why a task did not complete. `docs/commands.md` explains each.
 pub mod fault {

@@ -13,7 +13,10 @@ use bedo_proto::{
     wire::{Chunk, Page, Query, Read, ReadMode, Response},
 };
 
-use super::{Run, view::Either};
+use super::{
+    Run,
+    view::{self, Either},
+};
 use crate::{
     access::Caller,
     engine::Tx,
@@ -158,7 +161,11 @@ impl Wait for ReadOutput {
             Ok((source.has_run || source.state.has_ended() || mode == ReadMode::Stored)
                 .then_some(source))
         };
-        let Some(from) = runtime.until(None, started).await?.filter(|source| source.has_run) else {
+        let Some(from) = runtime
+            .until(view::interests(id), None, started)
+            .await?
+            .filter(|source| source.has_run)
+        else {
             return Ok(());
         };
         let mode = if mode == ReadMode::Live && !from.asked_here { ReadMode::Follow } else { mode };
@@ -169,7 +176,7 @@ impl Wait for ReadOutput {
                 let Some(peer) = from.peer.filter(|_| mode != ReadMode::Stored) else {
                     return Err(from.unreachable());
                 };
-                let ended = runtime.until(None, move |node, tx| {
+                let ended = runtime.until(view::interests(id), None, move |node, tx| {
                     Ok(Some(source(node, tx, id)?.state).filter(|state| state.has_ended()))
                 });
                 let given_up = async {

@@ -1,8 +1,10 @@
 //! A running agent's request for permission: allowed by a setting, refused, or put to a person.
 
+use std::sync::Arc;
+
 use bedo_api::{Result, config::agents::Act, rights::Permission};
 use bedo_crdt::Content;
-use bedo_proto::{Digest, MachineId, card::Outcome, cbor, rights::Role, task::State};
+use bedo_proto::{Digest, MachineId, TaskId, card::Outcome, cbor, rights::Role, task::State};
 
 use super::{
     Run,
@@ -13,6 +15,7 @@ use crate::{
     access::{self, cards},
     engine::{Effect, Tx},
     fleet::Fleet,
+    node::Runtime,
     threads::{Draft, Thread, Threads},
 };
 
@@ -110,5 +113,17 @@ fn decide(tx: &mut Tx, run: &mut Run, what: &str, allowed: bool, why: String) {
     if run.permissions.len() < MAX_LOGGED {
         run.permissions.push(Permission { summary: shorten(&summary(what), 512), allowed, why });
     }
-    tx.effect(Effect::Answer { task: run.id, allow: allowed });
+    tx.effect(Answer { task: run.id, allow: allowed });
+}
+
+/// The answer to the request for permission on which a task's agent waits.
+struct Answer {
+    task: TaskId,
+    allow: bool,
+}
+
+impl Effect for Answer {
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
+        runtime.runner.answer(self.task, self.allow);
+    }
 }

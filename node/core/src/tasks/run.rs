@@ -12,13 +12,17 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::{log, view};
 use crate::{
     access::cards,
     delivery,
     engine::{Moment, Topic, Tx, events},
-    fleet::Fleet,
+    fleet::{Fleet, PROFILE},
     store::{Cbor, Db},
 };
+
+/// A run on this machine has changed. The key is its id.
+pub const RUNS: Topic = Topic("runs");
 
 /// What allowed a run.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -235,16 +239,17 @@ impl Run {
     /// Moves to `state`, stores that, and tells the asker.
     pub fn enter(&mut self, tx: &mut Tx, fleet: &Fleet, state: State) -> Result<()> {
         if self.progress.has_run() || state == State::Running {
-            tx.touch(Topic::Profile);
+            tx.touch(PROFILE);
             self.progress.ran_ms = Some(Period(self.runtime(tx)).millis());
             self.running_since = (state == State::Running).then(|| tx.clock.moment());
         }
         self.progress.step(state, tx.now).map_err(Error::internal)?;
         self.save(tx)?;
-        tx.touch(Topic::Runs);
+        tx.notify(RUNS, self.id);
+        log::note(tx, self.id, format!("it is {state} on this machine"));
         self.send_receipt(tx, fleet)?;
         if self.asker != fleet.me {
-            events::announce(tx.db, events::TASK, &self.id.0, self.thread, &self.view(tx, fleet)?)?;
+            events::announce(tx.db, view::EVENT, &self.id.0, self.thread, &self.view(tx, fleet)?)?;
         }
         Ok(())
     }

@@ -10,12 +10,16 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::view;
 use crate::{
     code::outputs::Cargo,
     engine::{Moment, Topic, Tx, events},
     fleet::Fleet,
     store::{Cbor, Db},
 };
+
+/// A task of this machine has changed. The key is its id.
+pub const TASKS: Topic = Topic("tasks");
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Task {
@@ -102,7 +106,7 @@ impl Task {
 
     pub fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         self.store(tx)?;
-        tx.touch(Topic::Tasks);
-        events::announce(tx.db, events::TASK, &self.id.0, self.thread, &self.view(tx, fleet)?)
+        tx.notify(TASKS, self.id);
+        events::announce(tx.db, view::EVENT, &self.id.0, self.thread, &self.view(tx, fleet)?)
     }
 }

@@ -8,15 +8,23 @@ use bedo_proto::{
     task::{Progress, State},
 };
 
-use super::{Run, Task, run::Basis, shorten};
+use super::{
+    Run, Task,
+    run::{Basis, RUNS},
+    shorten,
+    task::TASKS,
+};
 use crate::{
-    access::cards,
+    access::cards::{self, CARDS},
     code::transfer::pending,
-    engine::Tx,
+    engine::{Interest, Tx},
     fleet::Fleet,
     store::{Db, id_range},
     threads::messages,
 };
+
+/// The kind of event that announces a task.
+pub const EVENT: &str = "task";
 
 /// A task that this machine asked for, or else one that it only executes.
 pub enum Either {
@@ -341,4 +349,9 @@ impl Run {
                 .collect(),
         })
     }
+}
+
+/// What to wait for, to hear of every change in a task's state.
+pub fn interests(task: TaskId) -> [Interest; 3] {
+    [TASKS.of(task), RUNS.of(task), CARDS.of(task)]
 }

@@ -6,9 +6,9 @@ use bedo_api::{Error, Result};
 use bedo_crdt::{Change, Invalid, Roster, sync::Node};
 use bedo_proto::{Digest, Record, RecordId, ThreadId};
 
-use super::{Thread, audience, documents::Documents, messages, roster_id};
+use super::{MESSAGES, Thread, audience, documents::Documents, messages, roster_id};
 use crate::{
-    engine::{Topic, Tx},
+    engine::Tx,
     fleet::Fleet,
     store::{Cbor, Db},
 };
@@ -142,7 +142,7 @@ impl<'a> Writer<'a> {
         if self.thread.is_desk() {
             audience::add_reader(tx.db, self.thread.id, fleet.me)?;
         }
-        tx.touch(Topic::Messages);
+        tx.notify(MESSAGES, self.thread.id);
         self.thread.save(tx)
     }
 }

@@ -24,6 +24,9 @@ use crate::{
     store::{Cbor, Db},
 };
 
+/// The kind of event that announces a message.
+pub const EVENT: &str = "message";
+
 #[derive(Serialize, Deserialize)]
 pub struct Indexed {
     pub id: MessageId,
@@ -148,7 +151,7 @@ pub(super) fn index(
         matches!(entry.content, Content::TaskCard { .. } | Content::LetterState { .. })
     };
     let count = entries.iter().filter(|(_, entry)| !is_update(entry)).count();
-    let mut cursor = events::announce_messages(db, change.thread, count as i64)?;
+    let mut cursor = events::reserve(db, EVENT, change.thread, count as i64)?;
     for (index, entry) in entries {
         if let Content::TaskCard { message, card } = entry.content {
             update_card(db, record.author(), change.thread, message, card)?;

@@ -29,7 +29,7 @@ use bedo_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::Tx,
+    engine::{Topic, Tx},
     fleet::Fleet,
     store::{Cbor, Db},
 };
@@ -258,3 +258,6 @@ impl Threads {
 }
 
 pub use audience::{circles, includes as goes_to};
+
+/// A thread has new changes. The key is the thread.
+pub const MESSAGES: Topic = Topic("messages");

@@ -13,8 +13,8 @@ use bedo_proto::{MachineId, ThreadId, sealed::Carried, wire::ThreadFrame};
 
 use super::{Thread, Threads, audience, receive::Arrival, sync};
 use crate::{
-    delivery,
-    engine::{Topic, Tx},
+    delivery::{self, OUTBOX},
+    engine::Tx,
     fleet::Fleet,
     store::Db,
 };
@@ -157,7 +157,7 @@ impl Threads {
                 self.carrier.looked.remove(&peer);
                 if self.carrier.answered.insert((peer, id)) {
                     self.carrier.urgent.insert(id);
-                    tx.touch(Topic::Messages);
+                    tx.touch(OUTBOX);
                 }
                 Ok(())
             }

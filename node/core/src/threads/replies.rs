@@ -1,5 +1,7 @@
 //! A Bedo's reply while it is being written. It goes to whoever watches now, and is never stored.
 
+use std::sync::Arc;
+
 use bedo_api::{Result, threads::Reply};
 use bedo_proto::{
     BedoRef, TaskId, ThreadId,
@@ -10,6 +12,7 @@ use super::{Thread, Threads, audience};
 use crate::{
     engine::{Effect, Tx},
     fleet::Fleet,
+    node::Runtime,
 };
 
 /// A piece from this machine's Bedo, or from a peer's. Watchers hold a few hundred, so each is small.
@@ -47,6 +50,12 @@ pub fn pass_on(
         }
     }
     threads.drafts.add(tx, fleet.names(), id, task, &bedo, &text)?;
-    tx.effect(Effect::Reply(Reply { thread: id, task, author: fleet.names().handle(&bedo), text }));
+    tx.effect(Reply { thread: id, task, author: fleet.names().handle(&bedo), text });
     Ok(())
+}
+
+impl Effect for Reply {
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
+        runtime.replies.send((*runtime.cursor.borrow(), *self)).ok();
+    }
 }

@@ -26,12 +26,15 @@ use serde::{Deserialize, Serialize};
 
 use super::budget;
 use crate::{
-    engine::{Topic, Tx, events},
+    engine::{Topic, Tx},
     fleet::Fleet,
     store::{Cbor, Db},
     tasks::{Run, executor},
     threads::{Threads, messages},
 };
+
+/// An inbox or its agent has changed. The key is the Bedo's id.
+pub const INBOX: Topic = Topic("inbox");
 
 /// What one inbox holds. Past that, what needs no more attention makes room, oldest first.
 const MAX_ITEMS: usize = 1000;
@@ -93,7 +96,8 @@ impl Item {
             ON CONFLICT DO UPDATE SET is_unread = ?4, is_news = is_news AND ?4, item = ?5";
         let (is_work, is_unread) = (self.kind == Kind::Work, self.state == LetterState::Unread);
         tx.db.run(sql, &[&self.task, &self.bedo, &is_work, &is_unread, &Cbor(self)])?;
-        announce(tx, &self.bedo)
+        announce(tx, &self.bedo);
+        Ok(())
     }
 
     fn delete(&self, db: &Db) -> Result<()> {
@@ -133,9 +137,8 @@ impl Item {
 }
 
 /// Wakes whoever waits for something of this Bedo's.
-fn announce(tx: &mut Tx, bedo: &Name) -> Result<()> {
-    tx.touch(Topic::Inbox);
-    events::announce(tx.db, events::INBOX, format!("inbox {bedo}").as_bytes(), None, &())
+fn announce(tx: &mut Tx, bedo: &Name) {
+    tx.notify(INBOX, bedo);
 }
 
 pub fn holds(db: &Db, task: TaskId) -> Result<bool> {

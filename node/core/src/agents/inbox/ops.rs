@@ -9,7 +9,7 @@ use bedo_proto::{
 };
 
 use super::{
-    letters, registry,
+    INBOX, letters, registry,
     wake::{self, Heard},
     work,
 };
@@ -156,6 +156,7 @@ pub async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
 register!(Wait for ReadInbox);
 impl Wait for ReadInbox {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Inbox> {
+        let interests = caller.cause().bedo.as_ref().map(|id| INBOX.of(id));
         let (timeout, waits) = (self.timeout, self.wait || self.timeout.is_some());
         let look = move |node: &mut Node, tx: &mut Tx| {
             if self.sent {
@@ -176,7 +177,7 @@ impl Wait for ReadInbox {
             let id = caller.acting(tx)?;
             inbox::read(tx, &node.fleet, &mut node.threads, &id, &self).map(Some)
         };
-        let inbox = runtime.until(timeout, look).await?.ok_or_else(|| {
+        let inbox = runtime.until(interests, timeout, look).await?.ok_or_else(|| {
             let message = format!("nothing came within {}", timeout.unwrap_or(Period::ZERO));
             Error::new(Code::Timeout, message, "whatever comes later waits in the inbox")
         })?;
@@ -199,6 +200,7 @@ impl Wait for AwaitNews {
             Ok((wake::listen(tx, &id)?, id))
         };
         let (listener, id) = runtime.engine.run(listen).await?;
+        let interests = [INBOX.of(&id)];
         let look = move |_: &mut Node, tx: &mut Tx| {
             Ok(match wake::hear(tx.db, &id, listener)? {
                 Heard::Nothing => None,
@@ -206,7 +208,7 @@ impl Wait for AwaitNews {
                 Heard::Replaced => Some(None),
             })
         };
-        Ok(runtime.until((!self.wait).then_some(Period::ZERO), look).await?.flatten())
+        Ok(runtime.until(interests, (!self.wait).then_some(Period::ZERO), look).await?.flatten())
     }
 }
 

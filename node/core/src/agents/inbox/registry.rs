@@ -1,6 +1,6 @@
 //! The agents that have registered, and the workers that were spawned for them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bedo_api::{Code, Error, Result, inbox::Spawn, listing};
 use bedo_proto::{
@@ -10,15 +10,19 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Kind};
+use super::{INBOX, Item, Kind};
 use crate::{
     agents,
-    engine::{Effect, Moment, Topic, Tx},
-    fleet::Fleet,
+    engine::{Effect, FollowUp, Moment, Tx},
+    fleet::{Fleet, PROFILE},
+    node::{Node, Runtime},
     store::{Cbor, Db},
     tasks::{Run, executor, fault},
     tmux::Pane,
 };
+
+pub const END_EVICTIONS: FollowUp<Node> =
+    FollowUp { name: "ending evictions", after: &[INBOX], run: |_, tx, _| end_evictions(tx) };
 
 /// How exact the idle time on the board is. Each change of it goes to every machine.
 const ACTIVITY_GRAIN: Duration = Duration::from_secs(10);
@@ -95,8 +99,9 @@ impl Agent {
 
     pub fn save(&self, tx: &mut Tx) -> Result<()> {
         tx.db.run("REPLACE INTO registered VALUES (?, ?)", &[&self.id, &Cbor(self)])?;
-        tx.touch(Topic::Profile);
-        super::announce(tx, &self.id)
+        tx.touch(PROFILE);
+        super::announce(tx, &self.id);
+        Ok(())
     }
 
     fn new(id: Name, now: Time) -> Self {
@@ -171,7 +176,7 @@ pub fn note_ends(tx: &mut Tx) -> Result<()> {
 }
 
 /// Has each worker despawned whose time is up. That is tried once, and the audit log has the outcome.
-pub fn end_evictions(tx: &mut Tx) -> Result<()> {
+fn end_evictions(tx: &mut Tx) -> Result<()> {
     for mut agent in Agent::all(tx.db)? {
         if let Some(worker) = &mut agent.worker
             && worker
@@ -180,7 +185,7 @@ pub fn end_evictions(tx: &mut Tx) -> Result<()> {
                 .is_some()
         {
             agent.save(tx)?;
-            tx.effect(Effect::Despawn(agent.id));
+            tx.effect(Evict(agent.id));
         }
     }
     Ok(())
@@ -212,7 +217,8 @@ pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
         }
     }
     tx.db.run("DELETE FROM registered WHERE bedo = ?", &[id])?;
-    super::announce(tx, id)
+    super::announce(tx, id);
+    Ok(())
 }
 
 /// Adds what only this job knows of a Bedo.
@@ -230,4 +236,13 @@ pub fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
         profile.loadout = Some(worker.harness.into());
     }
     Ok(())
+}
+
+/// Closes the pane of a worker whose time to wrap up is over.
+struct Evict(Name);
+
+impl Effect for Evict {
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
+        tokio::spawn(agents::workers::end_eviction(runtime.clone(), self.0));
+    }
 }

@@ -3,17 +3,22 @@
 //! A wake-up carries nothing that a sender wrote, and changes no item's state. So one that fails
 //! loses nothing.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bedo_api::Result;
 use bedo_proto::{Name, Nonce, Time};
 
-use super::registry::Agent;
+use super::{INBOX, registry::Agent};
 use crate::{
-    engine::{Effect, Tx},
+    agents::workers,
+    engine::{Effect, FollowUp, Tx},
+    node::{Node, Runtime},
     store::Db,
     tmux::Pane,
 };
+
+pub const RING: FollowUp<Node> =
+    FollowUp { name: "waking agents", after: &[INBOX], run: |node, tx, _| node.bells.ring(tx) };
 
 /// How soon a pane that waited for a person is looked at again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -65,7 +70,7 @@ pub fn hear(db: &Db, bedo: &Name, listener: Nonce) -> Result<Heard> {
 pub struct Bells(BTreeMap<Name, Time>);
 
 impl Bells {
-    pub fn ring(&mut self, tx: &mut Tx) -> Result<()> {
+    fn ring(&mut self, tx: &mut Tx) -> Result<()> {
         let due = tx.db.all::<Name>("SELECT DISTINCT bedo FROM inbox WHERE is_news", &[])?;
         self.0.retain(|_, next| *next > tx.now && next.since(tx.now) <= LEASE);
         for id in due {
@@ -73,7 +78,7 @@ impl Bells {
                 continue;
             }
             let next = *self.0.entry(id.clone()).or_insert_with(|| {
-                tx.effect(Effect::Ring(id));
+                tx.effect(Ring(id));
                 tx.now + LEASE
             });
             tx.reached(next);
@@ -91,11 +96,21 @@ impl Bells {
     pub fn rang(&mut self, tx: &mut Tx, bedo: &Name, typed: Option<i64>) -> Result<()> {
         typed.into_iter().try_for_each(|through| told(tx.db, bedo, through))?;
         self.0.insert(bedo.clone(), tx.now + RETRY);
-        self.ring(tx)
+        tx.notify(INBOX, bedo);
+        Ok(())
     }
 
     /// The agent has a new pane, which need not wait for the old one's turn.
     pub fn reset(&mut self, bedo: &Name) {
         self.0.remove(bedo);
+    }
+}
+
+/// Wakes an agent through its pane.
+struct Ring(Name);
+
+impl Effect for Ring {
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
+        tokio::spawn(workers::ring(runtime.clone(), self.0));
     }
 }

@@ -1,5 +1,7 @@
 //! A task that an agent takes from its inbox, and ends by hand.
 
+use std::collections::BTreeSet;
+
 use bedo_api::{Code, Error, Result, inbox::InboxTask, tasks::TaskKind};
 use bedo_proto::{
     BedoRef, Name, TaskId,
@@ -10,11 +12,18 @@ use bedo_proto::{
 use super::{Item, Kind, registry::Agent};
 use crate::{
     agents::speech::{self, Prompting},
-    engine::Tx,
+    engine::{FollowUp, Tx},
     fleet::Fleet,
+    node::Node,
     store::Db,
-    tasks::{self, Run, view::Either},
+    tasks::{self, RUNS, Run, view::Either},
     threads::{Thread, Threads, messages},
+};
+
+pub const SWEEP: FollowUp<Node> = FollowUp {
+    name: "clearing inboxes",
+    after: &[RUNS],
+    run: |_, tx, changes| sweep(tx.db, changes.keys(RUNS)),
 };
 
 /// Who asked, in words.
@@ -175,9 +184,15 @@ pub fn note_folder(tx: &mut Tx, task: TaskId) -> Result<()> {
 }
 
 /// Takes out the work that has ended, by whatever means.
-pub fn sweep(db: &Db) -> Result<()> {
-    for item in db.values::<Item>("SELECT item FROM inbox WHERE is_work", &[])? {
-        if Run::load(db, item.task)?.is_none_or(|run| run.state().has_ended()) {
+fn sweep(db: &Db, changed: Option<BTreeSet<TaskId>>) -> Result<()> {
+    let tasks = match changed {
+        Some(changed) => Vec::from_iter(changed),
+        None => db.all("SELECT task FROM inbox WHERE is_work", &[])?,
+    };
+    for task in tasks {
+        if let Some(item) = Item::load(db, task)?.filter(|item| item.kind == Kind::Work)
+            && Run::load(db, task)?.is_none_or(|run| run.state().has_ended())
+        {
             item.delete(db)?;
         }
     }

@@ -18,8 +18,8 @@ use super::{Shelf, bundle};
 use crate::{
     access::Caller,
     daemon::queries,
-    engine::{Topic, Tx},
-    fleet::profile::require_room_to_publish,
+    engine::Tx,
+    fleet::{PROFILE, profile::require_room_to_publish},
     node::{
         Node, Runtime, blocking,
         operation::{Transact, register},
@@ -37,7 +37,7 @@ pub fn take_up_skills(node: &mut Node, tx: &mut Tx) {
             *source = format!("{name}@{}", node.fleet.names().machine(machine));
         }
     }
-    tx.touch(Topic::Profile);
+    tx.touch(PROFILE);
 }
 
 fn offered_skills(node: &Node, tx: &Tx) -> Vec<(MachineId, Published)> {

@@ -25,16 +25,26 @@ use crate::{
         Bedo,
         speech::{self, Prompting},
     },
-    engine::{Topic, Tx},
-    fleet::Fleet,
+    engine::{FollowUp, Topic, Tx},
+    fleet::{Fleet, PROFILE},
+    node::Node,
     store::{Cbor, Db},
     tasks::{
-        Task,
+        TASKS, Task,
         origin::{self, Order},
         summary,
     },
     threads::{Draft, Thread, Threads, view::Viewer},
 };
+
+pub const ADVANCE: FollowUp<Node> = FollowUp {
+    name: "running routines",
+    after: &[TASKS, ROUTINES],
+    run: |node, tx, _| advance_all(node, tx),
+};
+
+/// A routine has changed.
+const ROUTINES: Topic = Topic("routines");
 
 #[derive(Serialize, Deserialize)]
 pub struct Routine {
@@ -79,8 +89,8 @@ impl Routine {
     }
 
     fn save(&self, tx: &mut Tx) -> Result<()> {
-        tx.touch(Topic::Profile);
-        tx.touch(Topic::Routines);
+        tx.touch(PROFILE);
+        tx.touch(ROUTINES);
         tx.db
             .run(
                 "REPLACE INTO routines VALUES (?, ?, ?)",
@@ -90,7 +100,7 @@ impl Routine {
     }
 
     fn delete(&self, tx: &mut Tx) -> Result<()> {
-        tx.touch(Topic::Profile);
+        tx.touch(PROFILE);
         tx.db
             .run(
                 "DELETE FROM routines WHERE bedo = ? AND label = ?",
@@ -421,30 +431,48 @@ pub fn profiles(db: &Db, bedo: &Name) -> Result<Vec<RoutineProfile>> {
     Ok(routines.iter().map(Routine::profile).collect())
 }
 
+fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
+    if !node.fleet.is_active(node.fleet.me, tx.now) {
+        return Ok(());
+    }
+    let at_start = std::mem::take(&mut node.startup_routines_pending);
+    for routine in Routine::all(tx.db)? {
+        let name = format!("`{}` of @{}", routine.terms.label, routine.bedo);
+        tx.isolate(node, name, |node, tx| {
+            advance(tx, &node.fleet, &mut node.threads, routine, at_start)
+        })?;
+    }
+    Ok(())
+}
+
 /// Follows up the runs that have ended, and starts those that are due.
-pub fn advance(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, at_start: bool) -> Result<()> {
-    for mut routine in Routine::all(tx.db)? {
-        if let Some(id) = routine.task
-            && let ended = Task::load(tx.db, id)?
-            && ended.as_ref().is_none_or(|task| task.state().has_ended())
-        {
-            routine.task = None;
-            let shown = routine
-                .shown
-                .take()
-                .filter(|_| ended.as_ref().is_some_and(|task| task.state() == State::Completed));
-            routine.seen = shown.or(routine.seen);
-            if let (true, Some(probe)) = (std::mem::take(&mut routine.probing), ended) {
-                let result = routine.probed(tx, fleet, threads, &probe);
-                routine.survive(tx, fleet, threads, result)?;
-            }
-            routine.save(tx)?;
-        }
-        let runs = routine.is_due(tx)? || (at_start && routine.terms.at_start);
-        if runs && routine.task.is_none() {
-            let result = routine.run(tx, fleet, threads, 0);
+fn advance(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    mut routine: Routine,
+    at_start: bool,
+) -> Result<()> {
+    if let Some(id) = routine.task
+        && let ended = Task::load(tx.db, id)?
+        && ended.as_ref().is_none_or(|task| task.state().has_ended())
+    {
+        routine.task = None;
+        let shown = routine
+            .shown
+            .take()
+            .filter(|_| ended.as_ref().is_some_and(|task| task.state() == State::Completed));
+        routine.seen = shown.or(routine.seen);
+        if let (true, Some(probe)) = (std::mem::take(&mut routine.probing), ended) {
+            let result = routine.probed(tx, fleet, threads, &probe);
             routine.survive(tx, fleet, threads, result)?;
         }
+        routine.save(tx)?;
+    }
+    let runs = routine.is_due(tx)? || (at_start && routine.terms.at_start);
+    if runs && routine.task.is_none() {
+        let result = routine.run(tx, fleet, threads, 0);
+        routine.survive(tx, fleet, threads, result)?;
     }
     Ok(())
 }

@@ -12,11 +12,11 @@ use bedo_proto::{
 use super::{Chore, Step, Workflow, plan::Check};
 use crate::{
     agents::handover::{self, Handover},
-    engine::{Effect, Errand, Tx},
+    engine::Tx,
     fleet::Fleet,
     git::source::Source,
     tasks::{
-        Task, fault,
+        Errand, Task, fault,
         origin::{self, Order},
     },
     threads::{Draft, Thread, Threads},
@@ -124,7 +124,9 @@ impl Lane {
 }
 
 pub(super) fn ask_for_chore(tx: &mut Tx, id: WorkflowId) {
-    tx.effect(Effect::Errand(TaskId::derive("chore", &[&id.0]), Errand::Chore(id)));
+    tx.effect(Errand::new(TaskId::derive("chore", &[&id.0]), move |runtime| async move {
+        super::ops::do_chore(&runtime, id).await
+    }));
 }
 
 pub struct Flow<'a, 't> {

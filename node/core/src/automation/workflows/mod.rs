@@ -32,17 +32,27 @@ use crate::{
         budget,
         speech::{self, Prompting},
     },
-    engine::{Tx, events},
+    engine::{FollowUp, Topic, Tx},
     fleet::Fleet,
     git::source::Source,
+    node::Node,
     store::{Cbor, Db, id_range},
     tasks::{
-        Task,
+        TASKS, Task,
         origin::{self, Order},
         shorten,
     },
     threads::{Thread, Threads},
 };
+
+pub const ADVANCE: FollowUp<Node> = FollowUp {
+    name: "advancing workflows",
+    after: &[TASKS],
+    run: |node, tx, _| advance_all(node, tx),
+};
+
+/// A workflow has changed. The key is its id.
+const WORKFLOWS: Topic = Topic("workflows");
 
 const MAX_OPEN: i64 = 64;
 /// What is shown of a parameter, and what a report has of an answer.
@@ -134,11 +144,12 @@ impl Workflow {
         db.values("SELECT workflow FROM workflows WHERE open ORDER BY number", &[])
     }
 
-    fn save(&self, tx: &Tx) -> Result<()> {
+    fn save(&self, tx: &mut Tx) -> Result<()> {
         let sql = "INSERT INTO workflows (id, open, workflow) VALUES (?1, ?2, ?3)
             ON CONFLICT DO UPDATE SET open = ?2, workflow = ?3";
         tx.db.run(sql, &[&self.id, &!self.has_ended(), &Cbor(self)])?;
-        events::announce(tx.db, events::WORKFLOW, &self.id.0, None, &())
+        tx.notify(WORKFLOWS, self.id);
+        Ok(())
     }
 
     pub fn has_ended(&self) -> bool {
@@ -302,27 +313,30 @@ impl Workflow {
 }
 
 /// Runs each workflow again in which a step has ended, and asks again for the chores.
-pub fn advance(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
+fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
     for mut workflow in Workflow::open(tx.db)? {
-        let mut has_moved = false;
-        for step in workflow.steps.iter_mut().filter(|step| !step.state.has_ended()) {
-            step.state = Task::load(tx.db, step.task)?.map_or(State::Lost, |task| task.state());
-            has_moved |= step.state.has_ended();
-        }
-        if has_moved {
-            workflow.replay(tx, fleet, threads)?;
-        } else if workflow.chore.is_some() {
-            flow::ask_for_chore(tx, workflow.id);
-        }
+        tx.isolate(node, workflow.id, |node, tx| {
+            let mut has_moved = false;
+            for step in workflow.steps.iter_mut().filter(|step| !step.state.has_ended()) {
+                step.state = Task::load(tx.db, step.task)?.map_or(State::Lost, |task| task.state());
+                has_moved |= step.state.has_ended();
+            }
+            if has_moved {
+                workflow.replay(tx, &node.fleet, &mut node.threads)?;
+            } else if workflow.chore.is_some() {
+                flow::ask_for_chore(tx, workflow.id);
+            }
+            Ok(())
+        })?;
     }
     Ok(())
 }
 
 /// For a store that is an earlier copy, where a step that looks new may have been sent since, and
 /// for a machine with a new key.
-pub fn give_up(tx: &Tx, why: &str) -> Result<()> {
-    let lose = |open: Workflow| {
-        Workflow { end: Some((State::Lost, why.to_owned())), chore: None, ..open }.save(tx)
-    };
-    Workflow::open(tx.db)?.into_iter().try_for_each(lose)
+pub fn give_up(tx: &mut Tx, why: &str) -> Result<()> {
+    for open in Workflow::open(tx.db)? {
+        Workflow { end: Some((State::Lost, why.to_owned())), chore: None, ..open }.save(tx)?;
+    }
+    Ok(())
 }

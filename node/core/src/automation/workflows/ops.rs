@@ -10,16 +10,17 @@ use bedo_api::{
 };
 use bedo_proto::{MachineId, WorkflowId, code::Proposal, mask, task::State};
 
-use super::{Chore, Done, Starter, Workflow, excerpt};
+use super::{Chore, Done, Starter, WORKFLOWS, Workflow, excerpt};
 use crate::{
     access::Caller,
     code::ops::{inputs_of, require_code},
     engine::Tx,
+    fleet::LINKS,
     node::{
         Node, Runtime, blocking,
         operation::{Items, Transact, Wait, register},
     },
-    tasks::{Task, output, shorten},
+    tasks::{Task, output, shorten, view},
 };
 
 /// More than a prompt quotes. The rest of a patch is in the code that goes with it.
@@ -86,7 +87,7 @@ impl Wait for WaitForWorkflow {
         caller: Caller,
         items: Items<api::Step>,
     ) -> Result<api::Workflow> {
-        let (mut events, mut known) = (runtime.events(self.timeout), Vec::new());
+        let (mut watch, mut known) = (runtime.watch([LINKS.any()], self.timeout), Vec::new());
         loop {
             let (show, caller) = (ShowWorkflow(self.id.clone()), caller.clone());
             let workflow = runtime.engine.run(move |node, tx| show.run(node, tx, &caller)).await?;
@@ -94,7 +95,11 @@ impl Wait for WaitForWorkflow {
                 items.send(step.clone()).await?;
             }
             let is_held = self.until_card && workflow.state == State::Waiting;
-            if workflow.state.has_ended() || is_held || !events.next().await {
+            let mut may_have_missed = watch.waiter.add(WORKFLOWS.of(workflow.id));
+            for interest in workflow.steps.iter().flat_map(|step| view::interests(step.task)) {
+                may_have_missed |= watch.waiter.add(interest);
+            }
+            if workflow.state.has_ended() || is_held || !(may_have_missed || watch.next().await) {
                 return Ok(workflow);
             }
             known = workflow.steps;

@@ -3,7 +3,7 @@
 //! An errand that loses its link just ends. The engine asks for it again, and what has arrived
 //! is still on disk.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, time::Duration};
 
 use bedo_api::{Code, Error, Result, code::Transfer};
 use bedo_proto::{
@@ -21,13 +21,12 @@ use super::{
     via_keeper,
 };
 use crate::{
-    agents::skills::ops,
     code::{
         ops::code_store,
         outputs::{self, Brought},
     },
     daemon::queries::{self, REPORT_EVERY},
-    engine::{Errand, Topic, Tx},
+    engine::Tx,
     git::{
         self, artifacts,
         blob::{self, Arrival, CHUNK},
@@ -42,38 +41,6 @@ use crate::{
 /// Chunks that are asked for at once, so that a long round trip does not slow the transfer.
 const IN_FLIGHT: usize = 8;
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
-
-pub fn start(runtime: &Arc<Runtime>, tokio: &tokio::runtime::Handle, task: TaskId, errand: Errand) {
-    let (runtime, Some(claimed)) = (runtime.clone(), runtime.errands.take(task)) else { return };
-    tokio.spawn(async move {
-        let done = match errand {
-            Errand::FetchCode => fetch_code(&runtime, task).await,
-            Errand::FetchReturns => fetch_returns(&runtime, task).await,
-            Errand::Salvage => crate::agents::inbox::ops::salvage(&runtime, task).await,
-            Errand::Consign(keeper) => via_keeper::consign(&runtime, task, keeper).await,
-            Errand::Chore(workflow) => {
-                crate::automation::workflows::ops::do_chore(&runtime, workflow).await
-            }
-            Errand::Skill(action) => ops::carry_out(&runtime, task, action).await,
-        };
-        drop(claimed);
-        match done {
-            // The link may have come back, or the next errand been asked for, while this one held the claim.
-            Ok(()) => {
-                runtime
-                    .engine
-                    .post(|_, tx| {
-                        [Topic::Runs, Topic::Tasks, Topic::Mail]
-                            .into_iter()
-                            .for_each(|topic| tx.touch(topic));
-                        Ok(())
-                    })
-                    .await
-            }
-            Err(error) => tracing::warn!(%error, ?task, "an errand will be tried again"),
-        }
-    });
-}
 
 struct Courier<'a> {
     runtime: &'a Runtime,
@@ -270,7 +237,7 @@ async fn remove(folder: std::path::PathBuf) {
     tokio::task::spawn_blocking(move || files::remove_tree(&folder)).await.ok();
 }
 
-async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
+pub async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
     let look = move |node: &mut Node, tx: &mut Tx| {
         Ok(awaits_code(tx, task)?
             .and_then(|run| Some((code_store(node, &run)?, run.asker, tx.config.code.limit()))))
@@ -298,7 +265,7 @@ async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
         .await
 }
 
-async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
+pub async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
     let (task, limit) = runtime
         .engine
         .run(move |_, tx| Ok((Task::load(tx.db, id)?, tx.config.code.limit())))

@@ -12,12 +12,13 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::via_keeper;
 use crate::{
-    delivery::{self, keeper},
-    engine::{Effect, Errand, Topic, Tx, events},
+    delivery::{self, OUTBOX, keeper},
+    engine::{Tx, events},
     fleet::Fleet,
     store::{Cbor, Db},
-    tasks::{Run, Task},
+    tasks::{Errand, RUNS, Run, TASKS, Task, view},
 };
 
 /// Of one machine's word that parcels wait: more than it can have tasks here.
@@ -35,7 +36,7 @@ pub fn consign(tx: &mut Tx, fleet: &Fleet, task: TaskId, recipient: MachineId) -
     if recipient != fleet.me {
         fetched(tx, fleet, task)?;
         tx.db.run("INSERT INTO consignments VALUES (?, ?, ?)", &[&task, &recipient, &tx.now])?;
-        tx.touch(Topic::Mail);
+        tx.touch(OUTBOX);
     }
     Ok(())
 }
@@ -109,7 +110,9 @@ pub fn pending(
 
 pub fn advance(tx: &mut Tx, fleet: &Fleet, keepers: &[MachineId]) -> Result<()> {
     for (task, keeper) in pending(tx, fleet, keepers)? {
-        tx.effect(Effect::Errand(task, Errand::Consign(keeper)));
+        tx.effect(Errand::new(task, move |runtime| async move {
+            via_keeper::consign(&runtime, task, keeper).await
+        }));
     }
     Ok(())
 }
@@ -134,7 +137,8 @@ pub fn expect(tx: &mut Tx, sender: MachineId, task: TaskId, pickup: Pickup) -> R
     if tx.db.number("SELECT count(*) FROM pickups WHERE sender = ?", &[&sender])? < MAX_PICKUPS {
         let sql = "REPLACE INTO pickups VALUES (?, ?, ?, ?, ?)";
         tx.db.run(sql, &[&sender, &task, &pickup.keeper, &tx.now, &Cbor(pickup)])?;
-        [Topic::Runs, Topic::Tasks].into_iter().for_each(|topic| tx.touch(topic));
+        tx.notify(RUNS, task);
+        tx.notify(TASKS, task);
     }
     Ok(())
 }
@@ -202,7 +206,8 @@ pub fn announce(tx: &mut Tx, fleet: &Fleet, id: TaskId) -> Result<()> {
         (None, Some(run)) => run.view(tx, fleet)?,
         (None, None) => return Ok(()),
     };
-    events::announce(tx.db, events::TASK, &id.0, view.thread, &view)
+    tx.notify(TASKS, id);
+    events::announce(tx.db, view::EVENT, &id.0, view.thread, &view)
 }
 
 /// Why a keeper did not take the task's parcels.

@@ -13,9 +13,12 @@ use bedo_proto::{
 };
 
 use crate::{
-    delivery::outbox::{self, IN_FLIGHT, ROUND_BYTES},
-    engine::{Topic, Tx},
-    fleet::Fleet,
+    delivery::{
+        OUTBOX,
+        outbox::{self, IN_FLIGHT, ROUND_BYTES},
+    },
+    engine::Tx,
+    fleet::{Fleet, PRESENCE},
     store::Db,
 };
 
@@ -82,7 +85,7 @@ pub fn left(
 ) -> Result<Option<String>> {
     let sql = "UPDATE deposits SET taken = ? WHERE recipient = ? AND letter = ? AND keeper = ?";
     tx.db.run(sql, &[&taken, &to, &letter, &keeper])?;
-    tx.touch(Topic::Mail);
+    tx.touch(OUTBOX);
     tx.db.one("SELECT slot FROM outbox WHERE recipient = ? AND id = ?", &[&to, &letter])
 }
 
@@ -97,7 +100,7 @@ impl KeeperClient {
     /// The next [`KeeperClient::greet`] asks `peer` anew.
     pub fn doubt(&mut self, tx: &mut Tx, peer: MachineId) {
         if self.answered.remove(&peer).is_some() {
-            tx.touch(Topic::Mail);
+            tx.touch(OUTBOX);
         }
     }
 
@@ -133,7 +136,7 @@ impl KeeperClient {
             let sql = "DELETE FROM deposits WHERE recipient = ? AND letter = ? AND keeper = ?";
             tx.db.run(sql, &[&to, &letter, &keeper])?;
         }
-        tx.touch(Topic::Presence);
+        tx.touch(PRESENCE);
         Ok(true)
     }
 

@@ -9,6 +9,7 @@ use crate::{
     access::Caller,
     agents::reports,
     engine::Tx,
+    fleet::LINKS,
     node::{
         Node, Runtime,
         operation::{Items, Transact, Wait, register},
@@ -17,6 +18,7 @@ use crate::{
         self, executor, fault, origin,
         view::{self, Either},
     },
+    threads::MESSAGES,
 };
 
 register!(Transact for ListTasks);
@@ -52,7 +54,10 @@ impl Transact for ShowTask {
 register!(Wait for WaitForTasks);
 impl Wait for WaitForTasks {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Task>) -> Result<Tasks> {
-        let (mut events, mut known) = (runtime.events(self.timeout), Vec::<Task>::new());
+        // A task's note says whether its machine is within reach.
+        let interests = self.ids.iter().flat_map(|id| view::interests(*id)).chain([LINKS.any()]);
+        let (mut watch, mut known) = (runtime.watch(interests, self.timeout), Vec::<Task>::new());
+        let mut is_late = false;
         loop {
             let (ids, caller) = (self.ids.clone(), caller.clone());
             let look = runtime.engine.run(move |node, tx| {
@@ -69,9 +74,15 @@ impl Wait for WaitForTasks {
             let is_over = |task: &Task| {
                 task.state.has_ended() || (self.until_card && task.state == State::Waiting)
             };
-            if tasks.iter().all(is_over) || !events.next().await {
+            if is_late || tasks.iter().all(is_over) {
                 return Ok(Tasks { tasks });
             }
+            // A note can also quote what an agent in a terminal last said in the task's thread.
+            let mut may_have_missed = false;
+            for thread in tasks.iter().filter_map(|task| task.thread) {
+                may_have_missed |= watch.waiter.add(MESSAGES.of(thread));
+            }
+            is_late = !may_have_missed && !watch.next().await;
             known = tasks;
         }
     }

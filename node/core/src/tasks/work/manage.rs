@@ -1,5 +1,7 @@
 //! Tasks that act on this node itself. All but a skill's are done within the step that starts it.
 
+use std::sync::Arc;
+
 use bedo_api::{Code, Error, Result, bedos::RoutineRun, config::log};
 use bedo_proto::{
     BedoRef, Kind, Name, ThreadId,
@@ -14,11 +16,11 @@ use crate::{
         sessions,
     },
     automation::routines::{self, Routine},
-    engine::{Effect, Errand, Tx},
+    engine::{Effect, Tx},
     fleet::profile::within_profile,
-    node::Node,
+    node::{Node, Runtime},
     settings::{set_config, settings_of},
-    tasks::{Run, refusal, stop},
+    tasks::{Errand, Run, refusal, stop},
     threads::{self, Thread},
 };
 
@@ -29,7 +31,10 @@ const MAX_ANSWER: usize = Kind::RECEIPT.max_len() - (16 << 10);
 pub fn manage(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
     run.enter(tx, &node.fleet, State::Running)?;
     if let Manage::Skill(action) = action {
-        tx.effect(Effect::Errand(run.id, Errand::Skill(action)));
+        let task = run.id;
+        tx.effect(Errand::new(task, move |runtime| async move {
+            agents::skills::ops::carry_out(&runtime, task, action).await
+        }));
         return Ok(());
     }
     match act(node, tx, run, action) {
@@ -96,7 +101,7 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
         Manage::Skill(_) => return Err(Error::internal("a skill is changed off the engine")),
         Manage::Gate(_) => Value::Null,
         Manage::Restart => {
-            tx.effect(Effect::Restart);
+            tx.effect(Restart);
             Value::Null
         }
     })
@@ -137,4 +142,12 @@ fn as_answer(result: Value) -> Result<String> {
         return Err(Error::new(Code::TooLarge, message, "look on that machine itself"));
     }
     Ok(answer)
+}
+
+struct Restart;
+
+impl Effect for Restart {
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
+        runtime.restart.notify_one();
+    }
 }

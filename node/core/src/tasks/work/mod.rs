@@ -1,6 +1,7 @@
 //! Starting the runs that are ready, and taking in what they say and how they end.
 
 pub mod manage;
+pub mod process;
 
 use std::collections::VecDeque;
 
@@ -13,6 +14,7 @@ use bedo_proto::{
 
 use super::{Run, executor, fault, permission, work::manage::manage};
 use crate::{
+    access::cards::CARDS,
     agents::{
         harnesses,
         inbox::{self, ops::leave_in_inbox},
@@ -20,14 +22,24 @@ use crate::{
         turn::{self, Plan},
         unprompted,
     },
-    code::{ops::code_store, transfer::pending},
+    code::{
+        ops::code_store,
+        transfer::{fetch, pending},
+    },
     delivery::receive::unconsigned,
-    engine::{Effect, Errand, Topic, Tx},
+    engine::{FollowUp, Tx},
+    fleet::{LEDGER, PRESENCE, PROFILE},
     git::{self, store::Workspace, tidy},
     node::Node,
     runner::{Exit, Launch, Progress, Unprompted},
-    tasks,
-    threads::{messages, replies},
+    tasks::{self, Errand, RUNS, TASKS},
+    threads::{MESSAGES, messages, replies},
+};
+
+pub const START_RUNS: FollowUp<Node> = FollowUp {
+    name: "starting tasks",
+    after: &[LEDGER, PRESENCE, RUNS, TASKS, MESSAGES, CARDS],
+    run: |node, tx, _| start_ready_runs(node, tx),
 };
 
 pub fn start_ready_runs(node: &mut Node, tx: &mut Tx) -> Result<()> {
@@ -36,7 +48,10 @@ pub fn start_ready_runs(node: &mut Node, tx: &mut Tx) -> Result<()> {
         started.into_iter().partition(Run::is_live);
     for run in &lingering {
         if run.is_by_hand && run.stopping.is_some() {
-            tx.effect(Effect::Errand(run.id, Errand::Salvage));
+            let task = run.id;
+            tx.effect(Errand::new(task, move |runtime| async move {
+                inbox::ops::salvage(&runtime, task).await
+            }));
         }
         if let Some((state, why)) = run.lingering.clone()
             && !reports::are_awaited(tx.db, run)?
@@ -51,7 +66,9 @@ pub fn start_ready_runs(node: &mut Node, tx: &mut Tx) -> Result<()> {
     while let Some(mut run) = ready.pop_front() {
         if run.luggage.repo.is_some() && !run.has_code {
             if pending::can_fetch(tx.db, &node.fleet, run.asker, run.id)? {
-                tx.effect(Effect::Errand(run.id, Errand::FetchCode));
+                tx.effect(Errand::new(run.id, move |runtime| async move {
+                    fetch::fetch_code(&runtime, run.id).await
+                }));
             }
             continue;
         }
@@ -254,10 +271,8 @@ fn launch_of(node: &mut Node, tx: &mut Tx, run: &mut Run, mut launch: Launch) ->
     run.session = Some(launch.session.clone());
     run.enter(tx, &node.fleet, State::Running)?;
     let output_limit = u64::from(tx.config.tasks.output_mb.get()) << 20;
-    tx.effect(Effect::Start(
-        Launch { task: run.id, live: run.live, output_limit, ..launch }.into(),
-        site.map(Box::new),
-    ));
+    let launch = Launch { task: run.id, live: run.live, output_limit, ..launch };
+    tx.effect(process::Start { launch, workspace: site });
     Ok(())
 }
 
@@ -316,7 +331,8 @@ pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result
         && reports::are_awaited(tx.db, &run)?
     {
         (run.lingering, run.session) = (Some((state, why)), None);
-        [Topic::Runs, Topic::Profile].into_iter().for_each(|topic| tx.touch(topic));
+        tx.notify(RUNS, run.id);
+        tx.touch(PROFILE);
         return run.save(tx);
     }
     executor::finish(tx, &node.fleet, run, state, why)

@@ -1,0 +1,95 @@
+//! What a node does by the clock: repairing what was lost, and throwing away what is old.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use bedo_api::Result;
+use bedo_proto::wire::Frame;
+
+use crate::{
+    access::card_copies,
+    agents::{inbox, sessions},
+    automation::routines,
+    code::transfer::pending,
+    delivery::{self, keeper},
+    engine::{FollowUp, Tx, events},
+    node::Node,
+    tasks::{Run, Task, origin},
+    threads::retention,
+};
+
+/// How often digests go out to repair whatever was lost, and the outbox is sent again.
+const REPAIR: Duration = Duration::from_secs(10);
+const HOUSEKEEPING: Duration = Duration::from_secs(300);
+const IDEM_KEPT: Duration = Duration::from_secs(30 * 86_400);
+
+pub const REPAIR_ROUND: FollowUp<Node> =
+    FollowUp { name: "repairing", after: &[], run: |node, tx, _| repair(node, tx) };
+
+pub const TIDY: FollowUp<Node> =
+    FollowUp { name: "tidying", after: &[], run: |node, tx, _| tidy(node, tx) };
+
+fn repair(node: &mut Node, tx: &mut Tx) -> Result<()> {
+    for (peer, path) in node.fleet.forgotten_links(tx.now) {
+        node.link(tx, peer, Some(path))?;
+    }
+    if !tx.every(REPAIR, &mut node.repaired) {
+        return Ok(());
+    }
+    // This finds what no notice announces, such as an errand that failed or a machine that is now away.
+    tx.review_at(tx.now);
+    node.threads.tick(tx)?;
+    node.threads.adopt_strays(tx, &node.fleet)?;
+    if tx.trusts_date() {
+        apply_retention(node, tx)?;
+    }
+    delivery::sweep(tx, &node.fleet)?;
+    delivery::repeat(tx, &node.fleet, node.fleet.me, false)?;
+    node.keepers.tick(tx)?;
+    inbox::registry::note_ends(tx)?;
+    node.circles = None;
+    for peer in node.fleet.linked() {
+        node.threads.give_up_on(peer, tx.now, false);
+        let summary = node.fleet.summary(peer, node.threads.digest(tx, &node.fleet, peer)?, tx.now);
+        node.fleet.send(tx, peer, Frame::Summary(summary));
+        delivery::repeat(tx, &node.fleet, peer, false)?;
+        keeper::server::deliver(tx, &node.fleet, peer, false)?;
+    }
+    Ok(())
+}
+
+fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
+    if !tx.every(HOUSEKEEPING, &mut node.tidied) {
+        return Ok(());
+    }
+    node.fleet.note_online(tx)?;
+    for peer in node.fleet.linked() {
+        origin::inquire(tx, &node.fleet, peer)?;
+        node.keepers.ask_again(tx, &node.fleet, peer);
+    }
+    events::compact(tx.db)?;
+    keeper::server::sweep(tx, &node.fleet)?;
+    if tx.trusts_date() {
+        pending::sweep(tx)?;
+        let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
+        card_copies::sweep(tx, &node.fleet, &open_runs)?;
+        crate::node::idem::forget_before(tx.db, tx.now - IDEM_KEPT)?;
+    }
+    Ok(())
+}
+
+/// A thread in which work is under way stays, and so does a routine's group.
+fn apply_retention(node: &mut Node, tx: &Tx) -> Result<()> {
+    let Some(kept) = tx.config.retention else { return Ok(()) };
+    let asked = Task::open(tx.db)?.into_iter().filter_map(|(_, task)| task.thread);
+    let mut busy: BTreeSet<_> =
+        Run::open(tx.db)?.into_iter().filter_map(|run| run.thread).chain(asked).collect();
+    busy.extend(routines::groups(tx, &node.fleet)?);
+    busy.extend(inbox::threads(tx.db)?);
+    for thread in retention::quiet_since(tx.db, tx.now - kept.0)? {
+        if !busy.contains(&thread) {
+            node.threads.forget(tx.db, thread)?;
+            sessions::forget_thread(tx.db, thread)?;
+        }
+    }
+    Ok(())
+}
