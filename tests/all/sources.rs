@@ -42,7 +42,7 @@ fn every_code_is_documented() {
         .into_iter()
         .map(|name| captures("([A-Z][^A-Z]*)", &name).join("_").to_uppercase());
     let codes: Vec<String> = codes
-        .chain(captures(r#"&str = "([A-Z_]+)""#, &read("node/core/src/tasks/mod.rs")))
+        .chain(captures(r#"&str = "([A-Z_]+)""#, &read("node/core/src/tasks/fault.rs")))
         .collect();
     assert!(codes.len() > 40, "the patterns no longer find the codes");
     for code in codes {

@@ -49,7 +49,7 @@ impl Caller {
 
 fn of_task(tx: &Tx, token: &str, named: Option<Name>) -> Result<Caller> {
     let mut running = Run::running(tx.db)?.into_iter();
-    let Some(run) = running.find(|run| run.session.as_deref() == Some(token)) else {
+    let Some(run) = running.find(|run| run.phase.session().is_some_and(|its| its == token)) else {
         let hint = "a person can run the command in a terminal";
         let message = "this process belongs to a task that has ended";
         return Err(Error::new(Code::AgentForbidden, message, hint));

@@ -13,7 +13,8 @@ use crate::{
     fleet::Fleet,
     git::source::Source,
     tasks::{
-        card, dispatch,
+        asker::dispatch,
+        card,
         origin::{self, Order},
         shorten, summary,
     },

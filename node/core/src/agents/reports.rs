@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bedo_api::{Period, Result, listing, tasks::TaskKind};
+use bedo_crdt::Origin;
 use bedo_proto::{
     Name, TaskId, ThreadId,
     task::{Cause, News, State},
@@ -13,19 +14,16 @@ use bedo_proto::{
 
 use super::speech::{self, Prompting};
 use crate::{
-    engine::{FollowUp, Tx},
+    engine::{Changes, FollowUp, Tx},
     fleet::Fleet,
     node::Node,
-    store::{Cbor, Db},
-    tasks::{RUNS, Run, TASKS, Task, shorten},
+    store::{Cbor, Db, Params},
+    tasks::{RUNS, Run, TASKS, Task, executor::runs::Stage, shorten},
     threads::{Thread, Threads},
 };
 
-pub const DELIVER: FollowUp<Node> = FollowUp {
-    name: "reporting on tasks",
-    after: &[TASKS, RUNS],
-    run: |node, tx, _| deliver(tx, &node.fleet, &mut node.threads),
-};
+pub const DELIVER: FollowUp<Node> =
+    FollowUp { name: "reporting on tasks", after: &[TASKS, RUNS], run: deliver_changed };
 
 const MAX_RESULT: usize = 8 << 10;
 /// The rest come with the next turn.
@@ -56,64 +54,110 @@ pub fn are_awaited(db: &Db, run: &Run) -> Result<bool> {
             return Ok(true);
         }
     }
-    let is_report = |task: &Task| {
-        task.kind == TaskKind::Report && task.bedo == run.bedo && task.thread == run.thread
-    };
-    Ok(Task::open(db)?.iter().any(|(_, task)| is_report(task) && is_since(task)))
+    let reports = Task::reports_in(db, thread)?;
+    Ok(reports.iter().any(|task| task.bedo == run.bedo && is_since(task)))
 }
 
-pub fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
-    let mut due = BTreeMap::<(Name, ThreadId), (Thread, Vec<Task>)>::new();
-    for (id, bedo, Cbor(origin), told_of_card) in tx.db.all::<(TaskId, Name, _, bool)>(
-        "SELECT task, bedo, origin, told_of_card FROM reports ORDER BY rowid",
-        &[],
-    )? {
-        let Some(task) = Task::load(tx.db, id)? else {
-            needless(tx.db, id, &bedo)?;
-            continue;
+fn deliver_changed(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
+    let tasks = match changes.items::<TaskId>(TASKS).zip(changes.keys::<TaskId>(RUNS)) {
+        None => tx.db.all("SELECT task FROM reports", &[])?,
+        Some((mut tasks, runs)) => {
+            // A Bedo whose turn is over can hear what it was too busy for.
+            for id in runs {
+                let is_over = |run: &Run| run.progress.has_run() && !run.is_live();
+                let run = Run::load(tx.db, id)?.filter(|run| run.progress.joined.is_none());
+                if let Some(bedo) = run.filter(is_over).and_then(|run| run.bedo) {
+                    tasks.extend(candidates(tx.db, &bedo)?.into_iter().map(|report| report.task));
+                }
+            }
+            Vec::from_iter(tasks)
+        }
+    };
+    for task in tasks {
+        if let Some(report) = Expected::select(tx.db, "task = ?", &[&task])?.pop() {
+            tx.isolate(node, task, |node, tx| deliver(tx, &node.fleet, &mut node.threads, report))?;
+        }
+    }
+    Ok(())
+}
+
+/// A row of `reports`.
+struct Expected {
+    task: TaskId,
+    bedo: Name,
+    origin: Origin,
+    told_of_card: bool,
+}
+
+impl Expected {
+    fn select(db: &Db, condition: &str, params: Params) -> Result<Vec<Self>> {
+        let sql = format!(
+            "SELECT task, bedo, origin, told_of_card FROM reports WHERE {condition} ORDER BY rowid"
+        );
+        let rows = db.all(&sql, params)?.into_iter();
+        Ok(rows
+            .map(|(task, bedo, Cbor(origin), told_of_card)| Self {
+                task,
+                bedo,
+                origin,
+                told_of_card,
+            })
+            .collect())
+    }
+
+    /// Its task, if that has ended or has waited for a person for long.
+    fn due_task(&self, tx: &mut Tx) -> Result<Option<Task>> {
+        let Some(task) = Task::load(tx.db, self.task)? else {
+            return needless(tx.db, self.task, &self.bedo).map(|()| None);
         };
         let waits = task
             .waiting_since
             // The Bedo knows that its own proposal waits.
-            .filter(|_| !told_of_card && task.kind != TaskKind::Commit)
+            .filter(|_| !self.told_of_card && task.kind != TaskKind::Commit)
             .is_some_and(|since| tx.reached(since + tx.config.agents.report_card_after.0));
-        if waits || task.state().has_ended() {
-            let thread = Thread::of(tx.db, fleet, origin)?;
-            due.entry((bedo, thread.id)).or_insert((thread, Vec::new())).1.push(task);
-        }
+        Ok((waits || task.state().has_ended()).then_some(task))
     }
-    if due.is_empty() {
+}
+
+/// The reports of `bedo` that may be due: their tasks have ended, or wait for a person.
+fn candidates(db: &Db, bedo: &Name) -> Result<Vec<Expected>> {
+    let condition = "bedo = ?
+        AND NOT EXISTS (SELECT 1 FROM task_index WHERE id = task AND state != 'waiting')";
+    Expected::select(db, condition, &[bedo])
+}
+
+/// If `first` is due and its Bedo is idle, tells it of all that is due in that thread.
+fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, first: Expected) -> Result<()> {
+    if first.due_task(tx)?.is_none() {
         return Ok(());
     }
-    let running = Run::running(tx.db)?;
-    for ((bedo, _), (mut thread, mut tasks)) in due {
-        if running.iter().any(|run| run.occupies(&bedo, thread.id)) {
-            continue;
-        }
-        tasks.truncate(MAX_IN_ONE);
-        let (mut cause, mut texts) = (Cause::default(), Vec::new());
-        for task in &tasks {
-            match task.state().has_ended() {
-                true => needless(tx.db, task.id, &bedo)?,
-                false => {
-                    _ = tx
-                        .db
-                        .run("UPDATE reports SET told_of_card = 1 WHERE task = ?", &[&task.id])?
-                }
-            }
-            cause.behalf.extend(&task.cause.behalf);
-            cause.hops = cause.hops.max(task.cause.hops);
-            texts.push(describe(tx, fleet, task)?);
-        }
-        let states: Vec<String> = tasks
-            .iter()
-            .map(|task| format!("task {} ({})", task.id.short(), task.state()))
-            .collect();
-        let notice = format!("@{bedo} gets a report on {}", states.join(", "));
-        let prompting = Prompting { bedo, notice, news: News::Report(texts.join("\n\n")), cause };
-        speech::try_prompt(tx, fleet, threads, &mut thread, prompting)?;
+    let Expected { bedo, origin, .. } = first;
+    let mut thread = Thread::of(tx.db, fleet, origin.clone())?;
+    if !Run::of_bedo(tx.db, &bedo, thread.id, Stage::Live)?.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let mut tasks = Vec::new();
+    for report in candidates(tx.db, &bedo)? {
+        if report.origin == origin && tasks.len() < MAX_IN_ONE {
+            tasks.extend(report.due_task(tx)?);
+        }
+    }
+    let (mut cause, mut texts) = (Cause::default(), Vec::new());
+    for task in &tasks {
+        if task.state().has_ended() {
+            needless(tx.db, task.id, &bedo)?;
+        } else {
+            tx.db.run("UPDATE reports SET told_of_card = 1 WHERE task = ?", &[&task.id])?;
+        }
+        cause.behalf.extend(&task.cause.behalf);
+        cause.hops = cause.hops.max(task.cause.hops);
+        texts.push(describe(tx, fleet, task)?);
+    }
+    let states: Vec<String> =
+        tasks.iter().map(|task| format!("task {} ({})", task.id.short(), task.state())).collect();
+    let notice = format!("@{bedo} gets a report on {}", states.join(", "));
+    let prompting = Prompting { bedo, notice, news: News::Report(texts.join("\n\n")), cause };
+    speech::try_prompt(tx, fleet, threads, &mut thread, prompting)
 }
 
 fn describe(tx: &Tx, fleet: &Fleet, task: &Task) -> Result<String> {
@@ -123,16 +167,37 @@ fn describe(tx: &Tx, fleet: &Fleet, task: &Task) -> Result<String> {
     let tail = |output: String| {
         output[output.ceil_char_boundary(output.len().saturating_sub(MAX_RESULT))..].to_owned()
     };
+    let state = match view.state {
+        State::Waiting => "waiting for a person".to_owned(),
+        state => state.to_string(),
+    };
+    let in_project = task.selector.project.as_ref().filter(|_| has_run).map(|project| {
+        format!(
+            "any are in the project {project} on {machine}; have them committed and pushed from \
+             there to bring them back"
+        )
+    });
+    let artifacts = (!view.artifacts.is_empty()).then(|| {
+        let paths = listing(view.artifacts.iter().take(20).map(|artifact| &artifact.path));
+        format!("{paths}; save them with `bedo task fetch {}`", task.id.short())
+    });
+    let shows_output = task.kind == TaskKind::Exec && view.answer.is_none();
     let lines = [
         ("Report on task", Some(format!("{} (news, not a person speaking)", task.id))),
         ("Work", Some(shorten(&view.summary, 300))),
-        ("By", view.bedo.or(Some(machine.clone())).filter(|by| !by.is_empty())),
-        ("State", Some(if view.state == State::Waiting { "waiting for a person".to_owned() } else { view.state.to_string() })),
+        ("By", view.bedo.or(Some(machine)).filter(|by| !by.is_empty())),
+        ("State", Some(state)),
         ("Duration", has_run.then(|| took.to_string())),
         ("Thread", view.thread.map(|thread| thread.to_string())),
         ("Why", view.error.or(view.note)),
-        ("Changes", task.selector.project.as_ref().filter(|_| has_run).map(|project| format!("any are in the project {project} on {machine}; have them committed and pushed from there to bring them back"))),
-        ("Changes", view.changes.zip(view.branch).map(|(changes, branch)| changes.describe(&branch))), ("Artifacts", (!view.artifacts.is_empty()).then(|| format!("{}; save them with `bedo task fetch {}`", listing(view.artifacts.iter().take(20).map(|artifact| &artifact.path)), task.id.short()))), ("Warnings", Some(view.warnings.join("; ")).filter(|warnings| !warnings.is_empty())), ("Output", view.output.filter(|output| task.kind == TaskKind::Exec && view.answer.is_none() && !output.is_empty()).map(tail)),
+        ("Changes", in_project),
+        (
+            "Changes",
+            view.changes.zip(view.branch).map(|(changes, branch)| changes.describe(&branch)),
+        ),
+        ("Artifacts", artifacts),
+        ("Warnings", Some(view.warnings.join("; ")).filter(|warnings| !warnings.is_empty())),
+        ("Output", view.output.filter(|output| shows_output && !output.is_empty()).map(tail)),
         ("Answer", view.answer.map(|answer| shorten(&answer, MAX_RESULT))),
     ];
     Ok(lines

@@ -231,7 +231,7 @@ impl Agent<'_> {
 fn in_session(tx: &Tx, run: &Run, change: impl FnOnce(&mut Session)) -> Result<()> {
     let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(()) };
     let mut session = Session::load(tx.db, bedo, thread)?;
-    if run.session.as_ref() != Some(&session.token) {
+    if run.phase.session() != Some(&session.token) {
         return Ok(());
     }
     change(&mut session);

@@ -19,7 +19,7 @@ use crate::{
     delivery,
     engine::{Tx, events},
     node::{Node, Runtime},
-    tasks::{Run, Task},
+    tasks::{Run, Task, asker::tasks},
 };
 
 pub async fn bind(socket: SocketAddr) -> Result<TcpListener> {
@@ -113,7 +113,7 @@ fn measure(node: &Node, tx: &Tx) -> Result<Page> {
     page.one(
         "tasks_open",
         "Tasks that this machine asked for and that have not ended",
-        Task::open(tx.db)?.len(),
+        tasks::count_open(tx.db)?,
     );
     page.one("tasks_running", "Tasks that run here", Run::running(tx.db)?.len());
     page.one(

@@ -30,14 +30,12 @@ use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use self::rollback_guard::RollbackGuard;
 use crate::{
+    agents::unprompted,
     engine::{Committed, Effect, Engine, events, thread},
     node::{Claims, Node, Runtime},
     runner::{Runner, Unprompted},
     store::{Db, Readers},
-    tasks::{
-        RUNS, Run, TASKS,
-        work::{follow_agent, wind_down},
-    },
+    tasks::{RUNS, Run, TASKS, work::outcome::wind_down},
 };
 
 /// The sockets of the last start, which an open port is chosen to match.
@@ -100,7 +98,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     let (tell_unprompted, unprompted) = mpsc::unbounded_channel();
     let runner = Runner::new(home.clone(), tell_unprompted);
     runner.clean_up(
-        &Run::running(&db)?.into_iter().filter_map(|run| run.session).collect::<Vec<_>>(),
+        &Run::open(&db)?.iter().filter_map(|run| run.phase.session().cloned()).collect::<Vec<_>>(),
     );
 
     let sockets = bedo_mesh::choose_sockets(
@@ -246,6 +244,11 @@ fn release(runtime: &Arc<Runtime>, guard: &RollbackGuard, db: &Db, committed: Co
 /// Gives a turn to each agent that goes on by itself.
 async fn follow_agents(runtime: Arc<Runtime>, mut agents: mpsc::UnboundedReceiver<Unprompted>) {
     while let Some(agent) = agents.recv().await {
-        runtime.engine.post(move |node, tx| follow_agent(node, tx, &agent)).await;
+        runtime
+            .engine
+            .post(move |node, tx| {
+                unprompted::ask_for_turn(tx, &node.fleet, &mut node.threads, &agent)
+            })
+            .await;
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     delivery::{self, keeper},
     engine::{FollowUp, Tx, events},
     node::Node,
-    tasks::{Run, Task, origin},
+    tasks::{Run, Task, executor::runs, origin},
     threads::retention,
 };
 
@@ -70,7 +70,7 @@ fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
     keeper::server::sweep(tx, &node.fleet)?;
     if tx.trusts_date() {
         pending::sweep(tx)?;
-        let open_runs = Run::open(tx.db)?.into_iter().map(|run| run.id).collect();
+        let open_runs = runs::all_ids(tx.db)?.into_iter().collect();
         card_copies::sweep(tx, &node.fleet, &open_runs)?;
         crate::node::idem::forget_before(tx.db, tx.now - IDEM_KEPT)?;
     }
@@ -80,7 +80,7 @@ fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
 /// A thread in which work is under way stays, and so does a routine's group.
 fn apply_retention(node: &mut Node, tx: &Tx) -> Result<()> {
     let Some(kept) = tx.config.retention else { return Ok(()) };
-    let asked = Task::open(tx.db)?.into_iter().filter_map(|(_, task)| task.thread);
+    let asked = Task::open(tx.db)?.into_iter().filter_map(|task| task.thread);
     let mut busy: BTreeSet<_> =
         Run::open(tx.db)?.into_iter().filter_map(|run| run.thread).chain(asked).collect();
     busy.extend(routines::groups(tx, &node.fleet)?);

@@ -9,7 +9,7 @@ use bedo_proto::{
 
 use super::upkeep;
 use crate::{
-    access::{self},
+    access,
     agents::{inbox, reports, skills::ops::take_up_skills},
     automation::{routines, workflows},
     delivery::{
@@ -22,7 +22,11 @@ use crate::{
     reservations,
     settings::take_up_roster,
     store::Db,
-    tasks::{self, executor, origin},
+    tasks::{
+        self,
+        executor::{self, ending, intake, runs},
+        origin,
+    },
 };
 
 /// These run also in a node that `init` or `join` has opened, and in one that is stopping.
@@ -37,7 +41,7 @@ const FOLLOW_UPS: &[FollowUp<Node>] = &[
     upkeep::TIDY,
     access::follow_ups::COUNTERSIGN,
     access::follow_ups::REVIEW_CARDS,
-    tasks::work::START_RUNS,
+    tasks::executor::schedule::ADVANCE_RUNS,
     reports::DELIVER,
     routines::ADVANCE,
     inbox::work::SWEEP,
@@ -45,14 +49,15 @@ const FOLLOW_UPS: &[FollowUp<Node>] = &[
     workflows::ADVANCE,
     inbox::wake::RING,
     inbox::registry::END_EVICTIONS,
-    tasks::dispatch::DISPATCH,
+    tasks::asker::review::REVIEW_TASKS,
+    tasks::asker::dispatch::DISPATCH,
 ];
 
 impl Node {
     /// The first step of a running node.
     pub fn start(&mut self, tx: &mut Tx) -> Result<()> {
         self.serving = true;
-        executor::recover(tx, &self.fleet)?;
+        ending::recover(tx, &self.fleet)?;
         take_up_roster(self, tx)?;
         take_up_skills(self, tx);
         delivery::repeat(tx, &self.fleet, self.fleet.me, true)?;
@@ -64,7 +69,7 @@ impl Node {
     pub fn distrust(&mut self, tx: &mut Tx) -> Result<()> {
         events::leap(tx.db, tx.now)?;
         self.fleet.begin_new_life(tx)?;
-        executor::distrust(tx, &self.fleet)?;
+        ending::distrust(tx, &self.fleet)?;
         origin::distrust(tx, &self.fleet, &mut self.threads)?;
         reports::forget_all(tx.db)?;
         workflows::give_up(tx, "this machine went back to an earlier copy of its store")?;
@@ -76,7 +81,7 @@ impl Node {
     /// Lets go of all that belonged to this home's earlier key. Its threads and Bedos stay.
     pub fn disown(&mut self, tx: &mut Tx) -> Result<()> {
         origin::disown(tx, &self.fleet)?;
-        executor::disown(tx)?;
+        runs::disown(tx)?;
         workflows::give_up(tx, "this machine took a new key")?;
         invites::forget_all(tx.db)?;
         delivery::forget_all(tx.db)
@@ -148,10 +153,13 @@ impl Node {
             Frame::Keeper(frame) => receive_keeper_frame(self, tx, peer, frame),
             Frame::Ack(record) => delivery::acknowledged(tx.db, peer, record),
             Frame::Probe(probe) if self.serving => {
-                executor::receive_probe(tx, fleet, peer, probe);
+                intake::receive_probe(tx, fleet, peer, probe);
                 Ok(())
             }
-            Frame::Offer(offer) => dispatcher.receive_offer(tx, fleet, threads, peer, &offer),
+            Frame::Offer(offer) => {
+                dispatcher.receive_offer(tx, peer, offer);
+                Ok(())
+            }
             Frame::Probe(_)
             | Frame::Ping(_)
             | Frame::Pong(_)

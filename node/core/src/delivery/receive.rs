@@ -15,7 +15,11 @@ use crate::{
     engine::{Changes, FollowUp, Tx},
     fleet::{LEDGER, PRESENCE},
     node::Node,
-    tasks::{RUNS, TASKS, executor, origin},
+    tasks::{
+        RUNS, TASKS,
+        executor::{self, intake},
+        origin,
+    },
     threads::MESSAGES,
 };
 
@@ -42,16 +46,16 @@ pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> 
     }
     let opened = match record.kind() {
         Kind::REQUEST => {
-            record.open().map(|request| executor::receive_request(tx, fleet, author, request))
+            record.open().map(|request| intake::receive_request(tx, fleet, author, request))
         }
         Kind::CANCEL => {
-            record.open().map(|cancel| executor::receive_cancel(tx, fleet, author, &cancel))
+            record.open().map(|cancel| intake::receive_cancel(tx, fleet, author, &cancel))
         }
         Kind::RECEIPT => record
             .open()
             .map(|receipt| origin::receive_receipt(tx, fleet, threads, author, receipt)),
         Kind::INQUIRY => {
-            record.open().map(|inquiry| executor::receive_inquiry(tx, fleet, author, &inquiry))
+            record.open().map(|inquiry| intake::receive_inquiry(tx, fleet, author, &inquiry))
         }
         Kind::CARD => Ok(card_copies::receive(tx, fleet, record)),
         Kind::ANSWER => {

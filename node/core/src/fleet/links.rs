@@ -17,7 +17,7 @@ use crate::{
         Node, Runtime,
         operation::{Items, Wait, register},
     },
-    tasks::{Run, dispatch},
+    tasks::{Run, asker::dispatch, executor::runs},
     threads,
 };
 
@@ -41,7 +41,7 @@ pub fn plan_routes(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()
     }
     let fleet = &node.fleet;
     let mut needed = dispatch::awaited(tx, fleet)?;
-    needed.extend(Run::open(tx.db)?.iter().map(|run| run.asker));
+    needed.extend(runs::askers(tx.db)?);
     needed.extend(delivery::recipients(tx.db)?);
 
     let roster = tx.db.number("SELECT max(rowid) FROM rosters", &[])?;

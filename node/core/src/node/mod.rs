@@ -21,7 +21,7 @@ use crate::{
     fleet::{Fleet, RateLimit, links::Circles},
     reservations::Review,
     store::Db,
-    tasks::dispatch::Dispatcher,
+    tasks::{self, asker::dispatch::Dispatcher},
     threads::Threads,
 };
 
@@ -67,6 +67,7 @@ pub struct Node {
 
 impl Node {
     pub fn load(db: &Db, home: Home, key: &SecretKey, start: Nonce, facts: Facts) -> Result<Self> {
+        tasks::build_indexes(db)?;
         Ok(Self {
             home,
             facts,

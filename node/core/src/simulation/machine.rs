@@ -28,8 +28,8 @@ use crate::{
     runner::Exit,
     store::Db,
     tasks::{
-        executor::Stop,
-        work::{exited, process::Start},
+        executor::ending::Stop,
+        work::{outcome::exited, process::Start},
     },
     threads::{Thread, messages},
 };

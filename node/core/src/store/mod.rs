@@ -77,7 +77,7 @@ impl Db {
     }
 
     fn new(connection: Connection) -> Self {
-        connection.set_prepared_statement_cache_capacity(128);
+        connection.set_prepared_statement_cache_capacity(192);
         Self(connection, Anchor::default())
     }
 

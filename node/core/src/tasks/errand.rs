@@ -7,7 +7,7 @@ use bedo_proto::TaskId;
 use futures::future::BoxFuture;
 use tracing::Instrument;
 
-use super::{log, run::RUNS, task::TASKS};
+use super::{asker::task::TASKS, executor::run::RUNS, log};
 use crate::{
     delivery::OUTBOX,
     engine::{Effect, Tx},

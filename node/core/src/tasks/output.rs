@@ -14,7 +14,7 @@ use bedo_proto::{
 };
 
 use super::{
-    Run,
+    executor::run::Run,
     view::{self, Either},
 };
 use crate::{

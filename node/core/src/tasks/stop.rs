@@ -9,7 +9,11 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Run, Task, executor, fault, origin};
+use super::{
+    asker::{origin, task::Task},
+    executor::{ending, run::Run},
+    fault::{self, fault},
+};
 use crate::{
     engine::{Moment, Tx},
     fleet::Fleet,
@@ -47,7 +51,7 @@ pub fn patience(tx: &Tx, fleet: &Fleet, machine: MachineId) -> Option<Period> {
 }
 
 /// Why `run` must not start, if it is another machine's turn that a stop has overtaken.
-pub(super) fn overtaken(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<Option<Fault>> {
+pub fn overtaken(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<Option<Fault>> {
     let place = run.bedo.as_ref().zip(run.thread).filter(|_| run.asker != fleet.me);
     let Some((bedo, thread)) = place else { return Ok(None) };
     let Some(stop) = tx.db.meta::<LastStop>(&key(bedo, thread))? else { return Ok(None) };
@@ -66,7 +70,7 @@ pub fn cancel_own_turns(
     bedo: &BedoRef,
     thread: ThreadId,
 ) -> Result<()> {
-    for (_, mut task) in Task::open(tx.db)? {
+    for mut task in Task::open(tx.db)? {
         if task.machine().or(task.selector.machine) == Some(bedo.machine)
             && (task.bedo.as_ref(), task.thread) == (Some(&bedo.id), Some(thread))
             && task.cargo.held.is_none()
@@ -113,7 +117,7 @@ pub fn stop_turns(
     turns.retain(|turn| !later.contains(&turn.id));
     let why = stopped_by(fleet, stop.asker);
     for turn in &mut turns {
-        executor::stop(tx, fleet, turn, State::Cancelled, why.clone())?;
+        ending::stop(tx, fleet, turn, State::Cancelled, why.clone())?;
     }
     Ok(turns.len())
 }

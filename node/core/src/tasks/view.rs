@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use bedo_api::{Code, Error, Result, Stamp, listing, rights::AuditEntry, tasks::Step};
 use bedo_proto::{
-    BedoRef, MachineId, TaskId, Time,
+    BedoRef, MachineId, TaskId, Time, shorten,
     task::{Progress, State},
 };
 
 use super::{
-    Run, Task,
-    run::{Basis, RUNS},
-    shorten,
-    task::TASKS,
+    asker::task::{TASKS, Task},
+    executor::{
+        run::{Basis, RUNS, Run},
+        runs,
+    },
 };
 use crate::{
     access::cards::{self, CARDS},
@@ -89,9 +90,7 @@ pub fn list(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<bedo_api::tasks::Ta
     for task in tx.db.values::<Task>(&recent("task", "tasks"), &[&last])? {
         all.push((task.created, task.view(tx, fleet)?));
     }
-    for run in tx
-        .db
-        .values::<Run>(&recent("run", "runs"), &[&last])?
+    for run in runs::select(tx.db, &recent("run", "runs"), &[&last])?
         .into_iter()
         .filter(|run| run.asker != fleet.me)
     {
@@ -141,8 +140,7 @@ pub fn audit(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<AuditEntry>> {
             error: run.progress.fault.map(|fault| fault.message),
         }
     };
-    let runs =
-        tx.db.values::<Run>("SELECT run FROM runs ORDER BY number DESC LIMIT ?", &[&last])?;
+    let runs = runs::select(tx.db, "SELECT run FROM runs ORDER BY number DESC LIMIT ?", &[&last])?;
     Ok(runs.into_iter().rev().map(entry).collect())
 }
 

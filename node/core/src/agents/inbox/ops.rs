@@ -28,8 +28,11 @@ use crate::{
     },
     runner::Exit,
     tasks::{
-        self, Run, executor, fault,
-        work::{assign_worktree, packed, workspace_of},
+        self, Phase, Run, executor, fault,
+        work::{
+            launch::{assign_worktree, workspace_of},
+            outcome::packed,
+        },
     },
     threads::{self, Thread, ops::messages::message_of},
 };
@@ -45,18 +48,22 @@ impl Caller {
     }
 }
 
-/// Says whether `run`, which may start, is for an agent that must come and take it.
-pub fn leave_in_inbox(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<bool> {
+/// Puts a run that may start into its Bedo's inbox, if that is an agent which must come and take it.
+pub fn leave_in_inbox(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
     let bedo = run.bedo.as_ref().map(|id| Bedo::load(tx.db, id)).transpose()?.flatten();
-    if !bedo.is_some_and(|bedo| bedo.is_registered) {
-        return Ok(false);
+    let has_inbox = bedo.is_some_and(|bedo| bedo.is_registered);
+    let phase = if has_inbox { Phase::InInbox } else { Phase::Ready };
+    if run.phase == phase {
+        return Ok(());
     }
-    if !inbox::holds(tx.db, run.id)?
-        && let Some(Work::Turn(turn)) = tasks::confirm(tx, &node.fleet, run)?
-    {
-        inbox::put(tx, &node.fleet, run, &turn)?;
+    run.phase = phase;
+    if !has_inbox || inbox::holds(tx.db, run.id)? {
+        return run.save(tx);
     }
-    Ok(true)
+    match tasks::confirm(tx, &node.fleet, run)? {
+        Some(Work::Turn(turn)) => inbox::put(tx, &node.fleet, run, &turn),
+        _ => Ok(()),
+    }
 }
 
 fn request_of(node: &Node, tx: &Tx, run: &Run) -> Result<Request> {
@@ -74,13 +81,13 @@ fn request_of(node: &Node, tx: &Tx, run: &Run) -> Result<Request> {
 /// Starts the run unless it has started. Its right is checked once more, so it may end instead.
 fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
     work::receive(tx, run)?;
-    if run.is_by_hand {
+    if run.phase.is_by_hand() {
         return Ok(());
     }
     if let Some(Work::Turn(turn)) = tasks::confirm(tx, &node.fleet, run)? {
         run.folder = turn.project.and_then(|name| tx.config.project_dir(&node.home, &name));
-        run.is_by_hand = true;
-        assign_worktree(node, run, Run::open(tx.db)?.iter());
+        run.phase = Phase::ByHand { stopping: None };
+        assign_worktree(node, tx.db, run)?;
         if !run.luggage.is_empty() {
             run.folder.get_or_insert(scratch_of(node, run.id));
         }
@@ -143,7 +150,8 @@ async fn pack_and_end<T: Send + 'static>(
 pub async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
     let end = move |node: &mut Node, tx: &mut Tx| {
         let run = Run::load(tx.db, id)?.filter(|run| !run.state().has_ended());
-        let Some(((state, why), run)) = run.and_then(|mut run| Some((run.stopping.take()?, run)))
+        let Some(((state, why), run)) =
+            run.and_then(|run| Some((run.phase.stopping()?.clone(), run)))
         else {
             return Ok(());
         };
@@ -254,7 +262,7 @@ impl Wait for StartTask {
         let claimed = runtime.packing.wait_for(id).await;
         let look = move |node: &mut Node, tx: &mut Tx| {
             let run = open_run(tx, id)?;
-            Ok(workspace_by_hand(node, tx, &run, false)?.filter(|_| run.is_by_hand))
+            Ok(workspace_by_hand(node, tx, &run, false)?.filter(|_| run.phase.is_by_hand()))
         };
         if let Some(site) = runtime.engine.run(look).await? {
             let _claimed = blocking(move || site.prepare().map(|()| claimed)).await?;

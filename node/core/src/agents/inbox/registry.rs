@@ -204,7 +204,7 @@ pub fn stir(tx: &mut Tx, id: &Name) -> Result<()> {
 /// Fails the work that waited or was under way. Unread and pending mail stays, in case it comes back.
 pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
     for mut run in Run::open(tx.db)?.into_iter().filter(|run| run.bedo.as_ref() == Some(id)) {
-        if run.is_by_hand {
+        if run.phase.is_by_hand() {
             let why = fault(fault::GAVE_UP, format!("@{id} left before it replied"));
             executor::stop(tx, fleet, &mut run, State::Failed, why)?;
         } else if super::holds(tx.db, run.id)? && !run.progress.has_run() {

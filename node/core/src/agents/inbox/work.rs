@@ -127,7 +127,7 @@ pub(super) fn take_as_answer(
 
 /// Whether its agent may still work on it.
 pub fn is_open(run: &Run) -> bool {
-    !run.state().has_ended() && run.stopping.is_none()
+    !run.state().has_ended() && run.phase.stopping().is_none()
 }
 
 /// The open tasks whose request `bedo` has read.
@@ -138,7 +138,7 @@ pub fn received(db: &Db, bedo: &Name) -> Result<Vec<Run>> {
 }
 
 pub fn not_open(run: &Run) -> Error {
-    let (state, why) = match &run.stopping {
+    let (state, why) = match run.phase.stopping() {
         Some((state, why)) => (*state, Some(why)),
         None => (run.state(), run.progress.fault.as_ref()),
     };

@@ -35,7 +35,7 @@ use crate::{
         tidy,
     },
     node::{Node, Runtime, blocking},
-    tasks::{Run, Task, executor},
+    tasks::{Phase, Run, Task, executor},
 };
 
 /// Chunks that are asked for at once, so that a long round trip does not slow the transfer.
@@ -230,7 +230,7 @@ fn unexpected() -> Error {
 }
 
 fn awaits_code(tx: &Tx, task: TaskId) -> Result<Option<Run>> {
-    Ok(Run::load(tx.db, task)?.filter(|run| run.state() == State::Delivered && !run.has_code))
+    Ok(Run::load(tx.db, task)?.filter(|run| run.phase == Phase::Fetching))
 }
 
 async fn remove(folder: std::path::PathBuf) {
@@ -259,8 +259,8 @@ pub async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
                 &mut run,
                 &format!("cannot take the code: {}", error.in_words()),
             ),
-            (Some(run), Ok(has_code)) => Run { has_code, ..run }.save(tx),
-            (None, _) => Ok(()),
+            (Some(run), Ok(true)) => Run { phase: Phase::Ready, ..run }.save(tx),
+            (Some(_), Ok(false)) | (None, _) => Ok(()),
         })
         .await
 }
@@ -330,7 +330,7 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
         .engine
         .run(move |node, tx| {
             let (home, mut used) = (&node.home, Vec::new());
-            for (_, task) in Task::open(tx.db)? {
+            for task in Task::open(tx.db)? {
                 used.extend(
                     [tidy::outgoing, tidy::incoming, tidy::artifacts]
                         .map(|folder| folder(home, task.id)),

@@ -285,8 +285,7 @@ impl Run {
 
     /// Says so if it waits for code that is out of reach.
     pub fn code_note(&self, db: &Db, fleet: &Fleet) -> Result<Option<String>> {
-        let waits =
-            self.state() == State::Delivered && self.luggage.repo.is_some() && !self.has_code;
+        let waits = self.state() == State::Delivered && self.lacks_code();
         Ok((waits && !can_fetch(db, fleet, self.asker, self.id)?).then(|| {
             format!(
                 "its code is on {}, which is out of reach, and no keeper here has it",

@@ -15,7 +15,9 @@ use crate::{
         operation::{Items, Transact, Wait, register},
     },
     tasks::{
-        self, executor, fault, origin,
+        asker::{origin, task},
+        executor::ending,
+        fault::{self, fault},
         view::{self, Either},
     },
     threads::MESSAGES,
@@ -97,20 +99,14 @@ impl Transact for CancelTask {
             Either::Executed(run) => {
                 let why =
                     format!("it was cancelled on {}", node.fleet.names().machine(node.fleet.me));
-                executor::stop(
-                    tx,
-                    &node.fleet,
-                    run,
-                    State::Cancelled,
-                    fault(fault::CANCELLED, why),
-                )?;
+                ending::stop(tx, &node.fleet, run, State::Cancelled, fault(fault::CANCELLED, why))?;
             }
         }
         either.view(tx, &node.fleet)
     }
 }
 
-fn own_task(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<tasks::Task> {
+fn own_task(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<task::Task> {
     match caller.task(node, tx, id)? {
         Either::Asked(task) => Ok(*task),
         Either::Executed(run) => {

@@ -20,7 +20,7 @@ use crate::{
         operation::{Transact, register},
     },
     tasks::{
-        origin::{self, Order},
+        asker::origin::{self, Order},
         stop,
     },
 };

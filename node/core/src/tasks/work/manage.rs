@@ -20,7 +20,12 @@ use crate::{
     fleet::profile::within_profile,
     node::{Node, Runtime},
     settings::{set_config, settings_of},
-    tasks::{Errand, Run, refusal, stop},
+    tasks::{
+        errand::Errand,
+        executor::{phase::Phase, run::Run},
+        fault::refusal,
+        stop,
+    },
     threads::{self, Thread},
 };
 
@@ -28,7 +33,8 @@ const LOG_LINES: u32 = 60;
 /// The rest of the receipt is a few steps.
 const MAX_ANSWER: usize = Kind::RECEIPT.max_len() - (16 << 10);
 
-pub fn manage(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
+pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
+    run.phase = Phase::live(None);
     run.enter(tx, &node.fleet, State::Running)?;
     if let Manage::Skill(action) = action {
         let task = run.id;

@@ -7,7 +7,7 @@ use bedo_proto::TaskId;
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
-use super::{exited, packed, progressed};
+use super::outcome::{exited, packed, progressed};
 use crate::{
     engine::{Effect, Tx},
     git::store::Workspace,

@@ -12,14 +12,23 @@ use bedo_proto::{
     task::{Cancel, Cause, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Turn, Work},
 };
 
-use super::{Task, card, executor, fault, kind_of, load_work, store_work, summary};
+use super::{
+    card,
+    task::{TASKS, Task},
+    tasks,
+};
 use crate::{
     code::outputs::{self, Brought, Cargo},
     delivery,
-    engine::Tx,
+    engine::{Tx, events},
     fleet::Fleet,
     git::source::Source,
     store::{Cbor, Db},
+    tasks::{
+        fault::{self, fault, summary},
+        log, view,
+        work::stored::{kind_of, load_work, store_work},
+    },
     threads::{Draft, Thread, Threads, messages},
 };
 
@@ -65,7 +74,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
             format!("{MAX_HOPS} agents in a row have asked for work, and now a person must");
         return Err(Error::new(Code::LimitReached, message, "answer with what should happen next"));
     }
-    if tx.db.number("SELECT count(*) FROM tasks WHERE open", &[])? >= MAX_OPEN {
+    if tasks::count_open(tx.db)? >= MAX_OPEN {
         let message = format!("this machine has {MAX_OPEN} tasks that have not ended");
         return Err(Error::new(
             Code::LimitReached,
@@ -118,6 +127,20 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
     store_work(tx.db, task.id, &work)?;
     task.save(tx, fleet)?;
     Ok(task.id)
+}
+
+impl Task {
+    /// Stores it, and tells the log, its waiters and the watchers.
+    pub fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        if self.store(tx.db)? {
+            let place = self.machine().map(|it| format!(" ({})", fleet.names().machine(it)));
+            let why = self.fault().map(|fault| format!(": {}", fault.code));
+            let (place, why) = (place.unwrap_or_default(), why.unwrap_or_default());
+            log::note(tx, self.id, format!("this machine's task is {}{place}{why}", self.state()));
+        }
+        tx.notify(TASKS, self.id);
+        events::announce(tx.db, view::EVENT, &self.id.0, self.thread, &self.view(tx, fleet)?)
+    }
 }
 
 /// The task that has not ended and asks for exactly `work`.
@@ -210,7 +233,9 @@ pub fn end(
     state: State,
     why: Fault,
 ) -> Result<()> {
-    (task.own_end, task.cargo.held, task.cargo.transfer) = (Some(why), None, None);
+    task.own_end = Some(why);
+    task.cargo.held = None;
+    task.cargo.transfer = None;
     task.history.push((state, tx.now, fleet.me));
     record(tx, fleet, threads, task)
 }
@@ -231,13 +256,16 @@ pub fn receive_receipt(
     let Some(mut task) = Task::load(tx.db, task)?.filter(is_news) else { return Ok(()) };
     if progress.declined && task.is_stale {
         task.progress = progress;
-        return end(tx, fleet, threads, &mut task, State::Lost, executor::forgotten(fleet));
+        return end(tx, fleet, threads, &mut task, State::Lost, fault::forgotten(fleet));
     }
     if progress.declined && !task.cancelling {
         task.declined.insert(from);
         task.cargo.transfer = None;
-        (task.executor, task.progress, task.own_end) = (None, Progress::default(), None);
-        (task.last_refusal, task.progress.joined) = (progress.fault, progress.joined);
+        task.executor = None;
+        task.own_end = None;
+        task.last_refusal = progress.fault;
+        task.progress = Progress::default();
+        task.progress.joined = progress.joined;
         task.history.push((State::Queued, tx.now, fleet.me));
         return task.save(tx, fleet);
     }
@@ -256,7 +284,9 @@ pub fn take_steps(tx: &Tx, task: &mut Task, progress: Progress) {
     );
     task.history.extend(progress.steps()[known..].iter().map(|(state, at)| (*state, *at, from)));
     task.waiting_since = (progress.state() == State::Waiting).then_some(tx.now);
-    (task.progress, task.own_end, task.cargo.transfer) = (progress, None, None);
+    task.progress = progress;
+    task.own_end = None;
+    task.cargo.transfer = None;
 }
 
 /// What marks a letter whose task has ended before it reached its Bedo.
@@ -313,7 +343,7 @@ pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) ->
 
 /// Asks `executor` about the tasks that it holds, in case one of the two has forgotten something.
 pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
-    for (_, task) in Task::open(tx.db)? {
+    for task in Task::open(tx.db)? {
         if task.machine() == Some(executor)
             && task.cargo.held.is_none()
             && !delivery::holds(tx.db, executor, &task.slot())?
@@ -337,11 +367,11 @@ pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
 
 /// In a store that is an earlier copy, a task that looks unsent may have been sent since.
 pub fn distrust(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
-    for (_, mut task) in Task::open(tx.db)? {
+    for mut task in Task::open(tx.db)? {
         task.is_stale = true;
         match task.executor {
             Some(_) => task.save(tx, fleet)?,
-            None => end(tx, fleet, threads, &mut task, State::Lost, executor::forgotten(fleet))?,
+            None => end(tx, fleet, threads, &mut task, State::Lost, fault::forgotten(fleet))?,
         }
     }
     Ok(())
@@ -349,9 +379,9 @@ pub fn distrust(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()>
 
 /// Ends the tasks that an earlier key of this home asked for. Their receipts go to that key.
 pub fn disown(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
-    for (_, mut task) in Task::open(tx.db)? {
-        (task.own_end, task.cargo.held) =
-            (Some(fault(fault::ABANDONED, "this machine took a new key")), None);
+    for mut task in Task::open(tx.db)? {
+        task.own_end = Some(fault(fault::ABANDONED, "this machine took a new key"));
+        task.cargo.held = None;
         task.history.push((State::Lost, tx.now, fleet.me));
         task.save(tx, fleet)?;
     }

@@ -14,58 +14,33 @@ use bedo_proto::{
 };
 
 use super::{
-    Run, executor, fault, load_work, permission,
+    ending,
     question::{Question, raise_card},
-    run::Basis,
-    stop,
+    run::{Basis, Run},
+    runs::Stage,
 };
 use crate::{
     access::{self, cards},
     engine::Tx,
     fleet::Fleet,
+    tasks::{
+        fault::{self, fault},
+        stop,
+        work::stored::load_work,
+    },
     threads::{self, Thread, Threads, messages},
 };
 
 /// Cards that one machine may have waiting here.
 const MAX_CARDS: usize = 32;
 
-/// Moves every open run as far as it can go. Gives those that have started, and those that only lack a place.
-pub fn ready(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<(Vec<Run>, Vec<Run>)> {
-    let (mut running, mut ready) = (Vec::new(), Vec::new());
-    for mut run in Run::open(tx.db)? {
-        let gone =
-            [fleet.me, run.asker].into_iter().find(|machine| !fleet.is_active(*machine, tx.now));
-        match (gone, run.state()) {
-            (Some(gone), _) => {
-                let why = format!("{} is no longer in the fleet", fleet.names().machine(gone));
-                executor::stop(tx, fleet, &mut run, State::Cancelled, fault(fault::REMOVED, why))?;
-            }
-            _ if run.progress.joined.is_some() => {}
-            (_, State::Running) => enforce_runtime(tx, fleet, &mut run)?,
-            (_, State::Waiting) if run.progress.has_run() => {
-                permission::follow_card(tx, fleet, &mut run)?
-            }
-            (_, State::Waiting) => follow_card(tx, fleet, &mut run)?,
-            // A person who approves hours later means it to run, so a card lifts the deadline.
-            _ if run.progress.card.is_none()
-                && tx.reached(tx.clock.corrected(run.deadline, run.arrived)) =>
-            {
-                let why = format!(
-                    "it could not start on {} before its deadline",
-                    fleet.names().machine(fleet.me)
-                );
-                run.end(tx, fleet, State::Expired, Some(fault(fault::DEADLINE, why)))?;
-            }
-            _ if run.basis.is_none() => admit(tx, fleet, threads, &mut run)?,
-            _ => {}
-        }
-        if run.progress.has_run() && !run.state().has_ended() && run.progress.joined.is_none() {
-            running.push(run);
-        } else if run.state() == State::Delivered && run.basis.is_some() {
-            ready.push(run);
-        }
+/// Judges a run that nothing allows yet, or follows the card that holds it.
+pub fn advance(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Result<()> {
+    if run.state() == State::Waiting {
+        follow_card(tx, fleet, run)
+    } else {
+        admit(tx, fleet, threads, run)
     }
-    Ok((running, ready))
 }
 
 /// Checks the right once more, just before the start. Gives the work, or ends the run as denied.
@@ -89,21 +64,13 @@ pub fn confirm(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<Option<Work>
     Ok(Some(work))
 }
 
-fn enforce_runtime(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
-    let limit = Duration::from_millis(run.max_runtime_ms);
-    if !tx.reached(tx.now + limit.saturating_sub(run.runtime(tx))) {
-        return Ok(());
-    }
-    let why = format!("it was ended after {}, its --max-runtime", Period(limit));
-    executor::stop(tx, fleet, run, State::Failed, fault(fault::MAX_RUNTIME, why))
-}
-
 fn follow_card(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
     let card = run.progress.card.map(|card| cards::get(tx.db, card)).transpose()?.flatten();
     match card.and_then(|held| held.card.outcome) {
         None => Ok(()),
         Some(Outcome::Approved { by }) => {
             run.basis = Some(Basis::Approval(by));
+            run.admit();
             run.enter(tx, fleet, State::Delivered)
         }
         Some(Outcome::Denied { by }) => {
@@ -152,6 +119,7 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
         if let Work::Turn(turn @ Turn { interrupt: true, .. }) = &work {
             interrupt(tx, fleet, run.asker, turn)?;
         }
+        run.admit();
         return run.save(tx);
     };
 
@@ -188,10 +156,8 @@ fn is_rationed(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<bool> {
 
 fn rationed_cards(tx: &Tx, fleet: &Fleet, asker: MachineId) -> Result<usize> {
     let mut count = 0;
-    for run in Run::open(tx.db)? {
-        if run.asker == asker && run.state() == State::Waiting && is_rationed(tx, fleet, &run)? {
-            count += 1;
-        }
+    for run in Run::with_cards(tx.db, asker)? {
+        count += usize::from(is_rationed(tx, fleet, &run)?);
     }
     Ok(count)
 }
@@ -202,10 +168,9 @@ fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Resul
         fault::CANCELLED,
         format!("a message from {} interrupted it", fleet.names().machine(asker)),
     );
-    let busy = Run::running(tx.db)?
-        .into_iter()
-        .find(|run| run.occupies(&turn.bedo, turn.thread) && run.state() == State::Running);
-    busy.map_or(Ok(()), |mut run| executor::stop(tx, fleet, &mut run, State::Cancelled, why))
+    let live = Run::of_bedo(tx.db, &turn.bedo, turn.thread, Stage::Live)?;
+    let busy = live.into_iter().find(|run| run.state() == State::Running);
+    busy.map_or(Ok(()), |mut run| ending::stop(tx, fleet, &mut run, State::Cancelled, why))
 }
 
 /// What an agent may ask for, but never have without a person's yes.

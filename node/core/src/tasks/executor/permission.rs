@@ -4,18 +4,20 @@ use std::sync::Arc;
 
 use bedo_api::{Result, config::agents::Act, rights::Permission};
 use bedo_crdt::Content;
-use bedo_proto::{Digest, MachineId, TaskId, card::Outcome, cbor, rights::Role, task::State};
+use bedo_proto::{
+    Digest, MachineId, TaskId, card::Outcome, cbor, rights::Role, shorten, task::State,
+};
 
 use super::{
-    Run,
     question::{Question, raise_card},
-    shorten, summary,
+    run::Run,
 };
 use crate::{
     access::{self, cards},
     engine::{Effect, Tx},
     fleet::Fleet,
     node::Runtime,
+    tasks::fault::summary,
     threads::{Draft, Thread, Threads},
 };
 
@@ -43,51 +45,52 @@ pub fn ask(
         "repeat permission",
         &[&cbor::encode(&(&askers, &run.bedo, act)), what.as_bytes()],
     );
-    let (allow, why) = if askers
-        .iter()
-        .all(|asker| holds(asker) && tx.config.unattended.allows(role(asker), act))
-    {
-        (true, "the setting `unattended`".to_owned())
-    } else if let Some(approver) = cards::repeat_approver(tx, fleet, request, act.needs())? {
-        (true, format!("an earlier approval from {}", fleet.names().machine(approver)))
-    } else if askers.iter().any(|asker| role(asker) == Role::Guest && !holds(asker)) {
-        (false, "a guest raises no card".to_owned())
-    } else if what.len() > cards::MAX_SUMMARY || !run.progress.may_wait() || run.stopping.is_some()
-    {
-        let why = if run.progress.may_wait() {
-            "it is too long for a card"
+    let (allow, why) =
+        if askers.iter().all(|asker| holds(asker) && tx.config.unattended.allows(role(asker), act))
+        {
+            (true, "the setting `unattended`".to_owned())
+        } else if let Some(approver) = cards::repeat_approver(tx, fleet, request, act.needs())? {
+            (true, format!("an earlier approval from {}", fleet.names().machine(approver)))
+        } else if askers.iter().any(|asker| role(asker) == Role::Guest && !holds(asker)) {
+            (false, "a guest raises no card".to_owned())
+        } else if what.len() > cards::MAX_SUMMARY
+            || !run.progress.may_wait()
+            || run.phase.stopping().is_some()
+        {
+            let why = if run.progress.may_wait() {
+                "it is too long for a card"
+            } else {
+                "this turn has had as many cards as one can"
+            };
+            let notice = Content::Notice(format!(
+                "A request for permission was refused unasked, because {why}."
+            ));
+            let thread = run
+                .thread
+                .filter(|_| run.phase.stopping().is_none())
+                .map(|id| Thread::load(tx.db, id))
+                .transpose()?
+                .flatten();
+            threads.try_post(tx, fleet, thread, Draft::of(run.bedo.clone(), vec![notice]))?;
+            (false, why.to_owned())
         } else {
-            "this turn has had as many cards as one can"
+            let bedo = run.bedo.as_ref().map(ToString::to_string).unwrap_or_default();
+            let reason = format!("@{bedo} asks for permission in its turn");
+            raise_card(
+                tx,
+                fleet,
+                threads,
+                run,
+                Question { needs: act.needs(), summary: what, reason, request },
+            )?;
+            return run.lead_riders(tx, fleet);
         };
-        let notice = Content::Notice(format!(
-            "A request for permission was refused unasked, because {why}."
-        ));
-        let thread = run
-            .thread
-            .filter(|_| run.stopping.is_none())
-            .map(|id| Thread::load(tx.db, id))
-            .transpose()?
-            .flatten();
-        threads.try_post(tx, fleet, thread, Draft::of(run.bedo.clone(), vec![notice]))?;
-        (false, why.to_owned())
-    } else {
-        let bedo = run.bedo.as_ref().map(ToString::to_string).unwrap_or_default();
-        let reason = format!("@{bedo} asks for permission in its turn");
-        raise_card(
-            tx,
-            fleet,
-            threads,
-            run,
-            Question { needs: act.needs(), summary: what, reason, request },
-        )?;
-        return run.lead_riders(tx, fleet);
-    };
     decide(tx, run, &what, allow, why);
     run.save(tx)
 }
 
 /// Lets the agent go on once its card is settled.
-pub(super) fn follow_card(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
+pub fn follow_card(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
     let Some(held) = run.progress.card.map(|card| cards::get(tx.db, card)).transpose()?.flatten()
     else {
         return Ok(());

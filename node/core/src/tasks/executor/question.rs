@@ -4,11 +4,12 @@ use bedo_api::Result;
 use bedo_crdt::{Content, Origin};
 use bedo_proto::{BedoRef, Digest, card::Shown, mask, rights::Right, task::State};
 
-use super::{Run, summary};
+use super::run::Run;
 use crate::{
     access::cards,
     engine::Tx,
     fleet::Fleet,
+    tasks::fault::summary,
     threads::{Draft, Thread, Threads, view::chief},
 };
 

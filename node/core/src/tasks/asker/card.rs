@@ -2,9 +2,9 @@
 
 use bedo_api::Result;
 use bedo_crdt::{Content, TaskCard};
-use bedo_proto::{TaskId, task::State};
+use bedo_proto::{TaskId, shorten, task::State};
 
-use super::{Task, shorten};
+use super::task::Task;
 use crate::{
     engine::Tx,
     fleet::Fleet,
@@ -29,7 +29,7 @@ pub fn post(
         );
         task.shown_on.push((thread.id, threads.post(tx, fleet, &mut thread, draft)?[0]));
     }
-    task.store(tx)?;
+    task.store(tx.db)?;
     update(tx, fleet, threads, &task)
 }
 

@@ -10,7 +10,6 @@ use bedo_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::view;
 use crate::{
     code::outputs::Cargo,
     engine::{Moment, Topic, Tx, events},
@@ -59,16 +58,6 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn load(db: &Db, id: TaskId) -> Result<Option<Self>> {
-        db.value("SELECT task FROM tasks WHERE id = ?", &[&id])
-    }
-
-    /// Those that have not ended, oldest first, each with its number.
-    pub fn open(db: &Db) -> Result<Vec<(i64, Self)>> {
-        let rows = db.all("SELECT number, task FROM tasks WHERE open ORDER BY number", &[])?;
-        Ok(rows.into_iter().map(|(number, Cbor(task))| (number, task)).collect())
-    }
-
     pub fn state(&self) -> State {
         self.history.last().map_or(State::Queued, |(state, ..)| *state)
     }
@@ -92,21 +81,5 @@ impl Task {
 
     pub fn slot(&self) -> String {
         format!("task {}", self.id)
-    }
-
-    pub(super) fn store(&self, tx: &Tx) -> Result<()> {
-        let sql = "INSERT INTO tasks (id, open, task) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET open = ?2, task = ?3";
-        tx.db
-            .run(
-                sql,
-                &[&self.id, &(!self.state().has_ended() || self.cargo.held.is_some()), &Cbor(self)],
-            )
-            .map(drop)
-    }
-
-    pub fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
-        self.store(tx)?;
-        tx.notify(TASKS, self.id);
-        events::announce(tx.db, view::EVENT, &self.id.0, self.thread, &self.view(tx, fleet)?)
     }
 }

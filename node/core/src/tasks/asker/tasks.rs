@@ -1,0 +1,178 @@
+//! Storing this machine's tasks, and finding the open ones without a look at them all.
+//!
+//! The index is a set of temporary tables, which work as those of the executor's runs do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bedo_api::{Result, tasks::TaskKind};
+use bedo_proto::{Digest, MachineId, TaskId, ThreadId, cbor, task::State};
+
+use super::task::Task;
+use crate::store::{Cbor, Db};
+
+const INDEX: &str = "
+    DROP TABLE IF EXISTS temp.task_index;
+    DROP TABLE IF EXISTS temp.task_totals;
+    CREATE TEMP TABLE task_index (
+        number INTEGER PRIMARY KEY,
+        id BLOB NOT NULL UNIQUE,
+        state TEXT NOT NULL,
+        -- Its executor, or zeros while it is queued.
+        machine BLOB NOT NULL,
+        -- Set while it is queued.
+        queue BLOB,
+        -- Set if it is a report.
+        report_in BLOB,
+        awaits_outputs INTEGER NOT NULL,
+        is_held INTEGER NOT NULL,
+        is_starting INTEGER NOT NULL,
+        is_working INTEGER NOT NULL
+    );
+    CREATE INDEX temp.tasks_by_queue ON task_index (queue) WHERE queue IS NOT NULL;
+    CREATE INDEX temp.reports_by_thread ON task_index (report_in) WHERE report_in IS NOT NULL;
+    CREATE INDEX temp.tasks_with_outputs ON task_index (number) WHERE awaits_outputs;
+    CREATE TEMP TABLE task_totals (machine BLOB PRIMARY KEY, tasks, held, starting, working);
+    CREATE TEMP TRIGGER task_added AFTER INSERT ON task_index BEGIN
+        INSERT INTO task_totals VALUES (new.machine, 1, new.is_held, new.is_starting, new.is_working)
+        ON CONFLICT DO UPDATE SET tasks = tasks + 1, held = held + new.is_held,
+            starting = starting + new.is_starting, working = working + new.is_working;
+    END;
+    CREATE TEMP TRIGGER task_removed AFTER DELETE ON task_index BEGIN
+        UPDATE task_totals SET tasks = tasks - 1, held = held - old.is_held,
+            starting = starting - old.is_starting, working = working - old.is_working
+        WHERE machine = old.machine;
+    END";
+
+/// How busy a machine is with this one's tasks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    /// Those that it was sent and has not ended.
+    pub held: i64,
+    /// Of those, the ones that will take a place and that its profile does not count yet.
+    pub starting: i64,
+    /// Those that take a place or will, whatever its profile says yet.
+    pub working: i64,
+}
+
+/// A task that has no machine yet. Tasks that could go to just the same machines share a queue, so
+/// if the first cannot go, the others need no look.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Queued {
+    /// It gives the order in which tasks were made.
+    pub number: i64,
+    pub id: TaskId,
+    queue: Digest,
+}
+
+pub fn build_index(db: &Db) -> Result<()> {
+    db.batch(INDEX)?;
+    for (number, Cbor(task)) in db.all("SELECT number, task FROM tasks WHERE open", &[])? {
+        index(db, number, &task)?;
+    }
+    Ok(())
+}
+
+fn index(db: &Db, number: i64, task: &Task) -> Result<()> {
+    let (state, awaits_outputs) = (task.state(), task.cargo.held.is_some());
+    let terms = || cbor::encode(&(&task.selector, &task.declined, task.live));
+    let queue = task.executor.is_none().then(|| Digest::derive("queue", &[&terms()]));
+    let is_held = task.executor.is_some() && !awaits_outputs;
+    db.run(
+        "INSERT INTO task_index VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        &[
+            &number,
+            &task.id,
+            &state.to_string(),
+            &task.machine().unwrap_or_default(),
+            &queue,
+            &task.thread.filter(|_| task.kind == TaskKind::Report),
+            &awaits_outputs,
+            &is_held,
+            &(is_held && matches!(state, State::Sent | State::Delivered)),
+            &(is_held && state != State::Waiting && task.progress.joined.is_none()),
+        ],
+    )
+    .map(drop)
+}
+
+pub fn count_open(db: &Db) -> Result<i64> {
+    db.number("SELECT sum(tasks) FROM task_totals", &[])
+}
+
+pub fn newest_number(db: &Db) -> Result<i64> {
+    db.number("SELECT max(number) FROM tasks", &[])
+}
+
+pub fn is_open(db: &Db, task: TaskId) -> Result<bool> {
+    Ok(db.one::<bool>("SELECT 1 FROM task_index WHERE id = ?", &[&task])?.is_some())
+}
+
+pub fn all_ids(db: &Db) -> Result<Vec<TaskId>> {
+    db.all("SELECT id FROM task_index", &[])
+}
+
+/// Those that have ended on their executor, and whose changes or artifacts have yet to come.
+pub fn awaiting_outputs(db: &Db) -> Result<Vec<TaskId>> {
+    db.all("SELECT id FROM task_index WHERE awaits_outputs", &[])
+}
+
+/// Has an entry for each machine that an open task was sent to.
+pub fn loads(db: &Db) -> Result<BTreeMap<MachineId, Load>> {
+    let sql =
+        "SELECT machine, held, starting, working FROM task_totals WHERE tasks > 0 AND machine != ?";
+    let rows = db.all(sql, &[&MachineId::default()])?.into_iter();
+    Ok(rows
+        .map(|(machine, held, starting, working)| (machine, Load { held, starting, working }))
+        .collect())
+}
+
+pub fn first_of_each_queue(db: &Db) -> Result<BTreeSet<Queued>> {
+    let sql =
+        "SELECT number, id, queue FROM task_index WHERE queue > ? ORDER BY queue, number LIMIT 1";
+    let (mut firsts, mut last) = (BTreeSet::new(), Digest::default());
+    while let Some((number, id, queue)) = db.one(sql, &[&last])? {
+        firsts.insert(Queued { number, id, queue });
+        last = queue;
+    }
+    Ok(firsts)
+}
+
+impl Queued {
+    pub fn next_in_queue(self, db: &Db) -> Result<Option<Self>> {
+        let sql = "SELECT number, id FROM task_index WHERE queue = ? AND number > ? ORDER BY number LIMIT 1";
+        let next = db.one(sql, &[&self.queue, &self.number])?;
+        Ok(next.map(|(number, id)| Self { number, id, ..self }))
+    }
+}
+
+impl Task {
+    pub fn load(db: &Db, id: TaskId) -> Result<Option<Self>> {
+        db.value("SELECT task FROM tasks WHERE id = ?", &[&id])
+    }
+
+    /// All that have not ended, oldest first. There can be thousands, so this is not for anything
+    /// that is done for each message or request.
+    pub fn open(db: &Db) -> Result<Vec<Self>> {
+        db.values("SELECT task FROM tasks WHERE open ORDER BY number", &[])
+    }
+
+    /// The open tasks that bring a report to a Bedo in `thread`.
+    pub fn reports_in(db: &Db, thread: ThreadId) -> Result<Vec<Self>> {
+        let sql = "SELECT task FROM tasks WHERE number IN (SELECT number FROM task_index WHERE report_in = ?)";
+        db.values(sql, &[&thread])
+    }
+
+    /// Writes it, and tells nobody. Says whether its state is another than before.
+    pub fn store(&self, db: &Db) -> Result<bool> {
+        let is_open = !self.state().has_ended() || self.cargo.held.is_some();
+        let sql = "INSERT INTO tasks (id, open, task) VALUES (?1, ?2, ?3)
+            ON CONFLICT DO UPDATE SET open = ?2, task = ?3 RETURNING number";
+        let number = db.number(sql, &[&self.id, &is_open, &Cbor(self)])?;
+        let before =
+            db.one("DELETE FROM task_index WHERE number = ? RETURNING state", &[&number])?;
+        if is_open {
+            index(db, number, self)?;
+        }
+        Ok(before != Some(self.state().to_string()))
+    }
+}

@@ -1,0 +1,158 @@
+//! Taking in what askers send: probes, requests, cancels and inquiries.
+
+use std::sync::Arc;
+
+use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
+use bedo_proto::{
+    MachineId, Nonce, TaskId, cbor,
+    code::Luggage,
+    grant::MAX_CHAIN,
+    mask,
+    task::{Cancel, Fault, Inquiry, Request, State},
+    wire::{Frame, Offer},
+};
+
+use super::{ending, run::Run, runs};
+use crate::{
+    engine::{Effect, Tx},
+    fleet::Fleet,
+    node::Runtime,
+    runner::{Exit, Failure},
+    tasks::{
+        asker::dispatch::MAX_SENT,
+        fault::{self, fault, summary},
+        work::stored::{kind_of, store_work},
+    },
+    threads::{self, Thread},
+};
+
+/// More machines than can have had a part in one request.
+const MAX_BEHALF: usize = 256;
+/// Bytes that describe the inputs of one asker's open runs. That of a task with code is a few hundred, and the
+/// asker's rules for what git ignores.
+const MAX_INPUTS: i64 = 32 << 20;
+const MAX_GUESTS_INPUTS: i64 = 2 << 20;
+
+pub fn receive_probe(tx: &mut Tx, fleet: &Fleet, from: MachineId, probe: Nonce) {
+    if !fleet.is_twinned(fleet.me, tx.now) {
+        fleet.send(tx, from, Frame::Offer(Offer { probe, start: fleet.start, now: tx.now }));
+    }
+}
+
+/// A store that was restored from a backup has forgotten runs, and cannot know that it was.
+fn from_before_restart() -> Fault {
+    fault(
+        fault::INTERRUPTED,
+        "the machine restarted after the task was sent, so it cannot say that it never ran it",
+    )
+}
+
+/// The id is stored before anything is started or refused, and a repeat gets the stored state.
+pub fn receive_request(
+    tx: &mut Tx,
+    fleet: &mut Fleet,
+    asker: MachineId,
+    request: Request,
+) -> Result<()> {
+    if request.executor != fleet.me || !request.task.belongs_to(asker) {
+        return Ok(());
+    }
+    if let Some(run) = Run::load(tx.db, request.task)? {
+        return if run.asker == asker { run.send_receipt(tx, fleet) } else { Ok(()) };
+    }
+    let mut run = Run {
+        cause: request.cause,
+        deadline: request.deadline,
+        clock_offset: request.clock_offset,
+        max_runtime_ms: request.max_runtime_ms,
+        live: request.live,
+        arrived: Some(tx.clock.moment()),
+        asked: request.asked.map(|asked| asked.min(tx.now)),
+        ..Run::unknown(request.task, asker, tx.now)
+    };
+    run.cause.behalf.retain(|machine| *machine != asker);
+    let work = request.work.read().ok().filter(|_| run.cause.behalf.len() <= MAX_BEHALF);
+    if let Some(work) = &work {
+        run.kind = kind_of(work, request.handoff);
+        run.needs = Some(work.needs());
+        run.summary = summary(&work.describe());
+        run.luggage = work.luggage().cloned().unwrap_or_default();
+        (run.bedo, run.thread) = work.place();
+    }
+    if !fleet.vouches_for(request.start) {
+        return run.end(tx, fleet, State::Lost, Some(from_before_restart()));
+    }
+    if work.is_none() {
+        return ending::decline(
+            tx,
+            fleet,
+            &mut run,
+            "cannot read this kind of work; upgrade bedo there",
+        );
+    }
+    if !has_room(tx, fleet, &run)? {
+        run.luggage = Luggage::default();
+        return ending::decline(tx, fleet, &mut run, "holds too many tasks of the asking machine");
+    }
+    fleet.add_records(tx, &request.grants[..request.grants.len().min(MAX_CHAIN)], asker)?;
+    store_work(tx.db, run.id, &request.work)?;
+    run.enter(tx, fleet, State::Delivered)
+}
+
+/// Both the number and the size of one asker's open runs are bounded.
+fn has_room(tx: &Tx, fleet: &Fleet, new: &Run) -> Result<bool> {
+    let (count, bytes) = runs::totals(tx.db, new.asker)?;
+    let is_guest = new.asker != fleet.me && fleet.is_guest(new.asker);
+    let max_bytes = if is_guest { MAX_GUESTS_INPUTS } else { MAX_INPUTS };
+    Ok(count < 2 * MAX_SENT
+        && (new.luggage.is_empty() || bytes + runs::input_bytes(new) <= max_bytes))
+}
+
+pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Cancel) -> Result<()> {
+    if cancel.executor != fleet.me || !cancel.task.belongs_to(asker) {
+        return Ok(());
+    }
+    let cancelled =
+        fault(fault::CANCELLED, format!("{} cancelled it", fleet.names().machine(asker)));
+    match Run::load(tx.db, cancel.task)? {
+        Some(run) if run.asker != asker => Ok(()),
+        Some(run) if run.state().has_ended() => run.send_receipt(tx, fleet),
+        Some(mut run) => ending::stop(tx, fleet, &mut run, State::Cancelled, cancelled),
+        // It overtook its request, which will now find this row.
+        None => {
+            let (state, why) = if fleet.vouches_for(cancel.start) {
+                (State::Cancelled, cancelled)
+            } else {
+                (State::Lost, from_before_restart())
+            };
+            Run::unknown(cancel.task, asker, tx.now).end(tx, fleet, state, Some(why))
+        }
+    }
+}
+
+pub fn receive_inquiry(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    asker: MachineId,
+    inquiry: &Inquiry,
+) -> Result<()> {
+    if inquiry.executor != fleet.me || !inquiry.task.belongs_to(asker) {
+        return Ok(());
+    }
+    match Run::load(tx.db, inquiry.task)? {
+        Some(run) if run.asker != asker => Ok(()),
+        Some(mut run)
+            if !run.state().has_ended()
+                && inquiry.heard.is_some_and(|step| !run.progress.steps().contains(&step)) =>
+        {
+            ending::stop(tx, fleet, &mut run, State::Lost, fault::forgotten(fleet))
+        }
+        Some(run) => run.send_receipt(tx, fleet),
+        None => Run::unknown(inquiry.task, asker, tx.now).end(
+            tx,
+            fleet,
+            State::Lost,
+            Some(fault::forgotten(fleet)),
+        ),
+    }
+}

@@ -1,0 +1,16 @@
+//! The executing side: [`intake`] takes requests in, [`admission`] decides whether they may run,
+//! [`schedule`] gives them places, and [`ending`] records how they end.
+
+pub mod admission;
+pub mod ending;
+pub mod intake;
+pub mod permission;
+pub mod phase;
+mod question;
+mod row;
+pub mod run;
+pub mod runs;
+pub mod schedule;
+pub mod transition;
+
+pub use ending::{decline, finish, stop};

@@ -1,0 +1,143 @@
+//! What was asked of this machine, and what it did. These rows are also the audit log.
+
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+
+use bedo_api::{rights::Permission, tasks::TaskKind};
+use bedo_proto::{
+    MachineId, Name, RecordId, TaskId, ThreadId, Time,
+    code::Luggage,
+    rights::Right,
+    task::{Cause, Progress, State},
+};
+use serde::{Deserialize, Serialize};
+
+use super::phase::Phase;
+use crate::engine::{Moment, Topic, Tx};
+
+/// A run on this machine has changed. The key is its id.
+pub const RUNS: Topic = Topic("runs");
+
+/// What allowed a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// This machine's own person asked.
+    Operator,
+    Role,
+    /// An admin put the asker and the Bedo in one thread.
+    Thread,
+    Grants(BTreeSet<RecordId>),
+    Approval(MachineId),
+}
+
+#[derive(Clone)]
+pub struct Run {
+    pub id: TaskId,
+    pub asker: MachineId,
+    pub received: Time,
+    pub kind: TaskKind,
+    /// `None` where the work never arrived or cannot be read.
+    pub needs: Option<Right>,
+    pub summary: String,
+    pub bedo: Option<Name>,
+    pub thread: Option<ThreadId>,
+    pub cause: Cause,
+    pub deadline: Time,
+    pub clock_offset: i64,
+    pub max_runtime_ms: u64,
+    /// Its asker reads its output as it comes.
+    pub live: bool,
+    pub phase: Phase,
+    /// What its asker is told.
+    pub progress: Progress,
+    pub basis: Option<Basis>,
+    pub permissions: Vec<Permission>,
+    pub luggage: Luggage,
+    pub worktree: Option<u32>,
+    /// Where it runs, unless that is a fresh folder.
+    pub folder: Option<PathBuf>,
+    /// When the request came, and so when `deadline` and `asked` were right.
+    pub arrived: Option<Moment>,
+    /// When its asker made it, which may be long before it could be sent.
+    pub asked: Option<Time>,
+    /// Set while it is `running`.
+    pub running_since: Option<Moment>,
+}
+
+impl Run {
+    /// A run of which nothing is known yet but its id.
+    pub fn unknown(id: TaskId, asker: MachineId, now: Time) -> Self {
+        Self {
+            id,
+            asker,
+            received: now,
+            kind: TaskKind::Exec,
+            needs: None,
+            summary: "(work that this machine never read)".to_owned(),
+            bedo: None,
+            thread: None,
+            cause: Cause::default(),
+            deadline: now,
+            clock_offset: 0,
+            max_runtime_ms: 0,
+            live: false,
+            phase: Phase::Unadmitted,
+            progress: Progress::default(),
+            basis: None,
+            permissions: Vec::new(),
+            luggage: Luggage::default(),
+            worktree: None,
+            folder: None,
+            arrived: None,
+            asked: None,
+            running_since: None,
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.progress.state()
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.phase, Phase::Live { .. })
+    }
+
+    /// Whether its asker has sent code that has yet to arrive.
+    pub fn lacks_code(&self) -> bool {
+        self.luggage.repo.is_some() && matches!(self.phase, Phase::Unadmitted | Phase::Fetching)
+    }
+
+    /// Moves on from [`Phase::Unadmitted`], now that it has a `basis`.
+    pub fn admit(&mut self) {
+        self.phase = if self.lacks_code() { Phase::Fetching } else { Phase::Ready };
+    }
+
+    pub fn occupies(&self, bedo: &Name, thread: ThreadId) -> bool {
+        self.bedo.as_ref() == Some(bedo) && self.thread == Some(thread)
+    }
+
+    /// What any work must carry that is asked for from within this run.
+    pub fn cause_of_its_work(&self) -> Cause {
+        Cause {
+            bedo: self.bedo.clone(),
+            behalf: self.askers(),
+            hops: self.cause.hops.saturating_add(1),
+        }
+    }
+
+    /// The time that it has waited for a person, or that the machine has slept, does not count.
+    pub fn runtime(&self, tx: &Tx) -> Duration {
+        let stretch = self.running_since.map(|since| tx.clock.awake_since(since));
+        self.progress.runtime(tx.now) + stretch.unwrap_or_default()
+    }
+
+    /// The asker, and everyone whose request led to this one.
+    pub fn askers(&self) -> BTreeSet<MachineId> {
+        self.cause.behalf.iter().copied().chain([self.asker]).collect()
+    }
+
+    /// Its receipt's place in the outbox.
+    pub fn slot(&self) -> String {
+        format!("receipt {}", self.id)
+    }
+}

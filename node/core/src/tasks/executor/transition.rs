@@ -1,0 +1,128 @@
+//! Moving a run from one state to the next, and telling those who wait for that.
+
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+
+use bedo_api::{Error, Period, Result, rights::Permission, tasks::TaskKind};
+use bedo_proto::{
+    MachineId, Name, RecordId, TaskId, ThreadId, Time,
+    card::Outcome,
+    code::Luggage,
+    rights::Right,
+    task::{Cause, Fault, Progress, Receipt, State},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    phase::Phase,
+    run::{Basis, Run},
+};
+use crate::{
+    access::cards,
+    code::transfer::pending,
+    delivery,
+    engine::{Moment, Topic, Tx, events},
+    fleet::{Fleet, PROFILE},
+    store::{Cbor, Db},
+    tasks::{fault::summary, log, view},
+};
+
+impl Run {
+    /// Moves to `state`, stores that, and tells the asker.
+    pub fn enter(&mut self, tx: &mut Tx, fleet: &Fleet, state: State) -> Result<()> {
+        if self.progress.has_run() || state == State::Running {
+            tx.touch(PROFILE);
+            self.progress.ran_ms = Some(Period(self.runtime(tx)).millis());
+            self.running_since = (state == State::Running).then(|| tx.clock.moment());
+        }
+        self.progress.step(state, tx.now).map_err(Error::internal)?;
+        self.save(tx)?;
+        let asker = fleet.names().machine(self.asker);
+        log::note(tx, self.id, format!("the run for {asker} is {state}"));
+        self.send_receipt(tx, fleet)?;
+        if self.asker != fleet.me {
+            events::announce(tx.db, view::EVENT, &self.id.0, self.thread, &self.view(tx, fleet)?)?;
+        }
+        Ok(())
+    }
+
+    pub fn end(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        state: State,
+        fault: Option<Fault>,
+    ) -> Result<()> {
+        if let Some(card) = self.progress.card {
+            cards::settle(tx, fleet, card, Outcome::Withdrawn)?;
+        }
+        // The asker keeps the work, to retry it. Here it is only a place for secrets to linger.
+        if self.asker != fleet.me {
+            tx.db.run("DELETE FROM works WHERE task = ?", &[&self.id])?;
+        }
+        if self.progress.returns.is_some() {
+            pending::consign(tx, fleet, self.id, self.asker)?;
+        }
+        self.progress.fault = fault;
+        self.phase = Phase::Ended;
+        self.enter(tx, fleet, state)
+    }
+
+    /// Makes this turn answer `rider`'s message too. It then has only the rights that all of its
+    /// askers share, and a person among them has stepped in.
+    pub fn merge_turns(&mut self, tx: &mut Tx, fleet: &Fleet, rider: &mut Run) -> Result<()> {
+        self.cause
+            .behalf
+            .extend(rider.askers().into_iter().filter(|machine| *machine != self.asker));
+        self.cause.hops = self.cause.hops.min(rider.cause.hops);
+        rider.progress.joined = Some(self.id);
+        rider.progress.loadout = self.progress.loadout.clone();
+        rider.phase = Phase::Riding;
+        rider.enter(tx, fleet, State::Running)
+    }
+
+    /// Brings the runs that ride with this one to its state.
+    pub fn lead_riders(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        for mut rider in self.riders(tx.db)? {
+            if rider.state() != self.state()
+                && (self.state() == State::Running || rider.progress.may_wait())
+            {
+                rider.progress.card = self.progress.card;
+                rider.enter(tx, fleet, self.state())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn send_receipt(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        let receipt = fleet.sign(&Receipt { task: self.id, progress: self.progress.clone() })?;
+        delivery::post(tx, fleet, self.asker, &self.slot(), &receipt, None)
+    }
+}
+
+/// Puts something that was done here without a task in the audit log.
+pub fn record(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    cause: Cause,
+    what: &str,
+    error: Option<&Error>,
+) -> Result<()> {
+    let mut run = Run {
+        kind: TaskKind::Configure,
+        summary: summary(what),
+        basis: Some(if cause.behalf.iter().all(|it| *it == fleet.me) {
+            Basis::Operator
+        } else {
+            Basis::Role
+        }),
+        cause,
+        ..Run::unknown(TaskId::new(tx.random(), fleet.me), fleet.me, tx.now)
+    };
+    run.progress.fault = error.map(refusal).transpose()?;
+    let end = if error.is_some() { State::Failed } else { State::Completed };
+    for state in [State::Delivered, State::Running, end] {
+        run.progress.step(state, tx.now).map_err(Error::internal)?;
+    }
+    run.phase = Phase::Ended;
+    run.save(tx)
+}

@@ -1,0 +1,111 @@
+//! Taking in what a run's program says, and how it ends.
+
+use std::collections::VecDeque;
+
+use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
+use bedo_proto::{
+    BedoRef, Digest, Name, TaskId, cbor,
+    code::{Proposal, Returns},
+    task::{Command, Manage, State, Turn, Work},
+};
+
+use crate::{
+    access::cards::CARDS,
+    agents::{
+        harnesses,
+        inbox::{self, ops::leave_in_inbox},
+        reports,
+        turn::{self, Plan},
+        unprompted,
+    },
+    code::{
+        ops::code_store,
+        transfer::{fetch, pending},
+    },
+    delivery::receive::unconsigned,
+    engine::{FollowUp, Tx},
+    fleet::{LEDGER, PRESENCE, PROFILE},
+    git::{self, store::Workspace, tidy},
+    node::Node,
+    runner::{Exit, Launch, Progress, Unprompted},
+    tasks::{
+        executor::{ending, permission, phase::Phase, run::Run},
+        fault::{self, fault},
+    },
+    threads::{MESSAGES, messages, replies},
+};
+
+/// Notes what a run that is about to end has for its asker.
+pub fn packed(tx: &mut Tx, task: TaskId, returns: Returns) -> Result<()> {
+    let Some(mut run) = Run::load(tx.db, task)?.filter(|run| !run.state().has_ended()) else {
+        return Ok(());
+    };
+    run.progress.returns = Some(returns).filter(|returns| *returns != Returns::default());
+    run.save(tx)
+}
+
+pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress) -> Result<()> {
+    let Some(mut run) = Run::load(tx.db, task)?.filter(Run::is_live) else { return Ok(()) };
+    match (progress, run.bedo.clone().zip(run.thread)) {
+        (Progress::Said(text), Some((id, thread))) => replies::pass_on(
+            tx,
+            &node.fleet,
+            &mut node.threads,
+            thread,
+            task,
+            BedoRef { machine: node.fleet.me, id },
+            text,
+        ),
+        (Progress::Said(_), None) => Ok(()),
+        (Progress::Greeted { harness, version }, _) => {
+            harnesses::note_version(tx.db, &harness, version)
+        }
+        (Progress::Opened(id), _) => turn::opened(tx, &run, id),
+        (Progress::Asks(act, what), _) => {
+            permission::ask(tx, &node.fleet, &mut node.threads, &mut run, act, what)
+        }
+    }
+}
+
+pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result<()> {
+    let Some(mut run) = Run::load(tx.db, task)?.filter(Run::is_live) else { return Ok(()) };
+    let end = ending::judge_exit(&mut run, exit);
+    let (state, why) = turn::conclude(tx, &node.fleet, &mut node.threads, &mut run, exit, end)?;
+    for mut handoff in run.lingerers(tx.db)? {
+        handoff.progress.answer = run
+            .progress
+            .answer
+            .clone()
+            .filter(|answer| !answer.is_empty())
+            .or(handoff.progress.answer);
+        handoff.phase = Phase::Lingering((state, why.clone()));
+        handoff.save(tx)?;
+    }
+    // Its answer so far may be only that the real work has begun.
+    if (run.kind, run.state(), state) == (TaskKind::Handoff, State::Running, State::Completed)
+        && reports::are_awaited(tx.db, &run)?
+    {
+        run.phase = Phase::Lingering((state, why));
+        tx.touch(PROFILE);
+        return run.save(tx);
+    }
+    ending::finish(tx, &node.fleet, run, state, why)
+}
+
+/// Starts nothing more, and tells what runs to stop. Says whether all of it has, and whether
+/// the keepers have the parcels that others wait for.
+pub fn wind_down(node: &mut Node, tx: &mut Tx) -> Result<bool> {
+    node.serving = false;
+    node.fleet.note_online(tx)?;
+    node.threads.save_confirmations(tx.db)?;
+    let why = format!(
+        "the node on {} was stopped while it ran",
+        node.fleet.names().machine(node.fleet.me)
+    );
+    let mut running = Run::running(tx.db)?;
+    for run in &mut running {
+        ending::stop(tx, &node.fleet, run, State::Failed, fault(fault::NODE_STOPPED, &why))?;
+    }
+    let leaves_parcels = !unconsigned(node, tx)?.is_empty();
+    Ok(running.is_empty() && !leaves_parcels)
+}

@@ -1,0 +1,25 @@
+//! Starting a ready run, by the kind of its work.
+
+use bedo_api::Result;
+use bedo_proto::task::Work;
+
+use super::{command, launch, manage, proposal, turn};
+use crate::{
+    engine::Tx,
+    node::Node,
+    tasks::executor::{admission, run::Run},
+};
+
+pub fn start(node: &mut Node, tx: &mut Tx, mut run: Run) -> Result<()> {
+    launch::assign_worktree(node, tx.db, &mut run)?;
+    if let Some(handoff) = launch::sent_checkout(tx, &run)? {
+        run.folder = handoff.folder;
+    }
+    match admission::confirm(tx, &node.fleet, &mut run)? {
+        Some(Work::Command(work)) => command::start(node, tx, &mut run, work),
+        Some(Work::Git(work)) => proposal::start(node, tx, &mut run, &work),
+        Some(Work::Turn(work)) => turn::start(node, tx, &mut run, work),
+        Some(Work::Manage(work)) => manage::start(node, tx, &mut run, work),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,40 @@
+//! A task's work: what kind it is, and where it is kept.
+
+use bedo_api::{Error, Result, tasks::TaskKind};
+use bedo_proto::{
+    Digest, TaskId,
+    cbor::Nested,
+    mask,
+    task::{Fault, News, Turn, Work},
+};
+
+use crate::{
+    engine::Tx,
+    fleet::Fleet,
+    store::{Cbor, Db},
+};
+
+pub fn kind_of(work: &Work, handoff: bool) -> TaskKind {
+    match work {
+        Work::Command(_) => TaskKind::Exec,
+        Work::Turn(Turn { news: Some(News::Report(_) | News::Unprompted(_)), .. }) => {
+            TaskKind::Report
+        }
+        Work::Turn(Turn { news: Some(News::Routine(_)), .. }) => TaskKind::Routine,
+        Work::Turn(_) if handoff => TaskKind::Handoff,
+        Work::Turn(_) => TaskKind::Turn,
+        Work::Manage(_) => TaskKind::Configure,
+        Work::Git(_) => TaskKind::Commit,
+    }
+}
+
+/// Work can be megabytes, so it is kept apart from the rows that change.
+pub fn store_work(db: &Db, task: TaskId, work: &Nested<Work>) -> Result<()> {
+    db.run("INSERT OR IGNORE INTO works VALUES (?, ?)", &[&task, &Cbor(work)]).map(drop)
+}
+
+pub fn load_work(db: &Db, task: TaskId) -> Result<Work> {
+    let work = db.value::<Nested<Work>>("SELECT work FROM works WHERE task = ?", &[&task])?;
+    work.and_then(|work| work.read().ok())
+        .ok_or_else(|| Error::internal("a task's work is not stored"))
+}

@@ -1,0 +1,82 @@
+//! Work that gives a Bedo a turn.
+
+use std::collections::VecDeque;
+
+use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
+use bedo_proto::{
+    BedoRef, Digest, Name, TaskId, cbor,
+    code::{Proposal, Returns},
+    task::{Command, Manage, State, Turn, Work},
+};
+
+use super::{launch, outcome::exited};
+use crate::{
+    access::cards::CARDS,
+    agents::{
+        harnesses,
+        inbox::{self, ops::leave_in_inbox},
+        reports,
+        turn::{self, Plan},
+        unprompted,
+    },
+    code::{
+        ops::code_store,
+        transfer::{fetch, pending},
+    },
+    delivery::receive::unconsigned,
+    engine::{FollowUp, Tx},
+    fleet::{LEDGER, PRESENCE, PROFILE},
+    git::{self, store::Workspace, tidy},
+    node::Node,
+    runner::{Exit, Launch, Progress, Unprompted},
+    tasks::executor::{admission, ending, phase::Phase, run::Run, runs::Stage},
+    threads::{MESSAGES, messages, replies},
+};
+
+/// The other messages that wait for the same Bedo in the same thread, so that all that came during
+/// one turn makes one next turn.
+fn gather(node: &Node, tx: &mut Tx, lead: &Run) -> Result<(Vec<Run>, Vec<Turn>)> {
+    let (mut riders, mut turns, mut size) = (Vec::new(), Vec::new(), 0);
+    if lead.kind != TaskKind::Turn {
+        return Ok((riders, turns));
+    }
+    for mut run in lead.neighbours(tx.db, Stage::InLine)? {
+        if run.id != lead.id
+            && run.kind == TaskKind::Turn
+            && size <= MAX_TEXT
+            && let Some(Work::Turn(turn)) = admission::confirm(tx, &node.fleet, &mut run)?
+        {
+            let message = messages::get(tx.db, turn.message)?;
+            size += message.as_ref().and_then(|message| message.text()).map_or(0, str::len);
+            riders.push(run);
+            turns.push(turn);
+        }
+    }
+    Ok((riders, turns))
+}
+
+pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<()> {
+    let (mut riders, mut turns) = gather(node, tx, run)?;
+    turns.insert(0, turn);
+    let plan = match turn::plan(tx, &node.fleet, &node.home, run, &turns, &node.skills)? {
+        Ok(plan) => plan,
+        Err(lack) => {
+            riders.iter_mut().for_each(|rider| rider.progress.joined = Some(run.id));
+            return std::iter::once(run)
+                .chain(&mut riders)
+                .try_for_each(|run| ending::decline(tx, &node.fleet, run, &lack));
+        }
+    };
+    riders.iter_mut().try_for_each(|rider| run.merge_turns(tx, &node.fleet, rider))?;
+    for (id, turn) in [run.id].into_iter().chain(riders.iter().map(|it| it.id)).zip(&turns) {
+        inbox::note_turn(tx, &node.fleet, &mut node.threads, id, turn)?;
+    }
+    match plan {
+        Plan::Launch(launch) => launch::launch(node, tx, run, *launch),
+        Plan::Excuse(answer) => {
+            run.phase = Phase::live(None);
+            run.enter(tx, &node.fleet, State::Running)?;
+            exited(node, tx, run.id, &Exit { status: Some(Ok(0)), answer, ..Exit::default() })
+        }
+    }
+}
