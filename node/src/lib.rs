@@ -23,6 +23,7 @@ pub fn main() -> ExitCode {
             daemon::serve(home, Box::new(bedo_web::Server::new(home.clone())), foreground, ready)
         },
         mcp: bedo_mcp::serve,
+        authorize: bedo_core::authorize,
         backup: daemon::rescue::backup,
         restore: daemon::rescue::restore,
         check: daemon::rescue::check,

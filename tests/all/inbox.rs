@@ -290,7 +290,8 @@ fn a_bedo_that_the_node_runs_gets_its_mail_as_a_turn() {
 #[test]
 fn the_tools_act_as_the_bedo_that_their_agent_registered() {
     let [a, b] = fleet(["a", "b"]);
-    let mut tools = Tools::start(b.command("mcp"));
+    let agent = Host::in_terminal();
+    let mut tools = Tools::below(&agent, b.command("mcp"));
     assert_eq!(tools.call("inbox", json!({}))["error"]["code"], "USAGE");
     assert_eq!(tools.call("register", json!({ "id": "dev" }))["handle"], "@dev.b");
     a.ok("register boss");
@@ -309,20 +310,21 @@ fn the_tools_act_as_the_bedo_that_their_agent_registered() {
         json!({ "to": "@boss", "category": "DECISION", "subject": "Tabs", "text": "No." }),
     );
     assert_eq!(a.ok("--as boss inbox --wait")["messages"][0]["from"], "@dev.b");
-    // This process is that agent, so what it runs answers no card, also without --as.
+    // What that agent runs answers no card, also without --as.
     let held = b.data("workflow start exec --param command=true --param gate=Go --wait").1;
     let approve = format!("approve {}", text(&held["steps"][0]["card"]));
-    b.refused(&approve, "AGENT_FORBIDDEN");
+    agent.run(&b, &approve).refusal("AGENT_FORBIDDEN");
     tools.call("register", json!({ "action": "unregister" }));
-    b.ok(&approve);
+    agent.ok(&b, &approve);
     assert_eq!(row(&b.ok("bedos")["bedos"], "id", "dev"), Value::Null);
 }
 
 #[test]
 fn two_sessions_of_one_process_stay_two_bedos() {
     let [a] = fleet(["a"]);
+    let agent = Host::in_terminal();
     let mut sessions = ["one", "two"].map(|id| {
-        let mut tools = Tools::start(a.command("mcp"));
+        let mut tools = Tools::below(&agent, a.command("mcp"));
         tools.call("register", json!({ "id": id }));
         tools
     });

@@ -89,12 +89,13 @@ fn what_was_installed_registers_the_agent_and_wakes_it_once_with_none_of_the_mes
     let [mut a] = fleet(["a"]);
     a.ok("mcp install claude");
     a.ok("mcp install codex");
+    let agent = &Host::in_terminal();
     let hook = |file: &str| {
         let line = text(&parsed(&a, file)["hooks"]["Stop"][0]["hooks"][0]["command"]);
         move || {
             let mut shell = Command::new("/bin/sh");
             shell.args(["-c", &line]).env_clear();
-            Running::start(shell)
+            Running::start(agent.below(&shell))
         }
     };
     let (claude, codex) = (hook(".claude/settings.json"), hook(".codex/hooks.json"));
@@ -105,7 +106,10 @@ fn what_was_installed_registers_the_agent_and_wakes_it_once_with_none_of_the_mes
     let server = parsed(&a, ".claude.json")["mcpServers"]["bedo"].take();
     let mut command = Command::new(text(&server["command"]));
     command.args(list(&server["args"]).iter().map(text)).env_clear();
-    assert_eq!(Tools::start(command).call("register", json!({ "id": "dev" }))["handle"], "@dev.a");
+    assert_eq!(
+        Tools::below(agent, command).call("register", json!({ "id": "dev" }))["handle"],
+        "@dev.a"
+    );
     is_silent(codex().finish(b""));
 
     let waiting = claude();
@@ -117,7 +121,7 @@ fn what_was_installed_registers_the_agent_and_wakes_it_once_with_none_of_the_mes
     assert_eq!(a.ok("inbox --sent")["messages"][0]["state"], "unread");
 
     // An agent that comes back is told again.
-    a.ok("register dev");
+    agent.ok(&a, "register dev");
     assert_eq!(codex().finish(b"").status, 2);
     a.stop();
     is_silent(claude().finish(b""));

@@ -6,6 +6,7 @@ mod agents;
 mod bad_input;
 mod bedos;
 mod bench;
+mod callers;
 mod cards;
 mod chaos;
 mod chat;

@@ -5,6 +5,8 @@
 //! prompt whose last element holds those words. The files `version` and `modes`, where they exist,
 //! hold the version that it gives and the modes that it offers.
 
+mod host;
+
 use std::{
     fs::{self, OpenOptions},
     io::{self, BufRead, BufReader, Write},
@@ -37,6 +39,7 @@ fn receive() -> Value {
 }
 
 fn main() {
+    host::play_role();
     let mut agent = Agent { folder: std::env::args().nth(1).unwrap().into(), ..Agent::default() };
     loop {
         let request = receive();

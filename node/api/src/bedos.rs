@@ -12,7 +12,7 @@ operations! {
     Recruit: "recruit", Operator => Bedo;
     Retire: "retire", Operator => Bedo;
     SetStatusLine: "status-line", Anyone => Bedo;
-    ListLoadouts: "loadouts", Anyone => Loadouts;
+    ListLoadouts: "loadouts", Reads(Configure) => Loadouts;
     FindBedo: "bedo.find", Anyone => Bedo;
 }
 

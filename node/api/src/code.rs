@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::{operations, threads::Message};
 
 operations! {
-    TakeSnapshot: "snapshot", Anyone => Taken;
-    CheckBase: "snapshot.base", Anyone => ();
-    ApplyTask: "task.apply", Anyone => Applied;
-    FindArtifacts: "task.artifacts", Anyone => Artifacts;
+    TakeSnapshot: "snapshot", Holds(Code) => Taken;
+    CheckBase: "snapshot.base", Holds(Code) => ();
+    ApplyTask: "task.apply", Holds(Code) => Applied;
+    FindArtifacts: "task.artifacts", Holds(Code) => Artifacts;
     Propose: "propose", Anyone => TaskId;
     Tidy: "tidy", Operator => ();
     ListSkills: "skills", Anyone => Skills;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::operations;
 
 operations! {
-    Diagnose: "doctor", Anyone => Vec<Finding>;
+    Diagnose: "doctor", Reads(Logs) => Vec<Finding>;
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -120,11 +120,6 @@ impl Error {
         Self::new(Code::NodeStopped, "the node stopped before it answered", hint)
     }
 
-    pub fn agent_forbidden() -> Self {
-        let message = "only a person can do this, not a Bedo or a process that a task started";
-        Self::new(Code::AgentForbidden, message, "run it in a terminal")
-    }
-
     pub fn too_long_to_say() -> Self {
         let hint = "nothing was posted; split it, or say where the file can be found";
         Self::new(Code::TooLarge, "the message is over the limit of 1 MiB", hint)

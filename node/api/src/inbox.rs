@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Period, Stamp, bedos::Bedo, operations, tasks::Task, threads::Said};
 
 operations! {
-    Register: "register", Anyone => Bedo;
+    Register: "register", Holds(Configure) => Bedo;
     Unregister: "unregister", Anyone => Bedo;
     FindRegistered: "registered.find", Anyone => Option<Name>;
     AwaitNews: "inbox.news", Anyone => Option<String>;
@@ -23,7 +23,7 @@ operations! {
     AskSender: "task.ask", Anyone => Said;
     SendLetter: "send", Anyone => Letter;
     Acknowledge: "ack", Anyone => Letter;
-    Spawn: "spawn", Anyone => Name;
+    Spawn: "spawn", Holds(Exec) => Name;
     OpenPane: "spawn.open", Anyone => Bedo;
     AwaitReady: "spawn.wait", Anyone => Bedo;
     Ready: "ready", Anyone => Bedo;
@@ -55,7 +55,7 @@ pub struct Unregister(pub Name);
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FindRegistered {
     pub process: String,
-    /// Only if it did so with the tools, and so is no script of a person's.
+    /// Only if it registered with the MCP tools. Only the commands of earlier releases set this.
     pub surely_agent: bool,
 }
 

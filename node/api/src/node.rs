@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Address, Period,
+    Address, Need, Period,
     doctor::Finding,
     fleet::Machine,
     operations,
@@ -17,14 +17,20 @@ use crate::{
 
 operations! {
     GetStatus: "status", Anyone => Status;
+    Authorize: "authorize", Anyone => ();
     Stop: "stop", Operator => Option<Unfinished>;
-    ShowConfig: "config.show", Anyone => Value;
+    ShowConfig: "config.show", Reads(Configure) => Value;
     SetConfig: "config.set", Operator => Setting;
     Watch: "watch", Anyone => (), streams Event;
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetStatus;
+
+/// Does nothing, but is refused unless the caller has this need. A command asks it before it works
+/// on the home's files itself.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Authorize(pub Need);
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {

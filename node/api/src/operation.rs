@@ -1,15 +1,23 @@
 //! How an operation is declared: its name, what it needs of its caller, and what it answers.
 
+use bedo_proto::rights::Right;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// What an operation needs of its caller. The node checks it before it reads the arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
     /// Any caller that the node can identify. The handler shows it only what it may see.
     Anyone,
+    /// The operator, or a caller that works only for machines which hold this right here.
+    Holds(Right),
+    /// As `Holds`, for an operation that only reads. The setting `callers.open_reads` waives it.
+    Reads(Right),
     /// The machine's own person, and no agent or task.
     Operator,
+    /// As `Operator`, but no setting lets an agent pass for one.
+    Approver,
 }
 
 pub trait Operation: Serialize + DeserializeOwned + Send + 'static {

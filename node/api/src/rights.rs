@@ -15,7 +15,7 @@ operations! {
     ListGrants: "grants", Anyone => Grants;
     RevokeGrant: "grant.revoke", Operator => Grant;
     ListCards: "approvals", Anyone => Cards;
-    AnswerCard: "card.answer", Operator => Card;
+    AnswerCard: "card.answer", Approver => Card;
     ShowCard: "card.show", Anyone => Card;
     GetAudit: "audit", Anyone => Audit;
 }

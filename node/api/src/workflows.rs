@@ -14,7 +14,7 @@ operations! {
     ListWorkflows: "workflows", Anyone => Workflows;
     WaitForWorkflow: "workflow.wait", Anyone => Workflow, streams Step;
     CancelWorkflow: "workflow.cancel", Anyone => Workflow;
-    ApplyWorkflow: "workflow.apply", Anyone => Applied<WorkflowId>;
+    ApplyWorkflow: "workflow.apply", Holds(Code) => Applied<WorkflowId>;
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

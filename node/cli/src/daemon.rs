@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use bedo_api::{
-    Identity, Result,
+    Identity, Need, Result,
     config::Home,
     node::{Checkup, Enrolment, Joining, Repair, Setup},
 };
@@ -18,6 +18,8 @@ pub struct Daemon {
     pub serve: fn(&Home, bool, &mut dyn FnMut()) -> Result<()>,
     /// Serves the node's tools on stdin and stdout.
     pub mcp: fn(Home, Identity) -> Result<()>,
+    /// Refuses unless this process may work on the home's files with that need.
+    pub authorize: fn(&Home, &Identity, Need) -> Result<()>,
     pub backup: fn(&Home, &Path) -> Result<()>,
     /// Gives the folder that holds what it replaced.
     pub restore: fn(&Home, &Path) -> Result<Option<PathBuf>>,

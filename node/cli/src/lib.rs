@@ -133,7 +133,7 @@ pub fn run(daemon: Daemon) -> ExitCode {
     let status = match parsed {
         Ok(Cli { global, command }) => {
             printer.json = global.json;
-            let done = Session::new(global, printer.clone())
+            let done = Session::new(global, printer.clone(), daemon)
                 .and_then(|mut session| command.run(&mut session, daemon));
             done.unwrap_or_else(|error| printer.fail(&error))
         }

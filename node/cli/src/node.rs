@@ -6,7 +6,7 @@ use std::{
 };
 
 use bedo_api::{
-    Code, Error, Period, Result,
+    Code, Error, Need, Period, Result,
     config::ROSTER_VARIABLES,
     describe,
     node::{Enrolment, GetStatus, Joining, Setup, Stop},
@@ -75,6 +75,9 @@ impl Command {
                 enrolled(session, enrolment, &setup)
             }
             Command::Join { key, new_key, timeout, setup } => {
+                if new_key {
+                    session.authorize(Need::Operator)?;
+                }
                 let joining = Joining {
                     key: join_key(&key)?,
                     new_key,

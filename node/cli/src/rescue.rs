@@ -8,7 +8,7 @@ use std::{
 };
 
 use bedo_api::{
-    Code, Error, Result,
+    Code, Error, Need, Result,
     doctor::{Diagnose, Finding, Level, Subject},
     node::{Checkup, GetStatus},
     text,
@@ -43,15 +43,10 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
-        let is_agent = session.identity.session.is_some() || session.identity.bedo.is_some();
+        if !matches!(self, Command::Doctor { repair: false, .. }) {
+            session.authorize(Need::Operator)?;
+        }
         match self {
-            Command::Backup { .. }
-            | Command::Restore { .. }
-            | Command::Doctor { repair: true, .. }
-                if is_agent =>
-            {
-                Err(Error::agent_forbidden())
-            }
             Command::Backup { file } | Command::Restore { file } if file == Path::new("-") => {
                 Err(Error::new(Code::Usage, "a backup is a file, not a stream", "name one"))
             }

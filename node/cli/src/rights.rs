@@ -73,7 +73,6 @@ impl Command {
 }
 
 pub fn give(session: &mut Session, answer: &AnswerCard) -> Result<(Card, String)> {
-    session.client()?.unmask()?;
     let before = session.change(answer)?;
     let card = session.call(&ShowCard(before.id))?;
     let said = describe::verdict(answer.allow, &before, &card)?;

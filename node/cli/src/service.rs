@@ -3,11 +3,11 @@
 use std::{fs, io, process};
 
 use bedo_api::{
-    Error, Period, Result,
+    Error, Need, Period, Result,
     config::{Home, ROSTER_VARIABLES, TAGS_VARIABLES, log},
     doctor::{Finding, Subject},
 };
-use bedo_proto::task::Manage;
+use bedo_proto::{rights::Right, task::Manage};
 use bedo_sys::{
     files,
     service::{Manager, Service},
@@ -56,12 +56,10 @@ pub enum Action {
 
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
+        if matches!(self, Command::Service(_)) {
+            session.authorize(Need::Operator)?;
+        }
         match self {
-            Command::Service(_)
-                if session.identity.session.is_some() || session.identity.bedo.is_some() =>
-            {
-                Err(Error::agent_forbidden())
-            }
             Command::Service(Action::Install { no_start }) => install(session, no_start),
             Command::Service(Action::Uninstall) => uninstall(session),
             Command::Logs { level, since, last, remote } => remote.run(
@@ -73,6 +71,7 @@ impl Command {
                 },
                 |session| {
                     session.home.require_fleet()?;
+                    session.authorize(Need::Reads(Right::Logs))?;
                     log::read(
                         &session.home,
                         level,

@@ -6,11 +6,12 @@ use std::{
 };
 
 use bedo_api::{
-    Code, Error, Identity, Operation, Result, SESSION_VARIABLE, client::Client, config::Home, text,
+    Code, Error, Identity, Need, Operation, Result, SESSION_VARIABLE, client::Client, config::Home,
+    text,
 };
 use serde::Serialize;
 
-use crate::input;
+use crate::{daemon::Daemon, input};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -86,11 +87,12 @@ pub struct Session {
     pub printer: Printer,
     pub idem: Option<String>,
     pub identity: Identity,
+    daemon: Daemon,
     client: Option<Client>,
 }
 
 impl Session {
-    pub fn new(global: Global, printer: Printer) -> Result<Self> {
+    pub fn new(global: Global, printer: Printer, daemon: Daemon) -> Result<Self> {
         let home = global.home.or_else(|| {
             std::env::var_os("BEDO_HOME").filter(|dir| !dir.is_empty()).map(Into::into)
         });
@@ -103,12 +105,24 @@ impl Session {
             session: input::variable(SESSION_VARIABLE),
             agent: false,
         };
-        Ok(Self { home: Home::locate(home)?, printer, idem: global.idem, identity, client: None })
+        Ok(Self {
+            home: Home::locate(home)?,
+            printer,
+            idem: global.idem,
+            identity,
+            daemon,
+            client: None,
+        })
     }
 
     /// A connection of its own, for a call that runs beside others.
     pub fn connect(&self) -> Result<Client> {
         Client::connect(&self.home, self.identity.clone())
+    }
+
+    /// Comes before any work on the home's own files, which no operation of the node guards.
+    pub fn authorize(&self, need: Need) -> Result<()> {
+        (self.daemon.authorize)(&self.home, &self.identity, need)
     }
 
     pub fn disconnect(&mut self) {

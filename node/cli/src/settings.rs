@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bedo_api::{
-    Code, Error, Result,
+    Code, Error, Need, Result,
     config::{self, Config},
     node::{SetConfig, Setting, ShowConfig},
     text::{self, Table},
@@ -170,6 +170,7 @@ fn set(session: &mut Session, key: String, value: Option<String>) -> Result<Sett
     let change = SetConfig { key, value };
     match session.change(&change) {
         Err(error) if has_no_node(&error) => {
+            session.authorize(Need::Operator)?;
             session.home.create()?;
             let all = serde_json::to_value(config::set(
                 &session.home,

@@ -27,6 +27,7 @@ mod tmux;
 
 use std::process::ExitCode;
 
+pub use access::local_files::authorize;
 use runner::supervisor;
 
 /// If a node started this process as one of its helpers, does that job and gives its exit status.

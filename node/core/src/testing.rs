@@ -94,7 +94,7 @@ impl TestNode {
 
     /// Calls an operation that does not wait, as the operator.
     pub fn call<O: Operation>(&mut self, op: &O) -> Result<O::Output> {
-        self.call_as(Claim::default(), op)
+        self.call_as(Claim::operator(), op)
     }
 
     pub fn call_as<O: Operation>(&mut self, claim: Claim, op: &O) -> Result<O::Output> {

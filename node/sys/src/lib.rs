@@ -4,6 +4,7 @@
 //! No other crate names a Unix interface or starts a process by itself. The public modules hold what
 //! Linux and macOS have in common, and the `linux` and `macos` folders hold what differs.
 
+pub mod ancestry;
 pub mod clocks;
 pub mod files;
 pub mod host;

@@ -195,7 +195,7 @@ impl fmt::Display for Clock {
 
 impl Manage {
     /// The settings that decide what others may do. No task changes them.
-    pub const LOCAL_SETTINGS: [&str; 2] = ["rights", "unattended"];
+    pub const LOCAL_SETTINGS: [&str; 3] = ["rights", "unattended", "callers"];
 
     /// Whoever does this chooses what the machine will run.
     pub fn names_a_program(&self) -> bool {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use super::*;
 
-const AGENT: &str = env!("CARGO_BIN_EXE_scripted-agent");
+pub const AGENT: &str = env!("CARGO_BIN_EXE_scripted-agent");
 
 pub fn quoted(text: &str) -> String {
     shlex::try_quote(text).unwrap().into_owned()

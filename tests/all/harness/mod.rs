@@ -1,6 +1,7 @@
 //! Real nodes on loopback, driven through the real command line.
 
 mod agent;
+mod host;
 mod process;
 mod repo;
 pub mod rogue;
@@ -15,7 +16,8 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-pub use agent::quoted;
+pub use agent::{AGENT, quoted};
+pub use host::Host;
 pub use process::{Lifeline, PATIENCE, Ran, Running, make_pipe};
 pub use repo::Repo;
 pub use rustix::process::Signal;

@@ -2,23 +2,33 @@
 
 use super::*;
 
-pub struct Tools(Running);
+pub struct Tools {
+    server: Running,
+    _agent: Option<Host>,
+}
 
 impl Tools {
+    /// Starts them below an agent's process of their own.
     pub fn start(command: Command) -> Self {
-        let mut tools = Self(Running::start(command));
+        let agent = Host::in_terminal();
+        let tools = Self::below(&agent, command);
+        Self { _agent: Some(agent), ..tools }
+    }
+
+    pub fn below(agent: &Host, command: Command) -> Self {
+        let mut tools = Self { server: Running::start(agent.below(&command)), _agent: None };
         let client = json!({ "name": "test", "version": "0" });
         let hello =
             json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
         tools.request("initialize", hello);
-        tools.0.write(r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#);
+        tools.server.write(r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#);
         tools
     }
 
     fn request(&mut self, method: &str, params: Value) -> Value {
         let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        self.0.write(&request.to_string());
-        self.0.json()["result"].take()
+        self.server.write(&request.to_string());
+        self.server.json()["result"].take()
     }
 
     /// What the tool gives, or `{"error": …}`.

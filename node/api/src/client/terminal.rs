@@ -68,20 +68,11 @@ impl Client {
 
     /// Acts as the Bedo that the calling agent registered, unless it is somebody already.
     pub fn recognise(&mut self) -> Result<()> {
-        self.find_registered(false)
-    }
-
-    /// For what only a person may do: an agent that leaves out `--as` is still an agent.
-    pub fn unmask(&mut self) -> Result<()> {
-        self.find_registered(true)
-    }
-
-    fn find_registered(&mut self, surely_agent: bool) -> Result<()> {
         if self.identity.bedo.is_none()
             && !self.is_in_task()
             && let Some(process) = identity::of_agent()
         {
-            self.identity.bedo = self.call(&FindRegistered { process, surely_agent })?;
+            self.identity.bedo = self.call(&FindRegistered { process, surely_agent: false })?;
         }
         Ok(())
     }

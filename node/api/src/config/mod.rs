@@ -47,6 +47,7 @@ pub struct Config {
     pub cards: Cards,
     pub code: Travel,
     pub rights: Policy,
+    pub callers: Callers,
     pub projects: BTreeMap<Name, PathBuf>,
     pub roster: Option<PathBuf>,
     /// What fills `{slot}` and `{device}` in the roster file.
@@ -71,6 +72,18 @@ impl Default for Lan {
     fn default() -> Self {
         Self { mdns: true }
     }
+}
+
+/// Each of these turns off one check of who calls on the node's socket.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Callers {
+    /// The commands of workers and registered agents count as the operator's, except for cards.
+    pub trust_terminal_agents: bool,
+    /// A caller whose process cannot be looked up counts as what it says it is.
+    pub trust_unknown: bool,
+    /// Every caller may read the settings, the log, any card and where any checkout is.
+    pub open_reads: bool,
 }
 
 /// What a keeper holds.

@@ -8,7 +8,7 @@ use std::{
 use bedo_api::{Code, Error, Result, tasks::TaskKind};
 use bedo_crdt::Origin;
 use bedo_proto::{
-    BedoRef, TaskId, ThreadId,
+    BedoRef, Name, TaskId, ThreadId,
     presence::Selector,
     task::{Cause, Work},
 };
@@ -34,7 +34,13 @@ pub enum Caller {
         folder: Option<PathBuf>,
     },
     /// An agent that the node does not run, or anything else that acts as a Bedo.
-    Agent { cause: Cause },
+    Agent {
+        cause: Cause,
+        /// The worker or the registered agent whose process it descends from.
+        ancestor: Option<Name>,
+        /// For a call from `bedo mcp`: the processes that can be the agent which started that.
+        hosts: Vec<String>,
+    },
 }
 
 impl Caller {
@@ -49,6 +55,19 @@ impl Caller {
 
     pub fn is_operator(&self) -> bool {
         matches!(self, Self::Operator)
+    }
+
+    /// Whether it is the MCP server of the agent whose process has this identity.
+    pub fn is_tool_of(&self, process: &str) -> bool {
+        matches!(self, Self::Agent { hosts, .. } if hosts.iter().any(|host| host == process))
+    }
+
+    /// Whether `path` is the folder of its task, or is inside that. It looks at the disk.
+    pub fn works_in(&self, path: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().ok();
+        real(path)
+            .zip(self.folder().and_then(real))
+            .is_some_and(|(path, own)| path.starts_with(own))
     }
 
     /// The thread in which it is taking a turn, and the kind of that turn.

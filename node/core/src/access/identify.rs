@@ -1,57 +1,102 @@
 //! Deciding who is calling.
+//!
+//! What the listener knows of a connection comes first, since the client cannot change it. What the
+//! client says of itself can only lower it further. A lookup that fails refuses the call.
 
-use bedo_api::{Code, Error, Identity, Need, Result};
-use bedo_proto::{Name, task::Cause};
+use std::sync::Arc;
+
+use bedo_api::{Code, Error, Identity, Need, Result, config::Config};
+use bedo_proto::{MachineId, Name, task::Cause};
+use bedo_sys::ancestry::Ancestor;
 
 use super::Caller;
 use crate::{
-    agents::{Bedo, inbox},
+    agents::{
+        Bedo,
+        inbox::{self, registry::Agent},
+    },
     engine::Tx,
     node::Node,
+    store::Db,
     tasks::Run,
 };
 
-/// What is known of a caller before the store is asked.
-#[derive(Clone, Default)]
+/// What a listener knows of the other end of a connection.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// The node's own process, as when its page passes on a call.
+    Node,
+    /// A process that belongs to the task with this session token.
+    Task { session: String },
+    /// Any other process of the user, with its ancestors. The process itself comes first.
+    Process(Arc<[Ancestor]>),
+    /// The listener could not look the process up.
+    Unknown { reason: String },
+}
+
+/// All that is known of a caller before the store is asked.
+#[derive(Clone, Debug)]
 pub struct Claim {
     pub identity: Identity,
-    /// The token of the session in whose process tree the caller is. It cannot be dropped.
-    pub ancestor: Option<String>,
+    pub source: Source,
+}
+
+impl Claim {
+    /// The operator, for a node that is driven from inside its own process.
+    #[cfg(any(test, feature = "simulation"))]
+    pub fn operator() -> Self {
+        Self { identity: Identity::default(), source: Source::Node }
+    }
 }
 
 impl Caller {
-    pub fn identify(node: &Node, tx: &Tx, claim: &Claim, need: Need) -> Result<Self> {
-        let Identity { bedo, session, agent } = &claim.identity;
-        let named = bedo.as_ref().map(|handle| bare_id(node, handle));
-        // A token of another node belongs to a task there that works with this one's home.
-        let own_token = session.as_ref().filter(|token| token.starts_with(&node.fleet.me.short()));
-        let caller = match claim.ancestor.as_ref().or(own_token) {
-            Some(token) => of_task(tx, token, named)?,
-            None if named.is_none() && !agent => Self::Operator,
-            None => {
-                let mut cause = Cause { hops: u8::from(*agent), ..Cause::default() };
-                if let Some(bedo) = &named {
-                    add_askers(tx, &mut cause, bedo)?;
-                }
-                Self::Agent { cause: Cause { bedo: named, ..cause } }
+    /// Identifies the caller, and refuses it unless it has what is needed.
+    pub fn admit(node: &Node, tx: &Tx, claim: &Claim, need: Need) -> Result<Self> {
+        let Claim { identity, source } = claim;
+        let named = identity.bedo.as_ref().map(|handle| bare_id(node, handle));
+        let token = own_token(identity, node.fleet.me);
+        let (session, ancestry): (_, &[Ancestor]) = match source {
+            Source::Task { session } => (Some(session.as_str()), &[]),
+            Source::Process(ancestry) => (token, ancestry),
+            Source::Node => (token, &[]),
+            Source::Unknown { reason } => {
+                refuse_unknown(tx.config, reason)?;
+                (token, &[])
             }
         };
-        if need == Need::Operator && !caller.is_operator() {
-            return Err(Error::new(
-                Code::AgentForbidden,
-                "only a person can do this, not a Bedo or a process that a task started",
-                "ask a person to run it in a terminal",
-            ));
-        }
+        let caller = match session {
+            Some(session) => of_task(tx, session, named)?,
+            None => of_process(tx, ancestry, named, identity.agent, need)?,
+        };
+        caller.require(node, tx, need)?;
         Ok(caller)
     }
 }
 
-fn of_task(tx: &Tx, token: &str, named: Option<Name>) -> Result<Caller> {
+/// The caller's session token, if the node of machine `me` issued it. Another node's token belongs
+/// to a task there that works with this node's home, and means nothing here.
+pub(super) fn own_token(identity: &Identity, me: MachineId) -> Option<&str> {
+    identity.session.as_deref().filter(|token| token.starts_with(&me.short()))
+}
+
+/// Refuses a caller that could not be looked up, unless the settings trust such callers.
+pub(super) fn refuse_unknown(config: &Config, reason: &str) -> Result<()> {
+    if config.callers.trust_unknown {
+        return Ok(());
+    }
+    Err(Error::new(
+        Code::Forbidden,
+        format!("the node cannot tell who is calling: {reason}"),
+        "if the node runs in a container, run the command in there too; or put \
+         `trust_unknown = true` under `[callers]` in config.toml",
+    ))
+}
+
+fn of_task(tx: &Tx, session: &str, named: Option<Name>) -> Result<Caller> {
     let mut running = Run::running(tx.db)?.into_iter();
-    let Some(run) = running.find(|run| run.phase.session().is_some_and(|its| its == token)) else {
-        let hint = "a person can run the command in a terminal";
+    let Some(run) = running.find(|run| run.phase.session() == Some(session)) else {
         let message = "this process belongs to a task that has ended";
+        let hint = "a person can run the command in a terminal";
         return Err(Error::new(Code::AgentForbidden, message, hint));
     };
     if named.is_some() && run.bedo.is_some() && named != run.bedo {
@@ -63,6 +108,69 @@ fn of_task(tx: &Tx, token: &str, named: Option<Name>) -> Result<Caller> {
         add_askers(tx, &mut cause, &bedo)?;
     }
     Ok(Caller::Task { cause, turn, folder: run.folder.clone() })
+}
+
+/// A process outside every task. `is_mcp` says that it is `bedo mcp`.
+fn of_process(
+    tx: &Tx,
+    ancestry: &[Ancestor],
+    named: Option<Name>,
+    is_mcp: bool,
+    need: Need,
+) -> Result<Caller> {
+    let above = match agents_above(tx.db, tx.config, ancestry, need) {
+        Ok(above) => above,
+        Err(error) => refuse_unknown(tx.config, &error.message).map(|()| Vec::new())?,
+    };
+    let ancestor = above.first().map(|agent| agent.id.clone());
+    let bedo = named.or(ancestor.clone());
+    if bedo.is_none() && !is_mcp {
+        return Ok(Caller::Operator);
+    }
+    // The node started a worker, so it knows which Bedo that is. One process of another agent can
+    // hold several sessions, and each names its own Bedo.
+    let is_above = |bedo: &Name| above.iter().any(|agent| agent.id == *bedo);
+    if above.iter().any(|agent| agent.worker.is_some()) && !bedo.as_ref().is_some_and(is_above) {
+        return Err(acts_as_another());
+    }
+    let mut cause = Cause { bedo: bedo.clone(), hops: u8::from(is_mcp), ..Cause::default() };
+    let others = above.iter().map(|agent| &agent.id).filter(|id| Some(*id) != bedo.as_ref());
+    for id in bedo.iter().chain(others) {
+        add_askers(tx, &mut cause, id)?;
+    }
+    let hosts = if is_mcp { within_terminal(ancestry) } else { Vec::new() };
+    Ok(Caller::Agent { cause, ancestor, hosts })
+}
+
+/// The workers, and the agents that registered with the MCP tools, whose processes are in
+/// `ancestry`. The nearest comes first. A process that ran `bedo register` does not count, since it
+/// may be a person's script.
+pub(super) fn agents_above(
+    db: &Db,
+    config: &Config,
+    ancestry: &[Ancestor],
+    need: Need,
+) -> Result<Vec<Agent>> {
+    if ancestry.is_empty() || (config.callers.trust_terminal_agents && need != Need::Approver) {
+        return Ok(Vec::new());
+    }
+    let distance = |agent: &Agent| {
+        let registered = agent.process.as_ref().filter(|process| process.uses_tools);
+        let pane = agent.pane.as_ref().filter(|_| agent.worker.is_some());
+        let own = [registered.map(|it| &it.identity), pane.and_then(|it| it.process.as_ref())];
+        ancestry.iter().position(|ancestor| own.contains(&Some(&ancestor.identity)))
+    };
+    let mut above = Agent::all(db)?;
+    above.retain(|agent| distance(agent).is_some());
+    above.sort_by_cached_key(distance);
+    Ok(above)
+}
+
+/// The processes of `ancestry` up to the first one of their terminal. Beyond that is the terminal's
+/// own program, such as tmux, below which the person's other shells run too.
+fn within_terminal(ancestry: &[Ancestor]) -> Vec<String> {
+    let inside = ancestry.split_inclusive(|ancestor| ancestor.leads_terminal).next();
+    inside.unwrap_or_default().iter().map(|ancestor| ancestor.identity.clone()).collect()
 }
 
 /// Adds the senders of the tasks that `bedo` has taken from its inbox. As in a turn, it then has

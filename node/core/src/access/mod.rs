@@ -6,13 +6,15 @@ pub mod cards;
 pub mod follow_ups;
 pub mod grants;
 mod identify;
+pub mod local_files;
+mod needs;
 pub mod ops;
 pub mod revocations;
 #[cfg(test)]
 mod tests;
 
 pub use caller::Caller;
-pub use identify::Claim;
+pub use identify::{Claim, Source};
 
 use std::collections::{BTreeMap, BTreeSet};
 

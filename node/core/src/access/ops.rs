@@ -1,6 +1,6 @@
 //! Grants, cards and the audit log.
 
-use bedo_api::{Error, Period, Result, rights::*};
+use bedo_api::{Error, Period, Result, node::Authorize, rights::*};
 use bedo_proto::TaskId;
 
 use super::{Caller, cards, grants, revocations};
@@ -13,6 +13,14 @@ use crate::{
     tasks,
 };
 
+register!(Transact for Authorize);
+impl Transact for Authorize {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
+        caller.require(node, tx, self.0)
+    }
+}
+
+/// Whether `caller` may see the card and the audit entry of `task`.
 fn may_see(node: &Node, tx: &Tx, caller: &Caller, task: TaskId) -> bool {
     !caller.serves_others(node) || caller.task(node, tx, &task.to_string()).is_ok()
 }
@@ -65,8 +73,10 @@ impl Transact for AnswerCard {
 
 register!(Transact for ShowCard);
 impl Transact for ShowCard {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Card> {
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Card> {
+        let is_open = tx.config.callers.open_reads;
         let held = cards::get(tx.db, self.0)?
+            .filter(|held| is_open || may_see(node, tx, caller, held.shown.task))
             .ok_or_else(|| Error::invalid("there is no such card", "see `bedo approvals`"))?;
         Ok(held.view(&node.fleet, tx.now))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bedo_api::{
     Code, Error, Period, Result, bedos::Bedo, config::agents::terminal_command, inbox::*,
 };
-use bedo_proto::{BedoRef, Name, TaskId, rights::Right, task::command_line};
+use bedo_proto::{BedoRef, Name, TaskId, task::command_line};
 use bedo_sys::host;
 
 use super::{
@@ -20,7 +20,6 @@ use super::{
 use crate::{
     access::Caller,
     agents,
-    code::ops::require_right,
     engine::Tx,
     fleet::profile::within_profile,
     node::{
@@ -88,15 +87,14 @@ impl Wait for Register {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
         let Register { id, job, pane, process } = self;
         let process =
-            process.map(|identity| Process { identity, uses_tools: caller.cause().hops > 0 });
+            process.map(|identity| Process { uses_tools: caller.is_tool_of(&identity), identity });
         let asker = caller.clone();
         let check = move |node: &mut Node, tx: &mut Tx| {
             if asker.turn().is_some() {
                 let message = "the node runs this agent, so it is on the board already";
                 return Err(Error::new(Code::AgentForbidden, message, "see `bedo bedos`"));
             }
-            node.fleet.own(tx.now)?;
-            require_right(node, tx, &asker, Right::Configure)
+            node.fleet.own(tx.now).map(drop)
         };
         runtime.engine.run(check).await?;
         let pane = match pane {
@@ -168,7 +166,6 @@ register!(Transact for Spawn);
 impl Transact for Spawn {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Name> {
         node.fleet.own(tx.now)?;
-        require_right(node, tx, caller, Right::Exec)?;
         if !caller.is_operator() && !self.program.is_empty() {
             let message = "only a person chooses the program of a worker";
             return Err(Error::new(Code::AgentForbidden, message, "name a harness instead"));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bedo_api::{
-    Code, Error, Result,
+    Code, Error, Need, Result,
     code::*,
     tasks::Terms,
     web::{Diff, ReadDiff},
@@ -23,7 +23,7 @@ use bedo_proto::{
 
 use super::transfer::fetch;
 use crate::{
-    access::{self, Caller},
+    access::Caller,
     engine::Tx,
     git::{artifacts, blob, proposal, source::Source, store::Store, tidy},
     node::{
@@ -70,29 +70,6 @@ pub fn inputs_of(tx: &Tx, terms: &Terms) -> Result<(Luggage, Option<Source>)> {
     ))
 }
 
-/// Reading or changing this machine's checkouts for others needs their right `code` here.
-pub fn require_code(node: &Node, tx: &Tx, caller: &Caller) -> Result<()> {
-    require_right(node, tx, caller, Right::Code)
-}
-
-/// Checks that all for whom `caller` acts hold `right` here.
-pub fn require_right(node: &Node, tx: &Tx, caller: &Caller, right: Right) -> Result<()> {
-    let Some(machine) = caller
-        .cause()
-        .behalf
-        .iter()
-        .find(|machine| !access::holds(tx, &node.fleet, **machine, right))
-    else {
-        return Ok(());
-    };
-    let (names, me) = (node.fleet.names(), node.fleet.me);
-    Err(Error::new(
-        Code::Forbidden,
-        format!("{} lacks the right `{right}` on {}", names.machine(*machine), names.machine(me)),
-        "somebody who holds it must ask",
-    ))
-}
-
 fn ended_task(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Box<Task>> {
     match caller.task(node, tx, id)? {
         Either::Asked(task) if task.state().has_ended() => Ok(task),
@@ -131,10 +108,7 @@ register!(Wait for TakeSnapshot);
 impl Wait for TakeSnapshot {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Taken> {
         let (path, home) = (locate(&caller, &self.0)?, runtime.home.clone());
-        let limit = runtime
-            .engine
-            .run(move |node, tx| require_code(node, tx, &caller).map(|()| tx.config.code.limit()))
-            .await?;
+        let limit = runtime.engine.run(|_, tx| Ok(tx.config.code.limit())).await?;
         let source = blocking(move || Source::take(&home, &path, limit)).await?;
         runtime
             .engine
@@ -153,11 +127,8 @@ impl Wait for TakeSnapshot {
 
 register!(Wait for CheckBase);
 impl Wait for CheckBase {
-    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<()> {
-        let look = move |node: &mut Node, tx: &mut Tx| {
-            require_code(node, tx, &caller)?;
-            snapshot(tx, self.snapshot)
-        };
+    async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<()> {
+        let look = move |_: &mut Node, tx: &mut Tx| snapshot(tx, self.snapshot);
         let source = runtime.engine.run(look).await?;
         blocking(move || source.branch_point(&self.base).map(drop)).await
     }
@@ -189,7 +160,6 @@ register!(Wait for ApplyTask);
 impl Wait for ApplyTask {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Applied> {
         let look = move |node: &mut Node, tx: &mut Tx| {
-            require_code(node, tx, &caller)?;
             Ok((ended_task(node, tx, &caller, &self.0)?, tx.config.code.limit()))
         };
         let ((task, limit), home) = (runtime.engine.run(look).await?, runtime.home.clone());
@@ -209,7 +179,6 @@ impl Wait for ApplyTask {
 register!(Transact for FindArtifacts);
 impl Transact for FindArtifacts {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Artifacts> {
-        require_code(node, tx, caller)?;
         let task = ended_task(node, tx, caller, &self.0)?;
         let folder = tidy::artifacts(&node.home, task.id);
         if !task.cargo.brought.artifacts.is_empty() && !folder.exists() {
@@ -237,12 +206,11 @@ impl Wait for Propose {
         let (Propose { repo, message, files, push }, asker) = (self, caller.clone());
         let path = locate(&caller, &repo)?;
         // A Bedo may propose in its own folder for anyone, since a person decides.
-        let whole = |path: &Path| path.canonicalize().ok();
-        if whole(&path)
-            .zip(caller.folder().and_then(whole))
-            .is_none_or(|(path, own)| !path.starts_with(own))
-        {
-            runtime.engine.run(move |node, tx| require_code(node, tx, &asker)).await?;
+        if !caller.works_in(&path) {
+            runtime
+                .engine
+                .run(move |node, tx| asker.require(node, tx, Need::Holds(Right::Code)))
+                .await?;
         }
         let proposal = blocking(move || match message {
             Some(message) => proposal::commit(&path, message, &files, push),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::{
-    access::{Caller, Claim},
+    access::{Caller, Claim, Source},
     engine::Tx,
     node::{
         Node, Runtime,
@@ -18,12 +18,12 @@ use crate::{
 pub async fn dispatch(
     runtime: Arc<Runtime>,
     call: Call,
-    ancestor: Option<String>,
+    source: Source,
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Result<Value> {
     let Call { op, args, identity, idem } = call;
-    let (handler, claim) = (Handler::find(&op)?, Claim { identity, ancestor });
-    let admit = move |node: &Node, tx: &Tx| Caller::identify(node, tx, &claim, handler.need);
+    let (handler, claim) = (Handler::find(&op)?, Claim { identity, source });
+    let admit = move |node: &Node, tx: &Tx| Caller::admit(node, tx, &claim, handler.need);
     match handler.kind {
         Kind::Transact { run, spread } => {
             let step = move |node: &mut Node, tx: &mut Tx| {
@@ -51,7 +51,7 @@ pub async fn dispatch(
 #[cfg(any(test, feature = "simulation"))]
 pub fn run_step(node: &mut Node, tx: &mut Tx, claim: &Claim, call: Call) -> Result<Value> {
     let handler = Handler::find(&call.op)?;
-    let caller = Caller::identify(node, tx, claim, handler.need)?;
+    let caller = Caller::admit(node, tx, claim, handler.need)?;
     match handler.kind {
         Kind::Transact { run, .. } => run(node, tx, &caller, call.args, call.idem),
         Kind::Inspect(prepare) => prepare(node, tx, &caller, call.args)?(tx.db),

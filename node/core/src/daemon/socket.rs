@@ -11,10 +11,10 @@ use bedo_api::{
     Call, Code, Error, Operation, Reply, Result,
     config::Home,
     doctor::Diagnose,
-    node::{GetStatus, Stop},
+    node::{Authorize, GetStatus, Stop},
 };
 use bedo_sys::{
-    limits,
+    ancestry, limits,
     sockets::{self, AsyncLocalStream, LocalListener, Peer},
 };
 use serde_json::Value;
@@ -24,7 +24,10 @@ use tokio::{
 };
 
 use super::dispatch;
-use crate::node::{Runtime, operation};
+use crate::{
+    access::Source,
+    node::{Runtime, operation},
+};
 
 /// The largest call, as JSON: room for the largest message with every byte escaped.
 const MAX_CALL: u64 = 16 << 20;
@@ -76,7 +79,7 @@ enum Place {
     Spare(OwnedSemaphorePermit),
 }
 
-const WITH_SPARE_PLACE: [&str; 3] = [GetStatus::NAME, Diagnose::NAME, Stop::NAME];
+const WITH_SPARE_PLACE: [&str; 4] = [GetStatus::NAME, Authorize::NAME, Diagnose::NAME, Stop::NAME];
 
 fn crowded() -> Error {
     let message = "the node has as many commands connected as its limit of open files allows";
@@ -88,13 +91,35 @@ async fn turn_away(mut client: AsyncLocalStream) {
     client.write_all(&operation::line(&Reply::<(), ()>::Error(crowded()))).await.ok();
 }
 
+/// Looks up the process that has connected. This is done once, so a connection keeps its source
+/// whatever becomes of that process's parents.
+fn source_of(runtime: &Runtime, pid: Option<u32>) -> Source {
+    let own_pid = std::process::id();
+    let mut chain = match pid {
+        None => return Source::Unknown { reason: "its process is not visible here".to_owned() },
+        Some(pid) if pid == own_pid => return Source::Node,
+        Some(pid) => match ancestry::of(pid) {
+            Ok(chain) => chain,
+            Err(error) => return Source::Unknown { reason: error.to_string() },
+        },
+    };
+    // Whoever started the node did not start what the node starts.
+    if let Some(node) = chain.iter().position(|ancestor| ancestor.pid == own_pid) {
+        chain.truncate(node);
+    }
+    match runtime.runner.session_among(chain.iter().map(|ancestor| ancestor.pid)) {
+        Some(session) => Source::Task { session },
+        None => Source::Process(chain.into()),
+    }
+}
+
 async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place) -> io::Result<()> {
     let is_spare = matches!(place, Place::Spare(_));
     let peer = Peer::of(&client)?;
     if !peer.is_trusted_user() {
         return Ok(());
     }
-    let ancestor = peer.pid.and_then(|pid| runtime.runner.session_of(pid));
+    let source = source_of(&runtime, peer.pid);
     let (input, mut output) = client.into_split();
     let mut input = BufReader::new(input);
     loop {
@@ -107,14 +132,14 @@ async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place)
             return output.write_all(&operation::line(&Reply::<(), ()>::Error(error))).await;
         }
         let (lines, mut queued) = mpsc::channel(2);
-        let (runtime, ancestor) = (runtime.clone(), ancestor.clone());
+        let (runtime, source) = (runtime.clone(), source.clone());
         let answer = async move {
             let result = async {
                 let call: Call = serde_json::from_slice(&line).map_err(Error::bad_call)?;
                 if is_spare && !WITH_SPARE_PLACE.contains(&call.op.as_str()) {
                     return Err(crowded());
                 }
-                dispatch::dispatch(runtime, call, ancestor, lines.clone()).await
+                dispatch::dispatch(runtime, call, source, lines.clone()).await
             };
             let reply: Reply<Value, ()> = result.await.map_or_else(Reply::Error, Reply::Ok);
             lines.send(operation::line(&reply)).await.ok();

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use bedo_api::{Result, reservations::*};
+use bedo_api::{Need, Result, reservations::*};
+use bedo_proto::rights::Right;
 
 use crate::{
     access::Caller,
@@ -19,8 +20,15 @@ use crate::{
 
 register!(Wait for Locate);
 impl Wait for Locate {
-    async fn run(self, _: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Checkout> {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Checkout> {
         let path = locate(&caller, &self.0)?;
+        // Only a turn is kept to its folder: a command already needed the right `exec`. Git runs a
+        // hook at the top of the checkout, which may be above that folder.
+        let is_above = caller.folder().is_some_and(|own| own.starts_with(&path));
+        if caller.turn().is_some() && !is_above && !caller.works_in(&path) {
+            let need = Need::Reads(Right::Code);
+            runtime.engine.run(move |node, tx| caller.require(node, tx, need)).await?;
+        }
         blocking(move || identity::locate(&path)).await
     }
 }

@@ -201,13 +201,10 @@ impl Runner {
         self.idle.close_all().await;
     }
 
-    /// The token of the session in whose process tree `pid` is.
-    pub fn session_of(&self, pid: u32) -> Option<String> {
-        let supervisors = lock(&self.supervisors).clone();
-        if supervisors.is_empty() {
-            return None;
-        }
-        bedo_sys::process::lineage(pid).find_map(|pid| supervisors.get(&pid).cloned())
+    /// The session token of the first of `pids` that is a task's supervisor.
+    pub fn session_among(&self, mut pids: impl Iterator<Item = u32>) -> Option<String> {
+        let supervisors = lock(&self.supervisors);
+        pids.find_map(|pid| supervisors.get(&pid).cloned())
     }
 
     /// A page of the output of a task that has started.

@@ -131,7 +131,7 @@ impl Machine {
         let call = Call { op: op.to_owned(), args, identity: Identity::default(), idem };
         let result = self
             .batch([|node: &mut Node, tx: &mut Tx| {
-                dispatch::run_step(node, tx, &Claim::default(), call)
+                dispatch::run_step(node, tx, &Claim::operator(), call)
             }])
             .remove(0);
         result.map_err(|error| format!("{:?}: {error}", error.code))

@@ -33,7 +33,7 @@ pub struct Pane {
     pub id: String,
     mark: Nonce,
     /// What ran in it when it was marked.
-    process: Option<String>,
+    pub process: Option<String>,
 }
 
 /// What a new pane runs.

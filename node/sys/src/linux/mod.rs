@@ -1,5 +1,6 @@
 //! What is done in Linux's own way. The `macos` folder has the same items.
 
+pub mod ancestry;
 pub mod files;
 pub mod processes;
 pub mod sockets;

@@ -1,5 +1,6 @@
 //! The rules of access, each tried on a node whose store is in memory.
 
+mod callers;
 mod cards;
 mod grants;
 mod roles;

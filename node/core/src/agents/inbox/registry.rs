@@ -42,6 +42,7 @@ pub struct Agent {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Process {
     pub identity: String,
+    /// It registered through `bedo mcp`, so it is an agent, and its commands are its Bedo's.
     pub uses_tools: bool,
 }
 

@@ -13,7 +13,7 @@ use bedo_proto::{MachineId, WorkflowId, code::Proposal, mask, task::State};
 use super::{Chore, Done, Starter, WORKFLOWS, Workflow, excerpt};
 use crate::{
     access::Caller,
-    code::ops::{inputs_of, require_code},
+    code::ops::inputs_of,
     engine::Tx,
     fleet::LINKS,
     node::{
@@ -133,7 +133,6 @@ impl Wait for ApplyWorkflow {
         _: Items<()>,
     ) -> Result<Applied<WorkflowId>> {
         let look = move |node: &mut Node, tx: &mut Tx| {
-            require_code(node, tx, &caller)?;
             Ok((find(node, tx, &caller, &self.0)?, tx.config.code.limit()))
         };
         let ((workflow, limit), home) = (runtime.engine.run(look).await?, runtime.home.clone());
