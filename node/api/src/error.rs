@@ -1,6 +1,11 @@
-//! The one error type: a stable code, the cause, and the next step.
+//! Errors. Each has a stable code, a message and a next step, and is a refusal or a failure.
 
-use std::{fmt, io, path::Path};
+use std::{
+    fmt, io,
+    ops::{Deref, DerefMut},
+    path::Path,
+    sync::Arc,
+};
 
 use bedo_sys::limits;
 use schemars::JsonSchema;
@@ -60,46 +65,119 @@ pub enum Code {
     Internal,
 }
 
+/// Anything that can be kept as the cause of an error, including a plain text.
+type Source = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why something was not done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Error {
+#[serde(from = "Report", into = "Report")]
+pub enum Error {
+    /// The node is sound, and will not or cannot do what was asked. Whoever asked is told why, and
+    /// a task ends with it. Another process's error is always read as this, since nothing has
+    /// failed in the reader.
+    Refused(Refusal),
+    /// The node itself has failed: its store, its disk or its code. The step is undone, memory is
+    /// read again from the store, and the work is not ended because of it.
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal(Report);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure(Report);
+
+/// What an error says. [`Error`] dereferences to it, and has it as its JSON.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Report {
     pub code: Code,
     pub message: String,
     pub hint: String,
+    #[serde(skip)]
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Report {
+    fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: hint.into(), source: None }
+    }
 }
 
 impl Error {
+    /// A refusal.
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: hint.into() }
+        Report::new(code, message, hint).into()
+    }
+
+    /// A failure.
+    pub fn failed(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::Failed(Failure(Report::new(code, message, hint)))
+    }
+
+    /// Keeps `source` for [`std::error::Error::source`]. It reaches the log, and not the JSON.
+    pub fn caused_by(mut self, source: impl Into<Source>) -> Self {
+        self.source = Some(Arc::from(source.into()));
+        self
+    }
+
+    pub fn with_message(mut self, message: impl Into<String>) -> Self {
+        self.message = message.into();
+        self
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = hint.into();
+        self
+    }
+
+    /// Gives a refusal to be dealt with, and a failure to be passed up with `?`.
+    pub fn refusal(self) -> Result<Refusal, Failure> {
+        match self {
+            Self::Refused(refusal) => Ok(refusal),
+            Self::Failed(failure) => Err(failure),
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Failed(_))
     }
 
     pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(Code::InvalidInput, message, hint)
     }
 
-    pub fn internal(cause: impl fmt::Display) -> Self {
+    pub fn internal(source: impl Into<Source>) -> Self {
+        let source: Source = source.into();
         let hint = "this is a bug in bedo: please report it, with node.log from the home folder";
-        Self::new(Code::Internal, cause.to_string(), hint)
+        Self::failed(Code::Internal, source.to_string(), hint).caused_by(source)
     }
 
-    /// `action` completes "cannot ...", as in "read".
+    /// `action` completes "cannot ...", as in "read". Only a full disk is a failure of the node.
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
         let message = format!("cannot {action} {}: {cause}", path.display());
-        match cause.kind() {
+        let error = match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                Self::new(Code::DiskFull, message, "free some space, then try again")
+                Self::failed(Code::DiskFull, message, "free some space, then try again")
             }
             _ if limits::ran_out_of_files(cause) => {
                 Self::new(Code::LimitReached, message, limits::MORE_FILES)
             }
             _ => Self::new(Code::Io, message, "check the path and its permissions"),
-        }
+        };
+        // An `io::Error` cannot be cloned, so this makes one of the same kind and number.
+        error.caused_by(match cause.raw_os_error() {
+            Some(number) => io::Error::from_raw_os_error(number),
+            None => io::Error::new(cause.kind(), cause.to_string()),
+        })
     }
 
     pub fn damaged(cause: impl fmt::Display) -> Self {
-        Self::new(
+        Self::failed(
             Code::StoreDamaged,
             format!("the store is damaged: {cause}"),
-            "run `bedo doctor --repair`, which keeps the damaged file and refills from the other machines",
+            "run `bedo doctor --repair`, which keeps the damaged file and refills from the other \
+             machines",
         )
     }
 
@@ -113,6 +191,7 @@ impl Error {
             return cause.into();
         }
         Self::invalid(bedo_proto::shorten(&message, 512), "nothing was done; correct that value")
+            .caused_by(cause)
     }
 
     pub fn node_stopped() -> Self {
@@ -128,14 +207,6 @@ impl Error {
     /// The cause and the next step in one text, for where there is no place for a hint.
     pub fn in_words(&self) -> String {
         if self.hint.is_empty() { self.message.clone() } else { format!("{self}; {}", self.hint) }
-    }
-
-    /// Whether the node failed, as opposed to refusing what was asked.
-    pub fn is_failure(&self) -> bool {
-        matches!(
-            self.code,
-            Code::Internal | Code::StoreFailed | Code::StoreDamaged | Code::DiskFull
-        )
     }
 
     /// Refuses a name that fits several things, and lists them.
@@ -166,31 +237,128 @@ pub fn listing<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     if items.is_empty() { "none".to_owned() } else { items.join(", ") }
 }
 
+impl Deref for Error {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        let (Self::Refused(Refusal(report)) | Self::Failed(Failure(report))) = self;
+        report
+    }
+}
+
+impl DerefMut for Error {
+    fn deref_mut(&mut self) -> &mut Report {
+        let (Self::Refused(Refusal(report)) | Self::Failed(Failure(report))) = self;
+        report
+    }
+}
+
+impl Deref for Refusal {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.0
+    }
+}
+
+/// Sources cannot be compared, so two reports are equal if they say the same.
+impl PartialEq for Report {
+    fn eq(&self, other: &Self) -> bool {
+        (self.code, &self.message, &self.hint) == (other.code, &other.message, &other.hint)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Error {}
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
+
+impl From<Report> for Error {
+    fn from(report: Report) -> Self {
+        Self::Refused(Refusal(report))
+    }
+}
+
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        let (Error::Refused(Refusal(report)) | Error::Failed(Failure(report))) = error;
+        report
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
 
 impl From<bedo_proto::RecordError> for Error {
-    fn from(error: bedo_proto::RecordError) -> Self {
-        match error {
+    fn from(source: bedo_proto::RecordError) -> Self {
+        let error = match source {
             bedo_proto::RecordError::TooLarge { .. } => {
-                Self::new(Code::TooLarge, error.to_string(), "send less at once")
+                Self::new(Code::TooLarge, source.to_string(), "send less at once")
             }
-            _ => Self::invalid(error.to_string(), "check that both machines run a current bedo"),
-        }
+            _ => Self::invalid(source.to_string(), "check that both machines run a current bedo"),
+        };
+        error.caused_by(source)
     }
 }
 
 impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
+    fn from(source: serde_json::Error) -> Self {
+        let message = format!("the node and the command do not understand each other: {source}");
         let hint = "if bedo was upgraded, restart the node: `bedo down && bedo up`";
-        Self::invalid(
-            format!("the node and the command do not understand each other: {error}"),
-            hint,
-        )
+        Self::invalid(message, hint).caused_by(source)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn io_error(kind: io::ErrorKind) -> Error {
+        Error::io("write", "/file".as_ref(), &kind.into())
+    }
+
+    #[test]
+    fn an_error_keeps_its_source_and_its_kind_when_it_is_reworded() {
+        let error = io_error(io::ErrorKind::StorageFull).with_message("no").with_hint("wait");
+        let source = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
+        assert_eq!(source.kind(), io::ErrorKind::StorageFull);
+        assert!(error.refusal().is_err());
+        assert!(io_error(io::ErrorKind::NotFound).refusal().is_ok());
+    }
+
+    #[test]
+    fn the_json_has_three_fields_and_is_read_as_a_refusal_whatever_its_code() {
+        let failure = Error::internal(io::Error::other("broken")).with_hint("report it");
+        let json = serde_json::to_value(&failure).unwrap();
+        assert_eq!(json, json!({ "code": "INTERNAL", "message": "broken", "hint": "report it" }));
+        let read: Error = serde_json::from_value(json).unwrap();
+        assert_eq!((failure.is_failure(), read.is_failure()), (true, false));
+        assert_eq!(*read, *failure);
     }
 }

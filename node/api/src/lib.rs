@@ -29,7 +29,7 @@ use bedo_proto::Name;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use error::{Code, Error, Result, listing, only};
+pub use error::{Code, Error, Failure, Refusal, Report, Result, listing, only};
 use operation::operations;
 pub use operation::{Declaration, Need, Operation, declarations};
 pub use units::{Address, Base64, Period, Stamp};

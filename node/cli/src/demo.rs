@@ -312,7 +312,7 @@ impl Demo {
 }
 
 fn failed(cause: &str) -> Error {
-    Error::new(
+    Error::failed(
         Code::Internal,
         format!("the demo failed: {cause}"),
         "unless you interrupted it, please report this with the lines above",

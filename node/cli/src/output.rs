@@ -54,7 +54,7 @@ impl Copier {
                 ));
             }
             written = self.write(usize::from(output.stderr), &output.bytes.0);
-            written.as_ref().map_err(Error::internal).copied()
+            written.as_ref().map_err(|error| Error::internal(error.to_string())).copied()
         });
         match written.and_then(|()| self.finish()) {
             Ok(()) => streamed.map(|()| copied),

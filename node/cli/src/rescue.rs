@@ -77,7 +77,7 @@ impl Command {
             Command::Doctor { repair, force } => {
                 let mut checkup = (daemon.check)(&session.home)?;
                 if let Some(message) = checkup.damage.clone().filter(|_| !repair) {
-                    return Err(Error { message, ..Error::damaged("") });
+                    return Err(Error::damaged("").with_message(message));
                 }
                 if checkup.damage.is_some() || force {
                     let was_running = node::stop(session)?;
@@ -96,7 +96,7 @@ impl Command {
                     Err(error) if [Code::NodeNotRunning, Code::Timeout].contains(&error.code) => {
                         checkup.findings.push(Finding::problem(
                             Subject::Node,
-                            error.message,
+                            error.to_string(),
                             &error.hint,
                         ));
                     }

@@ -220,13 +220,8 @@ struct Ack {
 }
 
 fn from_line(number: usize, error: Error) -> Error {
-    Error {
-        message: format!(
-            "stopped at line {number}, with every line before it posted: {}",
-            error.message
-        ),
-        ..error
-    }
+    let message = format!("stopped at line {number}, with every line before it posted: {error}");
+    error.with_message(message)
 }
 
 fn kind(thread: &Thread) -> &'static str {

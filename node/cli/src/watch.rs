@@ -23,7 +23,7 @@ pub fn run(session: &mut Session, watch: &Watch) -> Result<Status> {
             session::print(&line_for(&serde_json::from_str(event)?))
         };
         unwritten = printed.and_then(|()| if has_more { Ok(()) } else { out.flush() }).err();
-        unwritten.as_ref().map_or(Ok(()), |error| Err(Error::internal(error)))
+        unwritten.as_ref().map_or(Ok(()), |error| Err(Error::internal(error.to_string())))
     });
     unwritten.map_or(watched.map(|()| Status::DONE), session::unprintable)
 }

@@ -197,7 +197,7 @@ mod tests {
             (b"tags = []\n# caf\xe9\n", "line 2: the text is not UTF-8"),
         ];
         for (bytes, expected) in cases {
-            let message = Config::load(&home_with(bytes).1).unwrap_err().message;
+            let message = Config::load(&home_with(bytes).1).unwrap_err().to_string();
             assert!(message.contains(&format!("config.toml, {expected}")), "{message}");
         }
     }

@@ -100,7 +100,7 @@ pub fn parse(path: &Path, bytes: &[u8], place: &Place) -> Result<Roster> {
     // A key that is mistyped is often why another is missing.
     reader.file().map_err(|error| {
         flaw(
-            [error.message]
+            [error.to_string()]
                 .into_iter()
                 .chain(reader.roster.warnings.last().cloned())
                 .collect::<Vec<_>>()
@@ -415,7 +415,7 @@ mod tests {
             (r#""id": "gpu","#, "", "line 5, column 3: `id` is missing"),
             (FILE, "", "line 1, column 1: the file is empty"),
         ] {
-            let message = read_for("any", FILE.replace(from, to)).unwrap_err().message;
+            let message = read_for("any", FILE.replace(from, to)).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
         }
     }

@@ -218,8 +218,8 @@ fn hook(session: &Session, wait: bool) -> Status {
         }
     };
     let (mut heard, mut tries) = (listen(), 0);
-    while let Err(Error { code, .. }) = heard {
-        tries = match code {
+    while let Err(error) = &heard {
+        tries = match error.code {
             Code::NodeStopped if wait => 1,
             Code::NodeNotRunning if (1..RECONNECTS).contains(&tries) => tries + 1,
             _ => return Status::DONE,

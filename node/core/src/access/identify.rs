@@ -94,7 +94,8 @@ pub(super) fn refuse_unknown(config: &Config, reason: &str) -> Result<()> {
 
 fn of_task(tx: &Tx, session: &str, named: Option<Name>) -> Result<Caller> {
     let mut running = Run::running(tx.db)?.into_iter();
-    let Some(run) = running.find(|run| run.phase.session() == Some(session)) else {
+    let Some(run) = running.find(|run| run.phase.session().is_some_and(|its| its == session))
+    else {
         let message = "this process belongs to a task that has ended";
         let hint = "a person can run the command in a terminal";
         return Err(Error::new(Code::AgentForbidden, message, hint));

@@ -55,10 +55,9 @@ pub fn countersign(tx: &mut Tx, fleet: &mut Fleet) -> Result<()> {
     };
     let current = fleet.ledger().grants().filter(|grant| tx.now < grant.body.expires);
     for grant in Vec::from_iter(current.filter(awaits_me).map(|grant| grant.id)) {
-        match fleet.publish(tx, &Revocation { grant }) {
-            Err(error) if error.is_failure() => return Err(error),
-            Err(error) => tracing::warn!(%error, %grant, "cannot countersign a revocation"),
-            Ok(_) => {}
+        if let Err(error) = fleet.publish(tx, &Revocation { grant }) {
+            let refusal = error.refusal()?;
+            tracing::warn!(error = %refusal, %grant, "cannot countersign a revocation");
         }
     }
     Ok(())

@@ -321,7 +321,7 @@ fn answer(
     let (Addressees { mut woken, mut missed }, mut obstacle) =
         match speech::addressees(fleet, thread, Some(&own), text, tx.now) {
             Ok(found) => (found, None),
-            Err(error) => (Addressees::default(), Some(error.message)),
+            Err(error) => (Addressees::default(), Some(error.to_string())),
         };
     if cause.hops > MAX_HOPS && !std::mem::take(&mut woken).is_empty() {
         obstacle = Some(format!(
@@ -335,7 +335,7 @@ fn answer(
     };
     match speech::speak(tx, fleet, threads, thread, speech) {
         Err(error) if error.is_failure() => return Err(error),
-        result => obstacle = obstacle.or(result.err().map(|error| error.message)),
+        result => obstacle = obstacle.or(result.err().map(|error| error.to_string())),
     }
     missed.extend(obstacle.map(|obstacle| format!("Nobody was woken: {obstacle}.")));
     if let Some(notice) = speech::notice(&missed) {

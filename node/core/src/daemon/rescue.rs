@@ -209,7 +209,7 @@ pub fn check(home: &Home) -> Result<Checkup> {
     match checked {
         Ok(()) => Ok(Checkup { damage: None, repair: None, findings }),
         Err(error) if error.code == Code::StoreDamaged => {
-            Ok(Checkup { damage: Some(error.message), repair: None, findings })
+            Ok(Checkup { damage: Some(error.to_string()), repair: None, findings })
         }
         Err(error) => Err(error),
     }
@@ -236,7 +236,7 @@ pub fn repair(home: &Home) -> Result<Repair> {
             .iter()
             .find(|record| record.kind() == bedo_proto::Kind::FOUNDING)
             .ok_or_else(|| {
-                Error::new(
+                Error::failed(
                     Code::StoreDamaged,
                     "nothing is left that names this machine's fleet",
                     "use `bedo restore`, or join again with a new --home",

@@ -141,7 +141,8 @@ async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place)
                 }
                 dispatch::dispatch(runtime, call, source, lines.clone()).await
             };
-            let reply: Reply<Value, ()> = result.await.map_or_else(Reply::Error, Reply::Ok);
+            let result = result.await.inspect_err(log_failure);
+            let reply: Reply<Value, ()> = result.map_or_else(Reply::Error, Reply::Ok);
             lines.send(operation::line(&reply)).await.ok();
             Ok(())
         };
@@ -160,5 +161,12 @@ async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place)
         if is_spare {
             return Ok(());
         }
+    }
+}
+
+/// The client gets only the message, so the log keeps the chain of sources.
+fn log_failure(error: &Error) {
+    if error.is_failure() {
+        tracing::warn!(error = error as &dyn std::error::Error, "a call failed");
     }
 }

@@ -22,6 +22,12 @@ use bedo_proto::{Nonce, Time, wire::Frame};
 use bedo_sys::clocks::Clocks;
 use rand::{SeedableRng, rngs::ChaCha20Rng};
 
+use self::{
+    follow_up::Owner,
+    tx::{Context, require_transaction},
+};
+use crate::store::Db;
+
 pub use self::{
     clock::{Moment, RECOVERY},
     follow_up::FollowUp,
@@ -29,11 +35,6 @@ pub use self::{
     tx::{Effect, Tx},
     waiters::{Interest, Waiter, Waiters},
 };
-use self::{
-    follow_up::Owner,
-    tx::{Context, require_transaction},
-};
-use crate::store::Db;
 
 /// A chain of follow-ups is a handful long. Past this, the rest waits for the next batch.
 const MAX_ROUNDS: usize = 64;

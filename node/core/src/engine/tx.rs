@@ -195,5 +195,5 @@ pub(super) fn require_transaction(db: &Db) -> Result<()> {
         return Ok(());
     }
     let hint = "check that the disk has room, then try again; nothing was stored";
-    Err(Error::new(Code::StoreFailed, "a failed write ended this transaction", hint))
+    Err(Error::failed(Code::StoreFailed, "a failed write ended this transaction", hint))
 }

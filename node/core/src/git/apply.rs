@@ -75,7 +75,7 @@ impl Source {
         writer.write(&changes, &scratch.files).map_err(|error| {
             writer.remove_drafts(&changes);
             let hint = format!("{}. Some files may be changed; another apply finishes", error.hint);
-            Error { hint, ..error }
+            error.with_hint(hint)
         })?;
         fs::remove_file(&journal).map_err(failed("remove", &journal))?;
         Ok(changes.iter().map(|change| change.path().to_string_lossy().into_owned()).collect())

@@ -111,7 +111,7 @@ impl Listing {
                     self.nested.push(name.clone());
                     let prefix = [&name[..], b"/"].concat();
                     if let Err(error) = self.add(&Git::at(&whole), &prefix, depth + 1) {
-                        self.unreadable.insert(name, error.message);
+                        self.unreadable.insert(name, error.to_string());
                     }
                 }
                 Ok(_) => {

@@ -262,7 +262,7 @@ fn succeeded(args: &[&str], mut output: Output) -> Result<Vec<u8>> {
         .iter()
         .any(|sign| said.contains(sign))
     {
-        return Err(Error::new(
+        return Err(Error::failed(
             Code::DiskFull,
             format!("the disk is full ({message})"),
             "free some space, then try again",

@@ -268,10 +268,10 @@ impl Sorted {
         self.git.set_entries(self.plain.iter().map(|it| (&it.name, &it.new)).chain(submodules))?;
         self.git
             .feed_each(&["update-index", "-z", "--add", "--replace", "--stdin"], converted())
-            .map_err(|error| Error {
-            message: error.message.replace(&format!("{BEFORE_FILTER} "), ""),
-            hint: "check that the filter's program is on the node's PATH, and works".to_owned(),
-            ..error
+            .map_err(|error| {
+            let message = error.message.replace(&format!("{BEFORE_FILTER} "), "");
+            let hint = "check that the filter's program is on the node's PATH, and works";
+            error.with_message(message).with_hint(hint)
         })?;
         self.git.oid(&["write-tree"])
     }

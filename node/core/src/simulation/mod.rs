@@ -12,6 +12,6 @@ pub fn read_roster(bytes: &[u8]) -> Result<serde_json::Value, String> {
     let place =
         bedo_api::config::roster::Place { slot: "mac-1".to_owned(), device: "mini".to_owned() };
     let roster = bedo_api::config::roster::parse("/roster.json".as_ref(), bytes, &place)
-        .map_err(|error| error.message)?;
+        .map_err(|error| error.to_string())?;
     serde_json::to_value(roster).map_err(|error| error.to_string())
 }

@@ -34,6 +34,6 @@ impl Anchor {
         );
         let hint =
             "put it back and run `bedo up`, or else use `bedo doctor --repair` or `bedo restore`";
-        Err(Error::new(Code::StoreFailed, message, hint))
+        Err(Error::failed(Code::StoreFailed, message, hint))
     }
 }

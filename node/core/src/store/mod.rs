@@ -234,9 +234,13 @@ impl Readers {
 
 /// What an error of SQLite means for the user.
 fn explain(error: rusqlite::Error) -> Error {
+    describe(&error).caused_by(error)
+}
+
+fn describe(error: &rusqlite::Error) -> Error {
     if error.sqlite_error_code() == Some(ErrorCode::DiskFull) {
         let hint = "free some space, then try again; nothing was stored";
-        return Error::new(Code::DiskFull, "the disk that holds the home folder is full", hint);
+        return Error::failed(Code::DiskFull, "the disk that holds the home folder is full", hint);
     }
     let is_unreadable = matches!(
         error,
@@ -256,7 +260,7 @@ fn explain(error: rusqlite::Error) -> Error {
         return Error::damaged(error);
     }
     let hint = "check the disk and store.db in the home folder; nothing was stored";
-    Error::new(Code::StoreFailed, format!("the store failed: {error}"), hint)
+    Error::failed(Code::StoreFailed, format!("the store failed: {error}"), hint)
 }
 
 #[cfg(test)]

@@ -44,10 +44,10 @@ pub fn fault(code: &str, message: impl AsRef<str>) -> Fault {
 }
 
 /// An operation's error, as the fault of the task that carried it out.
-pub fn refusal(Error { code, message, hint }: &Error) -> Result<Fault> {
+pub fn refusal(error: &Error) -> Result<Fault> {
     Ok(fault(
-        serde_json::to_value(code)?.as_str().unwrap_or_default(),
-        format!("{message}; {hint}"),
+        serde_json::to_value(error.code)?.as_str().unwrap_or_default(),
+        format!("{error}; {}", error.hint),
     ))
 }
 

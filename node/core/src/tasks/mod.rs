@@ -18,6 +18,8 @@ pub mod view;
 pub mod work;
 
 use bedo_api::Result;
+
+use crate::store::Db;
 pub use bedo_proto::shorten;
 
 pub use self::{
@@ -35,7 +37,6 @@ pub use self::{
     fault::{fault, refusal, summary},
     work::{launch::session_token, stored::load_work},
 };
-use crate::store::Db;
 
 /// Fills the indexes of open tasks and runs. This comes before any other use of them.
 pub fn build_indexes(db: &Db) -> Result<()> {

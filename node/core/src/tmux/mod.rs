@@ -182,7 +182,7 @@ impl Pane {
             Ok(true) => return Ok(true),
             _ if self.has_ended() => return Ok(false),
             Ok(false) => format!("tmux has no pane {} with its mark", self.id),
-            Err(error) => error.message,
+            Err(error) => error.to_string(),
         };
         Err(Error::new(
             Code::TmuxFailed,

@@ -84,7 +84,7 @@ pub async fn consign(runtime: &Runtime, task: TaskId, keeper: MachineId) -> Resu
             return Ok(());
         }
         Ok(Some(pack)) => Ok(pack),
-        Err(error) => Err([error.message, error.hint].join(" ").trim().to_owned()),
+        Err(error) => Err(format!("{error} {}", error.hint).trim().to_owned()),
     };
     runtime
         .engine

@@ -23,7 +23,10 @@ use crate::{
     engine::{Moment, Topic, Tx, events},
     fleet::{Fleet, PROFILE},
     store::{Cbor, Db},
-    tasks::{fault::summary, log, view},
+    tasks::{
+        fault::{refusal, summary},
+        log, view,
+    },
 };
 
 impl Run {
