@@ -33,7 +33,7 @@ pub enum Invalid {
     #[error("its author was not in the thread")]
     Outsider,
     #[error("only a group can gain or lose participants")]
-    FixedRoster,
+    FixedParticipants,
     #[error("the thread has had too many participants")]
     Full,
 }
@@ -226,7 +226,7 @@ pub fn message_id(change: RecordId, index: u16) -> MessageId {
     MessageId((u128::from_be_bytes(seat_id(change, 0).0) ^ u128::from(index)).to_be_bytes())
 }
 
-/// Names the invitation at `index` in a roster.
+/// The id of the seat that the invitation at `index` of `change` gives.
 pub(crate) fn seat_id(change: RecordId, index: u16) -> MessageId {
     MessageId::derive("message", &[&change.0, &index.to_le_bytes()])
 }

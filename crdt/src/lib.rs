@@ -5,7 +5,7 @@
 
 mod change;
 mod document;
-mod roster;
+mod participants;
 pub mod sync;
 
 #[cfg(test)]
@@ -16,4 +16,4 @@ pub use change::{
     TaskCard, message_id,
 };
 pub use document::{Document, DocumentError};
-pub use roster::{Roster, Seat};
+pub use participants::{Participants, Seat};

@@ -41,20 +41,20 @@ fn change(parents: BTreeSet<RecordId>, text: String) -> Change {
     }
 }
 
-/// The roster after person `by` signs change number `n` with `content` on top of `past`.
-fn act(past: &Roster, n: usize, by: u8, content: Content) -> Result<Roster, Invalid> {
+/// The participants after person `by` signs change number `n` with `content` on top of `past`.
+fn act(past: &Participants, n: usize, by: u8, content: Content) -> Result<Participants, Invalid> {
     let entries = [(0, Entry::new(None, content))];
     let after = past.after(&group(), record(n), (machine(by), PersonId([by; 16])), &entries)?;
     Ok(after.unwrap_or_else(|| past.clone()))
 }
 
-fn present(roster: &Roster) -> Vec<u8> {
-    (0..9).filter(|n| roster.contains(&person(*n))).collect()
+fn present(participants: &Participants) -> Vec<u8> {
+    (0..9).filter(|n| participants.contains(&person(*n))).collect()
 }
 
 #[test]
 fn only_participants_write() {
-    let start = Roster::at_start(&group());
+    let start = Participants::at_start(&group());
     assert_eq!(act(&start, 1, 1, Content::Invite(person(1))), Err(Invalid::Outsider));
     let joined = act(&start, 1, 0, Content::Invite(person(1))).unwrap();
     assert!(act(&joined, 2, 1, Content::Notice("hi".into())).is_ok());
@@ -65,7 +65,8 @@ fn only_participants_write() {
 
 #[test]
 fn an_invitation_concurrent_with_its_authors_removal_does_not_count() {
-    let mut base = act(&Roster::at_start(&group()), 1, 0, Content::Invite(person(1))).unwrap();
+    let mut base =
+        act(&Participants::at_start(&group()), 1, 0, Content::Invite(person(1))).unwrap();
     base = act(&base, 2, 1, Content::Invite(person(2))).unwrap();
     let removal = act(&base, 3, 0, Content::Remove(person(1))).unwrap();
     let mut late = act(&base, 4, 1, Content::Invite(person(3))).unwrap();

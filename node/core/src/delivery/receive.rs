@@ -69,7 +69,7 @@ pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> 
 
 fn unload(node: &mut Node, tx: &mut Tx, author: MachineId, carried: Carried) -> Result<()> {
     match carried {
-        Carried::Thread(frame) => node.threads.receive_carried(tx, &node.fleet, author, frame),
+        Carried::Thread(frame) => node.threads.receive_offline(tx, &node.fleet, author, frame),
         Carried::Parcels { task, keeper, pack } => {
             pending::expect(tx, author, task, Pickup { keeper, pack })
         }
@@ -159,12 +159,12 @@ fn use_keepers(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
     let keepers = node.keepers.keepers(fleet, now);
     node.dispatcher.has_keeper = !keepers.is_empty();
     if keepers.is_empty() {
-        return node.threads.carry(tx, fleet, &[], &[], false);
+        return node.threads.sync_offline(tx, fleet, &[], &[], false);
     }
     let members = fleet.active(now).map(|member| member.id);
     let away: Vec<_> =
         members.filter(|machine| keeper::client::is_away(fleet, *machine, now)).collect();
-    node.threads.carry(tx, fleet, &away, &keepers, changes.any(&[PRESENCE]))?;
+    node.threads.sync_offline(tx, fleet, &away, &keepers, changes.any(&[PRESENCE]))?;
     if changes.any(&[PRESENCE, OUTBOX]) {
         pending::advance(tx, fleet, &keepers)?;
         keepers.into_iter().try_for_each(|keeper| keeper::client::leave(tx, fleet, keeper))?;

@@ -16,7 +16,7 @@ use crate::{
 /// Whether `machine` is in the thread now, or may read it because it is a desk.
 pub fn includes(fleet: &Fleet, thread: &Thread, machine: MachineId, now: Time) -> bool {
     fleet.members().active(machine, now).is_some_and(|member| {
-        thread.roster.reaches(machine, member.person.id)
+        thread.participants.reaches(machine, member.person.id)
             || (thread.is_desk() && member.role >= Role::Member)
     })
 }
@@ -68,14 +68,14 @@ pub fn circles(tx: &Tx, fleet: &Fleet) -> Result<BTreeSet<BTreeSet<MachineId>>> 
     Ok(circles.filter(|circle| circle.contains(&fleet.me)).collect())
 }
 
-pub fn follow_roster(db: &Db, thread: &Thread) -> Result<()> {
+pub fn follow_participants(db: &Db, thread: &Thread) -> Result<()> {
     if !thread.is_desk() {
         db.run(
             "UPDATE audience SET until = ? WHERE thread = ? AND until IS NULL",
             &[&thread.count, &thread.id],
         )?;
     }
-    thread.roster.parties().into_iter().try_for_each(|party| {
+    thread.participants.parties().into_iter().try_for_each(|party| {
         let holder = match party {
             Party::Person(person) => person.0.to_vec(),
             Party::Bedo(bedo) => bedo.machine.0.to_vec(),

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use bedo_api::{Error, Result};
-use bedo_crdt::{Change, Invalid, Roster, sync::Node};
-use bedo_proto::{Digest, Record, RecordId, ThreadId};
+use bedo_crdt::{Change, Invalid, Participants, sync::Node};
+use bedo_proto::{Digest, Record, RecordId, ThreadId, cbor};
 
-use super::{MESSAGES, Thread, audience, documents::Documents, messages, roster_id};
+use super::{MESSAGES, Thread, audience, documents::Documents, messages};
 use crate::{
     engine::Tx,
     fleet::Fleet,
@@ -48,14 +48,14 @@ pub fn newest_heads(db: &Db, thread: &Thread, limit: usize) -> Result<BTreeSet<R
 /// Appends changes to one thread. Call [`Writer::finish`] after the last.
 pub struct Writer<'a> {
     pub thread: &'a mut Thread,
-    /// The rosters met so far, each of which is stored and merged into the thread's.
-    rosters: BTreeMap<Digest, Roster>,
+    /// The sets of participants met so far. Each is stored, and merged into the thread's.
+    known: BTreeMap<Digest, Participants>,
     has_settings: bool,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(thread: &'a mut Thread) -> Self {
-        Self { thread, rosters: BTreeMap::new(), has_settings: false }
+        Self { thread, known: BTreeMap::new(), has_settings: false }
     }
 
     pub fn append(
@@ -72,17 +72,17 @@ impl<'a> Writer<'a> {
         let (mut depth, mut pasts) = (0, BTreeSet::new());
         for parent in &change.parents {
             let sql = "SELECT depth, roster FROM changes WHERE id = ? AND thread = ?";
-            let Some((its_depth, roster)) =
+            let Some((its_depth, participants)) =
                 tx.db.one::<(i64, Digest)>(sql, &[parent, &self.thread.id])?
             else {
                 return Ok(Err(Skipped::Orphan));
             };
             depth = its_depth.max(depth);
-            pasts.insert(roster);
+            pasts.insert(participants);
         }
-        let mut past = Roster::at_start(&self.thread.origin);
-        for roster in &pasts {
-            past.merge(self.roster(tx.db, *roster)?);
+        let mut past = Participants::at_start(&self.thread.origin);
+        for id in &pasts {
+            past.merge(self.participants(tx.db, *id)?);
         }
         let entries = change.read_entries();
         let after = match past.after(&self.thread.origin, id, (author, change.person), &entries) {
@@ -91,15 +91,23 @@ impl<'a> Writer<'a> {
         };
 
         self.thread.count += 1;
-        let roster = match (after, pasts.first()) {
+        let participants = match (after, pasts.first()) {
             (None, Some(only)) if pasts.len() == 1 => *only,
-            (after, _) => self.add_roster(tx, after.unwrap_or(past))?,
+            (after, _) => self.add_participants(tx, after.unwrap_or(past))?,
         };
         let (thread, depth) = (&mut *self.thread, depth + 1);
         let sql = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)";
         tx.db.run(
             sql,
-            &[&thread.id, &thread.count, &id, &depth, &Cbor(&change.parents), &roster, record],
+            &[
+                &thread.id,
+                &thread.count,
+                &id,
+                &depth,
+                &Cbor(&change.parents),
+                &participants,
+                record,
+            ],
         )?;
         change.parents.iter().for_each(|parent| _ = thread.heads.remove(parent));
         thread.heads.insert(id);
@@ -107,23 +115,25 @@ impl<'a> Writer<'a> {
         messages::index(tx.db, fleet, record, change, depth, entries).map(Ok)
     }
 
-    fn roster(&mut self, db: &Db, id: Digest) -> Result<&Roster> {
-        if let Entry::Vacant(place) = self.rosters.entry(id) {
+    fn participants(&mut self, db: &Db, id: Digest) -> Result<&Participants> {
+        if let Entry::Vacant(place) = self.known.entry(id) {
             let stored = db.value("SELECT roster FROM rosters WHERE id = ?", &[&id])?;
-            place.insert(stored.ok_or_else(|| Error::internal("a change's roster is not stored"))?);
+            place.insert(
+                stored.ok_or_else(|| Error::internal("a change's participants are not stored"))?,
+            );
         }
-        Ok(&self.rosters[&id])
+        Ok(&self.known[&id])
     }
 
-    fn add_roster(&mut self, tx: &Tx, roster: Roster) -> Result<Digest> {
-        let id = roster_id(&roster);
-        tx.db.run("INSERT OR IGNORE INTO rosters VALUES (?, ?)", &[&id, &Cbor(&roster)])?;
-        let before = (self.thread.count > 1).then(|| self.thread.roster.clone());
-        self.thread.roster.merge(&roster);
-        if before.as_ref() != Some(&self.thread.roster) {
-            audience::follow_roster(tx.db, self.thread)?;
+    fn add_participants(&mut self, tx: &Tx, participants: Participants) -> Result<Digest> {
+        let id = Digest::derive("roster", &[&cbor::encode(&participants)]);
+        tx.db.run("INSERT OR IGNORE INTO rosters VALUES (?, ?)", &[&id, &Cbor(&participants)])?;
+        let before = (self.thread.count > 1).then(|| self.thread.participants.clone());
+        self.thread.participants.merge(&participants);
+        if before.as_ref() != Some(&self.thread.participants) {
+            audience::follow_participants(tx.db, self.thread)?;
         }
-        self.rosters.insert(id, roster);
+        self.known.insert(id, participants);
         Ok(id)
     }
 

@@ -19,7 +19,9 @@ pub mod window;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::{Code, Error, Result, threads::MAX_TEXT};
-use bedo_crdt::{Change, Content, Entry, Invalid, MAX_PARENTS, Origin, Party, Roster, Setting};
+use bedo_crdt::{
+    Change, Content, Entry, Invalid, MAX_PARENTS, Origin, Participants, Party, Setting,
+};
 use bedo_proto::{
     BedoRef, Digest, MessageId, Name, RecordId, ThreadId,
     cbor::Nested,
@@ -39,7 +41,7 @@ pub struct Threads {
     documents: documents::Documents,
     intake: intake::Intake,
     pulls: sync::Pulls,
-    carrier: offline_sync::Carrier,
+    offline_sync: offline_sync::OfflineSync,
     confirmations: reach::Confirmations,
     drafts: drafts::Drafts,
 }
@@ -49,7 +51,8 @@ pub struct Threads {
 pub struct Thread {
     pub id: ThreadId,
     pub origin: Origin,
-    pub roster: Roster,
+    #[serde(rename = "roster")]
+    pub participants: Participants,
     pub title: Option<String>,
     lead: Option<BedoRef>,
     pub archived: bool,
@@ -68,11 +71,11 @@ impl Thread {
     /// The thread with this origin, whether or not anyone has written to it.
     pub fn of(db: &Db, fleet: &Fleet, origin: Origin) -> Result<Self> {
         let id = origin.id(fleet.id());
-        let roster = Roster::at_start(&origin);
+        let participants = Participants::at_start(&origin);
         let unwritten = Self {
             id,
             origin,
-            roster,
+            participants,
             title: None,
             lead: None,
             archived: false,
@@ -101,13 +104,13 @@ impl Thread {
     }
 
     pub fn has(&self, bedo: &BedoRef) -> bool {
-        self.roster.contains(&Party::Bedo(bedo.clone()))
+        self.participants.contains(&Party::Bedo(bedo.clone()))
     }
 
     pub fn bedos(&self) -> Vec<BedoRef> {
         let bedo =
             |party: &Party| if let Party::Bedo(bedo) = party { Some(bedo.clone()) } else { None };
-        self.roster.parties().into_iter().filter_map(bedo).collect()
+        self.participants.parties().into_iter().filter_map(bedo).collect()
     }
 
     /// The Bedo that gets a message which mentions none.
@@ -153,20 +156,16 @@ pub fn masked(text: &str) -> Result<(String, u32)> {
     Ok((text.into_owned(), masked))
 }
 
-fn roster_id(roster: &Roster) -> Digest {
-    Digest::derive("roster", &[&bedo_proto::cbor::encode(roster)])
-}
-
 impl Threads {
     pub fn reload(&mut self) {
         self.documents = documents::Documents::default();
         self.confirmations = reach::Confirmations::default();
-        self.carrier = offline_sync::Carrier::default();
+        self.offline_sync = offline_sync::OfflineSync::default();
     }
 
     pub fn tick(&mut self, tx: &mut Tx) -> Result<()> {
         self.documents.unload_idle(tx);
-        self.carrier.answered.clear();
+        self.offline_sync.answered.clear();
         self.save_confirmations(tx.db)
     }
 
@@ -204,7 +203,9 @@ impl Threads {
                 let message = "this thread has had as many participants as one can";
                 return Err(Error::new(Code::LimitReached, message, "start a new thread"));
             }
-            Err(log::Skipped::Invalid(Invalid::FixedRoster)) => return Err(view::not_a_group()),
+            Err(log::Skipped::Invalid(Invalid::FixedParticipants)) => {
+                return Err(view::not_a_group());
+            }
             Err(log::Skipped::Invalid(invalid)) => {
                 return Err(Error::invalid(
                     format!("the change is refused: {invalid}"),
@@ -215,7 +216,7 @@ impl Threads {
                 return Err(Error::internal("a thread's heads are not in its log"));
             }
         }
-        self.carrier.urgent.insert(thread.id);
+        self.offline_sync.urgent.insert(thread.id);
         for peer in audience::linked(tx, fleet, thread, thread.count)? {
             fleet.send(
                 tx,

@@ -25,7 +25,7 @@ const KEPT: Duration = Duration::from_secs(30 * 86_400);
 const MAX_WAITING: i64 = 1024;
 
 #[derive(Default)]
-pub struct Carrier {
+pub struct OfflineSync {
     /// The threads that go at once, not with the next round: those that this machine wrote to.
     pub(super) urgent: BTreeSet<ThreadId>,
     /// The last change of all at the time when each machine's threads were last looked through.
@@ -34,7 +34,7 @@ pub struct Carrier {
     pub(super) answered: BTreeSet<(MachineId, ThreadId)>,
 }
 
-fn carried(db: &Db, thread: ThreadId, to: MachineId) -> Result<i64> {
+fn queued_through(db: &Db, thread: ThreadId, to: MachineId) -> Result<i64> {
     db.number("SELECT number FROM carried WHERE thread = ? AND machine = ?", &[&thread, &to])
 }
 
@@ -49,7 +49,7 @@ fn post(tx: &mut Tx, fleet: &Fleet, to: MachineId, slot: &str, frame: ThreadFram
 }
 
 /// Says whether all of the thread fitted.
-fn carry_thread(
+fn queue_thread(
     tx: &mut Tx,
     fleet: &Fleet,
     id: ThreadId,
@@ -58,11 +58,12 @@ fn carry_thread(
 ) -> Result<bool> {
     let Some(thread) = Thread::load(tx.db, id)? else { return Ok(true) };
     // A keeper that is in the thread passes it on as any of its machines does.
-    let passes_on = |keeper: &MachineId| thread.roster.reaches(*keeper, fleet.person_of(*keeper));
+    let passes_on =
+        |keeper: &MachineId| thread.participants.reaches(*keeper, fleet.person_of(*keeper));
     if !audience::follows(tx, fleet, &thread, to)? || keepers.iter().all(passes_on) {
         return Ok(true);
     }
-    let mut from = Some(carried(tx.db, id, to)? + 1).filter(|from| *from <= thread.count);
+    let mut from = Some(queued_through(tx.db, id, to)? + 1).filter(|from| *from <= thread.count);
     while let Some(first) = from {
         if delivery::count(tx.db, to)? >= MAX_WAITING {
             return Ok(false);
@@ -84,7 +85,7 @@ fn carry_thread(
 impl Threads {
     /// Puts in the outbox what the machines that are `away` lack: of every thread, or without
     /// `all` only of the urgent ones.
-    pub fn carry(
+    pub fn sync_offline(
         &mut self,
         tx: &mut Tx,
         fleet: &Fleet,
@@ -92,7 +93,7 @@ impl Threads {
         keepers: &[MachineId],
         all: bool,
     ) -> Result<()> {
-        let urgent = std::mem::take(&mut self.carrier.urgent);
+        let urgent = std::mem::take(&mut self.offline_sync.urgent);
         if away.is_empty() || (urgent.is_empty() && !all) {
             return Ok(());
         }
@@ -100,20 +101,20 @@ impl Threads {
         let last = tx.db.number("SELECT max(rowid) FROM changes", &[])?;
         for &to in away {
             let mut threads = urgent.clone();
-            if all && self.carrier.looked.insert(to, last) != Some(last) {
+            if all && self.offline_sync.looked.insert(to, last) != Some(last) {
                 threads
                     .extend(audience::shared(tx, fleet, to, false)?.into_iter().map(|(id, _)| id));
             }
             for id in threads {
-                if !carry_thread(tx, fleet, id, to, keepers)? {
-                    self.carrier.looked.remove(&to);
+                if !queue_thread(tx, fleet, id, to, keepers)? {
+                    self.offline_sync.looked.remove(&to);
                 }
             }
         }
         Ok(())
     }
 
-    pub fn receive_carried(
+    pub fn receive_offline(
         &mut self,
         tx: &mut Tx,
         fleet: &Fleet,
@@ -126,7 +127,7 @@ impl Threads {
                     |db| Ok::<_, Error>(Thread::load(db, id)?.map_or(0, |thread| thread.count));
                 let before = count(tx.db)?;
                 let taken = self.take(tx, fleet, peer, id, &records, Arrival::History)?;
-                if taken.new > 0 && carried(tx.db, id, peer)? >= before {
+                if taken.new > 0 && queued_through(tx.db, id, peer)? >= before {
                     advance(tx.db, id, peer, count(tx.db)?)?;
                 }
                 match records.last() {
@@ -154,9 +155,9 @@ impl Threads {
                 self.save_confirmations(tx.db)?;
                 delivery::withdraw(tx.db, peer, &format!("page {id} "))?;
                 tx.db.run("REPLACE INTO carried VALUES (?, ?, ?)", &[&id, &peer, &(from - 1)])?;
-                self.carrier.looked.remove(&peer);
-                if self.carrier.answered.insert((peer, id)) {
-                    self.carrier.urgent.insert(id);
+                self.offline_sync.looked.remove(&peer);
+                if self.offline_sync.answered.insert((peer, id)) {
+                    self.offline_sync.urgent.insert(id);
                     tx.touch(OUTBOX);
                 }
                 Ok(())

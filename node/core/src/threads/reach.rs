@@ -98,7 +98,7 @@ impl Threads {
         let sql = "SELECT machine, through FROM reach WHERE thread = ?";
         let known: BTreeMap<MachineId, i64> = tx.db.all(sql, &[&thread.id])?.into_iter().collect();
         let others = fleet.active(tx.now).filter(|member| {
-            member.id != fleet.me && thread.roster.reaches(member.id, member.person.id)
+            member.id != fleet.me && thread.participants.reaches(member.id, member.person.id)
         });
         Ok(others
             .map(|member| Reached {

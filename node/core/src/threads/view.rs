@@ -51,8 +51,9 @@ impl Thread {
 
     pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::threads::Thread> {
         let names = fleet.names();
-        let holders =
-            fleet.active(tx.now).filter(|member| self.roster.reaches(member.id, member.person.id));
+        let holders = fleet
+            .active(tx.now)
+            .filter(|member| self.participants.reaches(member.id, member.person.id));
         let sorted = |mut names: Vec<String>| {
             names.sort_by_key(|name| (name.starts_with('@'), name.to_lowercase()));
             names
@@ -67,7 +68,11 @@ impl Thread {
             title: self.title(names),
             lead: self.lead().map(|lead| names.handle(lead)),
             participants: sorted(
-                self.roster.parties().into_iter().map(|party| party_name(names, party)).collect(),
+                self.participants
+                    .parties()
+                    .into_iter()
+                    .map(|party| party_name(names, party))
+                    .collect(),
             ),
             machines: sorted(holders.map(|member| member.name.to_string()).collect()),
             unread: messages::count_unread(tx.db, self.id)?,
@@ -100,7 +105,7 @@ impl Viewer<'_> {
         let is_in = |machine: &MachineId| {
             *machine == self.fleet.me || audience::includes(self.fleet, thread, *machine, now)
         };
-        (self.bedo.is_none() || thread.is_desk() || thread.roster.contains(&self.party()))
+        (self.bedo.is_none() || thread.is_desk() || thread.participants.contains(&self.party()))
             && (self.current == Some(thread.id) || self.behalf.iter().all(is_in))
     }
 

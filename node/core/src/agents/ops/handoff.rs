@@ -33,7 +33,7 @@ fn opening_of(
     bedo: &BedoRef,
     first: Option<&Thread>,
 ) -> Vec<Content> {
-    let parties = first.iter().flat_map(|thread| thread.roster.parties());
+    let parties = first.iter().flat_map(|thread| thread.participants.parties());
     let mut people: BTreeSet<Party> =
         parties.filter(|party| matches!(party, Party::Person(_))).cloned().collect();
     if people.is_empty() {

@@ -238,7 +238,7 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
 fn seated_by_admin(tx: &Tx, fleet: &Fleet, thread: &Thread, asker: MachineId, turn: &Turn) -> bool {
     let inviters = |party: Party| {
         thread
-            .roster
+            .participants
             .seats()
             .filter(move |(_, seat)| seat.party == party)
             .filter_map(|(_, seat)| seat.by)

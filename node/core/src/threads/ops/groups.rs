@@ -71,7 +71,7 @@ fn find_participant(node: &Node, tx: &Tx, thread: &Thread, text: &str) -> Result
         }
         Party::Person(_) => name(party).to_lowercase() == text.trim().to_lowercase(),
     };
-    let parties = thread.roster.parties();
+    let parties = thread.participants.parties();
     bedo_api::only(text, parties.iter().copied().filter(fits).cloned(), name, || {
         let hint = format!("in it are: {}", listing(parties.iter().copied().map(name)));
         Error::new(Code::UnknownRecipient, format!("`{text}` is not in this thread"), hint)
@@ -83,7 +83,7 @@ fn invitations(node: &Node, tx: &Tx, thread: &Thread, names: &[String]) -> Resul
         names.iter().map(|name| find_party(node, tx, name)).collect::<Result<_>>()?;
     Ok(parties
         .into_iter()
-        .filter(|party| !thread.roster.contains(party))
+        .filter(|party| !thread.participants.contains(party))
         .map(Content::Invite)
         .collect())
 }
@@ -181,7 +181,7 @@ impl Transact for ListThreads {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Threads> {
         let (fleet, mut threads) = (&node.fleet, caller.viewer(node).threads(tx)?);
         threads.retain(|thread| {
-            thread.is_desk() || thread.roster.reaches(fleet.me, fleet.person_of(fleet.me))
+            thread.is_desk() || thread.participants.reaches(fleet.me, fleet.person_of(fleet.me))
         });
         threads.retain(|thread| self.all || !thread.archived);
         threads.sort_by_cached_key(|thread| thread.title(fleet.names()).to_lowercase());
@@ -222,8 +222,11 @@ impl Transact for ForkThread {
             Setting::Lead(old.lead().cloned()),
         ];
         let mut thread = new_group(node, tx, caller)?;
-        let others =
-            old.roster.parties().into_iter().filter(|party| !thread.roster.contains(party));
+        let others = old
+            .participants
+            .parties()
+            .into_iter()
+            .filter(|party| !thread.participants.contains(party));
         let mut entries: Vec<Content> = others.cloned().map(Content::Invite).collect();
         let mut said: Vec<Message> = messages::last(tx.db, old.id, Some(FORKED))?
             .into_iter()

@@ -1,6 +1,6 @@
 //! Who is in a thread, as of some set of changes.
 //!
-//! Each change is judged by the roster of its causal past alone, so every machine judges it the
+//! Each change is judged by the participants in its causal past alone, so every machine judges it the
 //! same and none has to take a verdict back.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,20 +13,21 @@ use crate::{Content, Entry, Invalid, Origin, Party, change::seat_id};
 /// Invitations in the life of one thread, those since removed included.
 const MAX_SEATS: usize = 512;
 
-/// One invitation. A party is in the thread while it has a seat that counts.
+/// One invitation. A party is in the thread while it has a valid seat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seat {
     pub party: Party,
     /// The machine that signed the invitation; `None` for the seats that a thread starts with.
     pub by: Option<MachineId>,
-    /// The seat through which that machine was in the thread.
+    /// The seat through which that machine was in the thread when it signed.
     sponsor: Option<MessageId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Roster {
+pub struct Participants {
     seats: BTreeMap<MessageId, Seat>,
-    /// For each removed seat, the seats it had sponsored that every remover knew of.
+    /// For each removed seat, the invitations by its holder that stay valid: those that every
+    /// change which removed it had seen.
     removed: BTreeMap<MessageId, BTreeSet<MessageId>>,
 }
 
@@ -37,7 +38,7 @@ fn hosts(party: &Party, machine: MachineId, person: PersonId) -> bool {
     }
 }
 
-impl Roster {
+impl Participants {
     pub fn at_start(origin: &Origin) -> Self {
         let parties = match origin.clone() {
             Origin::Group { founder, .. } => vec![founder],
@@ -51,7 +52,7 @@ impl Roster {
     }
 
     /// Joins two pasts. The order and the number of merges do not matter.
-    pub fn merge(&mut self, other: &Roster) {
+    pub fn merge(&mut self, other: &Participants) {
         self.seats.extend(other.seats.clone());
         for (seat, known) in &other.removed {
             let both = self.removed.entry(*seat).or_insert_with(|| known.clone());
@@ -59,7 +60,7 @@ impl Roster {
         }
     }
 
-    /// The seats that count: not removed, and not given by somebody who was being removed.
+    /// The valid seats: not removed, and not given concurrently with the removal of their giver.
     pub fn seats(&self) -> impl Iterator<Item = (MessageId, &Seat)> {
         let seats = self.seats.iter().map(|(id, seat)| (*id, seat));
         seats.filter(|(id, _)| !self.removed.contains_key(id) && self.was_sponsored(*id))
@@ -89,38 +90,38 @@ impl Roster {
         self.seats().any(|(_, seat)| hosts(&seat.party, machine, person))
     }
 
-    /// Judges a change whose causal past has this roster. Gives the roster after it, if that
-    /// differs.
+    /// Judges a change whose causal past has these participants. Gives the participants after it,
+    /// if it invites or removes anyone.
     pub fn after(
         &self,
         origin: &Origin,
         change: RecordId,
         (author, person): (MachineId, PersonId),
         entries: &[(u16, Entry)],
-    ) -> Result<Option<Roster>, Invalid> {
+    ) -> Result<Option<Participants>, Invalid> {
         let own = self.seats().filter(|(_, seat)| hosts(&seat.party, author, person));
         let sponsor = own.min_by_key(|(_, seat)| &seat.party).map(|(id, _)| id);
         // A desk is open to the whole fleet, which the machines that pass it on enforce.
         if sponsor.is_none() && !matches!(origin, Origin::Desk { .. }) {
             return Err(Invalid::Outsider);
         }
-        let mut next: Option<Roster> = None;
+        let mut next: Option<Participants> = None;
         for (index, entry) in entries {
             let (Content::Invite(party) | Content::Remove(party)) = &entry.content else {
                 continue;
             };
             if !matches!(origin, Origin::Group { .. }) {
-                return Err(Invalid::FixedRoster);
+                return Err(Invalid::FixedParticipants);
             }
-            let roster = next.get_or_insert_with(|| self.clone());
+            let changed = next.get_or_insert_with(|| self.clone());
             if matches!(entry.content, Content::Remove(_)) {
-                roster.remove(party);
-            } else if !roster.contains(party) {
-                if roster.seats.len() >= MAX_SEATS {
+                changed.remove(party);
+            } else if !changed.contains(party) {
+                if changed.seats.len() >= MAX_SEATS {
                     return Err(Invalid::Full);
                 }
                 let seat = Seat { party: party.clone(), by: Some(author), sponsor };
-                roster.seats.insert(seat_id(change, *index), seat);
+                changed.seats.insert(seat_id(change, *index), seat);
             }
         }
         Ok(next)
