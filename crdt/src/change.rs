@@ -148,7 +148,7 @@ pub struct TaskCard {
     pub last_line: Option<String>,
 }
 
-/// A plain key of the document. Automerge merges concurrent values.
+/// A value for one key of a thread's [`Document`](crate::Document).
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
     Title(String),
@@ -157,9 +157,11 @@ pub enum Setting {
 }
 
 impl Setting {
-    pub(crate) const TITLE: &str = "title";
-    pub(crate) const LEAD: &str = "lead";
-    pub(crate) const ARCHIVED: &str = "archived";
+    pub const TITLE: &str = "title";
+    pub const LEAD: &str = "lead";
+    pub const ARCHIVED: &str = "archived";
+    /// The keys that this version reads. A newer one may set others.
+    pub const KEYS: [&str; 3] = [Self::TITLE, Self::LEAD, Self::ARCHIVED];
 
     pub fn encode(&self) -> (String, ByteBuf) {
         let (key, value) = match self {

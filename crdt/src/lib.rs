@@ -1,10 +1,11 @@
-//! A thread: a graph of signed changes, and the Automerge document that they spell out.
+//! A thread: a log of signed changes, and a small Automerge document for what they edit.
 //!
 //! Nothing here touches a socket, a disk or a clock. This crate is an internal part of `bedo`:
 //! its wire format is stable (see `docs/protocol.md`), its Rust items are not.
 
 mod change;
 mod document;
+mod export;
 mod participants;
 pub mod sync;
 
@@ -15,5 +16,6 @@ pub use change::{
     Change, Content, Entry, Invalid, MAX_ENTRIES, MAX_PARENTS, MAX_TEXT, Origin, Party, Setting,
     TaskCard, message_id,
 };
-pub use document::{Document, DocumentError};
+pub use document::{Clock, Document, DocumentError, Edit};
+pub use export::Export;
 pub use participants::{Participants, Seat};

@@ -3,9 +3,13 @@ use std::{
     convert::Infallible,
 };
 
-use automerge::{Automerge, ROOT, ReadDoc};
-use bedo_proto::{FleetId, MachineId, Nonce, PersonId, RecordId, Time, cbor::Nested};
+use automerge::{ActorId, Automerge, ROOT, ReadDoc, transaction::Transactable};
+use bedo_proto::{
+    FleetId, MachineId, Nonce, PersonId, RecordId, Time,
+    cbor::{self, Nested},
+};
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+use serde_json::json;
 
 use crate::{sync::Node, *};
 
@@ -94,51 +98,166 @@ fn a_change_cannot_claim_another_beginning_or_touch_an_entry() {
     assert_eq!(overwrite.check_shape(fleet, machine(0)), Err(Invalid::Shape));
 }
 
-#[test]
-fn a_later_title_replaces_the_ones_it_saw() {
-    let mut document = Document::default();
-    for (n, parents) in [vec![], vec![0], vec![0], vec![1, 2]].into_iter().enumerate() {
-        let mut change = change(parents.into_iter().map(record).collect(), String::new());
-        change.settings.extend([Setting::Title(format!("title {n}")).encode()]);
-        document.apply(record(n), machine(0), &change).unwrap();
+type Signed = (MachineId, Change);
+
+fn setting(parents: &[usize], title: &str) -> Change {
+    let mut change = change(parents.iter().copied().map(record).collect(), String::new());
+    change.settings.extend([Setting::Title(title.into()).encode()]);
+    change
+}
+
+/// The edits of each change, where change `n` has the id `record(n)`.
+fn edits(changes: &[Signed]) -> Vec<Vec<Edit<'_>>> {
+    let mut clocks = BTreeMap::<RecordId, Clock>::new();
+    let mut edits = Vec::new();
+    for (n, (author, change)) in changes.iter().enumerate() {
+        let past = change.parents.iter().map(|parent| clocks[parent]).max().unwrap_or_default();
+        clocks.insert(record(n), past.after(change));
+        edits.push(change.edits(record(n), *author, past).collect());
     }
-    assert_eq!(document.title().unwrap().as_deref(), Some("title 3"));
-    let loaded = Automerge::load(&document.save().unwrap()).unwrap();
-    assert_eq!(loaded.get_all(ROOT, "title").unwrap().len(), 1);
+    edits
+}
+
+/// Merges as a node does, which keeps only the saved bytes between two changes.
+fn merged<'a>(edits: impl IntoIterator<Item = Vec<Edit<'a>>>) -> Vec<u8> {
+    edits.into_iter().fold(Vec::new(), |saved, edits| {
+        let mut document = Document::load(&saved).unwrap();
+        document.merge(edits).unwrap();
+        document.save().unwrap()
+    })
+}
+
+/// The bytes of each key, in a saved document or in an export.
+fn values(saved: &[u8]) -> [Option<Vec<u8>>; 3] {
+    let document = Automerge::load(saved).unwrap();
+    Setting::KEYS.map(|key| Some(document.get(ROOT, key).unwrap()?.0.as_bytes()?.to_vec()))
+}
+
+fn title(changes: &[Signed]) -> Option<String> {
+    Document::load(&merged(edits(changes))).unwrap().get(Setting::TITLE).unwrap()
+}
+
+/// The document of release 0.1.0, in which every key and every entry is an operation. Here Automerge
+/// itself counts the operations and finds what each replaces, so this shares no code with [`Clock`].
+fn released_document(changes: &[Signed]) -> Vec<u8> {
+    let mut whole = Automerge::new();
+    let mut hashes = BTreeMap::new();
+    for (n, (author, change)) in changes.iter().enumerate() {
+        let heads = Vec::from_iter(change.parents.iter().map(|parent| hashes[parent]));
+        let actor = ActorId::from([author.0, record(n).0].concat());
+        let mut fork = whole.fork_at(&heads).unwrap().with_actor(actor);
+        let mut transaction = fork.transaction();
+        for (key, value) in &change.settings {
+            transaction.put(ROOT, key.as_str(), value.to_vec()).unwrap();
+        }
+        for (index, entry) in change.entries.iter().enumerate() {
+            transaction.put(ROOT, format!("~{n} {index}"), entry.bytes().to_vec()).unwrap();
+        }
+        hashes.insert(record(n), transaction.commit().0.unwrap());
+        whole.merge(&mut fork).unwrap();
+    }
+    whole.save()
+}
+
+#[test]
+fn of_two_concurrent_titles_the_one_after_more_entries_wins_and_then_the_higher_machine() {
+    let mut changes = vec![
+        (machine(0), setting(&[], "first")),
+        (machine(2), setting(&[0], "higher machine")),
+        (machine(1), setting(&[0], "lower machine")),
+    ];
+    assert_eq!(title(&changes).unwrap(), "higher machine");
+    changes.push((machine(0), change([record(0)].into(), "a message".into())));
+    changes.push((machine(0), setting(&[3], "after a message")));
+    assert_eq!(title(&changes).unwrap(), "after a message");
+}
+
+#[test]
+fn a_saved_document_does_not_grow_with_the_edits() {
+    let mut changes = vec![(machine(0), setting(&[], "title 000"))];
+    changes.extend((1..500).map(|n| (machine(0), setting(&[n - 1], &format!("title {n:03}")))));
+    assert_eq!(title(&changes).unwrap(), "title 499");
+    let [early, late] = [100, 500].map(|count| merged(edits(&changes[..count])).len());
+    assert_eq!(early, late);
+}
+
+#[test]
+fn a_winning_value_of_the_wrong_type_reads_as_unset() {
+    let mut odd = setting(&[0], "");
+    odd.settings.insert(Setting::TITLE.into(), cbor::encode(&7).into());
+    assert_eq!(title(&[(machine(0), setting(&[], "first")), (machine(0), odd)]), None);
+}
+
+fn export(changes: &[Signed]) -> Export {
+    let mut export = Export::default();
+    for (n, (author, change)) in changes.iter().enumerate() {
+        export.apply(record(n), *author, change).unwrap();
+    }
+    export
+}
+
+fn file(export: Export) -> Vec<u8> {
+    export.finish(&json!({}), [json!({})]).unwrap()
+}
+
+#[test]
+fn in_an_export_a_later_title_replaces_the_ones_it_saw() {
+    let parents: [&[usize]; 4] = [&[], &[0], &[0], &[1, 2]];
+    let changes = parents.map(|parents| (machine(0), setting(parents, &format!("{parents:?}"))));
+    let saved = file(export(&changes));
+    assert_eq!(values(&saved)[0], Some(cbor::encode("[1, 2]")));
+    assert_eq!(Automerge::load(&saved).unwrap().get_all(ROOT, "title").unwrap().len(), 1);
+}
+
+#[test]
+fn an_export_holds_its_messages_as_ordinary_values_in_order() {
+    let thread = json!({ "title": "Plan", "lead": null, "archived": false, "machines": ["a"] });
+    let messages = Vec::from_iter((0..5_000).map(|n| json!({ "masked": n, "text": "naïve 🙂" })));
+    let saved = Export::default().finish(&thread, &messages).unwrap();
+    let loaded = Automerge::load(&saved).unwrap();
+    let shown = serde_json::to_value(automerge::AutoSerde::from(&loaded)).unwrap();
+    assert!(shown == json!({ "thread": thread, "messages": messages }));
 }
 
 /// `count` changes on top of the first, none of which sees another.
-fn add_siblings(document: &mut Document, count: usize) {
+fn add_siblings(export: &mut Export, count: usize) {
     for n in 1..=count {
         let sibling = change([record(0)].into(), "sibling".into());
-        document.apply(record(1_000 + n), machine(9), &sibling).unwrap();
+        export.apply(record(1_000 + n), machine(9), &sibling).unwrap();
     }
 }
 
 #[test]
-fn a_flood_of_siblings_keeps_every_entry_and_needs_few_actors() {
-    let mut document = Document::default();
-    document.apply(record(0), machine(0), &change(BTreeSet::new(), "first".into())).unwrap();
-    add_siblings(&mut document, 2_000);
-    let mut retitle = change([record(3_000)].into(), "last".into());
-    retitle.settings.extend([Setting::Title("new".into()).encode()]);
-    document.apply(record(1), machine(0), &retitle).unwrap();
+fn an_export_of_many_siblings_keeps_every_entry_and_needs_few_actors() {
+    let mut export = export(&[(machine(0), change(BTreeSet::new(), "first".into()))]);
+    add_siblings(&mut export, 2_000);
+    export.apply(record(1), machine(0), &setting(&[3_000], "new")).unwrap();
 
-    assert_eq!(document.title().unwrap().as_deref(), Some("new"));
-    assert_eq!(document.entries().unwrap().len(), 2_002);
-    let changes = Automerge::load(&document.save().unwrap()).unwrap().get_changes(&[]);
+    assert_eq!(export.entries().unwrap().len(), 2_002);
+    let saved = file(export);
+    assert_eq!(values(&saved)[0], Some(cbor::encode("new")));
+    let changes = Automerge::load(&saved).unwrap().get_changes(&[]);
     let actors = BTreeSet::from_iter(changes.iter().map(|change| change.actor_id()));
     assert_eq!(actors.len(), 129);
 }
 
-/// A random graph in which machines also fork their own history, as a restored one does.
-fn graph() -> impl Strategy<Value = Vec<(MachineId, Change)>> {
-    let step = (0..3u8, prop::collection::vec(any::<Index>(), 1..3), prop::bool::weighted(0.3));
+/// A random graph in which machines also fork their own history, as a restored one does. Its changes
+/// have up to three entries, and set any keys, among them one that this version does not know.
+fn graph() -> impl Strategy<Value = Vec<Signed>> {
+    let keys = vec![Setting::ARCHIVED, Setting::LEAD, "mood", Setting::TITLE];
+    let step = (
+        0..3u8,
+        prop::collection::vec(any::<Index>(), 1..3),
+        0..4usize,
+        prop::sample::subsequence(keys, 0..=2),
+    );
     prop::collection::vec(step, 1..40).prop_map(|steps| {
-        let changes = steps.into_iter().enumerate().map(|(n, (author, picks, retitle))| {
+        let changes = steps.into_iter().enumerate().map(|(n, (author, picks, entries, keys))| {
             let parents = picks.iter().filter(|_| n > 0).map(|pick| record(pick.index(n)));
             let mut change = change(parents.collect(), n.to_string());
-            change.settings.extend(retitle.then(|| Setting::Title(n.to_string()).encode()));
+            let entries = entries.max(usize::from(keys.is_empty()));
+            change.entries = vec![change.entries[0].clone(); entries];
+            change.settings.extend(keys.iter().map(|&key| (key.into(), cbor::encode(&n).into())));
             (machine(author), change)
         });
         changes.collect()
@@ -149,38 +268,46 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn any_order_of_arrival_gives_the_same_document(changes in graph()) {
-        let mut forward = Document::default();
-        for (n, (author, change)) in changes.iter().enumerate() {
-            forward.apply(record(n), *author, change).unwrap();
-        }
-        let mut backward = Document::default();
+    fn the_document_picks_the_winners_that_a_released_node_picks(changes in graph()) {
+        prop_assert_eq!(values(&merged(edits(&changes))), values(&released_document(&changes)));
+    }
+
+    #[test]
+    fn edits_give_the_same_document_in_any_order_and_when_repeated(changes in graph()) {
+        let backward_then_again = edits(&changes).into_iter().rev().chain(edits(&changes));
+        let forward = merged(edits(&changes));
+        prop_assert_eq!(&merged(edits(&changes).into_iter().rev()), &forward);
+        prop_assert_eq!(&merged(backward_then_again), &forward);
+    }
+
+    #[test]
+    fn any_order_of_arrival_gives_the_same_export(changes in graph()) {
+        let mut backward = Export::default();
         for _ in 0..changes.len() {
             for (n, (author, change)) in changes.iter().enumerate().rev() {
                 backward.apply(record(n), *author, change).ok();
             }
         }
-        prop_assert_eq!(forward.entries().unwrap().len(), changes.len());
-        prop_assert_eq!(forward.entries().unwrap(), backward.entries().unwrap());
-        prop_assert_eq!(forward.title().unwrap(), backward.title().unwrap());
-        prop_assert!(Automerge::load(&backward.save().unwrap()).is_ok());
+        let entries = export(&changes).entries().unwrap();
+        let written: usize = changes.iter().map(|(_, change)| change.entries.len()).sum();
+        prop_assert_eq!(entries.len(), written);
+        prop_assert_eq!(backward.entries().unwrap(), entries);
+        prop_assert_eq!(values(&file(backward)), values(&merged(edits(&changes))));
     }
 
-    /// A released node flattens nothing, and must show the same title.
     #[test]
-    fn flattening_changes_no_value(changes in graph(), flood_after in any::<Index>()) {
-        let (mut whole, mut flattened) = (Document::default(), Document::default());
+    fn flattening_an_export_changes_no_value(changes in graph(), flood_after in any::<Index>()) {
+        let mut flattened = Export::default();
         for (n, (author, change)) in changes.iter().enumerate() {
-            whole.apply(record(n), *author, change).unwrap();
             flattened.apply(record(n), *author, change).unwrap();
             if n == flood_after.index(changes.len()) {
                 add_siblings(&mut flattened, 128);
             }
-            prop_assert_eq!(whole.title().unwrap(), flattened.title().unwrap());
         }
         let mut entries = flattened.entries().unwrap();
         entries.retain(|entry| *entry != notice("sibling".into()));
-        prop_assert_eq!(whole.entries().unwrap(), entries);
+        prop_assert_eq!(export(&changes).entries().unwrap(), entries);
+        prop_assert_eq!(values(&file(flattened)), values(&merged(edits(&changes))));
     }
 
     #[test]

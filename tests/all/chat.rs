@@ -121,7 +121,9 @@ fn an_export_holds_every_message_as_text() {
     assert_eq!(exported["messages"], a.ok("read '<b>Plan' --all")["messages"]);
     let document =
         automerge::Automerge::load(&fs::read(a.path("plan.automerge")).unwrap()).unwrap();
-    assert_eq!(automerge::ReadDoc::length(&document, automerge::ROOT), 2);
+    let keys = Vec::from_iter(automerge::ReadDoc::keys(&document, automerge::ROOT));
+    assert_eq!(keys.len(), 4);
+    assert_eq!(keys[..3], ["messages", "thread", "title"]);
     a.refused("thread export '<b>Plan' --out plan.json", "IO");
 }
 

@@ -13,6 +13,7 @@ mod chat;
 mod clocks;
 mod code;
 mod commits;
+mod exports;
 mod fixtures;
 mod gates;
 mod git;

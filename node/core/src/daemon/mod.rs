@@ -180,6 +180,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     tokio::spawn(peers::serve(runtime.clone(), mesh_events));
     tokio::spawn(watchers::follow(runtime.clone(), home.clone(), addresses));
     tokio::spawn(watchers::check_history(runtime.clone()));
+    tokio::spawn(crate::threads::index_old_threads(runtime.clone()));
     tokio::spawn(watchers::keep_tidy(runtime.clone()));
     tokio::spawn(follow_agents(runtime.clone(), unprompted));
     if let Some(Ok(listener)) = scrapes {

@@ -61,7 +61,7 @@ pub struct Fleet {
     signer: Signer,
     pub mail_key: MailKey,
     ledger: Ledger,
-    members: Membership,
+    members: Arc<Membership>,
     names: Arc<Names>,
     profiles: BTreeMap<MachineId, presence::Heard>,
     profile_rate: RateLimit,
@@ -91,7 +91,7 @@ impl Fleet {
             mail_key: MailKey::of(key),
             signer: key.signer(ledger.fleet()),
             ledger,
-            members: Membership::default(),
+            members: Arc::default(),
             names: Arc::default(),
             profiles: BTreeMap::new(),
             profile_rate: RateLimit::default(),
@@ -124,7 +124,7 @@ impl Fleet {
     }
 
     fn recompute(&mut self) {
-        self.members = Membership::of(&self.ledger);
+        self.members = Arc::new(Membership::of(&self.ledger));
         self.names = Arc::new(Names::of(&self.ledger, &self.members));
     }
 
@@ -136,7 +136,7 @@ impl Fleet {
         &self.ledger
     }
 
-    pub fn members(&self) -> &Membership {
+    pub fn members(&self) -> &Arc<Membership> {
         &self.members
     }
 

@@ -31,7 +31,7 @@ use crate::{
         executor::ending::Stop,
         work::{outcome::exited, process::Start},
     },
-    threads::{Thread, messages},
+    threads::{export, messages},
 };
 
 /// All that survives a crash.
@@ -195,16 +195,13 @@ impl Machine {
         all.iter().filter_map(|message| message.text().map(String::from)).collect()
     }
 
-    /// The same, as the thread's Automerge document has it.
+    /// The same, as the thread's Automerge export has it.
     pub fn merged_texts(&mut self, id: ThreadId) -> Vec<String> {
         let said = |entry: bedo_crdt::Entry| {
             if let Content::Text { text, .. } = entry.content { Some(text) } else { None }
         };
-        let entries = self.must(move |node, tx| {
-            Thread::load(tx.db, id)?
-                .map_or(Ok(Vec::new()), |thread| node.threads.document_entries(tx, &thread))
-        });
-        entries.into_iter().flatten().filter_map(said).collect()
+        let mut history = export::history(self.engine.store(), id).expect("the log can be read");
+        history.entries().expect("the export can be read").into_iter().filter_map(said).collect()
     }
 
     fn must<T: Send + 'static>(

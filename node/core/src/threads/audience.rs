@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::Result;
 use bedo_crdt::Party;
-use bedo_proto::{MachineId, RecordId, ThreadId, Time, rights::Role};
+use bedo_proto::{
+    MachineId, PersonId, RecordId, ThreadId, Time, membership::Membership, rights::Role,
+};
 
 use super::Thread;
 use crate::{
@@ -15,7 +17,17 @@ use crate::{
 
 /// Whether `machine` is in the thread now, or may read it because it is a desk.
 pub fn includes(fleet: &Fleet, thread: &Thread, machine: MachineId, now: Time) -> bool {
-    fleet.members().active(machine, now).is_some_and(|member| {
+    includes_among(fleet.members(), thread, machine, now)
+}
+
+/// As [`includes`], for code that runs off the engine and so has no [`Fleet`].
+pub fn includes_among(
+    members: &Membership,
+    thread: &Thread,
+    machine: MachineId,
+    now: Time,
+) -> bool {
+    members.active(machine, now).is_some_and(|member| {
         thread.participants.reaches(machine, member.person.id)
             || (thread.is_desk() && member.role >= Role::Member)
     })
@@ -117,10 +129,7 @@ pub fn shared(
     Ok(shared)
 }
 
-/// The threads that this machine is in or once was.
-pub fn own(db: &Db, fleet: &Fleet) -> Result<Vec<ThreadId>> {
-    db.all(
-        "SELECT DISTINCT thread FROM audience WHERE holder IN (?, ?)",
-        &[&fleet.me, &fleet.person_of(fleet.me)],
-    )
+/// The threads that `machine` or its person is in, or once was.
+pub fn threads_of(db: &Db, machine: MachineId, person: PersonId) -> Result<Vec<ThreadId>> {
+    db.all("SELECT DISTINCT thread FROM audience WHERE holder IN (?, ?)", &[&machine, &person])
 }

@@ -1,19 +1,19 @@
 //! Judging a change by its causal past, and appending it to a thread's log.
 
-use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use bedo_api::{Error, Result};
-use bedo_crdt::{Change, Invalid, Participants, sync::Node};
-use bedo_proto::{Digest, Record, RecordId, ThreadId, cbor};
+use bedo_crdt::{Change, Entry, Invalid, Participants, sync::Node};
+use bedo_proto::{Digest, MachineId, PersonId, Record, RecordId, ThreadId, cbor};
 
-use super::{MESSAGES, Thread, audience, documents::Documents, messages};
+use super::{MESSAGES, Thread, audience, messages};
 use crate::{
     engine::Tx,
     fleet::Fleet,
     store::{Cbor, Db},
 };
 
-pub enum Skipped {
+pub enum Rejected {
     /// A parent is not here yet.
     Orphan,
     Invalid(Invalid),
@@ -45,78 +45,107 @@ pub fn newest_heads(db: &Db, thread: &Thread, limit: usize) -> Result<BTreeSet<R
     Ok(by_depth.into_iter().rev().take(limit).map(|(_, id)| id).collect())
 }
 
+/// A valid change whose parents are all in the log.
+pub struct Accepted<'a> {
+    record: &'a Record,
+    change: &'a Change,
+    entries: Vec<(u16, Entry)>,
+    depth: i64,
+    /// The numbers of its parents in the log.
+    parents: Vec<i64>,
+    participants: After,
+}
+
+/// Who is in the thread after a change, by that change and its causal past alone.
+enum After {
+    /// The same as after each of its parents, under the id by which the set is stored.
+    Unchanged(Digest),
+    New(Participants),
+}
+
 /// Appends changes to one thread. Call [`Writer::finish`] after the last.
 pub struct Writer<'a> {
     pub thread: &'a mut Thread,
     /// The sets of participants met so far. Each is stored, and merged into the thread's.
     known: BTreeMap<Digest, Participants>,
-    has_settings: bool,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(thread: &'a mut Thread) -> Self {
-        Self { thread, known: BTreeMap::new(), has_settings: false }
+        Self { thread, known: BTreeMap::new() }
     }
 
-    pub fn append(
+    /// Checks a change against its causal past. This writes nothing.
+    pub fn judge<'c>(
         &mut self,
-        tx: &Tx,
+        db: &Db,
         fleet: &Fleet,
-        record: &Record,
-        change: &Change,
-    ) -> Result<Result<(), Skipped>> {
-        let (id, author) = (record.id(), record.author());
-        if let Err(invalid) = change.check_shape(fleet.id(), author) {
-            return Ok(Err(Skipped::Invalid(invalid)));
+        record: &'c Record,
+        change: &'c Change,
+    ) -> Result<Result<Accepted<'c>, Rejected>> {
+        if let Err(invalid) = change.check_shape(fleet.id(), record.author()) {
+            return Ok(Err(Rejected::Invalid(invalid)));
         }
-        let (mut depth, mut pasts) = (0, BTreeSet::new());
+        let mut depth = 1;
+        let mut parents = Vec::new();
+        let mut pasts = BTreeSet::new();
         for parent in &change.parents {
-            let sql = "SELECT depth, roster FROM changes WHERE id = ? AND thread = ?";
-            let Some((its_depth, participants)) =
-                tx.db.one::<(i64, Digest)>(sql, &[parent, &self.thread.id])?
-            else {
-                return Ok(Err(Skipped::Orphan));
+            let sql = "SELECT number, depth, roster FROM changes WHERE id = ? AND thread = ?";
+            let row: Option<(i64, i64, Digest)> = db.one(sql, &[parent, &self.thread.id])?;
+            let Some((number, parent_depth, participants)) = row else {
+                return Ok(Err(Rejected::Orphan));
             };
-            depth = its_depth.max(depth);
+            depth = depth.max(parent_depth + 1);
+            parents.push(number);
             pasts.insert(participants);
         }
         let mut past = Participants::at_start(&self.thread.origin);
         for id in &pasts {
-            past.merge(self.participants(tx.db, *id)?);
+            past.merge(self.participants(db, *id)?);
         }
         let entries = change.read_entries();
-        let after = match past.after(&self.thread.origin, id, (author, change.person), &entries) {
-            Ok(after) => after,
-            Err(invalid) => return Ok(Err(Skipped::Invalid(invalid))),
-        };
-
-        self.thread.count += 1;
+        let author = (record.author(), change.person);
+        let after = past.after(&self.thread.origin, record.id(), author, &entries);
         let participants = match (after, pasts.first()) {
-            (None, Some(only)) if pasts.len() == 1 => *only,
-            (after, _) => self.add_participants(tx, after.unwrap_or(past))?,
+            (Err(invalid), _) => return Ok(Err(Rejected::Invalid(invalid))),
+            (Ok(None), Some(only)) if pasts.len() == 1 => After::Unchanged(*only),
+            (Ok(after), _) => After::New(after.unwrap_or(past)),
         };
-        let (thread, depth) = (&mut *self.thread, depth + 1);
-        let sql = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)";
-        tx.db.run(
-            sql,
-            &[
-                &thread.id,
-                &thread.count,
-                &id,
-                &depth,
-                &Cbor(&change.parents),
-                &participants,
-                record,
-            ],
+        Ok(Ok(Accepted { record, change, entries, depth, parents, participants }))
+    }
+
+    /// Whether the thread goes to `machine` once `accepted` is appended.
+    pub fn will_reach(&self, accepted: &Accepted, machine: MachineId, person: PersonId) -> bool {
+        let mut participants = self.thread.participants.clone();
+        if let After::New(after) = &accepted.participants {
+            participants.merge(after);
+        }
+        participants.reaches(machine, person)
+    }
+
+    pub fn append(&mut self, db: &Db, fleet: &Fleet, accepted: Accepted) -> Result<()> {
+        let Accepted { record, change, entries, depth, parents, participants } = accepted;
+        self.thread.count += 1;
+        let after = match participants {
+            After::Unchanged(id) => id,
+            After::New(participants) => self.add_participants(db, participants)?,
+        };
+        let thread = &mut *self.thread;
+        let id = record.id();
+        db.run(
+            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)",
+            &[&thread.id, &thread.count, &id, &depth, &Cbor(&change.parents), &after, record],
         )?;
-        change.parents.iter().for_each(|parent| _ = thread.heads.remove(parent));
+        for parent in &change.parents {
+            thread.heads.remove(parent);
+        }
         thread.heads.insert(id);
-        self.has_settings |= !change.settings.is_empty();
-        messages::index(tx.db, fleet, record, change, depth, entries).map(Ok)
+        thread.index_latest(db, record, change, &parents)?;
+        messages::index(db, fleet, record, change, depth, entries)
     }
 
     fn participants(&mut self, db: &Db, id: Digest) -> Result<&Participants> {
-        if let Entry::Vacant(place) = self.known.entry(id) {
+        if let btree_map::Entry::Vacant(place) = self.known.entry(id) {
             let stored = db.value("SELECT roster FROM rosters WHERE id = ?", &[&id])?;
             place.insert(
                 stored.ok_or_else(|| Error::internal("a change's participants are not stored"))?,
@@ -125,30 +154,19 @@ impl<'a> Writer<'a> {
         Ok(&self.known[&id])
     }
 
-    fn add_participants(&mut self, tx: &Tx, participants: Participants) -> Result<Digest> {
+    fn add_participants(&mut self, db: &Db, participants: Participants) -> Result<Digest> {
         let id = Digest::derive("roster", &[&cbor::encode(&participants)]);
-        tx.db.run("INSERT OR IGNORE INTO rosters VALUES (?, ?)", &[&id, &Cbor(&participants)])?;
+        db.run("INSERT OR IGNORE INTO rosters VALUES (?, ?)", &[&id, &Cbor(&participants)])?;
         let before = (self.thread.count > 1).then(|| self.thread.participants.clone());
         self.thread.participants.merge(&participants);
         if before.as_ref() != Some(&self.thread.participants) {
-            audience::follow_participants(tx.db, self.thread)?;
+            audience::follow_participants(db, self.thread)?;
         }
         self.known.insert(id, participants);
         Ok(id)
     }
 
-    pub fn finish(self, tx: &mut Tx, fleet: &Fleet, documents: &mut Documents) -> Result<()> {
-        if self.has_settings {
-            match documents.read(tx, self.thread, |document| {
-                Ok((document.title()?, document.lead()?, document.archived()?))
-            }) {
-                Ok(merged) => (self.thread.title, self.thread.lead, self.thread.archived) = merged,
-                // The messages matter more than the title, so they still go in.
-                Err(error) => {
-                    tracing::error!(%error, thread = ?self.thread.id, "cannot merge a thread's settings")
-                }
-            }
-        }
+    pub fn finish(self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         if self.thread.is_desk() {
             audience::add_reader(tx.db, self.thread.id, fleet.me)?;
         }

@@ -1,8 +1,9 @@
 //! Threads: the log of signed changes, its index for reading, and sync with the other machines.
 
 mod audience;
-mod documents;
+mod document;
 mod drafts;
+pub mod export;
 mod intake;
 mod log;
 pub mod messages;
@@ -23,7 +24,7 @@ use bedo_crdt::{
     Change, Content, Entry, Invalid, MAX_PARENTS, Origin, Participants, Party, Setting,
 };
 use bedo_proto::{
-    BedoRef, Digest, MessageId, Name, RecordId, ThreadId,
+    BedoRef, MessageId, Name, RecordId, ThreadId,
     cbor::Nested,
     mask,
     wire::{Frame, ThreadFrame},
@@ -36,9 +37,13 @@ use crate::{
     store::{Cbor, Db},
 };
 
+pub use self::{
+    audience::{circles, includes as goes_to},
+    document::index_old_threads,
+};
+
 #[derive(Default)]
 pub struct Threads {
-    documents: documents::Documents,
     intake: intake::Intake,
     pulls: sync::Pulls,
     offline_sync: offline_sync::OfflineSync,
@@ -53,11 +58,14 @@ pub struct Thread {
     pub origin: Origin,
     #[serde(rename = "roster")]
     pub participants: Participants,
+    /// This and the next two are copied out of the document, so that reading needs no Automerge.
     pub title: Option<String>,
     lead: Option<BedoRef>,
     pub archived: bool,
     /// How many changes it has here, and so the number of the latest.
     count: i64,
+    #[serde(default)]
+    index: document::Index,
     #[serde(skip)]
     heads: BTreeSet<RecordId>,
 }
@@ -70,19 +78,22 @@ impl Thread {
 
     /// The thread with this origin, whether or not anyone has written to it.
     pub fn of(db: &Db, fleet: &Fleet, origin: Origin) -> Result<Self> {
-        let id = origin.id(fleet.id());
-        let participants = Participants::at_start(&origin);
-        let unwritten = Self {
-            id,
+        let unwritten = Self::unwritten(fleet, origin);
+        Ok(Self::load(db, unwritten.id)?.unwrap_or(unwritten))
+    }
+
+    fn unwritten(fleet: &Fleet, origin: Origin) -> Self {
+        Self {
+            id: origin.id(fleet.id()),
+            participants: Participants::at_start(&origin),
             origin,
-            participants,
             title: None,
             lead: None,
             archived: false,
             count: 0,
+            index: document::Index::default(),
             heads: BTreeSet::new(),
-        };
-        Ok(Self::load(db, id)?.unwrap_or(unwritten))
+        }
     }
 
     fn save(&self, tx: &Tx) -> Result<()> {
@@ -158,13 +169,11 @@ pub fn masked(text: &str) -> Result<(String, u32)> {
 
 impl Threads {
     pub fn reload(&mut self) {
-        self.documents = documents::Documents::default();
         self.confirmations = reach::Confirmations::default();
         self.offline_sync = offline_sync::OfflineSync::default();
     }
 
     pub fn tick(&mut self, tx: &mut Tx) -> Result<()> {
-        self.documents.unload_idle(tx);
         self.offline_sync.answered.clear();
         self.save_confirmations(tx.db)
     }
@@ -197,25 +206,9 @@ impl Threads {
         };
         let record = fleet.sign(&change)?;
         let mut writer = log::Writer::new(thread);
-        match writer.append(tx, fleet, &record, &change)? {
-            Ok(()) => writer.finish(tx, fleet, &mut self.documents)?,
-            Err(log::Skipped::Invalid(Invalid::Full)) => {
-                let message = "this thread has had as many participants as one can";
-                return Err(Error::new(Code::LimitReached, message, "start a new thread"));
-            }
-            Err(log::Skipped::Invalid(Invalid::FixedParticipants)) => {
-                return Err(view::not_a_group());
-            }
-            Err(log::Skipped::Invalid(invalid)) => {
-                return Err(Error::invalid(
-                    format!("the change is refused: {invalid}"),
-                    "say less at once",
-                ));
-            }
-            Err(log::Skipped::Orphan) => {
-                return Err(Error::internal("a thread's heads are not in its log"));
-            }
-        }
+        let accepted = writer.judge(tx.db, fleet, &record, &change)?.map_err(refusal)?;
+        writer.append(tx.db, fleet, accepted)?;
+        writer.finish(tx, fleet)?;
         self.offline_sync.urgent.insert(thread.id);
         for peer in audience::linked(tx, fleet, thread, thread.count)? {
             fleet.send(
@@ -245,20 +238,22 @@ impl Threads {
             result => Ok(result.is_ok()),
         }
     }
-
-    /// The thread as a file that any Automerge library loads.
-    pub fn save_document(&mut self, tx: &Tx, thread: &Thread) -> Result<Vec<u8>> {
-        self.documents.read(tx, thread, bedo_crdt::Document::save)
-    }
-
-    /// The thread's entries as its Automerge document has them, oldest first.
-    #[cfg(feature = "simulation")]
-    pub fn document_entries(&mut self, tx: &Tx, thread: &Thread) -> Result<Vec<Entry>> {
-        self.documents.read(tx, thread, bedo_crdt::Document::entries)
-    }
 }
 
-pub use audience::{circles, includes as goes_to};
+/// Why this machine's own change cannot go into the log.
+fn refusal(rejected: log::Rejected) -> Error {
+    match rejected {
+        log::Rejected::Invalid(Invalid::Full) => {
+            let message = "this thread has had as many participants as one can";
+            Error::new(Code::LimitReached, message, "start a new thread")
+        }
+        log::Rejected::Invalid(Invalid::FixedParticipants) => view::not_a_group(),
+        log::Rejected::Invalid(invalid) => {
+            Error::invalid(format!("the change is refused: {invalid}"), "say less at once")
+        }
+        log::Rejected::Orphan => Error::internal("a thread's heads are not in its log"),
+    }
+}
 
 /// A thread has new changes. The key is the thread.
 pub const MESSAGES: Topic = Topic("messages");

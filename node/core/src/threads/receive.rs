@@ -8,7 +8,7 @@ use bedo_proto::{MachineId, Record, RecordId, ThreadId, wire::ThreadFrame};
 
 use super::{
     Thread, Threads, audience, intake,
-    log::{self, Skipped},
+    log::{self, Rejected},
     sync::{PAGE_CHANGES, offer, send},
 };
 use crate::{engine::Tx, fleet::Fleet};
@@ -131,15 +131,16 @@ impl Threads {
                 taken.deferred = true;
                 break;
             }
-            match writer.append(tx, fleet, record, change)? {
-                Ok(()) => {
+            match writer.judge(tx.db, fleet, record, change)? {
+                Ok(accepted) => {
+                    writer.append(tx.db, fleet, accepted)?;
                     taken.new += 1;
                     if is_uninvited {
                         self.intake.note_uninvited(fleet, peer, id, record);
                     }
                 }
-                Err(Skipped::Orphan) => taken.orphans = true,
-                Err(Skipped::Invalid(reason)) => {
+                Err(Rejected::Orphan) => taken.orphans = true,
+                Err(Rejected::Invalid(reason)) => {
                     tracing::warn!(?record, %reason, "refused a change")
                 }
             }
@@ -147,7 +148,7 @@ impl Threads {
         if taken.new == 0 {
             return Ok(taken);
         }
-        writer.finish(tx, fleet, &mut self.documents)?;
+        writer.finish(tx, fleet)?;
         if is_newcomer && is_in(&thread, fleet.me) {
             self.intake.note_invitation(id);
         }

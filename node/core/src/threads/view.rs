@@ -1,15 +1,16 @@
 //! Threads as people name and see them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use bedo_api::{Code, Error, Result, threads::ThreadKind};
 use bedo_crdt::{Origin, Party};
-use bedo_proto::{BedoRef, MachineId, Name, ThreadId, Time};
+use bedo_proto::{BedoRef, MachineId, Name, ThreadId, Time, membership::Membership};
 
 use super::{Thread, audience, messages};
 use crate::{
     engine::Tx,
     fleet::{Fleet, Names},
+    store::Db,
 };
 
 /// The Bedo whose desk shows a machine's cards, and who gets a handoff that names none.
@@ -48,37 +49,6 @@ impl Thread {
             Origin::Desk { bedo } => format!("desk:{}", names.handle(bedo).trim_start_matches('@')),
         }
     }
-
-    pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::threads::Thread> {
-        let names = fleet.names();
-        let holders = fleet
-            .active(tx.now)
-            .filter(|member| self.participants.reaches(member.id, member.person.id));
-        let sorted = |mut names: Vec<String>| {
-            names.sort_by_key(|name| (name.starts_with('@'), name.to_lowercase()));
-            names
-        };
-        Ok(bedo_api::threads::Thread {
-            id: self.id,
-            kind: match self.origin {
-                Origin::Group { .. } => ThreadKind::Group,
-                Origin::Direct { .. } => ThreadKind::Direct,
-                Origin::Desk { .. } => ThreadKind::Desk,
-            },
-            title: self.title(names),
-            lead: self.lead().map(|lead| names.handle(lead)),
-            participants: sorted(
-                self.participants
-                    .parties()
-                    .into_iter()
-                    .map(|party| party_name(names, party))
-                    .collect(),
-            ),
-            machines: sorted(holders.map(|member| member.name.to_string()).collect()),
-            unread: messages::count_unread(tx.db, self.id)?,
-            archived: self.archived,
-        })
-    }
 }
 
 /// Somebody on this machine who looks at threads: its person, or one of its Bedos.
@@ -100,62 +70,60 @@ impl Viewer<'_> {
         }
     }
 
-    /// A person sees all that the machine holds. A Bedo sees its own threads, and desks.
-    pub fn sees(&self, thread: &Thread, now: Time) -> bool {
-        let is_in = |machine: &MachineId| {
-            *machine == self.fleet.me || audience::includes(self.fleet, thread, *machine, now)
-        };
-        (self.bedo.is_none() || thread.is_desk() || thread.participants.contains(&self.party()))
-            && (self.current == Some(thread.id) || self.behalf.iter().all(is_in))
+    pub fn scope(&self, now: Time) -> Scope {
+        Scope {
+            me: self.fleet.me,
+            names: self.fleet.names().clone(),
+            members: self.fleet.members().clone(),
+            party: self.party(),
+            behalf: self.behalf.clone(),
+            current: self.current,
+            now,
+        }
     }
 
-    /// All that it can read, including those that it was removed from.
+    pub fn sees(&self, thread: &Thread, now: Time) -> bool {
+        self.scope(now).sees(thread)
+    }
+
     pub fn threads(&self, tx: &Tx) -> Result<Vec<Thread>> {
-        let mut threads = Vec::new();
-        for id in audience::own(tx.db, self.fleet)? {
-            threads.extend(Thread::load(tx.db, id)?.filter(|thread| self.sees(thread, tx.now)));
-        }
-        Ok(threads)
+        self.scope(tx.now).threads(tx.db)
+    }
+
+    pub fn view(&self, tx: &Tx, thread: &Thread) -> Result<bedo_api::threads::Thread> {
+        self.scope(tx.now).view(tx.db, thread)
     }
 
     /// By id or its prefix, by title, as `@handle` or as `desk:handle`. In a turn, no name is
     /// the turn's own thread.
     pub fn find(&self, tx: &Tx, text: &str) -> Result<Thread> {
-        let (fleet, lower) = (self.fleet, text.trim().to_lowercase());
-        let id = lower.parse().ok().or(self.current.filter(|_| lower.is_empty()));
-        let by_id = id.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
-        let thread = if let Some(thread) = by_id {
-            thread
-        } else if lower.is_empty() {
-            return Err(Error::new(
-                Code::NotFound,
-                "no thread was named, and this is no turn",
-                "name one",
-            ));
-        } else if let Some(handle) = lower.strip_prefix("desk:") {
-            let desk =
-                Thread::of(tx.db, fleet, Origin::Desk { bedo: self.find_bedo(tx, handle, true)? })?;
-            if fleet.is_guest(fleet.me) && !audience::includes(fleet, &desk, fleet.me, tx.now) {
-                return Err(not_in_thread("this machine", &desk));
-            }
-            desk
-        } else if lower.starts_with('@') {
-            let origin = Origin::Direct {
-                person: fleet.person_of(fleet.me),
-                bedo: self.find_bedo(tx, &lower, false)?,
-            };
-            Thread::of(tx.db, fleet, origin)?
-        } else {
-            self.find_by_label(tx, text, &lower)?
-        };
-        if self.sees(&thread, tx.now) {
-            Ok(thread)
-        } else {
-            Err(not_in_thread(&party_name(fleet.names(), &self.party()), &thread))
-        }
+        self.scope(tx.now).find(tx.db, self.parse(tx, text)?)
     }
 
-    /// A Bedo that has retired is still found by its old threads, and a Chief's desk is always there.
+    /// The half of [`Viewer::find`] that needs the engine, which alone knows the fleet's Bedos.
+    /// [`Scope::find`] is the other half.
+    pub fn parse(&self, tx: &Tx, text: &str) -> Result<Wanted> {
+        let fleet = self.fleet;
+        let lower = text.trim().to_lowercase();
+        let origin = if let Some(handle) = lower.strip_prefix("desk:") {
+            Origin::Desk { bedo: self.find_bedo(tx, handle, true)? }
+        } else if lower.starts_with('@') {
+            let bedo = self.find_bedo(tx, &lower, false)?;
+            Origin::Direct { person: fleet.person_of(fleet.me), bedo }
+        } else {
+            return Ok(Wanted::Label(text.to_owned()));
+        };
+        let thread = Thread::unwritten(fleet, origin);
+        if thread.is_desk()
+            && fleet.is_guest(fleet.me)
+            && !audience::includes(fleet, &thread, fleet.me, tx.now)
+        {
+            return Err(not_in_thread("this machine", &thread));
+        }
+        Ok(Wanted::OfBedo(Box::new(thread)))
+    }
+
+    /// Also finds a retired Bedo that has a thread here, and for a desk any machine's Chief.
     fn find_bedo(&self, tx: &Tx, handle: &str, desk: bool) -> Result<BedoRef> {
         let fleet = self.fleet;
         fleet.find_bedo(handle, tx.now).or_else(|error| {
@@ -178,30 +146,120 @@ impl Viewer<'_> {
             fleet.find_bedo_among(handle, bedos, tx.now)
         })
     }
+}
 
-    fn find_by_label(&self, tx: &Tx, text: &str, lower: &str) -> Result<Thread> {
-        let names = self.fleet.names();
-        let (mut found, others): (Vec<_>, Vec<_>) = self
-            .threads(tx)?
-            .into_iter()
-            .partition(|thread| thread.title(names).to_lowercase() == lower);
-        if found.is_empty() && lower.len() >= 4 {
-            found.extend(
-                others.into_iter().filter(|thread| thread.id.to_string().starts_with(lower)),
-            );
+/// A thread as a command names it.
+pub enum Wanted {
+    /// A direct thread or a desk, as it is until somebody writes to it.
+    OfBedo(Box<Thread>),
+    /// An id, the start of one, or a title.
+    Label(String),
+}
+
+/// What a [`Viewer`] may see at one moment. It borrows nothing from the node, so it can go with a
+/// read to another connection.
+pub struct Scope {
+    me: MachineId,
+    pub names: Arc<Names>,
+    members: Arc<Membership>,
+    party: Party,
+    behalf: BTreeSet<MachineId>,
+    current: Option<ThreadId>,
+    now: Time,
+}
+
+impl Scope {
+    /// A person sees all that the machine holds. A Bedo sees its own threads, and desks.
+    fn sees(&self, thread: &Thread) -> bool {
+        let is_in = |machine: &MachineId| {
+            *machine == self.me
+                || audience::includes_among(&self.members, thread, *machine, self.now)
+        };
+        let is_person = matches!(self.party, Party::Person(_));
+        (is_person || thread.is_desk() || thread.participants.contains(&self.party))
+            && (self.current == Some(thread.id) || self.behalf.iter().all(is_in))
+    }
+
+    /// All that the viewer can read, including those that this machine was removed from.
+    pub fn threads(&self, db: &Db) -> Result<Vec<Thread>> {
+        let mut threads = Vec::new();
+        for id in audience::threads_of(db, self.me, self.names.person_of(self.me))? {
+            threads.extend(Thread::load(db, id)?.filter(|thread| self.sees(thread)));
         }
-        bedo_api::only(
-            text,
-            found,
-            |thread| format!("{} ({})", thread.id, thread.title(names)),
-            || {
-                let hint = "`bedo threads` lists yours; a direct thread is @handle, and a desk is desk:handle";
-                Error::new(
-                    Code::NotFound,
-                    format!("there is no thread `{text}` on this machine"),
-                    hint,
-                )
+        Ok(threads)
+    }
+
+    /// Those of [`Scope::threads`] that this machine still gets, in the order of their titles.
+    pub fn list(&self, db: &Db, with_archived: bool) -> Result<Vec<bedo_api::threads::Thread>> {
+        let person = self.names.person_of(self.me);
+        let mut threads = self.threads(db)?;
+        threads.retain(|thread| thread.is_desk() || thread.participants.reaches(self.me, person));
+        threads.retain(|thread| with_archived || !thread.archived);
+        threads.sort_by_cached_key(|thread| thread.title(&self.names).to_lowercase());
+        threads.iter().map(|thread| self.view(db, thread)).collect()
+    }
+
+    pub fn find(&self, db: &Db, wanted: Wanted) -> Result<Thread> {
+        let thread = match wanted {
+            Wanted::OfBedo(unwritten) => Thread::load(db, unwritten.id)?.unwrap_or(*unwritten),
+            Wanted::Label(text) => self.find_by_label(db, &text)?,
+        };
+        if self.sees(&thread) {
+            Ok(thread)
+        } else {
+            Err(not_in_thread(&party_name(&self.names, &self.party), &thread))
+        }
+    }
+
+    fn find_by_label(&self, db: &Db, text: &str) -> Result<Thread> {
+        let lower = text.trim().to_lowercase();
+        let id = if lower.is_empty() { self.current } else { lower.parse().ok() };
+        if let Some(id) = id
+            && let Some(thread) = Thread::load(db, id)?
+        {
+            return Ok(thread);
+        }
+        if lower.is_empty() {
+            let message = "no thread was named, and this is no turn";
+            return Err(Error::new(Code::NotFound, message, "name one"));
+        }
+        let has_title = |thread: &Thread| thread.title(&self.names).to_lowercase() == lower;
+        let (mut found, others): (Vec<_>, Vec<_>) =
+            self.threads(db)?.into_iter().partition(has_title);
+        if found.is_empty() && lower.len() >= 4 {
+            found.extend(others.into_iter().filter(|it| it.id.to_string().starts_with(&lower)));
+        }
+        let label = |thread: &Thread| format!("{} ({})", thread.id, thread.title(&self.names));
+        bedo_api::only(text, found, label, || {
+            let hint = "`bedo threads` lists yours; \
+                        a direct thread is @handle, and a desk is desk:handle";
+            Error::new(Code::NotFound, format!("there is no thread `{text}` on this machine"), hint)
+        })
+    }
+
+    pub fn view(&self, db: &Db, thread: &Thread) -> Result<bedo_api::threads::Thread> {
+        let names = &self.names;
+        let parties = thread.participants.parties();
+        let holders = self.members.all().filter(|member| {
+            member.is_active(self.now) && thread.participants.reaches(member.id, member.person.id)
+        });
+        let sorted = |mut names: Vec<String>| {
+            names.sort_by_key(|name| (name.starts_with('@'), name.to_lowercase()));
+            names
+        };
+        Ok(bedo_api::threads::Thread {
+            id: thread.id,
+            kind: match thread.origin {
+                Origin::Group { .. } => ThreadKind::Group,
+                Origin::Direct { .. } => ThreadKind::Direct,
+                Origin::Desk { .. } => ThreadKind::Desk,
             },
-        )
+            title: thread.title(names),
+            lead: thread.lead().map(|lead| names.handle(lead)),
+            participants: sorted(parties.iter().map(|party| party_name(names, party)).collect()),
+            machines: sorted(holders.map(|member| member.name.to_string()).collect()),
+            unread: messages::count_unread(db, thread.id)?,
+            archived: thread.archived,
+        })
     }
 }

@@ -106,7 +106,7 @@ impl Transact for NewThread {
             ..Draft::default()
         };
         node.threads.post(tx, &node.fleet, &mut thread, draft)?;
-        thread.view(tx, &node.fleet)
+        caller.viewer(node).view(tx, &thread)
     }
 }
 
@@ -172,22 +172,14 @@ impl Transact for EditThread {
         if !draft.entries.is_empty() {
             node.threads.post(tx, &node.fleet, &mut thread, draft)?;
         }
-        thread.view(tx, &node.fleet)
+        caller.viewer(node).view(tx, &thread)
     }
 }
 
 register!(Transact for ListThreads);
 impl Transact for ListThreads {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Threads> {
-        let (fleet, mut threads) = (&node.fleet, caller.viewer(node).threads(tx)?);
-        threads.retain(|thread| {
-            thread.is_desk() || thread.participants.reaches(fleet.me, fleet.person_of(fleet.me))
-        });
-        threads.retain(|thread| self.all || !thread.archived);
-        threads.sort_by_cached_key(|thread| thread.title(fleet.names()).to_lowercase());
-        Ok(Threads {
-            threads: threads.iter().map(|thread| thread.view(tx, fleet)).collect::<Result<_>>()?,
-        })
+        Ok(Threads { threads: caller.viewer(node).scope(tx.now).list(tx.db, self.all)? })
     }
 }
 
@@ -199,7 +191,8 @@ impl Transact for ShowThread {
         tx: &mut Tx,
         caller: &Caller,
     ) -> Result<bedo_api::threads::Thread> {
-        caller.viewer(node).find(tx, &self.0)?.view(tx, &node.fleet)
+        let viewer = caller.viewer(node);
+        viewer.view(tx, &viewer.find(tx, &self.0)?)
     }
 }
 
@@ -257,6 +250,6 @@ impl Transact for ForkThread {
                 size = 0;
             }
         }
-        thread.view(tx, &node.fleet)
+        caller.viewer(node).view(tx, &thread)
     }
 }

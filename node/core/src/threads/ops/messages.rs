@@ -18,8 +18,9 @@ use crate::{
         Node, Runtime,
         operation::{Inspect, Items, Reading, Transact, Wait, register},
     },
+    store::Db,
     tasks::shorten,
-    threads::{self, Draft, messages},
+    threads::{self, Draft, Thread, export, messages, view::Scope},
 };
 
 const MAX_URL: usize = 4096;
@@ -183,12 +184,35 @@ impl Transact for ShareLink {
     }
 }
 
-register!(Transact for SaveThread);
-impl Transact for SaveThread {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Base64> {
-        let thread = caller.viewer(node).find(tx, &self.0)?;
-        node.threads.save_document(tx, &thread).map(Base64)
+register!(Wait for SaveThread);
+impl Wait for SaveThread {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Base64> {
+        /// An export holds its whole thread in memory, so they take turns.
+        static EXPORTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let turn = EXPORTING.lock().await;
+        let save = move |db: &Db, scope: &Scope, thread: Thread| {
+            // The read goes on if the client leaves, so it keeps the turn itself.
+            let _turn = turn;
+            export::file(db, scope, &thread)
+        };
+        read_thread(&runtime, &caller, self.0, save).await.map(Base64)
     }
+}
+
+/// Finds the thread that `name` means to `caller`, and runs `read` with it on a reader connection.
+pub(super) async fn read_thread<T: Send + 'static>(
+    runtime: &Arc<Runtime>,
+    caller: &Caller,
+    name: String,
+    read: impl FnOnce(&Db, &Scope, Thread) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let caller = caller.clone();
+    let parse = move |node: &mut Node, tx: &mut Tx| {
+        let viewer = caller.viewer(node);
+        Ok((viewer.scope(tx.now), viewer.parse(tx, &name)?))
+    };
+    let (scope, wanted) = runtime.engine.run(parse).await?;
+    runtime.read(move |db| read(db, &scope, scope.find(db, wanted)?)).await
 }
 
 /// Resolves a thread for reading. A desk that is not here yet is fetched first.
