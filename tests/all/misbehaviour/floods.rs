@@ -311,6 +311,27 @@ fn a_guests_history_is_taken_only_so_far_without_an_invitation() {
 }
 
 #[test]
+fn an_invalid_invitation_does_not_let_a_guest_push_its_history() {
+    let [mut a] = fleet(["a"]);
+    let mut guest = Rogue::join(&a, "guest", "guest");
+    let words = "x".repeat(1 << 20);
+    let target = Party::Person(Person::of_machine(guest.target, String::new()).id);
+    let page = |nonce| {
+        let first = own_thread(&guest, nonce, 0, &words).remove(0);
+        let thread = thread_of(&first);
+        let invitation = guest.sign(&Change {
+            parents: BTreeSet::new(),
+            entries: vec![Nested::new(&Entry::new(None, Content::Invite(target.clone())))],
+            ..guest.change(thread, &first, "")
+        });
+        Frame::Thread(ThreadFrame::Page { thread, records: vec![first, invitation], next: None })
+    };
+    let frames = (0..4).map(page).collect();
+    flood(&mut guest, frames);
+    assert!(stored(&mut a) < MIB);
+}
+
+#[test]
 fn a_page_that_could_not_be_stored_costs_a_guest_none_of_its_room() {
     let [a] = fleet(["a"]);
     let mut guest = Rogue::join(&a, "guest", "guest");

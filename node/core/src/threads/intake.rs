@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 
-use bedo_crdt::{Change, Content, Party};
 use bedo_proto::{MachineId, Record, ThreadId, Time};
 
 use crate::fleet::{Fleet, RateLimit};
@@ -16,7 +15,14 @@ const MAX_UNINVITED: usize = 16 << 20;
 #[derive(Default)]
 pub struct Intake {
     rate: RateLimit,
-    uninvited: BTreeMap<MachineId, BTreeMap<ThreadId, usize>>,
+    uninvited: BTreeMap<MachineId, Uninvited>,
+}
+
+/// The bytes that are stored from one guest, of threads that this machine is not in.
+#[derive(Default)]
+struct Uninvited {
+    total: usize,
+    by_thread: BTreeMap<ThreadId, usize>,
 }
 
 impl Intake {
@@ -30,11 +36,11 @@ impl Intake {
 
     /// Whether `peer` may add `record` to a thread that this machine has yet to be invited to.
     pub fn has_room_uninvited(&self, peer: MachineId, record: &Record) -> bool {
-        let stored = self.uninvited.get(&peer).map_or(0, |threads| threads.values().sum());
+        let stored = self.uninvited.get(&peer).map_or(0, |uninvited| uninvited.total);
         stored + record.bytes().len() <= MAX_UNINVITED
     }
 
-    /// Only what was stored counts. An honest guest sends a page again when it was put off.
+    /// Counts a record once it is stored, and not before: a guest sends a deferred page again.
     pub fn note_uninvited(
         &mut self,
         fleet: &Fleet,
@@ -43,24 +49,16 @@ impl Intake {
         record: &Record,
     ) {
         if peer != fleet.me && fleet.is_guest(peer) {
-            *self.uninvited.entry(peer).or_default().entry(thread).or_default() +=
-                record.bytes().len();
+            let uninvited = self.uninvited.entry(peer).or_default();
+            uninvited.total += record.bytes().len();
+            *uninvited.by_thread.entry(thread).or_default() += record.bytes().len();
         }
     }
 
-    /// The history of `thread` was wanted after all.
+    /// This machine is now in `thread`, so its history no longer counts against any guest.
     pub fn note_invitation(&mut self, thread: ThreadId) {
-        for threads in self.uninvited.values_mut() {
-            threads.remove(&thread);
+        for uninvited in self.uninvited.values_mut() {
+            uninvited.total -= uninvited.by_thread.remove(&thread).unwrap_or(0);
         }
     }
-}
-
-/// Whether `change` claims to bring in this machine's person, or one of its Bedos.
-pub fn invites_me(fleet: &Fleet, change: &Change) -> bool {
-    change.read_entries().iter().any(|(_, entry)| match &entry.content {
-        Content::Invite(Party::Person(person)) => *person == fleet.person_of(fleet.me),
-        Content::Invite(Party::Bedo(bedo)) => bedo.machine == fleet.me,
-        _ => false,
-    })
 }
