@@ -2,11 +2,13 @@
 
 use std::fs;
 
+use bedo_crdt::{Change, Setting};
 use bedo_proto::cbor;
+use rand::{RngExt, SeedableRng, rngs::ChaCha20Rng, seq::IndexedRandom};
 
 use self::Version::{New, Old};
 use crate::{
-    harness::*,
+    harness::{rogue::Rogue, *},
     keepers,
     networks::world::{Nat, World, admit, enrol, link},
 };
@@ -272,4 +274,48 @@ fn a_released_node_skips_sightings_and_honours_a_countersigned_revocation() {
     desk.reach(&laptop);
     laptop.reach(&server);
     assert_eq!(server.ok("grants")["grants"][0]["state"], "revoked");
+}
+
+/// A member signs a random graph of messages and edits. Halfway, one old node is upgraded, and so
+/// has to rank new edits against a log that it did not index.
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn old_and_new_nodes_pick_the_same_winners_among_concurrent_edits() {
+    let [new, mut upgraded, old] = mixed_fleet([New, Old, Old]);
+    let mut member = Rogue::join(&new, "member", "member");
+    let id = new.id("thread new First --with member --with server");
+    let thread = id.parse().unwrap();
+    let mut history = member.history(thread);
+    let mut rng = ChaCha20Rng::seed_from_u64(1);
+    let mut said = 0;
+    let mut titles = std::collections::BTreeSet::new();
+    for round in 0..40 {
+        if round == 20 {
+            upgraded.stop();
+            New.install(&mut upgraded);
+            upgraded.start();
+        }
+        for _ in 0..5 {
+            let recent = &history[history.len().saturating_sub(12)..];
+            let words = format!("change {}", history.len());
+            let mut change = member.change(thread, recent.choose(&mut rng).unwrap(), &words);
+            change.parents.insert(history.choose(&mut rng).unwrap().id());
+            let entries = vec![change.entries[0].clone(); rng.random_range(1..4)];
+            said += entries.len();
+            let mut settings = vec![Setting::Title(words), Setting::Archived(rng.random())];
+            settings.retain(|_| rng.random());
+            let settings = settings.iter().map(Setting::encode).collect();
+            let record = member.sign(&Change { entries, settings, ..change });
+            member.push(thread, record.clone());
+            history.push(record);
+        }
+        let [by_new, by_upgraded, by_old] = [&new, &upgraded, &old].map(|machine| {
+            machine.texts(&id, said);
+            let shown = row(&machine.ok("threads --all")["threads"], "id", &id);
+            (text(&shown["title"]), shown["archived"].clone())
+        });
+        assert_eq!([&by_new, &by_upgraded], [&by_old, &by_old], "in round {round}");
+        titles.insert(by_old.0);
+    }
+    assert!(titles.len() > 10, "{titles:?}");
 }

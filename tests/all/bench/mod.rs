@@ -4,6 +4,7 @@
 mod nats;
 mod peers;
 mod scale;
+mod titles;
 
 use std::{
     fs,
