@@ -37,7 +37,7 @@ register!(Wait for Watch);
 impl Wait for Watch {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Event>) -> Result<()> {
         let only = match self.thread {
-            Some(name) => Some(crate::threads::ops::messages::open(&runtime, &caller, name).await?),
+            Some(name) => Some(crate::threads::ops::reading::open(&runtime, &caller, name).await?),
             None => None,
         };
         let (mut latest, mut replies) = (runtime.cursor.subscribe(), runtime.replies.subscribe());

@@ -4,13 +4,13 @@
 //! wait in memory for the next round of repair, so that none costs a flush. One that is lost only
 //! makes this machine less sure than it could be, until the next digest.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use bedo_api::{Result, Stamp, web::Reached};
-use bedo_proto::{Digest, MachineId, RecordId, ThreadId};
+use bedo_proto::{Digest, MachineId, Name, PersonId, RecordId, ThreadId, Time};
 
 use super::{Thread, Threads, log, messages::Indexed};
-use crate::{engine::Tx, fleet::Fleet, store::Db};
+use crate::{fleet::Fleet, store::Db};
 
 /// A machine that lacks this many messages is far behind.
 const FAR: usize = 100;
@@ -92,63 +92,104 @@ impl Threads {
         Ok(())
     }
 
-    /// For each other machine of the thread.
-    pub fn reach(&mut self, tx: &Tx, fleet: &Fleet, thread: &Thread) -> Result<Vec<Reached>> {
-        self.save_confirmations(tx.db)?;
-        let sql = "SELECT machine, through FROM reach WHERE thread = ?";
-        let known: BTreeMap<MachineId, i64> = tx.db.all(sql, &[&thread.id])?.into_iter().collect();
-        let others = fleet.active(tx.now).filter(|member| {
-            member.id != fleet.me && thread.participants.reaches(member.id, member.person.id)
+    pub fn reach(&self, fleet: &Fleet, now: Time) -> Reach {
+        let others = fleet.active(now).filter(|member| member.id != fleet.me);
+        let others = others.map(|member| Other {
+            id: member.id,
+            name: member.name.clone(),
+            person: member.person.id,
+            missed: Missed::by(fleet, member.id, now),
         });
-        Ok(others
-            .map(|member| Reached {
-                machine: member.name.clone(),
-                through: known.get(&member.id).copied().unwrap_or(0),
-            })
-            .collect())
+        Reach { others: others.collect(), unsaved: self.confirmations.unsaved.clone() }
+    }
+}
+
+/// What only the engine knows of the other machines, copied for a reader connection.
+pub struct Reach {
+    others: Vec<Other>,
+    unsaved: BTreeMap<(ThreadId, MachineId), i64>,
+}
+
+struct Other {
+    id: MachineId,
+    name: Name,
+    person: PersonId,
+    missed: Option<Missed>,
+}
+
+/// Which of the messages that a machine has not confirmed it is taken to lack.
+struct Missed {
+    written: Range<Time>,
+    /// The SQL order that meets such messages first.
+    order: &'static str,
+}
+
+impl Missed {
+    /// Only linked machines confirm, so silence proves nothing of one that is online elsewhere.
+    fn by(fleet: &Fleet, machine: MachineId, now: Time) -> Option<Self> {
+        if fleet.reaches(machine) {
+            return Some(Self { written: Time(i64::MIN)..now - OVERDUE, order: "ASC" });
+        }
+        if fleet.is_online(machine) {
+            return None;
+        }
+        let seen = fleet.machine(machine, now).last_seen.map_or(Time(i64::MIN), |Stamp(at)| at);
+        Some(Self { written: seen..Time(i64::MAX), order: "DESC" })
+    }
+}
+
+impl Reach {
+    /// How far each other machine of the thread has confirmed it.
+    pub fn of(&self, db: &Db, thread: &Thread) -> Result<Vec<Reached>> {
+        let others = self.others.iter();
+        let others = others.filter(|other| thread.participants.reaches(other.id, other.person));
+        let reached = |other: &Other| {
+            let through = self.confirmed(db, thread.id, other.id)?;
+            Ok(Reached { machine: other.name.clone(), through })
+        };
+        others.map(reached).collect()
     }
 
-    pub fn far_behind(&mut self, tx: &Tx, fleet: &Fleet) -> Result<Vec<MachineId>> {
-        self.save_confirmations(tx.db)?;
+    /// The cursor of the last message that `machine` has confirmed.
+    fn confirmed(&self, db: &Db, thread: ThreadId, machine: MachineId) -> Result<i64> {
+        let sql = "SELECT through FROM reach WHERE thread = ? AND machine = ?";
+        let saved = db.number(sql, &[&thread, &machine])?;
+        let Some(number) = self.unsaved.get(&(thread, machine)) else { return Ok(saved) };
+        Ok(last_cursor(db, thread, *number)?.unwrap_or(0).max(saved))
+    }
+
+    /// The machines that lack at least [`FAR`] messages.
+    pub fn far_behind(&self, db: &Db) -> Result<Vec<MachineId>> {
         let mut behind = Vec::new();
-        for member in fleet.active(tx.now).filter(|member| member.id != fleet.me) {
-            if is_far_behind(tx, fleet, member.id)? {
-                behind.push(member.id);
+        for other in &self.others {
+            if self.is_far_behind(db, other)? {
+                behind.push(other.id);
             }
         }
         Ok(behind)
     }
-}
 
-/// Silence alone proves nothing, since only linked machines confirm. So a message counts if it was
-/// written after the machine was last seen, or if the machine is linked and has had time.
-fn is_far_behind(tx: &Tx, fleet: &Fleet, machine: MachineId) -> Result<bool> {
-    let (order, missed) = match (fleet.reaches(machine), fleet.is_online(machine)) {
-        (true, _) => ("ASC", i64::MIN..(tx.now - OVERDUE).0),
-        (false, true) => return Ok(false),
-        (false, false) => {
-            let seen = fleet.machine(machine, tx.now).last_seen;
-            ("DESC", seen.map_or(i64::MIN, |Stamp(at)| at.0)..i64::MAX)
+    fn is_far_behind(&self, db: &Db, other: &Other) -> Result<bool> {
+        let Some(Missed { written, order }) = &other.missed else { return Ok(false) };
+        let threads_with_news = "SELECT DISTINCT thread FROM audience
+            WHERE holder IN (?1, ?2) AND until IS NULL
+            AND EXISTS (SELECT 1 FROM messages WHERE thread = audience.thread AND cursor > coalesce(
+                (SELECT through FROM reach WHERE reach.thread = audience.thread AND machine = ?1), 0))";
+        let unconfirmed = format!(
+            "SELECT message FROM messages WHERE thread = ? AND cursor > ?
+            ORDER BY cursor {order} LIMIT {FAR}"
+        );
+        let is_missed =
+            |message: &&Indexed| message.machine != other.id && written.contains(&message.at);
+        let mut lacks = 0;
+        for thread in db.all::<ThreadId>(threads_with_news, &[&other.id, &other.person])? {
+            let through = self.confirmed(db, thread, other.id)?;
+            lacks +=
+                db.values(&unconfirmed, &[&thread, &through])?.iter().filter(is_missed).count();
+            if lacks >= FAR {
+                return Ok(true);
+            }
         }
-    };
-    let sql = "SELECT thread, coalesce((SELECT through FROM reach
-            WHERE reach.thread = audience.thread AND machine = ?1), 0) AS through
-        FROM audience WHERE holder IN (?1, ?2) AND until IS NULL
-        AND EXISTS (SELECT 1 FROM messages WHERE thread = audience.thread AND cursor > through)
-        GROUP BY thread";
-    let unconfirmed = format!(
-        "SELECT message FROM messages WHERE thread = ? AND cursor > ? ORDER BY cursor {order} LIMIT {FAR}"
-    );
-    let mut lacks = 0;
-    for (thread, through) in
-        tx.db.all::<(ThreadId, i64)>(sql, &[&machine, &fleet.person_of(machine)])?
-    {
-        let messages = tx.db.values::<Indexed>(&unconfirmed, &[&thread, &through])?;
-        lacks +=
-            messages.iter().filter(|it| it.machine != machine && missed.contains(&it.at.0)).count();
-        if lacks >= FAR {
-            return Ok(true);
-        }
+        Ok(false)
     }
-    Ok(false)
 }

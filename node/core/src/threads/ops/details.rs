@@ -1,8 +1,9 @@
-//! The closer looks that the page takes at a thread.
+//! What the page shows of a thread: a window of messages, delivery marks, and replies in progress.
 
 use bedo_api::{Result, web::*};
 use bedo_proto::MachineId;
 
+use super::reading::with_thread;
 use crate::{
     access::Caller,
     engine::Tx,
@@ -16,17 +17,17 @@ use crate::{
 register!(Inspect for ReadWindow);
 impl Inspect for ReadWindow {
     fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Window>> {
-        let thread = caller.viewer(node).find(tx, &self.thread)?.id;
-        let names = node.fleet.names().clone();
-        Ok(Box::new(move |db| window::around(db, &names, thread, self.anchor, self.radius)))
+        with_thread(node, tx, caller, &self.thread, move |db, scope, thread| {
+            window::around(db, &scope.names, thread.id, self.anchor, self.radius)
+        })
     }
 }
 
-register!(Transact for GetReach);
-impl Transact for GetReach {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<Reached>> {
-        let thread = caller.viewer(node).find(tx, &self.0)?;
-        node.threads.reach(tx, &node.fleet, &thread)
+register!(Inspect for GetReach);
+impl Inspect for GetReach {
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Vec<Reached>>> {
+        let reach = node.threads.reach(&node.fleet, tx.now);
+        with_thread(node, tx, caller, &self.0, move |db, _, thread| reach.of(db, &thread))
     }
 }
 
@@ -38,9 +39,10 @@ impl Transact for ListWriting {
     }
 }
 
-register!(Transact for ListFarBehind);
-impl Transact for ListFarBehind {
-    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Vec<MachineId>> {
-        node.threads.far_behind(tx, &node.fleet)
+register!(Inspect for ListFarBehind);
+impl Inspect for ListFarBehind {
+    fn prepare(self, node: &Node, tx: &Tx, _: &Caller) -> Result<Reading<Vec<MachineId>>> {
+        let reach = node.threads.reach(&node.fleet, tx.now);
+        Ok(Box::new(move |db| reach.far_behind(db)))
     }
 }

@@ -1,4 +1,4 @@
-//! Starting, changing, forking and listing threads.
+//! Starting, changing and forking threads.
 
 use std::collections::BTreeSet;
 
@@ -173,26 +173,6 @@ impl Transact for EditThread {
             node.threads.post(tx, &node.fleet, &mut thread, draft)?;
         }
         caller.viewer(node).view(tx, &thread)
-    }
-}
-
-register!(Transact for ListThreads);
-impl Transact for ListThreads {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Threads> {
-        Ok(Threads { threads: caller.viewer(node).scope(tx.now).list(tx.db, self.all)? })
-    }
-}
-
-register!(Transact for ShowThread);
-impl Transact for ShowThread {
-    fn run(
-        self,
-        node: &mut Node,
-        tx: &mut Tx,
-        caller: &Caller,
-    ) -> Result<bedo_api::threads::Thread> {
-        let viewer = caller.viewer(node);
-        viewer.view(tx, &viewer.find(tx, &self.0)?)
     }
 }
 

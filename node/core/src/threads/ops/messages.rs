@@ -1,9 +1,9 @@
-//! Writing to threads, and reading them.
+//! Posting messages, notices and links.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
 
-use bedo_api::{Base64, Error, Period, Result, threads::*};
-use bedo_crdt::{Content, MAX_ENTRIES, Origin};
+use bedo_api::{Error, Result, threads::*};
+use bedo_crdt::{Content, MAX_ENTRIES};
 use bedo_proto::{BedoRef, MessageId, mask};
 
 use super::groups::title;
@@ -13,19 +13,16 @@ use crate::{
         inbox::{letters, registry::Agent},
         speech::{self, Addressees, Speech},
     },
-    engine::{Tx, events},
+    engine::Tx,
     node::{
-        Node, Runtime,
-        operation::{Inspect, Items, Reading, Transact, Wait, register},
+        Node,
+        operation::{Transact, register},
     },
-    store::Db,
     tasks::shorten,
-    threads::{self, Draft, Thread, export, messages, view::Scope},
+    threads::{self, Draft, messages},
 };
 
 const MAX_URL: usize = 4096;
-/// How long the first reading of a desk waits for it to arrive.
-const FETCH_PATIENCE: Period = Period(Duration::from_secs(5));
 
 pub fn message_of(node: &Node, tx: &Tx, id: MessageId) -> Result<Message> {
     let message =
@@ -181,106 +178,5 @@ impl Transact for ShareLink {
             .transpose()?
             .unwrap_or_default();
         remark(node, tx, caller, &self.thread, Content::Link { url, title })
-    }
-}
-
-register!(Wait for SaveThread);
-impl Wait for SaveThread {
-    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Base64> {
-        /// An export holds its whole thread in memory, so they take turns.
-        static EXPORTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-        let turn = EXPORTING.lock().await;
-        let save = move |db: &Db, scope: &Scope, thread: Thread| {
-            // The read goes on if the client leaves, so it keeps the turn itself.
-            let _turn = turn;
-            export::file(db, scope, &thread)
-        };
-        read_thread(&runtime, &caller, self.0, save).await.map(Base64)
-    }
-}
-
-/// Finds the thread that `name` means to `caller`, and runs `read` with it on a reader connection.
-pub(super) async fn read_thread<T: Send + 'static>(
-    runtime: &Arc<Runtime>,
-    caller: &Caller,
-    name: String,
-    read: impl FnOnce(&Db, &Scope, Thread) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let caller = caller.clone();
-    let parse = move |node: &mut Node, tx: &mut Tx| {
-        let viewer = caller.viewer(node);
-        Ok((viewer.scope(tx.now), viewer.parse(tx, &name)?))
-    };
-    let (scope, wanted) = runtime.engine.run(parse).await?;
-    runtime.read(move |db| read(db, &scope, scope.find(db, wanted)?)).await
-}
-
-/// Resolves a thread for reading. A desk that is not here yet is fetched first.
-pub async fn open(
-    runtime: &Runtime,
-    caller: &Caller,
-    name: String,
-) -> Result<bedo_proto::ThreadId> {
-    let caller = caller.clone();
-    let thread = runtime.engine.run(move |node, tx| caller.viewer(node).find(tx, &name)).await?;
-    let Origin::Desk { bedo } = thread.origin.clone() else { return Ok(thread.id) };
-    runtime.summon(bedo.machine).await;
-    let find = move |node: &mut Node, tx: &mut Tx| {
-        let sources = match node.fleet.reaches(bedo.machine) {
-            true => Vec::from_iter(
-                (thread.is_unwritten() && bedo.machine != node.fleet.me).then_some(bedo.machine),
-            ),
-            false => node.fleet.linked().collect(),
-        };
-        sources.iter().try_for_each(|peer| node.threads.pull(tx, &node.fleet, *peer, thread.id))?;
-        Ok((thread.id, !sources.is_empty()))
-    };
-    let (id, mut fetching) = runtime.engine.run(find).await?;
-    let until = tokio::time::Instant::now() + FETCH_PATIENCE.0;
-    while fetching && tokio::time::Instant::now() < until {
-        runtime.spread(1).await;
-        fetching =
-            runtime.engine.run(move |node, _| Ok(node.threads.is_pulling(&node.fleet, id))).await?;
-    }
-    Ok(id)
-}
-
-register!(Wait for Read);
-impl Wait for Read {
-    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Messages> {
-        let Read { thread, last, all, unread } = self;
-        let id = open(&runtime, &caller, thread).await?;
-        let read = runtime.read(move |db| {
-            let found = if unread {
-                messages::unread(db, id)?
-            } else {
-                messages::last(db, id, (!all).then(|| last.unwrap_or(50)))?
-            };
-            Ok((found, events::latest(db)?))
-        });
-        let (found, cursor) = read.await?;
-        if caller.is_operator() {
-            // On a full disk this fails, and the messages can still be read.
-            runtime.engine.run(move |_, tx| messages::mark_read(tx.db, id, cursor)).await.ok();
-        }
-        let names = runtime.names().await?;
-        Ok(Messages { messages: found.into_iter().map(|message| message.view(&names)).collect() })
-    }
-}
-
-register!(Inspect for Search);
-impl Inspect for Search {
-    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Messages>> {
-        let (Search { text, thread, last }, viewer) = (self, caller.viewer(node));
-        let threads = match thread {
-            Some(name) => vec![viewer.find(tx, &name)?],
-            None => viewer.threads(tx)?,
-        };
-        let threads = threads.iter().map(|thread| thread.id).collect();
-        let names = node.fleet.names().clone();
-        Ok(Box::new(move |db| {
-            let found = messages::search(db, &threads, &text, last)?.into_iter();
-            Ok(Messages { messages: found.map(|message| message.view(&names)).collect() })
-        }))
     }
 }

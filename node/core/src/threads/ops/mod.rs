@@ -3,3 +3,4 @@
 pub mod details;
 pub mod groups;
 pub mod messages;
+pub mod reading;

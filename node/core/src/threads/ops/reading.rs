@@ -1,0 +1,158 @@
+//! Listing, reading, searching and exporting threads. The work runs on reader connections.
+
+use std::{sync::Arc, time::Duration};
+
+use bedo_api::{Base64, Result, threads::*};
+use bedo_crdt::Origin;
+use bedo_proto::{MachineId, ThreadId};
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{
+    access::Caller,
+    engine::{Tx, events},
+    node::{
+        Node, Runtime,
+        operation::{Inspect, Items, Reading, Wait, register},
+    },
+    store::Db,
+    threads::{Thread, export, messages, view::Scope},
+};
+
+/// How long the first reading of a desk waits for it to arrive.
+const FETCH_PATIENCE: Duration = Duration::from_secs(5);
+const DEFAULT_COUNT: u32 = 50;
+
+/// A reading that finds the thread which `name` means to `caller`, and then runs `read`.
+pub(super) fn with_thread<T>(
+    node: &Node,
+    tx: &Tx,
+    caller: &Caller,
+    name: &str,
+    read: impl FnOnce(&Db, &Scope, Thread) -> Result<T> + Send + 'static,
+) -> Result<Reading<T>> {
+    let viewer = caller.viewer(node);
+    let scope = viewer.scope(tx.now);
+    let wanted = viewer.parse(tx, name)?;
+    Ok(Box::new(move |db| read(db, &scope, scope.find(db, wanted)?)))
+}
+
+/// Runs [`with_thread`] for an operation that waits.
+async fn read_thread<T: Send + 'static>(
+    runtime: &Arc<Runtime>,
+    caller: &Caller,
+    name: String,
+    read: impl FnOnce(&Db, &Scope, Thread) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let caller = caller.clone();
+    let prepare = move |node: &mut Node, tx: &mut Tx| with_thread(node, tx, &caller, &name, read);
+    runtime.read(runtime.engine.run(prepare).await?).await
+}
+
+register!(Inspect for ListThreads);
+impl Inspect for ListThreads {
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Threads>> {
+        let scope = caller.viewer(node).scope(tx.now);
+        Ok(Box::new(move |db| Ok(Threads { threads: scope.list(db, self.all)? })))
+    }
+}
+
+register!(Inspect for ShowThread);
+impl Inspect for ShowThread {
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Self::Output>> {
+        with_thread(node, tx, caller, &self.0, |db, scope, thread| scope.view(db, &thread))
+    }
+}
+
+register!(Wait for SaveThread);
+impl Wait for SaveThread {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Base64> {
+        /// An export holds its whole thread in memory, so only one runs at a time.
+        static EXPORTING: Mutex<()> = Mutex::const_new(());
+        let guard = EXPORTING.lock().await;
+        let save = move |db: &Db, scope: &Scope, thread: Thread| {
+            // The read goes on if the client leaves, so it holds the lock itself.
+            let _guard = guard;
+            export::file(db, scope, &thread)
+        };
+        read_thread(&runtime, &caller, self.0, save).await.map(Base64)
+    }
+}
+
+/// Finds a thread for reading. A desk that may be out of date here is fetched first.
+pub async fn open(runtime: &Arc<Runtime>, caller: &Caller, name: String) -> Result<ThreadId> {
+    let thread = read_thread(runtime, caller, name, |_, _, thread| Ok(thread)).await?;
+    if let Origin::Desk { bedo } = &thread.origin {
+        fetch_desk(runtime, thread.id, bedo.machine, thread.is_unwritten()).await?;
+    }
+    Ok(thread.id)
+}
+
+/// While the desk's own machine is in reach, it sends every change to those who have read the desk
+/// before. So it is asked only the first time. Without it, every linked machine is asked.
+async fn fetch_desk(runtime: &Runtime, id: ThreadId, host: MachineId, is_new: bool) -> Result<()> {
+    runtime.summon(host).await;
+    let pull = move |node: &mut Node, tx: &mut Tx| {
+        let sources = if !node.fleet.reaches(host) {
+            node.fleet.linked().collect()
+        } else if is_new && host != node.fleet.me {
+            vec![host]
+        } else {
+            Vec::new()
+        };
+        for peer in &sources {
+            node.threads.pull(tx, &node.fleet, *peer, id)?;
+        }
+        Ok(!sources.is_empty())
+    };
+    let mut is_pulling = runtime.engine.run(pull).await?;
+    let until = Instant::now() + FETCH_PATIENCE;
+    while is_pulling && Instant::now() < until {
+        runtime.spread(1).await;
+        is_pulling =
+            runtime.engine.run(move |node, _| Ok(node.threads.is_pulling(&node.fleet, id))).await?;
+    }
+    Ok(())
+}
+
+register!(Wait for Read);
+impl Wait for Read {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Messages> {
+        let Read { thread, last, all, unread } = self;
+        let id = open(&runtime, &caller, thread).await?;
+        let names = runtime.names().await?;
+        let read = runtime.read(move |db| {
+            let found = if unread {
+                messages::unread(db, id)?
+            } else {
+                messages::last(db, id, (!all).then(|| last.unwrap_or(DEFAULT_COUNT)))?
+            };
+            let messages = found.into_iter().map(|message| message.view(&names)).collect();
+            Ok((Messages { messages }, events::latest(db)?))
+        });
+        let (messages, cursor) = read.await?;
+        if caller.cause == Default::default() {
+            // On a full disk this fails, and the messages can still be read.
+            runtime.engine.run(move |_, tx| messages::mark_read(tx.db, id, cursor)).await.ok();
+        }
+        Ok(messages)
+    }
+}
+
+register!(Inspect for Search);
+impl Inspect for Search {
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Messages>> {
+        let Search { text, thread, last } = self;
+        let viewer = caller.viewer(node);
+        let scope = viewer.scope(tx.now);
+        let wanted = thread.map(|name| viewer.parse(tx, &name)).transpose()?;
+        Ok(Box::new(move |db| {
+            let threads = match wanted {
+                Some(wanted) => vec![scope.find(db, wanted)?],
+                None => scope.threads(db)?,
+            };
+            let threads = threads.iter().map(|thread| thread.id).collect();
+            let found = messages::search(db, &threads, &text, last)?.into_iter();
+            Ok(Messages { messages: found.map(|message| message.view(&scope.names)).collect() })
+        }))
+    }
+}
