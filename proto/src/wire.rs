@@ -1,7 +1,8 @@
 //! The frames on a link between two machines.
 //!
-//! After the handshake any frame may be lost, repeated or reordered without harm: digests and the
-//! outbox repair what is missing. A frame that a machine cannot read is skipped.
+//! After the handshake any frame but a [stream's](crate::stream) may be lost, repeated or reordered
+//! without harm: digests and the outbox repair what is missing. A frame that a machine cannot read
+//! is skipped.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,6 +16,7 @@ use crate::{
     Checksum, Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time,
     code::{Oid, Parcel},
     skill::Bundle,
+    stream::StreamFrame,
 };
 
 pub const PROTOCOL: &str = "/bedo/link/1";
@@ -56,7 +58,7 @@ impl Greeting {
     }
 }
 
-/// The first frame on a stream beside a link. A Noise handshake between the two ends follows.
+/// The first frame of a relay circuit. A Noise handshake between the two ends follows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Circuit {
@@ -110,7 +112,7 @@ pub enum Frame {
     Ack(RecordId),
     /// The receiver sends requests faster than the sender takes them. They stay in its outbox.
     SlowDown,
-    /// Are you there, to take a task?
+    /// Asks whether the receiver is there to take a task. It answers with an `Offer`.
     Probe(Nonce),
     Offer(Offer),
     Call {
@@ -127,6 +129,7 @@ pub enum Frame {
     Ping(u64),
     Pong(Pong),
     Keeper(KeeperFrame),
+    Stream(StreamFrame),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -141,7 +144,7 @@ pub struct Pong {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeeperFrame {
-    /// What do you hold of mine?
+    /// Asks a keeper what it holds from the sender. It answers with `Holding`.
     Ask,
     Holding {
         letters: BTreeSet<(MachineId, RecordId)>,
@@ -296,7 +299,7 @@ pub enum ReadMode {
     Follow,
     /// The exact bytes, for the asker alone, waiting a while for more.
     Live,
-    /// No bytes: the live reader is slow, and still there.
+    /// Asks for no bytes. It tells the executor that a slow live reader is still there.
     Hold,
 }
 
@@ -312,7 +315,7 @@ pub enum Response {
     Sheet(String),
     Slots(BTreeSet<Digest>),
     Kept(Option<Record>),
-    /// An earlier query for the same is still being answered.
+    /// The pack that an earlier query asked for is still being made.
     Busy,
     Refused(String),
 }

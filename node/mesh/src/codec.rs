@@ -40,13 +40,16 @@ pub async fn read<T: DeserializeOwned>(
 pub async fn read_bytes(stream: &mut (impl AsyncRead + Unpin), max: usize) -> io::Result<Vec<u8>> {
     let mut header = [0; 4];
     fill(stream, &mut header).await?;
-    let len = u32::from_be_bytes(header) as usize;
-    if len > max {
-        return Err(io::Error::other(format!("a frame of {len} bytes is over the limit of {max}")));
-    }
-    let mut bytes = vec![0; len];
+    let mut bytes = vec![0; checked_len(u32::from_be_bytes(header), max)?];
     fill(stream, &mut bytes).await?;
     Ok(bytes)
+}
+
+pub fn checked_len(len: u32, max: usize) -> io::Result<usize> {
+    if len as usize > max {
+        return Err(io::Error::other(format!("a frame of {len} bytes is over the limit of {max}")));
+    }
+    Ok(len as usize)
 }
 
 /// The time limit is for each read, so a large frame on a slow link is not taken for silence.

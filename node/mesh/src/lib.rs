@@ -1,4 +1,5 @@
-//! Links to other machines, over libp2p. It carries frames, and knows nothing of what they mean.
+//! Links to other machines, over libp2p. They carry frames and [byte streams](stream), and this
+//! crate knows nothing of what either means.
 
 mod addresses;
 mod behaviour;
@@ -11,6 +12,7 @@ mod link;
 mod path;
 mod relay;
 mod schedule;
+pub mod stream;
 mod transport;
 
 use std::{
@@ -31,7 +33,7 @@ use bedo_proto::{
 use libp2p::identity::Keypair;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
-use self::{driver::Driver, link::Link, path::Grade};
+use self::{driver::Driver, link::Link, path::Grade, stream::Incoming};
 
 pub use addresses::MAX_ADDRESSES;
 pub use join::Newcomer;
@@ -81,6 +83,11 @@ pub enum Event {
     /// A link came, went, or lost frames. [`Mesh::path`] says how things stand.
     Link(MachineId),
     Measured(MachineId),
+    /// The peer asks for a stream.
+    Stream {
+        peer: MachineId,
+        incoming: Incoming,
+    },
     /// Drop `room` once the frame has been handled.
     Frame {
         peer: MachineId,
@@ -145,11 +152,14 @@ impl Mesh {
         Ok(Started { mesh, events, addresses })
     }
 
+    /// A machine that has left the plan loses its link and its streams at once.
     pub fn follow(&self, plan: Plan) {
         self.0.plan.send_replace(plan);
         self.0.links.send_modify(|links| {
             let plan = self.0.plan.borrow();
-            links.retain(|peer, _| plan.peers.contains_key(peer));
+            for (_, link) in links.extract_if(.., |peer, _| !plan.peers.contains_key(peer)) {
+                link.streams.revoke();
+            }
         });
     }
 
@@ -279,8 +289,9 @@ impl Mesh {
 
     fn note(&self, peer: MachineId, id: u64, measured: Measured) {
         self.0.links.send_if_modified(|links| {
-            let link = links.get_mut(&peer).filter(|link| link.id == id);
-            link.into_iter().for_each(|link| link.path.measured = Some(measured));
+            if let Some(link) = links.get_mut(&peer).filter(|link| link.id == id) {
+                link.path.measured = Some(measured);
+            }
             false
         });
     }

@@ -1,4 +1,4 @@
-//! A link after its greeting: frames in both directions, heartbeats and pings.
+//! A link after its greeting: frames in both directions, heartbeats, pings and streams.
 
 use std::{
     io,
@@ -26,6 +26,7 @@ use crate::{
     Event, Measured, Mesh, Path, Route,
     behaviour::Opener,
     codec::{self, Wire},
+    stream::Streams,
 };
 
 /// What may wait to be sent to one peer. Beyond it frames are dropped, and repaired later.
@@ -48,16 +49,18 @@ const CROSSING: Duration = Duration::from_secs(2);
 pub struct Origin {
     pub dialled: bool,
     pub route: Route,
-    /// A relayed link has no streams beside it.
+    /// Opens circuits on the link's connection. A relayed link has no connection of its own.
     pub opener: Option<Opener>,
 }
 
-/// The sending end of a link. Dropping it closes the link once its queue is written.
+/// The sending end of a link. Dropping it ends the link's streams, and closes the link once its
+/// queue is written.
 pub struct Link {
     pub id: u64,
     pub dialled: bool,
     pub path: Path,
     pub opener: Option<Opener>,
+    pub streams: Streams,
     /// The peer's present start.
     start: Nonce,
     born: Instant,
@@ -83,6 +86,12 @@ impl Link {
     }
 }
 
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.streams.close();
+    }
+}
+
 /// What a link sends of its own accord, ahead of its queue.
 enum Cue {
     Echo,
@@ -98,6 +107,7 @@ struct Life<'a> {
     route: Route,
     cues: mpsc::Sender<Cue>,
     pongs: watch::Sender<Option<Pong>>,
+    streams: Streams,
 }
 
 /// Runs until the stream should be closed. `start` is the peer's.
@@ -108,14 +118,18 @@ pub async fn run(
     start: Nonce,
     origin: Origin,
 ) -> io::Result<()> {
-    let (Origin { dialled, route, opener }, id) = (origin, mesh.next_id());
-    let ((queue, queued), (cues, cued)) = (mpsc::channel(QUEUED_FRAMES), mpsc::channel(4));
+    let Origin { dialled, route, opener } = origin;
+    let id = mesh.next_id();
+    let (queue, queued) = mpsc::channel(QUEUED_FRAMES);
+    let (cues, cued) = mpsc::channel(4);
+    let streams = Streams::new(dialled);
     let dropped = Arc::new(AtomicBool::new(false));
     let link = Link {
         id,
         dialled,
         path: Path { route, measured: None },
         opener,
+        streams: streams.clone(),
         start,
         born: Instant::now(),
         queue,
@@ -127,7 +141,8 @@ pub async fn run(
     }
     mesh.report(Event::Link(peer)).await;
     let _open = mesh.0.open.subscribe();
-    let life = Life { mesh, peer, id, dialled, route, cues, pongs: watch::Sender::default() };
+    let life =
+        Life { mesh, peer, id, dialled, route, cues, pongs: watch::Sender::default(), streams };
     let (input, mut output) = stream.split();
     let result = tokio::select! {
         result = life.receive(input) => result,
@@ -155,7 +170,7 @@ impl Life<'_> {
             mesh.0.traffic.received.fetch_add(bytes.len() as u64, Ordering::Relaxed);
             let room = mesh.0.inbound.clone().acquire_many_owned(bytes.len() as u32);
             let room = room.await.map_err(io::Error::other)?;
-            // Decoding checks every signature in the frame, which for a page of history takes a while.
+            // Decoding checks every signature, which for a page of history takes a while.
             let decoded = match bytes.len() {
                 0..=16_384 => cbor::decode(&bytes),
                 _ => tokio::task::spawn_blocking(move || cbor::decode(&bytes)).await?,
@@ -163,12 +178,18 @@ impl Life<'_> {
             match decoded {
                 Ok(Frame::Ping(number)) => _ = self.cues.try_send(Cue::Pong(number)),
                 Ok(Frame::Pong(pong)) => _ = self.pongs.send_replace(Some(pong)),
+                Ok(Frame::Stream(frame)) => {
+                    if let Some(incoming) = self.streams.receive(frame)? {
+                        mesh.report(Event::Stream { peer: *peer, incoming }).await;
+                    }
+                }
                 Ok(frame) => mesh.report(Event::Frame { peer: *peer, frame, room }).await,
                 Err(error) => tracing::debug!(?peer, %error, "skipped a frame"),
             }
         }
     }
 
+    /// Sends cues first, then queued frames, and the frames of streams only when neither waits.
     async fn transmit(
         &self,
         output: impl AsyncWrite + Unpin,
@@ -181,19 +202,12 @@ impl Life<'_> {
         loop {
             let (bytes, _room) = tokio::select! {
                 biased;
-                Some(cue) = cued.recv() => (match cue {
-                    Cue::Echo if last.elapsed() < HEARTBEAT / 2 => Vec::new(),
-                    Cue::Echo => vec![0; 4],
-                    Cue::Ping(number) => codec::encode(&Frame::Ping(number)),
-                    Cue::Pong(ping) => {
-                        let seen_at = self.route.remote();
-                        codec::encode(&Frame::Pong(Pong { ping, now: bedo_sys::now(), seen_at }))
-                    }
-                }, None),
+                Some(cue) = cued.recv() => (self.encode(cue, last), None),
                 next = queued.recv() => match next {
                     Some((bytes, room)) => (bytes, Some(room)),
                     None => break,
                 },
+                frame = self.streams.next_frame() => (codec::encode(&Frame::Stream(frame)), None),
                 () = sleep_until(last + quiet) => (vec![0; 4], None),
             };
             if !bytes.is_empty() {
@@ -212,6 +226,19 @@ impl Life<'_> {
         // The peer closes when it has read everything, which ends `receive` and with it this wait.
         sleep(FAREWELL).await;
         Ok(())
+    }
+
+    /// `last` is when the link last sent anything. An echo right after that is not needed.
+    fn encode(&self, cue: Cue, last: Instant) -> Vec<u8> {
+        match cue {
+            Cue::Echo if last.elapsed() < HEARTBEAT / 2 => Vec::new(),
+            Cue::Echo => vec![0; 4],
+            Cue::Ping(number) => codec::encode(&Frame::Ping(number)),
+            Cue::Pong(ping) => {
+                let pong = Pong { ping, now: bedo_sys::now(), seen_at: self.route.remote() };
+                codec::encode(&Frame::Pong(pong))
+            }
+        }
     }
 
     /// Pings now and then, and at once when the machine has slept or moved.

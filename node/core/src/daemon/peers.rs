@@ -40,6 +40,7 @@ pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
                 };
                 engine.post(note).await;
             }
+            Event::Stream { .. } => {}
             Event::Frame { peer, frame: Frame::Call { id, query }, .. } => {
                 let open = calls.entry(peer).or_insert_with(|| Arc::new(Semaphore::new(MAX_CALLS)));
                 let Ok(place) = open.clone().try_acquire_owned() else { continue };

@@ -163,6 +163,7 @@ impl Node {
             Frame::Probe(_)
             | Frame::Ping(_)
             | Frame::Pong(_)
+            | Frame::Stream(_)
             | Frame::Call { .. }
             | Frame::Reply { .. } => Ok(()),
         }

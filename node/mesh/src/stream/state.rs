@@ -1,0 +1,120 @@
+//! One end of one stream: its buffers, its credit in each direction, and how far it has come.
+
+use std::{collections::VecDeque, task::Waker};
+
+use bedo_proto::stream::INITIAL_CREDIT;
+
+use super::{StreamError, window::MAX_PIECE};
+
+/// The most that may wait for a reader. It bounds one stream's speed to this much a round trip.
+const MAX_UNREAD: u64 = 2 << 20;
+/// The most that may wait for the link.
+const MAX_UNSENT: usize = 4 * MAX_PIECE;
+
+pub struct State {
+    pub is_accepted: bool,
+    /// Why nothing more can be sent or will arrive.
+    pub ended: Option<StreamError>,
+    pub inbound: Inbound,
+    pub outbound: Outbound,
+}
+
+pub struct Inbound {
+    pub unread: VecDeque<u8>,
+    pub is_finished: bool,
+    pub reader: Option<Waker>,
+    /// What the peer may still send.
+    credit: u64,
+    /// Credit that reading has earned, and that the peer has not been given yet.
+    earned: u64,
+    /// Grows with what is read, so a stream that nobody reads takes little memory.
+    capacity: u64,
+}
+
+pub struct Outbound {
+    pub unsent: VecDeque<u8>,
+    pub is_finished: bool,
+    pub writer: Option<Waker>,
+    pub credit: u64,
+}
+
+pub fn wake(waiting: &mut Option<Waker>) {
+    if let Some(waker) = waiting.take() {
+        waker.wake();
+    }
+}
+
+impl State {
+    pub fn new() -> Self {
+        let inbound = Inbound {
+            unread: VecDeque::new(),
+            is_finished: false,
+            reader: None,
+            credit: INITIAL_CREDIT,
+            earned: 0,
+            capacity: INITIAL_CREDIT,
+        };
+        let outbound = Outbound {
+            unsent: VecDeque::new(),
+            is_finished: false,
+            writer: None,
+            credit: INITIAL_CREDIT,
+        };
+        Self { is_accepted: false, ended: None, inbound, outbound }
+    }
+
+    pub fn require_live(&self) -> Result<(), StreamError> {
+        self.ended.clone().map_or(Ok(()), Err)
+    }
+
+    /// What has arrived can still be read.
+    pub fn end(&mut self, why: StreamError) {
+        self.ended.get_or_insert(why);
+        wake(&mut self.inbound.reader);
+        wake(&mut self.outbound.writer);
+    }
+}
+
+impl Inbound {
+    /// Says whether the peer was allowed to send `bytes`.
+    pub fn take_in(&mut self, bytes: &[u8]) -> bool {
+        let left = self.credit.checked_sub(bytes.len() as u64);
+        let Some(left) = left.filter(|_| !self.is_finished) else { return false };
+        self.credit = left;
+        self.unread.extend(bytes);
+        wake(&mut self.reader);
+        true
+    }
+
+    /// Drops `count` bytes that have been read. Gives credit for the peer once it is worth a frame.
+    pub fn consume(&mut self, count: usize) -> Option<u64> {
+        self.unread.drain(..count);
+        let growth = (count as u64).min(MAX_UNREAD - self.capacity);
+        self.capacity += growth;
+        self.earned += count as u64 + growth;
+        if self.earned < self.capacity / 8 {
+            return None;
+        }
+        self.credit += self.earned;
+        Some(std::mem::take(&mut self.earned))
+    }
+}
+
+impl Outbound {
+    /// Queues as much of `bytes` as the credit and the buffer allow, and says how much that was.
+    pub fn queue(&mut self, bytes: &[u8]) -> usize {
+        let credit = usize::try_from(self.credit).unwrap_or(usize::MAX);
+        let count = bytes.len().min(credit).min(MAX_UNSENT - self.unsent.len());
+        self.credit -= count as u64;
+        self.unsent.extend(&bytes[..count]);
+        count
+    }
+
+    pub fn next_piece(&mut self, size: usize) -> Vec<u8> {
+        let count = self.unsent.len().min(size);
+        let piece = self.unsent.make_contiguous()[..count].to_vec();
+        self.unsent.drain(..count);
+        wake(&mut self.writer);
+        piece
+    }
+}
