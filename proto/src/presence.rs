@@ -31,8 +31,8 @@ pub struct Profile {
     pub version: u64,
     /// The start of the node that signed this.
     pub start: Nonce,
-    /// Another start of the same key, whose higher version this one jumped past. A node that
-    /// finds its own start here is running twice.
+    /// Set when this node saw a higher version from another start of the same key, and raised its
+    /// own above it. A node that finds its own start here knows that its key is running twice.
     pub passed: Option<Nonce>,
     /// The machine is running twice, and takes no tasks.
     pub twinned: bool,
@@ -47,6 +47,8 @@ pub struct Profile {
     pub projects: BTreeSet<Name>,
     /// The release of `bedo` that runs there.
     pub release: String,
+    /// Empty for release 0.1.0.
+    pub features: BTreeSet<Feature>,
     pub running: u32,
     pub max_running: u32,
     pub bedos: Vec<BedoProfile>,
@@ -55,6 +57,25 @@ pub struct Profile {
     pub relay: bool,
     pub keeper: bool,
     pub mailbox: Option<Mailbox>,
+}
+
+/// Something that a node can do and an older one cannot. Other machines look for it in the node's
+/// profile before they rely on it, and never compare release numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    /// It accepts [streams](crate::stream).
+    Streams,
+    /// A stop ends only the turns that were asked for before it, however late it arrives.
+    DatedStops,
+    /// A feature of a newer release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Feature {
+    /// The features of this release.
+    pub const ALL: [Self; 2] = [Self::Streams, Self::DatedStops];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,7 +87,7 @@ pub struct BedoProfile {
     pub status_at: Option<Time>,
     pub working: bool,
     pub icon: Option<Short<MAX_LABEL>>,
-    /// What it runs on, in words.
+    /// Its harness and model, as text for a person.
     pub loadout: Option<Short<MAX_LABEL>>,
     pub routines: Vec<RoutineProfile>,
     #[serde(default)]
@@ -115,7 +136,8 @@ impl Body for Profile {
 }
 
 impl Profile {
-    /// What is left of a record beside its envelope, and the version and dates that are set last.
+    /// A record's limit, less room for its envelope and for the version and dates, which are set
+    /// after the size is checked.
     pub const MAX_SIZE: usize = Kind::PROFILE.max_len() - 1024;
 
     /// In bytes, as it is signed.
@@ -212,6 +234,13 @@ mod tests {
     }
 
     #[test]
+    fn a_profile_with_a_feature_of_a_newer_release_is_still_read() {
+        let newer = std::collections::BTreeMap::from([("features", ["holograms", "streams"])]);
+        let profile: Profile = cbor::decode(&cbor::encode(&newer)).unwrap();
+        assert_eq!(profile.features, [Feature::Streams, Feature::Unknown].into());
+    }
+
+    #[test]
     fn the_fullest_profile_can_be_signed_once_it_is_abridged() {
         let late = Time(i64::MAX);
         let bedo = |id: Name| BedoProfile {
@@ -244,6 +273,7 @@ mod tests {
         let skill = |name| Published { name, description: longest(), version: Digest::default() };
         let mut profile = Profile {
             addresses: vec!["x".repeat(260); 8],
+            features: Feature::ALL.into(),
             tags: widest(MAX_TAGS).collect(),
             // These four more outweigh the short names of the tools and harnesses that are built in.
             tools: widest(MAX_TAGS + 4).collect(),

@@ -8,7 +8,7 @@ use std::{
 use bedo_api::Result;
 use bedo_proto::{
     Digest, MachineId, Nonce, Record, RecordId, Time,
-    presence::Profile,
+    presence::{Feature, Profile},
     wire::{FleetFrame, Frame},
 };
 
@@ -55,6 +55,10 @@ impl Fleet {
 
     pub fn profile(&self, machine: MachineId) -> Option<&Profile> {
         self.profiles.get(&machine).map(|heard| &heard.profile)
+    }
+
+    pub fn has_feature(&self, machine: MachineId, feature: Feature) -> bool {
+        self.profile(machine).is_some_and(|profile| profile.features.contains(&feature))
     }
 
     /// Only signs of life spread, so a machine with bad links cannot mark others as down.

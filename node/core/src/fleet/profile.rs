@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use bedo_api::{Code, Error, Result, VERSION, config::Config};
 use bedo_mesh::MAX_ADDRESSES;
-use bedo_proto::{Digest, Name, Short, presence::Profile, skill::Published};
+use bedo_proto::{
+    Digest, Name, Short,
+    presence::{Feature, Profile},
+    skill::Published,
+};
 use bedo_sys::host;
 
 use crate::{agents, engine::Tx, node::Node, reservations, tasks::Run};
@@ -40,6 +44,7 @@ fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
         harnesses: config.found_harnesses(),
         projects: config.projects.keys().cloned().collect(),
         release: VERSION.to_owned(),
+        features: Feature::ALL.into(),
         running: lasting as u32,
         max_running,
         bedos,

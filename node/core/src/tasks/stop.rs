@@ -5,6 +5,7 @@ use std::time::Duration;
 use bedo_api::{Period, Result, tasks::TaskKind};
 use bedo_proto::{
     BedoRef, MachineId, Name, ThreadId, Time,
+    presence::Feature,
     task::{Fault, State},
 };
 use serde::{Deserialize, Serialize};
@@ -43,11 +44,11 @@ fn stopped_by(fleet: &Fleet, machine: MachineId) -> Fault {
     fault(fault::CANCELLED, format!("{} stopped it", fleet.names().machine(machine)))
 }
 
-/// How long a stop waits for `machine`: as long as the messages that it is to end. Release 0.1.0
-/// also ends the messages written since, so for that the usual short wait does less harm.
+/// How long a stop waits for `machine`: as long as the messages that it is to end. A machine
+/// without dated stops also ends the messages written since, so there the usual short wait does
+/// less harm.
 pub fn patience(tx: &Tx, fleet: &Fleet, machine: MachineId) -> Option<Period> {
-    let spares_later = fleet.profile(machine).is_some_and(|profile| profile.release != "0.1.0");
-    spares_later.then_some(tx.config.tasks.turn_within)
+    fleet.has_feature(machine, Feature::DatedStops).then_some(tx.config.tasks.turn_within)
 }
 
 /// Why `run` must not start, if it is another machine's turn that a stop has overtaken.
