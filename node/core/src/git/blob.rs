@@ -15,6 +15,8 @@ use super::{failed, too_large};
 
 /// Small enough that other frames on a slow link are not held up for long.
 pub const CHUNK: u64 = 256 << 10;
+/// One flush of a whole large file would keep the disk from the store's commits for seconds.
+const FLUSH_EVERY: u64 = 16 * CHUNK;
 
 pub fn path(folder: &Path, sha256: Checksum) -> PathBuf {
     folder.join(sha256.to_string())
@@ -94,7 +96,12 @@ impl Arrival {
             return Err(damaged());
         }
         self.offset += bytes.len() as u64;
-        self.file.write_all(bytes).map_err(failed("write", &self.part))
+        let failed = failed("write", &self.part);
+        self.file.write_all(bytes).map_err(&failed)?;
+        if self.offset.is_multiple_of(FLUSH_EVERY) {
+            self.file.sync_data().map_err(failed)?;
+        }
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
