@@ -12,7 +12,7 @@ use crate::{
     node::{Node, Runtime},
 };
 
-/// Questions of one peer that may be open at once: more than it can have tasks here.
+/// How many calls of one peer are answered at once. Further ones get no answer.
 const MAX_CALLS: usize = 512;
 
 pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
@@ -40,7 +40,10 @@ pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
                 };
                 engine.post(note).await;
             }
-            Event::Stream { .. } => {}
+            Event::Stream { peer, incoming } => {
+                let runtime = runtime.clone();
+                tokio::spawn(async move { queries::serve_stream(&runtime, peer, incoming).await });
+            }
             Event::Frame { peer, frame: Frame::Call { id, query }, .. } => {
                 let open = calls.entry(peer).or_insert_with(|| Arc::new(Semaphore::new(MAX_CALLS)));
                 let Ok(place) = open.clone().try_acquire_owned() else { continue };

@@ -1,34 +1,32 @@
-//! Another machine's questions whose answers are not stored.
+//! Asking another machine for something that needs no record, and answering what it asks.
+//!
+//! A query and its answer travel as two frames. Large ones travel on a stream where the other
+//! machine has streams, so that they do not hold up messages.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use bedo_api::{Code, Error, Result, code::Transfer};
+use bedo_api::{Code, Error, Result};
+use bedo_mesh::stream::{self, Incoming, Stream};
 use bedo_proto::{
-    MachineId, TaskId,
-    code::Oid,
-    wire::{Query, Response},
+    MachineId, Name,
+    stream::Purpose,
+    wire::{MAX_FRAME, Query, Response},
 };
-use bedo_sys::files;
+use tokio::{io::AsyncWriteExt, time::timeout};
 
 use crate::{
-    agents::skills::Shelf,
-    code::transfer::pending,
-    engine::Tx,
-    git::{
-        blob::{self, CHUNK},
-        store::MAX_HAVE,
-        tidy,
-    },
-    node::{Node, Runtime, blocking},
-    tasks::{Run, Task, output},
+    agents::{ops::sheet, skills::Shelf},
+    code::transfer::{serve, via_keeper},
+    node::{Opened, Runtime, blocking},
+    tasks::output,
 };
 
-/// Each report of progress is a write, and an event.
-pub const REPORT_EVERY: u64 = 16 * CHUNK;
 /// Packing a large repository takes minutes. A link that breaks ends the wait at once.
-const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(600);
+/// The largest query is a sealed chunk for a keeper, which is a little over half of this.
+const MAX_QUERY: usize = 512 << 10;
 
-/// `None` if the machine is out of reach. It may be this one.
+/// Gives `None` if the machine is out of reach. `peer` may be this machine.
 pub async fn ask(
     runtime: &Runtime,
     me: MachineId,
@@ -37,124 +35,104 @@ pub async fn ask(
 ) -> Result<Option<Response>> {
     let response = if peer == me {
         Some(answer(runtime, me, query).await)
+    } else if matches!(query, Query::Skill(_) | Query::Keep(_) | Query::Kept { .. }) {
+        ask_on_stream(runtime, peer, query).await?
     } else {
         runtime.call(peer, query, PATIENCE).await
     };
     match response {
-        Some(Response::Refused(why)) => Err(Error::new(Code::NotFound, why, "")),
+        Some(Response::Refused(why)) => Err(refused(why)),
         response => Ok(response),
     }
 }
 
-pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Response {
-    let refused = |error: Error| Response::Refused(error.in_words());
-    respond(runtime, peer, query).await.unwrap_or_else(refused)
+/// The error for another machine's refusal, whose text holds the hint.
+pub fn refused(why: String) -> Error {
+    Error::new(Code::NotFound, why, "")
 }
 
-fn unknown(what: &str) -> Error {
-    Error::new(Code::NotFound, format!("the other machine does not keep {what}"), "ask for it anew")
-}
-
-async fn respond(runtime: &Runtime, peer: MachineId, query: Query) -> Result<Response> {
-    match query {
-        Query::Flush => runtime.engine.run(|_, _| Ok(Response::Flushed)).await,
-        Query::Output(read) => output::page(runtime, peer, read).await,
-        Query::Pack { task, have } => pack(runtime, peer, task, have).await,
-        Query::Bytes { task, parcel, offset } => {
-            runtime
-                .engine
-                .run(move |node, tx| {
-                    let sending = counterpart_of(node, tx, peer, task)?
-                        .filter(|task| task.cargo.held.is_none() && offset % REPORT_EVERY == 0);
-                    let Some(mut task) = sending else { return Ok(()) };
-                    task.cargo.transfer = Some(Transfer {
-                        back: false,
-                        done: offset.min(task.cargo.sent_bytes),
-                        total: task.cargo.sent_bytes,
-                    });
-                    task.save(tx, &node.fleet)
-                })
-                .await?;
-            let folder = tidy::outgoing(&runtime.home, task);
-            blocking(move || {
-                blob::chunk(&folder, parcel, offset)
-                    .map(Response::Bytes)
-                    .map_err(|_| unknown("that file any more"))
-            })
-            .await
-        }
-        Query::Fetched(task) => {
-            let done = move |node: &mut Node, tx: &mut Tx| {
-                counterpart_of(node, tx, peer, task)?;
-                pending::fetched(tx, &node.fleet, task)
-            };
-            runtime.engine.run(done).await?;
-            let folder = tidy::outgoing(&runtime.home, task);
-            blocking(move || {
-                files::remove_tree(&folder);
-                Ok(Response::Flushed)
-            })
-            .await
-        }
-        Query::Slots(_) | Query::Keep(_) | Query::Kept { .. } => {
-            crate::code::transfer::via_keeper::respond(runtime, peer, query).await
-        }
-        Query::Sheet(bedo) => crate::agents::ops::sheet::sheet(runtime, peer, bedo).await,
-        Query::Skill(name) => {
-            let (shelf, is_member) = (
-                Shelf::of(&runtime.home),
-                runtime.engine.run(move |node, tx| Ok(node.fleet.is_active(peer, tx.now))).await?,
-            );
-            blocking(move || {
-                shelf
-                    .published(&name)
-                    .filter(|_| is_member)
-                    .map(Response::Skill)
-                    .ok_or_else(|| unknown("that skill for the fleet"))
-            })
-            .await
-        }
-    }
-}
-
-/// Checks that `peer` is at the other end of the task. Gives the task if this machine asked for it.
-fn counterpart_of(node: &Node, tx: &Tx, peer: MachineId, id: TaskId) -> Result<Option<Task>> {
-    let asked = Task::load(tx.db, id)?.filter(|task| task.machine() == Some(peer));
-    let executed =
-        Run::load(tx.db, id)?.filter(|run| run.asker == peer && run.progress.returns.is_some());
-    match node.fleet.is_active(peer, tx.now) && (asked.is_some() || executed.is_some()) {
-        true => Ok(asked.filter(|task| !task.state().has_ended())),
-        false => Err(unknown("that task")),
-    }
-}
-
-pub async fn pack(
+async fn ask_on_stream(
     runtime: &Runtime,
     peer: MachineId,
-    id: TaskId,
-    mut have: Vec<Oid>,
-) -> Result<Response> {
-    let look = move |node: &mut Node, tx: &mut Tx| {
-        Ok((
-            counterpart_of(node, tx, peer, id)?.and_then(|task| task.cargo.source),
-            tx.config.code.limit(),
-        ))
+    query: Query,
+) -> Result<Option<Response>> {
+    // A better link may take the place of the first one, which ends its streams.
+    for _ in 0..2 {
+        let mut stream = match runtime.open(peer, Purpose::Call).await? {
+            Opened::Stream(stream) => stream,
+            Opened::Refused(why) => return Err(refused(why)),
+            Opened::Unavailable => return Ok(runtime.call(peer, query, PATIENCE).await),
+            Opened::OutOfReach => break,
+        };
+        let exchange = async {
+            stream::send(&mut stream, &query).await?;
+            stream::receive::<Response>(&mut stream, MAX_FRAME).await
+        };
+        match timeout(PATIENCE, exchange).await {
+            Ok(Ok(response)) => return Ok(Some(response)),
+            Ok(Err(error)) => tracing::debug!(?peer, %error, "a call's stream broke"),
+            Err(_elapsed) => break,
+        }
+    }
+    Ok(None)
+}
+
+/// Serves a stream that `peer` asks for. The handler of each purpose decides whether it may.
+pub async fn serve_stream(runtime: &Runtime, peer: MachineId, incoming: Incoming) {
+    let served = match incoming.purpose {
+        Purpose::Output(read) => output::serve::stream(runtime, peer, read, incoming).await,
+        Purpose::Parcel { task, parcel, offset } => {
+            serve::stream(runtime, peer, serve::Wanted { task, parcel, offset }, incoming).await
+        }
+        Purpose::Call => answer_on_stream(runtime, peer, incoming.accept()).await,
     };
-    let (Some(source), limit) = runtime.engine.run(look).await? else {
-        return Err(unknown("code for that task"));
+    if let Err(error) = served {
+        tracing::debug!(?peer, %error, "a stream ended early");
+    }
+}
+
+async fn answer_on_stream(
+    runtime: &Runtime,
+    peer: MachineId,
+    mut stream: Stream,
+) -> io::Result<()> {
+    let query = timeout(PATIENCE, stream::receive(&mut stream, MAX_QUERY)).await??;
+    let response = answer(runtime, peer, query).await;
+    stream::send(&mut stream, &response).await?;
+    stream.shutdown().await
+}
+
+pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Response {
+    let response = match query {
+        Query::Flush => runtime.engine.run(|_, _| Ok(Response::Flushed)).await,
+        Query::Output(read) => output::serve::page(runtime, peer, read).await,
+        Query::Pack { task, have } => serve::pack(runtime, peer, task, have).await,
+        Query::Bytes { task, parcel, offset } => {
+            let wanted = serve::Wanted { task, parcel, offset };
+            serve::chunk(runtime, peer, wanted).await.map(Response::Bytes)
+        }
+        Query::Fetched(task) => serve::release(runtime, peer, task).await,
+        Query::Slots(_) | Query::Keep(_) | Query::Kept { .. } => {
+            via_keeper::respond(runtime, peer, query).await
+        }
+        Query::Sheet(bedo) => sheet::sheet(runtime, peer, bedo).await,
+        Query::Skill(name) => skill(runtime, peer, name).await,
     };
-    let Some(_claimed) = runtime.packing.take(id) else { return Ok(Response::Busy) };
-    have.truncate(MAX_HAVE);
-    let home = runtime.home.clone();
-    let parcel =
-        blocking(move || source.pack(&home, have, &tidy::outgoing(&home, id), limit)).await?;
-    runtime
-        .engine
-        .run(move |node, tx| {
-            let Some(mut task) = counterpart_of(node, tx, peer, id)? else { return Ok(()) };
-            task.cargo.sent_bytes = parcel.size;
-            task.save(tx, &node.fleet)
-        })
-        .await?;
-    Ok(Response::Parcel(parcel))
+    response.unwrap_or_else(|error| Response::Refused(error.in_words()))
+}
+
+async fn skill(runtime: &Runtime, peer: MachineId, name: Name) -> Result<Response> {
+    let is_member = runtime.engine.run(move |node, tx| Ok(node.fleet.is_active(peer, tx.now)));
+    let is_member = is_member.await?;
+    let shelf = Shelf::of(&runtime.home);
+    blocking(move || {
+        let bundle = shelf.published(&name).filter(|_| is_member);
+        bundle.map(Response::Skill).ok_or_else(|| not_kept("that skill for the fleet"))
+    })
+    .await
+}
+
+/// It is worded for the machine that asked, where a person reads it.
+pub fn not_kept(what: &str) -> Error {
+    Error::new(Code::NotFound, format!("the other machine does not keep {what}"), "ask for it anew")
 }

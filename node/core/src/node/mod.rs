@@ -5,6 +5,7 @@ pub mod handler;
 pub mod idem;
 pub mod operation;
 mod runtime;
+mod streams;
 
 use std::collections::BTreeSet;
 
@@ -26,6 +27,7 @@ use crate::{
 };
 
 pub use runtime::{Claims, Runtime, blocking};
+pub use streams::Opened;
 
 /// What the node knows of its surroundings, from outside the engine.
 #[derive(Clone, Default, PartialEq)]

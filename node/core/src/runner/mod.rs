@@ -207,16 +207,27 @@ impl Runner {
         pids.find_map(|pid| supervisors.get(&pid).cloned())
     }
 
-    /// A page of the output of a task that has started.
+    /// Acknowledges all before `read`, and gives the page that follows.
     pub async fn read(&self, read: Read) -> Page {
+        self.acknowledge(read);
+        if read.mode == ReadMode::Hold { Page::default() } else { self.page(read).await }
+    }
+
+    /// Notes that the live reader is there, and has everything before `read`.
+    pub fn acknowledge(&self, read: Read) {
+        if matches!(read.mode, ReadMode::Live | ReadMode::Hold)
+            && let Some(running) = self.get(read.task)
+            && let Some(live) = &running.live
+        {
+            live.acknowledge(read.at);
+        }
+    }
+
+    /// A page of the output of a task that has started.
+    pub async fn page(&self, read: Read) -> Page {
         let running = self.get(read.task);
         let mut ended = running.as_ref().map(|running| running.ended.subscribe());
-        let exact = matches!(read.mode, ReadMode::Live | ReadMode::Hold);
-        let running = running.filter(|_| exact);
-        running.iter().flat_map(|running| &running.live).for_each(|live| live.acknowledge(read.at));
-        if read.mode == ReadMode::Hold {
-            return Page::default();
-        }
+        let running = running.filter(|_| read.mode == ReadMode::Live);
         let until = tokio::time::Instant::now() + READ_WAIT;
         loop {
             let over = ended.as_mut().is_none_or(|ended| ended.borrow_and_update().is_some());

@@ -3,21 +3,19 @@
 //! An errand that loses its link just ends. The engine asks for it again, and what has arrived
 //! is still on disk.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use bedo_api::{Code, Error, Result, code::Transfer};
 use bedo_proto::{
-    MachineId, TaskId,
+    TaskId,
     code::{Oid, Parcel, Returns},
-    sealed::Envelope,
     task::State,
     wire::{Query, Response},
 };
 use bedo_sys::files;
-use futures::StreamExt;
 
 use super::{
-    pending::{self, Pickup},
+    source::{Source, unexpected},
     via_keeper,
 };
 use crate::{
@@ -25,11 +23,10 @@ use crate::{
         ops::code_store,
         outputs::{self, Brought},
     },
-    daemon::queries::{self, REPORT_EVERY},
     engine::Tx,
     git::{
         self, artifacts,
-        blob::{self, Arrival, CHUNK},
+        blob::{self, Arrival},
         results::Returned,
         store::Store,
         tidy,
@@ -38,81 +35,9 @@ use crate::{
     tasks::{Phase, Run, Task, executor},
 };
 
-/// Chunks that are asked for at once, so that a long round trip does not slow the transfer.
-const IN_FLIGHT: usize = 8;
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 
-struct Courier<'a> {
-    runtime: &'a Runtime,
-    task: TaskId,
-    me: MachineId,
-    peer: MachineId,
-    /// Set while `peer` is out of reach, and has left the parcels with a keeper.
-    pickup: Option<Pickup>,
-}
-
-impl<'a> Courier<'a> {
-    async fn new(runtime: &'a Runtime, task: TaskId, peer: MachineId) -> Result<Self> {
-        let look = move |node: &mut Node, tx: &mut Tx| {
-            Ok((
-                node.fleet.me,
-                pending::pickup(tx.db, &node.fleet, peer, task)?
-                    .filter(|_| !node.fleet.reaches(peer)),
-            ))
-        };
-        let (me, pickup) = runtime.engine.run(look).await?;
-        Ok(Self { runtime, task, me, peer, pickup })
-    }
-
-    async fn ask(&self, query: Query) -> Result<Option<Response>> {
-        match (self.pickup, query) {
-            (Some(Pickup { pack, .. }), Query::Pack { .. }) => Ok(pack.map(Response::Parcel)),
-            (Some(Pickup { keeper, .. }), Query::Bytes { task, parcel, offset }) => {
-                let wanted = Envelope::of_chunk(self.me, task, parcel, offset);
-                Ok(via_keeper::read(self.runtime, keeper, self.peer, wanted)
-                    .await?
-                    .map(Response::Bytes))
-            }
-            (_, query) => queries::ask(self.runtime, self.me, self.peer, query).await,
-        }
-    }
-
-    /// Lets the other machine, and any keeper, drop the parcels.
-    async fn finish(&self) -> Result<()> {
-        let Self { task, peer, .. } = *self;
-        let is_told =
-            self.pickup.is_none() && !matches!(self.ask(Query::Fetched(task)).await, Ok(None));
-        self.runtime
-            .engine
-            .run(move |node, tx| pending::picked_up(tx, &node.fleet, peer, task, is_told))
-            .await
-    }
-
-    /// Says whether the parcel is whole in `folder`. `is_wanted` is asked now and then, with the
-    /// bytes so far.
-    async fn fetch<F>(&self, parcel: Parcel, folder: &Path, is_wanted: F) -> Result<bool>
-    where
-        F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
-    {
-        let Some(mut arrival) = Arrival::resume(folder, parcel)? else { return Ok(true) };
-        let offsets = (arrival.offset..parcel.size).step_by(CHUNK as usize);
-        let mut chunks = futures::stream::iter(offsets)
-            .map(|offset| self.ask(Query::Bytes { task: self.task, parcel: parcel.sha256, offset }))
-            .buffered(IN_FLIGHT);
-        while let Some(response) = chunks.next().await {
-            let Some(response) = response? else { return Ok(false) };
-            let Response::Bytes(bytes) = response else { return Err(unexpected()) };
-            arrival = blocking(move || arrival.append(&bytes).map(|()| arrival)).await?;
-            let done = arrival.offset;
-            if done % REPORT_EVERY == 0
-                && !self.runtime.engine.run(move |node, tx| is_wanted(node, tx, done)).await?
-            {
-                return Ok(false);
-            }
-        }
-        blocking(move || arrival.finish()).await.map(|()| true)
-    }
-
+impl Source<'_> {
     async fn code(&self, store: Store, limit: u64) -> Result<bool> {
         let (task, folder, asking) =
             (self.task, tidy::incoming(&self.runtime.home, self.task), store.clone());
@@ -222,13 +147,6 @@ impl<'a> Courier<'a> {
     }
 }
 
-fn unexpected() -> Error {
-    Error::invalid(
-        "the other machine gave an answer that makes no sense",
-        "check that both run a current bedo",
-    )
-}
-
 fn awaits_code(tx: &Tx, task: TaskId) -> Result<Option<Run>> {
     Ok(Run::load(tx.db, task)?.filter(|run| run.phase == Phase::Fetching))
 }
@@ -243,7 +161,7 @@ pub async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
             .and_then(|run| Some((code_store(node, &run)?, run.asker, tx.config.code.limit()))))
     };
     let Some((store, peer, limit)) = runtime.engine.run(look).await? else { return Ok(()) };
-    let fetched = Courier::new(runtime, task, peer).await?.code(store, limit).await;
+    let fetched = Source::new(runtime, task, peer).await?.code(store, limit).await;
     if fetched == Ok(false)
         && runtime.engine.run(move |_, tx| awaits_code(tx, task)).await?.is_some()
     {
@@ -276,8 +194,8 @@ pub async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
     else {
         return Ok(());
     };
-    let courier = Courier::new(runtime, id, peer).await?;
-    let Some(brought) = courier.returns(&task, returns, limit).await? else { return Ok(()) };
+    let source = Source::new(runtime, id, peer).await?;
+    let Some(brought) = source.returns(&task, returns, limit).await? else { return Ok(()) };
     let is_left_behind = brought.left_behind.is_some();
     remove(tidy::incoming(&runtime.home, id)).await;
     runtime
@@ -288,7 +206,7 @@ pub async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
             })
         })
         .await?;
-    if is_left_behind { Ok(()) } else { courier.finish().await }
+    if is_left_behind { Ok(()) } else { source.finish().await }
 }
 
 /// Tries once more for changes that could not be taken when the task ended. Gives the task as it
@@ -302,8 +220,8 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
     let Some((peer, changes)) = task.machine().zip(task.cargo.brought.left_behind.clone()) else {
         return Ok(task);
     };
-    let courier = Courier::new(runtime, id, peer).await?;
-    let Some(returned) = courier.changes(&task, changes, limit, |_, _, _| Ok(true)).await? else {
+    let source = Source::new(runtime, id, peer).await?;
+    let Some(returned) = source.changes(&task, changes, limit, |_, _, _| Ok(true)).await? else {
         let name = runtime.names().await?.machine(peer);
         let message = format!("the changes are still on {name}, which is out of reach");
         return Err(Error::new(Code::Unreachable, message, "apply them when it is back"));
@@ -318,7 +236,7 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
         task.save(tx, &node.fleet).map(|()| task)
     };
     let task = runtime.engine.run(note).await?;
-    courier.finish().await.map(|()| task)
+    source.finish().await.map(|()| task)
 }
 
 /// Deletes the code, worktrees and artifacts that are too old or too many.

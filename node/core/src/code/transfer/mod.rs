@@ -2,4 +2,6 @@
 
 pub mod fetch;
 pub mod pending;
+pub mod serve;
+mod source;
 pub mod via_keeper;

@@ -11,7 +11,7 @@ use bedo_proto::{
 };
 use futures::{StreamExt, TryStreamExt};
 
-use super::pending;
+use super::{pending, serve};
 use crate::{
     daemon::queries,
     delivery::keeper,
@@ -24,8 +24,8 @@ use crate::{
     tasks::{Run, Task},
 };
 
-/// Chunks that are on their way to the keeper at once.
-const IN_FLIGHT: usize = 8;
+/// Chunks that are on their way to or from a keeper at once. Each takes two round trips.
+pub const IN_FLIGHT: usize = 16;
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 
 /// What a keeper answers.
@@ -111,7 +111,7 @@ impl Consignment<'_> {
         let (asked_here, returns) = runtime.engine.run(look).await?;
         // Nobody can ask the executor what it has already, so all of the snapshot goes.
         let pack = match asked_here {
-            true => match queries::pack(runtime, self.to, task, Vec::new()).await? {
+            true => match serve::pack(runtime, self.to, task, Vec::new()).await? {
                 Response::Parcel(pack) => Some(pack),
                 _ => return Ok(None),
             },

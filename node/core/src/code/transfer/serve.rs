@@ -1,0 +1,143 @@
+//! Giving a task's code to its executor, and its results to its asker.
+
+use std::io;
+
+use bedo_api::{Result, code::Transfer};
+use bedo_mesh::stream::Incoming;
+use bedo_proto::{Checksum, MachineId, TaskId, code::Oid, wire::Response};
+use bedo_sys::files;
+use tokio::io::AsyncWriteExt;
+
+use super::pending;
+use crate::{
+    daemon::queries::not_kept,
+    engine::Tx,
+    git::{
+        blob::{self, CHUNK},
+        store::MAX_HAVE,
+        tidy,
+    },
+    node::{Node, Runtime, blocking},
+    tasks::{Run, Task},
+};
+
+/// Bytes between two reports of progress. Each report is a write to the store, and an event.
+pub const REPORT_EVERY: u64 = 16 * CHUNK;
+
+/// A place in one of a task's files.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub task: TaskId,
+    pub parcel: Checksum,
+    pub offset: u64,
+}
+
+/// Checks that `peer` is at the other end of the task. Gives the task if this machine asked for it
+/// and it has not ended.
+fn authorise(node: &Node, tx: &Tx, peer: MachineId, id: TaskId) -> Result<Option<Task>> {
+    let asked = Task::load(tx.db, id)?.filter(|task| task.machine() == Some(peer));
+    let executed =
+        Run::load(tx.db, id)?.filter(|run| run.asker == peer && run.progress.returns.is_some());
+    if !node.fleet.is_active(peer, tx.now) || (asked.is_none() && executed.is_none()) {
+        return Err(not_kept("that task"));
+    }
+    Ok(asked.filter(|task| !task.state().has_ended()))
+}
+
+/// Packs the task's snapshot, less what the snapshots in `have` hold.
+pub async fn pack(
+    runtime: &Runtime,
+    peer: MachineId,
+    id: TaskId,
+    mut have: Vec<Oid>,
+) -> Result<Response> {
+    let look = move |node: &mut Node, tx: &mut Tx| {
+        let source = authorise(node, tx, peer, id)?.and_then(|task| task.cargo.source);
+        Ok((source, tx.config.code.limit()))
+    };
+    let (Some(source), limit) = runtime.engine.run(look).await? else {
+        return Err(not_kept("code for that task"));
+    };
+    let Some(_claimed) = runtime.packing.take(id) else { return Ok(Response::Busy) };
+    have.truncate(MAX_HAVE);
+    let home = runtime.home.clone();
+    let parcel =
+        blocking(move || source.pack(&home, have, &tidy::outgoing(&home, id), limit)).await?;
+    let note_size = move |node: &mut Node, tx: &mut Tx| {
+        let Some(mut task) = authorise(node, tx, peer, id)? else { return Ok(()) };
+        task.cargo.sent_bytes = parcel.size;
+        task.save(tx, &node.fleet)
+    };
+    runtime.engine.run(note_size).await?;
+    Ok(Response::Parcel(parcel))
+}
+
+/// One chunk, for a machine that asks for each with a call.
+pub async fn chunk(runtime: &Runtime, peer: MachineId, wanted: Wanted) -> Result<Vec<u8>> {
+    runtime.engine.run(move |node, tx| authorise_and_report(node, tx, peer, wanted)).await?;
+    read(runtime, wanted).await
+}
+
+/// Sends the rest of the file. An error after the first chunk only breaks the stream. The peer then
+/// asks again from there, and gets the cause as a refusal.
+pub async fn stream(
+    runtime: &Runtime,
+    peer: MachineId,
+    mut wanted: Wanted,
+    incoming: Incoming,
+) -> io::Result<()> {
+    let mut bytes = match chunk(runtime, peer, wanted).await {
+        Ok(bytes) => bytes,
+        Err(error) => {
+            incoming.refuse(&error.in_words());
+            return Ok(());
+        }
+    };
+    let mut stream = incoming.accept();
+    while !bytes.is_empty() {
+        stream.write_all(&bytes).await?;
+        wanted.offset += bytes.len() as u64;
+        let next = if wanted.offset.is_multiple_of(REPORT_EVERY) {
+            chunk(runtime, peer, wanted).await
+        } else {
+            read(runtime, wanted).await
+        };
+        bytes = next.map_err(|error| io::Error::other(error.in_words()))?;
+    }
+    stream.shutdown().await
+}
+
+/// The asker's task shows how much of its code has gone out.
+fn authorise_and_report(node: &Node, tx: &mut Tx, peer: MachineId, wanted: Wanted) -> Result<()> {
+    let is_due = wanted.offset.is_multiple_of(REPORT_EVERY);
+    let sending = authorise(node, tx, peer, wanted.task)?;
+    let Some(mut task) = sending.filter(|task| is_due && task.cargo.held.is_none()) else {
+        return Ok(());
+    };
+    let total = task.cargo.sent_bytes;
+    task.cargo.transfer = Some(Transfer { back: false, done: wanted.offset.min(total), total });
+    task.save(tx, &node.fleet)
+}
+
+async fn read(runtime: &Runtime, Wanted { task, parcel, offset }: Wanted) -> Result<Vec<u8>> {
+    let folder = tidy::outgoing(&runtime.home, task);
+    blocking(move || {
+        blob::chunk(&folder, parcel, offset).map_err(|_| not_kept("that file any more"))
+    })
+    .await
+}
+
+/// Deletes the task's files, now that `peer` has fetched them.
+pub async fn release(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<Response> {
+    let fetched = move |node: &mut Node, tx: &mut Tx| {
+        authorise(node, tx, peer, task)?;
+        pending::fetched(tx, &node.fleet, task)
+    };
+    runtime.engine.run(fetched).await?;
+    let folder = tidy::outgoing(&runtime.home, task);
+    blocking(move || {
+        files::remove_tree(&folder);
+        Ok(Response::Flushed)
+    })
+    .await
+}

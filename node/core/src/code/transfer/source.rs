@@ -1,0 +1,159 @@
+//! Where a task's files come from: the machine at the task's other end, or a keeper.
+
+use std::path::Path;
+
+use bedo_api::{Error, Result};
+use bedo_mesh::stream::Stream;
+use bedo_proto::{
+    MachineId, TaskId,
+    code::Parcel,
+    sealed::Envelope,
+    stream::Purpose,
+    wire::{Query, Response},
+};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use tokio::{io::AsyncReadExt, time::timeout};
+
+use super::{
+    pending::{self, Pickup},
+    serve::REPORT_EVERY,
+    via_keeper,
+};
+use crate::{
+    daemon::queries,
+    engine::Tx,
+    git::blob::{Arrival, CHUNK},
+    node::{Node, Opened, Runtime, blocking},
+};
+
+/// Chunks that are asked for at once by calls, so that a long round trip does not slow a transfer.
+const IN_FLIGHT: usize = 8;
+
+/// A file's chunks in order. `None` in place of one means that its machine is out of reach.
+type Chunks<'a> = BoxStream<'a, Result<Option<Vec<u8>>>>;
+
+pub struct Source<'a> {
+    pub runtime: &'a Runtime,
+    pub task: TaskId,
+    me: MachineId,
+    peer: MachineId,
+    /// Set if `peer` is out of reach, and has left the files with a keeper.
+    pickup: Option<Pickup>,
+}
+
+impl<'a> Source<'a> {
+    pub async fn new(runtime: &'a Runtime, task: TaskId, peer: MachineId) -> Result<Self> {
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            let pickup = pending::pickup(tx.db, &node.fleet, peer, task)?;
+            Ok((node.fleet.me, pickup.filter(|_| !node.fleet.reaches(peer))))
+        };
+        let (me, pickup) = runtime.engine.run(look).await?;
+        Ok(Self { runtime, task, me, peer, pickup })
+    }
+
+    /// Gives `None` if the machine is out of reach.
+    pub async fn ask(&self, query: Query) -> Result<Option<Response>> {
+        match (self.pickup, query) {
+            (Some(Pickup { pack, .. }), Query::Pack { .. }) => Ok(pack.map(Response::Parcel)),
+            (_, query) => queries::ask(self.runtime, self.me, self.peer, query).await,
+        }
+    }
+
+    /// Lets the other machine, and any keeper, delete the files.
+    pub async fn finish(&self) -> Result<()> {
+        let Self { task, peer, .. } = *self;
+        let is_told =
+            self.pickup.is_none() && !matches!(self.ask(Query::Fetched(task)).await, Ok(None));
+        self.runtime
+            .engine
+            .run(move |node, tx| pending::picked_up(tx, &node.fleet, peer, task, is_told))
+            .await
+    }
+
+    /// Fetches what `folder` still lacks of a file, and says whether it is now whole. `is_wanted`
+    /// is told the bytes so far now and then, and can end the transfer.
+    pub async fn fetch<F>(&self, parcel: Parcel, folder: &Path, is_wanted: F) -> Result<bool>
+    where
+        F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
+    {
+        let Some(mut arrival) = Arrival::resume(folder, parcel)? else { return Ok(true) };
+        // A stream ends with its link, also when a better link takes that one's place. So the
+        // transfer starts again from its offset for as long as each try brings something.
+        while arrival.offset < parcel.size {
+            let start = arrival.offset;
+            let mut chunks = self.chunks(parcel, start).await?;
+            while let Some(bytes) = chunks.try_next().await?.flatten() {
+                arrival = blocking(move || arrival.append(&bytes).map(|()| arrival)).await?;
+                let done = arrival.offset;
+                if done.is_multiple_of(REPORT_EVERY)
+                    && !self.runtime.engine.run(move |node, tx| is_wanted(node, tx, done)).await?
+                {
+                    return Ok(false);
+                }
+            }
+            if arrival.offset == start {
+                return Ok(false);
+            }
+        }
+        blocking(move || arrival.finish()).await.map(|()| true)
+    }
+
+    async fn chunks(&self, parcel: Parcel, start: u64) -> Result<Chunks<'_>> {
+        let Self { runtime, task, me, peer, .. } = *self;
+        let offsets = futures::stream::iter((start..parcel.size).step_by(CHUNK as usize));
+        if let Some(Pickup { keeper, .. }) = self.pickup {
+            let read = move |offset| {
+                let wanted = Envelope::of_chunk(me, task, parcel.sha256, offset);
+                via_keeper::read(runtime, keeper, peer, wanted)
+            };
+            return Ok(offsets.map(read).buffered(via_keeper::IN_FLIGHT).boxed());
+        }
+        let opened = if peer == me {
+            Opened::Unavailable
+        } else {
+            runtime
+                .open(peer, Purpose::Parcel { task, parcel: parcel.sha256, offset: start })
+                .await?
+        };
+        match opened {
+            Opened::Stream(stream) => Ok(read_chunks(stream, parcel.size - start)),
+            Opened::Unavailable => {
+                let call = move |offset| self.call_for_chunk(parcel, offset);
+                Ok(offsets.map(call).buffered(IN_FLIGHT).boxed())
+            }
+            Opened::Refused(why) => Err(queries::refused(why)),
+            Opened::OutOfReach => Ok(futures::stream::empty().boxed()),
+        }
+    }
+
+    async fn call_for_chunk(&self, parcel: Parcel, offset: u64) -> Result<Option<Vec<u8>>> {
+        match self.ask(Query::Bytes { task: self.task, parcel: parcel.sha256, offset }).await? {
+            Some(Response::Bytes(bytes)) => Ok(Some(bytes)),
+            Some(_) => Err(unexpected()),
+            None => Ok(None),
+        }
+    }
+}
+
+/// Stops where the stream breaks. One that finishes too soon gives a short chunk, which the caller
+/// refuses.
+fn read_chunks(stream: Stream, size: u64) -> Chunks<'static> {
+    let next = |(mut stream, left): (Stream, u64)| async move {
+        let len = left.min(CHUNK);
+        if len == 0 {
+            return None;
+        }
+        let mut bytes = Vec::with_capacity(len as usize);
+        let mut chunk = (&mut stream).take(len);
+        timeout(queries::PATIENCE, chunk.read_to_end(&mut bytes)).await.ok()?.ok()?;
+        Some((Ok(Some(bytes)), (stream, left - len)))
+    };
+    futures::stream::unfold((stream, size), next).boxed()
+}
+
+pub fn unexpected() -> Error {
+    Error::invalid(
+        "the other machine gave an answer that makes no sense",
+        "check that both run a current bedo",
+    )
+}

@@ -1,0 +1,120 @@
+//! The executor's side: giving a task's output to the machine that asked for the task.
+
+use std::io;
+
+use bedo_api::Result;
+use bedo_mesh::stream::{self, Incoming, Stream};
+use bedo_proto::{
+    MachineId, TaskId,
+    wire::{Read, Response},
+};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+
+use crate::{
+    engine::Tx,
+    node::{Node, Runtime},
+    tasks::executor::run::Run,
+    threads::{self, Thread},
+};
+
+const REFUSAL: &str = "it has no output of that task for this machine";
+/// Two offsets, as CBOR.
+const MAX_ACKNOWLEDGEMENT: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Refused,
+    Allowed,
+    /// What a Bedo prints belongs to its thread, which the asker may leave at any time.
+    WhileInThread,
+}
+
+async fn access(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<Access> {
+    let decide = move |node: &mut Node, tx: &mut Tx| {
+        let run = Run::load(tx.db, task)?;
+        let Some(run) = run.filter(|run| run.asker == peer && node.fleet.is_active(peer, tx.now))
+        else {
+            return Ok(Access::Refused);
+        };
+        let Some(id) = run.thread else { return Ok(Access::Allowed) };
+        let is_in_thread = Thread::load(tx.db, id)?
+            .is_none_or(|thread| threads::goes_to(&node.fleet, &thread, peer, tx.now));
+        Ok(if is_in_thread { Access::WhileInThread } else { Access::Refused })
+    };
+    runtime.engine.run(decide).await
+}
+
+/// One page, for a machine that asks for each with a call.
+pub async fn page(runtime: &Runtime, peer: MachineId, read: Read) -> Result<Response> {
+    if access(runtime, peer, read.task).await? == Access::Refused {
+        return Ok(Response::Refused(REFUSAL.to_owned()));
+    }
+    Ok(Response::Output(runtime.runner.read(read).await))
+}
+
+/// Sends every page from `read` on, up to the last.
+pub async fn stream(
+    runtime: &Runtime,
+    peer: MachineId,
+    read: Read,
+    incoming: Incoming,
+) -> io::Result<()> {
+    let allowed = match access(runtime, peer, read.task).await {
+        Ok(Access::Refused) => Err(REFUSAL.to_owned()),
+        decided => decided.map_err(|error| error.in_words()),
+    };
+    let allowed = match allowed {
+        Ok(allowed) => allowed,
+        Err(why) => {
+            incoming.refuse(&why);
+            return Ok(());
+        }
+    };
+    let (input, output) = tokio::io::split(incoming.accept());
+    tokio::select! {
+        sent = send_pages(runtime, peer, read, allowed, output) => sent,
+        error = take_acknowledgements(runtime, read, input) => Err(error),
+    }
+}
+
+async fn send_pages(
+    runtime: &Runtime,
+    peer: MachineId,
+    mut read: Read,
+    allowed: Access,
+    mut output: WriteHalf<Stream>,
+) -> io::Result<()> {
+    loop {
+        let page = runtime.runner.page(read).await;
+        if allowed == Access::WhileInThread
+            && !access(runtime, peer, read.task).await.is_ok_and(|now| now == allowed)
+        {
+            return Err(io::Error::other("the reader may no longer read the task's thread"));
+        }
+        stream::send(&mut output, &page).await?;
+        if page.last {
+            return output.shutdown().await;
+        }
+        for (at, chunk) in read.at.iter_mut().zip(&page.chunks) {
+            if !chunk.bytes.is_empty() {
+                *at = chunk.offset + chunk.bytes.len() as u64;
+            }
+        }
+    }
+}
+
+/// Pages that have only been sent may be lost with the link. So the runner keeps a live task's
+/// exact bytes until the reader says that it has them.
+async fn take_acknowledgements(
+    runtime: &Runtime,
+    mut read: Read,
+    mut input: ReadHalf<Stream>,
+) -> io::Error {
+    loop {
+        runtime.runner.acknowledge(read);
+        match stream::receive(&mut input, MAX_ACKNOWLEDGEMENT).await {
+            Ok(at) => read.at = at,
+            Err(error) => return error,
+        }
+    }
+}
