@@ -52,6 +52,7 @@ mod simulator;
 mod skills;
 mod sources;
 mod stopping;
+mod streams;
 mod tasks;
 mod threads;
 mod transfers;

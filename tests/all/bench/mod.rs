@@ -4,6 +4,7 @@
 mod nats;
 mod peers;
 mod scale;
+mod streams;
 mod titles;
 
 use std::{
@@ -178,7 +179,7 @@ fn ratio(work: &str, unit: &str, [ours, theirs]: [f64; 2], goal: Goal) {
     print_row(work, cells, ours / theirs, goal, "x");
 }
 
-/// A cost at the full size, beside the same at a tenth of it or less.
+/// A cost at the full size or load, beside the same at a tenth of it or less.
 fn bound(work: &str, unit: &str, [large, small]: [f64; 2], most: f64) {
     let cells =
         format!("{} {unit} | {} {unit} | {:.2}x", figure(large), figure(small), large / small);

@@ -4,7 +4,8 @@
 mod impostor;
 mod machine;
 
-pub use impostor::Impostor;
+pub use bedo_mesh::stream::StreamError;
+pub use impostor::{Asked, Impostor};
 pub use machine::{Disk, Machine, Mishap, Output};
 
 /// What a roster file with these bytes gives a machine, as JSON, or why it cannot be read.
