@@ -46,6 +46,7 @@ mod rescue;
 mod reservations;
 mod revocations;
 mod routines;
+mod schema;
 mod secrets;
 mod service;
 mod simulator;

@@ -17,6 +17,7 @@ pub mod node;
 mod operation;
 pub mod reservations;
 pub mod rights;
+pub mod schema;
 pub mod tasks;
 pub mod templates;
 pub mod text;

@@ -1,8 +1,9 @@
 //! How an operation is declared: its name, what it needs of its caller, and what it answers.
 
 use bedo_proto::rights::Right;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
 
 /// What an operation needs of its caller. The node checks it before it reads the arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -20,25 +21,36 @@ pub enum Need {
     Approver,
 }
 
-pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &'static str;
     const NEED: Need;
-    type Output: Serialize + DeserializeOwned + Send;
+    type Output: Serialize + DeserializeOwned + JsonSchema + Send;
     /// What it streams before its output; `()` for most.
-    type Item: Serialize + DeserializeOwned + Send;
+    type Item: Serialize + DeserializeOwned + JsonSchema + Send;
 }
 
 /// An operation as a value, for code that handles all of them alike.
 pub struct Declaration {
     pub name: &'static str,
     pub need: Need,
+    pub(crate) args: BuildSchema,
+    pub(crate) output: BuildSchema,
+    pub(crate) item: BuildSchema,
 }
+
+type BuildSchema = fn(SchemaGenerator) -> Schema;
 
 inventory::collect!(Declaration);
 
 impl Declaration {
     pub(crate) const fn of<O: Operation>() -> Self {
-        Self { name: O::NAME, need: O::NEED }
+        Self {
+            name: O::NAME,
+            need: O::NEED,
+            args: SchemaGenerator::into_root_schema_for::<O>,
+            output: SchemaGenerator::into_root_schema_for::<O::Output>,
+            item: SchemaGenerator::into_root_schema_for::<O::Item>,
+        }
     }
 }
 

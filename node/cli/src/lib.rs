@@ -19,6 +19,7 @@ mod rescue;
 mod reservations;
 mod rights;
 mod routines;
+mod schema;
 mod service;
 mod session;
 mod settings;
@@ -112,6 +113,11 @@ enum Command {
         #[command(subcommand)]
         command: Option<install::Command>,
     },
+    /// Print the JSON schemas of the node's operations; no node is needed
+    Schema {
+        /// Only this one, such as thread.new
+        operation: Option<String>,
+    },
 }
 
 pub fn run(daemon: Daemon) -> ExitCode {
@@ -165,6 +171,7 @@ impl Command {
             Command::Code(command) => command.run(session),
             Command::Skill(command) => command.run(session),
             Command::Chat { thread } => chat::run(session, thread),
+            Command::Schema { operation } => schema::run(session, operation.as_deref()),
             Command::Web(command) => command.run(session),
             Command::Mcp { command: Some(command) } => command.run(session),
             Command::Mcp { command: None } => {
