@@ -51,6 +51,53 @@ fn slash_commands_work_in_any_thread_and_wake_nobody() {
 }
 
 #[test]
+fn a_slash_command_has_only_the_rights_of_whoever_typed_it() {
+    let [a, b] = fleet(["a", "b"]);
+    let a = a.with_agent("scout");
+    let [shared, private] =
+        ["Shared --with @scout", "Private"].map(|it| a.id(&format!("thread new {it}")));
+    b.ok("exec --machine a --detach -- true");
+    let cards = a.until("approvals", |data| data["cards"][0]["state"] == "waiting");
+    let card = text(&cards["cards"][0]["id"]);
+
+    a.refused(&format!("--as scout say {shared} '/approve {card}'"), "AGENT_FORBIDDEN");
+    assert_eq!(a.ok("approvals")["cards"][0]["state"], "waiting");
+    a.refused(&format!("--as scout say {private} '/title Mine'"), "NOT_IN_THREAD");
+    assert_eq!(a.data(&format!("--as scout say {shared} '/restart b'")).0, 125);
+
+    assert!(slash(&a, &shared, &format!("/approve {card}")).starts_with("Approved on a"));
+}
+
+#[test]
+fn a_retried_slash_command_acts_once() {
+    let a = Machine::found("a").0.with_agent("scout");
+    let id = a.id("thread new Team --with @scout --with @chief");
+    for (key, line) in [("one", "/fork"), ("two", "/stop")] {
+        let say = format!("--idem {key} say {id} {line}");
+        assert_eq!(a.ok(&say), a.ok(&say));
+    }
+    assert_eq!(a.ok("threads")["threads"].to_string().matches("Team (fork)").count(), 1);
+    a.settled("configure", 2);
+}
+
+#[test]
+fn a_direct_thread_keeps_an_answer_that_every_machine_knows() {
+    let [a] = fleet(["a"]);
+    let help = slash(&a, "@chief", "/help");
+    slash(&a, "@chief", "/logs");
+    let kept = a.ok("read @chief")["messages"].take();
+    assert_eq!((list(&kept).len(), &kept[0]["kind"]), (1, &json!("notice")));
+    assert_eq!(text(&kept[0]["text"]).trim_end(), format!("/help\n{}", help.trim_end()));
+}
+
+#[test]
+fn a_node_that_restarts_itself_still_answers() {
+    let [a] = fleet(["a"]);
+    let answer = slash(&a, "@chief", "/restart");
+    assert!(answer.contains("is restarting") || answer.contains("should be back"), "{answer}");
+}
+
+#[test]
 fn logs_and_restart_need_their_rights() {
     let [a, b, member] = fleet(["a", "b", "member"]);
     for (line, right) in [("/logs", "logs"), ("/restart", "maintain")] {

@@ -39,11 +39,25 @@ test("a /stop for an offline machine spares the message after it", async () => {
   await page.locator(".message", { hasText: "Ready", hasNotText: "say" }).waitFor();
   await gpu.stop();
   await say(page, "/stop");
-  await page.getByText("has not done it yet").waitFor();
+  await page
+    .getByRole("status")
+    .getByText(/^Task \w+ .*is (queued|sent)/)
+    .waitFor();
   await say(page, "@dev\nsay Answered");
   await page.locator(".message", { hasText: "say Answered" }).waitFor();
   await gpu.start();
   await page.locator(".message", { hasText: "Answered", hasNotText: "say" }).waitFor();
+});
+
+test("a slash command finds a Bedo outside the thread, and opens the view of what it is about", async () => {
+  await fleet.meet();
+  const page = await group("Commands");
+  await say(page, "/loadout @chief.laptop");
+  await page.getByRole("status").getByText("@chief.laptop runs on").waitFor();
+  await say(page, "/fork Second");
+  await page.getByRole("heading", { name: "Second" }).waitFor();
+  await say(page, "/fleet");
+  await page.getByRole("article", { name: "gpu", exact: true }).waitFor();
 });
 
 test("a grant that one machine has revoked for itself says where it still holds", async () => {

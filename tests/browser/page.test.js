@@ -275,7 +275,10 @@ test("the menus bring in a Bedo, whose answer streams while its bike turns", asy
   await say(page, "/title Tuning");
   await third.getByRole("heading", { name: "Tuning" }).waitFor();
   await say(page, "/status");
-  await page.getByText("@trainer.gpu: idle").waitFor();
+  await page
+    .getByRole("status")
+    .getByText(/@trainer\.gpu +trainer +idle/)
+    .waitFor();
   await say(page, "/stop everything");
   await page.getByText("write it as /stop [@BEDO]").waitFor();
   await page.getByRole("textbox", { name: "Message" }).fill("/");

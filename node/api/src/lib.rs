@@ -18,6 +18,7 @@ mod operation;
 pub mod reservations;
 pub mod rights;
 pub mod schema;
+pub mod slash;
 pub mod tasks;
 pub mod templates;
 pub mod text;

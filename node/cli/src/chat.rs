@@ -24,7 +24,7 @@ use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 use crate::{
     messages,
     session::{self, Session, Status},
-    slash::Slash,
+    slash,
 };
 
 const RECENT: u32 = 20;
@@ -196,19 +196,16 @@ fn enter(
 ) -> Result<String> {
     let word = line.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
     if word.is_some_and(|word| !word.is_empty() && word.chars().all(char::is_alphabetic)) {
-        let mut slash = Slash::new(session, thread)?;
-        let answer = slash.run(line);
-        asked.append(&mut slash.tasks);
-        return answer;
+        let answer = slash::run(session, thread, line, false)?;
+        asked.extend(answer.tasks);
+        return Ok(answer.text);
     }
+    // A second slash makes a command a message. A line like `// note` stays as it is.
+    let escaped =
+        line.strip_prefix('/').filter(|rest| rest.starts_with('/') && !rest.starts_with("/ "));
     let say = Say {
         thread: thread.to_owned(),
-        texts: vec![
-            line.strip_prefix('/')
-                .filter(|rest| rest.starts_with('/') && !rest.starts_with("/ "))
-                .unwrap_or(line)
-                .to_owned(),
-        ],
+        texts: vec![escaped.unwrap_or(line).to_owned()],
         when: When::Idle,
         start_within: None,
     };

@@ -37,27 +37,52 @@ pub fn status(tasks: &[Task]) -> Status {
     }
 }
 
-/// Waits, saying on stderr what holds a task up. Away from a terminal, a card ends the wait.
+/// Says on stderr what holds a task up, and how far its files have travelled.
+pub struct Progress {
+    /// Prints no notes, because a script reads the output or nobody waits.
+    is_quiet: bool,
+    stops_at_card: bool,
+    last_notes: BTreeMap<TaskId, Option<String>>,
+    bar: transfer::Bar,
+}
+
+impl Progress {
+    pub fn new(json: bool) -> Self {
+        Self {
+            is_quiet: json,
+            stops_at_card: json || !io::stderr().is_terminal(),
+            last_notes: BTreeMap::new(),
+            bar: transfer::Bar::default(),
+        }
+    }
+
+    /// Away from a terminal nobody would learn of a card, so a card ends the wait.
+    pub fn stops_at_card(&self) -> bool {
+        self.stops_at_card
+    }
+
+    pub fn show(&mut self, task: Task) {
+        self.bar.show(&task);
+        let ends_wait = self.stops_at_card && task.state == State::Waiting;
+        let is_news = task.note.is_some() && self.last_notes.get(&task.id) != Some(&task.note);
+        if is_news && !self.is_quiet && !ends_wait {
+            session::warn(&describe::task(&task));
+        }
+        self.last_notes.insert(task.id, task.note);
+    }
+}
+
 fn wait(
     node: &mut Client,
     ids: Vec<TaskId>,
     timeout: Option<Period>,
     json: bool,
 ) -> Result<Vec<Task>> {
-    let until_card = json || !io::stderr().is_terminal();
-    let (mut told, mut bar) = (BTreeMap::new(), transfer::Bar::default());
-    let tell = |task: Task| {
-        bar.show(&task);
-        let ends_wait = until_card && task.state == State::Waiting;
-        if task.note.is_some()
-            && !json
-            && !ends_wait
-            && timeout != Some(Period::ZERO)
-            && told.get(&task.id) != Some(&task.note)
-        {
-            session::warn(&describe::task(&task));
-        }
-        told.insert(task.id, task.note);
+    let mut progress = Progress::new(json);
+    progress.is_quiet |= timeout == Some(Period::ZERO);
+    let until_card = progress.stops_at_card;
+    let tell = |task| {
+        progress.show(task);
         Ok(())
     };
     Ok(node.stream(&WaitForTasks { ids, timeout, until_card }, None, tell)?.tasks)

@@ -72,15 +72,10 @@ impl Command {
     }
 }
 
-pub fn give(session: &mut Session, answer: &AnswerCard) -> Result<(Card, String)> {
+fn answer(session: &mut Session, answer: &AnswerCard) -> Result<Status> {
     let before = session.change(answer)?;
     let card = session.call(&ShowCard(before.id))?;
     let said = describe::verdict(answer.allow, &before, &card)?;
-    Ok((card, said))
-}
-
-fn answer(session: &mut Session, answer: &AnswerCard) -> Result<Status> {
-    let (card, said) = give(session, answer)?;
     session.show(card, |_| said)
 }
 

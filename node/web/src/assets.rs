@@ -45,7 +45,6 @@ const FILES: &[(&str, &str)] = embed![
     "views/recruit.js",
     "views/search.js",
     "views/shell.js",
-    "views/slash.js",
     "views/task-card.js",
     "views/tasks.js",
     "views/threads.js",

@@ -11,6 +11,7 @@ use crate::{
     engine::Tx,
     node::{
         Node, Runtime,
+        compose::{Calls, Dispatch},
         handler::{Handler, Kind},
     },
 };
@@ -22,8 +23,22 @@ pub async fn dispatch(
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Result<Value> {
     let Call { op, args, identity, idem } = call;
-    let (handler, claim) = (Handler::find(&op)?, Claim { identity, source });
-    let admit = move |node: &Node, tx: &Tx| Caller::admit(node, tx, &claim, handler.need);
+    serve(runtime, Claim { identity, source }, op, args, idem, lines).await
+}
+
+async fn serve(
+    runtime: Arc<Runtime>,
+    claim: Claim,
+    op: String,
+    args: Value,
+    idem: Option<String>,
+    lines: mpsc::Sender<Vec<u8>>,
+) -> Result<Value> {
+    let handler = Handler::find(&op)?;
+    let admit = {
+        let claim = claim.clone();
+        move |node: &Node, tx: &Tx| Caller::admit(node, tx, &claim, handler.need)
+    };
     match handler.kind {
         Kind::Transact { run, spread } => {
             let step = move |node: &mut Node, tx: &mut Tx| {
@@ -44,7 +59,17 @@ pub async fn dispatch(
             let caller = runtime.engine.run(move |node, tx| admit(node, tx)).await?;
             run(runtime, caller, args, lines).await
         }
+        Kind::Compose(run) => {
+            runtime.engine.run(move |node, tx| admit(node, tx)).await?;
+            run(Calls::new(on_behalf_of(claim, runtime), idem), args, lines).await
+        }
     }
+}
+
+fn on_behalf_of(claim: Claim, runtime: Arc<Runtime>) -> Box<Dispatch> {
+    Box::new(move |op, args, idem, lines| {
+        Box::pin(serve(runtime.clone(), claim.clone(), op.to_owned(), args, idem, lines))
+    })
 }
 
 /// Runs a call within one step, for a node that has no runtime. The operation must not wait.
@@ -55,6 +80,8 @@ pub fn run_step(node: &mut Node, tx: &mut Tx, claim: &Claim, call: Call) -> Resu
     match handler.kind {
         Kind::Transact { run, .. } => run(node, tx, &caller, call.args, call.idem),
         Kind::Inspect(prepare) => prepare(node, tx, &caller, call.args)?(tx.db),
-        Kind::Wait(_) => Err(bedo_api::Error::internal("an operation that waits needs a runtime")),
+        Kind::Wait(_) | Kind::Compose(_) => {
+            Err(bedo_api::Error::internal("an operation that waits needs a runtime"))
+        }
     }
 }

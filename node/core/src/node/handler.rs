@@ -11,7 +11,9 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{
-    Node, Runtime, idem,
+    Node, Runtime,
+    compose::{Calls, Compose},
+    idem,
     operation::{Inspect, Items, Reading, Transact, Wait},
 };
 use crate::{access::Caller, engine::Tx};
@@ -29,12 +31,14 @@ pub enum Kind {
     Transact { run: TransactFn, spread: usize },
     Inspect(InspectFn),
     Wait(WaitFn),
+    Compose(ComposeFn),
 }
 
 type TransactFn = fn(&mut Node, &mut Tx, &Caller, Value, Option<String>) -> Result<Value>;
 type InspectFn = fn(&Node, &Tx, &Caller, Value) -> Result<Reading<Value>>;
 type WaitFn =
     fn(Arc<Runtime>, Caller, Value, mpsc::Sender<Vec<u8>>) -> BoxFuture<'static, Result<Value>>;
+type ComposeFn = fn(Calls, Value, mpsc::Sender<Vec<u8>>) -> BoxFuture<'static, Result<Value>>;
 
 impl Handler {
     pub fn find(name: &str) -> Result<&'static Self> {
@@ -57,6 +61,10 @@ impl Handler {
 
     pub const fn wait<O: Wait>() -> Self {
         Self::new::<O>(Kind::Wait(wait::<O>))
+    }
+
+    pub const fn compose<O: Compose>() -> Self {
+        Self::new::<O>(Kind::Compose(compose::<O>))
     }
 
     const fn new<O: Operation>(kind: Kind) -> Self {
@@ -110,6 +118,17 @@ fn wait<O: Wait>(
 ) -> BoxFuture<'static, Result<Value>> {
     Box::pin(async {
         let output = parse::<O>(args)?.run(runtime, caller, Items::new(lines)).await?;
+        Ok(serde_json::to_value(output)?)
+    })
+}
+
+fn compose<O: Compose>(
+    calls: Calls,
+    args: Value,
+    lines: mpsc::Sender<Vec<u8>>,
+) -> BoxFuture<'static, Result<Value>> {
+    Box::pin(async {
+        let output = parse::<O>(args)?.run(calls, Items::new(lines)).await?;
         Ok(serde_json::to_value(output)?)
     })
 }

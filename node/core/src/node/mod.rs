@@ -1,6 +1,7 @@
 //! What every feature works with: the state that the engine keeps in memory, the [`Runtime`] beside
 //! it, and the traits by which a feature handles an operation.
 
+pub mod compose;
 pub mod handler;
 pub mod idem;
 pub mod operation;

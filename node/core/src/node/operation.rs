@@ -1,4 +1,4 @@
-//! The three ways in which a feature can handle an operation.
+//! Three ways in which a feature can handle an operation. The fourth is in `compose.rs`.
 //!
 //! A feature implements one of the traits for the operation's type, and names that with
 //! [`register!`] beside it. The dispatcher finds every handler by itself.
@@ -56,6 +56,9 @@ macro_rules! register {
     };
     (Wait for $op:ty) => {
         inventory::submit!($crate::node::handler::Handler::wait::<$op>());
+    };
+    (Compose for $op:ty) => {
+        inventory::submit!($crate::node::handler::Handler::compose::<$op>());
     };
 }
 pub(crate) use register;

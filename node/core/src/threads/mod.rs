@@ -13,6 +13,7 @@ mod reach;
 mod receive;
 pub mod replies;
 pub mod retention;
+mod slash;
 mod sync;
 pub mod view;
 pub mod window;

@@ -1,12 +1,13 @@
 // The place to write, with its menus for `@` and `/`. What is typed outlasts a reload and an error.
 
-import { Failure, call } from "../lib/api.js";
+import { Failure, call, stream } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { keep, redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
 import { failure, unseen } from "../lib/parts.js";
-import { bedos } from "../lib/query.js";
-import { COMMANDS, runCommand } from "./slash.js";
+import { bedos, look } from "../lib/query.js";
+import { go, to } from "../lib/router.js";
+/** @import { Bedo, SlashCommand, SlashProgress, Thread } from "../types.js" */
 
 /** @typedef {{ insert: string, label: string, about: string }} Option */
 /** A line that the node has yet to acknowledge. @typedef {{ line: string, thread: string, key: string }} Unsent */
@@ -23,6 +24,28 @@ function store(name, text) {
     sessionStorage.setItem(name, text);
   } catch {
     // The storage is full, and the page still has the text.
+  }
+}
+
+/**
+ * Has the node run a slash command, and gives its answer. If the page has a view of what the answer
+ * is about, it goes there instead.
+ * @param {string} thread
+ * @param {string} line
+ */
+async function runCommand(thread, line) {
+  let ifStopped = "";
+  const each = (/** @type {SlashProgress[]} */ items) => {
+    for (const item of items) if ("if_stopped" in item) ifStopped = item.if_stopped;
+  };
+  try {
+    const { text, subject } = await stream("slash", { thread, line }, { each });
+    if (!subject) return text.trimEnd();
+    go(subject === "board" ? "/" : subject === "cards" ? "/cards" : to.thread(subject.thread));
+    return "";
+  } catch (error) {
+    if (ifStopped && Failure.from(error).code === "NODE_STOPPED") return ifStopped;
+    throw error;
   }
 }
 
@@ -80,13 +103,13 @@ class Composer {
     this.write(before + this.text.slice(this.caret), before.length);
   }
 
-  /** @param {string} name @param {Thread} thread @param {() => void} onSaid */
-  send(name, thread, onSaid) {
+  /** @param {string} name @param {() => void} onSaid */
+  send(name, onSaid) {
     const line = this.text;
     if (!line.trim()) return;
     [this.error, this.answer] = [undefined, ""];
     this.write("");
-    if (/^\/[a-z]+(\s|$)/i.test(line)) return this.#enqueue(line, () => runCommand(line, name, thread));
+    if (/^\/[a-z]+(\s|$)/i.test(line)) return this.#enqueue(line, () => runCommand(name, line));
     const unsent = this.#failed?.line === line ? this.#failed : { line, thread: name, key: crypto.randomUUID() };
     [this.#failed, this.unsent] = [undefined, [...this.unsent, unsent]];
     this.#enqueue(line, () => this.#say(unsent).then((answer) => (onSaid(), answer)));
@@ -125,17 +148,14 @@ class Composer {
  * @param {string} word
  * @param {Thread} thread
  * @param {Bedo[]} all
+ * @param {SlashCommand[]} commands
  * @returns {Option[]}
  */
-function optionsFor(word, thread, all) {
+function optionsFor(word, thread, all, commands) {
   const start = word.toLowerCase();
   if (start.startsWith("/")) {
-    const fitting = Object.entries(COMMANDS).filter(([name]) => `/${name}`.startsWith(start));
-    return fitting.map(([name, { takes = "", does }]) => ({
-      insert: `/${name}`,
-      label: `/${name} ${takes}`,
-      about: does,
-    }));
+    const fitting = commands.filter(({ name }) => name.startsWith(start));
+    return fitting.map(({ name, usage, does }) => ({ insert: name, label: usage, about: does }));
   }
   if (!start) return [];
   const isHere = (/** @type {Bedo} */ bedo) => Number(thread.participants.includes(bedo.handle));
@@ -158,8 +178,9 @@ function optionsFor(word, thread, all) {
 export function composer(name, thread, onSaid) {
   const state = keep(`composer ${thread.id}`, () => new Composer(thread.id));
   const all = bedos();
+  const commands = look("slash.list", null).data ?? [];
   // Keys can come faster than frames, so each looks at the menu as it is then.
-  const menu = () => (state.isDismissed ? [] : optionsFor(state.word, thread, all));
+  const menu = () => (state.isDismissed ? [] : optionsFor(state.word, thread, all, commands));
 
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     const [options, { key }] = [menu(), event];
@@ -168,7 +189,7 @@ export function composer(name, thread, onSaid) {
     if (option && (key === "ArrowDown" || key === "ArrowUp")) {
       state.chosen = (state.chosen + (key === "ArrowUp" ? options.length - 1 : 1)) % options.length;
     } else if (option && (key === "Tab" || (key === "Enter" && option.insert !== state.word))) state.pick(option);
-    else if (key === "Enter") state.send(name, thread, onSaid);
+    else if (key === "Enter") state.send(name, onSaid);
     else if (key === "Escape") [state.isDismissed, state.answer] = [true, ""];
     else return;
     event.preventDefault();
@@ -176,7 +197,7 @@ export function composer(name, thread, onSaid) {
   };
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    state.send(name, thread, onSaid);
+    state.send(name, onSaid);
     state.input?.focus();
   };
   const mount = (/** @type {HTMLTextAreaElement} */ input) => {

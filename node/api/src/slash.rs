@@ -1,0 +1,134 @@
+//! Slash commands, such as `/stop`. The node answers them, so they need no agent and wake none.
+
+use bedo_proto::{TaskId, ThreadId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{operations, tasks::Task};
+
+operations! {
+    RunSlash: "slash", Anyone => SlashAnswer, streams SlashProgress;
+    ListSlashCommands: "slash.list", Anyone => Vec<SlashCommand>;
+}
+
+/// Each command's name, its arguments and what it does, in the order of `/help`.
+const COMMANDS: &[(&str, &str, &str)] = &[
+    ("/help", "", "this list"),
+    ("/bedos", "", "the fleet's Bedos"),
+    ("/fleet", "", "the board"),
+    ("/status", "", "this thread's Bedos, and its tasks that have not ended"),
+    ("/health", "", "this node, and the machines of this thread"),
+    ("/routines", "", "the fleet's routines"),
+    ("/fork", "[TITLE]", "start a group from this thread"),
+    ("/invite", "WHO...", "add people or Bedos"),
+    ("/remove", "WHO...", "take them out"),
+    ("/lead", "[@BEDO]", "who gets the messages that mention nobody"),
+    ("/title", "TITLE", "rename the group"),
+    ("/loadout", "[@BEDO] [NAME]", "show or change what a Bedo runs on"),
+    ("/new", "[@BEDO]", "start its next turn here with no memory"),
+    ("/stop", "[@BEDO]", "end the turns here"),
+    ("/now", "TEXT", "say it, and interrupt the turn"),
+    ("/approvals", "", "the cards that wait"),
+    ("/approve", "[CARD] [DURATION]", "allow a card; with none named, the one in this thread"),
+    ("/deny", "[CARD]", "refuse it"),
+    ("/logs", "[MACHINE]", "the end of a node's log; needs `logs` there"),
+    ("/restart", "[MACHINE]", "restart a node; needs `maintain` there"),
+];
+
+pub fn commands() -> impl Iterator<Item = SlashCommand> {
+    COMMANDS.iter().map(|(name, takes, does)| SlashCommand {
+        name: (*name).to_owned(),
+        usage: format!("{name} {takes}").trim_end().to_owned(),
+        does: (*does).to_owned(),
+    })
+}
+
+/// A line's first word in lower case, and the rest of it.
+pub fn split(line: &str) -> (String, &str) {
+    let line = line.trim();
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (word.to_lowercase(), rest.trim())
+}
+
+/// Whether the line's first word is a command that exists.
+pub fn is_command(line: &str) -> bool {
+    let (word, _) = split(line);
+    COMMANDS.iter().any(|(name, ..)| *name == word)
+}
+
+/// Runs a slash command in a thread. The command calls other operations as the same caller, and
+/// each of them checks that caller as if it had been called directly.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RunSlash {
+    pub thread: String,
+    /// The command as it was typed, such as `/stop @scout`.
+    pub line: String,
+    /// In a direct thread, also post the answer as a notice if it holds only what every machine
+    /// knows.
+    #[serde(default)]
+    pub keep: bool,
+    /// Go on waiting, for the usual ten seconds, while a card holds the command's task.
+    #[serde(default)]
+    pub wait_for_card: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SlashAnswer {
+    /// For people. Its tables need a font of fixed width.
+    pub text: String,
+    pub state: SlashState,
+    /// The tasks that it has left under way.
+    pub tasks: Vec<TaskId>,
+    /// What the text is about. A client with a view of that may open the view instead.
+    pub subject: Option<SlashSubject>,
+}
+
+impl SlashAnswer {
+    pub fn done(text: String) -> Self {
+        Self { text, state: SlashState::Done, tasks: Vec::new(), subject: None }
+    }
+
+    pub fn about(self, subject: SlashSubject) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SlashState {
+    Done,
+    /// A card holds its task.
+    NeedsPerson,
+    /// Another machine has not done it in time. The task goes on.
+    TimedOut,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SlashSubject {
+    Board,
+    Cards,
+    Thread(ThreadId),
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SlashProgress {
+    /// A task that the command waits for has changed.
+    Task(Box<Task>),
+    /// The command may stop this node. If the node stops before it answers, this is the answer.
+    IfStopped(String),
+}
+
+/// The commands, for a menu.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListSlashCommands;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SlashCommand {
+    /// Such as `/stop`.
+    pub name: String,
+    /// Such as `/stop [@BEDO]`.
+    pub usage: String,
+    pub does: String,
+}

@@ -1,0 +1,161 @@
+//! Reading a typed line as a command.
+
+use std::str::FromStr;
+
+use bedo_api::{Code, Error, Period, Result, slash, threads::Edit};
+use bedo_proto::Name;
+
+/// Where a Bedo or a machine is left out, the thread's lead or its only Bedo is meant.
+pub enum Command {
+    Help,
+    Bedos,
+    Fleet,
+    Status,
+    Health,
+    Routines,
+    Fork {
+        title: Option<String>,
+    },
+    ShowLead,
+    Edit(Edit),
+    Loadout {
+        bedo: Option<String>,
+        name: Option<Name>,
+    },
+    New {
+        bedo: Option<String>,
+    },
+    /// With no Bedo named, this stops all of the thread's.
+    Stop {
+        bedo: Option<String>,
+    },
+    Now {
+        text: String,
+    },
+    Approvals,
+    Answer {
+        allow: bool,
+        card: Option<String>,
+        repeat_for: Option<Period>,
+    },
+    Logs {
+        machine: Option<String>,
+    },
+    Restart {
+        machine: Option<String>,
+    },
+}
+
+impl Command {
+    /// Whether its answer holds only what every machine knows, and so may be posted in a thread.
+    pub fn is_public(&self) -> bool {
+        use Command::*;
+        matches!(self, Help | Bedos | Fleet | Status | Health | Routines)
+    }
+}
+
+impl FromStr for Command {
+    type Err = Error;
+
+    fn from_str(line: &str) -> Result<Self> {
+        let (name, rest) = slash::split(line);
+        let words: Vec<String> = rest.split_whitespace().map(String::from).collect();
+        let (bedo, others) = match words.split_first() {
+            Some((first, others)) if first.starts_with('@') => (Some(first.clone()), others),
+            _ => (None, &words[..]),
+        };
+        Ok(match (name.as_str(), &words[..]) {
+            ("/help", _) => Self::Help,
+            ("/bedos", []) => Self::Bedos,
+            ("/fleet", []) => Self::Fleet,
+            ("/status", []) => Self::Status,
+            ("/health", []) => Self::Health,
+            ("/routines", []) => Self::Routines,
+            ("/fork", []) => Self::Fork { title: None },
+            ("/fork", _) => Self::Fork { title: Some(rest.to_owned()) },
+            ("/invite", [_, ..]) => Self::Edit(Edit::Invite(words)),
+            ("/remove", [_, ..]) => Self::Edit(Edit::Remove(words)),
+            ("/title", [_, ..]) => Self::Edit(Edit::Title(rest.to_owned())),
+            ("/lead", []) => Self::ShowLead,
+            ("/lead", [lead]) => Self::Edit(Edit::Lead(Some(lead.clone()))),
+            ("/loadout", _) if others.len() <= 1 => {
+                let name = others.first().map(|name| name.parse::<Name>()).transpose();
+                let name = name.map_err(|bad| usage(bad.to_string(), "check the spelling"))?;
+                Self::Loadout { bedo, name }
+            }
+            ("/new", _) if others.is_empty() => Self::New { bedo },
+            ("/stop", _) if others.is_empty() => Self::Stop { bedo },
+            ("/now", [_, ..]) => Self::Now { text: rest.to_owned() },
+            ("/approvals", []) => Self::Approvals,
+            ("/approve", [] | [_] | [_, _]) => approval(words)?,
+            ("/deny", [] | [_]) => {
+                Self::Answer { allow: false, card: words.first().cloned(), repeat_for: None }
+            }
+            ("/logs", [] | [_]) => Self::Logs { machine: words.first().cloned() },
+            ("/restart", [] | [_]) => Self::Restart { machine: words.first().cloned() },
+            _ => return Err(misuse(&name)),
+        })
+    }
+}
+
+/// Reads `[CARD] [DURATION]`.
+fn approval(mut words: Vec<String>) -> Result<Command> {
+    // A card's id has at least four hex digits, so `7d` is a duration and `100d` is a card.
+    let could_be_id = |word: &str| word.len() >= 4 && word.chars().all(|c| c.is_ascii_hexdigit());
+    let repeat_for: Option<Period> =
+        words.last().filter(|word| !could_be_id(word)).and_then(|word| word.parse().ok());
+    if repeat_for.is_some() {
+        words.pop();
+    }
+    if let [_, other] = &words[..] {
+        return Err(usage(format!("`{other}` is not a duration"), "write it like 15m or 2h"));
+    }
+    Ok(Command::Answer { allow: true, card: words.pop(), repeat_for })
+}
+
+fn misuse(name: &str) -> Error {
+    match slash::commands().find(|command| command.name == name) {
+        Some(known) => {
+            usage(format!("{name} does not take that"), &format!("write it as {}", known.usage))
+        }
+        None => usage(
+            format!("there is no command {name}"),
+            "/help lists them; start with // to say it as text",
+        ),
+    }
+}
+
+fn usage(message: String, hint: &str) -> Error {
+    Error::new(Code::Usage, message, hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_listed_command_can_be_typed() {
+        for listed in slash::commands() {
+            let lines = [listed.name.to_uppercase(), format!("{} word", listed.name)];
+            assert!(lines.iter().any(|line| line.parse::<Command>().is_ok()), "{}", listed.name);
+        }
+    }
+
+    #[test]
+    fn an_approval_tells_a_card_from_a_duration() {
+        let read = |line: &str| match line.parse() {
+            Ok(Command::Answer { card, repeat_for, .. }) => {
+                Ok((card, repeat_for.map(|period| period.to_string())))
+            }
+            Ok(_) => panic!("{line} is no answer"),
+            Err(error) => Err(error.code),
+        };
+        let some = |text: &str| Some(text.to_owned());
+        assert_eq!(read("/approve"), Ok((None, None)));
+        assert_eq!(read("/approve 7d"), Ok((None, some("7d"))));
+        assert_eq!(read("/approve 100d"), Ok((some("100d"), None)));
+        assert_eq!(read("/approve 100d 2h"), Ok((some("100d"), some("2h"))));
+        assert_eq!(read("/approve 100d soon"), Err(Code::Usage));
+        assert_eq!(read("/deny 2h"), Ok((some("2h"), None)));
+    }
+}

@@ -1,0 +1,214 @@
+//! What each command does.
+
+use bedo_api::{
+    Code, Error, Period, Result,
+    bedos::{Bedo, Bedos, ListBedos},
+    describe,
+    fleet::{GetBoard, Where},
+    node::GetStatus,
+    rights::{AnswerCard, ListCards, ShowCard},
+    slash::{self, *},
+    tasks::ListTasks,
+    text,
+    threads::{EditThread, ForkThread, PostNotice, Say, ShowThread, ThreadKind, When},
+};
+use bedo_proto::{
+    Name,
+    task::{Manage, Recruit},
+};
+use futures::future::join_all;
+use serde::de::IgnoredAny;
+
+use super::{command::Command, context::Context};
+use crate::node::{
+    compose::{Calls, Compose},
+    operation::{Items, register},
+};
+
+register!(Compose for ListSlashCommands);
+impl Compose for ListSlashCommands {
+    async fn run(self, _: Calls, _: Items<()>) -> Result<Vec<SlashCommand>> {
+        Ok(slash::commands().collect())
+    }
+}
+
+register!(Compose for RunSlash);
+impl Compose for RunSlash {
+    async fn run(self, calls: Calls, items: Items<SlashProgress>) -> Result<SlashAnswer> {
+        let Self { thread: name, line, keep, wait_for_card } = self;
+        let thread = calls.call(ShowThread(name.clone())).await?;
+        let command: Command = line.parse()?;
+        let keep = keep && command.is_public() && thread.kind == ThreadKind::Direct;
+        let here = Context { calls, items, name, thread, wait_for_card };
+        let answer = run(&here, command).await?;
+        if keep {
+            // Only a person may post a notice. Anyone else still gets the answer.
+            let text = format!("{}\n{}", line.trim(), answer.text);
+            here.calls.call(PostNotice { thread: here.name.clone(), text }).await.ok();
+        }
+        Ok(answer)
+    }
+}
+
+async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
+    let (calls, thread) = (&here.calls, here.name.clone());
+    Ok(match command {
+        Command::Help => {
+            let line = |listed: SlashCommand| format!("{:28}{}\n", listed.usage, listed.does);
+            SlashAnswer::done(slash::commands().map(line).collect())
+        }
+        Command::Bedos => SlashAnswer::done(describe::bedos(&calls.call(ListBedos).await?)),
+        Command::Fleet => {
+            let board = calls.call(GetBoard(Where::default())).await?;
+            SlashAnswer::done(describe::board(&board)).about(SlashSubject::Board)
+        }
+        Command::Routines => {
+            SlashAnswer::done(describe::routines(&calls.call(ListBedos).await?.routines()))
+        }
+        Command::Status => SlashAnswer::done(status(here).await?),
+        Command::Health => SlashAnswer::done(health(here).await?),
+        Command::Fork { title } => {
+            let fork = calls.change(ForkThread { thread, title }).await?;
+            let (details, id) = (describe::thread(&fork), fork.id.short());
+            SlashAnswer::done(format!("{details}Go on there with `bedo chat {id}`."))
+                .about(SlashSubject::Thread(fork.id))
+        }
+        Command::ShowLead => SlashAnswer::done(describe::thread(&here.thread)),
+        Command::Edit(edit) => {
+            SlashAnswer::done(describe::thread(&calls.change(EditThread { thread, edit }).await?))
+        }
+        Command::Loadout { bedo, name } => loadout(here, here.bedo(bedo).await?, name).await?,
+        Command::New { bedo } => {
+            let Bedo { id, handle, machine, .. } = here.bedo(bedo).await?;
+            let done = |_: IgnoredAny| format!("{handle} starts afresh with its next turn here.");
+            here.manage(0, machine.as_str(), Manage::NewSession(id, here.thread.id), done).await?
+        }
+        Command::Stop { bedo: None } => stop(here, here.bedos().await?).await?,
+        Command::Stop { bedo } => stop(here, vec![here.bedo(bedo).await?]).await?,
+        Command::Now { text } => {
+            let say = Say { thread, texts: vec![text], when: When::Now, start_within: None };
+            let tasks = calls.change(say).await?.into_iter().flat_map(|said| said.tasks).collect();
+            SlashAnswer { tasks, ..SlashAnswer::done("Posted.".to_owned()) }
+        }
+        Command::Approvals => {
+            let text = match &calls.call(ListCards { all: false }).await?.cards[..] {
+                [] => "No card waits.".to_owned(),
+                cards => cards.iter().map(describe::card).collect(),
+            };
+            SlashAnswer::done(text).about(SlashSubject::Cards)
+        }
+        Command::Answer { allow, card, repeat_for } => {
+            SlashAnswer::done(answer_card(here, allow, card, repeat_for).await?)
+        }
+        Command::Logs { machine } => {
+            let machine = here.machine(machine).await?;
+            here.manage(0, &machine, Manage::ShowLog, |lines: Vec<String>| lines.join("\n")).await?
+        }
+        Command::Restart { machine } => restart(here, &here.machine(machine).await?).await?,
+    })
+}
+
+async fn status(here: &Context) -> Result<String> {
+    let mut open = here.calls.call(ListTasks { last: 0, state: None }).await?.tasks;
+    open.retain(|task| task.thread == Some(here.thread.id) && task.joined.is_none());
+    let open: Vec<String> = open.iter().map(describe::task).collect();
+    let bedos = describe::bedos(&Bedos { bedos: here.bedos().await? });
+    Ok(format!("{}\n{}", bedos.trim_end(), open.join("\n")))
+}
+
+async fn health(here: &Context) -> Result<String> {
+    let node = here.calls.call(GetStatus).await?;
+    let mut board = here.calls.call(GetBoard(Where::default())).await?;
+    board.machines.retain(|machine| here.thread.machines.contains(&machine.name.to_string()));
+    let mut health = format!("{}\n{}", describe::node(&node), describe::board(&board));
+    for Bedo { handle, machine, loadout, .. } in here.bedos().await? {
+        if loadout.is_none() {
+            health += &text::harmless(&format!(
+                "{handle} has no harness: `bedo loadouts` on {machine} says what to install.\n"
+            ));
+        }
+    }
+    Ok(health)
+}
+
+async fn loadout(here: &Context, bedo: Bedo, name: Option<Name>) -> Result<SlashAnswer> {
+    let runs_on = |Bedo { handle, loadout, .. }| {
+        let loadout =
+            loadout.as_deref().unwrap_or("nothing yet: see `bedo loadouts` on its machine");
+        format!("{handle} runs on {loadout}.")
+    };
+    if name.is_none() {
+        return Ok(SlashAnswer::done(runs_on(bedo)));
+    }
+    if bedo.loadout.as_deref() == Some("program") {
+        return Err(Error::new(
+            Code::WrongState,
+            format!("{} is a program, which a loadout would replace", bedo.handle),
+            "if that is meant, use `bedo recruit ID --loadout NAME`",
+        ));
+    }
+    let recruit = Recruit { loadout: name, ..Recruit::new(bedo.id) };
+    here.manage(0, bedo.machine.as_str(), Manage::Recruit(recruit), runs_on).await
+}
+
+/// Asks all their machines at once, so that one that is away does not delay the others' stops.
+async fn stop(here: &Context, bedos: Vec<Bedo>) -> Result<SlashAnswer> {
+    if bedos.is_empty() {
+        return Ok(SlashAnswer::done("This thread has no Bedo.".to_owned()));
+    }
+    let mut stops = Vec::new();
+    for (part, bedo) in bedos.into_iter().enumerate() {
+        stops.push(stop_one(here, part, bedo));
+    }
+    let (mut lines, mut tasks, mut state) = (Vec::new(), Vec::new(), SlashState::Done);
+    for answer in join_all(stops).await {
+        let answer = answer?;
+        lines.push(answer.text);
+        tasks.extend(answer.tasks);
+        if answer.state != SlashState::Done {
+            state = answer.state;
+        }
+    }
+    Ok(SlashAnswer { text: lines.join("\n"), state, tasks, subject: None })
+}
+
+async fn stop_one(here: &Context, part: usize, bedo: Bedo) -> Result<SlashAnswer> {
+    let Bedo { id, handle, machine, online, .. } = bedo;
+    let stopped = |turns: u32| match turns {
+        0 => format!("{handle} has no turn here."),
+        _ => format!("{handle} is stopping."),
+    };
+    let action = Manage::StopTurns(id, here.thread.id);
+    let mut answer = here.manage(part, machine.as_str(), action, stopped).await?;
+    if answer.state == SlashState::TimedOut && !online {
+        answer.text += &format!("\nThe stop waits for {machine} to come back.");
+    }
+    Ok(answer)
+}
+
+async fn restart(here: &Context, machine: &str) -> Result<SlashAnswer> {
+    let place = Where { machine: Some(machine.to_owned()), ..Where::default() };
+    // If the name fits no machine, the request below says so.
+    let board = here.calls.call(GetBoard(place)).await;
+    if board.is_ok_and(|board| board.machines.iter().any(|machine| machine.local)) {
+        let text = "This machine's node has stopped, and should be back in a moment.";
+        here.items.send(SlashProgress::IfStopped(text.to_owned())).await?;
+    }
+    let done = |_: IgnoredAny| format!("The node of {machine} is restarting.");
+    here.manage(0, machine, Manage::Restart, done).await
+}
+
+async fn answer_card(
+    here: &Context,
+    allow: bool,
+    card: Option<String>,
+    repeat_for: Option<Period>,
+) -> Result<String> {
+    let id = match card {
+        Some(id) => id,
+        None => here.card().await?.id.to_string(),
+    };
+    let before = here.calls.change(AnswerCard { id, allow, repeat_for }).await?;
+    let now = here.calls.call(ShowCard(before.id)).await?;
+    describe::verdict(allow, &before, &now)
+}
