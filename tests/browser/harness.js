@@ -15,7 +15,7 @@ import { chromium } from "playwright-core";
 /** Only a test that fails waits this long. */
 const PATIENCE_MS = 30_000;
 const TARGET = process.env.CARGO_TARGET_DIR ?? join(import.meta.dirname, "../../target");
-const BEDO = resolve(process.env.BEDO ?? join(TARGET, "debug/bedo-under-test"));
+export const BEDO = resolve(process.env.BEDO ?? join(TARGET, "debug/bedo-under-test"));
 /** The agent of `tests/src/agent.rs`, which is built beside it. */
 const AGENT = join(dirname(BEDO), "scripted-agent");
 const run = promisify(execFile);

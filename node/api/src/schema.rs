@@ -1,4 +1,7 @@
 //! The JSON schema of every operation. Declaring an operation with `operations!` lists it here.
+//!
+//! An `Option` that an answer leaves out, and so never writes as null, says that with
+//! `#[schemars(with = "T")]`.
 
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings};
 use serde::Serialize;

@@ -66,12 +66,16 @@ pub struct Message {
     pub text: String,
     pub masked: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "TaskId")]
     pub task: Option<TaskId>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "CardId")]
     pub card: Option<CardId>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
     pub url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Mail")]
     pub mail: Option<Mail>,
     #[serde(flatten)]
     pub task_card: Option<TaskCard>,
@@ -191,6 +195,7 @@ pub struct Said {
     pub invited: Vec<String>,
     /// Whom it was meant for and did not wake, and why. The thread is told the same.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
     pub notice: Option<String>,
 }
 

@@ -1,5 +1,18 @@
 // Calls to the node: the operations of its socket, one to a request.
 
+/** @import { Manage, Operations } from "../types.js" */
+
+/**
+ * What an operation streams.
+ * @template {keyof Operations} Op
+ * @typedef {Operations[Op] extends { item: infer Streamed } ? Streamed : never} Item
+ */
+
+/**
+ * Markdown, as the route `/markdown` parses it.
+ * @typedef {string | { tag: string, detail?: string, children: Prose[] }} Prose
+ */
+
 const PROOF = "bedo-proof";
 
 /** An operation's error: a stable code, the cause, and the next step. */
@@ -63,10 +76,11 @@ async function post(path, args, idem, proof = localStorage.getItem(PROOF) ?? "")
 
 /**
  * Gives the output, after `each` has had the items that came before it, as many at once as were there.
- * @param {string} operation
- * @param {unknown} args
- * @param {{ each?: (items: any[]) => void, idem?: string }} options
- * @returns {Promise<any>}
+ * @template {keyof Operations} Op
+ * @param {Op} operation
+ * @param {Operations[Op]["args"]} args
+ * @param {{ each?: (items: Item<Op>[]) => void, idem?: string }} options
+ * @returns {Promise<Operations[Op]["output"]>}
  */
 export async function stream(operation, args, { each, idem }) {
   const { body } = await post(`/api/${operation}`, args, idem);
@@ -84,11 +98,11 @@ export async function stream(operation, args, { each, idem }) {
 }
 
 /**
- * @template {keyof Operations} Name
- * @param {Name} operation
- * @param {Operations[Name][0]} args
+ * @template {keyof Operations} Op
+ * @param {Op} operation
+ * @param {Operations[Op]["args"]} args
  * @param {string} [idem] A retry with the same key gives what the first call gave.
- * @returns {Promise<Operations[Name][1]>}
+ * @returns {Promise<Operations[Op]["output"]>}
  */
 export function call(operation, args, idem) {
   return stream(operation, args, { idem });
@@ -106,7 +120,7 @@ export async function parseMarkdown(texts) {
  * Has a machine change itself, as a task, and gives its answer. A task that a card holds, or whose
  * machine is away, is an error with the code `PENDING`: it goes on.
  * @param {string} machine
- * @param {unknown} action
+ * @param {Manage} action
  * @returns {Promise<any>}
  */
 export async function manage(machine, action) {

@@ -3,6 +3,12 @@
 
 import { Failure, stream } from "./api.js";
 import { redraw } from "./frame.js";
+/** @import { Operations } from "../types.js" */
+
+/**
+ * An event of the node, or one of the two reasons why none can come.
+ * @typedef {Operations["watch"]["item"] | { event: "down" | "locked" }} News
+ */
 
 const RETRY_MS = 1000;
 

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { copyButton, outward } from "./parts.js";
+/** @import { Prose } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
 const PLAIN = new Set(["p", "h3", "blockquote", "ul", "li", "hr", "tr", "th", "td", "em", "strong", "del"]);

@@ -4,6 +4,8 @@
 import { Failure, call } from "./api.js";
 import { keep, redraw } from "./frame.js";
 import { listeners } from "./live.js";
+/** @import { Operations } from "../types.js" */
+/** @import { News } from "./live.js" */
 
 /**
  * When an answer may be out of date: at events for which `when` holds, and, where a change raises no
@@ -84,11 +86,11 @@ export class Query {
 
 /**
  * The answer to an operation, kept current for as long as a view asks for it.
- * @template {keyof Operations} Name
- * @param {Name} operation
- * @param {Operations[Name][0]} args
+ * @template {keyof Operations} Op
+ * @param {Op} operation
+ * @param {Operations[Op]["args"]} args
  * @param {Freshness} [freshness]
- * @returns {Query<Operations[Name][1]>}
+ * @returns {Query<Operations[Op]["output"]>}
  */
 export function look(operation, args, freshness = {}) {
   return keep(`${operation} ${JSON.stringify(args)}`, () => new Query(() => call(operation, args), freshness));

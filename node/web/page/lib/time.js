@@ -1,6 +1,7 @@
 // Times in words. Those that move are kept current by one timer, without drawing the page again.
 
 import { h } from "./dom.js";
+/** @import { Stamp } from "../types.js" */
 
 const clockFormat = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
 const dayFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "full" });

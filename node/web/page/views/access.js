@@ -22,6 +22,7 @@ import {
 import { codeBlock } from "../lib/prose.js";
 import { action, look, on, status } from "../lib/query.js";
 import { until } from "../lib/time.js";
+/** @import { Grant, Invite, Machine, Operations, Role } from "../types.js" */
 
 const OWNERS = [
   ["nobody", "Nobody's: a server"],
@@ -46,11 +47,12 @@ function invitation(own) {
   if (!roles.length) return note("a guest cannot invite a machine. Ask a member or an admin for a key.", "plain");
   const state = keep("invitation", () => ({
     owner: "nobody",
-    made: /** @type {Operations["invite"][1] | undefined} */ (undefined),
+    made: /** @type {Operations["invite"]["output"] | undefined} */ (undefined),
   }));
   const keys = look("invite.list", null, { when: on("machine"), every: 3000 });
   const submit = async (/** @type {(name: string) => string} */ value) => {
-    const terms = { mine: value("owner") === "mine", person: value("person") || null, role: value("role") };
+    const role = /** @type {Role} */ (value("role"));
+    const terms = { mine: value("owner") === "mine", person: value("person") || null, role };
     state.made = await call("invite", { ...terms, uses: 1, expires: value("expires") });
     keys.refresh();
   };

@@ -8,6 +8,7 @@ import { action, bedos, board, look, machines, on } from "../lib/query.js";
 import { address, go, to } from "../lib/router.js";
 import { until } from "../lib/time.js";
 import { presence, statusLine } from "./board.js";
+/** @import { Bedo, Machine, Sheet } from "../types.js" */
 /** @import { Page } from "../lib/parts.js" */
 
 /**

@@ -7,6 +7,7 @@ import { avatar, empty, loaded, note, page, plural, unseen } from "../lib/parts.
 import { board, look, machines, on, status } from "../lib/query.js";
 import { address, param, refine, to } from "../lib/router.js";
 import { ago, span, until } from "../lib/time.js";
+/** @import { Bedo, Machine } from "../types.js" */
 
 /** @type {Record<string, string>} */
 const PLATFORMS = { linux: "Linux", macos: "macOS" };

@@ -8,6 +8,7 @@ import { badge, button, empty, failure, listed, loaded, page, said, section, spe
 import { action, cards, ownName } from "../lib/query.js";
 import { until } from "../lib/time.js";
 import { threadLink } from "./names.js";
+/** @import { Card } from "../types.js" */
 
 const RECENT = 10;
 const SETTLE_MS = 800;

@@ -12,6 +12,7 @@ import { messageRows } from "./message.js";
 import { threadMark, threadTitle } from "./names.js";
 import { Timeline } from "./timeline.js";
 import { turnRows } from "./turns.js";
+/** @import { Thread } from "../types.js" */
 
 const BEGINNINGS = {
   group: "Mention a Bedo with @ to bring it in and wake it.",

@@ -7,6 +7,7 @@ import { field, form, loaded, page, select } from "../lib/parts.js";
 import { action, board } from "../lib/query.js";
 import { go, param, to } from "../lib/router.js";
 import { threadLink } from "./names.js";
+/** @import { Machine } from "../types.js" */
 
 /** @param {Machine[]} machines */
 function handoffForm(machines) {

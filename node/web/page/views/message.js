@@ -9,6 +9,7 @@ import { clock, day, whole } from "../lib/time.js";
 import { approvalCard } from "./cards.js";
 import { threadLink } from "./names.js";
 import { taskInThread } from "./task-card.js";
+/** @import { Message, Operations, Placed, Reached, Stamp } from "../types.js" */
 /** @import { Timeline } from "./timeline.js" */
 
 /** Messages of one author that are closer than this share a heading. */
@@ -87,7 +88,7 @@ function continues(message, last) {
 const date = (at) => new Date(at).toDateString();
 
 /**
- * @param {Stretch} stretch
+ * @param {Operations["thread.window"]["output"]} stretch
  * @param {Timeline} timeline
  * @param {Reached[] | undefined} reach
  */

@@ -5,6 +5,7 @@ import { icon } from "../lib/icons.js";
 import { avatar } from "../lib/parts.js";
 import { threads } from "../lib/query.js";
 import { to } from "../lib/router.js";
+/** @import { Thread } from "../types.js" */
 
 /** @param {Thread} thread */
 export const threadTitle = ({ kind, title }) =>

@@ -6,6 +6,7 @@ import { h } from "../lib/dom.js";
 import { keep } from "../lib/frame.js";
 import { failure } from "../lib/parts.js";
 import { Query } from "../lib/query.js";
+/** @import { Task } from "../types.js" */
 
 const KEPT = 64 << 10;
 const POLL_MS = 400;
@@ -21,6 +22,7 @@ const settled = (text) =>
     .join("\n");
 
 class Tail {
+  /** @type {[number, number]} */
   #at = [0, 0];
   #decoders = [new TextDecoder(), new TextDecoder()];
   #text = "";

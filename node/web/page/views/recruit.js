@@ -7,6 +7,7 @@ import { button, field, form, loaded, note, page, select } from "../lib/parts.js
 import { action, board, machines } from "../lib/query.js";
 import { go, param, refine, to } from "../lib/router.js";
 import { rosterNotes, sheetOf, withBedo } from "./bedo.js";
+/** @import { Bedo, Machine, Sheet } from "../types.js" */
 
 /** @typedef {Record<"name" | "job" | "charter" | "project" | "loadout", string>} Terms */
 

@@ -7,6 +7,8 @@ import { look } from "../lib/query.js";
 import { address, go, param, to } from "../lib/router.js";
 import { ago } from "../lib/time.js";
 import { threadLink } from "./names.js";
+/** @import { Message } from "../types.js" */
+/** @import { News } from "../lib/live.js" */
 
 const MOST = 50;
 /** How many characters are shown before a match, and after it. */

@@ -11,9 +11,10 @@ import { lasted, stopwatch } from "../lib/time.js";
 import { diff } from "./diff.js";
 import { threadLink } from "./names.js";
 import { output } from "./output.js";
+/** @import { Placed, State, Task } from "../types.js" */
 /** @import { Child } from "../lib/dom.js" */
 
-/** @param {TaskState} state */
+/** @param {State} state */
 export const hasEnded = (state) => !["queued", "sent", "delivered", "running", "waiting"].includes(state);
 
 /** @param {Task} task */

@@ -8,6 +8,7 @@ import { to } from "../lib/router.js";
 import { ago, whole } from "../lib/time.js";
 import { approvalCard } from "./cards.js";
 import { hasEnded, runtime, startOf, taskCard, taskOf } from "./task-card.js";
+/** @import { Task } from "../types.js" */
 
 const RECENT = 50;
 

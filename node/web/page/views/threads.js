@@ -11,6 +11,8 @@ import { conversation } from "./conversation.js";
 import { threadMark, threadTitle } from "./names.js";
 import { searchBox } from "./search.js";
 import { count } from "./shell.js";
+/** @import { Thread } from "../types.js" */
+/** @import { News } from "../lib/live.js" */
 /** @import { Page } from "../lib/parts.js" */
 
 const SHELVES = { group: "Groups", direct: "Direct", desk: "Desks" };

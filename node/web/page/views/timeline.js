@@ -6,6 +6,7 @@ import { redraw } from "../lib/frame.js";
 import { prose } from "../lib/prose.js";
 import { Query } from "../lib/query.js";
 import { hasEnded } from "./task-card.js";
+/** @import { Anchor, Message, Placed } from "../types.js" */
 /** @import { View } from "../lib/dom.js" */
 
 /** Messages on each side of the reader. Even of one line each, they fill several screens. */

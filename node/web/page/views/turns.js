@@ -10,6 +10,9 @@ import { Query, action, bedos, look, on } from "../lib/query.js";
 import { stopwatch } from "../lib/time.js";
 import { output } from "./output.js";
 import { fold, startOf } from "./task-card.js";
+/** @import { Placed, Stamp, Task, Thread } from "../types.js" */
+/** @import { News } from "../lib/live.js" */
+/** @import { Prose } from "../lib/api.js" */
 
 /**
  * The replies that are being written, parsed before they are shown.
