@@ -17,12 +17,13 @@ use bedo_sys::files;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    change::Change,
-    failed, fields,
+    MAX_NAMED,
+    change::{Change, Edit},
+    failed,
+    merge::{self, Merge},
     settings::Settings,
     some_of,
     source::{Opened, Source},
-    succeeded,
 };
 
 /// The trees of an apply that has begun to write.
@@ -37,19 +38,19 @@ impl Source {
     /// it changes nothing. Gives the paths that it changed.
     pub fn apply(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
         let opened = self.open_result(home, tip)?;
-        let (git, base) = (&opened.own.git, &self.snapshot.commit);
+        let (objects, base) = (&opened.own.objects, &self.snapshot.commit);
         let journal = opened.own_file(&format!("apply-{tip}"));
         let writer = Writer { top: &self.top, draft: format!(".bedo-{}.tmp", tip.short()) };
 
         let unfinished: Option<Journal> =
             fs::read(&journal).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let begun = match &unfinished {
-            Some(Journal { before, merged }) => git.changes(Some(before), merged)?,
+            Some(Journal { before, merged }) => objects.changes(Some(before), merged)?,
             None => Vec::new(),
         };
         writer.remove_drafts(&begun);
         let (mut listing, settings) = (opened.list(home)?, Settings::of(&opened.user)?);
-        listing.include(&git.changes(Some(base), tip)?);
+        listing.include(&objects.changes(Some(base), tip)?);
         listing.include(&begun);
         let now = opened.capture(&listing, &settings, limit)?;
         let before = match &unfinished {
@@ -57,15 +58,18 @@ impl Source {
             None => now.clone(),
         };
 
-        let merged = opened.merge(&opened.commit(&before, Some(base))?, tip)?;
-        let taken = git.in_the_way(&self.top, now.as_str(), merged.as_str())?;
+        let merged = match merge::trees(objects, base, &before, tip)? {
+            Merge::Clean(tree) => tree,
+            Merge::Conflicts(names) => return Err(collision(names)),
+        };
+        let changes = objects.changes(Some(&now), &merged)?;
+        let taken = in_the_way(&self.top, &changes);
         if !taken.is_empty() {
             return Err(collision(taken));
         }
-        let changes = git.changes(Some(&now), &merged)?;
         let mut scratch = opened.own.scratch(&merged)?;
         scratch.git = settings.with_modes(scratch.git);
-        scratch.extract(changes.iter().filter(|it| !it.new.is_absent()).map(|it| &it.name))?;
+        scratch.extract(changes.iter().filter(|it| it.new.is_some()).map(|it| &it.name))?;
         // This fails if the user has saved one of those files since it was read.
         let look = ["read-tree", "-m", "-u", "--dry-run", now.as_str(), merged.as_str()];
         settings.with_modes(opened.on_checkout()).run(&look)?;
@@ -87,24 +91,33 @@ impl Opened {
     /// together would have led to `merged`.
     fn rewind(&self, now: &Oid, merged: &Oid, begun: &[Change]) -> Result<Oid> {
         let unlike: BTreeSet<Vec<u8>> =
-            self.own.git.changes(Some(now), merged)?.into_iter().map(|it| it.name).collect();
+            self.own.objects.changes(Some(now), merged)?.into_iter().map(|it| it.name).collect();
         let written = begun.iter().filter(|change| !unlike.contains(&change.name));
-        let scratch = self.own.scratch(now)?;
-        scratch.git.set_entries(written.map(|change| (&change.name, &change.old)))?;
-        scratch.git.oid(&["write-tree"])
+        let undo: Vec<Edit> = written.map(|change| (change.name.as_slice(), change.old)).collect();
+        self.own.objects.edit(Some(now), &undo)
     }
+}
 
-    fn merge(&self, ours: &Oid, theirs: &Oid) -> Result<Oid> {
-        let flags = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"];
-        let args = [&flags[..], &[ours.as_str(), theirs.as_str()]].concat();
-        let output = self.own.git.attempt(&args, b"")?;
-        if output.status.code() == Some(1) && !output.stdout.is_empty() {
-            return Err(collision(fields(&output.stdout).skip(1)));
-        }
-        let listed = succeeded(&args, output)?;
-        let tree = String::from_utf8_lossy(fields(&listed).next().unwrap_or_default());
-        tree.into_owned().try_into().map_err(Error::internal)
+/// The first paths under `top` at which `changes` would destroy something that git does not track,
+/// such as an ignored file. Git itself overwrites those without a warning.
+pub(super) fn in_the_way(top: &Path, changes: &[Change]) -> Vec<String> {
+    let deleted: BTreeSet<&Path> =
+        changes.iter().filter(|change| change.new.is_none()).map(Change::path).collect();
+    let is_no_folder = |path: &PathBuf| path.symlink_metadata().is_ok_and(|meta| !meta.is_dir());
+    let mut found = BTreeSet::new();
+    for added in changes.iter().filter(|change| change.old.is_none()).map(Change::path) {
+        // A file or a link may stand where the new file needs a folder. The outermost one counts.
+        let folders = added.ancestors().skip(1).filter(|folder| *folder != "");
+        let obstacle = folders.map(|folder| top.join(folder)).filter(is_no_folder).last();
+        files::walk(&obstacle.unwrap_or_else(|| top.join(added)), &mut |path, meta| {
+            let path = path.strip_prefix(top).unwrap_or(path);
+            if !meta.is_dir() && !deleted.contains(path) {
+                found.insert(path.display().to_string());
+            }
+            found.len() < MAX_NAMED
+        });
     }
+    found.into_iter().take(MAX_NAMED).collect()
 }
 
 fn collision(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Error {
@@ -125,8 +138,7 @@ impl Writer<'_> {
     /// Takes the new files from the folder `staged`.
     fn write(&self, changes: &[Change], staged: &Path) -> Result<()> {
         // Deletions go first. A folder may take a file's place, or a name change only its case.
-        let (deleted, written): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|it| it.new.is_absent());
+        let (deleted, written): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.new.is_none());
         for change in deleted.iter().chain(&written) {
             let whole = self.top.join(change.path());
             self.carry_out(change, &whole, &staged.join(change.path()))
@@ -135,7 +147,7 @@ impl Writer<'_> {
         let mut folders = BTreeSet::new();
         for change in changes {
             for folder in change.path().ancestors().skip(1) {
-                let is_emptied = change.new.is_absent() && folder != "";
+                let is_emptied = change.new.is_none() && folder != "";
                 if !(is_emptied && fs::remove_dir(self.top.join(folder)).is_ok()) {
                     folders.insert(self.top.join(folder));
                 }
@@ -157,11 +169,12 @@ impl Writer<'_> {
         if is_folder {
             remove_empty_folders(whole);
         }
-        if change.new.is_absent() || change.new.is_submodule() {
+        let is_submodule = change.new.is_some_and(|entry| entry.is_submodule());
+        if change.new.is_none() || is_submodule {
             if before.is_some() && !is_folder {
                 fs::remove_file(whole)?;
             }
-            return if change.new.is_submodule() { fs::create_dir_all(whole) } else { Ok(()) };
+            return if is_submodule { fs::create_dir_all(whole) } else { Ok(()) };
         }
         fs::create_dir_all(self.top.join(parent))?;
         let (draft, new) = (self.draft_of(change), staged.symlink_metadata()?);

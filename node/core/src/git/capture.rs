@@ -15,10 +15,9 @@ use bedo_proto::code::Oid;
 use bedo_sys::files;
 
 use super::{
-    Git, as_path,
+    Git, LARGE_FILE, as_path,
     change::{Change, Entry},
     fields,
-    own::LARGE_FILE,
     settings::Settings,
     some_of, succeeded, too_large,
 };
@@ -134,9 +133,7 @@ impl Listing {
             if meta.is_file() || meta.is_symlink() {
                 let found = Found { size: meta.len(), is_link: meta.is_symlink(), tracked: None };
                 let found = self.files.entry(change.name.clone()).or_insert(found);
-                if found.tracked.is_none() && !change.new.is_absent() {
-                    found.tracked = Some(change.new.clone());
-                }
+                found.tracked = found.tracked.or(change.new);
             }
         }
     }
@@ -238,7 +235,10 @@ impl Listing {
         remove(&git, wrong.map(|(name, _)| name))?;
         if !settings.trusts_modes() {
             let new = self.files.iter().filter(|(name, _)| !indexed.contains_key(&name[..]));
-            git.set_entries(new.filter_map(|(name, found)| Some((name, found.tracked.as_ref()?))))?;
+            set_entries(
+                &git,
+                new.filter_map(|(name, found)| Some((name, found.tracked.as_ref()?))),
+            )?;
         }
         self.finish(&git, self.files.keys())
     }
@@ -288,9 +288,19 @@ impl Listing {
                 names,
             )?;
         }
-        git.set_entries(&self.absent)?;
+        set_entries(git, &self.absent)?;
         git.oid(&["write-tree"])
     }
+}
+
+/// Puts entries into the index without reading their files.
+fn set_entries<'a>(
+    git: &Git,
+    entries: impl IntoIterator<Item = (&'a Vec<u8>, &'a Entry)>,
+) -> Result<()> {
+    let lines =
+        entries.into_iter().map(|(name, entry)| [format!("{entry}\t").as_bytes(), name].concat());
+    git.feed_each(&["update-index", "-z", "--index-info"], lines).map(drop)
 }
 
 fn remove(git: &Git, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {

@@ -1,36 +1,47 @@
-//! The difference between two trees, path by path.
+//! The difference between two trees path by path, and trees made by changing paths.
 
-use std::{fmt, path::Path};
+use std::{collections::BTreeMap, fmt, fs, path::Path};
 
-use bedo_api::{Error, Result};
+use bedo_api::{Code, Error, Result};
 use bedo_proto::code::Oid;
+use git2::{ErrorCode, Index, IndexEntry, IndexTime, Tree};
 
-use super::{Git, as_path, fields};
+use super::{
+    as_path,
+    objects::{Objects, failure, format_of, to_oid},
+};
+
+/// How much memory the changes between two trees may take, which is enough for over a million
+/// files. Without a limit, a few small trees that each name the next many times would exhaust it.
+const MAX_CHANGES_BYTES: usize = 256 << 20;
+/// Linux's `PATH_MAX`. It also bounds how deep libgit2 recurses into a tree.
+const MAX_PATH: usize = 4096;
 
 /// What a tree or an index has at one path.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Entry {
     pub mode: u32,
-    pub oid: String,
+    pub id: git2::Oid,
 }
+
+/// A path, and what a tree is to have there. `None` removes the path.
+pub type Edit<'a> = (&'a [u8], Option<Entry>);
 
 impl Entry {
     pub const FILE: u32 = 0o100644;
     pub const SUBMODULE: u32 = 0o160000;
+    const FOLDER: u32 = 0o040000;
 
-    pub fn parse(mode: &str, oid: &str) -> Option<Self> {
-        Some(Self { mode: u32::from_str_radix(mode, 8).ok()?, oid: oid.to_owned() })
+    pub fn new(mode: u32, hex: &str) -> Option<Self> {
+        Some(Self { mode, id: git2::Oid::from_str_ext(hex, format_of(hex)).ok()? })
     }
 
     /// Reads a line of `git ls-files --stage` as a name and its entry.
     pub fn listed(line: &[u8]) -> Option<(&[u8], Self)> {
         let tab = line.iter().position(|byte| *byte == b'\t')?;
         let mut words = str::from_utf8(&line[..tab]).ok()?.split(' ');
-        Some((&line[tab + 1..], Self::parse(words.next()?, words.next()?)?))
-    }
-
-    pub fn is_absent(&self) -> bool {
-        self.mode == 0
+        let mode = u32::from_str_radix(words.next()?, 8).ok()?;
+        Some((&line[tab + 1..], Self::new(mode, words.next()?)?))
     }
 
     /// Neither a link nor a submodule.
@@ -41,18 +52,38 @@ impl Entry {
     pub fn is_submodule(&self) -> bool {
         self.mode == Self::SUBMODULE
     }
-}
 
-impl fmt::Display for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:o} {}", self.mode, self.oid)
+    /// An index's entry for a file that has not been looked at on disk.
+    pub(super) fn in_index(self, name: &[u8]) -> IndexEntry {
+        IndexEntry {
+            ctime: IndexTime::new(0, 0),
+            mtime: IndexTime::new(0, 0),
+            dev: 0,
+            ino: 0,
+            mode: self.mode,
+            uid: 0,
+            gid: 0,
+            file_size: 0,
+            id: self.id,
+            flags: 0,
+            flags_extended: 0,
+            path: name.to_vec(),
+        }
     }
 }
 
+/// As `git update-index --index-info` reads it.
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:o} {}", self.mode, self.id)
+    }
+}
+
+/// A file, link or submodule that differs. A side is `None` where the tree has none at this path.
 pub struct Change {
     pub name: Vec<u8>,
-    pub old: Entry,
-    pub new: Entry,
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
 }
 
 impl Change {
@@ -60,44 +91,129 @@ impl Change {
         as_path(&self.name)
     }
 
-    fn parse([header, name]: &[&[u8]; 2]) -> Option<Self> {
-        let words: Vec<&str> = str::from_utf8(header.get(1..)?).ok()?.split(' ').collect();
-        let [old_mode, new_mode, old, new, _] = words[..] else { return None };
-        Some(Self {
-            name: name.to_vec(),
-            old: Entry::parse(old_mode, old)?,
-            new: Entry::parse(new_mode, new)?,
-        })
+    /// The blob that it writes, unless it is a deletion, a link or a submodule.
+    pub fn new_file(&self) -> Option<git2::Oid> {
+        self.new.filter(Entry::is_file).map(|entry| entry.id)
+    }
+
+    pub fn as_edit(&self) -> Edit<'_> {
+        (&self.name, self.new)
     }
 }
 
-impl Git {
-    /// A rename counts as a deletion and an addition. With no `from`, every file is added.
-    pub(super) fn changes(&self, from: Option<&Oid>, to: &Oid) -> Result<Vec<Change>> {
-        let from = match from {
-            Some(from) => from.clone(),
-            None => self.oid(&["hash-object", "-t", "tree", "--stdin"])?,
-        };
-        let args = ["diff-tree", "-r", "-z", "--no-renames", from.as_str(), to.as_str()];
-        let listed = self.feed(&args, b"")?;
-        let fields: Vec<&[u8]> = fields(&listed).collect();
-        let changes: Option<_> = fields.as_chunks().0.iter().map(Change::parse).collect();
-        changes.ok_or_else(|| Error::internal("git listed changes in an unknown form"))
+impl Objects {
+    /// The changes from one tree or commit to another, in the order of their names. A rename counts
+    /// as a deletion and an addition. With no `from`, every file is added.
+    ///
+    /// libgit2's own comparison visits every file of both trees. This one skips equal folders.
+    pub fn changes(&self, from: Option<&Oid>, to: &Oid) -> Result<Vec<Change>> {
+        let from = from.map(|from| self.find_tree(from)).transpose()?;
+        let mut folders = vec![(Vec::new(), [from, Some(self.find_tree(to)?)].map(id_of))];
+        let mut changes = Vec::new();
+        let mut room = MAX_CHANGES_BYTES;
+        while let Some((prefix, trees)) = folders.pop() {
+            for (name, sides) in self.differing_entries(trees)? {
+                let name = [prefix.as_slice(), name.as_slice()].concat();
+                let rest = room.checked_sub(size_of::<Change>() + name.len());
+                room = rest.filter(|_| name.len() <= MAX_PATH).ok_or_else(too_many)?;
+
+                let is_folder = |entry: &Entry| entry.mode == Entry::FOLDER;
+                let subtrees = sides.map(|side| side.filter(is_folder).map(|entry| entry.id));
+                if subtrees != [None, None] {
+                    folders.push(([name.as_slice(), b"/"].concat(), subtrees));
+                }
+                let [old, new] = sides.map(|side| side.filter(|entry| !is_folder(entry)));
+                if old != new {
+                    changes.push(Change { name, old, new });
+                }
+            }
+        }
+        changes.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        Ok(changes)
     }
 
-    /// Makes the index hold `tree`, or nothing.
-    pub(super) fn read_tree(&self, tree: Option<&Oid>) -> Result<()> {
-        self.run(&["read-tree", tree.map_or("--empty", Oid::as_str)]).map(drop)
-    }
-
-    /// Puts entries into the index without reading a file. One that is absent takes its path out.
-    pub(super) fn set_entries<'a>(
+    /// What two trees have under each name at which they differ, without entering any folder.
+    fn differing_entries(
         &self,
-        entries: impl IntoIterator<Item = (&'a Vec<u8>, &'a Entry)>,
-    ) -> Result<()> {
-        let lines = entries
-            .into_iter()
-            .map(|(name, entry)| [format!("{entry}\t").as_bytes(), name].concat());
-        self.feed_each(&["update-index", "-z", "--index-info"], lines).map(drop)
+        trees: [Option<git2::Oid>; 2],
+    ) -> Result<BTreeMap<Vec<u8>, [Option<Entry>; 2]>> {
+        let mut entries = BTreeMap::<Vec<u8>, [Option<Entry>; 2]>::new();
+        for (side, tree) in trees.into_iter().enumerate() {
+            let Some(tree) = tree else { continue };
+            for entry in &self.load_tree(tree)? {
+                entries.entry(entry.name_bytes().to_vec()).or_default()[side] =
+                    Some(Entry { mode: entry.filemode().cast_unsigned(), id: entry.id() });
+            }
+        }
+        entries.retain(|_, [old, new]| old != new);
+        Ok(entries)
     }
+
+    /// The size of the larger side of a change.
+    pub(super) fn size_of_change(&self, change: &Change) -> Result<u64> {
+        let blobs = [change.old, change.new].into_iter().flatten().filter(|it| !it.is_submodule());
+        blobs.map(|blob| self.size_of(blob.id)).try_fold(0, |most, size| Ok(size?.max(most)))
+    }
+
+    /// Writes the tree that `edits` make of the tree or commit `base`, or of an empty tree.
+    pub fn edit(&self, base: Option<&Oid>, edits: &[Edit]) -> Result<Oid> {
+        if let (Some(base), []) = (base, edits) {
+            return Ok(to_oid(self.find_tree(base)?.id()));
+        }
+        let mut index = self.new_index()?;
+        self.fill(&mut index, base, edits)?;
+        self.write_tree(&mut index)
+    }
+
+    /// Like [`Self::edit`], but the result is an index file at `path`, for the `git` program.
+    pub fn write_index(&self, path: &Path, base: Option<&Oid>, edits: &[Edit]) -> Result<()> {
+        fs::remove_file(path).ok();
+        let mut index = Index::open_ext(path, self.repo.object_format()).map_err(failure)?;
+        self.fill(&mut index, base, edits)?;
+        index.write().map_err(failure)
+    }
+
+    /// An empty index that lives only in memory.
+    pub(super) fn new_index(&self) -> Result<Index> {
+        Index::new_ext(self.repo.object_format()).map_err(failure)
+    }
+
+    pub(super) fn write_tree(&self, index: &mut Index) -> Result<Oid> {
+        self.written(index.write_tree_to(&self.repo))
+    }
+
+    fn fill(&self, index: &mut Index, base: Option<&Oid>, edits: &[Edit]) -> Result<()> {
+        if let Some(base) = base {
+            index.read_tree(&self.find_tree(base)?).map_err(failure)?;
+        }
+        apply_edits(index, edits)
+    }
+}
+
+/// Removals go first, since a file may take the place of a folder, or a folder that of a file.
+pub(super) fn apply_edits(index: &mut Index, edits: &[Edit]) -> Result<()> {
+    for (name, _) in edits.iter().filter(|(_, entry)| entry.is_none()) {
+        match index.remove(as_path(name), 0) {
+            Err(error) if error.code() != ErrorCode::NotFound => return Err(failure(error)),
+            _ => {}
+        }
+    }
+    for (name, entry) in edits {
+        if let Some(entry) = entry {
+            index.add(&entry.in_index(name)).map_err(failure)?;
+        }
+    }
+    Ok(())
+}
+
+fn id_of(tree: Option<Tree>) -> Option<git2::Oid> {
+    tree.map(|tree| tree.id())
+}
+
+fn too_many() -> Error {
+    Error::new(
+        Code::TooLarge,
+        format!("the changes name too many files, or a path of more than {MAX_PATH} bytes"),
+        "leave generated files out by listing them in .gitignore",
+    )
 }

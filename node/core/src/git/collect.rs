@@ -11,6 +11,7 @@ use super::{
     Git, MAX_NAMED, as_path,
     capture::Listing,
     failed, fields,
+    objects::Objects,
     own::Own,
     some_of,
     store::{Store, Workspace},
@@ -53,32 +54,40 @@ impl Collector<'_> {
     /// The work's own commits, and one more for what it left uncommitted.
     fn with_commits(&self) -> Result<Returns> {
         let ((own, git), base) = (self.store.enter(self.top)?, self.base());
-        let head = git.head().filter(|head| git.leads_to(base.as_str(), head));
+        let head = own.objects.head().filter(|head| own.objects.leads_to(base, head));
         let head = head.as_ref().unwrap_or(base);
         // This comes before the listing, so that an ignored file which the work committed stays.
         git.run(&["read-tree", "--reset", head.as_str()])?;
         let (listing, mut returns) = (Listing::of(&git, None)?, Returns::default());
-        let mut tip = self.commit(&git, &listing, head, self.site.limit, &mut returns)?;
+        let mut tip = self.commit(&own, &git, &listing, head, self.site.limit, &mut returns)?;
 
-        let count = format!("--count={MAX_NAMED}");
-        let filters =
-            ["--no-merged", tip.as_str(), "--contains", base.as_str(), "refs/heads", STASH];
-        let listed =
-            git.run(&[&["for-each-ref", &count, "--format=%(refname)"], &filters[..]].concat())?;
-        let mut others: Vec<&str> = listed.lines().collect();
-        if let [only] | [only, STASH] = others[..]
-            && only != STASH
-            && tip == *base
-        {
-            tip = git.oid(&["rev-parse", others.remove(0)])?;
+        let mut others = self.refs_left_out(&own.objects, &tip)?;
+        // If HEAD has no change and exactly one branch has, that branch is the result.
+        let branches = others.iter().filter(|(name, _)| name != STASH).count();
+        if branches == 1 && tip == *base {
+            tip = others.remove(0).1;
         }
-        let left = |name| format!("the work left commits on {name}, which do not come back");
+        let left = |(name, _)| format!("the work left commits on {name}, which do not come back");
         returns.warnings.extend(others.into_iter().map(left));
         returns.warnings.extend(self.staged_but_ignored(&own, &tip));
         self.pack(&own, tip, returns)
     }
 
-    /// Warns of the ignored files that the work added to its own index, and never committed.
+    /// The first branches, and then the stash, that build on the snapshot and do not lead to `tip`.
+    fn refs_left_out(&self, objects: &Objects, tip: &Oid) -> Result<Vec<(String, Oid)>> {
+        let base = self.base();
+        let returned = objects.history(tip, Some(base))?;
+        let is_left_out = |(name, commit): &(String, Oid)| {
+            (name.starts_with("refs/heads/") || name == STASH)
+                && commit != base
+                && returned.iter().all(|it| it.id != *commit)
+                && objects.leads_to(base, commit)
+        };
+        Ok(objects.refs()?.into_iter().filter(is_left_out).take(MAX_NAMED).collect())
+    }
+
+    /// Warns of the ignored files that the work added to its own index, and never committed. The
+    /// program reads that index, which may be split or sparse: libgit2 can read neither kind.
     fn staged_but_ignored(&self, own: &Own, tip: &Oid) -> Option<String> {
         let git = own.on(self.top, &own.dir.join("index"));
         let args = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", tip.as_str()];
@@ -101,17 +110,19 @@ impl Collector<'_> {
         fs::write(apart.join("info/exclude"), &self.store.snapshot.ignores)
             .map_err(failed("set up", apart))?;
         let listing = Listing::of(&own.on(self.top, &self.top.with_extension("index")), None)?;
-        let git = own.on(self.top, &apart.join("index"));
-        git.read_tree(Some(self.base()))?;
+        let index = apart.join("index");
+        own.objects.write_index(&index, Some(self.base()), &[])?;
+        let git = own.on(self.top, &index);
         // The pack of files that do not compress is a little larger than they are.
         let (room, mut returns) = (self.site.limit / 16 * 15, Returns::default());
-        let tip = self.commit(&git, &listing, self.base(), room, &mut returns)?;
+        let tip = self.commit(&own, &git, &listing, self.base(), room, &mut returns)?;
         self.pack(&own, tip, returns)
     }
 
     /// Commits the files on top of `parent`, which the index holds, and notes what is left out.
     fn commit(
         &self,
+        own: &Own,
         git: &Git,
         listing: &Listing,
         parent: &Oid,
@@ -144,17 +155,11 @@ impl Collector<'_> {
                 path.display()
             ));
         }
-        if written.tree == git.tree(parent)? {
+        if written.tree == own.objects.tree_of(parent)? {
             return Ok(parent.clone());
         }
-        git.oid(&[
-            "commit-tree",
-            "-m",
-            &self.site.title,
-            "-p",
-            parent.as_str(),
-            written.tree.as_str(),
-        ])
+        let now = bedo_sys::now().0 / 1000;
+        own.objects.commit(&written.tree, Some(parent), &self.site.title, now)
     }
 
     fn pack(&self, own: &Own, tip: Oid, mut returns: Returns) -> Result<Returns> {

@@ -16,7 +16,9 @@ use bedo_proto::{
 };
 
 use super::{
-    Git, failed,
+    Git,
+    apply::in_the_way,
+    failed,
     proposal::{self, changed_files, on_index_copy, on_paths, stage},
     remote, words,
 };
@@ -207,8 +209,7 @@ impl Committing<'_> {
 
     /// Gives the commit that the branch should end at, and why it was not pushed.
     fn check_and_push(&self, made: &Oid) -> Result<(Oid, Option<String>)> {
-        let mut extra =
-            changed_files(&self.git, self.proposal.head.as_ref().map(Oid::as_str), made)?;
+        let mut extra = changed_files(&self.git.objects(made)?, self.proposal.head.as_ref(), made)?;
         extra.retain(|(_, path)| !self.paths.contains(path));
         if !extra.is_empty() {
             return Err(stopped(format!(
@@ -269,7 +270,7 @@ impl Committing<'_> {
         if proposal::branch(git)? != self.proposal.branch || git.head().as_ref() != Some(made) {
             return Err(stopped("it has moved on meanwhile".to_owned()));
         }
-        let taken = git.in_the_way(&git.dir, made.as_str(), last.as_str())?;
+        let taken = in_the_way(&git.dir, &git.objects(last)?.changes(Some(made), last)?);
         if !taken.is_empty() {
             return Err(stopped(format!("it would replace {}", listing(taken))));
         }

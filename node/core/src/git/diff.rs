@@ -1,29 +1,103 @@
-//! What a task changed, as a patch to read.
-
-use std::io::Read;
+//! What a task changed, as numbers and as a patch to read.
 
 use bedo_api::{Result, web::Diff};
 use bedo_proto::code::Oid;
-use bedo_sys::spawn;
+use git2::{DiffDelta, DiffFindOptions, DiffFormat, DiffOptions};
 
-use super::{Git, cannot_run, succeeded};
+use super::{
+    LARGE_FILE,
+    objects::{Objects, failure},
+    quoted,
+};
 
 /// More than anyone reviews on one page.
-const MAX_PATCH: u64 = 1 << 20;
+const MAX_PATCH: usize = 1 << 20;
 
-/// The branch is another machine's word, so no program that its attributes name is run.
-pub(super) fn between(git: Git, base: &Oid, tip: &Oid) -> Result<Diff> {
-    let flags = ["diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", "--no-color"];
-    let args = [&flags[..], &[base.as_str(), tip.as_str()]].concat();
-    let git = git.setting("core.quotePath=false");
-    let (mut child, mut patch) =
-        (spawn::start(&mut git.command(&args)).map_err(cannot_run)?, Vec::new());
-    // Closing the pipe at the limit ends git.
-    let read = child.stdout.take().map(|pipe| pipe.take(MAX_PATCH).read_to_end(&mut patch));
-    let output = child.wait_with_output().map_err(cannot_run)?;
-    let clipped = read.transpose().map_err(cannot_run)? == Some(MAX_PATCH as usize);
-    if !clipped {
-        succeeded(&args, output)?;
+#[derive(Default)]
+pub struct Statistics {
+    pub files: u64,
+    pub added: u64,
+    pub removed: u64,
+}
+
+/// Counts as `git diff --shortstat` does, so a renamed file is one file.
+pub fn statistics(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Statistics> {
+    let mut total = Statistics::default();
+    // A file that has become a link counts once, although a patch shows it twice.
+    for diff in compare(objects, base, tip, DiffOptions::new().include_typechange(true))? {
+        let counts = diff.stats().map_err(failure)?;
+        total.files += counts.files_changed() as u64;
+        total.added += counts.insertions() as u64;
+        total.removed += counts.deletions() as u64;
     }
-    Ok(Diff { patch: String::from_utf8_lossy(&patch).into_owned(), clipped })
+    Ok(total)
+}
+
+/// The start of the patch from `base` to `tip`, as `git diff` prints it.
+pub fn patch(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Diff> {
+    let mut text = Vec::new();
+    for diff in compare(objects, base, tip, DiffOptions::new().indent_heuristic(true))? {
+        let printed = diff.print(DiffFormat::Patch, |delta, _, line| {
+            match line.origin() {
+                // The header of a file, and the line that stands for a binary file's content.
+                'F' | 'B' => text.extend(with_readable_names(line.content(), &delta).bytes()),
+                sign @ ('+' | '-' | ' ') => text.extend([sign as u8].iter().chain(line.content())),
+                _ => text.extend(line.content()),
+            }
+            text.len() <= MAX_PATCH
+        });
+        if text.len() > MAX_PATCH {
+            let patch = String::from_utf8_lossy(&text[..MAX_PATCH]).into_owned();
+            return Ok(Diff { patch, clipped: true });
+        }
+        printed.map_err(failure)?;
+    }
+    Ok(Diff { patch: String::from_utf8_lossy(&text).into_owned(), clipped: false })
+}
+
+/// The differences in small files, and then those in large ones, with renames found.
+///
+/// A large file counts as binary, and is never loaded. libgit2 would load it to see whether another
+/// file resembles it, so the large files are compared apart, and only by their ids.
+fn compare<'a>(
+    objects: &'a Objects,
+    base: &Oid,
+    tip: &Oid,
+    options: &mut DiffOptions,
+) -> Result<[git2::Diff<'a>; 2]> {
+    let mut small = [objects.new_index()?, objects.new_index()?];
+    let mut large = [objects.new_index()?, objects.new_index()?];
+    for change in objects.changes(Some(base), tip)? {
+        let is_large = objects.size_of_change(&change)? > LARGE_FILE;
+        let sides = if is_large { &mut large } else { &mut small };
+        for (index, entry) in sides.iter_mut().zip([change.old, change.new]) {
+            if let Some(entry) = entry {
+                index.add(&entry.in_index(&change.name)).map_err(failure)?;
+            }
+        }
+    }
+    options.max_size(LARGE_FILE.cast_signed());
+    let mut diff = |[old, new]: [git2::Index; 2], by_id: bool| {
+        let mut diff = objects.repo.diff_index_to_index(&old, &new, Some(&mut *options))?;
+        diff.find_similar(Some(DiffFindOptions::new().renames(true).exact_match_only(by_id)))?;
+        Ok(diff)
+    };
+    Ok([diff(small, false).map_err(failure)?, diff(large, true).map_err(failure)?])
+}
+
+/// libgit2 escapes every byte of a name that is not ASCII. This writes such names out, as git does
+/// with `core.quotePath` off.
+fn with_readable_names(header: &[u8], delta: &DiffDelta) -> String {
+    let mut header = String::from_utf8_lossy(header).into_owned();
+    let names = [delta.old_file().path_bytes(), delta.new_file().path_bytes()];
+    for name in names.into_iter().flatten().filter_map(|name| str::from_utf8(name).ok()) {
+        if name.is_ascii() || name.contains(|c: char| c.is_control() || c == '"' || c == '\\') {
+            continue;
+        }
+        for prefix in ["a/", "b/", ""] {
+            let readable = format!("{prefix}{name}");
+            header = header.replace(&quoted(readable.as_ref()), &readable);
+        }
+    }
+    header
 }

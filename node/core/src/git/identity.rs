@@ -12,19 +12,23 @@ pub(super) const NOTE: &str = "bedo-repository";
 
 pub fn locate(path: &Path) -> Result<Checkout> {
     let git = Git::checkout(path)?;
-    let note = fs::read(git.path(&["--git-path", NOTE])?).ok();
-    let noted = note.and_then(|bytes| cbor::decode(&bytes).ok());
     Ok(Checkout {
-        repository: noted.map_or_else(|| repository(&git), Ok)?,
+        repository: repository(&git)?,
         folder: path.canonicalize().map_err(failed("find", path))?,
         hooks: git.path(&["--git-path", "hooks"])?,
         top: git.dir,
     })
 }
 
-fn repository(git: &Git) -> Result<Repository> {
+/// `git` must be at the top of its checkout.
+pub(super) fn repository(git: &Git) -> Result<Repository> {
+    let [note, is_shallow] = git.ask([&format!("--git-path {NOTE}"), "--is-shallow-repository"])?;
+    let noted = fs::read(git.dir.join(note)).ok().and_then(|bytes| cbor::decode(&bytes).ok());
+    if let Some(repository) = noted {
+        return Ok(repository);
+    }
     // A shallow clone's first commit is only where its history was cut.
-    let root = match git.run(&["rev-parse", "--is-shallow-repository"])?.as_str() {
+    let root = match is_shallow.as_str() {
         "true" => None,
         _ => git.run(&["rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"]).ok(),
     };

@@ -1,8 +1,13 @@
-//! Repositories, and the files that travel with tasks. It knows nothing of rights or states, and
-//! every function here blocks.
+//! Repositories, and the files that travel with tasks. This module knows nothing of rights or task
+//! states, and every function in it blocks.
 //!
-//! The node keeps repositories of its own under the home folder, where git runs with none of the
-//! user's settings and converts no file. Only [`commit`] runs the user's hooks.
+//! The node keeps repositories of its own under the home folder, where none of the user's settings
+//! apply and no file is converted. Two tools share the work:
+//!
+//! - libgit2, as `Objects`, reads and writes commits, trees and refs there, and makes every diff and
+//!   merge.
+//! - The `git` program, as [`Git`], makes and indexes packs, reads and writes working files, and does
+//!   whatever touches the user's checkout or remotes. Only [`commit`] runs the user's hooks.
 
 mod apply;
 pub mod artifacts;
@@ -12,7 +17,10 @@ mod change;
 mod collect;
 pub mod commit;
 mod diff;
+mod filters;
 pub mod identity;
+pub mod merge;
+mod objects;
 mod own;
 pub mod proposal;
 mod remote;
@@ -25,7 +33,6 @@ pub mod tidy;
 pub mod version;
 
 use std::{
-    collections::BTreeSet,
     ffi::OsString,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -38,6 +45,8 @@ use std::{
 use bedo_api::{Code, Error, Result, listing};
 use bedo_proto::{code::Oid, mask};
 use bedo_sys::{files, spawn};
+
+use self::objects::Objects;
 
 /// What an outer git sets for its hooks, and would lead this one to another repository.
 const INHERITED: [&str; 7] = [
@@ -62,6 +71,8 @@ const QUIET: [(&str, &str); 7] = [
 const CLONE_PATIENCE: Duration = Duration::from_secs(120);
 /// How many files one message, or one kind of warning, names.
 const MAX_NAMED: usize = 20;
+/// A file of more bytes than this is streamed into a pack, and counts as binary in a diff.
+const LARGE_FILE: u64 = 4 << 20;
 
 /// A way to run git.
 #[derive(Clone)]
@@ -154,37 +165,23 @@ impl Git {
         Ok(self.dir.join(self.run(&[&["rev-parse"], args].concat())?))
     }
 
-    /// The paths at which going from one tree to another would destroy something that neither holds,
-    /// such as an ignored file. Git does that without a word.
-    fn in_the_way(&self, top: &Path, from: &str, to: &str) -> Result<Vec<String>> {
-        let changed = |filter| {
-            self.feed(
-                &["diff-tree", "-r", "-z", "--no-renames", "--name-only", filter, from, to],
-                b"",
-            )
+    /// The answers of `git rev-parse` to several questions, such as `--git-path hooks`, from one start.
+    fn ask<const N: usize>(&self, questions: [&str; N]) -> Result<[String; N]> {
+        let ask = |questions: &[&str]| {
+            let words = questions.iter().flat_map(|question| question.split(' '));
+            self.run(&Vec::from_iter(["rev-parse"].into_iter().chain(words)))
         };
-        let (added, deleted) = (changed("--diff-filter=A")?, changed("--diff-filter=D")?);
-        let whole = |name: &[u8]| top.join(as_path(name));
-        let (deleted, mut found): (BTreeSet<PathBuf>, _) =
-            (fields(&deleted).map(whole).collect(), BTreeSet::new());
-        for path in fields(&added).map(whole) {
-            let mut folders = path
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| *folder != top)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .rev();
-            let no_folder =
-                folders.find(|folder| folder.symlink_metadata().is_ok_and(|meta| !meta.is_dir()));
-            files::walk(no_folder.unwrap_or(&path), &mut |path, meta| {
-                if !meta.is_dir() && !deleted.contains(path) {
-                    found.insert(path.strip_prefix(top).unwrap_or(path).display().to_string());
-                }
-                found.len() < MAX_NAMED
-            });
+        let mut answers = Vec::from_iter(ask(&questions)?.split('\n').map(String::from));
+        // A path that holds a line break has made the answers ambiguous.
+        if answers.len() != N {
+            answers = questions.iter().map(|question| ask(&[question])).collect::<Result<_>>()?;
         }
-        Ok(found.into_iter().take(MAX_NAMED).collect())
+        Ok(answers.try_into().expect("there is one answer for each question"))
+    }
+
+    /// A read-only view of this repository's objects, among which is `sample`.
+    fn objects(&self, sample: &Oid) -> Result<Objects> {
+        Objects::reading(&[&self.path(&["--git-path", "objects"])?], sample)
     }
 
     /// The top folder of the checkout that holds `path`, and git there.
@@ -220,18 +217,6 @@ pub fn clone(url: &str, into: &Path) -> Result<()> {
     succeeded(&args, output).map(drop)
 }
 
-/// Both sides' changes to one text, or `None` where they collide.
-pub fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
-    let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
-    for (name, bytes) in [("base", base), ("ours", ours), ("theirs", theirs)] {
-        std::fs::write(folder.path().join(name), bytes)
-            .map_err(failed("write to", folder.path()))?;
-    }
-    let merged = Git::at(folder.path())
-        .attempt(&["merge-file", "--stdout", "ours", "base", "theirs"], b"")?;
-    Ok(merged.status.success().then_some(merged.stdout))
-}
-
 fn cannot_run(error: io::Error) -> Error {
     Error::new(Code::Io, format!("cannot run git: {error}"), version::advice())
 }
@@ -257,18 +242,21 @@ fn succeeded(args: &[&str], mut output: Output) -> Result<Vec<u8>> {
     let said = Some(words(&output))
         .filter(|said| !said.is_empty())
         .unwrap_or_else(|| output.status.to_string());
-    let message = format!("git {} failed: {said}", args[0]);
-    if ["No space left", "Disk quota", "Out of diskspace", "out of disk space"]
-        .iter()
-        .any(|sign| said.contains(sign))
-    {
-        return Err(Error::failed(
+    Err(git_failed(format!("git {} failed: {said}", args[0])))
+}
+
+/// The error for what the program or the library reported.
+fn git_failed(message: String) -> Error {
+    const DISK_FULL: [&str; 4] =
+        ["No space left", "Disk quota", "Out of diskspace", "out of disk space"];
+    if DISK_FULL.iter().any(|sign| message.contains(sign)) {
+        return Error::failed(
             Code::DiskFull,
             format!("the disk is full ({message})"),
             "free some space, then try again",
-        ));
+        );
     }
-    Err(Error::new(Code::GitFailed, message, "put right what git names, then try again"))
+    Error::new(Code::GitFailed, message, "put right what git names, then try again")
 }
 
 /// The fields of git's output with `-z`.
@@ -280,7 +268,7 @@ fn as_path(name: &[u8]) -> &Path {
     files::path_from_bytes(name)
 }
 
-/// A path as git reads it in a list of alternates, whatever bytes it holds.
+/// A path in git's quoted form, with an octal escape for each byte that is not printable ASCII.
 fn quoted(path: &Path) -> String {
     let escape = |byte: &u8| match byte {
         b' '..=b'~' if !b"\"\\".contains(byte) => char::from(*byte).to_string(),

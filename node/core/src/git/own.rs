@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io::Write,
+    io::{self, Write},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -13,10 +13,10 @@ use bedo_proto::code::{Oid, Parcel};
 use bedo_sys::{files, spawn};
 use tempfile::TempDir;
 
-use super::{Git, blob, cannot_run, failed, quoted, succeeded, version};
+use super::{
+    Git, LARGE_FILE, blob, cannot_run, failed, objects::Objects, quoted, succeeded, version,
+};
 
-/// Git streams a file of more bytes than this into a pack, and does not hold it in memory.
-pub const LARGE_FILE: u64 = 4 << 20;
 /// Packs are mapped in small windows, so memory does not grow with a repository. What git writes is
 /// on disk when it returns.
 const SETTINGS: [&str; 13] = [
@@ -34,17 +34,14 @@ const SETTINGS: [&str; 13] = [
     "gc.autoDetach=false",
     "safe.directory=*",
 ];
-const AUTHOR: [(&str, &str); 4] = [
-    ("GIT_AUTHOR_NAME", "Bedo Mesh"),
-    ("GIT_AUTHOR_EMAIL", "bedo@localhost"),
-    ("GIT_COMMITTER_NAME", "Bedo Mesh"),
-    ("GIT_COMMITTER_EMAIL", "bedo@localhost"),
-];
+/// No file is converted on its way into or out of the repository.
+const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding";
 
 /// While this is held, nothing else of the node's changes the repository.
 pub struct Own {
     pub dir: PathBuf,
     pub git: Git,
+    pub objects: Objects,
     _lock: File,
 }
 
@@ -64,36 +61,20 @@ impl Scratch {
 }
 
 impl Own {
-    /// `lender` is the objects folder of a repository whose objects it may read.
-    pub fn open(dir: &Path, is_sha256: bool, lender: Option<&Path>) -> Result<Self> {
+    /// Creates what is missing of the repository, and waits for its lock. It may read the objects in
+    /// the folder `lender`. Its history ends at `head`, as in a shallow clone.
+    pub fn open(
+        dir: &Path,
+        is_sha256: bool,
+        lender: Option<&Path>,
+        head: Option<&Oid>,
+    ) -> Result<Self> {
         version::require()?;
-        let prepare = || {
-            for folder in ["objects/info", "objects/pack", "refs", "info"] {
-                files::create_private_dir(&dir.join(folder))?;
-            }
-            let lock = File::open(dir)?;
-            lock.lock()?;
-            lock.set_modified(SystemTime::now())?;
-            let format = if is_sha256 { "sha256" } else { "sha1" };
-            let config = format!(
-                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {format}\n"
-            );
-            let lender = lender.map(quoted).unwrap_or_default();
-            let parts = [
-                ("config", config.as_bytes()),
-                ("info/attributes", b"* -text -filter -ident -working-tree-encoding\n"),
-                ("objects/info/alternates", lender.as_bytes()),
-                ("HEAD", b"ref: refs/heads/main\n"),
-            ];
-            for (name, bytes) in parts
-                .into_iter()
-                .filter(|(name, bytes)| !bytes.is_empty() && !dir.join(name).exists())
-            {
-                files::write_durably(&dir.join(name), bytes)?;
-            }
-            Ok(lock)
-        };
-        let lock = prepare().map_err(failed("set up", dir))?;
+        let lock = lock(dir).map_err(failed("set up", dir))?;
+        create_missing_files(dir, is_sha256, lender).map_err(failed("set up", dir))?;
+        if let Some(head) = head {
+            end_history_at(dir, head).map_err(failed("set up", dir))?;
+        }
         let mut git = Git::at(dir)
             .without_hooks()
             .setting(format!("core.bigFileThreshold={LARGE_FILE}"))
@@ -101,11 +82,21 @@ impl Own {
             .with("GIT_CONFIG_GLOBAL", "/dev/null")
             .with("GIT_CONFIG_NOSYSTEM", "1");
         git.settings.extend(SETTINGS.map(String::from));
-        git.env.extend(AUTHOR.map(|(name, value)| (name, value.into())));
-        Ok(Self { dir: dir.to_owned(), git, _lock: lock })
+        Ok(Self { dir: dir.to_owned(), git, objects: Objects::open(dir, lender)?, _lock: lock })
     }
 
-    pub fn objects(&self) -> PathBuf {
+    /// Makes diffs and merges here independent of `/etc/gitattributes`, which libgit2 always reads.
+    /// A worktree's repository must not have this, since the work's own git would obey it too.
+    pub fn override_system_attributes(&self) -> Result<()> {
+        let path = self.dir.join("info/attributes");
+        let wanted = format!("{ATTRIBUTES} !diff !merge\n");
+        if fs::read_to_string(&path).is_ok_and(|present| present == wanted) {
+            return Ok(());
+        }
+        files::write_durably(&path, wanted.as_bytes()).map_err(failed("write", &path))
+    }
+
+    pub fn objects_folder(&self) -> PathBuf {
         self.dir.join("objects")
     }
 
@@ -121,28 +112,12 @@ impl Own {
     /// Its index holds `tree`, and its folder is empty.
     pub fn scratch(&self, tree: &Oid) -> Result<Scratch> {
         // Named like git's own drafts, so that one which a crash left goes with those.
-        let folder = TempDir::with_prefix_in("tmp_", self.objects())
+        let folder = TempDir::with_prefix_in("tmp_", self.objects_folder())
             .map_err(failed("write to", &self.dir))?;
         let (files, index) = (folder.path().join("files"), folder.path().join("index"));
         fs::create_dir(&files).map_err(failed("create", &files))?;
-        let git = self.on(&files, &index);
-        git.read_tree(Some(tree))?;
-        Ok(Scratch { git, files, index, _folder: folder })
-    }
-
-    /// Makes history end at `head`, as in a shallow clone.
-    pub fn cut_at(&self, head: Option<&Oid>) -> Result<()> {
-        let path = self.dir.join("shallow");
-        let known = fs::read_to_string(&path).unwrap_or_default();
-        match head.filter(|head| !known.contains(head.as_str())) {
-            Some(head) => files::write_durably(&path, format!("{known}{head}\n").as_bytes())
-                .map_err(failed("write", &path)),
-            None => Ok(()),
-        }
-    }
-
-    pub fn has(&self, commit: &Oid) -> bool {
-        self.git.tree(commit).is_ok()
+        self.objects.write_index(&index, Some(tree), &[])?;
+        Ok(Scratch { git: self.on(&files, &index), files, index, _folder: folder })
     }
 
     /// Packs what leads to `tip` and to none of `known`, into a parcel in `folder`.
@@ -175,10 +150,54 @@ impl Own {
 impl Drop for Own {
     /// Deletes what a git that failed had half written.
     fn drop(&mut self) {
-        drafts(&self.objects()).iter().for_each(|path| discard(path));
+        drafts(&self.objects_folder()).iter().for_each(|path| discard(path));
     }
 }
 
+fn lock(dir: &Path) -> io::Result<File> {
+    files::create_private_dir(dir)?;
+    let lock = File::open(dir)?;
+    lock.lock()?;
+    // The folder's date tells `tidy` when the repository was last used.
+    lock.set_modified(SystemTime::now())?;
+    Ok(lock)
+}
+
+fn create_missing_files(dir: &Path, is_sha256: bool, lender: Option<&Path>) -> io::Result<()> {
+    for folder in ["objects/info", "objects/pack", "refs", "info"] {
+        files::create_private_dir(&dir.join(folder))?;
+    }
+    let create = |name: &str, bytes: &[u8]| {
+        let path = dir.join(name);
+        if path.exists() { Ok(()) } else { files::write_durably(&path, bytes) }
+    };
+    let format = if is_sha256 { "sha256" } else { "sha1" };
+    let config =
+        format!("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {format}\n");
+    create("config", config.as_bytes())?;
+    create("info/attributes", format!("{ATTRIBUTES}\n").as_bytes())?;
+    if let Some(lender) = lender {
+        create("objects/info/alternates", &alternates_line(lender))?;
+    }
+    create("HEAD", b"ref: refs/heads/main\n")
+}
+
+/// libgit2 reads only a plain line, so a path is quoted only if it must be.
+fn alternates_line(lender: &Path) -> Vec<u8> {
+    let plain = files::path_bytes(lender);
+    if plain.iter().any(u8::is_ascii_control) { quoted(lender).into() } else { plain.to_vec() }
+}
+
+fn end_history_at(dir: &Path, head: &Oid) -> io::Result<()> {
+    let path = dir.join("shallow");
+    let known = fs::read_to_string(&path).unwrap_or_default();
+    if known.contains(head.as_str()) {
+        return Ok(());
+    }
+    files::write_durably(&path, format!("{known}{head}\n").as_bytes())
+}
+
+/// The files and folders of writes that have not finished.
 fn drafts(objects: &Path) -> BTreeSet<PathBuf> {
     let all = files::children(objects).into_iter().chain(files::children(&objects.join("pack")));
     all.filter(|path| {

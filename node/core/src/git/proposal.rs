@@ -10,7 +10,13 @@ use bedo_api::{Code, Error, Result, listing};
 use bedo_proto::code::{Oid, Proposal};
 use tempfile::TempDir;
 
-use super::{Git, change::Entry, failed, fields, quoted, remote, some_of, version};
+use super::{
+    Git,
+    change::{Change, Entry},
+    failed, fields,
+    objects::Objects,
+    quoted, remote, some_of, version,
+};
 
 const MAX_COMMITS: usize = 200;
 
@@ -66,28 +72,22 @@ pub(super) fn stage(git: &Git, head: Option<&Oid>, paths: &[String]) -> Result<O
     git.oid(&["write-tree"])
 }
 
+/// Each changed path, with its letter in `git diff --name-status --no-renames`.
 pub(super) fn changed_files(
-    git: &Git,
-    from: Option<&str>,
+    objects: &Objects,
+    from: Option<&Oid>,
     to: &Oid,
 ) -> Result<Vec<(char, String)>> {
-    let empty = git.run(&["hash-object", "-t", "tree", "--stdin"])?;
-    let listed = git.feed(
-        &[
-            "diff-tree",
-            "-r",
-            "-z",
-            "--no-renames",
-            "--name-status",
-            from.unwrap_or(&empty),
-            to.as_str(),
-        ],
-        b"",
-    )?;
-    let read = |pair: &[&[u8]]| {
-        Some((char::from(pair[0][0]), String::from_utf8(pair.get(1)?.to_vec()).ok()?))
+    let describe = |change: Change| {
+        let letter = match (change.old, change.new) {
+            (None, _) => 'A',
+            (_, None) => 'D',
+            (Some(old), Some(new)) if old.mode == new.mode || old.is_file() && new.is_file() => 'M',
+            _ => 'T',
+        };
+        Some((letter, String::from_utf8(change.name).ok()?))
     };
-    let files: Option<_> = fields(&listed).collect::<Vec<_>>().chunks(2).map(read).collect();
+    let files: Option<_> = objects.changes(from, to)?.into_iter().map(describe).collect();
     files.ok_or_else(|| {
         Error::new(
             Code::NotUtf8,
@@ -171,16 +171,13 @@ fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Pr
             ));
         }
         // Each commit is pushed whole, also a file that a later one takes out again.
+        let objects = git.objects(head)?;
         let mut files = BTreeMap::new();
         for line in list(&["--parents", "--reverse"])?.lines() {
-            let mut ids = line.split(' ');
-            let commit =
-                ids.next().unwrap_or_default().to_owned().try_into().map_err(Error::internal)?;
-            files.extend(
-                changed_files(&git, ids.next(), &commit)?
-                    .into_iter()
-                    .map(|(change, path)| (path, change)),
-            );
+            let ids = line.split(' ').map(|id| Oid::try_from(id.to_owned()));
+            let ids = ids.collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
+            let changed = changed_files(&objects, ids.get(1), &ids[0])?;
+            files.extend(changed.into_iter().map(|(letter, path)| (path, letter)));
         }
         proposal.files = files.into_iter().map(|(path, change)| (change, path)).collect();
     }
@@ -216,15 +213,17 @@ pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> R
     }
     let (copy, folder) = on_index_copy(&git)?;
     // New objects go beside the copy, so a proposal that is denied leaves none behind.
+    let users_objects = git.path(&["--git-path", "objects"])?;
     let copy = copy
         .with("GIT_OBJECT_DIRECTORY", folder.path())
-        .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&git.path(&["--git-path", "objects"])?));
+        .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&users_objects));
     let prefix = Git::at(path).run(&["rev-parse", "--show-prefix"])?;
     let from_top = |path: &String| Path::new(&prefix).join(path).to_string_lossy().into_owned();
     let paths =
         if paths.is_empty() { vec![".".to_owned()] } else { paths.iter().map(from_top).collect() };
     let tree = stage(&copy, proposal.head.as_ref(), &paths)?;
-    let files = changed_files(&copy, proposal.head.as_ref().map(Oid::as_str), &tree)?;
+    let objects = Objects::reading(&[folder.path(), &users_objects], &tree)?;
+    let files = changed_files(&objects, proposal.head.as_ref(), &tree)?;
     if files.is_empty() {
         return Err(refused("there is nothing to commit", "see `git status` there"));
     }

@@ -6,7 +6,9 @@ use bedo_api::{Code, Error, Result, code::Changes, config::Home, web::Diff};
 use bedo_proto::code::{Oid, Proposal};
 
 use super::{
-    Git, blob, diff, own, proposal,
+    Git, blob,
+    diff::{self, Statistics},
+    own, proposal,
     settings::Settings,
     some_of,
     source::{Opened, Source},
@@ -34,42 +36,31 @@ impl Source {
         names: &[String],
     ) -> Result<Returned> {
         let (opened, base) = (self.open(home)?, &self.snapshot.commit);
-        let git = &opened.own.git;
-        own::unpack(git, &opened.own.objects(), pack, &["--strict"])?;
-        if !git.leads_to(base.as_str(), tip) {
+        let objects = &opened.own.objects;
+        own::unpack(&opened.own.git, &opened.own.objects_folder(), pack, &["--strict"])?;
+        if !objects.leads_to(base, tip) {
             return Err(Error::invalid(
                 "the changes are not on top of the snapshot",
                 "do not trust that machine",
             ));
         }
-        let (mut changes, mut warnings) = (count(git, base, tip)?, Vec::new());
+        let Statistics { files, added, removed } = diff::statistics(objects, base, tip)?;
+        let mut changes = Changes {
+            base: base.clone(),
+            tip: tip.clone(),
+            files,
+            added,
+            removed,
+            commands: Vec::new(),
+        };
+        let mut warnings = Vec::new();
         let branch = self.history(&opened, tip).and_then(|history| {
             let stored = history.stored(tip);
             self.hand_over(&opened, stored, pack.parent().unwrap_or(pack))?;
             let name = make_branch(&opened.user, names, stored)?;
             changes.base = history.stored(base).clone();
             changes.tip = stored.clone();
-            if !history.nested_changes.is_empty() {
-                warnings.push(format!(
-                    "a branch cannot hold changes inside a submodule, so only `bedo task apply` \
-                     brings those to {}",
-                    some_of(&history.nested_changes)
-                ));
-            }
-            if !history.filtered_away.is_empty() {
-                warnings.push(format!(
-                    "your git's filter stores no change to {}, so the branch lacks one that \
-                     `bedo task apply` brings",
-                    some_of(&history.filtered_away)
-                ));
-            }
-            if !history.unfiltered_copies.is_empty() {
-                warnings.push(format!(
-                    "do not push this branch unread: it holds the plain content of a filtered file \
-                     in {}, which no filter covers",
-                    some_of(&history.unfiltered_copies)
-                ));
-            }
+            warnings = warnings_about(&history);
             Ok(name)
         });
         Ok(Returned { changes, raw_tip: tip.clone(), branch, warnings })
@@ -92,8 +83,10 @@ impl Source {
     /// hold a file encrypted.
     pub fn diff(&self, home: &Home, raw_tip: &Oid, changes: &Changes) -> Result<Diff> {
         match self.open_result(home, raw_tip) {
-            Ok(opened) => diff::between(opened.own.git.clone(), &self.snapshot.commit, raw_tip),
-            Err(_) => diff::between(Git::at(&self.top), &changes.base, &changes.tip),
+            Ok(opened) => diff::patch(&opened.own.objects, &self.snapshot.commit, raw_tip),
+            Err(_) => {
+                diff::patch(&Git::at(&self.top).objects(&changes.tip)?, &changes.base, &changes.tip)
+            }
         }
     }
 
@@ -121,13 +114,13 @@ impl Source {
     /// for [`Self::branch_point`].
     pub fn patch(&self, home: &Home, since: &str, tip: &Oid) -> Result<String> {
         let (opened, snapshot) = (self.open(home)?, &self.snapshot);
-        let git = opened.own.git.clone();
+        let objects = &opened.own.objects;
         if snapshot.head.is_none() || since == snapshot.commit.as_str() {
-            return Ok(diff::between(git, &snapshot.commit, tip)?.patch);
+            return Ok(diff::patch(objects, &snapshot.commit, tip)?.patch);
         }
         // Beside a stored commit, a raw one would show every filtered file as changed.
         let history = self.history(&opened, tip)?;
-        Ok(diff::between(git, &self.branch_point(since)?, history.stored(tip))?.patch)
+        Ok(diff::patch(objects, &self.branch_point(since)?, history.stored(tip))?.patch)
     }
 
     /// Takes in the changes up to the raw commit `tip`, and proposes to commit their files and
@@ -143,8 +136,8 @@ impl Source {
 
     fn paths_to_commit(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
         let opened = self.open_result(home, tip)?;
-        let git = &opened.own.git;
-        let changed = proposal::changed_files(git, Some(self.snapshot.commit.as_str()), tip)?;
+        let objects = &opened.own.objects;
+        let changed = proposal::changed_files(objects, Some(&self.snapshot.commit), tip)?;
         // With no path named, a proposal would take every change of the user's.
         if changed.is_empty() {
             return Err(Error::new(
@@ -159,7 +152,7 @@ impl Source {
         let now = opened.capture(&opened.list(home)?, &Settings::of(&opened.user)?, limit)?;
         let mut edited = opened.edited()?;
         edited.retain(|name| paths.iter().any(|path| path.as_bytes() == name));
-        let mut mixed = git.changes(Some(&now), tip)?;
+        let mut mixed = objects.changes(Some(&now), tip)?;
         mixed.retain(|change| edited.contains(&change.name));
         if !mixed.is_empty() {
             let names = some_of(mixed.iter().map(|change| &change.name));
@@ -173,24 +166,31 @@ impl Source {
     }
 }
 
-/// Counts as `git diff --shortstat` does, so a renamed file is one.
-fn count(git: &Git, base: &Oid, tip: &Oid) -> Result<Changes> {
-    let mut changes = Changes {
-        base: base.clone(),
-        tip: tip.clone(),
-        files: 0,
-        added: 0,
-        removed: 0,
-        commands: Vec::new(),
-    };
-    let listed = git.run(&["diff-tree", "-r", "-M", "--numstat", base.as_str(), tip.as_str()])?;
-    for line in listed.lines() {
-        let mut counts = line.split('\t').map(|count| count.parse::<u64>().unwrap_or(0));
-        changes.files += 1;
-        changes.added += counts.next().unwrap_or(0);
-        changes.removed += counts.next().unwrap_or(0);
+/// How the branch differs from what the work wrote.
+fn warnings_about(history: &History) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !history.nested_changes.is_empty() {
+        warnings.push(format!(
+            "a branch cannot hold changes inside a submodule, so only `bedo task apply` brings those \
+             to {}",
+            some_of(&history.nested_changes)
+        ));
     }
-    Ok(changes)
+    if !history.filtered_away.is_empty() {
+        warnings.push(format!(
+            "your git's filter stores no change to {}, so the branch lacks one that \
+             `bedo task apply` brings",
+            some_of(&history.filtered_away)
+        ));
+    }
+    if !history.unfiltered_copies.is_empty() {
+        warnings.push(format!(
+            "do not push this branch unread: it holds the plain content of a filtered file in {}, \
+             which no filter covers",
+            some_of(&history.unfiltered_copies)
+        ));
+    }
+    warnings
 }
 
 /// It moves no branch that exists.

@@ -8,8 +8,10 @@ use super::{Git, fields, succeeded};
 
 /// The one filter that is known to hide nothing.
 pub const LFS: &str = "lfs";
-const KEYS: &str =
-    r"^core\.(filemode|symlinks|autocrlf)$|^filter\..*\.(clean|process)$|^bedo\.filterbranches$";
+const KEYS: &str = concat!(
+    r"^core\.(filemode|symlinks|autocrlf)$|^filter\..*\.(clean|process)$|^bedo\.filterbranches$",
+    r"|^remote\..*\.promisor$|^extensions\.partialclone$",
+);
 const FALSE: [&str; 5] = ["false", "no", "off", "0", ""];
 
 #[derive(Default)]
@@ -73,6 +75,11 @@ impl Settings {
     /// Whether the user has asked for branches that hold files as they are on disk.
     pub fn wants_raw_branches(&self) -> bool {
         self.is_off("bedo.filterbranches")
+    }
+
+    /// Whether the repository may lack objects that it can fetch on demand.
+    pub fn is_partial_clone(&self) -> bool {
+        self.values.keys().any(|key| key.starts_with("remote.") || key == "extensions.partialclone")
     }
 
     pub fn filters(&self) -> impl Iterator<Item = Filter<'_>> {

@@ -24,6 +24,8 @@ use super::{
 };
 
 const MAX_IGNORES: usize = 500;
+/// The date of a snapshot of a repository that has no commit. Any fixed one would do.
+const DATE_WITHOUT_HEAD: i64 = 1_000_000_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {
@@ -53,18 +55,16 @@ fn digest(purpose: &str, path: &Path) -> Digest {
 }
 
 impl Opened {
-    fn at(home: &Home, path: &Path) -> Result<Self> {
-        let user = Git::checkout(path)?;
-        let objects = user.path(&["--git-path", "objects"])?;
+    /// `user` is at the top of the checkout, and `head` is the commit on which a snapshot stands.
+    fn new(home: &Home, user: Git, head: Option<&Oid>) -> Result<Self> {
+        let [objects, format, git_dir] =
+            user.ask(["--git-path objects", "--show-object-format", "--git-dir"])?;
+        let objects = user.dir.join(objects);
         let objects = objects.canonicalize().map_err(failed("find", &objects))?;
-        let format = user.run(&["rev-parse", "--show-object-format"])?;
         let repo = digest(&format, &objects);
-        Ok(Self {
-            own: Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects))?,
-            git_dir: user.path(&["--git-dir"])?,
-            user,
-            repo,
-        })
+        let own = Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects), head)?;
+        own.override_system_attributes()?;
+        Ok(Self { own, git_dir: user.dir.join(git_dir), user, repo })
     }
 
     /// A file of the node's about this checkout. Linked worktrees share the node's repository.
@@ -98,26 +98,16 @@ impl Opened {
         Ok(fields(&status).filter_map(|entry| entry.get(3..)).map(<[u8]>::to_vec).collect())
     }
 
-    fn require_whole(&self, head: Option<&Oid>) -> Result<()> {
-        let is_partial = || {
-            self.user
-                .run(&[
-                    "config",
-                    "--get-regexp",
-                    r"^remote\..*\.promisor$|^extensions\.partialclone$",
-                ])
-                .is_ok()
-        };
-        match head.filter(|_| is_partial()).is_none_or(|head| {
-            self.own.git.run(&["rev-list", "--objects", "--quiet", head.as_str()]).is_ok()
-        }) {
-            true => Ok(()),
-            false => Err(Error::new(
-                Code::GitFailed,
-                "this partial clone has not fetched every file of HEAD, so it cannot be sent",
-                "fetch them with `git archive HEAD >/dev/null`",
-            )),
+    /// Refuses a partial clone that lacks some file of `head`.
+    fn require_whole(&self, head: &Oid) -> Result<()> {
+        if self.own.git.run(&["rev-list", "--objects", "--quiet", head.as_str()]).is_ok() {
+            return Ok(());
         }
+        Err(Error::new(
+            Code::GitFailed,
+            "this partial clone has not fetched every file of HEAD, so it cannot be sent",
+            "fetch them with `git archive HEAD >/dev/null`",
+        ))
     }
 
     /// The user's rules for what to ignore that are in no file of the checkout.
@@ -142,34 +132,23 @@ impl Opened {
         rules.take(MAX_IGNORES).map(|rule| format!("{rule}\n")).collect()
     }
 
-    /// `head` itself if it has that tree.
+    /// A commit of `tree` on top of `head`, or `head` itself if it has that tree. The same files on
+    /// the same `head` always give the same commit.
     pub fn commit_unless_same(&self, tree: &Oid, head: Option<&Oid>) -> Result<Oid> {
-        match head {
-            Some(head) if self.own.git.tree(head)? == *tree => Ok(head.clone()),
-            _ => self.commit(tree, head),
-        }
-    }
-
-    /// The same files on the same parent give the same commit.
-    pub fn commit(&self, tree: &Oid, parent: Option<&Oid>) -> Result<Oid> {
-        let git = &self.own.git;
-        let stamped = parent
-            .map(|parent| git.run(&["rev-list", "--max-count=1", "--timestamp", parent.as_str()]))
-            .transpose()?;
-        let date = format!(
-            "@{} +0000",
-            stamped.as_deref().and_then(|line| line.split(' ').next()).unwrap_or("1000000000")
-        );
-        let mut args = vec!["commit-tree", "-m", "Uncommitted changes", tree.as_str()];
-        args.extend(parent.iter().flat_map(|parent| ["-p", parent.as_str()]));
-        git.clone().with("GIT_AUTHOR_DATE", &date).with("GIT_COMMITTER_DATE", date).oid(&args)
+        let objects = &self.own.objects;
+        let date = match head {
+            Some(head) if objects.tree_of(head)? == *tree => return Ok(head.clone()),
+            Some(head) => objects.date_of(head)?,
+            None => DATE_WITHOUT_HEAD,
+        };
+        objects.commit(tree, head, "Uncommitted changes", date)
     }
 }
 
 impl Source {
     pub fn take(home: &Home, path: &Path, limit: u64) -> Result<Self> {
-        let opened = Opened::at(home, path)?;
-        let (head, top) = (opened.user.head(), opened.user.dir.clone());
+        let user = Git::checkout(path)?;
+        let (head, top) = (user.head(), user.dir.clone());
         if top.to_str().is_none() {
             return Err(Error::new(
                 Code::NotUtf8,
@@ -177,9 +156,12 @@ impl Source {
                 "rename its folder",
             ));
         }
-        opened.own.cut_at(head.as_ref())?;
-        opened.require_whole(head.as_ref())?;
-        let (listing, settings) = (opened.list(home)?, Settings::of(&opened.user)?);
+        let opened = Opened::new(home, user, head.as_ref())?;
+        let settings = Settings::of(&opened.user)?;
+        if let Some(head) = head.as_ref().filter(|_| settings.is_partial_clone()) {
+            opened.require_whole(head)?;
+        }
+        let listing = opened.list(home)?;
         let tree = opened.capture(&listing, &settings, limit)?;
         let commit = opened.commit_unless_same(&tree, head.as_ref())?;
         let mut gaps = listing.gaps();
@@ -198,7 +180,7 @@ impl Source {
                 commit,
                 folder,
                 ignores: opened.ignores(),
-                clone_of: identity::locate(path).ok().map(|checkout| checkout.repository),
+                clone_of: identity::repository(&opened.user).ok(),
             },
             top,
             gaps,
@@ -238,9 +220,8 @@ impl Source {
     }
 
     fn open_if_it_has(&self, home: &Home, commit: &Oid) -> Result<Option<Opened>> {
-        let opened = Opened::at(home, &self.top)?;
-        opened.own.cut_at(self.snapshot.head.as_ref())?;
-        Ok(opened.own.has(commit).then_some(opened))
+        let opened = Opened::new(home, Git::checkout(&self.top)?, self.snapshot.head.as_ref())?;
+        Ok(opened.own.objects.has(commit).then_some(opened))
     }
 
     /// A pack in `folder` for a machine that has the snapshots in `have`. The same question gets the
@@ -265,7 +246,7 @@ impl Source {
             _ => _ = fs::remove_dir_all(folder),
         }
         let (own, asked) = (self.open(home)?.own, have.clone());
-        have.retain(|commit| own.has(commit));
+        have.retain(|commit| own.objects.has(commit));
         let parcel =
             own.pack(&["--thin", "--shallow"], &self.snapshot.commit, &have, folder, limit)?;
         fs::write(&memo, serde_json::to_vec(&(asked, parcel))?).map_err(failed("write", &memo))?;

@@ -34,33 +34,28 @@ pub struct Store {
 
 impl Store {
     fn open(&self, dir: &Path, lender: Option<&Path>) -> Result<Own> {
-        let own = Own::open(dir, self.snapshot.commit.as_str().len() == 64, lender)?;
-        own.cut_at(self.snapshot.head.as_ref()).map(|()| own)
+        let Snapshot { commit, head, .. } = &self.snapshot;
+        Own::open(dir, commit.as_str().len() == 64, lender, head.as_ref())
     }
 
-    fn objects(&self) -> Result<Own> {
+    fn repository(&self) -> Result<Own> {
         self.open(&self.dir.join("store.git"), None)
     }
 
     /// The latest snapshots that are here whole, or `None` if this one is.
     pub fn have(&self) -> Result<Option<Vec<Oid>>> {
-        let listed = self.objects()?.git.run(&[
-            "for-each-ref",
-            "--sort=-refname",
-            "--format=%(objectname)",
-        ])?;
-        let all: Vec<Oid> =
-            listed.lines().filter_map(|line| line.to_owned().try_into().ok()).collect();
+        // A ref's name starts with the time at which its snapshot arrived.
+        let refs = self.repository()?.objects.refs()?;
+        let all: Vec<Oid> = refs.into_iter().rev().map(|(_, commit)| commit).collect();
         Ok((!all.contains(&self.snapshot.commit)).then(|| all.into_iter().take(MAX_HAVE).collect()))
     }
 
+    /// Adds the asker's pack, and records the snapshot once every object of it is here.
     pub fn take(&self, pack: &Path) -> Result<()> {
-        let (own, commit) = (self.objects()?, self.snapshot.commit.as_str());
-        own::unpack(&own.git, &own.objects(), pack, &[])?;
-        own.git.run(&["rev-list", "--objects", "--quiet", commit, "--not", "--all"])?;
-        own.git
-            .run(&["update-ref", &format!("refs/heads/{:016}-{commit}", bedo_sys::now().0), commit])
-            .map(drop)
+        let (own, commit) = (self.repository()?, &self.snapshot.commit);
+        own::unpack(&own.git, &own.objects_folder(), pack, &[])?;
+        own.git.run(&["rev-list", "--objects", "--quiet", commit.as_str(), "--not", "--all"])?;
+        own.objects.set_ref(&format!("refs/heads/{:016}-{commit}", bedo_sys::now().0), commit)
     }
 
     pub fn worktree(&self, number: u32) -> PathBuf {

@@ -1,50 +1,27 @@
 //! Commits as the user's git would have stored them.
 //!
-//! What travels is *raw*: the bytes on disk. A branch in the user's repository must not be, since it
-//! can be pushed, and a clean filter may be all that keeps a file secret. So each raw commit is made
-//! again by the user's git, with their filters and line-end rules, in a scratch folder.
+//! The commits that travel are *raw*: they hold the bytes on disk. A branch in the user's repository
+//! must not, since it can be pushed, and a clean filter may be all that keeps a file secret. So each
+//! raw commit gets a *stored* twin, whose files have passed through the user's [`Filters`].
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use bedo_api::{Error, Result};
+use bedo_api::Result;
 use bedo_proto::code::Oid;
-use bedo_sys::files;
 
 use super::{
     Git, as_path,
-    change::{Change, Entry},
-    failed, fields,
-    own::Scratch,
-    settings::{Attribute, LFS, Settings},
+    change::{Change, Edit, Entry},
+    filters::{Filters, Rules, changes_rules},
+    objects::{Commit, Objects},
+    settings::{LFS, Settings},
     source::{Opened, Source},
 };
-
-/// The attributes by which git stores other bytes than a file has.
-const CONVERTING: [&str; 6] = ["filter", "text", "eol", "crlf", "ident", "working-tree-encoding"];
-/// What would make the user's git take the scratch folder for their checkout, or refuse a file.
-const SCRATCH_SETTINGS: [&str; 8] = [
-    "core.filemode=true",
-    "core.fsmonitor=false",
-    "core.fsync=committed",
-    "core.safecrlf=false",
-    "core.sparseCheckout=false",
-    "core.splitIndex=false",
-    "core.untrackedCache=false",
-    "index.sparse=false",
-];
-/// A filter starts in the real checkout. In the scratch folder, a command such as `./clean.sh`
-/// would be a file that another machine wrote.
-const BEFORE_FILTER: &str = "cd \"$BEDO_CHECKOUT\" || exit; \
-    unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_CONFIG_PARAMETERS;";
 
 /// The commits from the user's HEAD to a task's last one.
 #[derive(Default)]
 pub struct History {
-    /// The stored commit for each raw one.
+    /// The stored commit for each raw one that differs from it.
     commits: BTreeMap<Oid, Oid>,
     /// The files in submodules that the task changed. Git stores none of those.
     pub nested_changes: BTreeSet<Vec<u8>>,
@@ -52,6 +29,8 @@ pub struct History {
     pub unfiltered_copies: BTreeSet<Vec<u8>>,
     /// The files that the task changed, and that come out of their filter as they were before.
     pub filtered_away: BTreeSet<Vec<u8>>,
+    /// The raw blobs of the files with a filter, in the commits converted so far.
+    hidden_blobs: BTreeSet<git2::Oid>,
 }
 
 impl History {
@@ -62,165 +41,153 @@ impl History {
 
 pub struct Converter<'a> {
     opened: &'a Opened,
+    objects: &'a Objects,
     source: &'a Source,
-    settings: &'a Settings,
+    filters: Filters<'a>,
 }
 
-/// One raw commit's changes, by what git does with them.
-struct Sorted {
-    scratch: Scratch,
-    /// The user's git, on the scratch folder.
-    git: Git,
-    plain: Vec<Change>,
-    converted: Vec<Change>,
+/// One raw commit's changes.
+struct CommitChanges {
+    /// Those in the checkout's own repository.
+    own: Vec<Change>,
+    /// Those in its submodules and nested repositories.
     nested: Vec<Change>,
-    /// The names of the files with a filter that may hide their content. LFS hides nothing.
-    filtered: BTreeSet<Vec<u8>>,
 }
 
 impl<'a> Converter<'a> {
     pub fn new(opened: &'a Opened, source: &'a Source, settings: &'a Settings) -> Self {
-        Self { opened, source, settings }
+        Self { opened, objects: &opened.own.objects, source, filters: Filters { opened, settings } }
     }
 
-    /// The stored form of a snapshot that has just been taken. The checkout is asked which files
-    /// are edited, so the others need no filter, and keep the bytes that HEAD has.
+    /// The stored form of a snapshot that has just been taken. Only the files that `git status`
+    /// lists are converted. The others keep the bytes that HEAD has.
     pub fn snapshot(&self) -> Result<Oid> {
         let (head, raw) = (self.source.snapshot.head.as_ref(), &self.source.snapshot.commit);
-        if self.settings.wants_raw_branches() {
+        if self.filters.settings.wants_raw_branches() {
             return Ok(raw.clone());
         }
-        let mut sorted = self.sort(head, raw)?;
-        if sorted.converted.is_empty() && sorted.nested.is_empty() {
+        let changes = self.changes(head, raw)?;
+        let rules = self.filters.rules(raw, names(&changes.own))?;
+        let (mut converted, plain): (Vec<_>, Vec<_>) =
+            changes.own.into_iter().partition(|change| rules.may_convert(change));
+        if converted.is_empty() && changes.nested.is_empty() {
             return Ok(raw.clone());
         }
         let edited = self.opened.edited()?;
-        sorted.converted.retain(|change| edited.contains(&change.name));
-        let tree = sorted.write(head, &self.submodules())?;
+        converted.retain(|change| edited.contains(&change.name));
+        let edits: Vec<Edit> = plain.iter().map(Change::as_edit).chain(self.submodules()).collect();
+        let tree = self.filters.write_tree(raw, &rules, head, &edits, &converted)?;
         self.opened.commit_unless_same(&tree, head)
     }
 
-    /// A commit that needs no conversion keeps its id.
+    /// Converts every commit up to `tip`. One that needs no conversion keeps its id.
     pub fn history(&self, tip: &Oid) -> Result<History> {
-        if self.settings.wants_raw_branches() {
+        if self.filters.settings.wants_raw_branches() {
             return Ok(History::default());
         }
-        let git = &self.opened.own.git;
-        let snapshot = self.source.stored.clone().filter(|(_, stored)| self.opened.own.has(stored));
-        let mut history = History { commits: snapshot.into_iter().collect(), ..History::default() };
-        let mut hidden = self.hidden_blobs()?;
-        let mut args = vec!["rev-list", "--reverse", "--topo-order", "--parents", tip.as_str()];
-        args.extend(self.source.snapshot.head.iter().flat_map(|head| ["--not", head.as_str()]));
-        for line in git.run(&args)?.lines() {
-            let ids = line.split(' ').map(|id| Oid::try_from(id.to_owned()));
-            let mut parents = ids.collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
-            let raw = parents.remove(0);
-            if history.commits.contains_key(&raw) {
-                continue;
+        let snapshot = self.source.stored.clone().filter(|(_, stored)| self.objects.has(stored));
+        let mut history = History {
+            commits: snapshot.into_iter().collect(),
+            hidden_blobs: self.hidden_blobs()?,
+            ..History::default()
+        };
+        let mut commits = self.objects.history(tip, self.source.snapshot.head.as_ref())?;
+        commits.retain(|commit| !history.commits.contains_key(&commit.id));
+
+        // Git is asked once for each run of commits that have the same attributes files.
+        let mut rest = commits.as_slice();
+        while let Some(first) = rest.first() {
+            let (count, names) = self.run_with_same_rules(rest)?;
+            let rules = self.filters.rules(&first.id, names)?;
+            for commit in &rest[..count] {
+                self.convert(commit, &rules, &mut history)?;
             }
-            let stored: Vec<Oid> = parents.iter().map(|it| history.stored(it).clone()).collect();
-            let sorted = self.sort(parents.first(), &raw)?;
-            hidden.extend(sorted.files(true).map(|change| change.new.oid.clone()));
-            let copies = sorted.files(false).filter(|change| hidden.contains(&change.new.oid));
-            history.unfiltered_copies.extend(copies.map(|change| change.name.clone()));
-            if stored == parents && sorted.converted.is_empty() && sorted.nested.is_empty() {
-                continue;
-            }
-            history.nested_changes.extend(sorted.nested.iter().map(|it| it.name.clone()));
-            let mut filtered = BTreeSet::from_iter(sorted.files(true).map(|it| it.name.clone()));
-            let tree = sorted.write(stored.first(), &BTreeMap::new())?;
-            if !filtered.is_empty() && raw != self.source.snapshot.commit {
-                for change in git.changes(stored.first(), &tree)? {
-                    filtered.remove(&change.name);
-                }
-                history.filtered_away.extend(filtered);
-            }
-            if stored != parents || tree != git.tree(&raw)? {
-                let commit = self.copy_commit(&raw, &tree, &stored)?;
-                history.commits.insert(raw, commit);
-            }
+            rest = &rest[count..];
         }
         Ok(history)
     }
 
-    /// The raw blobs of the snapshot that a filter turns into something else.
-    fn hidden_blobs(&self) -> Result<BTreeSet<String>> {
-        if self.settings.filters().all(|filter| filter.name == LFS) {
-            return Ok(BTreeSet::new());
+    /// How many of `commits` are the first one or follow it without a change to an attributes file,
+    /// and the names of the files that those change.
+    fn run_with_same_rules(&self, commits: &[Commit]) -> Result<(usize, BTreeSet<Vec<u8>>)> {
+        let mut run = BTreeSet::new();
+        let mut changed = BTreeSet::new();
+        for commit in commits {
+            let parent = commit.parents.first();
+            let changes = self.changes(parent, &commit.id)?;
+            let has_same_rules = parent.is_some_and(|parent| run.contains(parent))
+                && !changes.own.iter().any(changes_rules);
+            if !run.is_empty() && !has_same_rules {
+                break;
+            }
+            run.insert(&commit.id);
+            changed.extend(names(&changes.own));
         }
-        let snapshot = &self.source.snapshot;
-        let sorted = self.sort(snapshot.head.as_ref(), &snapshot.commit)?;
-        Ok(sorted.files(true).map(|change| change.new.oid.clone()).collect())
+        Ok((run.len(), changed))
     }
 
-    fn sort(&self, parent: Option<&Oid>, raw: &Oid) -> Result<Sorted> {
-        let own = &self.opened.own;
-        let (nested, changes): (Vec<_>, Vec<_>) =
-            own.git.changes(parent, raw)?.into_iter().partition(|change| {
-                self.source.nested.iter().any(|top| change.path().starts_with(as_path(top)))
-            });
-        let scratch = own.scratch(raw)?;
-        let git = self.users_git(&scratch);
-        self.copy_ignored_attributes(&changes, &scratch.files)?;
-        let attributes = git.attributes(changes.iter().map(|change| &change.name))?;
-        let hides = |it: &&Attribute| it.name == "filter" && it.value != LFS;
-        let filtered = attributes.iter().filter(hides).map(|it| it.file.clone()).collect();
-        let marked: BTreeSet<Vec<u8>> = attributes
-            .into_iter()
-            .filter(|attribute| CONVERTING.contains(&attribute.name.as_str()))
-            .map(|attribute| attribute.file)
-            .collect();
-        let (converted, plain) = changes.into_iter().partition(|change| {
-            change.new.is_file()
-                && (self.settings.converts_line_ends() || marked.contains(&change.name))
-        });
-        Ok(Sorted { scratch, git, plain, converted, nested, filtered })
-    }
+    /// Adds one commit to `history`, which has its parents already.
+    fn convert(&self, commit: &Commit, rules: &Rules, history: &mut History) -> Result<()> {
+        let raw = &commit.id;
+        let parents = Vec::from_iter(commit.parents.iter().map(|it| history.stored(it).clone()));
+        let changes = self.changes(commit.parents.first(), raw)?;
 
-    /// It writes its objects to the node's repository, and nothing to the user's.
-    fn users_git(&self, scratch: &Scratch) -> Git {
-        let Opened { user, own, git_dir, .. } = self.opened;
-        let mut git = Git::at(&scratch.files)
-            .without_hooks()
-            .with("GIT_DIR", git_dir)
-            .with("GIT_WORK_TREE", &scratch.files)
-            .with("GIT_INDEX_FILE", &scratch.index)
-            .with("GIT_OBJECT_DIRECTORY", own.objects())
-            .with("BEDO_CHECKOUT", &user.dir);
-        git.settings.extend(SCRATCH_SETTINGS.map(String::from));
-        for filter in self.settings.filters() {
-            git = git
-                .setting(format!("{}={BEFORE_FILTER} {}", filter.key, filter.command))
-                // Otherwise git stores the raw bytes when the filter fails.
-                .setting(format!("filter.{}.required=true", filter.name));
+        let (filtered, unfiltered): (Vec<_>, Vec<_>) = (changes.own.iter())
+            .filter_map(|change| Some((&change.name, change.new_file()?)))
+            .partition(|(name, _)| rules.filtered.contains(*name));
+        history.hidden_blobs.extend(filtered.iter().map(|(_, blob)| *blob));
+        let copies = unfiltered.iter().filter(|(_, blob)| history.hidden_blobs.contains(blob));
+        history.unfiltered_copies.extend(copies.map(|(name, _)| name.to_vec()));
+        history.nested_changes.extend(names(&changes.nested));
+        let mut filtered = BTreeSet::from_iter(filtered.iter().map(|(name, _)| name.to_vec()));
+
+        let (mut converted, mut plain) = (Vec::new(), Vec::new());
+        for change in changes.own {
+            if self.filters.must_convert(rules, &change)? {
+                converted.push(change);
+            } else {
+                plain.push(change);
+            }
         }
-        git
-    }
-
-    /// A `.gitattributes` that is ignored is in no commit, and git obeys it all the same.
-    fn copy_ignored_attributes(&self, changes: &[Change], into: &Path) -> Result<()> {
-        let user = &self.opened.user;
-        let folders: BTreeSet<&Path> =
-            changes.iter().flat_map(|change| change.path().ancestors().skip(1)).collect();
-        let mut present: Vec<PathBuf> =
-            folders.iter().map(|it| it.join(".gitattributes")).collect();
-        present.retain(|path| user.dir.join(path).is_file());
-        if present.is_empty() {
+        if parents == commit.parents && converted.is_empty() && changes.nested.is_empty() {
             return Ok(());
         }
-        let names: Vec<&[u8]> = present.iter().map(|path| files::path_bytes(path)).collect();
-        let ignored = user.attempt(&["check-ignore", "-z", "--stdin"], &names.join(&0))?.stdout;
-        for path in fields(&ignored).map(as_path) {
-            let (from, to) = (user.dir.join(path), into.join(path));
-            fs::create_dir_all(to.parent().unwrap_or(into))
-                .and_then(|()| fs::copy(&from, &to))
-                .map_err(failed("copy", &from))?;
+        let edits: Vec<Edit> = plain.iter().map(Change::as_edit).collect();
+        let tree = self.filters.write_tree(raw, rules, parents.first(), &edits, &converted)?;
+
+        if !filtered.is_empty() && *raw != self.source.snapshot.commit {
+            for change in self.objects.changes(parents.first(), &tree)? {
+                filtered.remove(&change.name);
+            }
+            history.filtered_away.extend(filtered);
+        }
+        if parents != commit.parents || tree != self.objects.tree_of(raw)? {
+            history.commits.insert(raw.clone(), self.objects.copy_commit(raw, &tree, &parents)?);
         }
         Ok(())
     }
 
+    /// The raw blobs of the snapshot that a filter turns into something else.
+    fn hidden_blobs(&self) -> Result<BTreeSet<git2::Oid>> {
+        if self.filters.settings.filters().all(|filter| filter.name == LFS) {
+            return Ok(BTreeSet::new());
+        }
+        let snapshot = &self.source.snapshot;
+        let changes = self.changes(snapshot.head.as_ref(), &snapshot.commit)?.own;
+        let rules = self.filters.rules(&snapshot.commit, names(&changes))?;
+        let filtered = changes.iter().filter(|change| rules.filtered.contains(&change.name));
+        Ok(filtered.filter_map(Change::new_file).collect())
+    }
+
+    fn changes(&self, parent: Option<&Oid>, raw: &Oid) -> Result<CommitChanges> {
+        let (nested, own) = self.objects.changes(parent, raw)?.into_iter().partition(|change| {
+            self.source.nested.iter().any(|top| change.path().starts_with(as_path(top)))
+        });
+        Ok(CommitChanges { own, nested })
+    }
+
     /// The commit at which each submodule of the checkout itself stands.
-    fn submodules(&self) -> BTreeMap<Vec<u8>, Entry> {
+    fn submodules(&self) -> Vec<Edit<'a>> {
         let nested = &self.source.nested;
         let is_outermost = |name: &[u8]| {
             !nested
@@ -229,50 +196,12 @@ impl<'a> Converter<'a> {
         };
         let entries = nested.iter().filter(|name| is_outermost(name)).filter_map(|name| {
             let head = Git::at(&self.opened.user.dir.join(as_path(name))).head()?;
-            Some((name.to_vec(), Entry { mode: Entry::SUBMODULE, oid: head.to_string() }))
+            Some((name.as_slice(), Some(Entry::new(Entry::SUBMODULE, head.as_str())?)))
         });
         entries.collect()
     }
-
-    /// With the author, the dates and the message of `raw`. A signature would no longer fit.
-    fn copy_commit(&self, raw: &Oid, tree: &Oid, parents: &[Oid]) -> Result<Oid> {
-        let git = &self.opened.own.git;
-        let mut copy = format!("tree {tree}\n").into_bytes();
-        copy.extend(parents.iter().flat_map(|parent| format!("parent {parent}\n").into_bytes()));
-        let mut is_message = false;
-        let original = git.feed(&["cat-file", "commit", raw.as_str()], b"")?;
-        for line in original.split_inclusive(|byte| *byte == b'\n') {
-            is_message |= line == b"\n";
-            let is_kept = |header: &&str| line.starts_with(header.as_bytes());
-            if is_message || ["author ", "committer ", "encoding "].iter().any(is_kept) {
-                copy.extend(line);
-            }
-        }
-        let id = git.feed(&["hash-object", "-t", "commit", "-w", "--stdin"], &copy)?;
-        String::from_utf8_lossy(&id).trim_end().to_owned().try_into().map_err(Error::internal)
-    }
 }
 
-impl Sorted {
-    /// The files that it writes: either those with a filter, or the others.
-    fn files(&self, is_filtered: bool) -> impl Iterator<Item = &Change> {
-        let files = self.plain.iter().chain(&self.converted).filter(|change| change.new.is_file());
-        files.filter(move |change| self.filtered.contains(&change.name) == is_filtered)
-    }
-
-    /// The tree of the stored commit `parent` with these changes and `submodules`.
-    fn write(self, parent: Option<&Oid>, submodules: &BTreeMap<Vec<u8>, Entry>) -> Result<Oid> {
-        let converted = || self.converted.iter().map(|change| &change.name);
-        self.scratch.extract(converted())?;
-        self.git.read_tree(parent)?;
-        self.git.set_entries(self.plain.iter().map(|it| (&it.name, &it.new)).chain(submodules))?;
-        self.git
-            .feed_each(&["update-index", "-z", "--add", "--replace", "--stdin"], converted())
-            .map_err(|error| {
-            let message = error.message.replace(&format!("{BEFORE_FILTER} "), "");
-            let hint = "check that the filter's program is on the node's PATH, and works";
-            error.with_message(message).with_hint(hint)
-        })?;
-        self.git.oid(&["write-tree"])
-    }
+fn names(changes: &[Change]) -> BTreeSet<Vec<u8>> {
+    changes.iter().map(|change| change.name.clone()).collect()
 }

@@ -80,7 +80,7 @@ pub fn survey(home: &Home) -> Vec<Spare> {
 /// Each task adds a pack, and git slows down with many.
 fn compact(store: &Path) {
     if files::children(&store.join("objects/pack")).len() > 150 {
-        Own::open(store, false, None)
+        Own::open(store, false, None, None)
             .and_then(|own| own.git.run(&["repack", "-a", "-d", "-k", "-q"]))
             .ok();
     }

@@ -9,7 +9,7 @@ use bedo_api::{Code, Error, Result};
 
 use super::Git;
 
-/// The first release with `merge-tree --write-tree`.
+/// The oldest release that is supported. The settings that make its writes durable came in 2.36.
 const OLDEST: (u32, u32) = (2, 38);
 
 /// Says what to install. It asks git each time.

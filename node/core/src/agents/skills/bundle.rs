@@ -182,7 +182,7 @@ pub fn merge(base: &Bundle, ours: &Bundle, theirs: &Bundle) -> Result<Bundle> {
                 } else {
                     ours.executable
                 };
-                git::merge_text(&base.bytes, &ours.bytes, &theirs.bytes)?
+                git::merge::texts(&base.bytes, &ours.bytes, &theirs.bytes)?
                     .map(|bytes| Some(File { executable, bytes: bytes.into() }))
             }
             _ => None,

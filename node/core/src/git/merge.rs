@@ -1,0 +1,122 @@
+//! Three-way merges of trees and of texts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bedo_api::Result;
+use bedo_proto::code::Oid;
+use git2::{Index, MergeFileInput, MergeOptions};
+
+use super::{
+    change::{Change, Edit, Entry, apply_edits},
+    objects::{Objects, failure},
+};
+
+/// The largest file whose lines are merged. All three versions of it are then in the node's memory.
+const MAX_MERGED_FILE: u64 = 32 << 20;
+/// Among more changed files than this, only exact renames are found. It is git's default.
+const RENAME_LIMIT: u32 = 7000;
+
+type Names = BTreeSet<Vec<u8>>;
+
+pub enum Merge {
+    Clean(Oid),
+    /// The paths at which the two sides' changes collide.
+    Conflicts(Names),
+}
+
+/// Both sides' changes to one text, or `None` where they collide.
+pub fn texts(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
+    let [base, ours, theirs] = [base, ours, theirs].map(|bytes| {
+        let mut input = MergeFileInput::new();
+        input.content(bytes);
+        input
+    });
+    let merged = git2::merge_file(&base, &ours, &theirs, None).map_err(failure)?;
+    Ok(merged.is_automergeable().then(|| merged.content().to_vec()))
+}
+
+/// Merges the changes from `base` to `ours` with those from `base` to `theirs`. Each is a tree or a
+/// commit.
+pub(super) fn trees(objects: &Objects, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Merge> {
+    let our_changes = objects.changes(Some(base), ours)?;
+    if our_changes.is_empty() {
+        return objects.edit(Some(theirs), &[]).map(Merge::Clean);
+    }
+    let their_changes = objects.changes(Some(base), theirs)?;
+    let mut by_path = ByPath::default();
+    by_path.settle(objects, &our_changes, &their_changes)?;
+    by_path.settle(objects, &their_changes, &our_changes)?;
+
+    let removals: Vec<Edit> = by_path.settled.keys().map(|name| (*name, None)).collect();
+    let [base, ours, theirs] =
+        [base, ours, theirs].map(|side| objects.find_tree(&objects.edit(Some(side), &removals)?));
+    let mut options = MergeOptions::new();
+    options.find_renames(true).target_limit(RENAME_LIMIT);
+    let mut index =
+        objects.repo.merge_trees(&base?, &ours?, &theirs?, Some(&options)).map_err(failure)?;
+
+    let ByPath { settled, mut conflicts } = by_path;
+    let settled = Vec::from_iter(settled);
+    conflicts.extend(conflicts_in(&index).map_err(failure)?);
+    conflicts.extend(files_in_place_of_folders(&index, &settled));
+    if !conflicts.is_empty() {
+        return Ok(Merge::Conflicts(conflicts));
+    }
+    apply_edits(&mut index, &settled)?;
+    objects.write_tree(&mut index).map(Merge::Clean)
+}
+
+/// The paths that are merged by comparing ids, and are hidden from libgit2.
+#[derive(Default)]
+struct ByPath<'a> {
+    /// What the merged tree has at each.
+    settled: BTreeMap<&'a [u8], Option<Entry>>,
+    /// Those that the two sides changed in different ways.
+    conflicts: Names,
+}
+
+impl<'a> ByPath<'a> {
+    /// Takes those of one side's `changes` that libgit2 must not see. Both lists are sorted by name.
+    fn settle(&mut self, objects: &Objects, changes: &'a [Change], other: &[Change]) -> Result<()> {
+        for change in changes {
+            let found = other.binary_search_by(|it| it.name.cmp(&change.name));
+            let is_same = found.ok().map(|at| other[at].new == change.new);
+            let size = objects.size_of_change(change)?;
+            // libgit2 would load it, also just to look for a rename.
+            let is_large = size > MAX_MERGED_FILE;
+            // It would take any new empty file for this one under another name.
+            let deletes_empty_file = change.new.is_none() && size == 0;
+            // It reports a conflict if both sides renamed and edited a binary file alike.
+            let is_written_by_both = change.new.is_some() && is_same == Some(true);
+            if is_large || deletes_empty_file || is_written_by_both {
+                self.settled.insert(&change.name, change.new);
+                if is_same == Some(false) {
+                    self.conflicts.insert(change.name.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn conflicts_in(index: &Index) -> Result<Names, git2::Error> {
+    let mut names = Names::new();
+    for conflict in index.conflicts()? {
+        let conflict = conflict?;
+        let sides = [conflict.ancestor, conflict.our, conflict.their];
+        names.extend(sides.into_iter().flatten().map(|entry| entry.path));
+    }
+    Ok(names)
+}
+
+/// The paths at which the merge has both a file and a folder. libgit2 misses such a pair when another
+/// changed path sorts between the two, and would then write a tree that lacks one of them.
+fn files_in_place_of_folders(index: &Index, settled: &[Edit]) -> Names {
+    let mut files: Names = index.iter().map(|entry| entry.path).collect();
+    files.extend(settled.iter().filter(|(_, new)| new.is_some()).map(|(name, _)| name.to_vec()));
+    let is_also_folder = |name: &&Vec<u8>| {
+        let folder = [name.as_slice(), b"/"].concat();
+        files.range(folder.clone()..).next().is_some_and(|next| next.starts_with(&folder))
+    };
+    files.iter().filter(is_also_folder).cloned().collect()
+}
