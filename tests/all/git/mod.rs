@@ -2,6 +2,7 @@
 
 mod apply;
 mod artifacts;
+mod diffs;
 mod filters;
 mod obstacles;
 mod pushes;
