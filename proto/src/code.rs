@@ -107,13 +107,13 @@ pub struct Snapshot {
 /// What goes with a piece of work, and what is wanted back besides its changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Luggage {
+pub struct Inputs {
     pub repo: Option<Snapshot>,
     /// Globs, from the folder in which the work runs.
     pub artifacts: Vec<InnerPath>,
 }
 
-impl Luggage {
+impl Inputs {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -121,7 +121,7 @@ impl Luggage {
 
 /// A file that one machine holds for another to fetch.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct Blob {
     pub size: u64,
     pub sha256: Checksum,
 }
@@ -135,24 +135,24 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    pub fn parcel(&self) -> Parcel {
-        Parcel { size: self.size, sha256: self.sha256 }
+    pub fn blob(&self) -> Blob {
+        Blob { size: self.size, sha256: self.sha256 }
     }
 }
 
 /// What an executor holds for the asker when the work has ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Returns {
+pub struct Outputs {
     /// The last commit on top of the snapshot, and the pack that leads to it.
-    pub changes: Option<(Oid, Parcel)>,
+    pub changes: Option<(Oid, Blob)>,
     pub artifacts: Vec<Artifact>,
     pub warnings: Vec<String>,
     /// Why something that was asked for is not among them.
     pub shortfall: Option<String>,
 }
 
-impl Returns {
+impl Outputs {
     /// Adds one more reason to the shortfall.
     pub fn fall_short(&mut self, why: String) {
         self.shortfall = Some(match self.shortfall.take() {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Body, Checksum, Digest, Kind, MachineId, Nonce, Record, RecordId, SecretKey, TaskId, cbor,
-    code::Parcel, wire::ThreadFrame,
+    code::Blob, wire::ThreadFrame,
 };
 
 const PURPOSE: &[u8] = b"bedo sealed mail 1";
@@ -32,7 +32,7 @@ pub struct MailKey(<Kem as hpke::Kem>::PrivateKey);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Letter {
+pub enum Payload {
     /// A record from its author's outbox.
     Mail(Record),
     Ack(RecordId),
@@ -46,8 +46,9 @@ pub struct Envelope {
     /// A later letter between the same machines takes the place of one in its slot.
     pub slot: Digest,
     /// The record that it holds or acknowledges.
-    pub letter: RecordId,
-    /// Set for a chunk of a task's parcels, which waits until it is asked for.
+    #[serde(rename = "letter")]
+    pub record_id: RecordId,
+    /// Set for a chunk of a task's blobs, which waits until it is asked for.
     pub bundle: Option<TaskId>,
 }
 
@@ -63,15 +64,16 @@ pub struct Sealed {
 /// What goes by outbox only because there is no link to say it on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Carried {
+pub enum OfflineFrame {
     Thread(ThreadFrame),
-    /// The task's parcels are with `keeper`: its code as `pack`, or else those of its last receipt.
-    Parcels {
+    /// The task's blobs are with `keeper`: its code as `pack`, or else those of its last receipt.
+    #[serde(rename = "parcels")]
+    Blobs {
         task: TaskId,
         keeper: MachineId,
-        pack: Option<Parcel>,
+        pack: Option<Blob>,
     },
-    /// The author needs no more of the task's parcels.
+    /// The author needs no more of the task's blobs.
     Fetched(TaskId),
 }
 
@@ -79,14 +81,14 @@ impl Body for Sealed {
     const KIND: Kind = Kind::SEALED;
 }
 
-impl Body for Carried {
+impl Body for OfflineFrame {
     const KIND: Kind = Kind::CARRIED;
 }
 
 impl Envelope {
-    pub fn of_chunk(to: MachineId, task: TaskId, parcel: Checksum, offset: u64) -> Self {
-        let slot = Digest::derive("chunk", &[&task.0, &parcel.0, &offset.to_be_bytes()]);
-        Self { to, slot, letter: RecordId::default(), bundle: Some(task) }
+    pub fn of_chunk(to: MachineId, task: TaskId, blob: Checksum, offset: u64) -> Self {
+        let slot = Digest::derive("chunk", &[&task.0, &blob.0, &offset.to_be_bytes()]);
+        Self { to, slot, record_id: RecordId::default(), bundle: Some(task) }
     }
 
     /// Binds a letter to its envelope and its author, so that nobody can pass it off as their own.
@@ -101,7 +103,7 @@ impl Mailbox {
         &self,
         author: MachineId,
         envelope: Envelope,
-        letter: &Letter,
+        payload: &Payload,
         entropy: [u8; 32],
     ) -> Option<Sealed> {
         let (key, ciphertext) =
@@ -109,7 +111,7 @@ impl Mailbox {
                 &OpModeS::Base,
                 &Deserializable::from_bytes(&self.key).ok()?,
                 PURPOSE,
-                &cbor::encode(letter),
+                &cbor::encode(payload),
                 &envelope.context(author),
                 &mut ChaCha20Rng::from_seed(entropy),
             )
@@ -127,7 +129,7 @@ impl MailKey {
         Mailbox { key: Kem::sk_to_pk(&self.0).to_bytes().into(), life }
     }
 
-    pub fn open(&self, author: MachineId, sealed: &Sealed) -> Option<Letter> {
+    pub fn open(&self, author: MachineId, sealed: &Sealed) -> Option<Payload> {
         let bytes = hpke::single_shot_open::<ChaCha20Poly1305, HkdfSha256, Kem>(
             &OpModeR::Base,
             &self.0,
@@ -149,11 +151,11 @@ mod tests {
     fn a_letter_opens_only_for_its_recipient_from_its_author_in_its_envelope() {
         let (author, recipient) = (key(1).id(), MailKey::of(&key(2)));
         let envelope = Envelope::of_chunk(key(2).id(), TaskId::default(), Checksum::default(), 0);
-        let letter = Letter::Chunk(b"plain words".to_vec());
+        let payload = Payload::Chunk(b"plain words".to_vec());
         let sealed =
-            recipient.mailbox(Nonce::default()).seal(author, envelope, &letter, [7; 32]).unwrap();
+            recipient.mailbox(Nonce::default()).seal(author, envelope, &payload, [7; 32]).unwrap();
         assert!(
-            matches!(recipient.open(author, &sealed), Some(Letter::Chunk(bytes)) if bytes == b"plain words")
+            matches!(recipient.open(author, &sealed), Some(Payload::Chunk(bytes)) if bytes == b"plain words")
         );
         assert!(!cbor::encode(&sealed).windows(5).any(|window| window == b"plain"));
 

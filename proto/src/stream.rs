@@ -52,11 +52,11 @@ pub enum Reset {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Purpose {
-    /// The executor sends each [`Page`](crate::wire::Page) of a task's output. A live reader sends
+    /// The executor sends each [`OutputPage`](crate::wire::OutputPage) of a task's output. A live reader sends
     /// back the two offsets that it has reached.
     Output(Read),
     /// The bytes of one of a task's files, from `offset` to its end.
-    Parcel { task: TaskId, parcel: Checksum, offset: u64 },
+    Blob { task: TaskId, blob: Checksum, offset: u64 },
     /// The opener sends one [`Query`](crate::wire::Query) and gets one
     /// [`Response`](crate::wire::Response). As frames, large ones would hold up messages.
     Call,

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Checksum, Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time,
-    code::{Oid, Parcel},
+    code::{Blob, Oid},
     skill::Bundle,
     stream::StreamFrame,
 };
@@ -147,7 +147,8 @@ pub enum KeeperFrame {
     /// Asks a keeper what it holds from the sender. It answers with `Holding`.
     Ask,
     Holding {
-        letters: BTreeSet<(MachineId, RecordId)>,
+        #[serde(rename = "letters")]
+        record_ids: BTreeSet<(MachineId, RecordId)>,
         bundles: BTreeSet<TaskId>,
     },
     /// A sealed record to keep.
@@ -155,27 +156,23 @@ pub enum KeeperFrame {
     /// That letter is on the keeper's disk, or was not `taken` for lack of room.
     Left {
         to: MachineId,
-        letter: RecordId,
+        #[serde(rename = "letter")]
+        record_id: RecordId,
         taken: bool,
     },
     /// From the keeper to the recipient, until it is collected.
     /// Work in it waits until the recipient has the same `ledger`, and so knows of every removal
     /// and revocation that the keeper does.
-    Deliver {
-        record: Record,
-        ledger: Digest,
-    },
+    Deliver { record: Record, ledger: Digest },
     /// That letter's effect is on the sender's disk. `ack` says so to its author.
     Collected {
         from: MachineId,
-        letter: RecordId,
+        #[serde(rename = "letter")]
+        record_id: RecordId,
         ack: Option<Record>,
     },
-    /// The parcels that `from` left for a task are of no more use.
-    Release {
-        from: MachineId,
-        task: TaskId,
-    },
+    /// The blobs that `from` left for a task are of no more use.
+    Release { from: MachineId, task: TaskId },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -260,18 +257,19 @@ pub enum Query {
         task: TaskId,
         have: Vec<Oid>,
     },
-    /// One chunk of a parcel of the task's.
+    /// One chunk of a blob of the task's.
     Bytes {
         task: TaskId,
-        parcel: Checksum,
+        #[serde(rename = "parcel")]
+        blob: Checksum,
         offset: u64,
     },
-    /// The sender needs no more of the task's parcels.
+    /// The sender needs no more of the task's blobs.
     Fetched(TaskId),
     Skill(Name),
     /// What the board does not show of the machine, and of one of its Bedos.
     Sheet(Option<Name>),
-    /// To a keeper: the slots that it holds of the sender's parcels for this task.
+    /// To a keeper: the slots that it holds of the sender's blobs for this task.
     Slots(TaskId),
     /// To a keeper: one sealed chunk to keep.
     Keep(Record),
@@ -307,8 +305,9 @@ pub enum ReadMode {
 #[serde(rename_all = "snake_case")]
 pub enum Response {
     Flushed,
-    Output(Page),
-    Parcel(Parcel),
+    Output(OutputPage),
+    #[serde(rename = "parcel")]
+    Blob(Blob),
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     Skill(Bundle),
     /// As JSON, like the answer of a task that manages a machine.
@@ -321,7 +320,7 @@ pub enum Response {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Page {
+pub struct OutputPage {
     /// Of stdout and of stderr.
     pub chunks: [Chunk; 2],
     /// The task has ended and nothing follows.

@@ -10,7 +10,7 @@ use bedo_proto::{
     join_key::JoinKey,
     membership::*,
     presence::Profile,
-    sealed::{Carried, Letter, Sealed},
+    sealed::{OfflineFrame, Payload, Sealed},
     task::{Cancel, Inquiry, Receipt, Request, Work},
     wire::{Circuit, Frame, Greeting, Verdict},
 };
@@ -62,7 +62,7 @@ fn reread_record(bytes: &[u8]) -> Kind {
         body::<Card>(),
         body::<Answer>(),
         body::<Inquiry>(),
-        body::<Carried>(),
+        body::<OfflineFrame>(),
         body::<Sealed>(),
     ];
     let record = Record::verify(bytes.to_vec()).unwrap();
@@ -89,7 +89,7 @@ fn reread_wire(samples: &'static str) -> usize {
             "greeting" => reread::<Greeting>(&bytes),
             "verdict" => reread::<Verdict>(&bytes),
             "circuit" => reread::<Circuit>(&bytes),
-            "letter" => reread::<Letter>(&bytes),
+            "letter" => reread::<Payload>(&bytes),
             "work" => reread::<Work>(&bytes),
             "key" => {
                 let key = str::from_utf8(&bytes).unwrap();

@@ -6,12 +6,12 @@ use bedo::simulation::{Asked, StreamError};
 use bedo_proto::{
     Checksum, TaskId,
     cbor::{self, Nested},
-    code::Luggage,
+    code::Inputs,
     presence::{Feature, Profile},
     skill::{Bundle, File, Published},
     stream::{MAX_STREAMS, Purpose},
     task::{Command, Request, Work},
-    wire::{FleetFrame, Frame, Page, Query, Read, ReadMode, Response},
+    wire::{FleetFrame, Frame, OutputPage, Query, Read, ReadMode, Response},
 };
 
 use crate::harness::{rogue::Rogue, *};
@@ -22,7 +22,7 @@ const SIZE: usize = 3 << 20;
 /// A task of `peer`'s that has ended. It printed `bytes`, and left them as an artifact too.
 struct Done {
     task: TaskId,
-    parcel: Checksum,
+    blob: Checksum,
     bytes: Vec<u8>,
 }
 
@@ -32,18 +32,18 @@ impl Done {
         let sum = executor.folder_as_repo("").sh(&format!("{script} | sha256sum"));
         let work = Work::Command(Command {
             argv: vec!["sh".into(), "-c".into(), script],
-            luggage: Luggage { repo: None, artifacts: vec!["numbers".parse().unwrap()] },
+            inputs: Inputs { repo: None, artifacts: vec!["numbers".parse().unwrap()] },
             ..Command::default()
         });
         let request = Request { work: Nested::new(&work), ..peer.request("true") };
         peer.mail(peer.sign(&request));
         executor.until_state(&request.task.to_string(), "completed");
         let bytes = fs::read(executor.path("numbers")).unwrap();
-        Self { task: request.task, parcel: sum[..64].parse().unwrap(), bytes }
+        Self { task: request.task, blob: sum[..64].parse().unwrap(), bytes }
     }
 
     fn file(&self, offset: u64) -> Purpose {
-        Purpose::Parcel { task: self.task, parcel: self.parcel, offset }
+        Purpose::Blob { task: self.task, blob: self.blob, offset }
     }
 
     fn output(&self, offset: u64) -> Read {
@@ -60,7 +60,7 @@ fn stdout_in(mut pages: &[u8]) -> Vec<u8> {
     let mut stdout = Vec::new();
     while let Some((len, rest)) = pages.split_first_chunk() {
         let (page, rest) = rest.split_at(u32::from_be_bytes(*len) as usize);
-        let page: Page = cbor::decode(page).unwrap();
+        let page: OutputPage = cbor::decode(page).unwrap();
         assert_eq!(page.last, rest.is_empty());
         stdout.extend(&page.chunks[0].bytes);
         pages = rest;
@@ -121,7 +121,7 @@ fn a_machine_with_all_its_streams_open_is_still_answered_by_the_calls_of_release
     let _open: Vec<_> = (0..MAX_STREAMS).map(|_| peer.link.open(&Purpose::Call).unwrap()).collect();
     assert_eq!(peer.link.open(&done.file(0)).err(), Some(StreamError::TooMany));
 
-    let chunk = Query::Bytes { task: done.task, parcel: done.parcel, offset: 256 << 10 };
+    let chunk = Query::Bytes { task: done.task, blob: done.blob, offset: 256 << 10 };
     let Response::Bytes(bytes) = peer.link.call(chunk) else { panic!("no chunk") };
     assert!(bytes == done.bytes[256 << 10..512 << 10]);
     let Response::Output(page) = peer.link.call(Query::Output(done.output(10))) else {

@@ -82,7 +82,7 @@ pub struct Task {
     /// The size of the pack that its executor needed.
     pub sent_bytes: u64,
     pub warnings: Vec<String>,
-    pub history: Vec<Step>,
+    pub history: Vec<Transition>,
 }
 
 impl Task {
@@ -107,7 +107,7 @@ impl Task {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Step {
+pub struct Transition {
     pub state: State,
     pub at: Stamp,
     /// The machine that says so.

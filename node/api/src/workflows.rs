@@ -12,7 +12,7 @@ operations! {
     StartWorkflow: "workflow.start", Anyone => Workflow;
     ShowWorkflow: "workflow.show", Anyone => Workflow;
     ListWorkflows: "workflows", Anyone => Workflows;
-    WaitForWorkflow: "workflow.wait", Anyone => Workflow, streams Step;
+    WaitForWorkflow: "workflow.wait", Anyone => Workflow, streams WorkflowStep;
     CancelWorkflow: "workflow.cancel", Anyone => Workflow;
     ApplyWorkflow: "workflow.apply", Holds(Code) => Applied<WorkflowId>;
 }
@@ -58,7 +58,7 @@ pub struct Workflow {
     pub state: State,
     pub started: Stamp,
     pub params: BTreeMap<String, String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<WorkflowStep>,
     pub answer: Option<String>,
     pub error: Option<String>,
     /// Holds all the changes that its result is made of.
@@ -66,7 +66,7 @@ pub struct Workflow {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Step {
+pub struct WorkflowStep {
     /// A workflow makes one task for each key, ever.
     pub key: String,
     pub task: TaskId,

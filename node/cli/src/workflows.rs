@@ -156,7 +156,7 @@ fn headline(Workflow { id, template, state, .. }: &Workflow) -> String {
     format!("Workflow {} ({template}) {verb} {state}.", id.short())
 }
 
-fn doer(step: &Step) -> String {
+fn doer(step: &WorkflowStep) -> String {
     step.bedo.clone().or(step.machine.clone()).unwrap_or_default()
 }
 

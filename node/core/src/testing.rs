@@ -20,7 +20,7 @@ use bedo_proto::{
 use bedo_sys::clocks::Clocks;
 
 use crate::{
-    access::Claim,
+    access::Credentials,
     daemon::dispatch,
     engine::{Engine, Tx},
     fleet::Fleet,
@@ -94,13 +94,13 @@ impl TestNode {
 
     /// Calls an operation that does not wait, as the operator.
     pub fn call<O: Operation>(&mut self, op: &O) -> Result<O::Output> {
-        self.call_as(Claim::operator(), op)
+        self.call_as(Credentials::operator(), op)
     }
 
-    pub fn call_as<O: Operation>(&mut self, claim: Claim, op: &O) -> Result<O::Output> {
-        let (args, identity) = (serde_json::to_value(op)?, claim.identity.clone());
+    pub fn call_as<O: Operation>(&mut self, credentials: Credentials, op: &O) -> Result<O::Output> {
+        let (args, identity) = (serde_json::to_value(op)?, credentials.identity.clone());
         let call = Call { op: O::NAME.to_owned(), args, identity, idem: None };
-        let output = self.step(move |node, tx| dispatch::run_step(node, tx, &claim, call))?;
+        let output = self.step(move |node, tx| dispatch::run_step(node, tx, &credentials, call))?;
         Ok(serde_json::from_value(output)?)
     }
 

@@ -45,7 +45,7 @@ const INBOUND_BYTES: usize = 32 << 20;
 
 /// Whom to keep links with, and what to say first.
 #[derive(Clone, Debug, Default)]
-pub struct Plan {
+pub struct LinkPlan {
     pub hello: Option<Greeting>,
     /// Each with its addresses. Links to machines not named here are closed.
     pub peers: BTreeMap<MachineId, Vec<String>>,
@@ -102,7 +102,7 @@ pub struct Mesh(Arc<Shared>);
 struct Shared {
     me: MachineId,
     key: Keypair,
-    plan: watch::Sender<Plan>,
+    plan: watch::Sender<LinkPlan>,
     routes: watch::Sender<Routes>,
     /// Where a relay last saw each machine.
     sightings: watch::Sender<BTreeMap<MachineId, SocketAddr>>,
@@ -153,7 +153,7 @@ impl Mesh {
     }
 
     /// A machine that has left the plan loses its link and its streams at once.
-    pub fn follow(&self, plan: Plan) {
+    pub fn follow(&self, plan: LinkPlan) {
         self.0.plan.send_replace(plan);
         self.0.links.send_modify(|links| {
             let plan = self.0.plan.borrow();
@@ -173,7 +173,7 @@ impl Mesh {
 
     /// Closes every link, and waits briefly for the peers to notice.
     pub async fn close(&self) {
-        self.follow(Plan::default());
+        self.follow(LinkPlan::default());
         tokio::time::timeout(Duration::from_millis(500), self.0.open.closed()).await.ok();
     }
 

@@ -78,7 +78,7 @@ impl Grant {
                     if !self.commands.iter().any(|pattern| pattern.matches(&command.argv)) {
                         return Err(Flaw::Command);
                     }
-                    let reads_files = command.luggage.repo.is_none() && !command.luggage.is_empty();
+                    let reads_files = command.inputs.repo.is_none() && !command.inputs.is_empty();
                     if !command.env.is_empty()
                         || command.cwd.is_some()
                         || command.stdin.is_some()

@@ -5,7 +5,7 @@ use std::{borrow::Cow, cell::Cell};
 use super::{Manage, Work};
 use crate::{
     Name,
-    code::{Luggage, Proposal},
+    code::{Inputs, Proposal},
     skill,
 };
 
@@ -48,7 +48,7 @@ impl Work {
             let words = argv.iter().take_while(|_| !for_main.is_spent());
             words.map(|word| quote(word)).collect::<Vec<_>>().join(" ")
         };
-        if let Some(Luggage { repo, artifacts }) = self.luggage() {
+        if let Some(Inputs { repo, artifacts }) = self.inputs() {
             detail(
                 "the asker's code",
                 repo.as_ref()

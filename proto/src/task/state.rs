@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CardId, TaskId, Time, code::Returns, rights::words};
+use crate::{CardId, TaskId, Time, code::Outputs, rights::words};
 
 words! {
     State {
@@ -83,7 +83,8 @@ pub struct Progress {
     /// The task whose turn also answers this one's message.
     pub joined: Option<TaskId>,
     pub fault: Option<Fault>,
-    pub returns: Option<Returns>,
+    #[serde(rename = "returns")]
+    pub outputs: Option<Outputs>,
     /// How long it had run by the last step, by a clock that cannot be set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ran_ms: Option<u64>,

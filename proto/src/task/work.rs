@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 
 use crate::{
     MessageId, Name, TaskId, ThreadId,
-    code::{Luggage, Proposal},
+    code::{Inputs, Proposal},
     rights::Right,
     skill,
 };
@@ -35,8 +35,8 @@ pub struct Command {
     pub stdin: Option<ByteBuf>,
     /// Its stdout is the task's answer.
     pub answers: bool,
-    #[serde(default, skip_serializing_if = "Luggage::is_empty")]
-    pub luggage: Luggage,
+    #[serde(rename = "luggage", default, skip_serializing_if = "Inputs::is_empty")]
+    pub inputs: Inputs,
 }
 
 /// A Bedo answers one message. The text travels in the thread, so only its machines hold it.
@@ -51,8 +51,8 @@ pub struct Turn {
     pub interrupt: bool,
     /// What the Bedo is told in place of the message. Only its own machine may say this.
     pub news: Option<News>,
-    #[serde(default, skip_serializing_if = "Luggage::is_empty")]
-    pub luggage: Luggage,
+    #[serde(rename = "luggage", default, skip_serializing_if = "Inputs::is_empty")]
+    pub inputs: Inputs,
 }
 
 impl Turn {
@@ -64,7 +64,7 @@ impl Turn {
             project: None,
             interrupt: false,
             news: None,
-            luggage: Luggage::default(),
+            inputs: Inputs::default(),
         }
     }
 }
@@ -235,11 +235,9 @@ impl Work {
         }
     }
 
-    pub fn luggage(&self) -> Option<&Luggage> {
+    pub fn inputs(&self) -> Option<&Inputs> {
         match self {
-            Work::Command(Command { luggage, .. }) | Work::Turn(Turn { luggage, .. }) => {
-                Some(luggage)
-            }
+            Work::Command(Command { inputs, .. }) | Work::Turn(Turn { inputs, .. }) => Some(inputs),
             _ => None,
         }
     }
@@ -248,10 +246,10 @@ impl Work {
     /// alone could not read.
     pub fn rights(&self) -> Vec<Right> {
         match self {
-            Work::Command(command) if command.luggage.repo.is_some() => {
+            Work::Command(command) if command.inputs.repo.is_some() => {
                 vec![Right::Exec, Right::Code]
             }
-            Work::Turn(turn) if !turn.luggage.is_empty() => vec![Right::Code, Right::Talk],
+            Work::Turn(turn) if !turn.inputs.is_empty() => vec![Right::Code, Right::Talk],
             _ => vec![self.needs()],
         }
     }

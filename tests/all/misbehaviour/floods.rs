@@ -7,11 +7,11 @@ use bedo_proto::{
     Body, CardId, Checksum, Kind, MachineId, Nonce, Record, RecordId, SecretKey, TaskId, Time,
     card::{Answer, Card, Outcome, Shown},
     cbor::Nested,
-    code::Luggage,
+    code::Inputs,
     membership::{Admission, Person},
     presence::Profile,
     rights::{Right, Role},
-    sealed::{Carried, Envelope, Letter, MailKey},
+    sealed::{Envelope, MailKey, OfflineFrame, Payload},
     task::{Cancel, Inquiry, Progress, Receipt, Request, State, Turn, Work},
     wire::{FleetFrame, Frame, KeeperFrame, ThreadFrame},
 };
@@ -99,7 +99,7 @@ fn own_thread(rogue: &Rogue, nonce: u8, more: usize, words: &str) -> Vec<Record>
 /// As a keeper would bring it.
 fn carried(rogue: &Rogue, record: Record) -> Frame {
     let page = ThreadFrame::Page { thread: thread_of(&record), records: vec![record], next: None };
-    Frame::Mail(rogue.sign(&Carried::Thread(page)))
+    Frame::Mail(rogue.sign(&OfflineFrame::Thread(page)))
 }
 
 /// A thread in which the rogue says `words`, and only then invites its target.
@@ -209,7 +209,7 @@ fn turns_that_wait_for_a_message_that_never_comes_hold_only_so_much() {
     let mut guest = Rogue::join(&a, "guest", "guest");
     let artifacts = vec!["x".repeat(1000).parse().unwrap(); 500];
     let turn = Turn {
-        luggage: Luggage { repo: None, artifacts },
+        inputs: Inputs { repo: None, artifacts },
         ..Turn::new("chief".parse().unwrap(), Default::default(), Default::default())
     };
     let states = Vec::from_iter((0..6).map(|_| {
@@ -245,13 +245,13 @@ fn a_keeper_holds_only_a_guests_share_of_sealed_letters() {
     away.stop();
     let (mut guest, to) = (Rogue::join(&a, "guest", "guest"), key_of(&away));
     let mailbox = MailKey::of(&to).mailbox(Nonce::default());
-    let letter = |offset| {
+    let payload = |offset| {
         let envelope = Envelope::of_chunk(to.id(), task(&guest, 0), Checksum::default(), offset);
-        let chunk = Letter::Chunk(vec![0; 1 << 20]);
+        let chunk = Payload::Chunk(vec![0; 1 << 20]);
         let sealed = mailbox.seal(guest.key.id(), envelope, &chunk, [7; 32]).unwrap();
         Frame::Keeper(KeeperFrame::Leave(guest.sign(&sealed)))
     };
-    let frames = (0..24).map(letter).collect();
+    let frames = (0..24).map(payload).collect();
     let is_taken =
         |frame: &Frame| matches!(frame, Frame::Keeper(KeeperFrame::Left { taken: true, .. }));
     assert_eq!(count(&flood(&mut guest, frames), is_taken), 15);

@@ -74,7 +74,7 @@ impl Home {
         self.0.join("fleet.cbor")
     }
 
-    pub fn mark(&self) -> PathBuf {
+    pub fn rollback_guard(&self) -> PathBuf {
         self.0.join("store.mark")
     }
 

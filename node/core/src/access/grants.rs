@@ -130,7 +130,7 @@ pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::G
 }
 
 /// The chain that a request for `work` carries to `executor`, which may not have heard of it.
-pub fn to_carry(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Vec<Record> {
+pub fn to_attach(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Vec<Record> {
     let (policy, used) = (Policy::default(), Uses::new());
     let chain =
         judge(tx, fleet, executor, &policy, &used).allows(fleet.me, work.needs(), Some(work));

@@ -23,7 +23,7 @@ use crate::{
 
 /// What a listener knows of the other end of a connection.
 #[derive(Clone, Debug)]
-pub enum Source {
+pub enum Connection {
     /// The node's own process, as when its page passes on a call.
     Node,
     /// A process that belongs to the task with this session token.
@@ -36,30 +36,30 @@ pub enum Source {
 
 /// All that is known of a caller before the store is asked.
 #[derive(Clone, Debug)]
-pub struct Claim {
+pub struct Credentials {
     pub identity: Identity,
-    pub source: Source,
+    pub connection: Connection,
 }
 
-impl Claim {
+impl Credentials {
     /// The operator, for a node that is driven from inside its own process.
     #[cfg(any(test, feature = "simulation"))]
     pub fn operator() -> Self {
-        Self { identity: Identity::default(), source: Source::Node }
+        Self { identity: Identity::default(), connection: Connection::Node }
     }
 }
 
 impl Caller {
     /// Identifies the caller, and refuses it unless it has what is needed.
-    pub fn admit(node: &Node, tx: &Tx, claim: &Claim, need: Need) -> Result<Self> {
-        let Claim { identity, source } = claim;
+    pub fn admit(node: &Node, tx: &Tx, credentials: &Credentials, need: Need) -> Result<Self> {
+        let Credentials { identity, connection } = credentials;
         let named = identity.bedo.as_ref().map(|handle| bare_id(node, handle));
         let token = own_token(identity, node.fleet.me);
-        let (session, ancestry): (_, &[Ancestor]) = match source {
-            Source::Task { session } => (Some(session.as_str()), &[]),
-            Source::Process(ancestry) => (token, ancestry),
-            Source::Node => (token, &[]),
-            Source::Unknown { reason } => {
+        let (session, ancestry): (_, &[Ancestor]) = match connection {
+            Connection::Task { session } => (Some(session.as_str()), &[]),
+            Connection::Process(ancestry) => (token, ancestry),
+            Connection::Node => (token, &[]),
+            Connection::Unknown { reason } => {
                 refuse_unknown(tx.config, reason)?;
                 (token, &[])
             }

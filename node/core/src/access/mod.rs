@@ -14,7 +14,7 @@ pub mod revocations;
 mod tests;
 
 pub use caller::Caller;
-pub use identify::{Claim, Source};
+pub use identify::{Connection, Credentials};
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,7 +3,7 @@
 use bedo_api::{Error, Period, Result, fleet::Where};
 use bedo_proto::{
     BedoRef, Name, TaskId, Time,
-    code::Luggage,
+    code::Inputs,
     presence::Selector,
     task::{Cause, Turn, Work},
 };
@@ -63,7 +63,7 @@ pub struct Handover {
     /// From [`target`].
     pub selector: Selector,
     pub cause: Cause,
-    pub luggage: Luggage,
+    pub inputs: Inputs,
     pub source: Option<Source>,
     pub start_within: Option<Period>,
     pub max_runtime: Option<Period>,
@@ -81,7 +81,7 @@ impl Handover {
         threads: &mut Threads,
         mut thread: Thread,
     ) -> Result<TaskId> {
-        let Self { text, selector, cause, luggage, source, opening, asked_in, .. } = self;
+        let Self { text, selector, cause, inputs, source, opening, asked_in, .. } = self;
         let bedo = selector.bedo.clone().unwrap_or_else(chief);
         // Where the machine is yet to be chosen, its Bedo is brought in when the task is sent.
         let known = selector.machine.map(|machine| BedoRef { machine, id: bedo.clone() });
@@ -98,7 +98,7 @@ impl Handover {
         let may_wait = fleet.candidates(&selector, tx.now).into_iter().all(has_inbox);
         let heading = format!("Handed to @{bedo}: {}", topic(&text));
         let turn = Turn {
-            luggage,
+            inputs,
             project: selector.project.clone(),
             ..Turn::new(bedo, thread.id, ids[ids.len() - 1])
         };

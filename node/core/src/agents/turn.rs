@@ -35,7 +35,7 @@ use crate::{
 /// How many earlier messages an agent is shown.
 const CONTEXT: usize = 30;
 
-pub enum Plan {
+pub enum TurnStart {
     Launch(Box<Launch>),
     /// Nothing can run, and the node answers for the Bedo.
     Excuse(String),
@@ -50,7 +50,7 @@ pub fn plan(
     run: &mut Run,
     turns: &[Turn],
     skills: &[Skill],
-) -> Result<Result<Plan, String>> {
+) -> Result<Result<TurnStart, String>> {
     let first = &turns[0];
     let Some(bedo) = Bedo::load(tx.db, &first.bedo)? else {
         return Ok(Err(format!("has no Bedo `{}`", first.bedo)));
@@ -66,7 +66,7 @@ pub fn plan(
     let equipment = match bedo.equipment(tx.config).transpose() {
         Ok(equipment) => equipment,
         Err(lack) if run.kind == TaskKind::Turn && bedo.id == threads::view::chief() => {
-            return Ok(Ok(Plan::Excuse(format!(
+            return Ok(Ok(TurnStart::Excuse(format!(
                 "I cannot think yet: {} {lack}.\nSlash commands work without one: try /help.",
                 fleet.names().machine(fleet.me)
             ))));
@@ -78,7 +78,7 @@ pub fn plan(
     }
     run.progress.loadout = bedo.loadout(tx.config);
     if let Some(News::Unprompted(after)) = first.news {
-        return Ok(Ok(Plan::Launch(unprompted::launch(tx, home, run, after)?.into())));
+        return Ok(Ok(TurnStart::Launch(unprompted::launch(tx, home, run, after)?.into())));
     }
 
     let own = BedoRef { machine: fleet.me, id: bedo.id.clone() };
@@ -138,7 +138,7 @@ pub fn plan(
                 (bedo.program, folder, (text + "\n").into_bytes(), true);
         }
     }
-    Ok(Ok(Plan::Launch(launch.into())))
+    Ok(Ok(TurnStart::Launch(launch.into())))
 }
 
 struct Agent<'a> {

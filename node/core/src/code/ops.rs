@@ -15,7 +15,7 @@ use bedo_api::{
 use bedo_crdt::Content;
 use bedo_proto::{
     Digest, TaskId, cbor,
-    code::{Luggage, Oid, Proposal},
+    code::{Inputs, Oid, Proposal},
     presence::Selector,
     rights::Right,
     task::Work,
@@ -39,12 +39,12 @@ const SNAPSHOT_KEPT: Duration = Duration::from_secs(3600);
 const MAX_GLOBS: usize = 32;
 
 pub fn code_store(node: &Node, run: &Run) -> Option<Store> {
-    let snapshot = run.luggage.repo.clone()?;
+    let snapshot = run.inputs.repo.clone()?;
     Some(Store { dir: tidy::store(&node.home, run.asker, snapshot.repo), snapshot })
 }
 
 /// What goes with a task on these terms.
-pub fn inputs_of(tx: &Tx, terms: &Terms) -> Result<(Luggage, Option<Source>)> {
+pub fn inputs_of(tx: &Tx, terms: &Terms) -> Result<(Inputs, Option<Source>)> {
     if terms.artifacts.len() > MAX_GLOBS {
         return Err(Error::new(
             Code::LimitReached,
@@ -62,7 +62,7 @@ pub fn inputs_of(tx: &Tx, terms: &Terms) -> Result<(Luggage, Option<Source>)> {
     }
     let source = terms.snapshot.map(|id| snapshot(tx, id)).transpose()?;
     Ok((
-        Luggage {
+        Inputs {
             repo: source.as_ref().map(|source| source.snapshot.clone()),
             artifacts: terms.artifacts.clone(),
         },
@@ -136,7 +136,7 @@ impl Wait for CheckBase {
 
 /// With the last of its raw commits.
 fn changes_in(task: Task) -> Result<(Source, Changes, Oid)> {
-    match (task.raw_tip().cloned(), task.cargo.source, task.cargo.brought.changes) {
+    match (task.raw_tip().cloned(), task.files.source, task.files.brought.changes) {
         (Some(raw_tip), Some(source), Some(changes)) => Ok((source, changes, raw_tip)),
         _ => Err(Error::new(
             Code::NotFound,
@@ -164,7 +164,7 @@ impl Wait for ApplyTask {
         };
         let ((task, limit), home) = (runtime.engine.run(look).await?, runtime.home.clone());
         let id = task.id;
-        let task = match task.cargo.brought.left_behind {
+        let task = match task.files.brought.left_behind {
             Some(_) => fetch::fetch_left_behind(&runtime, id, limit).await?,
             None => *task,
         };
@@ -181,14 +181,14 @@ impl Transact for FindArtifacts {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Artifacts> {
         let task = ended_task(node, tx, caller, &self.0)?;
         let folder = tidy::artifacts(&node.home, task.id);
-        if !task.cargo.brought.artifacts.is_empty() && !folder.exists() {
+        if !task.files.brought.artifacts.is_empty() && !folder.exists() {
             return Err(Error::new(
                 Code::NotFound,
                 "the task's artifacts are no longer kept",
                 "run it again; `code.keep` says how long they stay",
             ));
         }
-        let stored = task.cargo.brought.artifacts.into_iter().map(|artifact| {
+        let stored = task.files.brought.artifacts.into_iter().map(|artifact| {
             let path = blob::path(&folder, artifact.sha256);
             (artifact, path)
         });

@@ -8,7 +8,7 @@ use bedo_api::{
     code::{Changes, Transfer},
 };
 use bedo_proto::{
-    code::{Artifact, InnerPath, Oid, Parcel},
+    code::{Artifact, Blob, InnerPath, Oid},
     task::{Progress, State},
 };
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ use crate::{
 };
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Cargo {
+pub struct Files {
     pub source: Option<Source>,
     pub globs: Vec<InnerPath>,
     pub sent_bytes: u64,
@@ -44,7 +44,7 @@ pub struct Brought {
     pub landing: Option<Landing>,
     /// Changes that this machine could not take, and that the executor therefore still holds.
     #[serde(default)]
-    pub left_behind: Option<(Oid, Parcel)>,
+    pub left_behind: Option<(Oid, Blob)>,
 }
 
 /// Where a task's changes are on this machine.
@@ -63,14 +63,14 @@ impl Task {
 
     /// The branch that holds its changes.
     pub fn branch(&self) -> Option<String> {
-        let Brought { changes, landing, .. } = &self.cargo.brought;
+        let Brought { changes, landing, .. } = &self.files.brought;
         let [usual, _] = self.branch_names();
         landing.as_ref().map_or(changes.as_ref().map(|_| usual), |it| it.branch.clone())
     }
 
     /// The last commit of its changes, with the files as they were on the executor's disk.
     pub fn raw_tip(&self) -> Option<&Oid> {
-        let Brought { changes, landing, .. } = &self.cargo.brought;
+        let Brought { changes, landing, .. } = &self.files.brought;
         landing.as_ref().map(|it| &it.raw_tip).or(changes.as_ref().map(|it| &it.tip))
     }
 
@@ -80,7 +80,7 @@ impl Task {
         let apply = format!("bedo task apply {}", self.id.short());
         changes.commands = vec![apply.clone()];
         if let Ok(branch) = &branch {
-            let head = self.cargo.source.as_ref().and_then(|it| it.snapshot.head.as_ref());
+            let head = self.files.source.as_ref().and_then(|it| it.snapshot.head.as_ref());
             changes.commands.insert(0, format!("git diff {} {branch}", changes.base.short()));
             if head == Some(&changes.base) {
                 changes.commands.push(format!("git merge {branch}"));
@@ -104,24 +104,24 @@ pub fn release(
     task: &mut Task,
     mut brought: Brought,
 ) -> Result<()> {
-    let Some(mut progress) = task.cargo.held.take() else { return Ok(()) };
-    let mut returns = progress.returns.take().unwrap_or_default();
-    brought.warnings.extend(returns.warnings.iter().take(64).map(|warning| shorten(warning, 512)));
+    let Some(mut progress) = task.files.held.take() else { return Ok(()) };
+    let mut outputs = progress.outputs.take().unwrap_or_default();
+    brought.warnings.extend(outputs.warnings.iter().take(64).map(|warning| shorten(warning, 512)));
     // This machine's own reason goes first, since it says how to get what is missing.
-    if let Some(theirs) = brought.shortfall.take().and_then(|own| returns.shortfall.replace(own)) {
-        returns.fall_short(theirs);
+    if let Some(theirs) = brought.shortfall.take().and_then(|own| outputs.shortfall.replace(own)) {
+        outputs.fall_short(theirs);
     }
-    let shortfall = returns.shortfall.map(|why| {
+    let shortfall = outputs.shortfall.map(|why| {
         fault(fault::NOT_BROUGHT_BACK, format!("its results did not all come back: {why}"))
     });
-    (task.cargo.brought, task.cargo.transfer) = (brought, None);
+    (task.files.brought, task.files.transfer) = (brought, None);
     origin::take_steps(tx, task, progress);
     match shortfall {
         Some(why) if task.state() == State::Completed => {
             origin::end(tx, fleet, threads, task, State::Failed, why)
         }
         _ => {
-            task.cargo.brought.warnings.extend(shortfall.map(|why| why.message));
+            task.files.brought.warnings.extend(shortfall.map(|why| why.message));
             origin::record(tx, fleet, threads, task)
         }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::{
-    access::{Caller, Claim, Source},
+    access::{Caller, Connection, Credentials},
     engine::Tx,
     node::{
         Node, Runtime,
@@ -19,16 +19,16 @@ use crate::{
 pub async fn dispatch(
     runtime: Arc<Runtime>,
     call: Call,
-    source: Source,
+    connection: Connection,
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Result<Value> {
     let Call { op, args, identity, idem } = call;
-    serve(runtime, Claim { identity, source }, op, args, idem, lines).await
+    serve(runtime, Credentials { identity, connection }, op, args, idem, lines).await
 }
 
 async fn serve(
     runtime: Arc<Runtime>,
-    claim: Claim,
+    credentials: Credentials,
     op: String,
     args: Value,
     idem: Option<String>,
@@ -36,8 +36,8 @@ async fn serve(
 ) -> Result<Value> {
     let handler = Handler::find(&op)?;
     let admit = {
-        let claim = claim.clone();
-        move |node: &Node, tx: &Tx| Caller::admit(node, tx, &claim, handler.need)
+        let credentials = credentials.clone();
+        move |node: &Node, tx: &Tx| Caller::admit(node, tx, &credentials, handler.need)
     };
     match handler.kind {
         Kind::Transact { run, spread } => {
@@ -61,22 +61,27 @@ async fn serve(
         }
         Kind::Compose(run) => {
             runtime.engine.run(move |node, tx| admit(node, tx)).await?;
-            run(Calls::new(on_behalf_of(claim, runtime), idem), args, lines).await
+            run(Calls::new(on_behalf_of(credentials, runtime), idem), args, lines).await
         }
     }
 }
 
-fn on_behalf_of(claim: Claim, runtime: Arc<Runtime>) -> Box<Dispatch> {
+fn on_behalf_of(credentials: Credentials, runtime: Arc<Runtime>) -> Box<Dispatch> {
     Box::new(move |op, args, idem, lines| {
-        Box::pin(serve(runtime.clone(), claim.clone(), op.to_owned(), args, idem, lines))
+        Box::pin(serve(runtime.clone(), credentials.clone(), op.to_owned(), args, idem, lines))
     })
 }
 
 /// Runs a call within one step, for a node that has no runtime. The operation must not wait.
 #[cfg(any(test, feature = "simulation"))]
-pub fn run_step(node: &mut Node, tx: &mut Tx, claim: &Claim, call: Call) -> Result<Value> {
+pub fn run_step(
+    node: &mut Node,
+    tx: &mut Tx,
+    credentials: &Credentials,
+    call: Call,
+) -> Result<Value> {
     let handler = Handler::find(&call.op)?;
-    let caller = Caller::admit(node, tx, claim, handler.need)?;
+    let caller = Caller::admit(node, tx, credentials, handler.need)?;
     match handler.kind {
         Kind::Transact { run, .. } => run(node, tx, &caller, call.args, call.idem),
         Kind::Inspect(prepare) => prepare(node, tx, &caller, call.args)?(tx.db),

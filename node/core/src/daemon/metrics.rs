@@ -63,9 +63,9 @@ fn label(key: &str, value: impl Display) -> String {
     format!("{{{key}=\"{value}\"}}")
 }
 
-struct Page(String);
+struct Exposition(String);
 
-impl Page {
+impl Exposition {
     fn family<T: Display>(
         &mut self,
         name: &str,
@@ -84,8 +84,8 @@ impl Page {
     }
 }
 
-fn measure(node: &Node, tx: &Tx) -> Result<Page> {
-    let mut page = Page(String::new());
+fn measure(node: &Node, tx: &Tx) -> Result<Exposition> {
+    let mut page = Exposition(String::new());
     let machines: Vec<_> =
         node.fleet.active(tx.now).map(|member| node.fleet.machine(member.id, tx.now)).collect();
     let links =

@@ -32,7 +32,7 @@ use self::rollback_guard::RollbackGuard;
 use crate::{
     agents::unprompted,
     engine::{Committed, Effect, Engine, events, thread},
-    node::{Claims, Node, Runtime},
+    node::{Node, Runtime, TaskLocks},
     runner::{Runner, Unprompted},
     store::{Db, Readers},
     tasks::{RUNS, Run, TASKS, work::outcome::wind_down},
@@ -127,8 +127,9 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
             "the store is a copy, or has lost its end; what could run twice is given up"
         );
     }
-    let mark = Arc::new(
-        RollbackGuard::open(home).map_err(|error| Error::io("write", &home.mark(), &error))?,
+    let rollback_guard = Arc::new(
+        RollbackGuard::open(home)
+            .map_err(|error| Error::io("write", &home.rollback_guard(), &error))?,
     );
     let mut node = Node::load(&db, home.clone(), &key, Nonce(bedo_sys::random()), facts)?;
     node.max_tasks = open_files.max_tasks();
@@ -152,12 +153,12 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         restart: Notify::new(),
         home: home.clone(),
         page,
-        errands: Claims::default(),
-        packing: Claims::default(),
+        errands: TaskLocks::default(),
+        packing: TaskLocks::default(),
         shelf: Default::default(),
     });
-    let (releaser, marker) = (runtime.clone(), mark.clone());
-    let release = move |db: &Db, committed| release(&releaser, &marker, db, committed);
+    let (releaser, guard) = (runtime.clone(), rollback_guard.clone());
+    let release = move |db: &Db, committed| release(&releaser, &guard, db, committed);
     let engine = queue
         .serve(
             Engine::new(db, node, config, bedo_sys::random(), bedo_sys::clocks::Clocks::read()),
@@ -216,7 +217,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     }
     runtime.engine.stop().await;
     tokio::task::spawn_blocking(|| engine.join()).await.ok();
-    mark.close();
+    rollback_guard.close();
     runtime.mesh.close().await;
     ending
 }

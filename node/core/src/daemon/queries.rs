@@ -81,8 +81,8 @@ async fn ask_on_stream(
 pub async fn serve_stream(runtime: &Runtime, peer: MachineId, incoming: Incoming) {
     let served = match incoming.purpose {
         Purpose::Output(read) => output::serve::stream(runtime, peer, read, incoming).await,
-        Purpose::Parcel { task, parcel, offset } => {
-            serve::stream(runtime, peer, serve::Wanted { task, parcel, offset }, incoming).await
+        Purpose::Blob { task, blob, offset } => {
+            serve::stream(runtime, peer, serve::Wanted { task, blob, offset }, incoming).await
         }
         Purpose::Call => answer_on_stream(runtime, peer, incoming.accept()).await,
     };
@@ -107,8 +107,8 @@ pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Respons
         Query::Flush => runtime.engine.run(|_, _| Ok(Response::Flushed)).await,
         Query::Output(read) => output::serve::page(runtime, peer, read).await,
         Query::Pack { task, have } => serve::pack(runtime, peer, task, have).await,
-        Query::Bytes { task, parcel, offset } => {
-            let wanted = serve::Wanted { task, parcel, offset };
+        Query::Bytes { task, blob, offset } => {
+            let wanted = serve::Wanted { task, blob, offset };
             serve::chunk(runtime, peer, wanted).await.map(Response::Bytes)
         }
         Query::Fetched(task) => serve::release(runtime, peer, task).await,

@@ -20,7 +20,7 @@ pub struct RollbackGuard(File);
 
 impl RollbackGuard {
     pub fn open(home: &Home) -> io::Result<Self> {
-        files::private().open(home.mark()).map(Self)
+        files::private().open(home.rollback_guard()).map(Self)
     }
 
     /// It is not flushed: one that a power cut leaves behind the store says nothing wrong.
@@ -35,7 +35,9 @@ impl RollbackGuard {
     }
 
     pub fn shows_rollback(home: &Home, cursor: i64) -> bool {
-        let (Ok(bytes), Ok(file)) = (fs::read(home.mark()), home.mark().metadata()) else {
+        let (Ok(bytes), Ok(file)) =
+            (fs::read(home.rollback_guard()), home.rollback_guard().metadata())
+        else {
             return false;
         };
         let ([marked, closed], []) = bytes.as_chunks::<8>() else { return false };

@@ -25,7 +25,7 @@ use tokio::{
 
 use super::dispatch;
 use crate::{
-    access::Source,
+    access::Connection,
     node::{Runtime, operation},
 };
 
@@ -93,14 +93,16 @@ async fn turn_away(mut client: AsyncLocalStream) {
 
 /// Looks up the process that has connected. This is done once, so a connection keeps its source
 /// whatever becomes of that process's parents.
-fn source_of(runtime: &Runtime, pid: Option<u32>) -> Source {
+fn source_of(runtime: &Runtime, pid: Option<u32>) -> Connection {
     let own_pid = std::process::id();
     let mut chain = match pid {
-        None => return Source::Unknown { reason: "its process is not visible here".to_owned() },
-        Some(pid) if pid == own_pid => return Source::Node,
+        None => {
+            return Connection::Unknown { reason: "its process is not visible here".to_owned() };
+        }
+        Some(pid) if pid == own_pid => return Connection::Node,
         Some(pid) => match ancestry::of(pid) {
             Ok(chain) => chain,
-            Err(error) => return Source::Unknown { reason: error.to_string() },
+            Err(error) => return Connection::Unknown { reason: error.to_string() },
         },
     };
     // Whoever started the node did not start what the node starts.
@@ -108,8 +110,8 @@ fn source_of(runtime: &Runtime, pid: Option<u32>) -> Source {
         chain.truncate(node);
     }
     match runtime.runner.session_among(chain.iter().map(|ancestor| ancestor.pid)) {
-        Some(session) => Source::Task { session },
-        None => Source::Process(chain.into()),
+        Some(session) => Connection::Task { session },
+        None => Connection::Process(chain.into()),
     }
 }
 
@@ -119,7 +121,7 @@ async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place)
     if !peer.is_trusted_user() {
         return Ok(());
     }
-    let source = source_of(&runtime, peer.pid);
+    let connection = source_of(&runtime, peer.pid);
     let (input, mut output) = client.into_split();
     let mut input = BufReader::new(input);
     loop {
@@ -132,14 +134,14 @@ async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place)
             return output.write_all(&operation::line(&Reply::<(), ()>::Error(error))).await;
         }
         let (lines, mut queued) = mpsc::channel(2);
-        let (runtime, source) = (runtime.clone(), source.clone());
+        let (runtime, connection) = (runtime.clone(), connection.clone());
         let answer = async move {
             let result = async {
                 let call: Call = serde_json::from_slice(&line).map_err(Error::bad_call)?;
                 if is_spare && !WITH_SPARE_PLACE.contains(&call.op.as_str()) {
                     return Err(crowded());
                 }
-                dispatch::dispatch(runtime, call, source, lines.clone()).await
+                dispatch::dispatch(runtime, call, connection, lines.clone()).await
             };
             let result = result.await.inspect_err(log_failure);
             let reply: Reply<Value, ()> = result.map_or_else(Reply::Error, Reply::Ok);

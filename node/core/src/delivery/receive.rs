@@ -3,7 +3,7 @@
 use bedo_api::Result;
 use bedo_proto::{
     Digest, Kind, MachineId, Record, TaskId,
-    sealed::{Carried, Letter},
+    sealed::{OfflineFrame, Payload},
     wire::{Frame, KeeperFrame},
 };
 
@@ -61,22 +61,27 @@ pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> 
         Kind::ANSWER => {
             record.open().map(|answer| cards::receive_answer(tx, fleet, author, &answer))
         }
-        Kind::CARRIED => record.open().map(|carried| unload(node, tx, author, carried)),
+        Kind::CARRIED => record.open().map(|frame| receive_offline(node, tx, author, frame)),
         _ => Ok(Ok(())),
     };
     opened.unwrap_or(Ok(())).map(|()| true)
 }
 
-fn unload(node: &mut Node, tx: &mut Tx, author: MachineId, carried: Carried) -> Result<()> {
-    match carried {
-        Carried::Thread(frame) => node.threads.receive_offline(tx, &node.fleet, author, frame),
-        Carried::Parcels { task, keeper, pack } => {
+fn receive_offline(
+    node: &mut Node,
+    tx: &mut Tx,
+    author: MachineId,
+    frame: OfflineFrame,
+) -> Result<()> {
+    match frame {
+        OfflineFrame::Thread(frame) => node.threads.receive_offline(tx, &node.fleet, author, frame),
+        OfflineFrame::Blobs { task, keeper, pack } => {
             pending::expect(tx, author, task, Pickup { keeper, pack })
         }
-        Carried::Fetched(task) if pending::recipient(tx.db, task)? == Some(author) => {
+        OfflineFrame::Fetched(task) if pending::recipient(tx.db, task)? == Some(author) => {
             pending::fetched(tx, &node.fleet, task)
         }
-        Carried::Fetched(_) => Ok(()),
+        OfflineFrame::Fetched(_) => Ok(()),
     }
 }
 
@@ -91,23 +96,23 @@ pub fn receive_keeper_frame(
         KeeperFrame::Ask => Some(keeper::server::holding(tx.db, peer)?),
         KeeperFrame::Leave(record) => {
             keeper::server::take(tx, fleet, peer, &record)?.map(|(envelope, taken)| {
-                KeeperFrame::Left { to: envelope.to, letter: envelope.letter, taken }
+                KeeperFrame::Left { to: envelope.to, record_id: envelope.record_id, taken }
             })
         }
         KeeperFrame::Deliver { record, ledger } => collect(node, tx, &record, ledger)?,
-        KeeperFrame::Collected { from, letter, ack } => {
-            keeper::server::collected(tx.db, peer, from, letter)?;
+        KeeperFrame::Collected { from, record_id, ack } => {
+            keeper::server::collected(tx.db, peer, from, record_id)?;
             return ack.map_or(Ok(()), |ack| keeper::server::take(tx, fleet, peer, &ack).map(drop));
         }
         KeeperFrame::Release { from, task } => {
             return keeper::server::release(tx.db, peer, from, task);
         }
-        KeeperFrame::Holding { letters, bundles } => {
-            let was_asked = node.keepers.hear(tx, peer, &letters)?;
+        KeeperFrame::Holding { record_ids, bundles } => {
+            let was_asked = node.keepers.hear(tx, peer, &record_ids)?;
             return if was_asked { pending::review(tx, fleet, peer, &bundles) } else { Ok(()) };
         }
-        KeeperFrame::Left { to, letter, taken } => {
-            let task = keeper::client::left(tx, peer, to, letter, taken)?
+        KeeperFrame::Left { to, record_id, taken } => {
+            let task = keeper::client::left(tx, peer, to, record_id, taken)?
                 .and_then(|slot| pending::task_in(&slot));
             return task.map_or(Ok(()), |task| pending::announce(tx, fleet, task));
         }
@@ -126,28 +131,28 @@ fn collect(
     let from = sealed.author();
     let opened =
         keeper::client::open(&node.fleet, sealed).filter(|_| node.fleet.ledger().knows(from));
-    let Some((envelope, letter)) = opened else { return Ok(None) };
+    let Some((envelope, payload)) = opened else { return Ok(None) };
     let is_behind = ledger != node.fleet.ledger().digest();
-    let ack = match letter {
-        Some(Letter::Mail(record))
+    let ack = match payload {
+        Some(Payload::Mail(record))
             if is_behind && [Kind::REQUEST, Kind::ANSWER].contains(&record.kind()) =>
         {
             return Ok(None);
         }
-        Some(Letter::Mail(record)) if record.author() == from => {
+        Some(Payload::Mail(record)) if record.author() == from => {
             match open_mail(node, tx, &record)? {
                 true => keeper::client::acknowledgement(tx, &node.fleet, &record)?,
                 false => return Ok(None),
             }
         }
-        Some(Letter::Ack(record)) => delivery::acknowledged(tx.db, from, record).map(|()| None)?,
+        Some(Payload::Ack(record)) => delivery::acknowledged(tx.db, from, record).map(|()| None)?,
         _ => None,
     };
-    Ok(Some(KeeperFrame::Collected { from, letter: envelope.letter, ack }))
+    Ok(Some(KeeperFrame::Collected { from, record_id: envelope.record_id, ack }))
 }
 
-/// The tasks whose parcels are still on their way to a keeper.
-pub fn unconsigned(node: &Node, tx: &mut Tx) -> Result<Vec<TaskId>> {
+/// The tasks whose blobs are still on their way to a keeper.
+pub fn pending_uploads(node: &Node, tx: &mut Tx) -> Result<Vec<TaskId>> {
     let pending = pending::pending(tx, &node.fleet, &node.keepers.keepers(&node.fleet, tx.now))?;
     Ok(pending.into_iter().map(|(task, _)| task).collect())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use bedo_mesh::{Plan, Routes};
+use bedo_mesh::{LinkPlan, Routes};
 use bedo_proto::{MachineId, wire::Frame};
 
 use crate::{engine::Effect, node::Runtime};
@@ -19,7 +19,7 @@ impl Effect for SendFrame {
 }
 
 /// The machines to keep links with.
-impl Effect for Plan {
+impl Effect for LinkPlan {
     fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
         runtime.membership.fetch_add(1, Ordering::Release);
         runtime.mesh.follow(*self);

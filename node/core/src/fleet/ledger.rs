@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::{Code, Error, Result};
-use bedo_mesh::{MAX_ADDRESSES, Plan};
+use bedo_mesh::{LinkPlan, MAX_ADDRESSES};
 use bedo_proto::{
     Body, Digest, MachineId, Record, RecordId, Time,
     ledger::Ledger,
@@ -164,7 +164,7 @@ impl Fleet {
         if self.planned.as_ref() != Some(&planned) {
             let proof = self.members.proof(&self.ledger, self.me);
             let hello = Greeting::Hello { fleet: self.id(), start: self.start, proof };
-            tx.effect(Plan { hello: Some(hello), peers: planned.1.clone() });
+            tx.effect(LinkPlan { hello: Some(hello), peers: planned.1.clone() });
             self.planned = Some(planned);
         }
         Ok(())

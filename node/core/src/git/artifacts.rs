@@ -7,14 +7,14 @@ use std::{
 };
 
 use bedo_api::{Error, Result};
-use bedo_proto::code::{Artifact, InnerPath, MAX_ARTIFACTS, Returns};
+use bedo_proto::code::{Artifact, InnerPath, MAX_ARTIFACTS, Outputs};
 use bedo_sys::files::{self, Inode};
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_NAMED, blob, failed, some_of, store::Workspace, too_large};
 
-/// In a site's `notes`: the files that its globs named before the work began.
+/// In a workspace's `notes`: the files that its globs named before the work began.
 const EARLIER: &str = "earlier-artifacts.json";
 
 /// A file as it was at one moment. No program can write to it, or replace it, and leave this the same.
@@ -89,81 +89,81 @@ pub fn within<T>(
 }
 
 /// Records what is there before the work begins, such as an earlier task's ignored files.
-pub(super) fn note_earlier(site: &Workspace) -> Result<()> {
-    let found = site.artifacts.iter().flat_map(|glob| find(&site.folder, glob)).flatten();
+pub(super) fn note_earlier(workspace: &Workspace) -> Result<()> {
+    let found = workspace.artifacts.iter().flat_map(|glob| find(&workspace.folder, glob)).flatten();
     let stamps: BTreeSet<Stamp> = found.map(|(_, meta)| Stamp::of(&meta)).collect();
     if stamps.is_empty() {
         return Ok(());
     }
     let bytes = serde_json::to_vec(&stamps)?;
-    files::create_private_dir(&site.notes)
-        .and_then(|()| files::write_durably(&site.notes.join(EARLIER), &bytes))
-        .map_err(failed("write to", &site.notes))
+    files::create_private_dir(&workspace.notes)
+        .and_then(|()| files::write_durably(&workspace.notes.join(EARLIER), &bytes))
+        .map_err(failed("write to", &workspace.notes))
 }
 
-/// Copies what the site's globs name to its parcels. A file that cannot come costs no other.
-pub(super) fn gather(site: &Workspace, returns: &mut Returns) {
+/// Copies what the workspace's globs name to its blobs. A file that cannot come costs no other.
+pub(super) fn gather(workspace: &Workspace, outputs: &mut Outputs) {
     let (chosen, why) =
-        within(choose(site, returns), site.limit, |(path, meta)| (meta.len(), path));
+        within(choose(workspace, outputs), workspace.limit, |(path, meta)| (meta.len(), path));
     if let Some(why) = why {
-        returns.fall_short(why);
+        outputs.fall_short(why);
     }
-    let noted = fs::read(site.notes.join(EARLIER)).unwrap_or_default();
+    let noted = fs::read(workspace.notes.join(EARLIER)).unwrap_or_default();
     let earlier: BTreeSet<Stamp> = serde_json::from_slice(&noted).unwrap_or_default();
     let (mut stale, mut failures) = (Vec::new(), Vec::new());
     for (path, meta) in chosen {
-        let whole = site.folder.join(path.as_str());
+        let whole = workspace.folder.join(path.as_str());
         let kept = File::open(&whole)
             .map_err(failed("read", path.as_str().as_ref()))
-            .and_then(|file| blob::keep(file, &site.parcels, site.limit, "it is"));
+            .and_then(|file| blob::keep(file, &workspace.blobs, workspace.limit, "it is"));
         match kept {
-            Ok(parcel) => {
+            Ok(blob) => {
                 stale.extend(earlier.contains(&Stamp::of(&meta)).then(|| path.clone()));
-                let (size, sha256) = (parcel.size, parcel.sha256);
+                let (size, sha256) = (blob.size, blob.sha256);
                 let executable = files::is_executable(&meta);
-                returns.artifacts.push(Artifact { path, size, sha256, executable });
+                outputs.artifacts.push(Artifact { path, size, sha256, executable });
             }
             Err(error) => failures.push((path, error)),
         }
     }
-    note_failures(&failures, returns);
+    note_failures(&failures, outputs);
     let unwritten =
         |path| format!("this task did not write the artifact {path}: it was there before");
-    returns.warnings.extend(stale.iter().take(MAX_NAMED).map(unwritten));
+    outputs.warnings.extend(stale.iter().take(MAX_NAMED).map(unwritten));
     if stale.len() > MAX_NAMED {
         let more = stale.len() - MAX_NAMED;
-        returns.warnings.push(format!("this task did not write {more} more of its artifacts"));
+        outputs.warnings.push(format!("this task did not write {more} more of its artifacts"));
     }
 }
 
 /// Names the artifacts that could not be copied, with the first one's reason.
-pub fn note_failures(failures: &[(InnerPath, Error)], returns: &mut Returns) {
+pub fn note_failures(failures: &[(InnerPath, Error)], outputs: &mut Outputs) {
     if let Some((_, error)) = failures.first() {
         let names = some_of(failures.iter().map(|(path, _)| path.as_str()));
-        returns.fall_short(format!("left out {names}: {}", error.in_words()));
+        outputs.fall_short(format!("left out {names}: {}", error.in_words()));
     }
 }
 
-/// The plain files that the site's globs name, each once.
-fn choose(site: &Workspace, returns: &mut Returns) -> Vec<(InnerPath, Metadata)> {
+/// The plain files that the workspace's globs name, each once.
+fn choose(workspace: &Workspace, outputs: &mut Outputs) -> Vec<(InnerPath, Metadata)> {
     let (mut chosen, mut odd) = (Vec::<(InnerPath, Metadata)>::new(), Vec::new());
-    for glob in &site.artifacts {
-        let found = match find(&site.folder, glob) {
+    for glob in &workspace.artifacts {
+        let found = match find(&workspace.folder, glob) {
             Ok(found) => found,
             Err(error) => {
-                returns.fall_short(error.in_words());
+                outputs.fall_short(error.in_words());
                 continue;
             }
         };
         if found.is_empty() {
-            returns.warnings.push(format!("no file matches --artifact {glob}"));
+            outputs.warnings.push(format!("no file matches --artifact {glob}"));
         }
         for (inner, meta) in found {
             match inner.to_str().and_then(|path| path.parse().ok()).filter(|_| meta.is_file()) {
                 None => odd.push(inner),
                 Some(path) if chosen.iter().any(|(known, _)| *known == path) => {}
                 Some(path) if chosen.len() == MAX_ARTIFACTS => {
-                    returns.fall_short(format!(
+                    outputs.fall_short(format!(
                         "a task has at most {MAX_ARTIFACTS} artifacts, so {path} and all after it \
                          in --artifact {glob} are left out; let the work pack them into an archive"
                     ));
@@ -173,7 +173,7 @@ fn choose(site: &Workspace, returns: &mut Returns) -> Vec<(InnerPath, Metadata)>
             }
         }
     }
-    returns.warnings.extend(odd.iter().take(MAX_NAMED).map(|path| {
+    outputs.warnings.extend(odd.iter().take(MAX_NAMED).map(|path| {
         format!("{} is left out: it is no plain file with a plain name", path.display())
     }));
     chosen

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bedo_api::{Code, Error, Result};
-use bedo_proto::{Checksum, code::Parcel};
+use bedo_proto::{Checksum, code::Blob};
 use bedo_sys::files;
 use sha2::{Digest, Sha256};
 
@@ -22,12 +22,12 @@ pub fn path(folder: &Path, sha256: Checksum) -> PathBuf {
     folder.join(sha256.to_string())
 }
 
-fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Parcel> {
+fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Blob> {
     let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
     loop {
         let count = from.read(&mut buffer)?;
         if count == 0 {
-            return Ok(Parcel { size, sha256: Checksum(hasher.finalize().into()) });
+            return Ok(Blob { size, sha256: Checksum(hasher.finalize().into()) });
         }
         hasher.update(&buffer[..count]);
         to.write_all(&buffer[..count])?;
@@ -36,22 +36,22 @@ fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Parcel> {
 }
 
 /// Stores all of `from` in `folder`. `what` starts the error for more than `limit` bytes.
-pub fn keep(from: impl Read, folder: &Path, limit: u64, what: &str) -> Result<Parcel> {
+pub fn keep(from: impl Read, folder: &Path, limit: u64, what: &str) -> Result<Blob> {
     let failed = failed("write to", folder);
     files::create_private_dir(folder).map_err(&failed)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(&failed)?;
-    let parcel = copy(from.take(limit + 1), &mut draft).map_err(&failed)?;
-    if parcel.size > limit {
+    let blob = copy(from.take(limit + 1), &mut draft).map_err(&failed)?;
+    if blob.size > limit {
         return Err(too_large(what, limit));
     }
     draft.as_file().sync_all().map_err(&failed)?;
-    let whole = path(folder, parcel.sha256);
+    let whole = path(folder, blob.sha256);
     draft
         .persist(&whole)
         .map_err(io::Error::from)
         .and_then(|_| files::sync_entry(&whole))
         .map_err(failed)?;
-    Ok(parcel)
+    Ok(blob)
 }
 
 pub fn chunk(folder: &Path, sha256: Checksum, offset: u64) -> io::Result<Vec<u8>> {
@@ -60,9 +60,9 @@ pub fn chunk(folder: &Path, sha256: Checksum, offset: u64) -> io::Result<Vec<u8>
     file.take(CHUNK).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// A parcel on its way here. What has arrived stays on disk, so a later try goes on from there.
+/// A blob on its way here. What has arrived stays on disk, so a later try goes on from there.
 pub struct Arrival {
-    parcel: Parcel,
+    blob: Blob,
     whole: PathBuf,
     part: PathBuf,
     file: File,
@@ -71,8 +71,8 @@ pub struct Arrival {
 
 impl Arrival {
     /// `None` if it is here already.
-    pub fn resume(folder: &Path, parcel: Parcel) -> Result<Option<Self>> {
-        let whole = path(folder, parcel.sha256);
+    pub fn resume(folder: &Path, blob: Blob) -> Result<Option<Self>> {
+        let whole = path(folder, blob.sha256);
         if whole.exists() {
             return Ok(None);
         }
@@ -81,18 +81,18 @@ impl Arrival {
             .and_then(|()| files::private().read(true).open(&part))
             .map_err(&failed)?;
         // The last chunk may have been cut short.
-        let offset = file.metadata().map_err(&failed)?.len().min(parcel.size) / CHUNK * CHUNK;
+        let offset = file.metadata().map_err(&failed)?.len().min(blob.size) / CHUNK * CHUNK;
         file.set_len(offset).and_then(|()| file.seek(SeekFrom::End(0))).map_err(failed)?;
-        Ok(Some(Self { parcel, whole, part, file, offset }))
+        Ok(Some(Self { blob, whole, part, file, offset }))
     }
 
-    /// Deletes what has arrived of a parcel that is given up on.
-    pub fn discard(folder: &Path, parcel: Parcel) {
-        fs::remove_file(path(folder, parcel.sha256).with_extension("part")).ok();
+    /// Deletes what has arrived of a blob that is given up on.
+    pub fn discard(folder: &Path, blob: Blob) {
+        fs::remove_file(path(folder, blob.sha256).with_extension("part")).ok();
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        if bytes.len() as u64 != CHUNK.min(self.parcel.size - self.offset) {
+        if bytes.len() as u64 != CHUNK.min(self.blob.size - self.offset) {
             return Err(damaged());
         }
         self.offset += bytes.len() as u64;
@@ -107,7 +107,7 @@ impl Arrival {
     pub fn finish(mut self) -> Result<()> {
         let failed = failed("write", &self.whole);
         if self.file.rewind().and_then(|()| copy(&self.file, &mut io::sink())).map_err(&failed)?
-            != self.parcel
+            != self.blob
         {
             return Err(damaged());
         }
@@ -132,22 +132,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_parcel_resumes_at_its_last_whole_chunk_and_must_match_its_hash() {
+    fn a_blob_resumes_at_its_last_whole_chunk_and_must_match_its_hash() {
         let (there, here) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let bytes: Vec<u8> = (0..CHUNK * 2 + 5).map(|at| (at % 251) as u8).collect();
-        let parcel = keep(&bytes[..], there.path(), u64::MAX / 2, "it is").unwrap();
-        let part = path(here.path(), parcel.sha256).with_extension("part");
+        let blob = keep(&bytes[..], there.path(), u64::MAX / 2, "it is").unwrap();
+        let part = path(here.path(), blob.sha256).with_extension("part");
         for (kept, arrives) in
             [(vec![7; CHUNK as usize + 9], false), (bytes[..CHUNK as usize + 9].to_vec(), true)]
         {
             fs::write(&part, kept).unwrap();
-            let mut arrival = Arrival::resume(here.path(), parcel).unwrap().unwrap();
+            let mut arrival = Arrival::resume(here.path(), blob).unwrap().unwrap();
             for offset in [CHUNK, CHUNK * 2] {
                 assert_eq!(arrival.offset, offset);
-                arrival.append(&chunk(there.path(), parcel.sha256, offset).unwrap()).unwrap();
+                arrival.append(&chunk(there.path(), blob.sha256, offset).unwrap()).unwrap();
             }
             assert_eq!(arrival.finish().is_ok(), arrives);
         }
-        assert_eq!(fs::read(path(here.path(), parcel.sha256)).unwrap(), bytes);
+        assert_eq!(fs::read(path(here.path(), blob.sha256)).unwrap(), bytes);
     }
 }

@@ -4,7 +4,7 @@
 use std::{fs, path::Path};
 
 use bedo_api::Result;
-use bedo_proto::code::{Oid, Returns};
+use bedo_proto::code::{Oid, Outputs};
 use bedo_sys::files;
 
 use super::{
@@ -23,27 +23,27 @@ const STASH: &str = "refs/stash";
 pub(super) struct Collector<'a> {
     pub store: &'a Store,
     pub top: &'a Path,
-    pub site: &'a Workspace,
+    pub workspace: &'a Workspace,
 }
 
 impl Collector<'_> {
-    pub fn changes(&self) -> Returns {
+    pub fn changes(&self) -> Outputs {
         self.with_commits()
             .or_else(|error| {
                 let apart = self.top.with_extension("git");
                 files::remove_tree(&apart);
-                let returns = self.as_one_commit(&apart);
+                let outputs = self.as_one_commit(&apart);
                 files::remove_tree(&apart);
-                returns.map(|mut returns| {
-                    returns.warnings.push(format!(
+                outputs.map(|mut outputs| {
+                    outputs.warnings.push(format!(
                         "the files come back without any commits that the work made: {error}"
                     ));
-                    returns
+                    outputs
                 })
             })
-            .unwrap_or_else(|error| Returns {
+            .unwrap_or_else(|error| Outputs {
                 shortfall: Some(error.in_words()),
-                ..Returns::default()
+                ..Outputs::default()
             })
     }
 
@@ -52,14 +52,15 @@ impl Collector<'_> {
     }
 
     /// The work's own commits, and one more for what it left uncommitted.
-    fn with_commits(&self) -> Result<Returns> {
+    fn with_commits(&self) -> Result<Outputs> {
         let ((own, git), base) = (self.store.enter(self.top)?, self.base());
         let head = own.objects.head().filter(|head| own.objects.leads_to(base, head));
         let head = head.as_ref().unwrap_or(base);
         // This comes before the listing, so that an ignored file which the work committed stays.
         git.run(&["read-tree", "--reset", head.as_str()])?;
-        let (listing, mut returns) = (Listing::of(&git, None)?, Returns::default());
-        let mut tip = self.commit(&own, &git, &listing, head, self.site.limit, &mut returns)?;
+        let (listing, mut outputs) = (Listing::of(&git, None)?, Outputs::default());
+        let mut tip =
+            self.commit(&own, &git, &listing, head, self.workspace.limit, &mut outputs)?;
 
         let mut others = self.refs_left_out(&own.objects, &tip)?;
         // If HEAD has no change and exactly one branch has, that branch is the result.
@@ -68,9 +69,9 @@ impl Collector<'_> {
             tip = others.remove(0).1;
         }
         let left = |(name, _)| format!("the work left commits on {name}, which do not come back");
-        returns.warnings.extend(others.into_iter().map(left));
-        returns.warnings.extend(self.staged_but_ignored(&own, &tip));
-        self.pack(&own, tip, returns)
+        outputs.warnings.extend(others.into_iter().map(left));
+        outputs.warnings.extend(self.staged_but_ignored(&own, &tip));
+        self.pack(&own, tip, outputs)
     }
 
     /// The first branches, and then the stash, that build on the snapshot and do not lead to `tip`.
@@ -105,7 +106,7 @@ impl Collector<'_> {
 
     /// The files alone, by way of a new repository in `apart`. It needs nothing of the worktree's
     /// `.git`, which the work may have damaged, or filled with commits that are too large.
-    fn as_one_commit(&self, apart: &Path) -> Result<Returns> {
+    fn as_one_commit(&self, apart: &Path) -> Result<Outputs> {
         let own = self.store.borrower(apart)?;
         fs::write(apart.join("info/exclude"), &self.store.snapshot.ignores)
             .map_err(failed("set up", apart))?;
@@ -114,9 +115,9 @@ impl Collector<'_> {
         own.objects.write_index(&index, Some(self.base()), &[])?;
         let git = own.on(self.top, &index);
         // The pack of files that do not compress is a little larger than they are.
-        let (room, mut returns) = (self.site.limit / 16 * 15, Returns::default());
-        let tip = self.commit(&own, &git, &listing, self.base(), room, &mut returns)?;
-        self.pack(&own, tip, returns)
+        let (room, mut outputs) = (self.workspace.limit / 16 * 15, Outputs::default());
+        let tip = self.commit(&own, &git, &listing, self.base(), room, &mut outputs)?;
+        self.pack(&own, tip, outputs)
     }
 
     /// Commits the files on top of `parent`, which the index holds, and notes what is left out.
@@ -127,30 +128,30 @@ impl Collector<'_> {
         listing: &Listing,
         parent: &Oid,
         room: u64,
-        returns: &mut Returns,
+        outputs: &mut Outputs,
     ) -> Result<Oid> {
         let written = listing.write_changes(git, room)?;
         if !written.too_large.is_empty() {
             let what =
                 format!("left out {}, with which the changes are", some_of(&written.too_large));
-            returns.fall_short(too_large(&what, self.site.limit).in_words());
+            outputs.fall_short(too_large(&what, self.workspace.limit).in_words());
         }
         if !written.unreadable.is_empty() {
-            returns.fall_short(format!("cannot read {}", some_of(&written.unreadable)));
+            outputs.fall_short(format!("cannot read {}", some_of(&written.unreadable)));
         }
         if !written.refused.is_empty() {
             let names = some_of(&written.refused);
-            returns
+            outputs
                 .warnings
                 .push(format!("git allows no file of such a name, and left out {names}"));
         }
         for (name, why) in listing.unreadable.iter().take(MAX_NAMED) {
             let path = as_path(name).display();
-            returns.warnings.push(format!("any changes to {path} are left out: {why}"));
+            outputs.warnings.push(format!("any changes to {path} are left out: {why}"));
         }
         let is_filled = |path: &&Path| !files::children(&self.top.join(path)).is_empty();
         for path in listing.absent_submodules().filter(is_filled).take(MAX_NAMED) {
-            returns.warnings.push(format!(
+            outputs.warnings.push(format!(
                 "the files in {} are left out: it is a submodule that was not checked out",
                 path.display()
             ));
@@ -159,16 +160,16 @@ impl Collector<'_> {
             return Ok(parent.clone());
         }
         let now = bedo_sys::now().0 / 1000;
-        own.objects.commit(&written.tree, Some(parent), &self.site.title, now)
+        own.objects.commit(&written.tree, Some(parent), &self.workspace.title, now)
     }
 
-    fn pack(&self, own: &Own, tip: Oid, mut returns: Returns) -> Result<Returns> {
+    fn pack(&self, own: &Own, tip: Oid, mut outputs: Outputs) -> Result<Outputs> {
         if tip != *self.base() {
-            let (known, Workspace { parcels, limit, .. }) =
-                (std::slice::from_ref(self.base()), self.site);
-            let parcel = own.pack(&["--thin"], &tip, known, parcels, *limit)?;
-            returns.changes = Some((tip, parcel));
+            let (known, Workspace { blobs, limit, .. }) =
+                (std::slice::from_ref(self.base()), self.workspace);
+            let blob = own.pack(&["--thin"], &tip, known, blobs, *limit)?;
+            outputs.changes = Some((tip, blob));
         }
-        Ok(returns)
+        Ok(outputs)
     }
 }

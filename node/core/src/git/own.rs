@@ -9,7 +9,7 @@ use std::{
 };
 
 use bedo_api::Result;
-use bedo_proto::code::{Oid, Parcel};
+use bedo_proto::code::{Blob, Oid};
 use bedo_sys::{files, spawn};
 use tempfile::TempDir;
 
@@ -120,7 +120,7 @@ impl Own {
         Ok(Scratch { git: self.on(&files, &index), files, index, _folder: folder })
     }
 
-    /// Packs what leads to `tip` and to none of `known`, into a parcel in `folder`.
+    /// Packs what leads to `tip` and to none of `known`, into a blob in `folder`.
     pub fn pack(
         &self,
         flags: &[&str],
@@ -128,7 +128,7 @@ impl Own {
         known: &[Oid],
         folder: &Path,
         limit: u64,
-    ) -> Result<Parcel> {
+    ) -> Result<Blob> {
         let args =
             [&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"], flags]
                 .concat();
@@ -136,14 +136,14 @@ impl Own {
         let revisions =
             known.iter().fold(format!("{tip}\n"), |lines, commit| format!("{lines}^{commit}\n"));
         child.stdin.take().map(|mut stdin| stdin.write_all(revisions.as_bytes()));
-        let parcel = child
+        let blob = child
             .stdout
             .take()
             .map(|pack| blob::keep(pack, folder, limit, "the pack is"))
             .transpose();
         let output = child.wait_with_output().map_err(cannot_run)?;
-        let parcel = parcel?.expect("its stdout is a pipe");
-        succeeded(&args, output).map(|_| parcel)
+        let blob = blob?.expect("its stdout is a pipe");
+        succeeded(&args, output).map(|_| blob)
     }
 }
 

@@ -12,7 +12,7 @@ use std::{
 use bedo_api::{Code, Error, Result, config::Home};
 use bedo_proto::{
     Digest,
-    code::{Oid, Parcel, Snapshot},
+    code::{Blob, Oid, Snapshot},
 };
 use bedo_sys::files;
 use serde::{Deserialize, Serialize};
@@ -226,30 +226,22 @@ impl Source {
 
     /// A pack in `folder` for a machine that has the snapshots in `have`. The same question gets the
     /// same pack, so that a transfer can resume.
-    pub fn pack(
-        &self,
-        home: &Home,
-        mut have: Vec<Oid>,
-        folder: &Path,
-        limit: u64,
-    ) -> Result<Parcel> {
+    pub fn pack(&self, home: &Home, mut have: Vec<Oid>, folder: &Path, limit: u64) -> Result<Blob> {
         let memo = folder.join("pack.json");
         let made = fs::read(&memo)
             .ok()
-            .and_then(|bytes| serde_json::from_slice::<(Vec<Oid>, Parcel)>(&bytes).ok());
+            .and_then(|bytes| serde_json::from_slice::<(Vec<Oid>, Blob)>(&bytes).ok());
         match made {
-            Some((asked, parcel))
-                if asked == have && blob::path(folder, parcel.sha256).exists() =>
-            {
-                return Ok(parcel);
+            Some((asked, blob)) if asked == have && blob::path(folder, blob.sha256).exists() => {
+                return Ok(blob);
             }
             _ => _ = fs::remove_dir_all(folder),
         }
         let (own, asked) = (self.open(home)?.own, have.clone());
         have.retain(|commit| own.objects.has(commit));
-        let parcel =
+        let blob =
             own.pack(&["--thin", "--shallow"], &self.snapshot.commit, &have, folder, limit)?;
-        fs::write(&memo, serde_json::to_vec(&(asked, parcel))?).map_err(failed("write", &memo))?;
-        Ok(parcel)
+        fs::write(&memo, serde_json::to_vec(&(asked, blob))?).map_err(failed("write", &memo))?;
+        Ok(blob)
     }
 }

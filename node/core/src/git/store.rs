@@ -12,7 +12,7 @@ use std::{
 use bedo_api::{Code, Result};
 use bedo_proto::{
     TaskId, cbor,
-    code::{InnerPath, Oid, Returns, Snapshot},
+    code::{InnerPath, Oid, Outputs, Snapshot},
 };
 use bedo_sys::files;
 
@@ -106,7 +106,7 @@ impl Store {
     }
 }
 
-/// Where a task with luggage runs, and what is taken from there afterwards.
+/// Where a task with inputs runs, and what is taken from there afterwards.
 #[derive(Clone, Debug)]
 pub struct Workspace {
     /// Whose results they are.
@@ -120,7 +120,7 @@ pub struct Workspace {
     pub artifacts: Vec<InnerPath>,
     /// The message of the commit that holds its changes.
     pub title: String,
-    pub parcels: PathBuf,
+    pub blobs: PathBuf,
     /// A folder for what must be remembered from the start of the work to its end.
     pub notes: PathBuf,
     pub limit: u64,
@@ -153,22 +153,22 @@ impl Workspace {
     }
 
     /// Packs the changes and the artifacts, and deletes a scratch folder.
-    pub fn collect(&self) -> Returns {
-        let returns = self.pack();
+    pub fn collect(&self) -> Outputs {
+        let outputs = self.pack();
         self.clear_away();
-        returns
+        outputs
     }
 
     /// It leaves the files as they are, so it can be repeated.
-    pub fn pack(&self) -> Returns {
-        let mut returns = match &self.worktree {
+    pub fn pack(&self) -> Outputs {
+        let mut outputs = match &self.worktree {
             Some((store, number)) => {
-                Collector { store, top: &store.worktree(*number), site: self }.changes()
+                Collector { store, top: &store.worktree(*number), workspace: self }.changes()
             }
-            None => Returns::default(),
+            None => Outputs::default(),
         };
-        artifacts::gather(self, &mut returns);
-        returns
+        artifacts::gather(self, &mut outputs);
+        outputs
     }
 
     pub fn clear_away(&self) {

@@ -10,7 +10,7 @@ use bedo_sys::limits;
 
 use crate::{
     access::Caller,
-    delivery::{self, OUTBOX, receive::unconsigned},
+    delivery::{self, OUTBOX, receive::pending_uploads},
     engine::Tx,
     fleet::{PRESENCE, profile::profile_warning},
     node::{
@@ -20,7 +20,7 @@ use crate::{
     tasks::TASKS,
 };
 
-/// How long `down` lets parcels go on to a keeper.
+/// How long `down` lets blobs go on to a keeper.
 const UPLOAD_PATIENCE: Period = Period(Duration::from_secs(30));
 
 pub fn node_warnings(node: &Node, tx: &Tx) -> Vec<String> {
@@ -70,13 +70,13 @@ impl Wait for Stop {
         _: Items<()>,
     ) -> Result<Option<Unfinished>> {
         let is_done =
-            |node: &mut Node, tx: &mut Tx| Ok(unconsigned(node, tx)?.is_empty().then_some(()));
+            |node: &mut Node, tx: &mut Tx| Ok(pending_uploads(node, tx)?.is_empty().then_some(()));
         runtime
             .until([TASKS.any(), PRESENCE.any(), OUTBOX.any()], Some(UPLOAD_PATIENCE), is_done)
             .await
             .ok();
         let unfinished =
-            runtime.engine.run(|node, tx| unconsigned(node, tx)).await.unwrap_or_default();
+            runtime.engine.run(|node, tx| pending_uploads(node, tx)).await.unwrap_or_default();
         runtime.stop.notify_one();
         Ok((!unfinished.is_empty()).then_some(Unfinished(unfinished)))
     }

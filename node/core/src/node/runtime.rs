@@ -47,8 +47,8 @@ pub struct Runtime {
     pub restart: Notify,
     pub home: Home,
     pub page: Box<dyn WebServer>,
-    pub errands: Claims,
-    pub packing: Claims,
+    pub errands: TaskLocks,
+    pub packing: TaskLocks,
     /// Held while a skill is changed.
     pub shelf: tokio::sync::Mutex<()>,
 }
@@ -164,20 +164,20 @@ pub async fn blocking<T: Send + 'static>(
 
 /// The tasks for which some kind of work is under way.
 #[derive(Clone, Default)]
-pub struct Claims {
+pub struct TaskLocks {
     tasks: Arc<Mutex<BTreeSet<TaskId>>>,
     released: Arc<Notify>,
 }
 
-pub struct Claimed(Claims, TaskId);
+pub struct TaskLock(TaskLocks, TaskId);
 
-impl Claims {
-    pub fn take(&self, task: TaskId) -> Option<Claimed> {
+impl TaskLocks {
+    pub fn take(&self, task: TaskId) -> Option<TaskLock> {
         let is_free = self.tasks.lock().unwrap_or_else(PoisonError::into_inner).insert(task);
-        is_free.then(|| Claimed(self.clone(), task))
+        is_free.then(|| TaskLock(self.clone(), task))
     }
 
-    pub async fn wait_for(&self, task: TaskId) -> Claimed {
+    pub async fn wait_for(&self, task: TaskId) -> TaskLock {
         loop {
             let released = self.released.notified();
             if let Some(claimed) = self.take(task) {
@@ -188,7 +188,7 @@ impl Claims {
     }
 }
 
-impl Drop for Claimed {
+impl Drop for TaskLock {
     fn drop(&mut self) {
         self.0.tasks.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
         self.0.released.notify_waiters();

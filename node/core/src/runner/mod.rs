@@ -17,7 +17,7 @@ use std::{
 use bedo_api::config::{Home, agents::Act};
 use bedo_proto::{
     Name, TaskId,
-    wire::{Chunk, Page, Read, ReadMode},
+    wire::{Chunk, OutputPage, Read, ReadMode},
 };
 use bedo_sys::sockets::LocalStream;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -208,9 +208,9 @@ impl Runner {
     }
 
     /// Acknowledges all before `read`, and gives the page that follows.
-    pub async fn read(&self, read: Read) -> Page {
+    pub async fn read(&self, read: Read) -> OutputPage {
         self.acknowledge(read);
-        if read.mode == ReadMode::Hold { Page::default() } else { self.page(read).await }
+        if read.mode == ReadMode::Hold { OutputPage::default() } else { self.page(read).await }
     }
 
     /// Notes that the live reader is there, and has everything before `read`.
@@ -224,7 +224,7 @@ impl Runner {
     }
 
     /// A page of the output of a task that has started.
-    pub async fn page(&self, read: Read) -> Page {
+    pub async fn page(&self, read: Read) -> OutputPage {
         let running = self.get(read.task);
         let mut ended = running.as_ref().map(|running| running.ended.subscribe());
         let running = running.filter(|_| read.mode == ReadMode::Live);
@@ -242,7 +242,10 @@ impl Runner {
                     None => false,
                 };
             if !more {
-                return Page { chunks, last: empty && (over || read.mode == ReadMode::Stored) };
+                return OutputPage {
+                    chunks,
+                    last: empty && (over || read.mode == ReadMode::Stored),
+                };
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use bedo_mesh::{
-    Event, Mesh, Plan,
+    Event, LinkPlan, Mesh,
     stream::{self, Stream, StreamError},
 };
 use bedo_proto::{
@@ -45,9 +45,10 @@ impl Impostor {
         let runtime = Runtime::new().expect("a runtime starts");
         let started =
             runtime.block_on(async { Mesh::start(key, &[], false) }).expect("a mesh starts");
-        started
-            .mesh
-            .follow(Plan { hello: Some(hello), peers: [(node, vec![address.to_owned()])].into() });
+        started.mesh.follow(LinkPlan {
+            hello: Some(hello),
+            peers: [(node, vec![address.to_owned()])].into(),
+        });
         let mut impostor = Self { mesh: started.mesh, events: started.events, node, runtime };
         match impostor.next() {
             Event::Refused { refusal, .. } => Err(refusal),

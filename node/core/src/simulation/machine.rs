@@ -11,7 +11,7 @@ use bedo_api::{
     config::{Config, Home},
 };
 use bedo_crdt::Content;
-use bedo_mesh::{Path, Plan, Route, Routes};
+use bedo_mesh::{LinkPlan, Path, Route, Routes};
 use bedo_proto::{
     MachineId, Nonce, Record, SecretKey, TaskId, ThreadId, Time,
     wire::{Frame, Greeting, Refusal, Verdict},
@@ -20,7 +20,7 @@ use bedo_sys::clocks::Clocks;
 use serde_json::Value;
 
 use crate::{
-    access::Claim,
+    access::Credentials,
     daemon::dispatch,
     engine::{Effect, Engine, Step, Tx},
     fleet::{Fleet, PROFILE, effects::SendFrame},
@@ -131,7 +131,7 @@ impl Machine {
         let call = Call { op: op.to_owned(), args, identity: Identity::default(), idem };
         let result = self
             .batch([|node: &mut Node, tx: &mut Tx| {
-                dispatch::run_step(node, tx, &Claim::operator(), call)
+                dispatch::run_step(node, tx, &Credentials::operator(), call)
             }])
             .remove(0);
         result.map_err(|error| format!("{:?}: {error}", error.code))
@@ -272,7 +272,7 @@ fn output(effect: Box<dyn Effect>) -> Option<Output> {
     let effect: &dyn Any = &*effect;
     if let Some(SendFrame { to, frame }) = effect.downcast_ref() {
         Some(Output::Send(*to, frame.clone()))
-    } else if let Some(Plan { hello, peers }) = effect.downcast_ref() {
+    } else if let Some(LinkPlan { hello, peers }) = effect.downcast_ref() {
         Some(Output::Connect(hello.clone(), peers.keys().copied().collect()))
     } else if let Some(Routes { spare, .. }) = effect.downcast_ref() {
         Some(Output::Spare(spare.clone()))

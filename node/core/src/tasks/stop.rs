@@ -74,7 +74,7 @@ pub fn cancel_own_turns(
     for mut task in Task::open(tx.db)? {
         if task.machine().or(task.selector.machine) == Some(bedo.machine)
             && (task.bedo.as_ref(), task.thread) == (Some(&bedo.id), Some(thread))
-            && task.cargo.held.is_none()
+            && task.files.held.is_none()
         {
             origin::cancel(tx, fleet, threads, &mut task)?;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Code, Error, Result, Stamp, listing, rights::AuditEntry, tasks::Step};
+use bedo_api::{Code, Error, Result, Stamp, listing, rights::AuditEntry, tasks::Transition};
 use bedo_proto::{
     BedoRef, MachineId, TaskId, Time, shorten,
     task::{Progress, State},
@@ -144,8 +144,8 @@ pub fn audit(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<AuditEntry>> {
     Ok(runs.into_iter().rev().map(entry).collect())
 }
 
-fn step(fleet: &Fleet, (state, at, machine): (State, Time, MachineId)) -> Step {
-    Step { state, at: Stamp(at), machine: fleet.names().machine(machine) }
+fn step(fleet: &Fleet, (state, at, machine): (State, Time, MachineId)) -> Transition {
+    Transition { state, at: Stamp(at), machine: fleet.names().machine(machine) }
 }
 
 /// Who must answer the card that holds a task.
@@ -160,7 +160,7 @@ fn card_note(tx: &Tx, fleet: &Fleet, progress: &Progress) -> Result<Option<Strin
 
 impl Task {
     pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::tasks::Task> {
-        let (names, state, brought) = (fleet.names(), self.state(), &self.cargo.brought);
+        let (names, state, brought) = (fleet.names(), self.state(), &self.files.brought);
         let machine = self.machine().or(self.selector.machine);
         let bedo = self.bedo.clone().map(|id| match machine {
             Some(machine) => names.handle(&BedoRef { machine, id }),
@@ -192,10 +192,10 @@ impl Task {
             branch: self.branch(),
             changes: brought.changes.clone(),
             artifacts: brought.artifacts.clone(),
-            transfer: self.cargo.transfer,
-            sent_bytes: self.cargo.sent_bytes,
+            transfer: self.files.transfer,
+            sent_bytes: self.files.sent_bytes,
             warnings: self
-                .cargo
+                .files
                 .source
                 .iter()
                 .flat_map(|source| &source.gaps)
@@ -241,7 +241,7 @@ impl Task {
                 ))
             }
             false if let Some(keeper) = keeper.filter(|_| !self.cancelling) => {
-                Some(match self.cargo.held {
+                Some(match self.files.held {
                     Some(_) => format!(
                         "it has ended on {}, and {} keeps its results",
                         name(executor),
@@ -255,7 +255,7 @@ impl Task {
                 })
             }
             false if self.state() == State::Waiting => card_note(tx, fleet, &self.progress)?,
-            false if self.cargo.held.is_some() => Some(format!(
+            false if self.files.held.is_some() => Some(format!(
                 "it has ended on {}, which is out of reach and holds its results",
                 name(executor)
             )),

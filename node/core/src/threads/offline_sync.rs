@@ -9,7 +9,7 @@ use std::{
 };
 
 use bedo_api::{Error, Result};
-use bedo_proto::{MachineId, ThreadId, sealed::Carried, wire::ThreadFrame};
+use bedo_proto::{MachineId, ThreadId, sealed::OfflineFrame, wire::ThreadFrame};
 
 use super::{Thread, Threads, audience, receive::Arrival, sync};
 use crate::{
@@ -45,7 +45,14 @@ pub(super) fn advance(db: &Db, thread: ThreadId, to: MachineId, number: i64) -> 
 }
 
 fn post(tx: &mut Tx, fleet: &Fleet, to: MachineId, slot: &str, frame: ThreadFrame) -> Result<()> {
-    delivery::post(tx, fleet, to, slot, &fleet.sign(&Carried::Thread(frame))?, Some(tx.now + KEPT))
+    delivery::post(
+        tx,
+        fleet,
+        to,
+        slot,
+        &fleet.sign(&OfflineFrame::Thread(frame))?,
+        Some(tx.now + KEPT),
+    )
 }
 
 /// Says whether all of the thread fitted.

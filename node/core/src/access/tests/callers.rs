@@ -8,7 +8,7 @@ use bedo_sys::ancestry::Ancestor;
 
 use super::*;
 use crate::{
-    access::{Caller, Claim, Source},
+    access::{Caller, Connection, Credentials},
     agents::inbox::registry::{self, Process},
     tasks::Run,
     testing::id,
@@ -20,36 +20,43 @@ fn name(text: &str) -> Name {
 
 /// A caller that says nothing of itself, below these processes. The nearest comes first, and one
 /// whose name ends in `tty` leads a terminal's session.
-fn below(processes: &[&str]) -> Claim {
+fn below(processes: &[&str]) -> Credentials {
     let ancestor = |identity: &&str| Ancestor {
         pid: 0,
         identity: (*identity).to_owned(),
         leads_terminal: identity.ends_with("tty"),
     };
-    let source = Source::Process(processes.iter().map(ancestor).collect());
-    Claim { identity: Identity::default(), source }
+    let connection = Connection::Process(processes.iter().map(ancestor).collect());
+    Credentials { identity: Identity::default(), connection }
 }
 
-fn naming(bedo: &str, claim: Claim) -> Claim {
-    Claim { identity: Identity { bedo: Some(name(bedo)), ..claim.identity }, ..claim }
+fn naming(bedo: &str, credentials: Credentials) -> Credentials {
+    Credentials {
+        identity: Identity { bedo: Some(name(bedo)), ..credentials.identity },
+        ..credentials
+    }
 }
 
-fn with_token(token: &str) -> Claim {
+fn with_token(token: &str) -> Credentials {
     let identity = Identity { session: Some(token.to_owned()), ..Identity::default() };
-    Claim { identity, ..below(&["shell"]) }
+    Credentials { identity, ..below(&["shell"]) }
 }
 
-fn in_task(token: &str) -> Claim {
-    Claim { identity: Identity::default(), source: Source::Task { session: token.to_owned() } }
+fn in_task(token: &str) -> Credentials {
+    Credentials {
+        identity: Identity::default(),
+        connection: Connection::Task { session: token.to_owned() },
+    }
 }
 
 impl TestNode {
-    fn admit(&mut self, claim: Claim, need: Need) -> Result<Caller, Code> {
-        self.step(move |node, tx| Caller::admit(node, tx, &claim, need)).map_err(|error| error.code)
+    fn admit(&mut self, credentials: Credentials, need: Need) -> Result<Caller, Code> {
+        self.step(move |node, tx| Caller::admit(node, tx, &credentials, need))
+            .map_err(|error| error.code)
     }
 
-    fn who(&mut self, claim: Claim) -> Caller {
-        self.admit(claim, Need::Anyone).unwrap()
+    fn who(&mut self, credentials: Credentials) -> Caller {
+        self.admit(credentials, Need::Anyone).unwrap()
     }
 
     fn register(&mut self, id: &str, process: &str, uses_tools: bool) {
@@ -70,17 +77,18 @@ fn a_process_below_nothing_that_the_node_knows_is_the_operator() {
     let mut node = node();
     node.register("dev", "agent", true);
     node.register("ci", "script", false);
-    for claim in [below(&["shell"]), below(&["script"]), with_token("of-another-node")] {
-        assert_eq!(node.admit(claim, Need::Approver), Ok(Caller::Operator));
+    for credentials in [below(&["shell"]), below(&["script"]), with_token("of-another-node")] {
+        assert_eq!(node.admit(credentials, Need::Approver), Ok(Caller::Operator));
     }
 }
 
 #[test]
 fn what_a_caller_says_of_itself_can_only_lower_it() {
     let mut node = node();
-    let mcp = Claim { identity: Identity { agent: true, ..Identity::default() }, ..below(&[]) };
-    for claim in [mcp, naming("chief", below(&[])), naming("chief.m4", below(&[]))] {
-        assert_eq!(node.admit(claim, Need::Operator), Err(Code::AgentForbidden));
+    let mcp =
+        Credentials { identity: Identity { agent: true, ..Identity::default() }, ..below(&[]) };
+    for credentials in [mcp, naming("chief", below(&[])), naming("chief.m4", below(&[]))] {
+        assert_eq!(node.admit(credentials, Need::Operator), Err(Code::AgentForbidden));
     }
     let stranger = naming("nobody", below(&[]));
     assert_eq!(node.admit(stranger, Need::Anyone), Err(Code::UnknownRecipient));
@@ -90,9 +98,9 @@ fn what_a_caller_says_of_itself_can_only_lower_it() {
 fn a_task_is_known_by_its_token_or_its_processes_and_only_while_it_runs() {
     let mut node = node();
     let (_, token) = node.start_task(ADMIN);
-    for claim in [with_token(&token), in_task(&token)] {
-        assert_eq!(node.who(claim.clone()).cause().behalf, [id(ADMIN)].into());
-        assert_eq!(node.admit(claim, Need::Operator), Err(Code::AgentForbidden));
+    for credentials in [with_token(&token), in_task(&token)] {
+        assert_eq!(node.who(credentials.clone()).cause().behalf, [id(ADMIN)].into());
+        assert_eq!(node.admit(credentials, Need::Operator), Err(Code::AgentForbidden));
     }
     let ended = in_task(&format!("{token}-ended"));
     assert_eq!(node.admit(ended, Need::Anyone), Err(Code::AgentForbidden));
@@ -102,8 +110,8 @@ fn a_task_is_known_by_its_token_or_its_processes_and_only_while_it_runs() {
 fn a_task_gains_nothing_from_the_token_of_another() {
     let mut node = node();
     let [(_, own), (_, other)] = [ADMIN, OWNER].map(|asker| node.start_task(asker));
-    let claim = Claim { source: in_task(&own).source, ..with_token(&other) };
-    assert_eq!(node.who(claim).cause().behalf, [id(ADMIN)].into());
+    let credentials = Credentials { connection: in_task(&own).connection, ..with_token(&other) };
+    assert_eq!(node.who(credentials).cause().behalf, [id(ADMIN)].into());
 }
 
 #[test]
@@ -147,8 +155,8 @@ fn a_trusted_agent_is_the_operator_except_for_cards() {
 #[test]
 fn a_caller_that_cannot_be_looked_up_is_refused_unless_the_settings_trust_it() {
     let mut node = node();
-    let source = Source::Unknown { reason: "it has gone".to_owned() };
-    let unknown = Claim { identity: Identity::default(), source };
+    let connection = Connection::Unknown { reason: "it has gone".to_owned() };
+    let unknown = Credentials { identity: Identity::default(), connection };
     assert_eq!(node.admit(unknown.clone(), Need::Anyone), Err(Code::Forbidden));
     node.configure(|config| config.callers.trust_unknown = true);
     assert_eq!(node.admit(unknown.clone(), Need::Operator), Ok(Caller::Operator));
@@ -168,7 +176,7 @@ fn a_caller_is_refused_if_the_registered_agents_cannot_be_read() {
 #[test]
 fn the_agent_behind_the_tools_is_never_beyond_their_terminal() {
     let mut node = node();
-    let tools = Claim {
+    let tools = Credentials {
         identity: Identity { agent: true, ..Identity::default() },
         ..below(&["mcp", "agent", "shell on a tty", "tmux"])
     };

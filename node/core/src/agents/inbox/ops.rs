@@ -74,7 +74,7 @@ fn request_of(node: &Node, tx: &Tx, run: &Run) -> Result<Request> {
         from: work::sender(&node.fleet, run),
         text: work::text(tx.db, run.id, &turn)?,
         folder: run.folder.clone().or(project),
-        has_code: run.luggage.repo.is_some(),
+        has_code: run.inputs.repo.is_some(),
     })
 }
 
@@ -88,7 +88,7 @@ fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
         run.folder = turn.project.and_then(|name| tx.config.project_dir(&node.home, &name));
         run.phase = Phase::ByHand { stopping: None };
         assign_worktree(node, tx.db, run)?;
-        if !run.luggage.is_empty() {
+        if !run.inputs.is_empty() {
             run.folder.get_or_insert(scratch_of(node, run.id));
         }
         run.enter(tx, &node.fleet, State::Running)?;
@@ -101,9 +101,9 @@ fn scratch_of(node: &Node, task: TaskId) -> PathBuf {
     node.home.sessions().join(task.to_string())
 }
 
-/// Where a run with luggage is done, if that folder is as `is_ready` says.
+/// Where a run with inputs is done, if that folder is as `is_ready` says.
 fn workspace_by_hand(node: &Node, tx: &Tx, run: &Run, is_ready: bool) -> Result<Option<Workspace>> {
-    let fits = !run.luggage.is_empty() && work::has_folder(tx.db, run.id)? == is_ready;
+    let fits = !run.inputs.is_empty() && work::has_folder(tx.db, run.id)? == is_ready;
     let is_scratch = run.folder == Some(scratch_of(node, run.id));
     Ok(fits.then(|| Workspace { is_scratch, ..workspace_of(node, tx, &mut run.clone()) }))
 }
@@ -129,19 +129,19 @@ async fn pack_and_end<T: Send + 'static>(
         Some(run) if !run.state().has_ended() => workspace_by_hand(node, tx, &run, true),
         _ => Ok(None),
     };
-    let site = runtime.engine.run(look).await?;
+    let workspace = runtime.engine.run(look).await?;
     // The claim goes with the work, which runs on if the caller hangs up.
-    let (returns, site, _claimed) =
-        blocking(move || Ok((site.as_ref().map(Workspace::pack), site, claimed))).await?;
+    let (outputs, workspace, _claimed) =
+        blocking(move || Ok((workspace.as_ref().map(Workspace::pack), workspace, claimed))).await?;
     let finish = move |node: &mut Node, tx: &mut Tx| {
-        if let Some(returns) = returns {
-            packed(tx, id, returns)?;
+        if let Some(outputs) = outputs {
+            packed(tx, id, outputs)?;
         }
         end(node, tx)
     };
     let ended = runtime.engine.run(finish).await?;
-    if let Some(site) = site {
-        tokio::task::spawn_blocking(move || site.clear_away()).await.ok();
+    if let Some(workspace) = workspace {
+        tokio::task::spawn_blocking(move || workspace.clear_away()).await.ok();
     }
     Ok(ended)
 }
@@ -264,8 +264,8 @@ impl Wait for StartTask {
             let run = open_run(tx, id)?;
             Ok(workspace_by_hand(node, tx, &run, false)?.filter(|_| run.phase.is_by_hand()))
         };
-        if let Some(site) = runtime.engine.run(look).await? {
-            let _claimed = blocking(move || site.prepare().map(|()| claimed)).await?;
+        if let Some(workspace) = runtime.engine.run(look).await? {
+            let _claimed = blocking(move || workspace.prepare().map(|()| claimed)).await?;
             runtime.engine.run(move |_, tx| work::note_folder(tx, id)).await?;
         } else {
             drop(claimed);

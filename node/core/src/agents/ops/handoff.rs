@@ -59,7 +59,7 @@ impl Transact for Handoff {
         let Handoff { place, terms, to, thread, text } = self;
         node.fleet.own(tx.now)?;
         threads::masked(&text)?;
-        let (luggage, source) = inputs_of(tx, &terms)?;
+        let (inputs, source) = inputs_of(tx, &terms)?;
         let selector = handover::target(&node.fleet, &place, terms.project, to.as_deref(), tx.now)?;
         let first = caller.current_thread(tx)?;
         let in_routine = matches!(caller.turn(), Some((_, TaskKind::Routine)));
@@ -86,7 +86,7 @@ impl Transact for Handoff {
             text,
             selector,
             cause: caller.cause().clone(),
-            luggage,
+            inputs,
             source,
             start_within: terms.start_within,
             max_runtime: terms.max_runtime,

@@ -4,12 +4,12 @@ use bedo_api::{Error, Result};
 use bedo_crdt::{Content, Origin, Party, Setting};
 use bedo_proto::{
     BedoRef, Nonce, TaskId, ThreadId, WorkflowId,
-    code::{Luggage, Oid},
+    code::{Inputs, Oid},
     presence::Selector,
     task::{Command, Manage, State, Work},
 };
 
-use super::{Chore, Step, Workflow, plan::Check};
+use super::{Chore, StoredStep, Workflow, plan::Check};
 use crate::{
     agents::handover::{self, Handover},
     engine::Tx,
@@ -106,11 +106,8 @@ impl Lane {
         (self.code, self.branch) = (other.code.clone(), other.branch.clone());
     }
 
-    fn luggage(&self) -> Luggage {
-        Luggage {
-            repo: self.code.as_ref().map(|code| code.snapshot.clone()),
-            artifacts: Vec::new(),
-        }
+    fn inputs(&self) -> Inputs {
+        Inputs { repo: self.code.as_ref().map(|code| code.snapshot.clone()), artifacts: Vec::new() }
     }
 
     fn take_changes(&mut self, task: &Task) {
@@ -173,7 +170,11 @@ impl<'a, 't> Flow<'a, 't> {
     fn step(&mut self, key: &str, make: impl FnOnce(&mut Self) -> Next<TaskId>) -> Next<Ended> {
         let Some(step) = self.workflow.steps.iter().find(|step| step.key == key) else {
             let task = make(self)?;
-            self.workflow.steps.push(Step { key: key.to_owned(), task, state: State::Queued });
+            self.workflow.steps.push(StoredStep {
+                key: key.to_owned(),
+                task,
+                state: State::Queued,
+            });
             return Err(Halt::Wait);
         };
         let mut task = Task::load(self.tx.db, step.task)?
@@ -181,7 +182,7 @@ impl<'a, 't> Flow<'a, 't> {
         // A late receipt may correct `lost`, but the steps after this one have built on that.
         if step.state == State::Lost && task.state() != State::Lost {
             let why = fault(fault::ABANDONED, "it was given up on");
-            (task.own_end, task.cargo.brought) = (Some(why), Default::default());
+            (task.own_end, task.files.brought) = (Some(why), Default::default());
             task.history.push((State::Lost, self.tx.now, self.fleet.me));
         }
         if step.state.has_ended() {
@@ -230,7 +231,7 @@ impl<'a, 't> Flow<'a, 't> {
                 text: text.to_owned(),
                 selector: lane.selector.clone(),
                 cause: flow.workflow.cause.clone(),
-                luggage: lane.luggage(),
+                inputs: lane.inputs(),
                 source: lane.code.clone(),
                 start_within: plan.start_within,
                 max_runtime: plan.max_runtime,
@@ -253,7 +254,7 @@ impl<'a, 't> Flow<'a, 't> {
             let command = Command {
                 argv: ["sh", "-c", line].map(String::from).into(),
                 project: place.project.clone(),
-                luggage: lane.luggage(),
+                inputs: lane.inputs(),
                 ..Command::default()
             };
             let order =

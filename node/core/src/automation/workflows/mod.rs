@@ -70,7 +70,7 @@ pub struct Workflow {
     pub source: Option<Source>,
     /// The thread in which the Bedo that started it hears how it ends.
     report_in: Option<Origin>,
-    steps: Vec<Step>,
+    steps: Vec<StoredStep>,
     /// What the template waits for off the engine, and the key of its result.
     pub chore: Option<(String, Chore)>,
     /// The results of its chores.
@@ -82,7 +82,7 @@ pub struct Workflow {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Step {
+struct StoredStep {
     key: String,
     task: TaskId,
     /// As the template last saw it.
@@ -262,7 +262,7 @@ impl Workflow {
                     let (work, here) = (Work::Git(*proposal), Selector::only(fleet.me));
                     let task =
                         origin::create(tx, fleet, Order::new(work, here, self.cause.clone()))?;
-                    self.steps.push(Step { key, task, state: State::Queued });
+                    self.steps.push(StoredStep { key, task, state: State::Queued });
                 }
             }
             Ok(())
@@ -276,10 +276,10 @@ impl Workflow {
 
     pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::workflows::Workflow> {
         let mut steps = Vec::new();
-        for Step { key, task, .. } in &self.steps {
+        for StoredStep { key, task, .. } in &self.steps {
             let Some(task) = Task::load(tx.db, *task)? else { continue };
             let task = task.view(tx, fleet)?;
-            steps.push(bedo_api::workflows::Step {
+            steps.push(bedo_api::workflows::WorkflowStep {
                 key: key.clone(),
                 task: task.id,
                 state: task.state,

@@ -85,7 +85,7 @@ impl Wait for WaitForWorkflow {
         self,
         runtime: Arc<Runtime>,
         caller: Caller,
-        items: Items<api::Step>,
+        items: Items<api::WorkflowStep>,
     ) -> Result<api::Workflow> {
         let (mut watch, mut known) = (runtime.watch([LINKS.any()], self.timeout), Vec::new());
         loop {

@@ -8,14 +8,14 @@ use std::time::Duration;
 use bedo_api::{Code, Error, Result, code::Transfer};
 use bedo_proto::{
     TaskId,
-    code::{Oid, Parcel, Returns},
+    code::{Blob, Oid, Outputs},
     task::State,
     wire::{Query, Response},
 };
 use bedo_sys::files;
 
 use super::{
-    source::{Source, unexpected},
+    fetcher::{Fetcher, unexpected},
     via_keeper,
 };
 use crate::{
@@ -37,29 +37,26 @@ use crate::{
 
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 
-impl Source<'_> {
+impl Fetcher<'_> {
     async fn code(&self, store: Store, limit: u64) -> Result<bool> {
         let (task, folder, asking) =
             (self.task, tidy::incoming(&self.runtime.home, self.task), store.clone());
         let Some(have) = blocking(move || asking.have()).await? else { return Ok(true) };
-        let parcel = match self.ask(Query::Pack { task, have }).await? {
-            Some(Response::Parcel(parcel)) if parcel.size > limit => {
+        let blob = match self.ask(Query::Pack { task, have }).await? {
+            Some(Response::Blob(blob)) if blob.size > limit => {
                 return Err(git::too_large("the pack is", limit));
             }
-            Some(Response::Parcel(parcel)) => parcel,
+            Some(Response::Blob(blob)) => blob,
             Some(Response::Busy) | None => {
                 tokio::time::sleep(BUSY_PAUSE).await;
                 return Ok(false);
             }
             Some(_) => return Err(unexpected()),
         };
-        if !self
-            .fetch(parcel, &folder, move |_, tx, _| Ok(awaits_code(tx, task)?.is_some()))
-            .await?
-        {
+        if !self.fetch(blob, &folder, move |_, tx, _| Ok(awaits_code(tx, task)?.is_some())).await? {
             return Ok(false);
         }
-        blocking(move || store.take(&blob::path(&folder, parcel.sha256))).await?;
+        blocking(move || store.take(&blob::path(&folder, blob.sha256))).await?;
         self.finish().await.map(|()| true)
     }
 
@@ -67,7 +64,7 @@ impl Source<'_> {
     async fn changes<F>(
         &self,
         task: &Task,
-        (tip, parcel): (Oid, Parcel),
+        (tip, blob): (Oid, Blob),
         limit: u64,
         is_wanted: F,
     ) -> Result<Option<Returned>>
@@ -75,34 +72,34 @@ impl Source<'_> {
         F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
     {
         let (home, names) = (self.runtime.home.clone(), task.branch_names());
-        let source = task.cargo.source.clone().ok_or_else(unexpected)?;
-        if parcel.size > limit {
+        let source = task.files.source.clone().ok_or_else(unexpected)?;
+        if blob.size > limit {
             return Err(git::too_large("the changes are", limit));
         }
         let folder = tidy::incoming(&home, self.task);
-        if !self.fetch(parcel, &folder, is_wanted).await? {
+        if !self.fetch(blob, &folder, is_wanted).await? {
             return Ok(None);
         }
-        let pack = blob::path(&folder, parcel.sha256);
+        let pack = blob::path(&folder, blob.sha256);
         blocking(move || source.take_back(&home, &pack, &tip, &names).map(Some)).await
     }
 
     /// Takes only what was asked for, and all of that which it can. `None` if the link was lost.
-    async fn returns(&self, task: &Task, offered: Returns, limit: u64) -> Result<Option<Brought>> {
-        let (id, mut brought, mut missed) = (self.task, Brought::default(), Returns::default());
+    async fn outputs(&self, task: &Task, offered: Outputs, limit: u64) -> Result<Option<Brought>> {
+        let (id, mut brought, mut missed) = (self.task, Brought::default(), Outputs::default());
         let report = |before: u64, total: u64| {
             move |node: &mut Node, tx: &mut Tx, done: u64| {
                 let Some(mut task) =
-                    Task::load(tx.db, id)?.filter(|task| task.cargo.held.is_some())
+                    Task::load(tx.db, id)?.filter(|task| task.files.held.is_some())
                 else {
                     return Ok(false);
                 };
-                task.cargo.transfer = Some(Transfer { back: true, done: before + done, total });
+                task.files.transfer = Some(Transfer { back: true, done: before + done, total });
                 task.save(tx, &node.fleet).map(|()| true)
             }
         };
 
-        if let Some(changes) = offered.changes.filter(|_| task.cargo.source.is_some()) {
+        if let Some(changes) = offered.changes.filter(|_| task.files.source.is_some()) {
             match self.changes(task, changes.clone(), limit, report(0, changes.1.size)).await {
                 Ok(None) => return Ok(None),
                 Ok(Some(returned)) => missed.shortfall = task.note_changes(&mut brought, returned),
@@ -118,7 +115,7 @@ impl Source<'_> {
         }
 
         let patterns =
-            task.cargo.globs.iter().map(artifacts::pattern).collect::<Result<Vec<_>>>()?;
+            task.files.globs.iter().map(artifacts::pattern).collect::<Result<Vec<_>>>()?;
         let mut wanted = offered.artifacts;
         wanted.retain(|artifact| {
             let path = artifact.path.as_str().as_ref();
@@ -131,13 +128,13 @@ impl Source<'_> {
         let (folder, mut failures) = (tidy::artifacts(&self.runtime.home, id), Vec::new());
         let (total, mut before) = (wanted.iter().map(|artifact| artifact.size).sum(), 0);
         for artifact in wanted {
-            let fetched = self.fetch(artifact.parcel(), &folder, report(before, total)).await;
+            let fetched = self.fetch(artifact.blob(), &folder, report(before, total)).await;
             before += artifact.size;
             match fetched {
                 Ok(false) => return Ok(None),
                 Ok(true) => brought.artifacts.push(artifact),
                 Err(error) => {
-                    Arrival::discard(&folder, artifact.parcel());
+                    Arrival::discard(&folder, artifact.blob());
                     failures.push((artifact.path, error));
                 }
             }
@@ -161,7 +158,7 @@ pub async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
             .and_then(|run| Some((code_store(node, &run)?, run.asker, tx.config.code.limit()))))
     };
     let Some((store, peer, limit)) = runtime.engine.run(look).await? else { return Ok(()) };
-    let fetched = Source::new(runtime, task, peer).await?.code(store, limit).await;
+    let fetched = Fetcher::new(runtime, task, peer).await?.code(store, limit).await;
     if fetched == Ok(false)
         && runtime.engine.run(move |_, tx| awaits_code(tx, task)).await?.is_some()
     {
@@ -183,19 +180,19 @@ pub async fn fetch_code(runtime: &Runtime, task: TaskId) -> Result<()> {
         .await
 }
 
-pub async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
+pub async fn fetch_outputs(runtime: &Runtime, id: TaskId) -> Result<()> {
     let (task, limit) = runtime
         .engine
         .run(move |_, tx| Ok((Task::load(tx.db, id)?, tx.config.code.limit())))
         .await?;
     let Some(task) = task else { return Ok(()) };
-    let (Some(peer), Some(returns)) =
-        (task.machine(), task.cargo.held.as_ref().and_then(|held| held.returns.clone()))
+    let (Some(peer), Some(outputs)) =
+        (task.machine(), task.files.held.as_ref().and_then(|held| held.outputs.clone()))
     else {
         return Ok(());
     };
-    let source = Source::new(runtime, id, peer).await?;
-    let Some(brought) = source.returns(&task, returns, limit).await? else { return Ok(()) };
+    let fetcher = Fetcher::new(runtime, id, peer).await?;
+    let Some(brought) = fetcher.outputs(&task, outputs, limit).await? else { return Ok(()) };
     let is_left_behind = brought.left_behind.is_some();
     remove(tidy::incoming(&runtime.home, id)).await;
     runtime
@@ -206,7 +203,7 @@ pub async fn fetch_returns(runtime: &Runtime, id: TaskId) -> Result<()> {
             })
         })
         .await?;
-    if is_left_behind { Ok(()) } else { source.finish().await }
+    if is_left_behind { Ok(()) } else { fetcher.finish().await }
 }
 
 /// Tries once more for changes that could not be taken when the task ended. Gives the task as it
@@ -217,11 +214,11 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
     };
     let _claimed = runtime.errands.wait_for(id).await;
     let task = runtime.engine.run(move |_, tx| load(tx)).await?;
-    let Some((peer, changes)) = task.machine().zip(task.cargo.brought.left_behind.clone()) else {
+    let Some((peer, changes)) = task.machine().zip(task.files.brought.left_behind.clone()) else {
         return Ok(task);
     };
-    let source = Source::new(runtime, id, peer).await?;
-    let Some(returned) = source.changes(&task, changes, limit, |_, _, _| Ok(true)).await? else {
+    let fetcher = Fetcher::new(runtime, id, peer).await?;
+    let Some(returned) = fetcher.changes(&task, changes, limit, |_, _, _| Ok(true)).await? else {
         let name = runtime.names().await?.machine(peer);
         let message = format!("the changes are still on {name}, which is out of reach");
         return Err(Error::new(Code::Unreachable, message, "apply them when it is back"));
@@ -229,14 +226,14 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
     remove(tidy::incoming(&runtime.home, id)).await;
     let note = move |node: &mut Node, tx: &mut Tx| {
         let mut task = load(tx)?;
-        let mut brought = std::mem::take(&mut task.cargo.brought);
+        let mut brought = std::mem::take(&mut task.files.brought);
         let no_branch = task.note_changes(&mut brought, returned);
         brought.warnings.extend(no_branch);
-        task.cargo.brought = brought;
+        task.files.brought = brought;
         task.save(tx, &node.fleet).map(|()| task)
     };
     let task = runtime.engine.run(note).await?;
-    source.finish().await.map(|()| task)
+    fetcher.finish().await.map(|()| task)
 }
 
 /// Deletes the code, worktrees and artifacts that are too old or too many.
@@ -254,7 +251,7 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
                         .map(|folder| folder(home, task.id)),
                 );
                 used.extend(
-                    task.cargo.source.map(|source| tidy::source(home, source.snapshot.repo)),
+                    task.files.source.map(|source| tidy::source(home, source.snapshot.repo)),
                 );
             }
             for run in Run::open(tx.db)? {

@@ -1,12 +1,12 @@
-//! Who holds a task's work now, and which of its parcels must be left with a keeper.
+//! Who holds a task's work now, and which of its blobs must be left with a keeper.
 
 use std::collections::BTreeSet;
 
 use bedo_api::Result;
 use bedo_proto::{
     MachineId, TaskId,
-    code::Parcel,
-    sealed::Carried,
+    code::Blob,
+    sealed::OfflineFrame,
     task::State,
     wire::{Frame, KeeperFrame},
 };
@@ -21,18 +21,18 @@ use crate::{
     tasks::{Errand, RUNS, Run, TASKS, Task, view},
 };
 
-/// Of one machine's word that parcels wait: more than it can have tasks here.
+/// Of one machine's word that blobs wait: more than it can have tasks here.
 const MAX_PICKUPS: i64 = 4096;
 
-/// Parcels that wait for this machine.
+/// Blobs that wait for this machine.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Pickup {
     pub keeper: MachineId,
-    pub pack: Option<Parcel>,
+    pub pack: Option<Blob>,
 }
 
-/// Notes that `recipient` has parcels of the task to fetch.
-pub fn consign(tx: &mut Tx, fleet: &Fleet, task: TaskId, recipient: MachineId) -> Result<()> {
+/// Notes that `recipient` has blobs of the task to fetch.
+pub fn hold_for(tx: &mut Tx, fleet: &Fleet, task: TaskId, recipient: MachineId) -> Result<()> {
     if recipient != fleet.me {
         fetched(tx, fleet, task)?;
         tx.db.run("INSERT INTO consignments VALUES (?, ?, ?)", &[&task, &recipient, &tx.now])?;
@@ -49,13 +49,13 @@ fn release(tx: &mut Tx, fleet: &Fleet, keeper: MachineId, from: MachineId, task:
     fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from, task }));
 }
 
-/// Notes that `keeper` has the parcels, and tells their recipient; or notes why it has not.
-pub fn consigned(
+/// Notes that `keeper` has the blobs, and tells their recipient; or notes why it has not.
+pub fn uploaded(
     tx: &mut Tx,
     fleet: &Fleet,
     task: TaskId,
     keeper: MachineId,
-    pack: Result<Option<Parcel>, String>,
+    pack: Result<Option<Blob>, String>,
 ) -> Result<()> {
     let Some(to) = recipient(tx.db, task)? else {
         release(tx, fleet, keeper, fleet.me, task);
@@ -63,7 +63,7 @@ pub fn consigned(
     };
     match pack {
         Ok(pack) => {
-            let notice = fleet.sign(&Carried::Parcels { task, keeper, pack })?;
+            let notice = fleet.sign(&OfflineFrame::Blobs { task, keeper, pack })?;
             let until = tx.now + tx.config.mail.keep.0;
             delivery::post(tx, fleet, to, &notice_slot(task, keeper), &notice, Some(until))?;
         }
@@ -73,7 +73,7 @@ pub fn consigned(
     announce(tx, fleet, task)
 }
 
-/// The task's other machine needs its parcels no more.
+/// The task's other machine needs its blobs no more.
 pub fn fetched(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
     for keeper in tx.db.all("DELETE FROM consigned WHERE task = ? RETURNING keeper", &[&task])? {
         release(tx, fleet, keeper, fleet.me, task);
@@ -81,7 +81,7 @@ pub fn fetched(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
     tx.db.run("DELETE FROM consignments WHERE task = ?", &[&task]).map(drop)
 }
 
-/// The tasks whose parcels should go to one of `keepers` and have not, each with the next keeper.
+/// The tasks whose blobs should go to one of `keepers` and have not, each with the next keeper.
 pub fn pending(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -111,13 +111,13 @@ pub fn pending(
 pub fn advance(tx: &mut Tx, fleet: &Fleet, keepers: &[MachineId]) -> Result<()> {
     for (task, keeper) in pending(tx, fleet, keepers)? {
         tx.effect(Errand::new(task, move |runtime| async move {
-            via_keeper::consign(&runtime, task, keeper).await
+            via_keeper::upload(&runtime, task, keeper).await
         }));
     }
     Ok(())
 }
 
-/// A keeper has said for which tasks it holds parcels. It may have lost part of any of them.
+/// A keeper has said for which tasks it holds blobs. It may have lost part of any of them.
 pub fn review(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -161,7 +161,7 @@ pub fn forget_pickup(db: &Db, sender: MachineId, task: TaskId, keeper: MachineId
     .map(drop)
 }
 
-/// Lets the keepers drop `sender`'s parcels, and the sender too unless it `is_told` already.
+/// Lets the keepers drop `sender`'s blobs, and the sender too unless it `is_told` already.
 pub fn picked_up(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -180,18 +180,18 @@ pub fn picked_up(
             fleet,
             sender,
             &format!("fetched {task}"),
-            &fleet.sign(&Carried::Fetched(task))?,
+            &fleet.sign(&OfflineFrame::Fetched(task))?,
             None,
         ),
     }
 }
 
-/// Whether `sender`'s parcels of the task are within reach, there or with a keeper.
+/// Whether `sender`'s blobs of the task are within reach, there or with a keeper.
 pub fn can_fetch(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result<bool> {
     Ok(fleet.reaches(sender) || pickup(db, fleet, sender, task)?.is_some())
 }
 
-/// The parcels themselves are tidied away at that age.
+/// The blobs themselves are tidied away at that age.
 pub fn sweep(tx: &Tx) -> Result<()> {
     let oldest = tx.now - tx.config.code.keep.0.max(tx.config.mail.keep.0);
     tx.db.run("DELETE FROM consignments WHERE at < ?", &[&oldest])?;
@@ -210,12 +210,12 @@ pub fn announce(tx: &mut Tx, fleet: &Fleet, id: TaskId) -> Result<()> {
     events::announce(tx.db, view::EVENT, &id.0, view.thread, &view)
 }
 
-/// Why a keeper did not take the task's parcels.
+/// Why a keeper did not take the task's blobs.
 pub fn trouble(db: &Db, task: TaskId) -> Result<Option<String>> {
     db.one("SELECT trouble FROM consigned WHERE task = ? AND trouble IS NOT NULL", &[&task])
 }
 
-/// Who holds the record that is on its way to `to` in `slot`, and the task's parcels: a keeper that
+/// Who holds the record that is on its way to `to` in `slot`, and the task's blobs: a keeper that
 /// has all of that, or else this machine. `None` once all of it has arrived.
 fn on_the_way(
     tx: &Tx,
@@ -224,8 +224,8 @@ fn on_the_way(
     to: MachineId,
     slot: &str,
 ) -> Result<Option<MachineId>> {
-    let (db, has_parcels) = (tx.db, recipient(tx.db, task)?.is_some());
-    if !has_parcels && !delivery::holds(db, to, slot)? {
+    let (db, has_blobs) = (tx.db, recipient(tx.db, task)?.is_some());
+    if !has_blobs && !delivery::holds(db, to, slot)? {
         return Ok(None);
     }
     let whole: Vec<MachineId> =
@@ -233,7 +233,7 @@ fn on_the_way(
     for keeper in
         fleet.active(tx.now).map(|member| member.id).filter(|id| fleet.is_keeper(*id, tx.now))
     {
-        if (!has_parcels || whole.contains(&keeper))
+        if (!has_blobs || whole.contains(&keeper))
             && !keeper::client::lacks(db, keeper, to, slot)?
             && !keeper::client::lacks(db, keeper, to, &notice_slot(task, keeper))?
         {
@@ -259,7 +259,7 @@ impl Task {
         Ok(match self.machine() {
             _ if self.state().has_ended() => None,
             None => Some(fleet.me),
-            Some(executor) if self.cargo.held.is_some() => Some(
+            Some(executor) if self.files.held.is_some() => Some(
                 pickup(tx.db, fleet, executor, self.id)?.map_or(executor, |pickup| pickup.keeper),
             ),
             Some(executor)

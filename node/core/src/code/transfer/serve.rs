@@ -28,7 +28,7 @@ pub const REPORT_EVERY: u64 = 16 * CHUNK;
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub task: TaskId,
-    pub parcel: Checksum,
+    pub blob: Checksum,
     pub offset: u64,
 }
 
@@ -37,7 +37,7 @@ pub struct Wanted {
 fn authorise(node: &Node, tx: &Tx, peer: MachineId, id: TaskId) -> Result<Option<Task>> {
     let asked = Task::load(tx.db, id)?.filter(|task| task.machine() == Some(peer));
     let executed =
-        Run::load(tx.db, id)?.filter(|run| run.asker == peer && run.progress.returns.is_some());
+        Run::load(tx.db, id)?.filter(|run| run.asker == peer && run.progress.outputs.is_some());
     if !node.fleet.is_active(peer, tx.now) || (asked.is_none() && executed.is_none()) {
         return Err(not_kept("that task"));
     }
@@ -52,7 +52,7 @@ pub async fn pack(
     mut have: Vec<Oid>,
 ) -> Result<Response> {
     let look = move |node: &mut Node, tx: &mut Tx| {
-        let source = authorise(node, tx, peer, id)?.and_then(|task| task.cargo.source);
+        let source = authorise(node, tx, peer, id)?.and_then(|task| task.files.source);
         Ok((source, tx.config.code.limit()))
     };
     let (Some(source), limit) = runtime.engine.run(look).await? else {
@@ -61,15 +61,15 @@ pub async fn pack(
     let Some(_claimed) = runtime.packing.take(id) else { return Ok(Response::Busy) };
     have.truncate(MAX_HAVE);
     let home = runtime.home.clone();
-    let parcel =
+    let blob =
         blocking(move || source.pack(&home, have, &tidy::outgoing(&home, id), limit)).await?;
     let note_size = move |node: &mut Node, tx: &mut Tx| {
         let Some(mut task) = authorise(node, tx, peer, id)? else { return Ok(()) };
-        task.cargo.sent_bytes = parcel.size;
+        task.files.sent_bytes = blob.size;
         task.save(tx, &node.fleet)
     };
     runtime.engine.run(note_size).await?;
-    Ok(Response::Parcel(parcel))
+    Ok(Response::Blob(blob))
 }
 
 /// One chunk, for a machine that asks for each with a call.
@@ -111,20 +111,18 @@ pub async fn stream(
 fn authorise_and_report(node: &Node, tx: &mut Tx, peer: MachineId, wanted: Wanted) -> Result<()> {
     let is_due = wanted.offset.is_multiple_of(REPORT_EVERY);
     let sending = authorise(node, tx, peer, wanted.task)?;
-    let Some(mut task) = sending.filter(|task| is_due && task.cargo.held.is_none()) else {
+    let Some(mut task) = sending.filter(|task| is_due && task.files.held.is_none()) else {
         return Ok(());
     };
-    let total = task.cargo.sent_bytes;
-    task.cargo.transfer = Some(Transfer { back: false, done: wanted.offset.min(total), total });
+    let total = task.files.sent_bytes;
+    task.files.transfer = Some(Transfer { back: false, done: wanted.offset.min(total), total });
     task.save(tx, &node.fleet)
 }
 
-async fn read(runtime: &Runtime, Wanted { task, parcel, offset }: Wanted) -> Result<Vec<u8>> {
+async fn read(runtime: &Runtime, Wanted { task, blob, offset }: Wanted) -> Result<Vec<u8>> {
     let folder = tidy::outgoing(&runtime.home, task);
-    blocking(move || {
-        blob::chunk(&folder, parcel, offset).map_err(|_| not_kept("that file any more"))
-    })
-    .await
+    blocking(move || blob::chunk(&folder, blob, offset).map_err(|_| not_kept("that file any more")))
+        .await
 }
 
 /// Deletes the task's files, now that `peer` has fetched them.

@@ -1,12 +1,12 @@
-//! A task's parcels by way of a keeper: leaving them there in sealed chunks, and reading them back.
+//! A task's blobs by way of a keeper: leaving them there in sealed chunks, and reading them back.
 
 use std::time::Duration;
 
 use bedo_api::{Code, Error, Result};
 use bedo_proto::{
     MachineId, TaskId,
-    code::Parcel,
-    sealed::{Envelope, Letter},
+    code::Blob,
+    sealed::{Envelope, Payload},
     wire::{Query, Response},
 };
 use futures::{StreamExt, TryStreamExt};
@@ -64,7 +64,7 @@ pub async fn read(
     let open = move |node: &mut Node, tx: &mut Tx| {
         let record = record.filter(|record| record.author() == from);
         match record.and_then(|record| keeper::client::open(&node.fleet, &record)) {
-            Some((envelope, Some(Letter::Chunk(bytes)))) if envelope == wanted => Ok(Some(bytes)),
+            Some((envelope, Some(Payload::Chunk(bytes)))) if envelope == wanted => Ok(Some(bytes)),
             _ => pending::forget_pickup(tx.db, from, wanted.bundle.unwrap_or_default(), keeper)
                 .map(|()| None),
         }
@@ -72,13 +72,13 @@ pub async fn read(
     runtime.engine.run(open).await
 }
 
-/// Leaves the task's parcels with `keeper`, and tells their recipient by outbox.
-pub async fn consign(runtime: &Runtime, task: TaskId, keeper: MachineId) -> Result<()> {
+/// Leaves the task's blobs with `keeper`, and tells their recipient by outbox.
+pub async fn upload(runtime: &Runtime, task: TaskId, keeper: MachineId) -> Result<()> {
     let look = move |node: &mut Node, tx: &mut Tx| {
         Ok(pending::recipient(tx.db, task)?.zip(Some(node.fleet.me)))
     };
     let Some((to, me)) = runtime.engine.run(look).await? else { return Ok(()) };
-    let outcome = match (Consignment { runtime, task, me, to, keeper }).leave().await {
+    let outcome = match (Upload { runtime, task, me, to, keeper }).leave().await {
         Ok(None) => {
             tokio::time::sleep(BUSY_PAUSE).await;
             return Ok(());
@@ -88,11 +88,11 @@ pub async fn consign(runtime: &Runtime, task: TaskId, keeper: MachineId) -> Resu
     };
     runtime
         .engine
-        .run(move |node, tx| pending::consigned(tx, &node.fleet, task, keeper, outcome))
+        .run(move |node, tx| pending::uploaded(tx, &node.fleet, task, keeper, outcome))
         .await
 }
 
-struct Consignment<'a> {
+struct Upload<'a> {
     runtime: &'a Runtime,
     task: TaskId,
     me: MachineId,
@@ -100,27 +100,27 @@ struct Consignment<'a> {
     keeper: MachineId,
 }
 
-impl Consignment<'_> {
-    /// Gives the pack, if the parcels are code, or `None` if it must be tried again.
-    async fn leave(&self) -> Result<Option<Option<Parcel>>> {
+impl Upload<'_> {
+    /// Gives the pack, if the blobs are code, or `None` if it must be tried again.
+    async fn leave(&self) -> Result<Option<Option<Blob>>> {
         let Self { runtime, task, .. } = *self;
         let look = move |_: &mut Node, tx: &mut Tx| {
-            let returns = Run::load(tx.db, task)?.and_then(|run| run.progress.returns);
-            Ok((Task::load(tx.db, task)?.is_some(), returns.unwrap_or_default()))
+            let outputs = Run::load(tx.db, task)?.and_then(|run| run.progress.outputs);
+            Ok((Task::load(tx.db, task)?.is_some(), outputs.unwrap_or_default()))
         };
-        let (asked_here, returns) = runtime.engine.run(look).await?;
+        let (asked_here, outputs) = runtime.engine.run(look).await?;
         // Nobody can ask the executor what it has already, so all of the snapshot goes.
         let pack = match asked_here {
             true => match serve::pack(runtime, self.to, task, Vec::new()).await? {
-                Response::Parcel(pack) => Some(pack),
+                Response::Blob(pack) => Some(pack),
                 _ => return Ok(None),
             },
             false => None,
         };
-        let artifacts = returns.artifacts.iter().map(|artifact| artifact.parcel());
-        let parcels: Vec<Parcel> = pack
+        let artifacts = outputs.artifacts.iter().map(|artifact| artifact.blob());
+        let blobs: Vec<Blob> = pack
             .into_iter()
-            .chain(returns.changes.map(|(_, changes)| changes))
+            .chain(outputs.changes.map(|(_, changes)| changes))
             .chain(artifacts)
             .collect();
 
@@ -128,10 +128,10 @@ impl Consignment<'_> {
             return Ok(None);
         };
         let mut chunks = Vec::new();
-        for parcel in parcels {
-            for offset in (0..parcel.size).step_by(CHUNK as usize) {
-                let envelope = Envelope::of_chunk(self.to, task, parcel.sha256, offset);
-                chunks.extend(held.insert(envelope.slot).then_some((envelope, parcel, offset)));
+        for blob in blobs {
+            for offset in (0..blob.size).step_by(CHUNK as usize) {
+                let envelope = Envelope::of_chunk(self.to, task, blob.sha256, offset);
+                chunks.extend(held.insert(envelope.slot).then_some((envelope, blob, offset)));
             }
         }
         let left =
@@ -140,20 +140,17 @@ impl Consignment<'_> {
         Ok(is_whole.then_some(pack))
     }
 
-    async fn leave_chunk(
-        &self,
-        (envelope, parcel, offset): (Envelope, Parcel, u64),
-    ) -> Result<bool> {
+    async fn leave_chunk(&self, (envelope, blob, offset): (Envelope, Blob, u64)) -> Result<bool> {
         let folder = tidy::outgoing(&self.runtime.home, self.task);
         let bytes = blocking(move || {
-            blob::chunk(&folder, parcel.sha256, offset)
+            blob::chunk(&folder, blob.sha256, offset)
                 .map_err(|error| Error::io("read", &folder, &error))
         });
-        let letter = Letter::Chunk(bytes.await?);
+        let payload = Payload::Chunk(bytes.await?);
         let sealed = self
             .runtime
             .engine
-            .run(move |node, tx| keeper::client::seal(tx, &node.fleet, envelope, &letter));
+            .run(move |node, tx| keeper::client::seal(tx, &node.fleet, envelope, &payload));
         let record = sealed
             .await?
             .ok_or_else(|| Error::invalid("its machine has no mailbox;", "upgrade bedo there"))?;

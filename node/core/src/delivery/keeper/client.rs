@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bedo_api::Result;
 use bedo_proto::{
     Digest, MachineId, Record, RecordId, Time,
-    sealed::{Envelope, Letter, Sealed},
+    sealed::{Envelope, Payload, Sealed},
     wire::{Frame, KeeperFrame},
 };
 
@@ -44,23 +44,24 @@ pub fn seal(
     tx: &mut Tx,
     fleet: &Fleet,
     envelope: Envelope,
-    letter: &Letter,
+    payload: &Payload,
 ) -> Result<Option<Record>> {
     let mailbox = fleet.profile(envelope.to).and_then(|profile| profile.mailbox);
-    let sealed = mailbox.and_then(|mailbox| mailbox.seal(fleet.me, envelope, letter, tx.random()));
+    let sealed = mailbox.and_then(|mailbox| mailbox.seal(fleet.me, envelope, payload, tx.random()));
     sealed.map(|sealed| fleet.sign(&sealed)).transpose()
 }
 
 /// The envelope of a sealed record, and its letter if this machine can read it.
-pub fn open(fleet: &Fleet, record: &Record) -> Option<(Envelope, Option<Letter>)> {
+pub fn open(fleet: &Fleet, record: &Record) -> Option<(Envelope, Option<Payload>)> {
     let sealed: Sealed = record.open().ok().filter(|_| record.fleet() == fleet.id())?;
     Some((sealed.envelope, fleet.mail_key.open(record.author(), &sealed)))
 }
 
 pub fn acknowledgement(tx: &mut Tx, fleet: &Fleet, record: &Record) -> Result<Option<Record>> {
-    let (to, letter) = (record.author(), record.id());
-    let envelope = Envelope { to, slot: Digest::derive("ack", &[&letter.0]), letter, bundle: None };
-    seal(tx, fleet, envelope, &Letter::Ack(letter))
+    let (to, record_id) = (record.author(), record.id());
+    let envelope =
+        Envelope { to, slot: Digest::derive("ack", &[&record_id.0]), record_id, bundle: None };
+    seal(tx, fleet, envelope, &Payload::Ack(record_id))
 }
 
 /// Whether that slot of the outbox holds a record which `keeper` has not confirmed.
@@ -80,13 +81,13 @@ pub fn left(
     tx: &mut Tx,
     keeper: MachineId,
     to: MachineId,
-    letter: RecordId,
+    record_id: RecordId,
     taken: bool,
 ) -> Result<Option<String>> {
     let sql = "UPDATE deposits SET taken = ? WHERE recipient = ? AND letter = ? AND keeper = ?";
-    tx.db.run(sql, &[&taken, &to, &letter, &keeper])?;
+    tx.db.run(sql, &[&taken, &to, &record_id, &keeper])?;
     tx.touch(OUTBOX);
-    tx.db.one("SELECT slot FROM outbox WHERE recipient = ? AND id = ?", &[&to, &letter])
+    tx.db.one("SELECT slot FROM outbox WHERE recipient = ? AND id = ?", &[&to, &record_id])
 }
 
 impl KeeperClient {
@@ -130,11 +131,11 @@ impl KeeperClient {
         let Some(answered) = self.answered.get_mut(&keeper) else { return Ok(false) };
         *answered = true;
         let sql = "SELECT recipient, letter FROM deposits WHERE keeper = ?";
-        for (to, letter) in
+        for (to, record_id) in
             tx.db.all(sql, &[&keeper])?.into_iter().filter(|left| !held.contains(left))
         {
             let sql = "DELETE FROM deposits WHERE recipient = ? AND letter = ? AND keeper = ?";
-            tx.db.run(sql, &[&to, &letter, &keeper])?;
+            tx.db.run(sql, &[&to, &record_id, &keeper])?;
         }
         tx.touch(PRESENCE);
         Ok(true)
@@ -163,17 +164,17 @@ pub fn leave(tx: &mut Tx, fleet: &Fleet, keeper: MachineId) -> Result<()> {
             let found = tx.db.one::<(String, Record)>(sql, &[&number])?;
             let Some((slot, record)) = found.filter(|_| size < ROUND_BYTES) else { return Ok(()) };
             (places, size) = (places - 1, size + record.bytes().len());
-            let (slot, letter) = (Digest::derive("slot", &[slot.as_bytes()]), record.id());
+            let (slot, record_id) = (Digest::derive("slot", &[slot.as_bytes()]), record.id());
             let sealed = seal(
                 tx,
                 fleet,
-                Envelope { to, slot, letter, bundle: None },
-                &Letter::Mail(record),
+                Envelope { to, slot, record_id, bundle: None },
+                &Payload::Mail(record),
             )?;
             let taken = sealed.is_none().then_some(false);
             tx.db.run(
                 "REPLACE INTO deposits VALUES (?, ?, ?, ?, ?)",
-                &[&to, &letter, &keeper, &tx.now, &taken],
+                &[&to, &record_id, &keeper, &tx.now, &taken],
             )?;
             sealed.into_iter().for_each(|sealed| {
                 fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Leave(sealed)))

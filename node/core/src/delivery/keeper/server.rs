@@ -43,7 +43,7 @@ pub fn take(
     let Some(Sealed { envelope, .. }) = record.open().ok().filter(|_| is_theirs) else {
         return Ok(None);
     };
-    let (Envelope { to, slot, letter, bundle }, size) = (envelope, record.bytes().len() as i64);
+    let (Envelope { to, slot, record_id, bundle }, size) = (envelope, record.bytes().len() as i64);
     let sql = "SELECT count(*), coalesce(sum(recipient = ?), 0), coalesce(sum(size), 0)
         FROM kept INDEXED BY kept_by_size WHERE sender = ?";
     let (all, for_one, used) =
@@ -61,7 +61,7 @@ pub fn take(
         && used + size <= i64::from(quota_mb) << 20;
     if taken {
         let sql = "REPLACE INTO kept (sender, recipient, slot, letter, bundle, size, at, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        tx.db.run(sql, &[&from, &to, &slot, &letter, &bundle, &size, &tx.now, record])?;
+        tx.db.run(sql, &[&from, &to, &slot, &record_id, &bundle, &size, &tx.now, record])?;
         if bundle.is_none() {
             hand_over(tx, fleet, to, record.clone());
         }
@@ -70,14 +70,14 @@ pub fn take(
 }
 
 pub fn holding(db: &Db, from: MachineId) -> Result<KeeperFrame> {
-    let letters =
+    let record_ids =
         db.all("SELECT recipient, letter FROM kept WHERE sender = ? AND bundle IS NULL", &[&from])?;
     let bundles = db.all(
         "SELECT DISTINCT bundle FROM kept WHERE sender = ? AND bundle IS NOT NULL",
         &[&from],
     )?;
     Ok(KeeperFrame::Holding {
-        letters: BTreeSet::from_iter(letters),
+        record_ids: BTreeSet::from_iter(record_ids),
         bundles: BTreeSet::from_iter(bundles),
     })
 }
@@ -93,10 +93,10 @@ pub fn deliver(tx: &mut Tx, fleet: &Fleet, to: MachineId, all: bool) -> Result<(
     })
 }
 
-pub fn collected(db: &Db, by: MachineId, from: MachineId, letter: RecordId) -> Result<()> {
+pub fn collected(db: &Db, by: MachineId, from: MachineId, record_id: RecordId) -> Result<()> {
     db.run(
         "DELETE FROM kept WHERE recipient = ? AND letter = ? AND sender = ?",
-        &[&by, &letter, &from],
+        &[&by, &record_id, &from],
     )
     .map(drop)
 }

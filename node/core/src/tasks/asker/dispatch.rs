@@ -251,12 +251,12 @@ fn send(
         max_runtime_ms: Period::millis(task.max_runtime),
         live: task.live,
         cause: task.cause.clone(),
-        grants: grants::to_carry(tx, fleet, executor, &work),
+        grants: grants::to_attach(tx, fleet, executor, &work),
         work: Nested::new(&work),
     };
     delivery::post(tx, fleet, executor, &task.slot(), &fleet.sign(&request)?, None)?;
-    if task.cargo.source.is_some() {
-        pending::consign(tx, fleet, task.id, executor)?;
+    if task.files.source.is_some() {
+        pending::hold_for(tx, fleet, task.id, executor)?;
     }
     task.executor = Some((executor, start));
     task.history.push((State::Sent, tx.now, fleet.me));

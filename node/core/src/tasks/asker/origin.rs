@@ -18,7 +18,7 @@ use super::{
     tasks,
 };
 use crate::{
-    code::outputs::{self, Brought, Cargo},
+    code::outputs::{self, Brought, Files},
     delivery,
     engine::{Tx, events},
     fleet::Fleet,
@@ -91,7 +91,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         ));
     }
     let (bedo, thread) = order.work.place();
-    let globs = order.work.luggage().map(|luggage| luggage.artifacts.clone()).unwrap_or_default();
+    let globs = order.work.inputs().map(|inputs| inputs.artifacts.clone()).unwrap_or_default();
     let (kind, defaults) = (kind_of(&order.work, order.handoff), tx.config.tasks.clone());
     let usual_wait = if matches!(kind, TaskKind::Turn | TaskKind::Report) {
         defaults.turn_within
@@ -122,7 +122,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         waiting_since: None,
         shown_on: Vec::new(),
         asked_in: order.asked_in,
-        cargo: Cargo { source: order.source, globs, ..Cargo::default() },
+        files: Files { source: order.source, globs, ..Files::default() },
     };
     store_work(tx.db, task.id, &work)?;
     task.save(tx, fleet)?;
@@ -169,7 +169,7 @@ pub fn retry(
     let order = Order {
         handoff: old.kind == TaskKind::Handoff,
         summary: Some(old.summary),
-        source: old.cargo.source,
+        source: old.files.source,
         asked_in,
         start_within: Some(old.start_within),
         max_runtime: Some(old.max_runtime),
@@ -181,7 +181,7 @@ pub fn retry(
 /// Before it is sent this ends the task. After, only the executor can say that it did not run.
 pub fn cancel(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
     match task.executor {
-        _ if task.cargo.held.is_some() => outputs::release(
+        _ if task.files.held.is_some() => outputs::release(
             tx,
             fleet,
             threads,
@@ -234,8 +234,8 @@ pub fn end(
     why: Fault,
 ) -> Result<()> {
     task.own_end = Some(why);
-    task.cargo.held = None;
-    task.cargo.transfer = None;
+    task.files.held = None;
+    task.files.transfer = None;
     task.history.push((state, tx.now, fleet.me));
     record(tx, fleet, threads, task)
 }
@@ -250,7 +250,7 @@ pub fn receive_receipt(
     let Receipt { task, progress } = receipt;
     let is_news = |task: &Task| {
         task.machine() == Some(from)
-            && task.cargo.held.is_none()
+            && task.files.held.is_none()
             && progress.supersedes(&task.progress)
     };
     let Some(mut task) = Task::load(tx.db, task)?.filter(is_news) else { return Ok(()) };
@@ -260,7 +260,7 @@ pub fn receive_receipt(
     }
     if progress.declined && !task.cancelling {
         task.declined.insert(from);
-        task.cargo.transfer = None;
+        task.files.transfer = None;
         task.executor = None;
         task.own_end = None;
         task.last_refusal = progress.fault;
@@ -269,8 +269,8 @@ pub fn receive_receipt(
         task.history.push((State::Queued, tx.now, fleet.me));
         return task.save(tx, fleet);
     }
-    if progress.returns.is_some() && progress.state().has_ended() {
-        task.cargo.held = Some(progress);
+    if progress.outputs.is_some() && progress.state().has_ended() {
+        task.files.held = Some(progress);
         return task.save(tx, fleet);
     }
     take_steps(tx, &mut task, progress);
@@ -286,7 +286,7 @@ pub fn take_steps(tx: &Tx, task: &mut Task, progress: Progress) {
     task.waiting_since = (progress.state() == State::Waiting).then_some(tx.now);
     task.progress = progress;
     task.own_end = None;
-    task.cargo.transfer = None;
+    task.files.transfer = None;
 }
 
 /// What marks a letter whose task has ended before it reached its Bedo.
@@ -321,7 +321,7 @@ pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) ->
         (None, None) => task.progress.answer.clone(),
     };
     let changes =
-        task.cargo.brought.changes.as_ref().zip(task.branch()).map(|(changes, branch)| {
+        task.files.brought.changes.as_ref().zip(task.branch()).map(|(changes, branch)| {
             format!("On {}, {}", fleet.names().machine(fleet.me), changes.describe(&branch))
         });
     let notices: Vec<Content> = outcome
@@ -345,7 +345,7 @@ pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) ->
 pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
     for task in Task::open(tx.db)? {
         if task.machine() == Some(executor)
-            && task.cargo.held.is_none()
+            && task.files.held.is_none()
             && !delivery::holds(tx.db, executor, &task.slot())?
         {
             delivery::post(
@@ -381,7 +381,7 @@ pub fn distrust(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()>
 pub fn disown(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     for mut task in Task::open(tx.db)? {
         task.own_end = Some(fault(fault::ABANDONED, "this machine took a new key"));
-        task.cargo.held = None;
+        task.files.held = None;
         task.history.push((State::Lost, tx.now, fleet.me));
         task.save(tx, fleet)?;
     }

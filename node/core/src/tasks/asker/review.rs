@@ -52,9 +52,9 @@ fn review(node: &mut Node, tx: &mut Tx, id: TaskId) -> Result<()> {
         tx.reached(task.deadline(tx));
         return Ok(());
     };
-    if task.cargo.held.is_some() && pending::can_fetch(tx.db, &node.fleet, executor, id)? {
+    if task.files.held.is_some() && pending::can_fetch(tx.db, &node.fleet, executor, id)? {
         tx.effect(Errand::new(id, move |runtime| async move {
-            fetch::fetch_returns(&runtime, id).await
+            fetch::fetch_outputs(&runtime, id).await
         }));
     }
     Ok(())

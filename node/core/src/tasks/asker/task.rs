@@ -11,7 +11,7 @@ use bedo_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    code::outputs::Cargo,
+    code::outputs::Files,
     engine::{Moment, Topic, Tx, events},
     fleet::Fleet,
     store::{Cbor, Db},
@@ -54,7 +54,8 @@ pub struct Task {
     pub shown_on: Vec<(ThreadId, MessageId)>,
     /// The thread of the turn that asked for it.
     pub asked_in: Option<ThreadId>,
-    pub cargo: Cargo,
+    #[serde(rename = "cargo")]
+    pub files: Files,
 }
 
 impl Task {

@@ -73,7 +73,7 @@ pub fn build_index(db: &Db) -> Result<()> {
 }
 
 fn index(db: &Db, number: i64, task: &Task) -> Result<()> {
-    let (state, awaits_outputs) = (task.state(), task.cargo.held.is_some());
+    let (state, awaits_outputs) = (task.state(), task.files.held.is_some());
     let terms = || cbor::encode(&(&task.selector, &task.declined, task.live));
     let queue = task.executor.is_none().then(|| Digest::derive("queue", &[&terms()]));
     let is_held = task.executor.is_some() && !awaits_outputs;
@@ -164,7 +164,7 @@ impl Task {
 
     /// Writes it, and tells nobody. Says whether its state is another than before.
     pub fn store(&self, db: &Db) -> Result<bool> {
-        let is_open = !self.state().has_ended() || self.cargo.held.is_some();
+        let is_open = !self.state().has_ended() || self.files.held.is_some();
         let sql = "INSERT INTO tasks (id, open, task) VALUES (?1, ?2, ?3)
             ON CONFLICT DO UPDATE SET open = ?2, task = ?3 RETURNING number";
         let number = db.number(sql, &[&self.id, &is_open, &Cbor(self)])?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     MachineId, Nonce, TaskId, cbor,
-    code::Luggage,
+    code::Inputs,
     grant::MAX_CHAIN,
     mask, shorten,
     task::{Cancel, Fault, Inquiry, Request, State},
@@ -131,7 +131,7 @@ pub fn finish(
         {
             run.progress.answer = None;
             run.progress.output = None;
-            run.progress.returns = None;
+            run.progress.outputs = None;
         }
         if (run.state(), state) == (State::Waiting, State::Completed) {
             run.progress.step(State::Running, tx.now).map_err(Error::internal)?;

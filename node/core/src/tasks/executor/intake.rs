@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     MachineId, Nonce, TaskId, cbor,
-    code::Luggage,
+    code::Inputs,
     grant::MAX_CHAIN,
     mask,
     task::{Cancel, Fault, Inquiry, Request, State},
@@ -76,7 +76,7 @@ pub fn receive_request(
         run.kind = kind_of(work, request.handoff);
         run.needs = Some(work.needs());
         run.summary = summary(&work.describe());
-        run.luggage = work.luggage().cloned().unwrap_or_default();
+        run.inputs = work.inputs().cloned().unwrap_or_default();
         (run.bedo, run.thread) = work.place();
     }
     if !fleet.vouches_for(request.start) {
@@ -91,7 +91,7 @@ pub fn receive_request(
         );
     }
     if !has_room(tx, fleet, &run)? {
-        run.luggage = Luggage::default();
+        run.inputs = Inputs::default();
         return ending::decline(tx, fleet, &mut run, "holds too many tasks of the asking machine");
     }
     fleet.add_records(tx, &request.grants[..request.grants.len().min(MAX_CHAIN)], asker)?;
@@ -105,7 +105,7 @@ fn has_room(tx: &Tx, fleet: &Fleet, new: &Run) -> Result<bool> {
     let is_guest = new.asker != fleet.me && fleet.is_guest(new.asker);
     let max_bytes = if is_guest { MAX_GUESTS_INPUTS } else { MAX_INPUTS };
     Ok(count < 2 * MAX_SENT
-        && (new.luggage.is_empty() || bytes + runs::input_bytes(new) <= max_bytes))
+        && (new.inputs.is_empty() || bytes + runs::input_bytes(new) <= max_bytes))
 }
 
 pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Cancel) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bedo_api::{rights::Permission, tasks::TaskKind};
 use bedo_proto::{
     MachineId, Name, TaskId, ThreadId, Time,
-    code::Luggage,
+    code::Inputs,
     rights::Right,
     task::{Cause, Fault, Progress, State},
 };
@@ -36,7 +36,8 @@ pub struct Row {
     progress: Progress,
     basis: Option<Basis>,
     permissions: Vec<Permission>,
-    luggage: Luggage,
+    #[serde(rename = "luggage")]
+    inputs: Inputs,
     worktree: Option<u32>,
     folder: Option<PathBuf>,
     arrived: Option<Moment>,
@@ -66,7 +67,7 @@ impl Row {
             Phase::Live { session: self.session.clone(), stopping: self.stopping.clone() }
         } else if self.basis.is_none() {
             Phase::Unadmitted
-        } else if self.luggage.repo.is_some() && !self.has_code {
+        } else if self.inputs.repo.is_some() && !self.has_code {
             Phase::Fetching
         } else if self.is_in_inbox {
             Phase::InInbox
@@ -96,7 +97,7 @@ impl From<Row> for Run {
             progress: row.progress,
             basis: row.basis,
             permissions: row.permissions,
-            luggage: row.luggage,
+            inputs: row.inputs,
             worktree: row.worktree,
             folder: row.folder,
             arrived: row.arrived,
@@ -111,7 +112,7 @@ impl From<Run> for Row {
         Self {
             session: run.phase.session().cloned(),
             stopping: run.phase.stopping().cloned(),
-            has_code: run.luggage.repo.is_some() && !run.lacks_code(),
+            has_code: run.inputs.repo.is_some() && !run.lacks_code(),
             is_by_hand: run.phase.is_by_hand(),
             is_in_inbox: run.phase == Phase::InInbox,
             lingering: if let Phase::Lingering(end) = run.phase { Some(end) } else { None },
@@ -131,7 +132,7 @@ impl From<Run> for Row {
             progress: run.progress,
             basis: run.basis,
             permissions: run.permissions,
-            luggage: run.luggage,
+            inputs: run.inputs,
             worktree: run.worktree,
             folder: run.folder,
             arrived: run.arrived,

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 use bedo_api::{rights::Permission, tasks::TaskKind};
 use bedo_proto::{
     MachineId, Name, RecordId, TaskId, ThreadId, Time,
-    code::Luggage,
+    code::Inputs,
     rights::Right,
     task::{Cause, Progress, State},
 };
@@ -52,7 +52,7 @@ pub struct Run {
     pub progress: Progress,
     pub basis: Option<Basis>,
     pub permissions: Vec<Permission>,
-    pub luggage: Luggage,
+    pub inputs: Inputs,
     pub worktree: Option<u32>,
     /// Where it runs, unless that is a fresh folder.
     pub folder: Option<PathBuf>,
@@ -85,7 +85,7 @@ impl Run {
             progress: Progress::default(),
             basis: None,
             permissions: Vec::new(),
-            luggage: Luggage::default(),
+            inputs: Inputs::default(),
             worktree: None,
             folder: None,
             arrived: None,
@@ -104,7 +104,7 @@ impl Run {
 
     /// Whether its asker has sent code that has yet to arrive.
     pub fn lacks_code(&self) -> bool {
-        self.luggage.repo.is_some() && matches!(self.phase, Phase::Unadmitted | Phase::Fetching)
+        self.inputs.repo.is_some() && matches!(self.phase, Phase::Unadmitted | Phase::Fetching)
     }
 
     /// Moves on from [`Phase::Unadmitted`], now that it has a `basis`.

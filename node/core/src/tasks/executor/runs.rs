@@ -118,7 +118,7 @@ fn index(db: &Db, number: i64, run: &Run) -> Result<()> {
 
 /// The size of its description of code and artifacts, which is all that can be large in a run.
 pub fn input_bytes(run: &Run) -> i64 {
-    cbor::encode(&run.luggage).len() as i64
+    cbor::encode(&run.inputs).len() as i64
 }
 
 /// Takes a ready run out of line, so that the search for the next does not meet it again and again.

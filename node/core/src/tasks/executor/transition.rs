@@ -6,7 +6,7 @@ use bedo_api::{Error, Period, Result, rights::Permission, tasks::TaskKind};
 use bedo_proto::{
     MachineId, Name, RecordId, TaskId, ThreadId, Time,
     card::Outcome,
-    code::Luggage,
+    code::Inputs,
     rights::Right,
     task::{Cause, Fault, Progress, Receipt, State},
 };
@@ -62,8 +62,8 @@ impl Run {
         if self.asker != fleet.me {
             tx.db.run("DELETE FROM works WHERE task = ?", &[&self.id])?;
         }
-        if self.progress.returns.is_some() {
-            pending::consign(tx, fleet, self.id, self.asker)?;
+        if self.progress.outputs.is_some() {
+            pending::hold_for(tx, fleet, self.id, self.asker)?;
         }
         self.progress.fault = fault;
         self.phase = Phase::Ended;

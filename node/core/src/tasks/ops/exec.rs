@@ -55,9 +55,9 @@ impl Transact for Exec {
             true => matches.into_iter().map(Selector::only).collect(),
             false => vec![selector],
         };
-        let (luggage, source) = inputs_of(tx, &terms)?;
+        let (inputs, source) = inputs_of(tx, &terms)?;
         let command = Command {
-            luggage,
+            inputs,
             argv,
             project: terms.project,
             cwd,

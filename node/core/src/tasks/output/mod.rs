@@ -17,7 +17,7 @@ use bedo_proto::{
 };
 use tokio::time::{sleep, timeout};
 
-use self::reader::{Reader, Source};
+use self::reader::{Location, Reader};
 use super::view;
 use crate::{
     access::Caller,
@@ -37,8 +37,8 @@ const MAX_WHOLE: usize = 8 << 20;
 const MAX_PAGES: usize = 1024;
 
 async fn stored(runtime: &Runtime, task: TaskId, at: [u64; 2]) -> Result<Reader<'_>> {
-    let source = runtime.engine.run(move |node, tx| Source::of(node, tx, task)).await?;
-    Ok(Reader::new(runtime, source, Read { task, at, mode: ReadMode::Stored }))
+    let location = runtime.engine.run(move |node, tx| Location::of(node, tx, task)).await?;
+    Ok(Reader::new(runtime, location, Read { task, at, mode: ReadMode::Stored }))
 }
 
 /// What is stored of a task that has ended: its stdout, and then its stderr.
@@ -61,7 +61,7 @@ impl Wait for ReadTail {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Tail> {
         let mut reader = stored(&runtime, self.id, self.at).await?;
         let mut pieces = Vec::new();
-        if reader.source.has_run {
+        if reader.location.has_run {
             pieces = next_page(&runtime, &mut reader).await?;
         }
         Ok(Tail { pieces, at: reader.read.at })
@@ -87,17 +87,19 @@ async fn begin(runtime: &Runtime, caller: Caller, read: ReadOutput) -> Result<Op
     let ReadOutput { id, mode } = read;
     runtime.engine.run(move |node, tx| caller.task(node, tx, &id.to_string()).map(drop)).await?;
     let started = move |node: &mut Node, tx: &mut Tx| {
-        let source = Source::of(node, tx, id)?;
-        let is_ready = source.has_run || source.state.has_ended() || mode == ReadMode::Stored;
-        Ok(is_ready.then_some(source))
+        let location = Location::of(node, tx, id)?;
+        let is_ready = location.has_run || location.state.has_ended() || mode == ReadMode::Stored;
+        Ok(is_ready.then_some(location))
     };
-    let Some(source) =
-        runtime.until(view::interests(id), None, started).await?.filter(|source| source.has_run)
+    let Some(location) = runtime
+        .until(view::interests(id), None, started)
+        .await?
+        .filter(|location| location.has_run)
     else {
         return Ok(None);
     };
-    let mode = if mode == ReadMode::Live && !source.asked_here { ReadMode::Follow } else { mode };
-    Ok(Some(Reader::new(runtime, source, Read { task: id, at: [0, 0], mode })))
+    let mode = if mode == ReadMode::Live && !location.asked_here { ReadMode::Follow } else { mode };
+    Ok(Some(Reader::new(runtime, location, Read { task: id, at: [0, 0], mode })))
 }
 
 /// A reader that follows the task waits for an executor that is out of reach, until a while after
@@ -108,11 +110,11 @@ async fn next_page(runtime: &Runtime, reader: &mut Reader<'_>) -> Result<Vec<Out
         if let Some(pieces) = reader.next().await? {
             return Ok(pieces);
         }
-        let Some(peer) = reader.source.peer.filter(|_| mode != ReadMode::Stored) else {
-            return Err(reader.source.unreachable());
+        let Some(peer) = reader.location.peer.filter(|_| mode != ReadMode::Stored) else {
+            return Err(reader.location.unreachable());
         };
         let ended = runtime.until(view::interests(task), None, move |node, tx| {
-            Ok(Some(Source::of(node, tx, task)?.state).filter(|state| state.has_ended()))
+            Ok(Some(Location::of(node, tx, task)?.state).filter(|state| state.has_ended()))
         });
         let given_up = async {
             if !matches!(ended.await, Ok(Some(State::Lost))) {
@@ -122,7 +124,7 @@ async fn next_page(runtime: &Runtime, reader: &mut Reader<'_>) -> Result<Vec<Out
         tokio::select! {
             biased;
             () = runtime.mesh.link_to(peer) => tokio::task::yield_now().await,
-            () = given_up => return Err(reader.source.unreachable()),
+            () = given_up => return Err(reader.location.unreachable()),
         }
     }
 }

@@ -8,7 +8,7 @@ use bedo_proto::{
     MachineId, TaskId,
     stream::Purpose,
     task::State,
-    wire::{MAX_FRAME, Page, Query, Read, ReadMode, Response},
+    wire::{MAX_FRAME, OutputPage, Query, Read, ReadMode, Response},
 };
 use tokio::time::timeout;
 
@@ -24,7 +24,7 @@ const PAGE_PATIENCE: Duration = READ_WAIT.saturating_mul(6);
 
 /// Where a task's output is.
 #[derive(Clone)]
-pub struct Source {
+pub struct Location {
     /// `None` is this machine.
     pub peer: Option<MachineId>,
     name: String,
@@ -33,7 +33,7 @@ pub struct Source {
     pub asked_here: bool,
 }
 
-impl Source {
+impl Location {
     pub fn of(node: &Node, tx: &Tx, id: TaskId) -> Result<Self> {
         let me = node.fleet.me;
         let (machine, state, has_run, asked_here) = match Either::load(tx.db, id)? {
@@ -60,7 +60,7 @@ impl Source {
 
 pub struct Reader<'a> {
     runtime: &'a Runtime,
-    pub source: Source,
+    pub location: Location,
     /// Its offsets move past each page that is handed out.
     pub read: Read,
     /// The task has ended, and all its output has been handed out.
@@ -69,8 +69,8 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(runtime: &'a Runtime, source: Source, read: Read) -> Self {
-        Self { runtime, source, read, is_done: false, stream: None }
+    pub fn new(runtime: &'a Runtime, location: Location, read: Read) -> Self {
+        Self { runtime, location, read, is_done: false, stream: None }
     }
 
     /// The next page, which may be empty. Gives `None` if the executor is out of reach, and a later
@@ -99,8 +99,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    async fn page(&mut self) -> Result<Option<Page>> {
-        let Some(peer) = self.source.peer else { return self.call(self.read).await };
+    async fn page(&mut self) -> Result<Option<OutputPage>> {
+        let Some(peer) = self.location.peer else { return self.call(self.read).await };
         if let Some(mut stream) = self.stream.take()
             && self.acknowledge(&mut stream).await
             && let Some(page) = self.receive(stream).await
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
         }
         match self.runtime.open(peer, Purpose::Output(self.read)).await? {
             Opened::Stream(stream) => Ok(self.receive(stream).await),
-            Opened::Refused(why) => Err(self.source.refused(&why)),
+            Opened::Refused(why) => Err(self.location.refused(&why)),
             Opened::Unavailable => self.call(self.read).await,
             Opened::OutOfReach => Ok(None),
         }
@@ -123,24 +123,24 @@ impl<'a> Reader<'a> {
         }
         let sent = stream::send(stream, &self.read.at).await;
         let has_lost_link = sent.is_err_and(|error| error.kind() == io::ErrorKind::NotConnected);
-        !(has_lost_link && self.source.peer.is_some_and(|peer| self.runtime.mesh.is_linked(peer)))
+        !(has_lost_link && self.location.peer.is_some_and(|peer| self.runtime.mesh.is_linked(peer)))
     }
 
     /// Keeps `stream` for the next page, unless it has broken.
-    async fn receive(&mut self, mut stream: Stream) -> Option<Page> {
+    async fn receive(&mut self, mut stream: Stream) -> Option<OutputPage> {
         let page = timeout(PAGE_PATIENCE, stream::receive(&mut stream, MAX_FRAME)).await;
         let page = page.ok()?.ok()?;
         self.stream = Some(stream);
         Some(page)
     }
 
-    async fn call(&self, read: Read) -> Result<Option<Page>> {
-        let Some(peer) = self.source.peer else {
+    async fn call(&self, read: Read) -> Result<Option<OutputPage>> {
+        let Some(peer) = self.location.peer else {
             return Ok(Some(self.runtime.runner.read(read).await));
         };
         match self.runtime.call(peer, Query::Output(read), PAGE_PATIENCE).await {
             Some(Response::Output(page)) => Ok(Some(page)),
-            Some(Response::Refused(why)) => Err(self.source.refused(&why)),
+            Some(Response::Refused(why)) => Err(self.location.refused(&why)),
             _ => Ok(None),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     BedoRef, Digest, Name, TaskId, cbor,
-    code::{Proposal, Returns},
+    code::{Outputs, Proposal},
     task::{Command, Manage, State, Turn, Work},
 };
 
@@ -16,14 +16,14 @@ use crate::{
         harnesses,
         inbox::{self, ops::leave_in_inbox},
         reports,
-        turn::{self, Plan},
+        turn::{self, TurnStart},
         unprompted,
     },
     code::{
         ops::code_store,
         transfer::{fetch, pending},
     },
-    delivery::receive::unconsigned,
+    delivery::receive::pending_uploads,
     engine::{FollowUp, Tx},
     fleet::{LEDGER, PRESENCE, PROFILE},
     git::{self, store::Workspace, tidy},

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     BedoRef, Digest, Name, TaskId, cbor,
-    code::{Proposal, Returns},
+    code::{Outputs, Proposal},
     task::{Command, Manage, State, Turn, Work},
 };
 
@@ -16,14 +16,14 @@ use crate::{
         harnesses,
         inbox::{self, ops::leave_in_inbox},
         reports,
-        turn::{self, Plan},
+        turn::{self, TurnStart},
         unprompted,
     },
     code::{
         ops::code_store,
         transfer::{fetch, pending},
     },
-    delivery::receive::unconsigned,
+    delivery::receive::pending_uploads,
     engine::{FollowUp, Tx},
     fleet::{Fleet, LEDGER, PRESENCE, PROFILE},
     git::{self, store::Workspace, tidy},
@@ -71,9 +71,9 @@ pub fn workspace_of(node: &Node, tx: &Tx, run: &mut Run) -> Workspace {
         worktree: code_store(node, run).zip(run.worktree),
         folder,
         is_scratch,
-        artifacts: run.luggage.artifacts.clone(),
+        artifacts: run.inputs.artifacts.clone(),
         title: format!("Changes from task {} on {here}", run.id.short()),
-        parcels: tidy::outgoing(&node.home, run.id),
+        blobs: tidy::outgoing(&node.home, run.id),
         notes: tidy::incoming(&node.home, run.id),
         limit: tx.config.code.limit(),
     }
@@ -91,7 +91,7 @@ pub fn launch(node: &mut Node, tx: &mut Tx, run: &mut Run, mut launch: Launch) -
         Some(mut handoff) => {
             Some(Workspace { is_ready: true, ..workspace_of(node, tx, &mut handoff) })
         }
-        None => (!run.luggage.is_empty()).then(|| workspace_of(node, tx, run)),
+        None => (!run.inputs.is_empty()).then(|| workspace_of(node, tx, run)),
     };
     launch.cwd = workspace.as_ref().map(|workspace| workspace.folder.clone()).or(launch.cwd);
     run.phase = Phase::live(Some(launch.session.clone()));

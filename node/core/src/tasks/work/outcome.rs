@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     BedoRef, Digest, Name, TaskId, cbor,
-    code::{Proposal, Returns},
+    code::{Outputs, Proposal},
     task::{Command, Manage, State, Turn, Work},
 };
 
@@ -15,14 +15,14 @@ use crate::{
         harnesses,
         inbox::{self, ops::leave_in_inbox},
         reports,
-        turn::{self, Plan},
+        turn::{self, TurnStart},
         unprompted,
     },
     code::{
         ops::code_store,
         transfer::{fetch, pending},
     },
-    delivery::receive::unconsigned,
+    delivery::receive::pending_uploads,
     engine::{FollowUp, Tx},
     fleet::{LEDGER, PRESENCE, PROFILE},
     git::{self, store::Workspace, tidy},
@@ -36,11 +36,11 @@ use crate::{
 };
 
 /// Notes what a run that is about to end has for its asker.
-pub fn packed(tx: &mut Tx, task: TaskId, returns: Returns) -> Result<()> {
+pub fn packed(tx: &mut Tx, task: TaskId, outputs: Outputs) -> Result<()> {
     let Some(mut run) = Run::load(tx.db, task)?.filter(|run| !run.state().has_ended()) else {
         return Ok(());
     };
-    run.progress.returns = Some(returns).filter(|returns| *returns != Returns::default());
+    run.progress.outputs = Some(outputs).filter(|outputs| *outputs != Outputs::default());
     run.save(tx)
 }
 
@@ -93,7 +93,7 @@ pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result
 }
 
 /// Starts nothing more, and tells what runs to stop. Says whether all of it has, and whether
-/// the keepers have the parcels that others wait for.
+/// the keepers have the blobs that others wait for.
 pub fn wind_down(node: &mut Node, tx: &mut Tx) -> Result<bool> {
     node.serving = false;
     node.fleet.note_online(tx)?;
@@ -106,6 +106,6 @@ pub fn wind_down(node: &mut Node, tx: &mut Tx) -> Result<bool> {
     for run in &mut running {
         ending::stop(tx, &node.fleet, run, State::Failed, fault(fault::NODE_STOPPED, &why))?;
     }
-    let leaves_parcels = !unconsigned(node, tx)?.is_empty();
-    Ok(running.is_empty() && !leaves_parcels)
+    let leaves_blobs = !pending_uploads(node, tx)?.is_empty();
+    Ok(running.is_empty() && !leaves_blobs)
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     BedoRef, Digest, Name, TaskId, cbor,
-    code::{Proposal, Returns},
+    code::{Outputs, Proposal},
     task::{Command, Manage, State, Turn, Work},
 };
 
@@ -16,14 +16,14 @@ use crate::{
         harnesses,
         inbox::{self, ops::leave_in_inbox},
         reports,
-        turn::{self, Plan},
+        turn::{self, TurnStart},
         unprompted,
     },
     code::{
         ops::code_store,
         transfer::{fetch, pending},
     },
-    delivery::receive::unconsigned,
+    delivery::receive::pending_uploads,
     engine::{FollowUp, Tx},
     fleet::{LEDGER, PRESENCE, PROFILE},
     git::{self, store::Workspace, tidy},
@@ -72,8 +72,8 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<
         inbox::note_turn(tx, &node.fleet, &mut node.threads, id, turn)?;
     }
     match plan {
-        Plan::Launch(launch) => launch::launch(node, tx, run, *launch),
-        Plan::Excuse(answer) => {
+        TurnStart::Launch(launch) => launch::launch(node, tx, run, *launch),
+        TurnStart::Excuse(answer) => {
             run.phase = Phase::live(None);
             run.enter(tx, &node.fleet, State::Running)?;
             exited(node, tx, run.id, &Exit { status: Some(Ok(0)), answer, ..Exit::default() })

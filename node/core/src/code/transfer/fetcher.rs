@@ -6,7 +6,7 @@ use bedo_api::{Error, Result};
 use bedo_mesh::stream::Stream;
 use bedo_proto::{
     MachineId, TaskId,
-    code::Parcel,
+    code::Blob,
     sealed::Envelope,
     stream::Purpose,
     wire::{Query, Response},
@@ -32,7 +32,7 @@ const IN_FLIGHT: usize = 8;
 /// A file's chunks in order. `None` in place of one means that its machine is out of reach.
 type Chunks<'a> = BoxStream<'a, Result<Option<Vec<u8>>>>;
 
-pub struct Source<'a> {
+pub struct Fetcher<'a> {
     pub runtime: &'a Runtime,
     pub task: TaskId,
     me: MachineId,
@@ -41,7 +41,7 @@ pub struct Source<'a> {
     pickup: Option<Pickup>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Fetcher<'a> {
     pub async fn new(runtime: &'a Runtime, task: TaskId, peer: MachineId) -> Result<Self> {
         let look = move |node: &mut Node, tx: &mut Tx| {
             let pickup = pending::pickup(tx.db, &node.fleet, peer, task)?;
@@ -54,7 +54,7 @@ impl<'a> Source<'a> {
     /// Gives `None` if the machine is out of reach.
     pub async fn ask(&self, query: Query) -> Result<Option<Response>> {
         match (self.pickup, query) {
-            (Some(Pickup { pack, .. }), Query::Pack { .. }) => Ok(pack.map(Response::Parcel)),
+            (Some(Pickup { pack, .. }), Query::Pack { .. }) => Ok(pack.map(Response::Blob)),
             (_, query) => queries::ask(self.runtime, self.me, self.peer, query).await,
         }
     }
@@ -72,16 +72,16 @@ impl<'a> Source<'a> {
 
     /// Fetches what `folder` still lacks of a file, and says whether it is now whole. `is_wanted`
     /// is told the bytes so far now and then, and can end the transfer.
-    pub async fn fetch<F>(&self, parcel: Parcel, folder: &Path, is_wanted: F) -> Result<bool>
+    pub async fn fetch<F>(&self, blob: Blob, folder: &Path, is_wanted: F) -> Result<bool>
     where
         F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
     {
-        let Some(mut arrival) = Arrival::resume(folder, parcel)? else { return Ok(true) };
+        let Some(mut arrival) = Arrival::resume(folder, blob)? else { return Ok(true) };
         // A stream ends with its link, also when a better link takes that one's place. So the
         // transfer starts again from its offset for as long as each try brings something.
-        while arrival.offset < parcel.size {
+        while arrival.offset < blob.size {
             let start = arrival.offset;
-            let mut chunks = self.chunks(parcel, start).await?;
+            let mut chunks = self.chunks(blob, start).await?;
             while let Some(bytes) = chunks.try_next().await?.flatten() {
                 arrival = blocking(move || arrival.append(&bytes).map(|()| arrival)).await?;
                 let done = arrival.offset;
@@ -98,12 +98,12 @@ impl<'a> Source<'a> {
         blocking(move || arrival.finish()).await.map(|()| true)
     }
 
-    async fn chunks(&self, parcel: Parcel, start: u64) -> Result<Chunks<'_>> {
+    async fn chunks(&self, blob: Blob, start: u64) -> Result<Chunks<'_>> {
         let Self { runtime, task, me, peer, .. } = *self;
-        let offsets = futures::stream::iter((start..parcel.size).step_by(CHUNK as usize));
+        let offsets = futures::stream::iter((start..blob.size).step_by(CHUNK as usize));
         if let Some(Pickup { keeper, .. }) = self.pickup {
             let read = move |offset| {
-                let wanted = Envelope::of_chunk(me, task, parcel.sha256, offset);
+                let wanted = Envelope::of_chunk(me, task, blob.sha256, offset);
                 via_keeper::read(runtime, keeper, peer, wanted)
             };
             return Ok(offsets.map(read).buffered(via_keeper::IN_FLIGHT).boxed());
@@ -111,14 +111,12 @@ impl<'a> Source<'a> {
         let opened = if peer == me {
             Opened::Unavailable
         } else {
-            runtime
-                .open(peer, Purpose::Parcel { task, parcel: parcel.sha256, offset: start })
-                .await?
+            runtime.open(peer, Purpose::Blob { task, blob: blob.sha256, offset: start }).await?
         };
         match opened {
-            Opened::Stream(stream) => Ok(read_chunks(stream, parcel.size - start)),
+            Opened::Stream(stream) => Ok(read_chunks(stream, blob.size - start)),
             Opened::Unavailable => {
-                let call = move |offset| self.call_for_chunk(parcel, offset);
+                let call = move |offset| self.call_for_chunk(blob, offset);
                 Ok(offsets.map(call).buffered(IN_FLIGHT).boxed())
             }
             Opened::Refused(why) => Err(queries::refused(why)),
@@ -126,8 +124,8 @@ impl<'a> Source<'a> {
         }
     }
 
-    async fn call_for_chunk(&self, parcel: Parcel, offset: u64) -> Result<Option<Vec<u8>>> {
-        match self.ask(Query::Bytes { task: self.task, parcel: parcel.sha256, offset }).await? {
+    async fn call_for_chunk(&self, blob: Blob, offset: u64) -> Result<Option<Vec<u8>>> {
+        match self.ask(Query::Bytes { task: self.task, blob: blob.sha256, offset }).await? {
             Some(Response::Bytes(bytes)) => Ok(Some(bytes)),
             Some(_) => Err(unexpected()),
             None => Ok(None),
