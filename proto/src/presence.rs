@@ -68,6 +68,8 @@ pub enum Feature {
     Streams,
     /// A stop ends only the turns that were asked for before it, however late it arrives.
     DatedStops,
+    /// It can pick one task's lines from its log.
+    TaskLogs,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -75,7 +77,7 @@ pub enum Feature {
 
 impl Feature {
     /// The features of this release.
-    pub const ALL: [Self; 2] = [Self::Streams, Self::DatedStops];
+    pub const ALL: [Self; 3] = [Self::Streams, Self::DatedStops, Self::TaskLogs];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

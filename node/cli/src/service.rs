@@ -34,6 +34,9 @@ pub enum Command {
         /// Only what is at most this old
         #[arg(long, value_name = "DURATION")]
         since: Option<Period>,
+        /// Only the lines of this task; with --machine, those of the machine that ran it
+        #[arg(long, value_name = "ID")]
+        task: Option<log::TaskPrefix>,
         /// How many lines
         #[arg(long, default_value_t = 200)]
         last: u32,
@@ -62,25 +65,23 @@ impl Command {
         match self {
             Command::Service(Action::Install { no_start }) => install(session, no_start),
             Command::Service(Action::Uninstall) => uninstall(session),
-            Command::Logs { level, since, last, remote } => remote.run(
-                session,
-                Manage::ReadLog {
+            Command::Logs { level, since, task, last, remote } => {
+                let action = Manage::ReadLog {
                     level: level.map(|level| level.to_string()),
                     within_ms: since.map(Period::millis),
                     lines: last,
-                },
-                |session| {
+                    task: task.as_ref().map(ToString::to_string),
+                };
+                let since = since.map(|since| bedo_sys::now() - since.0);
+                let read_here = |session: &mut Session| {
                     session.home.require_fleet()?;
                     session.authorize(Need::Reads(Right::Logs))?;
-                    log::read(
-                        &session.home,
-                        level,
-                        since.map(|since| bedo_sys::now() - since.0),
-                        last,
-                    )
-                },
-                |session, lines| session.show(json!({ "lines": lines }), |_| lines.join("\n")),
-            ),
+                    log::read(&session.home, &log::Filter { level, since, task }, last)
+                };
+                remote.run(session, action, read_here, |session, lines| {
+                    session.show(json!({ "lines": lines }), |_| lines.join("\n"))
+                })
+            }
         }
     }
 }

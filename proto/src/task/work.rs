@@ -115,6 +115,9 @@ pub enum Manage {
         level: Option<String>,
         within_ms: Option<u64>,
         lines: u32,
+        /// Only the lines of the task whose id starts with this.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        task: Option<String>,
     },
     Restart,
     Skill(skill::Action),

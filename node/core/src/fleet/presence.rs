@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use bedo_api::Result;
+use bedo_api::{Error, Result};
 use bedo_proto::{
     Digest, MachineId, Nonce, Record, RecordId, Time,
     presence::{Feature, Profile},
@@ -59,6 +59,19 @@ impl Fleet {
 
     pub fn has_feature(&self, machine: MachineId, feature: Feature) -> bool {
         self.profile(machine).is_some_and(|profile| profile.features.contains(&feature))
+    }
+
+    /// Refuses `flag` for a machine whose release lacks the feature that it needs.
+    pub fn require_feature(&self, machine: MachineId, feature: Feature, flag: &str) -> Result<()> {
+        let Some(profile) = self.profile(machine).filter(|it| !it.features.contains(&feature))
+        else {
+            return Ok(());
+        };
+        let (name, release) = (self.names().machine(machine), &profile.release);
+        Err(Error::invalid(
+            format!("{name} runs bedo {release}, which cannot honour {flag}"),
+            format!("upgrade bedo there, or leave out {flag}"),
+        ))
     }
 
     /// Only signs of life spread, so a machine with bad links cannot mark others as down.

@@ -24,7 +24,7 @@ use crate::{
         Node, Runtime, blocking,
         operation::{Transact, register},
     },
-    tasks::{Run, shorten, work::manage::managed},
+    tasks::{shorten, work::manage},
     threads::ops::messages::remark,
 };
 
@@ -176,14 +176,7 @@ pub async fn carry_out(runtime: &Runtime, task: TaskId, action: Action) -> Resul
         .await?;
     // So that another machine can install what has just been published.
     runtime.spread(1).await;
-    runtime
-        .engine
-        .run(move |node, tx| {
-            Run::load(tx.db, task)?
-                .filter(Run::is_live)
-                .map_or(Ok(()), |mut run| managed(node, tx, &mut run, result))
-        })
-        .await
+    manage::conclude(runtime, task, result).await
 }
 
 register!(Transact for ListSkills);

@@ -6,7 +6,7 @@ use bedo_api::{
 };
 use bedo_proto::{
     BedoRef, TaskId,
-    presence::Selector,
+    presence::{Feature, Selector},
     task::{Command, Manage, Work},
 };
 use serde_json::Value;
@@ -98,6 +98,9 @@ register!(Transact for ManageMachine);
 impl Transact for ManageMachine {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let machine = node.fleet.find_machine(&self.machine, tx.now)?.id;
+        if matches!(self.action, Manage::ReadLog { task: Some(_), .. }) {
+            node.fleet.require_feature(machine, Feature::TaskLogs, "--task")?;
+        }
         let mut start_within = None;
         if let Manage::StopTurns(id, thread) = &self.action {
             start_within = stop::patience(tx, &node.fleet, machine);

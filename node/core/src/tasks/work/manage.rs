@@ -1,13 +1,14 @@
-//! Tasks that act on this node itself. All but a skill's are done within the step that starts it.
+//! Tasks that act on this node itself. Those that read the log or change a skill are errands, and
+//! the others are done within the step that starts them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bedo_api::{Code, Error, Result, bedos::RoutineRun, config::log};
 use bedo_proto::{
-    BedoRef, Kind, Name, ThreadId,
+    BedoRef, Kind, Name, TaskId, ThreadId, Time,
     task::{Manage, State},
 };
-use serde_json::{Value, json, to_value};
+use serde_json::{Value, to_value};
 
 use crate::{
     agents::{
@@ -18,7 +19,7 @@ use crate::{
     automation::routines::{self, Routine},
     engine::{Effect, Tx},
     fleet::profile::within_profile,
-    node::{Node, Runtime},
+    node::{Node, Runtime, blocking},
     settings::{set_config, settings_of},
     tasks::{
         errand::Errand,
@@ -36,20 +37,61 @@ const MAX_ANSWER: usize = Kind::RECEIPT.max_len() - (16 << 10);
 pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
     run.phase = Phase::live(None);
     run.enter(tx, &node.fleet, State::Running)?;
-    if let Manage::Skill(action) = action {
-        let task = run.id;
-        tx.effect(Errand::new(task, move |runtime| async move {
+    let task = run.id;
+    let errand = match action {
+        Manage::Skill(action) => Ok(Errand::new(task, move |runtime| async move {
             agents::skills::ops::carry_out(&runtime, task, action).await
-        }));
-        return Ok(());
-    }
-    match act(node, tx, run, action) {
-        Err(error) if error.is_failure() => Err(error),
-        result => managed(node, tx, run, result),
+        })),
+        Manage::ShowLog => Ok(read_log(task, log::Filter::default(), LOG_LINES)),
+        Manage::ReadLog { level, within_ms, lines, task: prefix } => {
+            let since = within_ms.map(|within| tx.now - Duration::from_millis(within));
+            log_filter(level, since, prefix).map(|filter| read_log(task, filter, lines))
+        }
+        action => {
+            return match act(node, tx, run, action) {
+                Err(error) if error.is_failure() => Err(error),
+                result => managed(node, tx, run, result),
+            };
+        }
+    };
+    match errand {
+        Ok(errand) => {
+            tx.effect(errand);
+            Ok(())
+        }
+        Err(refusal) => managed(node, tx, run, Err(refusal)),
     }
 }
 
-pub fn managed(node: &Node, tx: &mut Tx, run: &mut Run, result: Result<Value>) -> Result<()> {
+fn log_filter(
+    level: Option<String>,
+    since: Option<Time>,
+    task: Option<String>,
+) -> Result<log::Filter> {
+    let invalid = |cause: String| Error::invalid(cause, "nothing was read");
+    let level = level.map(|level| level.parse()).transpose().map_err(invalid)?;
+    let task = task.map(|task| task.parse()).transpose().map_err(invalid)?;
+    Ok(log::Filter { level, since, task })
+}
+
+fn read_log(task: TaskId, filter: log::Filter, count: u32) -> Errand {
+    Errand::new(task, move |runtime| async move {
+        let home = runtime.home.clone();
+        let lines = blocking(move || log::read(&home, &filter, count)).await;
+        conclude(&runtime, task, lines.map(Value::from)).await
+    })
+}
+
+/// Ends a task whose errand has given `result`, unless it has ended meanwhile.
+pub async fn conclude(runtime: &Runtime, task: TaskId, result: Result<Value>) -> Result<()> {
+    let end = move |node: &mut Node, tx: &mut Tx| match Run::load(tx.db, task)? {
+        Some(mut run) if run.is_live() => managed(node, tx, &mut run, result),
+        _ => Ok(()),
+    };
+    runtime.engine.run(end).await
+}
+
+fn managed(node: &Node, tx: &mut Tx, run: &mut Run, result: Result<Value>) -> Result<()> {
     match result.and_then(as_answer) {
         Ok(answer) => {
             run.progress.answer = Some(answer);
@@ -95,16 +137,9 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
             require_shared(node, tx, run, &bedo, thread)?;
             stop::stop_turns(tx, &node.fleet, run, &bedo, thread)?.into()
         }
-        Manage::ShowLog => json!(log::read(&node.home, None, None, LOG_LINES)?),
-        Manage::ReadLog { level, within_ms, lines } => {
-            let level = level
-                .map(|level| level.parse())
-                .transpose()
-                .map_err(|cause: String| Error::invalid(cause, "nothing was read"))?;
-            let since = within_ms.map(|within| tx.now - std::time::Duration::from_millis(within));
-            json!(log::read(&node.home, level, since, lines)?)
+        Manage::ShowLog | Manage::ReadLog { .. } | Manage::Skill(_) => {
+            return Err(Error::internal("this is an errand's work"));
         }
-        Manage::Skill(_) => return Err(Error::internal("a skill is changed off the engine")),
         Manage::Gate(_) => Value::Null,
         Manage::Restart => {
             tx.effect(Restart);
