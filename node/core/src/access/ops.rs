@@ -1,5 +1,7 @@
 //! Grants, cards and the audit log.
 
+use std::collections::BTreeSet;
+
 use bedo_api::{Error, Period, Result, node::Authorize, rights::*};
 use bedo_proto::TaskId;
 
@@ -8,9 +10,9 @@ use crate::{
     engine::Tx,
     node::{
         Node,
-        operation::{Transact, register},
+        operation::{Inspect, Reading, Transact, register},
     },
-    tasks,
+    tasks::listing,
 };
 
 register!(Transact for Authorize);
@@ -82,11 +84,19 @@ impl Transact for ShowCard {
     }
 }
 
-register!(Transact for GetAudit);
-impl Transact for GetAudit {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Audit> {
-        let mut entries = tasks::view::audit(tx, &node.fleet, self.last)?;
-        entries.retain(|entry| may_see(node, tx, caller, entry.task));
-        Ok(Audit { entries })
+register!(Inspect for GetAudit);
+impl Inspect for GetAudit {
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Audit>> {
+        let mut visible = None;
+        if caller.serves_others(node) {
+            let all = listing::audited(tx.db, self.last)?.into_iter();
+            visible = Some(BTreeSet::from_iter(all.filter(|it| may_see(node, tx, caller, *it))));
+        }
+        let names = node.fleet.names().clone();
+        Ok(Box::new(move |db| {
+            let mut entries = listing::audit(db, &names, self.last)?;
+            entries.retain(|entry| visible.as_ref().is_none_or(|it| it.contains(&entry.task)));
+            Ok(Audit { entries })
+        }))
     }
 }

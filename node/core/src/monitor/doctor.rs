@@ -24,7 +24,7 @@ use crate::{
         Node, Runtime, blocking,
         operation::{Items, Wait, register},
     },
-    tasks::{fault, view},
+    tasks::{self, fault},
 };
 
 const KNOCK: Duration = Duration::from_secs(2);
@@ -214,7 +214,11 @@ fn stuck_tasks(node: &Node, tx: &Tx) -> Result<Vec<Finding>> {
         };
         Some(Finding::problem(subject, format!("task {id} is {}: {why}", task.state), &hint))
     };
-    Ok(view::list(tx, &node.fleet, RECENT_TASKS)?.into_iter().filter_map(finding).collect())
+    let mut findings = Vec::new();
+    for task in tasks::listing::recent(tx.db, node.fleet.me, RECENT_TASKS)? {
+        findings.extend(finding(task.view(tx, &node.fleet)?));
+    }
+    Ok(findings)
 }
 
 /// What a plain connection to an address meets, with the most telling last.

@@ -8,6 +8,7 @@ pub mod asker;
 mod errand;
 pub mod executor;
 pub mod fault;
+pub mod listing;
 pub mod log;
 pub mod ops;
 pub mod output;

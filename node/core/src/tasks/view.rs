@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Code, Error, Result, Stamp, listing, rights::AuditEntry, tasks::Transition};
+use bedo_api::{Code, Error, Result, Stamp, listing, tasks::Transition};
 use bedo_proto::{
     BedoRef, MachineId, TaskId, Time, shorten,
     task::{Progress, State},
@@ -10,10 +10,7 @@ use bedo_proto::{
 
 use super::{
     asker::task::{TASKS, Task},
-    executor::{
-        run::{Basis, RUNS, Run},
-        runs,
-    },
+    executor::run::{RUNS, Run},
 };
 use crate::{
     access::cards::{self, CARDS},
@@ -45,7 +42,8 @@ impl Either {
 
     pub fn find(db: &Db, prefix: &str) -> Result<Self> {
         let (low, high) = id_range(prefix).unwrap_or_default();
-        let sql = "SELECT id FROM tasks WHERE id BETWEEN ?1 AND ?2 UNION SELECT id FROM runs WHERE id BETWEEN ?1 AND ?2";
+        let sql = "SELECT id FROM tasks WHERE id BETWEEN ?1 AND ?2
+            UNION SELECT id FROM runs WHERE id BETWEEN ?1 AND ?2";
         Self::load(
             db,
             bedo_api::only(prefix, db.all(sql, &[&low, &high])?, TaskId::to_string, || {
@@ -76,72 +74,6 @@ fn missing(id: &str) -> Error {
         format!("there is no task `{id}` on this machine"),
         "`bedo tasks` lists them",
     )
-}
-
-/// All that are open, and the newest `last` of each side, oldest first.
-pub fn list(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<bedo_api::tasks::Task>> {
-    let recent = |column: &str, table: &str| {
-        format!(
-            "SELECT {column} FROM {table} WHERE number IN (SELECT number FROM {table} WHERE open)
-                 OR number > (SELECT max(number) FROM {table}) - ? ORDER BY number"
-        )
-    };
-    let mut all = Vec::new();
-    for task in tx.db.values::<Task>(&recent("task", "tasks"), &[&last])? {
-        all.push((task.created, task.view(tx, fleet)?));
-    }
-    for run in runs::select(tx.db, &recent("run", "runs"), &[&last])?
-        .into_iter()
-        .filter(|run| run.asker != fleet.me)
-    {
-        all.push((run.received, run.view(tx, fleet)?));
-    }
-    all.sort_by_key(|(at, _)| *at);
-    let first_kept = all.len().saturating_sub(last as usize);
-    let kept = all
-        .into_iter()
-        .enumerate()
-        .filter(|(at, (_, task))| *at >= first_kept || !task.state.has_ended());
-    Ok(kept.map(|(_, (_, task))| task).collect())
-}
-
-pub fn audit(tx: &Tx, fleet: &Fleet, last: u32) -> Result<Vec<AuditEntry>> {
-    let names = fleet.names();
-    let entry = |run: Run| {
-        let (allowed_by, grants, approver) = match run.basis {
-            None => (None, Vec::new(), None),
-            Some(Basis::Operator) => (Some("operator"), Vec::new(), None),
-            Some(Basis::Role) => (Some("role"), Vec::new(), None),
-            Some(Basis::Thread) => (Some("thread"), Vec::new(), None),
-            Some(Basis::Grants(grants)) => (Some("grant"), grants.into_iter().collect(), None),
-            Some(Basis::Approval(by)) => (Some("approval"), Vec::new(), Some(names.machine(by))),
-        };
-        AuditEntry {
-            at: Stamp(run.received),
-            task: run.id,
-            kind: run.kind,
-            asker: names.machine(run.asker),
-            person: names.person(names.person_of(run.asker)),
-            bedo: run.cause.bedo,
-            on_behalf_of: run
-                .cause
-                .behalf
-                .into_iter()
-                .map(|machine| names.machine(machine))
-                .collect(),
-            needs: run.needs,
-            summary: run.summary,
-            allowed_by: allowed_by.map(str::to_owned),
-            grants,
-            approver,
-            permissions: run.permissions,
-            state: run.progress.state(),
-            exit_code: run.progress.exit_code,
-            error: run.progress.fault.map(|fault| fault.message),
-        }
-    };
-    let runs = runs::select(tx.db, "SELECT run FROM runs ORDER BY number DESC LIMIT ?", &[&last])?;
-    Ok(runs.into_iter().rev().map(entry).collect())
 }
 
 fn step(fleet: &Fleet, (state, at, machine): (State, Time, MachineId)) -> Transition {

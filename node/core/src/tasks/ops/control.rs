@@ -18,17 +18,34 @@ use crate::{
         asker::{origin, task},
         executor::ending,
         fault::{self, fault},
+        listing,
         view::{self, Either},
     },
     threads::MESSAGES,
 };
 
-register!(Transact for ListTasks);
-impl Transact for ListTasks {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Tasks> {
-        let mut tasks = view::list(tx, &node.fleet, self.last)?;
-        if !caller.is_operator() {
-            tasks.retain(|task| caller.task(node, tx, &task.id.to_string()).is_ok());
+/// How many tasks of a list the engine describes in one step, so that other steps get their turn.
+const VIEWS_AT_ONCE: usize = 256;
+
+register!(Wait for ListTasks);
+impl Wait for ListTasks {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Tasks> {
+        let me = runtime.engine.run(|node, _| Ok(node.fleet.me)).await?;
+        let mut stored = runtime.read(move |db| listing::recent(db, me, self.last)).await?;
+        let mut tasks = Vec::new();
+        while !stored.is_empty() {
+            let batch = Vec::from_iter(stored.drain(..stored.len().min(VIEWS_AT_ONCE)));
+            let caller = caller.clone();
+            let describe = move |node: &mut Node, tx: &mut Tx| {
+                let mut views = Vec::new();
+                for task in batch {
+                    if caller.shares(node, tx, &task)? {
+                        views.push(task.view(tx, &node.fleet)?);
+                    }
+                }
+                Ok(views)
+            };
+            tasks.extend(runtime.engine.run(describe).await?);
         }
         tasks.retain(|task| self.state.is_none_or(|state| state == task.state));
         Ok(Tasks { tasks })
