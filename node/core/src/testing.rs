@@ -140,10 +140,17 @@ impl TestNode {
 
     /// Has machine `by` ask this one for `work`. A task that starts stays `running`.
     pub fn request(&mut self, by: u8, work: &Work) -> TaskId {
+        let request = self.new_request(by, work);
+        self.deliver(by, &request);
+        request.task
+    }
+
+    /// The request may start within 15 minutes, and run for an hour.
+    pub fn new_request(&mut self, by: u8, work: &Work) -> Request {
         let look =
             |node: &mut Node, tx: &mut Tx| Ok((node.fleet.me, node.fleet.start, tx.random()));
         let (executor, start, random) = self.step(look).unwrap();
-        let request = Request {
+        Request {
             task: TaskId::new(random, id(by)),
             executor,
             start,
@@ -156,9 +163,7 @@ impl TestNode {
             live: false,
             cause: Default::default(),
             grants: Vec::new(),
-        };
-        self.deliver(by, &request);
-        request.task
+        }
     }
 }
 

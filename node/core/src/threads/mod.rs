@@ -15,6 +15,8 @@ pub mod replies;
 pub mod retention;
 mod slash;
 mod sync;
+#[cfg(test)]
+mod tests;
 pub mod view;
 pub mod window;
 

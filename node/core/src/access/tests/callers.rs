@@ -68,7 +68,7 @@ impl TestNode {
     fn start_task(&mut self, asker: u8) -> (TaskId, String) {
         let task = self.request(asker, &command("true"));
         let run = self.step(move |_, tx| Run::load(tx.db, task)).unwrap();
-        (task, run.unwrap().session.unwrap())
+        (task, run.unwrap().phase.session().unwrap().clone())
     }
 }
 
