@@ -125,6 +125,26 @@ fn the_log_can_be_json_is_read_from_another_machine_and_names_where_metrics_are(
 }
 
 #[test]
+fn the_log_follows_one_task_on_both_of_its_machines_and_in_either_format() {
+    let [asker, mut executor] = fleet(["a", "b"]);
+    executor.ok("config set log.format json");
+    executor.stop();
+    executor.start();
+    meet(&[&asker, &executor]);
+    let [task, other] = [(); 2].map(|()| asker.id("exec --machine b --detach -- true"));
+    for id in [&task, &other] {
+        asker.until_state(id, "completed");
+    }
+    for place in ["", "--machine b"] {
+        let lines = asker.ok(&format!("logs --task {} {place}", &task[..8]))["lines"].take();
+        let lines = Vec::from_iter(list(&lines).iter().map(text));
+        assert!(lines.len() > 1 && lines.iter().all(|line| line.contains(&task)), "{lines:#?}");
+        assert!(lines.last().unwrap().contains("completed"), "{lines:#?}");
+    }
+    assert!(asker.refused("logs --task build", "USAGE").contains("not a task's id"));
+}
+
+#[test]
 fn doctor_says_why_a_machine_is_silent_and_a_task_is_stuck() {
     let [owner, member, mut gone] = fleet(["a", "b", "c"]);
     let problems = |machine: &Machine| {

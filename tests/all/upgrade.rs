@@ -319,3 +319,12 @@ fn old_and_new_nodes_pick_the_same_winners_among_concurrent_edits() {
     }
     assert!(titles.len() > 10, "{titles:?}");
 }
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_flag_that_a_released_node_cannot_honour_is_refused_with_its_version() {
+    let [laptop, ..] = &mixed_fleet([New, Old, New]);
+    assert!(!list(&laptop.ok("logs --machine desk")["lines"]).is_empty());
+    let refusal = laptop.refused("logs --machine desk --task abcd", "INVALID_INPUT");
+    assert!(refusal.contains("desk runs bedo 0.1.0"), "{refusal}");
+}
