@@ -6,6 +6,7 @@ mod peers;
 mod scale;
 mod streams;
 mod titles;
+mod waiting;
 
 use std::{
     fs,
