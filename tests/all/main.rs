@@ -20,6 +20,7 @@ mod git;
 mod grants;
 mod handoffs;
 mod harnesses;
+mod imports;
 mod inbox;
 #[cfg(target_os = "linux")]
 mod inherited;
@@ -49,6 +50,7 @@ mod routines;
 mod schema;
 mod secrets;
 mod service;
+mod setbacks;
 mod simulator;
 mod skills;
 mod sources;
