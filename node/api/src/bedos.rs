@@ -16,8 +16,9 @@ operations! {
     FindBedo: "bedo.find", Anyone => Bedo;
 }
 
-/// The name under which every agent gets the node's tools, and those tools.
+/// The name of the MCP server through which every agent gets the node's tools.
 pub const MCP_SERVER: &str = "bedo";
+/// The tools that this server offers.
 pub const MCP_TOOLS: [&str; 21] = [
     "bedos_board",
     "bedos_read",
@@ -65,17 +66,17 @@ pub struct Bedo {
     pub machine: Name,
     pub online: bool,
     pub icon: Option<String>,
-    /// What it runs on; `None` if its machine has no harness for it.
+    /// The loadout that the Bedo runs on; null if its machine has no harness for it.
     pub loadout: Option<String>,
     pub origin: Option<BedoOrigin>,
-    /// The Bedo that spawned it, or else its machine's person.
+    /// The Bedo that spawned this one, or else the person who owns its machine.
     #[serde(default)]
     pub owner: String,
     pub pane: Option<String>,
-    /// False for a worker that has yet to report.
+    /// False for a spawned worker that has not called `ready` yet.
     #[serde(default)]
     pub ready: bool,
-    /// When it last did something, unless it works now.
+    /// When the Bedo was last active; null while it is working.
     pub idle_since: Option<Stamp>,
 }
 
@@ -92,7 +93,7 @@ pub struct Routine {
 pub struct RoutineRun {
     #[serde(flatten)]
     pub routine: Routine,
-    /// Its turn, or the probe that comes first.
+    /// The task that the run started: the Bedo's turn, or the routine's probe if it has one.
     pub task: Option<bedo_proto::TaskId>,
 }
 
@@ -110,7 +111,7 @@ impl Bedos {
     }
 }
 
-/// By its handle.
+/// Finds one Bedo by its handle, such as `@dev` or `@dev.laptop`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FindBedo(pub String);
 
@@ -120,7 +121,7 @@ pub struct Recruit(pub task::Recruit);
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Retire(pub Name);
 
-/// An empty line clears it.
+/// Sets the status line of the calling Bedo. An empty string clears it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetStatusLine(pub String);
 
@@ -130,7 +131,7 @@ pub struct ListLoadouts;
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Loadouts {
     pub loadouts: Vec<Loadout>,
-    /// About the harnesses that one Bedo has to itself, which are no loadouts.
+    /// Warnings about harnesses that no loadout lists, such as a Bedo's own command.
     #[serde(default)]
     pub warnings: Vec<String>,
 }
@@ -141,10 +142,10 @@ pub struct Loadout {
     pub harness: Option<Name>,
     pub model: Option<String>,
     pub kits: Vec<Name>,
-    /// Why it cannot be used here.
+    /// Why the loadout cannot be used on this machine; null if it can.
     pub lacks: Option<String>,
     /// The version that its harness gave when it last started.
     pub version: Option<String>,
-    /// Why its harness may act with no card, or may not work as the node expects.
+    /// Why its harness may act without asking for approval, or may not work as the node expects.
     pub warning: Option<String>,
 }

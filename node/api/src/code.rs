@@ -23,19 +23,21 @@ operations! {
     ShareSkill: "skill.share", Anyone => Message;
 }
 
-/// Deletes now what the settings `code.keep` and `code.keep_mb` would soon.
+/// Deletes the worktrees and artifacts that are past the settings `code.keep` or `code.keep_mb`,
+/// without waiting for the periodic clean-up.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Tidy;
 
-/// Of the checkout that holds this path. In a task, a relative one starts at the task's folder.
+/// Takes a snapshot of the checkout that holds this path. For a caller inside a task, a relative
+/// path starts at the task's folder.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TakeSnapshot(pub PathBuf);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Taken {
-    /// What `exec` and `handoff` name it by.
+    /// The snapshot's id. Pass it as `terms.snapshot` to `exec` or `handoff`.
     pub id: Digest,
-    /// What will be missing on the other machine, and what it can read that git would hide.
+    /// Warnings for the user: what the snapshot leaves out, and what it sends unfiltered.
     pub gaps: Vec<String>,
 }
 
@@ -49,13 +51,14 @@ pub struct CheckBase {
 /// What a task changed in the checkout that it was sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
-    /// The snapshot, and the last commit on top of it, as the branch has them.
+    /// The commit on the task's branch that holds the snapshot.
     pub base: Oid,
+    /// The last commit on that branch.
     pub tip: Oid,
     pub files: u64,
     pub added: u64,
     pub removed: u64,
-    /// To review it, and to take it in.
+    /// Shell commands with which the user can review the changes and apply them.
     pub commands: Vec<String>,
 }
 
@@ -70,9 +73,10 @@ impl Changes {
     }
 }
 
-/// How far the code has got on its way out, or the results on their way back.
+/// The progress, in bytes, of sending a task's inputs or of fetching its outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Transfer {
+    /// True while the outputs are coming back.
     pub back: bool,
     pub done: u64,
     pub total: u64,
@@ -94,16 +98,16 @@ pub struct FindArtifacts(pub String);
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Artifacts {
     pub id: TaskId,
-    /// The folder of the task that calls.
+    /// The working folder of the caller's own task, if it calls from inside one.
     pub callers_folder: Option<PathBuf>,
-    /// Each with the file in the home folder that holds it.
+    /// Each artifact, with the path of the file in the node's home folder that holds it.
     pub stored: Vec<(Artifact, PathBuf)>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Propose {
     pub repo: PathBuf,
-    /// With none, it proposes only a push.
+    /// The commit's message. With null, only a push is proposed.
     pub message: Option<String>,
     pub files: Vec<String>,
     pub push: bool,

@@ -213,8 +213,9 @@ pub fn card(card: &Card) -> String {
     )
 }
 
-/// What became of an answer to a card. `before` is the card as it was answered, and `now` as it
-/// stands. Only the executor settles a card, so this reports what it said, if it has been heard.
+/// Tells the user what became of their answer to a card. `before` is the card when it was answered,
+/// and `now` its current state. Only the executing machine settles a card, so one that still waits
+/// is reported as an answer on its way.
 pub fn verdict(allowed: bool, before: &Card, now: &Card) -> Result<String> {
     let (machine, summary) = (&now.machine, text::line(&now.summary));
     Ok(match (now.state, allowed) {
@@ -239,9 +240,10 @@ mod tests {
     fn the_board_marks_versions_only_where_they_differ() {
         let machine = |version: &str| {
             let row = serde_json::json!({
-                "name": "a", "id": bedo_proto::MachineId::default(), "person": "a", "role": "member", "online": true,
-                "tags": [], "platform": "linux", "arch": "x86_64", "tools": [], "harnesses": [], "version": version,
-                "running": 0, "bedos": [], "projects": [], "local": false, "linked": true, "removed": false,
+                "name": "a", "id": bedo_proto::MachineId::default(), "person": "a", "role": "member",
+                "online": true, "tags": [], "platform": "linux", "arch": "x86_64", "tools": [],
+                "harnesses": [], "version": version, "running": 0, "bedos": [], "projects": [],
+                "local": false, "linked": true, "removed": false,
             });
             serde_json::from_value(row).unwrap()
         };

@@ -35,7 +35,7 @@ pub enum Subject {
 pub enum Level {
     /// Something does not work.
     Problem,
-    /// It works, and could work better.
+    /// Something works, but could work better.
     Note,
 }
 

@@ -72,9 +72,9 @@ type Source = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "Report", into = "Report")]
 pub enum Error {
-    /// The node is sound, and will not or cannot do what was asked. Whoever asked is told why, and
-    /// a task ends with it. Another process's error is always read as this, since nothing has
-    /// failed in the reader.
+    /// The node is healthy, but will not or cannot do what was asked. The caller is told why, and a
+    /// task that meets this error ends with it. An error that is read from JSON is always a
+    /// refusal, since nothing has failed in the process that reads it.
     Refused(Refusal),
     /// The node itself has failed: its store, its disk or its code. The step is undone, memory is
     /// read again from the store, and the work is not ended because of it.
@@ -87,7 +87,7 @@ pub struct Refusal(Report);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure(Report);
 
-/// What an error says. [`Error`] dereferences to it, and has it as its JSON.
+/// The contents of an error: a stable code, a message, and a hint on what to do next.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 pub struct Report {
@@ -105,12 +105,12 @@ impl Report {
 }
 
 impl Error {
-    /// A refusal.
+    /// Makes an [`Error::Refused`].
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Report::new(code, message, hint).into()
     }
 
-    /// A failure.
+    /// Makes an [`Error::Failed`].
     pub fn failed(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::Failed(Failure(Report::new(code, message, hint)))
     }
@@ -131,7 +131,7 @@ impl Error {
         self
     }
 
-    /// Gives a refusal to be dealt with, and a failure to be passed up with `?`.
+    /// Returns a refusal as `Ok`, for the caller to handle, and a failure as `Err`, for `?`.
     pub fn refusal(self) -> Result<Refusal, Failure> {
         match self {
             Self::Refused(refusal) => Ok(refusal),
@@ -181,7 +181,8 @@ impl Error {
         )
     }
 
-    /// For a call that cannot be read. Each type of value names a bad one in its own error.
+    /// The error for a call whose JSON cannot be parsed. A bad value is reported as the user's
+    /// mistake, and any other cause as a mismatch of versions.
     pub fn bad_call(cause: serde_json::Error) -> Self {
         let message = cause.to_string();
         // Nobody types a field's name, so a wrong one comes from another version of the command.
@@ -217,7 +218,8 @@ impl Error {
     }
 }
 
-/// The one item in `found`. `label` tells several apart, and `missing` explains none.
+/// The only item in `found`, the matches for `name`. If there are several, the error lists each by
+/// its `label`. If there is none, `missing` makes the error.
 pub fn only<T>(
     name: &str,
     found: impl IntoIterator<Item = T>,

@@ -63,9 +63,10 @@ pub struct Machine {
     pub running: u32,
     pub bedos: Vec<Bedo>,
     pub projects: BTreeSet<Name>,
-    /// Whether this is the machine that answers.
+    /// Whether this is the machine of the node that you called.
     pub local: bool,
-    /// Whether this machine can reach it now. Another may see it online while this one cannot.
+    /// Whether the node that you called can reach the machine now. A machine can be `online`,
+    /// because another member sees it, without being `linked`.
     pub linked: bool,
     #[serde(default)]
     pub link: Option<Link>,
@@ -73,15 +74,17 @@ pub struct Machine {
     pub relay: bool,
     #[serde(default)]
     pub keeper: bool,
-    /// True only in the event that announces its removal, and in its own status.
+    /// Whether the machine was removed from the fleet. This is true only in the event that
+    /// announces the removal, and in the removed machine's own `status`.
     pub removed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
     pub kind: LinkKind,
-    /// `quic` or `tcp`; of a relayed link, the way to the relay.
+    /// `quic` or `tcp`. For a relayed link, this is the transport to the relay.
     pub transport: String,
+    /// The relay, if the link is relayed.
     pub via: Option<Name>,
     pub rtt_ms: Option<f64>,
 }
@@ -183,7 +186,7 @@ pub struct Invite {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Invitation {
     pub key: String,
-    /// Its person is or was in the fleet, so the newcomer gets threads that exist already.
+    /// The invited person is or was in the fleet, so the new machine gets their existing threads.
     pub known_person: bool,
     #[serde(flatten)]
     pub invite: Invite,
@@ -235,10 +238,11 @@ pub struct Changed {
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Removal {
-    /// The machines that are out: the one named, and those whose admission it voids.
+    /// The machines that are removed: the one named, and any whose admission becomes void.
     pub removed: Vec<String>,
     /// The removed machine's admissions, removals, pins and grants that still count, in words.
     pub kept: Vec<String>,
+    /// Its admissions, removals, pins and grants that no longer count, in words.
     pub voided: Vec<String>,
     pub dry_run: bool,
 }

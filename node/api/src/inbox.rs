@@ -1,4 +1,4 @@
-//! Agents that run in a terminal: their place on the board, their inbox, and mail.
+//! Agents that run in a terminal: their place on the board, their inbox, and letters.
 
 use std::path::PathBuf;
 
@@ -51,17 +51,20 @@ pub struct Register {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Unregister(pub Name);
 
-/// The Bedo that this process registered as.
+/// Finds the id of the Bedo that an agent's process registered as; null if there is none.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FindRegistered {
     pub process: String,
-    /// Only if it registered with the MCP tools. Only the commands of earlier releases set this.
+    /// Match only an agent that registered through the MCP tools. This is kept for the commands of
+    /// earlier releases; pass false.
     pub surely_agent: bool,
 }
 
-/// Gives the line that wakes the caller, once for each arrival. A later call ends an earlier one.
+/// Returns a line with which to wake the calling Bedo if its inbox has news, and null if not. Each
+/// arrival is announced once. A newer call for the same Bedo ends a waiting one with null.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AwaitNews {
+    /// Block until there is news.
     pub wait: bool,
 }
 
@@ -87,12 +90,12 @@ pub struct ReadInbox {
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Inbox {
-    /// Oldest first, each in the state that it had before this reading.
+    /// Oldest first. Each has the state that it had before this call marked it as read.
     pub messages: Vec<Letter>,
     pub tasks: Vec<InboxTask>,
     /// The caller's own letters that have yet to be acknowledged.
     pub pending: Vec<Letter>,
-    /// Unread messages that did not fit, and come with the next reading.
+    /// How many unread messages did not fit. The next call returns them.
     pub more: usize,
 }
 
@@ -127,14 +130,14 @@ pub struct InboxTask {
     pub received: bool,
 }
 
-/// A task, and all that it asks.
+/// A task from the inbox, with the full text of its request.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     #[serde(flatten)]
     pub task: Task,
     pub from: String,
     pub text: String,
-    /// Where to do it. A checkout that came with it is there once the task is started.
+    /// The folder to work in. A checkout that came with the task is there after `task.start`.
     pub folder: Option<PathBuf>,
     pub has_code: bool,
 }
@@ -170,7 +173,7 @@ pub struct SendLetter {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Acknowledge(pub String);
 
-/// Gives a worker its place. `spawn.open` then starts it.
+/// Puts a new worker on the board, and returns its id. Call `spawn.open` next to start it.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Spawn {
     pub id: Name,
@@ -214,6 +217,6 @@ pub struct DespawnAfter {
 pub struct Despawned {
     #[serde(flatten)]
     pub bedo: Bedo,
-    /// False if the worker had gone already, and no pane was touched.
+    /// Whether a pane was closed. False if the worker had already ended.
     pub closed: bool,
 }

@@ -49,13 +49,13 @@ pub struct Call {
     pub idem: Option<String>,
 }
 
-/// Who a caller says it is. The node decides.
+/// Who a caller claims to be. The node checks the claim, and decides who it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Identity {
     #[serde(rename = "as")]
     pub bedo: Option<Name>,
     pub session: Option<String>,
-    /// A program speaks, not a person, even if it names no Bedo.
+    /// The caller is an agent and not a person, even if it names no Bedo.
     #[serde(default)]
     pub agent: bool,
 }

@@ -9,11 +9,11 @@ use crate::mentions::{self, Mention};
 
 /// Deeper than anyone writes, and shallow enough to walk by recursion.
 const MAX_DEPTH: usize = 24;
-/// What a text's tree may weigh: 512 nodes, and one more for every four bytes.
+/// The size budget of a text's tree: 512 nodes, and one more for every four bytes of text.
 const NODE_BYTES: usize = 32;
 const ROOM: usize = 512 * NODE_BYTES;
 const ROOM_FOR_EACH_BYTE: usize = NODE_BYTES / 4;
-/// Later ones stay plain text.
+/// Mentions beyond this many in one text stay plain text.
 const MAX_MENTIONS: usize = 256;
 
 #[derive(Debug, Serialize)]
@@ -85,13 +85,14 @@ pub fn parse(text: &str) -> Vec<Node> {
     read(text).0
 }
 
-/// In the order in which they are written.
+/// The mentions in `text`, in the order in which they are written.
 pub fn mentions(text: &str) -> Vec<Mention> {
     // An entity such as `&commat;` is shown as an `@` too.
     if text.contains(mentions::SIGNS) || text.contains('&') { read(text).1 } else { Vec::new() }
 }
 
-/// Text that would vanish, or grow out of all proportion, is shown as it is.
+/// Parses `text` into its tree and its mentions. If the tree would be empty or over its size
+/// budget, the text becomes one plain paragraph.
 fn read(text: &str) -> (Vec<Node>, Vec<Mention>) {
     let nodes = match tree(text) {
         Some(nodes) if !nodes.is_empty() => nodes,
@@ -128,7 +129,8 @@ fn mark_mentions(nodes: Vec<Node>, found: &mut Vec<Mention>) -> Vec<Node> {
 }
 
 fn tree(text: &str) -> Option<Vec<Node>> {
-    // Short rows of a table are padded, and each reference to a link repeats its address.
+    // A tree can be far larger than its text: short rows of a table are padded, and each reference
+    // to a link repeats its address.
     let mut room = ROOM + ROOM_FOR_EACH_BYTE * text.len();
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
@@ -156,7 +158,7 @@ fn tree(text: &str) -> Option<Vec<Node>> {
                 Node::Text(text.into_string())
             }
             Event::Code(code) => Element::holding("code", code.into_string()),
-            // In a conversation a new line is meant as one.
+            // Unlike in a document, a single newline in a chat message is meant as a line break.
             Event::SoftBreak | Event::HardBreak => Node::Text("\n".to_owned()),
             Event::Rule => Node::Element(Element::new("hr", None)),
             Event::TaskListMarker(done) => Node::Text(if done { "☑ " } else { "☐ " }.to_owned()),

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use bedo_proto::mask::MASK;
 
-/// A Bedo's id, a dot and a machine's name.
+/// The longest handle: a Bedo's id, a dot and a machine's name.
 const MAX_HANDLE_CHARS: usize = 129;
 
-/// A Japanese or Chinese keyboard gives the second.
+/// The signs that start a mention. Japanese and Chinese keyboards type the full-width one.
 pub(super) const SIGNS: [char; 2] = ['@', '＠'];
 
 /// An `@` that starts a word.
@@ -19,7 +19,7 @@ pub struct Mention {
 
 impl Mention {
     /// Each handle that may be meant, the longest first. Chinese puts no space after a name, and
-    /// Japanese and Korean attach a particle to it, so only the names that exist tell where it ends.
+    /// Japanese and Korean attach a particle to it, so only the known names tell where it ends.
     pub fn readings(&self) -> impl Iterator<Item = &str> {
         let word = self.word.as_str();
         let ends = word.char_indices().map(|(at, last)| at + last.len_utf8()).rev();
@@ -31,7 +31,7 @@ impl Mention {
         })
     }
 
-    /// The handle as a reader would take it, who knows no names.
+    /// The likeliest handle, judged from the text alone, without knowing which Bedos exist.
     pub fn as_written(&self) -> &str {
         let end = self.word.find(is_unspaced).filter(|at| *at > 0).unwrap_or(self.word.len());
         self.word[..end].trim_end_matches(PUNCTUATION)

@@ -27,8 +27,8 @@ operations! {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetStatus;
 
-/// Does nothing, but is refused unless the caller has this need. A command asks it before it works
-/// on the home's files itself.
+/// Does nothing, but is refused unless the caller meets this need. A command calls it before it
+/// works directly on the files in the home folder.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Authorize(pub Need);
 
@@ -42,9 +42,9 @@ pub struct Status {
     pub addresses: Vec<String>,
     pub machines: usize,
     pub online: usize,
-    /// Records that other machines have yet to acknowledge.
+    /// How many records other machines have yet to acknowledge.
     pub outbox: u64,
-    /// Sealed records that it holds for others, as a keeper.
+    /// How many sealed records this node holds for other machines, as their keeper.
     #[serde(default)]
     pub kept: u64,
     /// What a person should know or put right.
@@ -64,7 +64,7 @@ pub struct ShowConfig;
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetConfig {
     pub key: String,
-    /// With none, the setting goes back to its default.
+    /// With null, the setting goes back to its default.
     pub value: Option<String>,
 }
 
@@ -73,7 +73,7 @@ pub struct Setting {
     pub key: String,
     pub value: Value,
     pub needs_restart: bool,
-    /// What is wrong in the file that it names.
+    /// When the key is `roster`, the warnings about the roster file.
     pub warnings: Vec<String>,
 }
 
@@ -107,7 +107,8 @@ pub enum Event {
         cursor: i64,
         card: Card,
     },
-    /// It is not in the log, so its cursor is that of the event before it.
+    /// A piece of an answer that a Bedo is still writing. Pieces are not stored in the event log,
+    /// so the cursor is that of the previous event.
     Reply {
         cursor: i64,
         reply: Reply,
@@ -145,10 +146,11 @@ pub struct Setup {
 /// What `join` needs besides the setup.
 pub struct Joining<'a> {
     pub key: String,
-    /// A home that is in the fleet, or was, comes back as another machine.
+    /// Join as a new machine with a new key, even if this home is or was in the fleet.
     pub new_key: bool,
     pub patience: Period,
-    /// Is told where the inviter can call this machine, if it cannot be reached itself.
+    /// Called when the inviter cannot be reached, with the addresses at which the inviter can
+    /// connect to this machine instead.
     pub waits: &'a dyn Fn(&[String]),
 }
 

@@ -8,15 +8,16 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
-    /// Any caller that the node can identify. The handler shows it only what it may see.
+    /// Any caller that the node can identify. The answer holds only what that caller may see.
     Anyone,
-    /// The operator, or a caller that works only for machines which hold this right here.
+    /// The operator, or an agent or task if every machine on whose behalf it acts holds this right
+    /// on this machine.
     Holds(Right),
-    /// As `Holds`, for an operation that only reads. The setting `callers.open_reads` waives it.
+    /// As `holds`, for an operation that only reads. The setting `callers.open_reads` waives it.
     Reads(Right),
-    /// The machine's own person, and no agent or task.
+    /// The person who owns the machine, and no agent or task.
     Operator,
-    /// As `Operator`, but no setting lets an agent pass for one.
+    /// As `operator`, but no setting lets an agent count as the operator.
     Approver,
 }
 

@@ -16,7 +16,7 @@ operations! {
     CheckFiles: "reservations.check", Anyone => ();
 }
 
-/// The checkout that holds this folder.
+/// Finds the git checkout that holds this folder.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Locate(pub PathBuf);
 
@@ -29,7 +29,7 @@ pub struct Checkout {
     pub hooks: PathBuf,
 }
 
-/// Takes it, or renews the caller's own.
+/// Reserves a scope of a repository, or renews the caller's own reservation of it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Reserve {
     pub repository: Repository,
@@ -47,7 +47,7 @@ pub struct Release {
     pub scope: Scope,
 }
 
-/// Of one repository, or of all.
+/// Lists the reservations in one repository, or with null in all of them.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListReservations(pub Option<Repository>);
 
@@ -72,23 +72,24 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    /// Why `wanted` is refused, which this overlaps.
+    /// The error for a request for the scope `wanted`, which overlaps this reservation.
     pub fn refuses(&self, wanted: &str) -> Error {
         let Self { scope, holder, machine, expires, .. } = self;
         let work = self.work.as_ref().map(|work| format!(" for {work}")).unwrap_or_default();
         let place = if holder.starts_with('@') { String::new() } else { format!(" on {machine}") };
         let held = format!("`{wanted}` overlaps `{scope}`, which {holder}{place}");
-        match self.stale {
-            true => Error::new(
+        if self.stale {
+            Error::new(
                 Code::ReservationStale,
                 format!("{held} held{work} until {expires}, and has not released"),
                 "its work may be unfinished; if you are sure, add --takeover-stale",
-            ),
-            false => Error::new(
+            )
+        } else {
+            Error::new(
                 Code::ReservationConflict,
                 format!("{held} holds{work} until {expires}"),
                 "work elsewhere, or ask the holder to release it",
-            ),
+            )
         }
     }
 }

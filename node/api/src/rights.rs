@@ -29,7 +29,13 @@ pub struct NewGrant {
     #[arg(long, value_name = "RIGHT,...", value_delimiter = ',', required = true)]
     pub allow: Vec<Right>,
     /// The machines on which it holds
-    #[arg(long, value_name = "MACHINE", num_args = 1.., value_delimiter = ',', required_unless_present = "on_all")]
+    #[arg(
+        long,
+        value_name = "MACHINE",
+        num_args = 1..,
+        value_delimiter = ',',
+        required_unless_present = "on_all"
+    )]
     pub on: Vec<String>,
     /// It holds on every machine
     #[arg(long, conflicts_with = "on")]
@@ -64,13 +70,13 @@ pub struct Grant {
     pub from: String,
     pub to: String,
     pub allow: Rights,
-    /// `None` is every machine.
+    /// The machines on which the grant holds; null means every machine.
     pub on: Option<Vec<String>>,
     pub commands: Vec<String>,
     pub bedo: Option<Name>,
     pub project: Option<Name>,
     pub uses: Option<u32>,
-    /// Known only on the machine that counts them.
+    /// How many of its `uses` are spent. Only the machine on which it holds knows this.
     pub used: Option<u32>,
     pub expires: Stamp,
     pub delegate: bool,
@@ -138,7 +144,7 @@ pub struct Card {
     pub expires: Stamp,
     pub state: CardState,
     pub answered_by: Option<String>,
-    /// Until when the same asker may repeat the request unasked.
+    /// Until when the same asker may repeat the request without a new card.
     pub repeat_until: Option<Stamp>,
 }
 
@@ -198,16 +204,16 @@ pub struct AuditEntry {
     pub kind: TaskKind,
     pub asker: String,
     pub person: String,
-    /// The asker's Bedo, where it was not a person who asked.
+    /// The Bedo that asked; null if a person did.
     pub bedo: Option<Name>,
     pub on_behalf_of: Vec<String>,
     pub needs: Option<Right>,
     pub summary: String,
-    /// `operator`, `role`, `thread`, `grant` or `approval`; `None` if nothing allowed it.
+    /// `operator`, `role`, `thread`, `grant` or `approval`; null if nothing allowed the task.
     pub allowed_by: Option<String>,
     pub grants: Vec<RecordId>,
     pub approver: Option<String>,
-    /// What its agent asked for while it ran.
+    /// The permissions that the task's agent asked for while it ran.
     pub permissions: Vec<Permission>,
     pub state: State,
     pub exit_code: Option<i32>,

@@ -1,14 +1,14 @@
 //! The JSON schema of every operation. Declaring an operation with `operations!` lists it here.
 //!
-//! An `Option` that an answer leaves out, and so never writes as null, says that with
-//! `#[schemars(with = "T")]`.
+//! Mark an `Option<T>` field that is omitted when `None` with `#[schemars(with = "T")]`, so that
+//! its schema does not allow null.
 
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings};
 use serde::Serialize;
 
 use crate::{Code, Declaration, Error, Need, Result, declarations};
 
-/// Each schema in it stands alone, with the definitions that it refers to.
+/// The schemas of one operation. Each is self-contained, with the definitions that it refers to.
 #[derive(Serialize)]
 pub struct OperationSchema {
     pub name: &'static str,

@@ -63,21 +63,22 @@ pub struct RunSlash {
     pub thread: String,
     /// The command as it was typed, such as `/stop @scout`.
     pub line: String,
-    /// In a direct thread, also post the answer as a notice if it holds only what every machine
-    /// knows.
+    /// In a direct thread, also post the answer as a notice, unless it holds something that not
+    /// every machine may know.
     #[serde(default)]
     pub keep: bool,
-    /// Go on waiting, for the usual ten seconds, while a card holds the command's task.
+    /// If the command's task needs approval, keep waiting for up to the usual ten seconds instead
+    /// of answering `needs_person` at once.
     #[serde(default)]
     pub wait_for_card: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SlashAnswer {
-    /// For people. Its tables need a font of fixed width.
+    /// The answer, to show to a person. Its tables need a fixed-width font.
     pub text: String,
     pub state: SlashState,
-    /// The tasks that it has left under way.
+    /// The tasks that the command started and that are still under way.
     pub tasks: Vec<TaskId>,
     /// What the text is about. A client with a view of that may open the view instead.
     pub subject: Option<SlashSubject>,
@@ -97,9 +98,9 @@ impl SlashAnswer {
 #[serde(rename_all = "snake_case")]
 pub enum SlashState {
     Done,
-    /// A card holds its task.
+    /// The command's task waits for a person to answer a card.
     NeedsPerson,
-    /// Another machine has not done it in time. The task goes on.
+    /// Another machine did not finish the command in time. Its task goes on.
     TimedOut,
 }
 
@@ -120,7 +121,7 @@ pub enum SlashProgress {
     IfStopped(String),
 }
 
-/// The commands, for a menu.
+/// Lists the slash commands, for a menu or for completion.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListSlashCommands;
 

@@ -38,7 +38,7 @@ pub enum TaskKind {
     Exec,
     Handoff,
     Turn,
-    /// A turn in which a Bedo hears of work that it started.
+    /// A turn in which a Bedo is told about work that it started.
     Report,
     Routine,
     Configure,
@@ -59,7 +59,7 @@ pub struct Task {
     pub thread: Option<ThreadId>,
     pub project: Option<Name>,
     pub loadout: Option<String>,
-    /// The task whose turn also answers this one's message.
+    /// Set if this task's message was merged into another turn: the id of that turn's task.
     pub joined: Option<TaskId>,
     pub summary: String,
     pub exit_code: Option<i32>,
@@ -70,7 +70,7 @@ pub struct Task {
     pub card: Option<CardId>,
     /// Why it has not started or ended, in words.
     pub note: Option<String>,
-    /// Its machine cannot be asked now, so `state` is the last that was heard.
+    /// The executing machine cannot be reached now, so `state` is the last one that it reported.
     pub out_of_reach: bool,
     /// The machine that has the work, or its result, now: the asker, a keeper or the executor.
     pub held_by: Option<String>,
@@ -79,14 +79,15 @@ pub struct Task {
     pub changes: Option<Changes>,
     pub artifacts: Vec<Artifact>,
     pub transfer: Option<Transfer>,
-    /// The size of the pack that its executor needed.
+    /// The size of the git pack that the executing machine needed for the task's code.
     pub sent_bytes: u64,
     pub warnings: Vec<String>,
     pub history: Vec<Transition>,
 }
 
 impl Task {
-    /// What a change to a machine gave, or why it did not happen. The task must have ended.
+    /// The JSON result of a `manage` task, or the error with which it ended. The task must have
+    /// ended.
     pub fn result(&self) -> Result<serde_json::Value> {
         let code = match self.state {
             State::Completed => {
@@ -110,7 +111,7 @@ impl Task {
 pub struct Transition {
     pub state: State,
     pub at: Stamp,
-    /// The machine that says so.
+    /// The machine that reported this state.
     pub machine: String,
 }
 
@@ -185,12 +186,12 @@ pub struct ListTasks {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowTask(pub String);
 
-/// Streams each change, and answers when all have ended or the time is up.
+/// Streams each change to the tasks, and answers when all have ended or the timeout has passed.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WaitForTasks {
     pub ids: Vec<TaskId>,
     pub timeout: Option<Period>,
-    /// Also answer when cards hold all that have not ended.
+    /// Also answer as soon as every task that has not ended is waiting for a card.
     pub until_card: bool,
 }
 
@@ -212,7 +213,7 @@ pub struct ReadOutput {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Output {
     pub stderr: bool,
-    /// Bytes before these that the executor no longer keeps.
+    /// How many bytes before this piece are missing, because the executor no longer keeps them.
     pub skipped: u64,
     pub bytes: Base64,
 }

@@ -112,7 +112,8 @@ pub static TEMPLATES: [Template; 8] = [
     },
     Template {
         name: "attempts",
-        about: "Has several try the same thing apart, checks each, and lets a person or a judge pick",
+        about: "Has several try the same thing apart, checks each, and lets a person or a \
+                judge pick",
         params: &[
             &[
                 PROMPT,

@@ -14,7 +14,7 @@ fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Spells out every character that could steer a terminal, but for line ends and tabs.
+/// Escapes every character that could control a terminal, except line ends and tabs.
 pub fn harmless(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
@@ -31,7 +31,8 @@ pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
     Ok(harmless_json(&serde_json::to_string(value)?).into_owned())
 }
 
-/// One line of JSON, with the characters that JSON leaves bare and a terminal obeys escaped too.
+/// Escapes, in one line of JSON, the characters that JSON allows unescaped but that a terminal
+/// would act on. The JSON keeps its meaning.
 pub fn harmless_json(json: &str) -> Cow<'_, str> {
     if json.is_ascii() && !json.contains('\x7f') {
         return json.into();
@@ -43,12 +44,12 @@ pub fn harmless_json(json: &str) -> Cow<'_, str> {
     safe.into()
 }
 
-/// Text that must stay on its line, so that it cannot pass for the next row.
+/// Escapes text onto one line, so that it cannot pass for the next row.
 pub fn line(text: &str) -> String {
     harmless(text).replace('\n', "\\n").replace('\t', " ")
 }
 
-/// Text under a heading, so that it cannot pass for the next heading.
+/// Indents text under a heading, so that it cannot pass for the next heading.
 pub fn indented(text: &str) -> String {
     text.trim_end().split('\n').map(|line| format!("  {line}\n")).collect()
 }

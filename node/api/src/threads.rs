@@ -81,7 +81,7 @@ pub struct Message {
     pub task_card: Option<TaskCard>,
 }
 
-/// How the task in a message stands now.
+/// The current state of the task that a message refers to.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TaskCard {
     pub title: String,
@@ -91,7 +91,7 @@ pub struct TaskCard {
     pub last_line: Option<String>,
 }
 
-/// The next words of an answer that is being written.
+/// The next piece of an answer that a Bedo is still writing. Append it to the earlier pieces.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reply {
     pub thread: ThreadId,
@@ -134,11 +134,11 @@ pub struct ForkThread {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowThread(pub String);
 
-/// The thread as an Automerge file.
+/// Exports a thread as an Automerge file.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SaveThread(pub String);
 
-/// A line in a thread that wakes nobody.
+/// Posts a notice in a thread. A notice wakes no Bedo.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PostNotice {
     pub thread: String,
@@ -182,7 +182,7 @@ pub struct Say {
     pub texts: Vec<String>,
     #[serde(default)]
     pub when: When,
-    /// How long the turns that it asks for may wait for their machines.
+    /// How long the turns that the messages start may wait for their machines.
     pub start_within: Option<Period>,
 }
 
@@ -191,9 +191,10 @@ pub struct Said {
     #[serde(flatten)]
     pub message: Message,
     pub tasks: Vec<TaskId>,
-    /// The Bedos that it brought into the thread.
+    /// The Bedos that the message brought into the thread.
     pub invited: Vec<String>,
-    /// Whom it was meant for and did not wake, and why. The thread is told the same.
+    /// Which Bedos the message was meant for but did not wake, and why. The same notice is posted
+    /// in the thread.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub notice: Option<String>,
@@ -230,13 +231,14 @@ pub struct Messages {
     pub messages: Vec<Message>,
 }
 
-/// As `say`, for a caller that has no use for the messages themselves.
+/// As `say`, but the answer leaves out the messages' text, which suits bulk posting.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SayMany {
     #[serde(flatten)]
     pub say: Say,
-    /// For each text, how many credentials the caller has hidden in it. Only the caller knows that
-    /// a line belongs to a key which began in an earlier call.
+    /// For each text, how many credentials the caller has already masked in it. The caller does
+    /// this for a key that spans several lines, since the node cannot tell that a line continues a
+    /// key from an earlier call.
     #[serde(default)]
     pub masked: Vec<u32>,
 }
@@ -250,6 +252,6 @@ impl SayMany {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Posted {
     pub thread: ThreadId,
-    /// Each one's id, how many credentials were masked in it, and its turns.
+    /// For each message: its id, how many credentials were masked in it, and the turns it started.
     pub messages: Vec<(MessageId, u32, Vec<TaskId>)>,
 }

@@ -88,7 +88,7 @@ impl fmt::Display for Period {
 pub struct Stamp(pub Time);
 
 impl Stamp {
-    /// Dates come from other machines, so one that a calendar cannot hold is moved to its edge.
+    /// Clamps the time to the calendar's range, since another machine may send any value.
     pub fn timestamp(self) -> Timestamp {
         let millis = self.0.0.clamp(0, Timestamp::MAX.as_millisecond() - 1000);
         Timestamp::from_millisecond(millis).unwrap_or_default()

@@ -18,9 +18,9 @@ operations! {
     ReadSheet: "bedo.sheet", Operator => Sheet;
 }
 
-/// The server of the page. The node cannot import it, so the program hands it to the node.
+/// The web server of the page. The node cannot import its crate, so `main` passes it in.
 pub trait WebServer: Send + Sync {
-    /// Listens again, if a browser was let in before the node stopped.
+    /// Starts listening again, if a browser was signed in when the node last stopped.
     fn resume(&self);
     fn open(&self, port: Option<u16>) -> Result<Link>;
     fn close(&self) -> Result<()>;
@@ -31,7 +31,7 @@ pub struct OpenPage {
     pub port: Option<u16>,
 }
 
-/// Stops listening, and ends what every browser was given.
+/// Stops serving the page, and signs every browser out.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ClosePage;
 
@@ -49,20 +49,22 @@ pub enum Anchor {
     Message(MessageId),
 }
 
-/// The messages around one place in a thread. Its cost does not grow with the thread.
+/// Reads the messages around one place in a thread. The cost does not grow with the thread.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadWindow {
     pub thread: String,
     pub anchor: Anchor,
-    /// How many messages on each side of the anchor. With none, its message is never clipped.
+    /// How many messages to return on each side of the anchor. Long messages are clipped unless
+    /// this is 0, so use 0 to read one message whole.
     pub radius: u16,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     pub messages: Vec<Placed>,
-    /// Whether the thread goes on before these, and after them.
+    /// Whether the thread has messages before these.
     pub earlier: bool,
+    /// Whether the thread has messages after these.
     pub later: bool,
 }
 
@@ -70,24 +72,25 @@ pub struct Window {
 pub struct Placed {
     #[serde(flatten)]
     pub message: Message,
-    /// When it arrived here, as in `watch`.
+    /// The cursor at which the message arrived on this node, as in the events of `watch`.
     pub cursor: i64,
-    /// Its text is only the start of what was said.
+    /// `text` is only the start of the message.
     pub clipped: bool,
 }
 
-/// How far a thread is known to have reached on each of its other machines.
+/// For each other machine in a thread, how much of the thread it is known to have received.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetReach(pub String);
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reached {
     pub machine: Name,
-    /// It holds every message up to this cursor.
+    /// The machine holds every message up to this cursor.
     pub through: i64,
 }
 
-/// The replies in a thread as far as this node has heard them, which `watch` gives piece by piece.
+/// Lists the answers that Bedos are writing in a thread, each with its text so far. `watch` streams
+/// the same text piece by piece.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListWriting(pub String);
 
@@ -98,7 +101,7 @@ pub struct Writing {
     pub text: String,
     /// When its first words came.
     pub since: Stamp,
-    /// The message that has taken its place.
+    /// The message in which the finished answer was posted; null until then.
     pub message: Option<MessageId>,
 }
 
@@ -106,11 +109,11 @@ pub struct Writing {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListFarBehind;
 
-/// The next of a task's stored output, without waiting for more.
+/// Reads a task's stored output from the given offsets, without waiting for more.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadTail {
     pub id: TaskId,
-    /// How much of stdout and of stderr the reader has.
+    /// The byte offsets in stdout and stderr to start at. Pass the `at` of the previous answer.
     pub at: [u64; 2],
 }
 
@@ -129,7 +132,8 @@ pub struct Diff {
     pub clipped: bool,
 }
 
-/// What the board does not show. Another machine tells it only to a holder of `configure`.
+/// Reads the details of a machine, and optionally of one of its Bedos, that the board does not
+/// show. Another machine answers only if this one holds `configure` there.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadSheet {
     pub machine: String,
@@ -149,9 +153,9 @@ pub struct Particulars {
     pub charter: String,
     pub project: Option<Name>,
     pub folder: Option<String>,
-    /// As a command line.
+    /// The Bedo's own program, as a command line.
     pub program: Option<String>,
     pub loadout: Option<Name>,
-    /// The roster file declares it, so only that file changes it.
+    /// The Bedo is declared in the roster file, and can be changed only there.
     pub declared: bool,
 }

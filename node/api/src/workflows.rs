@@ -35,12 +35,13 @@ pub struct ListWorkflows {
     pub last: u32,
 }
 
-/// Streams each change of a step, and answers when it has ended or the time is up.
+/// Streams each change of a step, and answers when the workflow has ended or the timeout has
+/// passed.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WaitForWorkflow {
     pub id: String,
     pub timeout: Option<Period>,
-    /// Also answer when nothing but cards holds it.
+    /// Also answer as soon as the workflow is waiting only for cards.
     pub until_card: bool,
 }
 
@@ -61,13 +62,13 @@ pub struct Workflow {
     pub steps: Vec<WorkflowStep>,
     pub answer: Option<String>,
     pub error: Option<String>,
-    /// Holds all the changes that its result is made of.
+    /// The git branch with all the changes that make up the workflow's result.
     pub branch: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkflowStep {
-    /// A workflow makes one task for each key, ever.
+    /// Names the step within its workflow. Each key gets exactly one task.
     pub key: String,
     pub task: TaskId,
     pub state: State,
@@ -76,7 +77,7 @@ pub struct WorkflowStep {
     pub thread: Option<ThreadId>,
     pub card: Option<CardId>,
     pub branch: Option<String>,
-    /// Why it waits, or did not complete.
+    /// Why the step is waiting, or why it did not complete.
     pub note: Option<String>,
 }
 

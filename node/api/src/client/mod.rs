@@ -51,7 +51,7 @@ impl Client {
         }
     }
 
-    /// Whether it calls from within a task, whose folder the node knows.
+    /// Whether this process runs inside a task. The node then knows its working folder.
     pub fn is_in_task(&self) -> bool {
         self.identity.session.is_some()
     }
@@ -60,8 +60,8 @@ impl Client {
         self.stream(op, None, |_| Ok(()))
     }
 
-    /// Brings `bedo` into the thread where a routine of its will run. Gives the id by which its
-    /// machine knows that thread, or none for its desk.
+    /// Invites `bedo` to the thread in which one of its routines will run, unless it is there
+    /// already. Returns the thread's id, or `None` for a desk, which is a routine's default.
     pub fn seat(&mut self, bedo: &Bedo, thread: String) -> Result<Option<String>> {
         let mut found = self.call(&ShowThread(thread.clone()))?;
         if !found.participants.contains(&bedo.handle) {
@@ -71,7 +71,8 @@ impl Client {
         Ok((found.kind != ThreadKind::Desk).then(|| found.id.to_string()))
     }
 
-    /// With an `idem` key, a repeat of this call gives what the first one gave.
+    /// Calls `op`, and passes each streamed item to `each`. A call that repeats an `idem` key
+    /// returns the result of the first call with that key.
     pub fn stream<O: Operation>(
         &mut self,
         op: &O,
@@ -81,7 +82,8 @@ impl Client {
         self.converse(op, idem, |item, _| each(serde_json::from_str(item)?))
     }
 
-    /// Gives each item as the JSON in which it came, and says whether the next is here already.
+    /// As [`Client::stream`], but `each` gets the item's raw JSON, and whether another line is
+    /// already buffered, so that it can put off flushing its own output.
     pub fn converse<O: Operation>(
         &mut self,
         op: &O,
@@ -91,7 +93,8 @@ impl Client {
         let args = serde_json::to_value(op)?;
         let call = Call { op: O::NAME.to_owned(), args, identity: self.identity.clone(), idem };
         let mut line = serde_json::to_string(&call)? + "\n";
-        // A node that turns a client away closes at once, and its reason can still be read.
+        // A write error is ignored: a node that refuses a connection closes it at once, and the
+        // reason that it sent can still be read below.
         self.socket.get_mut().write_all(line.as_bytes()).ok();
         loop {
             line.clear();
@@ -110,8 +113,9 @@ impl Client {
     }
 }
 
-/// Copies artifacts from the home folder into `out`, and gives their new paths. Nothing is written
-/// if one would go through a link, or replace a different file without `force`.
+/// Copies artifacts from the home folder into `out`, and returns their new paths. Nothing is
+/// written if any path goes through a symbolic link, or if, without `force`, a file with other
+/// contents would be replaced.
 pub fn save_artifacts(
     stored: &[(Artifact, PathBuf)],
     out: &Path,

@@ -1,4 +1,4 @@
-//! From the paths that a caller names to the scopes of a repository.
+//! Turning a path that a caller typed into a reservation's scope, and reserving it.
 
 use std::path::{Component, Path};
 
@@ -11,7 +11,8 @@ use crate::{
 };
 
 impl Checkout {
-    /// A path starts at the checkout's `folder`, as it does for git. A folder means all in it.
+    /// The scope for the path or glob `text`. A relative path starts at `self.folder`, as it does
+    /// for git. A folder stands for everything under it.
     pub fn scope(&self, text: &str) -> Result<Scope> {
         let refuse = |why: &str, hint| Error::invalid(format!("`{text}` {why}"), hint);
         if text
@@ -33,7 +34,7 @@ impl Checkout {
                 Component::ParentDir => _ = whole.pop(),
                 part => whole.push(part),
             }
-            // On the way to the checkout, a link is another name for its target.
+            // Resolve symbolic links only until the path has entered the checkout.
             if !whole.starts_with(&self.top) {
                 whole = whole.canonicalize().unwrap_or(whole);
             }
@@ -51,7 +52,8 @@ impl Checkout {
 }
 
 impl Client {
-    /// Fails also if it lost to one that a linked machine made in the same moment.
+    /// Makes the reservation, then reads the list back. Fails too if the list shows that a linked
+    /// machine won an overlapping reservation at the same moment.
     pub fn reserve(&mut self, reserve: Reserve, idem: Option<String>) -> Result<Reservation> {
         let own = self.stream(&reserve, idem, |_| Ok(()))?;
         let held = self.call(&ListReservations(Some(reserve.repository)))?.reservations;

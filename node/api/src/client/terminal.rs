@@ -29,7 +29,7 @@ fn tmux(socket: Option<PathBuf>) -> Tmux {
     Tmux { socket: std::path::absolute(&socket).unwrap_or(socket), target }
 }
 
-/// An empty `target` is the caller's own pane.
+/// The tmux pane that `target` names. An empty `target` means the caller's own pane.
 pub fn pane(socket: Option<PathBuf>, target: &str) -> Result<Tmux> {
     match (tmux(socket), target.trim()) {
         (Tmux { target: None, .. }, "") => Err(Error::new(
@@ -47,7 +47,7 @@ pub fn pane(socket: Option<PathBuf>, target: &str) -> Result<Tmux> {
     }
 }
 
-/// A worker beside the caller, in its folder and with its PATH.
+/// A request to spawn a worker in the caller's folder and with the caller's PATH.
 pub fn worker(id: Name, socket: Option<PathBuf>) -> Result<Spawn> {
     Ok(Spawn {
         id,
@@ -66,7 +66,8 @@ impl Client {
         self.identity.bedo.as_ref()
     }
 
-    /// Acts as the Bedo that the calling agent registered, unless it is somebody already.
+    /// Makes later calls act as the Bedo that the calling agent's process registered. Does nothing
+    /// if this client already names a Bedo or runs in a task.
     pub fn recognise(&mut self) -> Result<()> {
         if self.identity.bedo.is_none()
             && !self.is_in_task()
@@ -77,7 +78,8 @@ impl Client {
         Ok(())
     }
 
-    /// Acts as that Bedo from then on. The caller may be using a name that the node does not know.
+    /// Registers a Bedo, and makes later calls act as it. If this client was acting as a Bedo that
+    /// the node does not know, the call is repeated without that name.
     pub fn register(&mut self, register: &Register) -> Result<Bedo> {
         self.identity.bedo.take_if(|own| *own == register.id);
         let bedo = match self.call(register) {

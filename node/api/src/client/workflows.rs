@@ -1,4 +1,4 @@
-//! Finding the checkout that a workflow is to be sent.
+//! Taking the snapshot of the checkout that a workflow works on.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -10,8 +10,9 @@ use crate::{
 };
 
 impl Client {
-    /// A snapshot of the parameter `repo`. The default one is sent only if it is a checkout.
-    /// A `base` that is not in that checkout is refused here, before any step is spent.
+    /// Takes a snapshot of the folder in the parameter `repo`. Returns `None` if no code is to be
+    /// sent, as when the template's default folder is not a checkout. A bad `base` parameter is
+    /// refused here, before any step runs.
     pub fn workflow_code(
         &mut self,
         template: &str,

@@ -1,4 +1,4 @@
-//! The settings that say what agents run on, what they may do unasked, and how much.
+//! The settings for agents: what they run on, what they may do without a card, and their budget.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,7 +19,7 @@ use crate::{Code, Error, Period, listing};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agents {
-    /// For Bedos that name none.
+    /// The loadout of Bedos that name neither a loadout nor a harness.
     pub loadout: Option<Name>,
     pub idle: Period,
     pub silence: Period,
@@ -29,7 +29,7 @@ pub struct Agents {
 
 impl Default for Agents {
     fn default() -> Self {
-        // A card that a watching person answers at once is not worth a turn.
+        // Reporting a card costs the Bedo a turn, so a person gets time to answer it first.
         let report_card_after = Period(Duration::from_secs(10));
         Self {
             loadout: None,
@@ -41,7 +41,7 @@ impl Default for Agents {
     }
 }
 
-/// For each Bedo, over the last 24 hours.
+/// The most that each Bedo may use in any 24 hours.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
@@ -52,7 +52,7 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        // More turns than a routine of every minute takes.
+        // Above the 1,440 turns of a routine that runs every minute.
         Self { turns: 2000, cost: 50.0 }
     }
 }
@@ -77,7 +77,7 @@ impl Act {
     }
 }
 
-/// What needs no card, by the role of whoever woke the agent.
+/// What an agent may do without a card, by the role of whoever started its turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Unattended {
@@ -145,12 +145,12 @@ pub struct Kit {
     pub mcp: BTreeMap<Name, CommandLine>,
 }
 
-/// All that it takes to start an agent.
+/// Everything that is needed to start an agent.
 #[derive(Debug, PartialEq)]
 pub struct Equipment {
     pub harness: Name,
     pub known: Option<Known>,
-    /// It takes no turn unless it can be made to ask before it acts.
+    /// The agent is refused turns unless its harness can be made to ask before it acts.
     pub must_ask: bool,
     pub argv: Vec<String>,
     pub model: Option<String>,
@@ -158,7 +158,8 @@ pub struct Equipment {
 }
 
 impl Config {
-    /// Every harness with its command, installed or not. A setting comes before a known one.
+    /// Every harness with its command, installed or not. Those in the settings come first, and
+    /// replace a built-in harness of the same name.
     pub fn all_harnesses(&self) -> Vec<(Name, Vec<String>)> {
         let known = Known::ALL.into_iter().filter_map(|known| {
             let argv = known.command().iter().map(ToString::to_string).collect();
@@ -174,7 +175,8 @@ impl Config {
         found.filter_map(|(name, _)| name.as_str().parse().ok()).collect()
     }
 
-    /// The loadout called `name`. Each harness is one too, with its own default model.
+    /// The loadout called `name`. A harness's name also works as a loadout, with that harness's
+    /// default model.
     pub fn loadout(&self, name: &Name) -> Option<Loadout> {
         let harness = self.all_harnesses().into_iter().find(|(harness, _)| harness == name);
         self.loadouts
@@ -183,7 +185,8 @@ impl Config {
             .or(harness.map(|(name, _)| Loadout { harness: Some(name), ..Loadout::default() }))
     }
 
-    /// What a Bedo with these choices runs on. The error follows a machine's name.
+    /// What a Bedo with these choices runs on. The error is a phrase to put after a machine's name,
+    /// such as "has no kit `x`".
     pub fn equip(
         &self,
         loadout: Option<&Name>,
@@ -232,7 +235,7 @@ pub fn terminal_command(
 ) -> Result<Vec<String>, Error> {
     let last_flag = match harness.as_str() {
         "claude" => None,
-        // Under the daemon its commands would get another session's variables.
+        // Under Codex's shared daemon, commands would get the environment of another session.
         "codex" => Some("--no-daemon"),
         "gemini" | "qwen" => Some("--prompt-interactive"),
         "opencode" => Some("--prompt"),
@@ -264,7 +267,8 @@ fn how_to_install(wanted: Option<&Name>) -> String {
         .collect();
     match wanted {
         Some(name) if packages.is_empty() => format!(
-            "has no harness `{name}`; name its command with `bedo config set harnesses.{name} COMMAND`"
+            "has no harness `{name}`; name its command with \
+             `bedo config set harnesses.{name} COMMAND`"
         ),
         Some(name) => format!(
             "does not have the harness `{name}` on its node's PATH; install it with {}",

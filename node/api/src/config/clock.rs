@@ -16,13 +16,14 @@ use jiff::{
 use crate::{Error, Period, Result, Stamp};
 
 const DAY_MS: u64 = 86_400_000;
-/// No change of a zone's clocks skips more than this.
+/// The most that a time zone's change of offset is assumed to skip.
 const WIDEST_GAP: Duration = Duration::from_secs(3 * 3600);
-/// As in cron, a wall clock that is set back by no more than this repeats no time of day.
+/// As in cron, if the wall clock is set back by no more than this, a routine with a fixed time of
+/// day does not run again.
 pub const SMALL_CORRECTION: Duration = Duration::from_secs(3 * 3600);
 
 pub enum Clock {
-    /// It runs only at start, or when asked.
+    /// The routine runs only when the node starts, or on request.
     Never,
     Every(Duration),
     Days {
@@ -30,7 +31,9 @@ pub enum Clock {
         at: civil::Time,
         zone: TimeZone,
     },
-    /// `fixed` lines name their hours and minutes. The others follow the time as it passes.
+    /// A line is `fixed` if neither its minute nor its hour starts with `*`. It then runs once for
+    /// each time of day that it names, even if daylight saving skips or repeats that time. Other
+    /// lines follow elapsed time.
     Cron {
         line: Box<Cron>,
         fixed: bool,
@@ -41,7 +44,8 @@ pub enum Clock {
 fn bad(cause: String) -> Error {
     Error::invalid(
         cause,
-        "a clock is like `--every 30m`, `--every 2d --at 02:30` or `--cron '0 7 * * 1-5'`, with `--tz Europe/Berlin`",
+        "a clock is like `--every 30m`, `--every 2d --at 02:30` or `--cron '0 7 * * 1-5'`, \
+         with `--tz Europe/Berlin`",
     )
 }
 
@@ -98,7 +102,7 @@ impl Clock {
         }
     }
 
-    /// The first run after `moment`, of a routine that has had none.
+    /// The first run after `moment`, for a routine that has not run before.
     pub fn after(&self, moment: Time) -> Option<Time> {
         match self {
             Clock::Never => None,
@@ -114,7 +118,7 @@ impl Clock {
                 );
                 Some(Time(next.ok()?.timestamp().as_millisecond()))
             }
-            // A skipped time is moved later, so it can be due although the wall clock has passed it.
+            // A skipped time is moved later, so it can be due after the wall clock has passed it.
             Clock::Cron { line, zone, .. } => {
                 let due = line
                     .iter_after(wall(moment - WIDEST_GAP, zone))
@@ -124,7 +128,7 @@ impl Clock {
         }
     }
 
-    /// The first run after `moment` that keeps the rhythm of the one that was `due`.
+    /// The first run after `moment` that is in phase with the run that was scheduled for `due`.
     pub fn following(&self, due: Time, moment: Time) -> Option<Time> {
         match self {
             Clock::Every(period) => {
@@ -141,8 +145,9 @@ impl Clock {
         }
     }
 
-    /// The next run of a routine that was `due` later, before the wall clock was set back to `now`.
-    /// It keeps its rhythm, and does not repeat the run that it made `last`.
+    /// Reschedules a routine after the wall clock was set back to `now`. `due` is the run that was
+    /// scheduled, and `last` the latest that took place. The result is in phase with `due`, is no
+    /// later than `due`, and does not repeat `last`.
     pub fn rewound(&self, due: Time, last: Option<Time>, now: Time) -> Option<Time> {
         let names_times = matches!(self, Clock::Days { .. } | Clock::Cron { fixed: true, .. });
         let done = last.filter(|last| names_times && last.since(now) <= SMALL_CORRECTION);
@@ -180,7 +185,7 @@ impl Clock {
             .to_string()
     }
 
-    /// Whether a run that was missed is too late to be made up: by more than one period.
+    /// Whether the run missed at `due` is too late to make up, because the next one has passed too.
     pub fn is_stale(&self, due: Time, now: Time) -> bool {
         self.following(due, due).is_some_and(|next| next < now)
     }
@@ -190,7 +195,8 @@ fn wall(moment: Time, zone: &TimeZone) -> DateTime {
     zone.to_datetime(Stamp(moment).timestamp())
 }
 
-/// A time that the clocks skip is moved on by the gap, and one that they repeat is its first.
+/// The instant of a local time. A time that daylight saving skips moves later by the gap, and one
+/// that it repeats means its first occurrence.
 fn instant(time: DateTime, zone: &TimeZone) -> Option<Time> {
     Some(Time(zone.to_ambiguous_timestamp(time).compatible().ok()?.as_millisecond()))
 }

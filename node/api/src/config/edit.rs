@@ -7,7 +7,7 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 use super::{Config, Home, read};
 use crate::{Code, Error, Result, listing};
 
-/// Every dotted key with its value, of settings that were serialised as JSON.
+/// Flattens settings that were serialised as JSON into dotted keys and their values.
 pub fn entries(settings: &Json) -> Vec<(String, &Json)> {
     let mut all = Vec::new();
     for (key, value) in settings.as_object().into_iter().flatten() {
@@ -57,7 +57,7 @@ pub fn set_if(
             Some(text) => readings(current.as_ref().ok(), text).into_iter().map(Some).collect(),
             None => current.map(|_| vec![None])?,
         };
-        // The first reading that fits wins, and if none does the first explains why.
+        // Use the first reading that gives valid settings. If none does, report the first error.
         let attempts = readings.into_iter().map(|value| attempt(document.clone(), &key, value));
         (document, config) = attempts
             .reduce(|first, next| first.or_else(|cause| next.map_err(|_| cause)))
@@ -75,12 +75,13 @@ pub fn set_if(
     Ok(config)
 }
 
-/// A project's name may hold dots.
+/// Splits a dotted key. All after `projects.` is one part, since a project's name may hold dots.
 fn parts(key: &str) -> Vec<&str> {
     key.splitn(if key.starts_with("projects.") { 2 } else { usize::MAX }, '.').collect()
 }
 
-/// What `text` can mean, the likeliest first. A list may be TOML, or words with commas.
+/// The TOML values that `text` could mean, the likeliest first, given the setting's `current`
+/// value. A list may be written as TOML, or as words with commas.
 fn readings(current: Option<&Json>, text: &str) -> Vec<Value> {
     let literal = text.trim().parse::<Value>().ok().filter(|value| {
         value.is_array()
@@ -119,7 +120,7 @@ fn attempt(
     Config::parse(&document.to_string()).map(|config| (document, config)).map_err(|flaw| flaw.cause)
 }
 
-/// Names ignore letter case, and the file may have its own.
+/// The file's own spelling of the key `name`, since keys ignore letter case.
 fn as_written(section: &dyn TableLike, name: &str) -> String {
     section
         .iter()

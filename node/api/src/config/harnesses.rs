@@ -21,7 +21,8 @@ impl Known {
     pub const ALL: [Known; 5] =
         [Known::Claude, Known::Codex, Known::Gemini, Known::Qwen, Known::OpenCode];
 
-    /// The harness that `argv` runs, or else the one called `name`, which a wrapper may start.
+    /// The harness that `argv` runs. If the program is unknown, as a wrapper script is, this falls
+    /// back on the harness called `name`.
     pub fn of(name: &Name, argv: &[String]) -> Option<Self> {
         let program = Path::new(argv.first()?);
         let by_program = Self::ALL.into_iter().find(|known| program.ends_with(known.command()[0]));

@@ -69,7 +69,7 @@ impl Home {
         self.0.join("skills")
     }
 
-    /// How to find the fleet again if the store is lost.
+    /// The file from which the node can find its fleet again if the store is lost.
     pub fn lifeline(&self) -> PathBuf {
         self.0.join("fleet.cbor")
     }

@@ -46,7 +46,7 @@ impl fmt::Display for Level {
     }
 }
 
-/// The file that the log was before it last grew too large.
+/// The previous log file, which was rotated out when it grew too large.
 pub fn earlier(home: &Home) -> PathBuf {
     home.log().with_extension("log.1")
 }
@@ -97,7 +97,7 @@ impl Filter {
 struct Heading {
     at: Time,
     level: Level,
-    /// The text from the start of its task's id on.
+    /// Text that starts with the id of the event's task. More may follow the id.
     task: Option<String>,
 }
 

@@ -25,7 +25,7 @@ use crate::{Address, Code, Error, Period, Result};
 pub use edit::{entries, get, set, set_if};
 pub use home::Home;
 
-/// Each variable with its alias.
+/// Each of these two lists holds an environment variable's name, then its alias.
 pub const TAGS_VARIABLES: [&str; 2] = ["BEDO_MACHINE_TAGS", "MECHABEDO_MACHINE_TAGS"];
 pub const ROSTER_VARIABLES: [&str; 2] = ["BEDO_BEDOS_FILE", "MECHABEDO_BEDOS_FILE"];
 
@@ -86,11 +86,11 @@ pub struct Callers {
     pub open_reads: bool,
 }
 
-/// What a keeper holds.
+/// The limits on the sealed payloads that a keeper holds for other machines.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mail {
-    /// For each sender.
+    /// The most that is held for each sender.
     pub max_mb: u32,
     pub keep: Period,
 }
@@ -149,7 +149,7 @@ pub struct Travel {
 
 impl Default for Travel {
     fn default() -> Self {
-        // A few Rust or Xcode build folders.
+        // `keep_mb` has room for a few Rust or Xcode build folders.
         Self { max_mb: 4096, keep: Period::minutes(14 * 24 * 60), keep_mb: 50 << 10 }
     }
 }
@@ -202,12 +202,13 @@ impl Config {
         }
     }
 
-    /// The settings that a running node does not take up.
+    /// The settings that take effect only when the node starts. Compare two of these values to
+    /// learn whether a change needs a restart.
     pub fn read_at_start(&self) -> impl PartialEq {
         (self.listen.clone(), self.lan.mdns, self.log.format, self.metrics)
     }
 
-    /// The environment wins over the setting.
+    /// The path of the roster file. The environment variable overrides the setting.
     pub fn roster_file(&self, home: &Home) -> Option<PathBuf> {
         let from_variable =
             variable(ROSTER_VARIABLES).map(|file| resolve_dir(".".as_ref(), file.as_ref()));

@@ -63,7 +63,7 @@ pub struct Declared {
     pub name: String,
     pub job: String,
     pub charter: String,
-    /// The folder in which it works.
+    /// The folder in which the Bedo works.
     pub project: Option<PathBuf>,
     pub icon: Option<String>,
     pub loadout: Option<Name>,
@@ -97,7 +97,7 @@ pub fn parse(path: &Path, bytes: &[u8], place: &Place) -> Result<Roster> {
     let text = files::decode_text(bytes)
         .map_err(|line| flaw(format!("{}, line {line}: the text is not UTF-8", path.display())))?;
     let mut reader = Reader { path, text: &text, place, roster: Roster::default() };
-    // A key that is mistyped is often why another is missing.
+    // Add the last warning to the error: a mistyped key is often why a required one is missing.
     reader.file().map_err(|error| {
         flaw(
             [error.to_string()]
@@ -125,7 +125,7 @@ struct Reader<'a> {
     roster: Roster,
 }
 
-/// An object in the file, and where it starts.
+/// An object's properties, and the byte offset at which it starts in the file.
 #[derive(Clone, Copy)]
 struct Fields<'a>(&'a [ObjectProp<'a>], usize);
 
@@ -311,7 +311,7 @@ impl Reader<'_> {
     }
 }
 
-/// What any routine must satisfy, wherever it was written.
+/// Validates a routine from any source, and returns its parsed clock.
 pub fn check_routine(routine: &Routine) -> Result<Clock> {
     let clock = Clock::read(&routine.clock)?;
     // White space counts towards a limit, since it is stored and sent like the rest.
@@ -334,7 +334,7 @@ pub fn check_routine(routine: &Routine) -> Result<Clock> {
             "say what the Bedo should do each time",
         ));
     }
-    // Linux passes no longer argument to the shell.
+    // Linux limits one argument to 128 KiB, and the probe is passed to the shell as one.
     if routine.probe.iter().chain(&routine.thread).any(|text| text.len() > 128 << 10) {
         return Err(Error::invalid(
             "a routine's probe, or the name of its thread, is over 128 KiB",
@@ -354,12 +354,16 @@ pub fn check_routine(routine: &Routine) -> Result<Clock> {
 mod tests {
     use super::*;
 
-    const FILE: &str = r#"// The fleet
+    const FILE: &str = concat!(
+        r#"// The fleet
 {"bedos": [
-  {"id": "Builder", "slots": ["mac-[0-9]*"], "job": "Builds on {device}", "project": "app", "command": "./build.sh {slot}"},
-  {"id": "builder", "name": "Büro", "routines": [{"label": "sweep", "everyMinutes": 30, "goal": "Tidy {slot}",},]},
+  {"id": "Builder", "slots": ["mac-[0-9]*"], "job": "Builds on {device}", "#,
+        r#""project": "app", "command": "./build.sh {slot}"},
+  {"id": "builder", "name": "Büro", "#,
+        r#""routines": [{"label": "sweep", "everyMinutes": 30, "goal": "Tidy {slot}",},]},
   {"id": "gpu", "slots": "gpu-?", "colour": "red"},
-]}"#;
+]}"#
+    );
 
     fn read_for(slot: &str, bytes: impl AsRef<[u8]>) -> Result<(PathBuf, Roster)> {
         let dir = tempfile::tempdir().unwrap();
