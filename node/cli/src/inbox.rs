@@ -1,4 +1,4 @@
-//! An agent's inbox: reading it, mail, and the tasks that it takes from there.
+//! An agent's inbox: reading it, sending letters, and taking tasks from it.
 
 use bedo_api::{
     Period, Result, describe,

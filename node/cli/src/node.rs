@@ -143,7 +143,8 @@ fn ask_for_call(addresses: &[String]) {
     let commands: String =
         addresses.iter().map(|address| format!("  bedo connect {address}\n")).collect();
     session::warn(&format!(
-        "The inviting machine cannot be reached from here yet. If it can reach this one, run there:\n\
+        "The inviting machine cannot be reached from here yet. If it can reach this one, \
+         run there:\n\
          {commands}Use this machine's public address if it has another. Waiting; Ctrl-C gives up."
     ));
 }
@@ -163,7 +164,7 @@ fn join_key(words: &[String]) -> Result<String> {
     }
 }
 
-/// Says whether it was running.
+/// Stops the node, and returns whether it was running.
 pub fn stop(session: &mut Session) -> Result<bool> {
     let stopped = session.call(&Stop);
     session.disconnect();

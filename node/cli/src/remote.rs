@@ -26,7 +26,7 @@ pub struct Remote {
 /// What came of asking a machine to change itself.
 pub enum Outcome<T> {
     Done(T),
-    /// A card holds it, or the time was up.
+    /// The task waits for a card, or the timeout has passed.
     Pending(Box<Task>),
 }
 
@@ -46,7 +46,7 @@ pub fn manage<T: DeserializeOwned>(
 }
 
 impl Remote {
-    /// Has `action` done as a task, also on this machine.
+    /// Runs `action` as a task, even when the target is this machine.
     pub fn ask<T: DeserializeOwned>(
         self,
         session: &mut Session,

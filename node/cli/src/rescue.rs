@@ -127,8 +127,9 @@ fn report(Checkup { repair, findings, .. }: &Checkup) -> String {
         None => "The store is sound.\n".to_owned(),
         Some(repair) => format!(
             "The store is rebuilt, with {} changes to threads. The damaged one is in {}.\n\
-             While the node runs (`bedo up`), the other machines send what they hold of its threads. \
-             Check `bedo bedos`, `bedo routines` and `bedo tasks`: those that were damaged are gone.\n",
+             While the node runs (`bedo up`), the other machines send what they hold of its \
+             threads. Check `bedo bedos`, `bedo routines` and `bedo tasks`: those that were \
+             damaged are gone.\n",
             repair.changes,
             repair.kept_in.display()
         ),

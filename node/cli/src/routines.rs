@@ -92,7 +92,12 @@ pub enum ClockAction {
         /// [default: now]
         #[arg(long, value_name = "TIME", value_parser = input::moment)]
         from: Option<Stamp>,
-        #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+        #[arg(
+            long,
+            value_name = "N",
+            default_value_t = 5,
+            value_parser = clap::value_parser!(u16).range(1..=10_000)
+        )]
         count: u16,
         #[command(flatten)]
         clock: ClockArgs,

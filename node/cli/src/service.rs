@@ -150,7 +150,8 @@ fn install(session: &mut Session, no_start: bool) -> Result<Status> {
     })
 }
 
-/// A node that runs is stopped only once the manager has answered, and started again if it then fails.
+/// Starts the service. A running node is stopped only once the service manager has answered, and is
+/// started again if the service fails to start.
 fn start(session: &mut Session, service: &Service) -> Result<Result<(), String>> {
     if let Err(trouble) = tell(&service.probe_command()) {
         return Ok(Err(trouble));

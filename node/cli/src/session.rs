@@ -1,4 +1,5 @@
-//! What every command has: its way to the node, and the one place where results and errors are printed.
+//! What every command shares: its connection to the node, and the one place where results and
+//! errors are printed.
 
 use std::{
     io::{self, Write},

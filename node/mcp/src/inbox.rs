@@ -1,4 +1,4 @@
-//! Tools for an agent in a terminal: joining, its inbox, mail and workers.
+//! Tools for an agent in a terminal: joining, its inbox, letters and workers.
 
 use bedo_api::{
     Period, Result,

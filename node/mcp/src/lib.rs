@@ -89,7 +89,8 @@ struct Tools {
 }
 
 impl Tools {
-    /// Each call has its own connection, so calls run side by side and outlast a restart of the node.
+    /// Each call has its own connection, so calls run side by side, and the server outlasts a
+    /// restart of the node.
     fn call(&self, entry: &Entry, mut args: model::JsonObject) -> Result<Value> {
         args.retain(|_, value| !value.is_null());
         let known = entry

@@ -1,8 +1,8 @@
 //! One-time links, and the passes that they become. Only hashes of their secrets are kept.
 //!
 //! A pass has two halves. Browsers send a cookie to every port of a host, so any other local server
-//! that the person visits, such as one that an agent started, is shown it. The other half, the proof,
-//! lives in the page's own storage, which is bound to the port. An operation needs both.
+//! that the person visits, such as one that an agent started, sees the cookie. The other half, the
+//! proof, lives in the page's own storage, which is bound to the port. An operation needs both.
 
 use std::{fs, io, path::PathBuf, time::Duration};
 

@@ -197,7 +197,8 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
              pane: the hook wakes it only as a turn ends."
         }
         (_, Harness::Gemini) => {
-            "Restart it, and have it register with its tmux pane: the hook wakes it only as a turn ends."
+            "Restart it, and have it register with its tmux pane: the hook wakes it \
+             only as a turn ends."
         }
     };
     session.show(json!({ "files": all, "changed": changed }), |_| match &changed[..] {
