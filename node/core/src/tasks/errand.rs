@@ -1,4 +1,4 @@
-//! Errands: a task's slow work beside its program, such as fetching its code.
+//! Errands: slow async jobs for a task, other than running its program, such as fetching its code.
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use crate::{
 
 type Job = Box<dyn FnOnce(Arc<Runtime>) -> BoxFuture<'static, Result<()>> + Send>;
 
-/// A follow-up asks for an errand whenever it finds it undone. Only one for each task runs at a
-/// time, and the others are dropped.
+/// An async job that a follow-up requests whenever it finds the job undone. Only one errand runs
+/// for a task at a time, and any requested meanwhile are dropped.
 pub struct Errand(TaskId, Job);
 
 impl Errand {

@@ -36,7 +36,7 @@ pub fn recent(db: &Db, me: MachineId, last: u32) -> Result<Vec<Either>> {
     Ok(all.into_iter().chain(newest).map(|(.., task)| task).collect())
 }
 
-/// The tasks of which [`audit`] would give an entry.
+/// The ids of the runs that [`audit`] would list.
 pub fn audited(db: &Db, last: u32) -> Result<Vec<TaskId>> {
     db.all("SELECT id FROM runs ORDER BY number DESC LIMIT ?", &[&last])
 }

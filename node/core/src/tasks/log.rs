@@ -12,7 +12,7 @@ use crate::{
 
 /// Whatever is logged within this span names the task.
 pub fn span(task: TaskId) -> Span {
-    // At this level it is kept by every filter that keeps any of its lines.
+    // The error level keeps the span enabled under every filter that lets any of its lines through.
     tracing::error_span!("task", id = %task)
 }
 

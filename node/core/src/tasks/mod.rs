@@ -1,8 +1,8 @@
 //! Tasks, from both ends.
 //!
-//! A [`Task`] is what this machine asked for, and [`asker`] keeps it. A [`Run`] is what was asked of
-//! this machine, and [`executor`] keeps that. Work for this machine itself is both, and takes the
-//! same path. [`work`] has one file for each kind of thing that a task can do.
+//! A [`Task`] is what this machine asked for, and [`asker`] keeps it. A [`Run`] is what was asked
+//! of this machine, and [`executor`] keeps that. Work for this machine itself is both, and takes
+//! the same path. [`work`] has one file for each kind of thing that a task can do.
 
 pub mod asker;
 mod errand;
@@ -39,7 +39,7 @@ pub use self::{
     work::{launch::session_token, stored::load_work},
 };
 
-/// Fills the indexes of open tasks and runs. This comes before any other use of them.
+/// Fills the indexes of open tasks and runs. Call this before anything uses them.
 pub fn build_indexes(db: &Db) -> Result<()> {
     asker::tasks::build_index(db)?;
     executor::runs::build_index(db)

@@ -21,7 +21,8 @@ use crate::{
     threads::Threads,
 };
 
-/// The asker reckons a request's date from a probe, so it is off by that probe's time on the way.
+/// The asker estimates a request's date from a probe, so the date is off by the probe's travel
+/// time.
 const UNCERTAINTY: Duration = Duration::from_secs(1);
 
 /// The latest stop of one Bedo in one thread, for the turns that reach this machine after it.
@@ -44,14 +45,15 @@ fn stopped_by(fleet: &Fleet, machine: MachineId) -> Fault {
     fault(fault::CANCELLED, format!("{} stopped it", fleet.names().machine(machine)))
 }
 
-/// How long a stop waits for `machine`: as long as the messages that it is to end. A machine
-/// without dated stops also ends the messages written since, so there the usual short wait does
-/// less harm.
+/// How long a stop may wait for `machine`: as long as the turns that it is meant to end. `None`,
+/// the usual short wait, if `machine` lacks dated stops, since a late stop would also end newer
+/// turns.
 pub fn patience(tx: &Tx, fleet: &Fleet, machine: MachineId) -> Option<Period> {
     fleet.has_feature(machine, Feature::DatedStops).then_some(tx.config.tasks.turn_within)
 }
 
-/// Why `run` must not start, if it is another machine's turn that a stop has overtaken.
+/// The fault for another machine's turn that was asked for before the latest stop, and so must not
+/// start.
 pub fn overtaken(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<Option<Fault>> {
     let place = run.bedo.as_ref().zip(run.thread).filter(|_| run.asker != fleet.me);
     let Some((bedo, thread)) = place else { return Ok(None) };
@@ -62,8 +64,8 @@ pub fn overtaken(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<Option<Fault>> {
     Ok(is_earlier.then(|| stopped_by(fleet, stop.by)))
 }
 
-/// On the asking machine, while the Bedo's is out of reach. A message that is still here need not
-/// travel at all.
+/// Cancels this machine's own turns for `bedo` in `thread`, while the Bedo's machine is out of
+/// reach. A turn that is still queued here is then never sent.
 pub fn cancel_own_turns(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -82,8 +84,8 @@ pub fn cancel_own_turns(
     Ok(())
 }
 
-/// On the Bedo's machine. Gives the number of turns that it ends. A turn that also answers a later
-/// message goes on.
+/// Carries out a stop on the Bedo's machine, and returns how many turns it ends. A turn that also
+/// answers a message from after the stop goes on.
 pub fn stop_turns(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -103,7 +105,7 @@ pub fn stop_turns(
         if run.kind == TaskKind::Configure || !run.occupies(bedo, thread) {
             continue;
         }
-        // Where the dates are too close to tell, the order of arrival does.
+        // Where the dates are too close to compare, the order of arrival decides.
         let is_later = if arrived_later {
             asked(tx, &run) + UNCERTAINTY > asked(tx, stop)
         } else {

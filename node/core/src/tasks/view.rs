@@ -80,7 +80,7 @@ fn step(fleet: &Fleet, (state, at, machine): (State, Time, MachineId)) -> Transi
     Transition { state, at: Stamp(at), machine: fleet.names().machine(machine) }
 }
 
-/// Who must answer the card that holds a task.
+/// A note that says who must answer the card on which a task waits.
 fn card_note(tx: &Tx, fleet: &Fleet, progress: &Progress) -> Result<Option<String>> {
     let Some(id) = progress.card.filter(|_| progress.state() == State::Waiting) else {
         return Ok(None);
@@ -155,9 +155,12 @@ impl Task {
             let matches = fleet.candidates(&self.selector, tx.now).into_iter();
             let obstacles: Option<Vec<String>> =
                 matches.map(|m| Some(format!("{} is {}", name(m), obstacle(m)?))).collect();
-            return Ok(obstacles.map(|obstacles| match obstacles.is_empty() {
-                true => "no machine matches it any more".to_owned(),
-                false => listing(obstacles),
+            return Ok(obstacles.map(|obstacles| {
+                if obstacles.is_empty() {
+                    "no machine matches it any more".to_owned()
+                } else {
+                    listing(obstacles)
+                }
             }));
         };
         let keeper =
@@ -212,7 +215,8 @@ impl Task {
         })
     }
 
-    /// How it stands with an agent in a terminal, which may be busy or have a question.
+    /// A note on a task for an agent in a terminal: what the agent last said, or why the task
+    /// waits.
     fn inbox_note(&self, tx: &Tx, fleet: &Fleet, machine: MachineId) -> Result<Option<String>> {
         let profile = self.bedo.as_ref().and_then(|id| fleet.profile(machine)?.bedo(id));
         let (Some(profile), Some(thread)) = (profile.filter(|it| it.has_inbox()), self.thread)

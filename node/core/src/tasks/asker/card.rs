@@ -43,7 +43,7 @@ pub(super) fn update(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &T
         state: task.state(),
         last_line: last_line.map(|line| shorten(line, MAX_LINE)),
     };
-    // It is about to run, or to wait, and every update stays in the thread's log.
+    // `Delivered` is usually brief, and is skipped because every update stays in the thread's log.
     if card.state == State::Delivered {
         return Ok(());
     }
@@ -59,7 +59,8 @@ pub(super) fn update(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &T
     Ok(())
 }
 
-/// Shows the card that holds a Bedo's work in the thread where that Bedo was asked.
+/// If a task that a Bedo asked for waits for a card, shows that card in the thread of the asking
+/// turn.
 pub(super) fn point_to_question(
     tx: &mut Tx,
     fleet: &Fleet,

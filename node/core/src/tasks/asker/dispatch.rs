@@ -36,12 +36,12 @@ use crate::{
 
 /// After this long without an offer the machine is passed over, and asked again.
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
-/// Tasks that one machine holds for this one. It declines at twice as many.
+/// The most open tasks that are sent to one executor. An executor declines at twice as many.
 pub const MAX_SENT: i64 = 1024;
 
-/// How long a machine that others see has to become linked, before its task goes by keeper.
+/// How long to wait for a link to a machine that is online, before sending its task by keeper.
 const LINK_PATIENCE: Duration = Duration::from_secs(5);
-/// How many of a queued task's matches a large fleet dials.
+/// How many of the machines that match a queued task are dialled in a large fleet.
 const DIALLED_MATCHES: usize = 4;
 
 pub const DISPATCH: FollowUp<Node> = FollowUp {
@@ -58,7 +58,7 @@ pub struct Dispatcher {
     /// Whether a keeper can be reached.
     pub has_keeper: bool,
     probes: BTreeMap<MachineId, Probe>,
-    /// The answers to probes, which hold only for the batch in which they came.
+    /// The answers to probes. Each is valid only for the batch in which it came.
     offers: BTreeMap<MachineId, Answered>,
 }
 
@@ -66,7 +66,7 @@ struct Probe {
     nonce: Nonce,
     first: Time,
     last: Time,
-    /// The newest task that was queued before it. An offer says nothing for later ones.
+    /// The number of the newest task when the probe was made. Later tasks need another probe.
     covers: i64,
 }
 
@@ -78,7 +78,7 @@ struct Answered {
 
 type Loads = BTreeMap<MachineId, Load>;
 
-/// Gives out the queued tasks, oldest first, and looks at only the first that must stay in each queue.
+/// Dispatches the queued tasks, oldest first. A queue is left at its first task that cannot go.
 fn dispatch(node: &mut Node, tx: &mut Tx) -> Result<()> {
     let mut firsts = tasks::first_of_each_queue(tx.db)?;
     let Node { dispatcher, fleet, .. } = node;
@@ -103,8 +103,8 @@ fn dispatch(node: &mut Node, tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// Sends one task, or probes the machine that it should go to. Says whether the next in its queue
-/// could fare otherwise.
+/// Sends one task, or probes the machine that it should go to. Returns `Break` if the rest of its
+/// queue need not be tried.
 fn place(
     node: &mut Node,
     tx: &mut Tx,
@@ -154,8 +154,9 @@ impl Dispatcher {
         }
     }
 
-    /// The one machine that can do `task`, if it should go there by keeper. With several matches it
-    /// stays here for the first that wakes, and so does a command whose output somebody waits for.
+    /// The executor and its mailbox's `life`, if `task` should go by keeper. That needs exactly one
+    /// matching machine: with several, the task stays here for the first that wakes. A command
+    /// whose output is read live never goes by keeper.
     fn mailbox_for(
         &self,
         tx: &mut Tx,
@@ -181,7 +182,8 @@ impl Dispatcher {
         candidates: &[MachineId],
         loads: &Loads,
     ) -> Option<MachineId> {
-        // Work that only one machine can do waits there, so that this one is free to sleep.
+        // With only one candidate, the task queues there even if it is busy, so the asker may
+        // sleep.
         let has_no_choice = candidates.len() == 1;
         let is_silent = |machine| {
             self.probes.get(&machine).is_some_and(|probe| now.since(probe.first) >= PROBE_PATIENCE)
@@ -202,7 +204,7 @@ impl Dispatcher {
     }
 }
 
-/// The machines that this one's tasks wait on, or could go to.
+/// The machines that this machine's tasks were sent to, or could go to.
 pub fn awaited(tx: &Tx, fleet: &Fleet) -> Result<BTreeSet<MachineId>> {
     let executors = tasks::loads(tx.db)?.into_keys();
     let mut awaited: BTreeSet<_> = executors.filter(|machine| fleet.is_online(*machine)).collect();
@@ -218,7 +220,8 @@ pub fn awaited(tx: &Tx, fleet: &Fleet) -> Result<BTreeSet<MachineId>> {
     Ok(awaited)
 }
 
-/// `start` and `their_now` are the executor's, as far as this machine knows them.
+/// Posts the task's request. `start` and `their_now` are the executor's start nonce and its clock,
+/// as far as this machine knows them.
 fn send(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -263,9 +266,13 @@ fn send(
     task.save(tx, fleet)
 }
 
-/// What brings the Bedo that was handed work into its thread, if it is not there yet.
+/// A draft that invites `bedo` to the thread of its handoff, and makes it the lead if there is none
+/// and no other Bedo but the founder. `None` if neither is needed.
 pub fn seat(thread: &Thread, bedo: BedoRef) -> Option<Draft> {
-    let is_founder = |other: BedoRef| matches!(&thread.origin, Origin::Group { founder, .. } if *founder == Party::Bedo(other));
+    let is_founder = |other: BedoRef| match &thread.origin {
+        Origin::Group { founder, .. } => *founder == Party::Bedo(other),
+        _ => false,
+    };
     let leads = thread.lead().is_none() && thread.bedos().into_iter().all(is_founder);
     let is_new = !thread.has(&bedo);
     (is_new || leads).then(|| Draft {

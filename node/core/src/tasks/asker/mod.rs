@@ -1,5 +1,5 @@
-//! The asking side: [`origin`] makes tasks and hears what became of them, and [`dispatch`] finds each
-//! a machine.
+//! The asking side: [`origin`] makes tasks and hears what became of them, and [`dispatch`] finds
+//! each a machine.
 
 pub mod card;
 pub mod dispatch;

@@ -33,13 +33,13 @@ use crate::{
 };
 
 const MAX_OPEN: i64 = 2000;
-/// Room in a request for all but the work: mostly four grants.
+/// Bytes reserved in a request for everything but the work, mostly for up to four grants.
 const ENVELOPE: usize = 128 << 10;
 
 pub struct Order {
     pub work: Work,
     pub handoff: bool,
-    /// What to call it, if not by its work.
+    /// The task's summary. By default it is a description of the work.
     pub summary: Option<String>,
     pub selector: Selector,
     pub cause: Cause,
@@ -130,7 +130,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
 }
 
 impl Task {
-    /// Stores it, and tells the log, its waiters and the watchers.
+    /// Stores the task, logs any change of state, and notifies waiters and watchers.
     pub fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         if self.store(tx.db)? {
             let place = self.machine().map(|it| format!(" ({})", fleet.names().machine(it)));
@@ -178,7 +178,8 @@ pub fn retry(
     create(tx, fleet, order)
 }
 
-/// Before it is sent this ends the task. After, only the executor can say that it did not run.
+/// Ends a task that has not been sent. For a sent task it asks the executor to stop, since only the
+/// executor knows whether the task ran.
 pub fn cancel(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
     match task.executor {
         _ if task.files.held.is_some() => outputs::release(
@@ -210,7 +211,8 @@ pub fn cancel(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task
     }
 }
 
-/// Gives up on a silent machine. Should it return, it is told to stop, and its receipt counts.
+/// Ends a task as lost when its executor is silent. If the executor returns, it is told to stop,
+/// and its receipt overrules this end.
 pub fn abandon(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task) -> Result<()> {
     cancel(tx, fleet, threads, task)?;
     match task.machine().filter(|_| !task.state().has_ended()) {
@@ -289,7 +291,7 @@ pub fn take_steps(tx: &Tx, task: &mut Task, progress: Progress) {
     task.files.transfer = None;
 }
 
-/// What marks a letter whose task has ended before it reached its Bedo.
+/// The entry that marks a letter as returned, if its task ended before the letter reached its Bedo.
 fn returned_letter(db: &Db, task: &Task) -> Result<Option<Content>> {
     if task.kind != TaskKind::Turn || task.progress.has_run() || task.state() == State::Lost {
         return Ok(None);
@@ -299,7 +301,8 @@ fn returned_letter(db: &Db, task: &Task) -> Result<Option<Content>> {
     Ok(is_letter.then_some(Content::LetterState { message, state: LetterState::Returned }))
 }
 
-/// Stores the task. Its thread hears why a turn gave no answer, and what came of code.
+/// Stores the task and updates its cards. Once it has ended, posts any failure, proposal result or
+/// branch in its thread.
 pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) -> Result<()> {
     task.save(tx, fleet)?;
     card::update(tx, fleet, threads, task)?;
@@ -341,7 +344,7 @@ pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) ->
     Ok(())
 }
 
-/// Asks `executor` about the tasks that it holds, in case one of the two has forgotten something.
+/// Asks `executor` about the tasks that were sent to it, in case either machine has lost state.
 pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
     for task in Task::open(tx.db)? {
         if task.machine() == Some(executor)
@@ -365,7 +368,8 @@ pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
     Ok(())
 }
 
-/// In a store that is an earlier copy, a task that looks unsent may have been sent since.
+/// Marks the open tasks as stale after the store was restored from an earlier copy. A task that
+/// looks unsent may have been sent since, so it ends as lost.
 pub fn distrust(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
     for mut task in Task::open(tx.db)? {
         task.is_stale = true;

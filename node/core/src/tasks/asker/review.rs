@@ -1,5 +1,5 @@
-//! The asker's follow-up for each open task: ending one that can come to nothing, and fetching the
-//! outputs of one that has ended.
+//! The asker's follow-up for each open task. It ends tasks that can no longer run, and fetches the
+//! outputs of those that have ended on their executor.
 
 use bedo_api::Result;
 use bedo_proto::{
@@ -60,7 +60,7 @@ fn review(node: &mut Node, tx: &mut Tx, id: TaskId) -> Result<()> {
     Ok(())
 }
 
-/// How a task must end because nothing more can come of it.
+/// The state and fault with which the task must end, if it can make no more progress.
 pub fn dead_end(tx: &Tx, fleet: &Fleet, task: &Task) -> Option<(State, Fault)> {
     let mut involved =
         [Some(fleet.me), task.machine(), task.selector.machine].into_iter().flatten();

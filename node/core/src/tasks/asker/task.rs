@@ -30,25 +30,26 @@ pub struct Task {
     pub selector: Selector,
     pub cause: Cause,
     pub created: Time,
-    /// The same by the clocks that cannot be set.
+    /// The moment of `created`, by the clocks that cannot be set.
     pub queued: Option<Moment>,
     pub start_within: Period,
     pub max_runtime: Period,
     pub live: bool,
     /// Every state it has been in, when, and which machine says so.
     pub history: Vec<(State, Time, MachineId)>,
-    /// The machine that was sent the request, and its start. Only its own refusal clears this.
+    /// The machine that was sent the request, and its start nonce. Cleared only if it declines.
     pub executor: Option<(MachineId, Nonce)>,
     /// The executor's latest receipt.
     pub progress: Progress,
-    /// Why this machine ended it. A later receipt overrules that.
+    /// Why this machine ended the task itself. A later receipt overrules that.
     pub own_end: Option<Fault>,
     pub declined: BTreeSet<MachineId>,
     pub last_refusal: Option<Fault>,
     pub cancelling: bool,
-    /// It was open in a store that was restored, so it may have gone elsewhere since.
+    /// The task was open in a store that was restored, so it may have gone to another executor
+    /// since.
     pub is_stale: bool,
-    /// When this machine heard that a card holds it.
+    /// When this machine heard that the task waits for the answer to a card.
     pub waiting_since: Option<Time>,
     /// The messages that show it as a card.
     pub shown_on: Vec<(ThreadId, MessageId)>,
@@ -63,7 +64,7 @@ impl Task {
         self.history.last().map_or(State::Queued, |(state, ..)| *state)
     }
 
-    /// When it was made, by the wall clock as that is set now.
+    /// When the task was created, corrected for any change of the wall clock since.
     pub fn asked(&self, tx: &Tx) -> Time {
         tx.clock.corrected(self.created, self.queued)
     }

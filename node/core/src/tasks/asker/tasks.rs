@@ -1,6 +1,6 @@
-//! Storing this machine's tasks, and finding the open ones without a look at them all.
+//! Storing this machine's tasks, and finding the open ones without scanning them all.
 //!
-//! The index is a set of temporary tables, which work as those of the executor's runs do.
+//! The index is a set of temporary tables, as in [`crate::tasks::executor::runs`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,22 +43,22 @@ const INDEX: &str = "
         WHERE machine = old.machine;
     END";
 
-/// How busy a machine is with this one's tasks.
+/// How busy an executor is with this machine's tasks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
-    /// Those that it was sent and has not ended.
+    /// The tasks that it was sent and has not ended.
     pub held: i64,
-    /// Of those, the ones that will take a place and that its profile does not count yet.
+    /// The held tasks that have not started, and so are not counted in its profile yet.
     pub starting: i64,
-    /// Those that take a place or will, whatever its profile says yet.
+    /// The held tasks that use, or will use, one of its `max_running` places.
     pub working: i64,
 }
 
-/// A task that has no machine yet. Tasks that could go to just the same machines share a queue, so
-/// if the first cannot go, the others need no look.
+/// A task that has no executor yet. Tasks with the same candidate machines share a queue, so if the
+/// first cannot be sent, the others need not be tried.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Queued {
-    /// It gives the order in which tasks were made.
+    /// Increases in the order in which tasks were created.
     pub number: i64,
     pub id: TaskId,
     queue: Digest,
@@ -111,12 +111,12 @@ pub fn all_ids(db: &Db) -> Result<Vec<TaskId>> {
     db.all("SELECT id FROM task_index", &[])
 }
 
-/// Those that have ended on their executor, and whose changes or artifacts have yet to come.
+/// The tasks that have ended on their executor, and whose outputs have yet to arrive.
 pub fn awaiting_outputs(db: &Db) -> Result<Vec<TaskId>> {
     db.all("SELECT id FROM task_index WHERE awaits_outputs", &[])
 }
 
-/// Has an entry for each machine that an open task was sent to.
+/// The load of each machine that an open task was sent to.
 pub fn loads(db: &Db) -> Result<BTreeMap<MachineId, Load>> {
     let sql =
         "SELECT machine, held, starting, working FROM task_totals WHERE tasks > 0 AND machine != ?";
@@ -139,7 +139,8 @@ pub fn first_of_each_queue(db: &Db) -> Result<BTreeSet<Queued>> {
 
 impl Queued {
     pub fn next_in_queue(self, db: &Db) -> Result<Option<Self>> {
-        let sql = "SELECT number, id FROM task_index WHERE queue = ? AND number > ? ORDER BY number LIMIT 1";
+        let sql = "SELECT number, id FROM task_index WHERE queue = ? AND number > ?
+            ORDER BY number LIMIT 1";
         let next = db.one(sql, &[&self.queue, &self.number])?;
         Ok(next.map(|(number, id)| Self { number, id, ..self }))
     }
@@ -150,19 +151,21 @@ impl Task {
         db.value("SELECT task FROM tasks WHERE id = ?", &[&id])
     }
 
-    /// All that have not ended, oldest first. There can be thousands, so this is not for anything
-    /// that is done for each message or request.
+    /// All open tasks, oldest first. There can be thousands, so do not call this for each message
+    /// or request.
     pub fn open(db: &Db) -> Result<Vec<Self>> {
         db.values("SELECT task FROM tasks WHERE open ORDER BY number", &[])
     }
 
     /// The open tasks that bring a report to a Bedo in `thread`.
     pub fn reports_in(db: &Db, thread: ThreadId) -> Result<Vec<Self>> {
-        let sql = "SELECT task FROM tasks WHERE number IN (SELECT number FROM task_index WHERE report_in = ?)";
+        let sql = "SELECT task FROM tasks
+            WHERE number IN (SELECT number FROM task_index WHERE report_in = ?)";
         db.values(sql, &[&thread])
     }
 
-    /// Writes it, and tells nobody. Says whether its state is another than before.
+    /// Writes the task without notifying anyone. Returns whether its state differs from the indexed
+    /// one.
     pub fn store(&self, db: &Db) -> Result<bool> {
         let is_open = !self.state().has_ended() || self.files.held.is_some();
         let sql = "INSERT INTO tasks (id, open, task) VALUES (?1, ?2, ?3)

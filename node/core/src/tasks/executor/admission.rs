@@ -34,7 +34,7 @@ use crate::{
 /// Cards that one machine may have waiting here.
 const MAX_CARDS: usize = 32;
 
-/// Judges a run that nothing allows yet, or follows the card that holds it.
+/// Decides whether an unadmitted run may start, or checks the card on which it waits.
 pub fn advance(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Result<()> {
     if run.state() == State::Waiting {
         follow_card(tx, fleet, run)
@@ -97,7 +97,8 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
         if let Some(why) = stop::overtaken(tx, fleet, run)? {
             return run.end(tx, fleet, State::Cancelled, Some(why));
         }
-        // The message and the Bedo's invitation travel in the thread, and may still be on their way.
+        // The message and the Bedo's invitation travel in the thread, and may still be on their
+        // way.
         let Some(message) = messages::get(tx.db, turn.message)? else { return Ok(()) };
         let is_sayable =
             if turn.news.is_some() { run.asker == fleet.me } else { message.text().is_some() };
@@ -162,7 +163,7 @@ fn rationed_cards(tx: &Tx, fleet: &Fleet, asker: MachineId) -> Result<usize> {
     Ok(count)
 }
 
-/// An agent that waits for a person is left alone: only its card's answer moves it.
+/// Cancels the Bedo's running turn in the thread. A turn that waits for a card is left alone.
 fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Result<()> {
     let why = fault(
         fault::CANCELLED,
@@ -173,7 +174,7 @@ fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Resul
     busy.map_or(Ok(()), |mut run| ending::stop(tx, fleet, &mut run, State::Cancelled, why))
 }
 
-/// What an agent may ask for, but never have without a person's yes.
+/// Whether the work needs a person's approval, whatever rights its askers hold.
 fn needs_a_person(run: &Run, work: &Work) -> bool {
     let Work::Manage(action) = work else { return matches!(work, Work::Git(_)) };
     if matches!(action, Manage::Gate(_)) {
@@ -199,7 +200,7 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
         let Some(thread) = thread.filter(present) else {
             return Ok(Err(format!("the asker or @{} is no longer in the thread", turn.bedo)));
         };
-        // A report asks for nothing new. Its askers still bound what the Bedo does next.
+        // A report needs no right of its own. Its askers still limit what the Bedo does next.
         if run.kind == TaskKind::Report {
             askers.clear();
         }
@@ -221,7 +222,8 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
             Basis::Grants(grants)
         }
         Err((lacking, reason)) => {
-            // An approval stands for all of the work, so `talk` cannot approve code.
+            // An approval covers all of the work, so the right `talk` must not approve running
+            // code.
             let needs = if lacking == Right::Talk { work.rights()[0] } else { lacking };
             run.needs = Some(needs);
             match cards::repeat_approver(tx, fleet, identity(run, work), needs)? {
@@ -233,8 +235,8 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
     Ok(Ok(()))
 }
 
-/// An admin who adds a person to a thread lets them talk there, to the Bedos that somebody with
-/// that right brought in.
+/// Whether the thread itself lets `asker` talk to the Bedo. That is so if an admin invited the
+/// asker's person, and both that admin and whoever invited the Bedo hold `talk`.
 fn seated_by_admin(tx: &Tx, fleet: &Fleet, thread: &Thread, asker: MachineId, turn: &Turn) -> bool {
     let inviters = |party: Party| {
         thread

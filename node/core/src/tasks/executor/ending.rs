@@ -25,7 +25,8 @@ use crate::{
     threads::{self, Thread},
 };
 
-/// A receipt must fit one record, and each message of a long batch gets one.
+/// The most of a turn's answer that is copied to each merged run. Each of them gets a receipt, and
+/// a receipt must fit one record.
 const MAX_RIDERS_ANSWER: usize = 16 << 10;
 
 /// Refuses a run that has not started, which frees the asker to send it elsewhere. `why`
@@ -36,15 +37,15 @@ pub fn decline(tx: &mut Tx, fleet: &Fleet, run: &mut Run, why: &str) -> Result<(
     run.end(tx, fleet, State::Failed, Some(why))
 }
 
-/// Ends all that was open in a store which is an earlier copy. It may have run since.
+/// Ends every open run as lost after the store was restored, since any of them may have run since.
 pub fn distrust(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     Run::open(tx.db)?
         .iter_mut()
         .try_for_each(|run| run.end(tx, fleet, State::Lost, Some(fault::forgotten(fleet))))
 }
 
-/// Ends a run as `state`: at once if it has not started, else when its processes have gone and
-/// its changes are packed. One that rides with another ends that turn.
+/// Ends a run as `state`: at once if it has not started, else when its processes have gone and its
+/// changes are packed. Stopping a run that was merged into a turn stops that whole turn.
 pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault) -> Result<()> {
     if run.phase == Phase::Ended || run.phase.stopping().is_some() {
         return Ok(());
@@ -109,7 +110,7 @@ fn explain(failure: &Failure) -> Fault {
     }
 }
 
-/// Ends a run whose processes have gone, and those that ride with it.
+/// Ends a run whose processes have gone, and the runs that were merged into its turn.
 pub fn finish(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -141,7 +142,7 @@ pub fn finish(
     Ok(())
 }
 
-/// Ends what was running when the node last stopped without warning. It is never run again.
+/// Ends as lost the runs that were live when the node crashed. They are never run again.
 pub fn recover(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     let why = format!(
         "the node on {} stopped while it ran; it may have done part of its work",

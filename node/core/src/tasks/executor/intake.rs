@@ -26,10 +26,10 @@ use crate::{
     threads::{self, Thread},
 };
 
-/// More machines than can have had a part in one request.
+/// The most machines that a request's `cause.behalf` may name. A real request has far fewer.
 const MAX_BEHALF: usize = 256;
-/// Bytes that describe the inputs of one asker's open runs. That of a task with code is a few hundred, and the
-/// asker's rules for what git ignores.
+/// The most bytes that may describe the inputs of one asker's open runs. A task with code needs a
+/// few hundred, plus the asker's ignore rules.
 const MAX_INPUTS: i64 = 32 << 20;
 const MAX_GUESTS_INPUTS: i64 = 2 << 20;
 
@@ -39,7 +39,8 @@ pub fn receive_probe(tx: &mut Tx, fleet: &Fleet, from: MachineId, probe: Nonce) 
     }
 }
 
-/// A store that was restored from a backup has forgotten runs, and cannot know that it was.
+/// The fault for a task that was sent before this node restarted. The store may have been restored
+/// from a backup meanwhile, and so have forgotten the run.
 fn from_before_restart() -> Fault {
     fault(
         fault::INTERRUPTED,
@@ -47,7 +48,8 @@ fn from_before_restart() -> Fault {
     )
 }
 
-/// The id is stored before anything is started or refused, and a repeat gets the stored state.
+/// Takes in a request. Its id is stored before anything is started or refused, so a repeated
+/// request only gets a receipt for the stored state.
 pub fn receive_request(
     tx: &mut Tx,
     fleet: &mut Fleet,
@@ -118,7 +120,7 @@ pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Can
         Some(run) if run.asker != asker => Ok(()),
         Some(run) if run.state().has_ended() => run.send_receipt(tx, fleet),
         Some(mut run) => ending::stop(tx, fleet, &mut run, State::Cancelled, cancelled),
-        // It overtook its request, which will now find this row.
+        // The cancel overtook its request. Storing an ended run keeps that request from running.
         None => {
             let (state, why) = if fleet.vouches_for(cancel.start) {
                 (State::Cancelled, cancelled)

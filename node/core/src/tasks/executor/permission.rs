@@ -21,7 +21,7 @@ use crate::{
     threads::{Draft, Thread, Threads},
 };
 
-/// What the audit log keeps of one turn's requests.
+/// How many of one turn's permission requests the audit log keeps.
 const MAX_LOGGED: usize = 256;
 
 pub fn ask(

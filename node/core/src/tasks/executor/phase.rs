@@ -7,7 +7,7 @@ pub type End = (State, Option<Fault>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
-    /// Nothing allows it yet. It waits for its message, or for the answer to its card.
+    /// Not yet allowed to run. It waits for its message, or for the answer to its card.
     Unadmitted,
     /// It is allowed, and its code is on the way.
     Fetching,
@@ -27,10 +27,11 @@ pub enum Phase {
         /// How it will end, once the agent's changes are packed.
         stopping: Option<(State, Fault)>,
     },
-    /// Another run's turn answers its message too, and `progress.joined` names that run.
+    /// Merged into another run's turn, which answers its message too. `progress.joined` names that
+    /// run.
     Riding,
-    /// A handoff whose turn is over while work that it started goes on. It ends as this says,
-    /// unless a later turn says otherwise.
+    /// A handoff whose turn is over while work that the turn started goes on. It ends with this
+    /// `End`, unless a later turn replaces that.
     Lingering(End),
     Ended,
 }

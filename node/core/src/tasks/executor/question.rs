@@ -1,4 +1,4 @@
-//! Holding a run with a card, and saying so where people look.
+//! Raising a card for a run, and posting it in the run's thread and on the machine's desk.
 
 use bedo_api::Result;
 use bedo_crdt::{Content, Origin};
@@ -61,7 +61,8 @@ pub fn raise_card(
     let card = cards::raise(tx, fleet, shown, request)?;
     let desk = Thread::of(tx.db, fleet, Origin::Desk { bedo: own(chief()) })?;
     let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
-    // Every member reads a desk, and what an agent asks for belongs to its thread.
+    // Every member can read a desk, so it gets only the headline of a request made in another
+    // thread.
     let on_desk =
         if agent.is_some() && run.thread != Some(desk.id) { headline } else { text.clone() };
     for (thread, text) in

@@ -1,5 +1,5 @@
-//! A run as the store holds it. That shape is released, and has no field for the phase: it follows
-//! from several others.
+//! The stored form of a run. Released versions use this shape, so it has no field for the phase,
+//! which is derived from several others.
 
 use std::path::PathBuf;
 

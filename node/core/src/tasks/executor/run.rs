@@ -56,7 +56,7 @@ pub struct Run {
     pub worktree: Option<u32>,
     /// Where it runs, unless that is a fresh folder.
     pub folder: Option<PathBuf>,
-    /// When the request came, and so when `deadline` and `asked` were right.
+    /// When the request came. `deadline` and `asked` are corrected for clock changes since then.
     pub arrived: Option<Moment>,
     /// When its asker made it, which may be long before it could be sent.
     pub asked: Option<Time>,
@@ -116,7 +116,7 @@ impl Run {
         self.bedo.as_ref() == Some(bedo) && self.thread == Some(thread)
     }
 
-    /// What any work must carry that is asked for from within this run.
+    /// The cause for any task that is asked for from within this run.
     pub fn cause_of_its_work(&self) -> Cause {
         Cause {
             bedo: self.bedo.clone(),
@@ -125,7 +125,7 @@ impl Run {
         }
     }
 
-    /// The time that it has waited for a person, or that the machine has slept, does not count.
+    /// How long the run has been running, without the time spent waiting for a person or asleep.
     pub fn runtime(&self, tx: &Tx) -> Duration {
         let stretch = self.running_since.map(|since| tx.clock.awake_since(since));
         self.progress.runtime(tx.now) + stretch.unwrap_or_default()

@@ -1,8 +1,8 @@
-//! Storing runs, and finding the open ones without a look at them all.
+//! Storing runs, and finding the open ones without scanning them all.
 //!
 //! The index is a set of temporary tables. They live in memory, are filled at the start and written
-//! with each run, and are rolled back with the writes that they mirror. Only the engine's connection
-//! has them.
+//! with each run, and are rolled back with the writes that they mirror. Only the engine's
+//! connection has them.
 
 use bedo_api::{Result, tasks::TaskKind};
 use bedo_proto::{MachineId, Name, TaskId, ThreadId, cbor, task::State};
@@ -116,17 +116,18 @@ fn index(db: &Db, number: i64, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// The size of its description of code and artifacts, which is all that can be large in a run.
+/// The encoded size of the run's `inputs`, which is the only field that can be large.
 pub fn input_bytes(run: &Run) -> i64 {
     cbor::encode(&run.inputs).len() as i64
 }
 
-/// Takes a ready run out of line, so that the search for the next does not meet it again and again.
+/// Takes a ready run out of line while its Bedo is busy, so that the scheduler does not keep
+/// finding it.
 pub fn park(db: &Db, run: TaskId) -> Result<()> {
     db.run("UPDATE run_index SET stage = ? WHERE id = ?", &[&Stage::Parked.code(), &run]).map(drop)
 }
 
-/// A run's number gives the order of arrival. One that has ended has none here.
+/// The run's number, which gives the order of arrival. `None` if the run has ended.
 pub fn number_of(db: &Db, run: TaskId) -> Result<Option<i64>> {
     db.one("SELECT number FROM run_index WHERE id = ?", &[&run])
 }
@@ -184,8 +185,8 @@ impl Run {
         Ok(select(db, "SELECT run FROM runs WHERE id = ?", &[&id])?.pop())
     }
 
-    /// All that have not ended, in the order in which they came. There can be thousands, so this is
-    /// not for anything that is done for each message or request.
+    /// All open runs, in order of arrival. There can be thousands, so do not call this for each
+    /// message or request.
     pub fn open(db: &Db) -> Result<Vec<Self>> {
         select(db, "SELECT run FROM runs WHERE open ORDER BY number", &[])
     }
@@ -198,12 +199,12 @@ impl Run {
         Self::at(db, Stage::Live)
     }
 
-    /// Those of one Bedo in one thread that are at `stage`.
+    /// The runs of one Bedo in one thread that are at `stage`.
     pub fn of_bedo(db: &Db, bedo: &Name, thread: ThreadId, stage: Stage) -> Result<Vec<Self>> {
         matching(db, "thread = ? AND stage = ? AND bedo = ?", &[&thread, &stage.code(), bedo])
     }
 
-    /// Those of this run's Bedo and thread that are at `stage`. A command has none.
+    /// The runs at `stage` with the same Bedo and thread as this run. A command has none.
     pub fn neighbours(&self, db: &Db, stage: Stage) -> Result<Vec<Self>> {
         match self.bedo.as_ref().zip(self.thread) {
             Some((bedo, thread)) => Self::of_bedo(db, bedo, thread, stage),
@@ -211,17 +212,17 @@ impl Run {
         }
     }
 
-    /// Those of `asker` that a card holds.
+    /// The runs of `asker` that wait for the answer to a card.
     pub fn with_cards(db: &Db, asker: MachineId) -> Result<Vec<Self>> {
         matching(db, "has_card AND asker = ?", &[&asker])
     }
 
-    /// What `bedo` has taken from its inbox, and not yet ended.
+    /// The open runs that `bedo` has taken from its inbox.
     pub fn by_hand(db: &Db, bedo: &Name) -> Result<Vec<Self>> {
         matching(db, "stage = ? AND bedo = ?", &[&Stage::ByHand.code(), bedo])
     }
 
-    /// The handoffs that wait for this run, a turn in their Bedo's thread.
+    /// If this run is a report, the lingering handoffs of the same Bedo and thread.
     pub fn lingerers(&self, db: &Db) -> Result<Vec<Self>> {
         if self.kind != TaskKind::Report {
             return Ok(Vec::new());
@@ -246,7 +247,8 @@ impl Run {
     }
 }
 
-/// Drops what was asked of an earlier key of this home, which may still be run under that key.
+/// Deletes the open runs that were asked of this home's earlier key. Another copy of the home may
+/// still run them under that key.
 pub fn disown(tx: &Tx) -> Result<()> {
     tx.db.batch("DELETE FROM runs WHERE open; DELETE FROM run_index")
 }

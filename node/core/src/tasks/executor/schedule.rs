@@ -53,7 +53,7 @@ fn advance(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
     start_ready(node, tx)
 }
 
-/// The runs for which something may follow from `changes`.
+/// The runs that `changes` may allow to advance.
 fn affected(db: &Db, changes: &Changes) -> Result<BTreeSet<TaskId>> {
     let (Some(mut ids), Some(carded), Some(threads), false) = (
         changes.items(RUNS),

@@ -1,4 +1,4 @@
-//! Moving a run from one state to the next, and telling those who wait for that.
+//! Moving a run from one state to the next, and notifying its asker and watchers.
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
@@ -58,7 +58,8 @@ impl Run {
         if let Some(card) = self.progress.card {
             cards::settle(tx, fleet, card, Outcome::Withdrawn)?;
         }
-        // The asker keeps the work, to retry it. Here it is only a place for secrets to linger.
+        // Only the asker needs the work, for a retry. The executor deletes it, as it may hold
+        // secrets.
         if self.asker != fleet.me {
             tx.db.run("DELETE FROM works WHERE task = ?", &[&self.id])?;
         }
@@ -70,8 +71,8 @@ impl Run {
         self.enter(tx, fleet, state)
     }
 
-    /// Makes this turn answer `rider`'s message too. It then has only the rights that all of its
-    /// askers share, and a person among them has stepped in.
+    /// Makes this turn answer `rider`'s message too. The turn then has only the rights that all of
+    /// its askers share. It takes the lower hop count, so a person's message resets that count.
     pub fn merge_turns(&mut self, tx: &mut Tx, fleet: &Fleet, rider: &mut Run) -> Result<()> {
         self.cause
             .behalf
@@ -83,7 +84,7 @@ impl Run {
         rider.enter(tx, fleet, State::Running)
     }
 
-    /// Brings the runs that ride with this one to its state.
+    /// Moves the runs that were merged into this turn to this run's state.
     pub fn lead_riders(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         for mut rider in self.riders(tx.db)? {
             if rider.state() != self.state()

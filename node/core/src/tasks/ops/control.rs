@@ -52,7 +52,8 @@ impl Wait for ListTasks {
     }
 }
 
-/// A Bedo that sees the end of its own work within its turn needs no report on it.
+/// Describes a task. A Bedo that sees its own task's end within its turn gets no report on it
+/// later.
 fn show(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Task> {
     let task = caller.task(node, tx, id)?.view(tx, &node.fleet)?;
     if let Some(bedo) =

@@ -51,10 +51,8 @@ impl Transact for Exec {
             every if all && terms.snapshot.is_none() && !every.is_empty() => every,
             _ => node.fleet.require_match(&selector, tx.now)?,
         };
-        let selectors = match all {
-            true => matches.into_iter().map(Selector::only).collect(),
-            false => vec![selector],
-        };
+        let selectors =
+            if all { matches.into_iter().map(Selector::only).collect() } else { vec![selector] };
         let (inputs, source) = inputs_of(tx, &terms)?;
         let command = Command {
             inputs,

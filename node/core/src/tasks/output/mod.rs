@@ -28,7 +28,7 @@ use crate::{
     },
 };
 
-/// How often a reader that is blocked on its own output says that it is still there.
+/// How often a reader that is blocked by a slow client tells the executor that it is still there.
 const HOLD_EVERY: Duration = Duration::from_secs(10);
 /// How long the rest of an ended task's output is waited for.
 const LAST_CALL: Duration = Duration::from_secs(60);
@@ -129,8 +129,8 @@ async fn next_page(runtime: &Runtime, reader: &mut Reader<'_>) -> Result<Vec<Out
     }
 }
 
-/// Waits for a client to take some output. A slow one must not look to the executor like one that
-/// has gone.
+/// Waits for a client to take some output, and meanwhile tells the executor that the reader is
+/// still there.
 async fn holding(reader: &Reader<'_>, sending: impl Future<Output = Result<()>>) -> Result<()> {
     let mut sending = pin!(sending);
     loop {

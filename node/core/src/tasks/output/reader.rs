@@ -115,8 +115,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Tells the executor how far a live reader has come. Says whether to go on with this stream:
-    /// not if a new link can carry that news and this stream's cannot.
+    /// Tells the executor how far a live reader has come. Returns false if the stream's link is
+    /// gone and a new link exists, so that the caller opens a new stream.
     async fn acknowledge(&self, stream: &mut Stream) -> bool {
         if self.read.mode != ReadMode::Live {
             return true;

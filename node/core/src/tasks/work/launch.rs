@@ -45,7 +45,8 @@ pub fn assign_worktree(node: &Node, db: &Db, run: &mut Run) -> Result<()> {
             }
         }
     }
-    // An agent in a terminal cannot be made to leave a folder, so no other work ever gets its own.
+    // An agent in a terminal cannot be made to leave a folder, so its worktree's number comes from
+    // its name, far above the numbers that other work gets.
     let own = |bedo: &Name| {
         let [a, b, c, ..] = Digest::derive("worktree", &[bedo.as_str().as_bytes()]).0;
         u32::from_be_bytes([a | 0x80, b, c, 0])
@@ -56,7 +57,7 @@ pub fn assign_worktree(node: &Node, db: &Db, run: &mut Run) -> Result<()> {
     Ok(())
 }
 
-/// The handoff in whose checkout a report's turn goes on.
+/// If `run` is a report, the lingering handoff in whose worktree its turn runs.
 pub fn sent_checkout(tx: &Tx, run: &Run) -> Result<Option<Run>> {
     Ok(run.lingerers(tx.db)?.into_iter().rfind(|handoff| handoff.worktree.is_some()))
 }
@@ -102,7 +103,7 @@ pub fn launch(node: &mut Node, tx: &mut Tx, run: &mut Run, mut launch: Launch) -
     Ok(())
 }
 
-/// It starts with this machine's id, so that a node can tell its own tokens from another's.
+/// A new token. It starts with this machine's id, so that a node can tell its own from another's.
 pub fn session_token(tx: &mut Tx, fleet: &Fleet) -> String {
     format!("{}{}", fleet.me.short(), Digest(tx.random()))
 }

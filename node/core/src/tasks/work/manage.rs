@@ -31,7 +31,7 @@ use crate::{
 };
 
 const LOG_LINES: u32 = 60;
-/// The rest of the receipt is a few steps.
+/// The largest answer. It leaves room in the receipt for the other fields, mainly a few steps.
 const MAX_ANSWER: usize = Kind::RECEIPT.max_len() - (16 << 10);
 
 pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Result<()> {
@@ -175,7 +175,8 @@ fn require_shared(node: &Node, tx: &Tx, run: &Run, bedo: &Name, thread: ThreadId
     })
 }
 
-/// An answer must fit a receipt. One that could not be signed would fail in every later batch too.
+/// Encodes `result` as a task's answer. One that is too large for a receipt is refused here, since
+/// signing the receipt would fail in every later batch too.
 fn as_answer(result: Value) -> Result<String> {
     let answer = result.to_string();
     if answer.len() > MAX_ANSWER {

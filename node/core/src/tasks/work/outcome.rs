@@ -35,7 +35,7 @@ use crate::{
     threads::{MESSAGES, messages, replies},
 };
 
-/// Notes what a run that is about to end has for its asker.
+/// Records the outputs of a run that is about to end.
 pub fn packed(tx: &mut Tx, task: TaskId, outputs: Outputs) -> Result<()> {
     let Some(mut run) = Run::load(tx.db, task)?.filter(|run| !run.state().has_ended()) else {
         return Ok(());
@@ -81,7 +81,7 @@ pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result
         handoff.phase = Phase::Lingering((state, why.clone()));
         handoff.save(tx)?;
     }
-    // Its answer so far may be only that the real work has begun.
+    // A handoff stays open while tasks that its turn started have yet to report.
     if (run.kind, run.state(), state) == (TaskKind::Handoff, State::Running, State::Completed)
         && reports::are_awaited(tx.db, &run)?
     {
@@ -92,8 +92,8 @@ pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result
     ending::finish(tx, &node.fleet, run, state, why)
 }
 
-/// Starts nothing more, and tells what runs to stop. Says whether all of it has, and whether
-/// the keepers have the blobs that others wait for.
+/// Begins shutdown: starts nothing more, and stops the live runs. Returns true once none is live
+/// and no blobs remain to be uploaded to a keeper.
 pub fn wind_down(node: &mut Node, tx: &mut Tx) -> Result<bool> {
     node.serving = false;
     node.fleet.note_online(tx)?;

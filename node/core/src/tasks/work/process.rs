@@ -1,5 +1,4 @@
-//! The async half of a run: starting its program, and telling the engine what that says and how it
-//! ends.
+//! The async half of a run: starting its program, and passing its progress and exit to the engine.
 
 use std::{sync::Arc, time::Duration};
 
@@ -66,7 +65,7 @@ fn execute(runtime: Arc<Runtime>, Start { launch, workspace }: Start) -> impl Fu
     }
 }
 
-/// Tells the engine what a task says while it runs. Words that queue up meanwhile go as one piece.
+/// Passes a task's progress to the engine. Text that queues up meanwhile is joined into one piece.
 async fn pass_on(runtime: &Runtime, task: TaskId, mut news: mpsc::Receiver<Progress>) {
     let mut batch = Vec::new();
     while news.recv_many(&mut batch, 64).await > 0 {

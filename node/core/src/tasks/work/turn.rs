@@ -33,8 +33,8 @@ use crate::{
     threads::{MESSAGES, messages, replies},
 };
 
-/// The other messages that wait for the same Bedo in the same thread, so that all that came during
-/// one turn makes one next turn.
+/// The other runs and turns that wait for `lead`'s Bedo in the same thread, so that all messages
+/// that came during one turn are answered by a single next turn.
 fn gather(node: &Node, tx: &mut Tx, lead: &Run) -> Result<(Vec<Run>, Vec<Turn>)> {
     let (mut riders, mut turns, mut size) = (Vec::new(), Vec::new(), 0);
     if lead.kind != TaskKind::Turn {
