@@ -43,7 +43,7 @@ pub fn code_store(node: &Node, run: &Run) -> Option<Store> {
     Some(Store { dir: tidy::store(&node.home, run.asker, snapshot.repo), snapshot })
 }
 
-/// What goes with a task on these terms.
+/// The inputs that go with a task on these terms, and the checkout that its snapshot came from.
 pub fn inputs_of(tx: &Tx, terms: &Terms) -> Result<(Inputs, Option<Source>)> {
     if terms.artifacts.len() > MAX_GLOBS {
         return Err(Error::new(
@@ -134,7 +134,7 @@ impl Wait for CheckBase {
     }
 }
 
-/// With the last of its raw commits.
+/// The task's source checkout, its changes, and the last of their raw commits.
 fn changes_in(task: Task) -> Result<(Source, Changes, Oid)> {
     match (task.raw_tip().cloned(), task.files.source, task.files.brought.changes) {
         (Some(raw_tip), Some(source), Some(changes)) => Ok((source, changes, raw_tip)),
@@ -227,7 +227,8 @@ impl Wait for Propose {
                     thread: thread.as_ref().map(|thread| thread.id),
                     ..proposal
                 });
-                // The same proposal again, as after a retry, is the card that waits already.
+                // Repeating a proposal, as after a retry, gives the task that is already open for
+                // it.
                 if let Some(open) = origin::open_with(tx.db, &work)? {
                     return Ok(open);
                 }

@@ -36,10 +36,10 @@ pub struct Brought {
     pub changes: Option<Changes>,
     pub artifacts: Vec<Artifact>,
     pub warnings: Vec<String>,
-    /// Why that is not all.
+    /// Why some of the outputs are missing.
     pub shortfall: Option<String>,
-    /// `None` beside `changes` in a record of the first release. That has the branch `bedo/TASK`,
-    /// and the branch holds the raw commits.
+    /// A record of the first release has `changes` but no `landing`. Its branch is `bedo/TASK`, and
+    /// holds the raw commits.
     #[serde(default)]
     pub landing: Option<Landing>,
     /// Changes that this machine could not take, and that the executor therefore still holds.
@@ -56,7 +56,7 @@ pub struct Landing {
 }
 
 impl Task {
-    /// The first is the usual one. Git refuses it where the user has a branch named `bedo`.
+    /// The names to try for the task's branch. Git refuses the first if a branch `bedo` exists.
     pub fn branch_names(&self) -> [String; 2] {
         ["bedo/", "bedo-"].map(|prefix| format!("{prefix}{}", self.id.short()))
     }
@@ -74,7 +74,7 @@ impl Task {
         landing.as_ref().map(|it| &it.raw_tip).or(changes.as_ref().map(|it| &it.tip))
     }
 
-    /// Records the changes in `brought`. Says why they are on no branch, if they are not.
+    /// Records the changes in `brought`. Returns the reason if no branch could be made for them.
     pub fn note_changes(&self, brought: &mut Brought, returned: Returned) -> Option<String> {
         let Returned { mut changes, raw_tip, branch, warnings } = returned;
         let apply = format!("bedo task apply {}", self.id.short());
@@ -95,8 +95,8 @@ impl Task {
     }
 }
 
-/// Ends the task as its held receipt says. Work that completed and whose results are not all here
-/// has failed, for whoever asked.
+/// Ends the task as its held receipt says. If the work completed but some of its outputs did not
+/// arrive, the asker records the task as failed.
 pub fn release(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -114,7 +114,8 @@ pub fn release(
     let shortfall = outputs.shortfall.map(|why| {
         fault(fault::NOT_BROUGHT_BACK, format!("its results did not all come back: {why}"))
     });
-    (task.files.brought, task.files.transfer) = (brought, None);
+    task.files.brought = brought;
+    task.files.transfer = None;
     origin::take_steps(tx, task, progress);
     match shortfall {
         Some(why) if task.state() == State::Completed => {

@@ -11,7 +11,7 @@ use crate::{
     store::Db,
 };
 
-/// The outbox has changed for a machine that is away, or what a keeper holds of it has.
+/// The outbox has changed for a machine that is away, or a keeper has answered for a record in it.
 pub const OUTBOX: Topic = Topic("outbox");
 
 /// A link is reliable while it lasts, so a record this young is still on its way.
@@ -29,7 +29,8 @@ pub fn post(
     record: &Record,
     expires: Option<Time>,
 ) -> Result<()> {
-    let sql = "REPLACE INTO outbox (recipient, slot, id, posted, expires, record) VALUES (?, ?, ?, ?, ?, ?)";
+    let sql = "REPLACE INTO outbox (recipient, slot, id, posted, expires, record)
+        VALUES (?, ?, ?, ?, ?, ?)";
     tx.db.run(sql, &[&to, &slot, &record.id(), &tx.now, &expires, record])?;
     fleet.send(tx, to, Frame::Mail(record.clone()));
     if !fleet.reaches(to) {
@@ -64,7 +65,8 @@ pub fn holds(db: &Db, to: MachineId, slot: &str) -> Result<bool> {
 
 /// Repeats what `to` has not acknowledged: all of it on a new link, else what is overdue.
 pub fn repeat(tx: &mut Tx, fleet: &Fleet, to: MachineId, new_link: bool) -> Result<()> {
-    let sql = "SELECT record FROM outbox WHERE recipient = ? AND (? OR posted NOT BETWEEN ? AND ?) ORDER BY number LIMIT ?";
+    let sql = "SELECT record FROM outbox WHERE recipient = ? AND (? OR posted NOT BETWEEN ? AND ?)
+        ORDER BY number LIMIT ?";
     let (db, now, mut size) = (tx.db, tx.now, 0);
     db.each(sql, &[&to, &new_link, &(now - IN_FLIGHT), &now, &ROUND_RECORDS], |record: Record| {
         size += record.bytes().len();
@@ -86,8 +88,8 @@ pub fn sweep(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     Ok(())
 }
 
-/// A removal is final whatever the clock says. A membership that has only run out may come back
-/// with the clock.
+/// Whether `machine` has left the fleet. A removal is final, but an expired membership counts only
+/// if the date can be trusted.
 pub(super) fn has_left(tx: &mut Tx, fleet: &Fleet, machine: MachineId) -> bool {
     let is_removed = fleet.members().get(machine).is_none_or(|member| member.removed.is_some());
     is_removed || (!fleet.is_active(machine, tx.now) && tx.trusts_date())

@@ -1,4 +1,5 @@
-//! Mail, whether it comes over a link or by keeper, and what is left with keepers.
+//! Receiving records, over a link or from a keeper, and the follow-up that leaves records with
+//! keepers.
 
 use bedo_api::Result;
 use bedo_proto::{
@@ -29,10 +30,12 @@ pub const USE_KEEPERS: FollowUp<Node> = FollowUp {
     run: use_keepers,
 };
 
-/// The other kinds of mail only change what this machine has asked for, or have limits of their own.
+/// The kinds of record that are rate limited because each can add a row to the store. The others
+/// only change what this machine asked for, or have limits of their own.
 const ADD_A_ROW: [Kind; 4] = [Kind::REQUEST, Kind::CANCEL, Kind::INQUIRY, Kind::CARD];
 
-/// Says whether the record is done with. What cannot be read is: repeating it would not help.
+/// Handles a delivered record. Returns whether to acknowledge it, which is so unless its author is
+/// over the rate limit. Repeating a record that cannot be read would not help.
 pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> {
     let (Node { fleet, threads, mail_rate, .. }, author) = (&mut *node, record.author());
     if record.fleet() != fleet.id() || !fleet.is_active(author, tx.now) {
@@ -117,11 +120,14 @@ pub fn receive_keeper_frame(
             return task.map_or(Ok(()), |task| pending::announce(tx, fleet, task));
         }
     };
-    answer.into_iter().for_each(|answer| node.fleet.send(tx, peer, Frame::Keeper(answer)));
+    if let Some(answer) = answer {
+        node.fleet.send(tx, peer, Frame::Keeper(answer));
+    }
     Ok(())
 }
 
-/// Takes in a letter from a keeper. With no answer, the keeper offers it again.
+/// Takes in a sealed record from a keeper, and returns the reply. With `None`, the keeper offers
+/// the record again later.
 fn collect(
     node: &mut Node,
     tx: &mut Tx,
@@ -140,10 +146,10 @@ fn collect(
             return Ok(None);
         }
         Some(Payload::Mail(record)) if record.author() == from => {
-            match open_mail(node, tx, &record)? {
-                true => keeper::client::acknowledgement(tx, &node.fleet, &record)?,
-                false => return Ok(None),
+            if !open_mail(node, tx, &record)? {
+                return Ok(None);
             }
+            keeper::client::acknowledgement(tx, &node.fleet, &record)?
         }
         Some(Payload::Ack(record)) => delivery::acknowledged(tx.db, from, record).map(|()| None)?,
         _ => None,

@@ -1,8 +1,9 @@
 //! Merging a task's changes into the user's files, so that a crash at any moment loses nothing.
 //!
-//! Each file is replaced in one step, so it is either old or new. Before the first, a journal
-//! records the files as they were and as they are to be. An apply that finds a journal counts what
-//! the earlier one wrote as not yet written, and so comes to the same merge, beside any later edits.
+//! Each file is replaced in one step, so it is either old or new. Before the first write, a journal
+//! records the trees before and after the merge. An apply that finds a journal treats the files
+//! that the interrupted apply wrote as unwritten, and so reaches the same merge while keeping later
+//! edits.
 
 use std::{
     collections::BTreeSet,
@@ -87,8 +88,8 @@ impl Source {
 }
 
 impl Opened {
-    /// The tree `now` without those of the changes `begun` that have been written. All of them
-    /// together would have led to `merged`.
+    /// The tree `now`, with every change in `begun` that reached the disk undone. `merged` is the
+    /// tree that the interrupted apply was writing.
     fn rewind(&self, now: &Oid, merged: &Oid, begun: &[Change]) -> Result<Oid> {
         let unlike: BTreeSet<Vec<u8>> =
             self.own.objects.changes(Some(now), merged)?.into_iter().map(|it| it.name).collect();
@@ -130,7 +131,7 @@ fn collision(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Error {
 
 struct Writer<'a> {
     top: &'a Path,
-    /// A new file has this name, in the folder where it belongs, until it is whole.
+    /// The temporary name of a file while it is written, in the folder where it belongs.
     draft: String,
 }
 

@@ -17,7 +17,7 @@ use super::{MAX_NAMED, blob, failed, some_of, store::Workspace, too_large};
 /// In a workspace's `notes`: the files that its globs named before the work began.
 const EARLIER: &str = "earlier-artifacts.json";
 
-/// A file as it was at one moment. No program can write to it, or replace it, and leave this the same.
+/// Identifies one version of a file. Any write to the file, or its replacement, changes the stamp.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Stamp {
     inode: u64,
@@ -41,13 +41,13 @@ pub fn pattern(glob: &InnerPath) -> Result<Pattern> {
     })
 }
 
-/// A glob that names a folder names all in it.
+/// Whether `pattern` matches `path`, or a folder that contains it.
 pub fn names(pattern: &Pattern, path: &Path) -> bool {
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
     path.ancestors().any(|part| part != "" && pattern.matches_path_with(part, options))
 }
 
-/// What `glob` names in `folder`, up to one more than a task may have. It follows no link.
+/// The files in `folder` that `glob` matches, up to `MAX_ARTIFACTS + 1`. Links are not followed.
 fn find(folder: &Path, glob: &InnerPath) -> Result<Vec<(PathBuf, Metadata)>> {
     let (pattern, mut found) = (pattern(glob)?, Vec::new());
     let folder = &folder.canonicalize().unwrap_or(folder.to_owned());
@@ -64,8 +64,8 @@ fn find(folder: &Path, glob: &InnerPath) -> Result<Vec<(PathBuf, Metadata)>> {
     Ok(found)
 }
 
-/// Splits `artifacts` into those that fit within `limit` together, smallest first, and words for
-/// the others. Those that fit keep their order.
+/// Keeps the artifacts that fit within `limit` together, choosing the smallest first but keeping
+/// their order. Also returns a message that names any that were left out.
 pub fn within<T>(
     mut artifacts: Vec<T>,
     limit: u64,
@@ -101,7 +101,8 @@ pub(super) fn note_earlier(workspace: &Workspace) -> Result<()> {
         .map_err(failed("write to", &workspace.notes))
 }
 
-/// Copies what the workspace's globs name to its blobs. A file that cannot come costs no other.
+/// Copies the files that the workspace's globs match to its blobs. A file that fails is reported,
+/// and does not stop the others.
 pub(super) fn gather(workspace: &Workspace, outputs: &mut Outputs) {
     let (chosen, why) =
         within(choose(workspace, outputs), workspace.limit, |(path, meta)| (meta.len(), path));

@@ -15,7 +15,8 @@ use super::{failed, too_large};
 
 /// Small enough that other frames on a slow link are not held up for long.
 pub const CHUNK: u64 = 256 << 10;
-/// One flush of a whole large file would keep the disk from the store's commits for seconds.
+/// Bytes between flushes. Flushing a large file all at once would stall the store's commits for
+/// seconds.
 const FLUSH_EVERY: u64 = 16 * CHUNK;
 
 pub fn path(folder: &Path, sha256: Checksum) -> PathBuf {
@@ -70,7 +71,7 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    /// `None` if it is here already.
+    /// Resumes at the last whole chunk on disk. `None` if the blob is complete already.
     pub fn resume(folder: &Path, blob: Blob) -> Result<Option<Self>> {
         let whole = path(folder, blob.sha256);
         if whole.exists() {

@@ -143,7 +143,8 @@ impl Listing {
         self.absent.iter().filter(|(_, entry)| entry.is_submodule()).map(|(name, _)| as_path(name))
     }
 
-    /// What the checkout refers to and does not hold, in words.
+    /// Warnings about what the snapshot will lack: absent submodules, LFS content and unreadable
+    /// files.
     pub fn gaps(&self) -> Vec<String> {
         let says = |name: &[u8], words: &[u8]| {
             fs::read(self.top.join(as_path(name)))
@@ -207,15 +208,16 @@ impl Listing {
         }
         let warning = |(filter, names): (String, Vec<Vec<u8>>)| {
             format!(
-                "files are sent as they are on disk, not as git's filter `{filter}` stores them, so \
-                 the other machine can read {}",
+                "files are sent as they are on disk, not as git's filter `{filter}` stores them, \
+                 so the other machine can read {}",
                 some_of(names)
             )
         };
         Ok(by_filter.into_iter().map(warning).collect())
     }
 
-    /// Brings the index of `git` to these files. Only those that changed since are read.
+    /// Updates the index of `git` to these files, and returns its tree. Only changed files are
+    /// read.
     pub fn write(&self, git: Git, settings: &Settings, limit: u64) -> Result<Oid> {
         if self.files.values().map(|found| found.size).sum::<u64>() > limit {
             return Err(too_large("the checkout's files are", limit));
@@ -243,8 +245,8 @@ impl Listing {
         self.finish(&git, self.files.keys())
     }
 
-    /// Brings the index of `git`, which holds a commit, to these files. A change that cannot be
-    /// read, or that would take the changed files over `limit`, is left out. The largest go first.
+    /// Updates the index of `git`, which holds a commit, to these files. Unreadable files are left
+    /// out, and so are the largest ones if the changed files together exceed `limit`.
     pub fn write_changes(&self, git: &Git, limit: u64) -> Result<Written> {
         let list = |flags: &[&str]| -> Result<BTreeSet<Vec<u8>>> {
             let listed = git.feed(&[&["ls-files", "-z"], flags].concat(), b"")?;
@@ -307,7 +309,7 @@ fn remove(git: &Git, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Resul
     git.feed_each(&["update-index", "-z", "--force-remove", "--stdin"], names).map(drop)
 }
 
-/// The folder and the reason, if git says in this line that it passed over one.
+/// The folder and the reason, if `line` is git's warning that it could not open a folder.
 fn unopened(line: &str) -> Option<(&str, &str)> {
     line.strip_prefix("warning: could not open directory '")?.rsplit_once("/': ")
 }

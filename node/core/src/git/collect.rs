@@ -1,5 +1,5 @@
-//! What the work changed in its worktree, as a pack. One obstacle costs only what it stands in the
-//! way of, and that is named.
+//! Packing what the work changed in its worktree. A file or commit that cannot be packed is left
+//! out and reported, and the rest still goes back.
 
 use std::{fs, path::Path};
 
@@ -87,8 +87,8 @@ impl Collector<'_> {
         Ok(objects.refs()?.into_iter().filter(is_left_out).take(MAX_NAMED).collect())
     }
 
-    /// Warns of the ignored files that the work added to its own index, and never committed. The
-    /// program reads that index, which may be split or sparse: libgit2 can read neither kind.
+    /// Warns of ignored files that the work staged but never committed. The `git` program reads the
+    /// work's index, because libgit2 cannot read a split or sparse one.
     fn staged_but_ignored(&self, own: &Own, tip: &Oid) -> Option<String> {
         let git = own.on(self.top, &own.dir.join("index"));
         let args = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", tip.as_str()];

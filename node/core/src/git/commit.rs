@@ -1,7 +1,7 @@
 //! Carrying out an approved proposal, with the user's git, settings and hooks.
 //!
-//! It runs as a task's program, so it has no terminal, and a hook that hangs ends with the task.
-//! Until the push has been tried only the branch has moved, which one step takes back.
+//! This runs as a task's program, so it has no terminal, and a hook that hangs ends with the task.
+//! Before the push, only the branch's ref has moved, so one `update-ref` undoes the commit.
 
 use std::{
     io::{self, Read},
@@ -72,7 +72,8 @@ fn run(proposal: &Proposal) -> Result<String> {
     }
 }
 
-/// Where the remote's branch ends now. One that cannot be fetched will say why when it is pushed to.
+/// Fetches the remote's branch and returns its tip, or `None` if the fetch fails: the push will
+/// then report why. Fails if the push would include commits that the card did not show.
 fn fetch(git: &Git, proposal: &Proposal, remote: &Remote) -> Result<Option<Oid>> {
     let fetched =
         git.run(&["fetch", "--quiet", "--no-tags", "--", &remote.name, &remote::target(remote)]);
@@ -115,15 +116,14 @@ fn push(git: &Git, commit: &Oid, remote: &Remote) -> Result<Pushed> {
         b"",
     )?;
     let said = words(&output);
-    Ok(match output.status.success() {
-        true => Pushed::Yes,
-        false if output.status.code().is_none() => {
-            Pushed::Stopped("the push was cut short, and may have reached the remote".to_owned())
-        }
-        false if said.contains("failed to push some refs") && !said.contains("rejected]") => {
-            Pushed::Stopped(format!("the pre-push hook refused: {said}"))
-        }
-        false => Pushed::Refused(said),
+    Ok(if output.status.success() {
+        Pushed::Yes
+    } else if output.status.code().is_none() {
+        Pushed::Stopped("the push was cut short, and may have reached the remote".to_owned())
+    } else if said.contains("failed to push some refs") && !said.contains("rejected]") {
+        Pushed::Stopped(format!("the pre-push hook refused: {said}"))
+    } else {
+        Pushed::Refused(said)
     })
 }
 
@@ -186,8 +186,8 @@ impl Committing<'_> {
         }
     }
 
-    /// From a copy of the index, so that what the user has staged is neither committed nor lost.
-    /// Gives the tree that the hooks left.
+    /// Commits from a copy of the index, so that what the user has staged is neither committed nor
+    /// lost. Returns the tree as the hooks left it.
     fn commit(&self, message: &str, tree: &Oid) -> Result<Oid> {
         let (Proposal { branch, head, .. }, (copy, _folder)) =
             (self.proposal, on_index_copy(&self.git)?);
@@ -230,7 +230,8 @@ impl Committing<'_> {
         }
     }
 
-    /// In a worktree of its own, so that a conflict never shows in the user's.
+    /// Rebases `made` onto `theirs` in a temporary worktree, so that the user's never shows a
+    /// conflict.
     fn rebase(&self, made: &Oid, theirs: &Oid, remote: &Remote) -> Result<Oid> {
         let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
         let (path, quiet) = (folder.path().to_string_lossy(), self.git.clone().without_hooks());

@@ -27,7 +27,7 @@ const ATTRIBUTES_FILE: &str = ".gitattributes";
 const LINE_END_ATTRIBUTES: [&str; 3] = ["text", "eol", "crlf"];
 /// The attributes by which git may change any byte of a file.
 const REWRITING_ATTRIBUTES: [&str; 3] = ["filter", "ident", "working-tree-encoding"];
-/// These override the settings with which the user's git would take the scratch folder for their
+/// These override any of the user's settings that would make git treat the scratch folder as their
 /// checkout, or refuse a file.
 const SCRATCH_SETTINGS: [&str; 8] = [
     "core.filemode=true",
@@ -99,8 +99,9 @@ impl Filters<'_> {
         Ok(rules)
     }
 
-    /// Like [`Rules::may_convert`], but it also looks into a small text file. Git leaves one without
-    /// a carriage return as it is, so most repositories with `* text=auto` need no conversion.
+    /// Like [`Rules::may_convert`], but it also looks into a small text file. Git leaves one
+    /// without a carriage return as it is, so most repositories with `* text=auto` need no
+    /// conversion.
     pub fn must_convert(&self, rules: &Rules, change: &Change) -> Result<bool> {
         let objects = &self.opened.own.objects;
         let Some(blob) = change.new_file().filter(|_| rules.may_convert(change)) else {
@@ -140,7 +141,8 @@ impl Filters<'_> {
         git.oid(&["write-tree"])
     }
 
-    /// A scratch folder whose index holds `raw`, and whose only files are the ignored attributes files.
+    /// A scratch folder whose index holds `raw`, and whose only files are the ignored attributes
+    /// files.
     fn scratch(&self, raw: &Oid, rules: &Rules) -> Result<Scratch> {
         let scratch = self.opened.own.scratch(raw)?;
         for path in &rules.ignored_files {

@@ -7,7 +7,8 @@ use bedo_proto::{Digest, Short, cbor, reservation::Repository};
 
 use super::{Git, failed};
 
-/// In the `.git` of a checkout that was sent: what its asker's is a clone of.
+/// A file in the `.git` of a sent checkout. It names the repository of which the asker's is a
+/// clone.
 pub(super) const NOTE: &str = "bedo-repository";
 
 pub fn locate(path: &Path) -> Result<Checkout> {
@@ -36,7 +37,8 @@ pub(super) fn repository(git: &Git) -> Result<Repository> {
     if root.is_none() && origin.is_none() {
         return Err(Error::new(
             Code::NotARepository,
-            "this checkout has neither its first commit nor an origin, so no clone could be matched to it",
+            "this checkout has neither its first commit nor an origin, \
+             so no clone could be matched to it",
             "commit something, or add the remote `origin`",
         ));
     }

@@ -76,17 +76,18 @@ struct ByPath<'a> {
 }
 
 impl<'a> ByPath<'a> {
-    /// Takes those of one side's `changes` that libgit2 must not see. Both lists are sorted by name.
+    /// Settles by id those of one side's `changes` that libgit2 would mishandle. Both lists are
+    /// sorted by name.
     fn settle(&mut self, objects: &Objects, changes: &'a [Change], other: &[Change]) -> Result<()> {
         for change in changes {
             let found = other.binary_search_by(|it| it.name.cmp(&change.name));
             let is_same = found.ok().map(|at| other[at].new == change.new);
             let size = objects.size_of_change(change)?;
-            // libgit2 would load it, also just to look for a rename.
+            // libgit2 would load the whole file, even just to look for a rename.
             let is_large = size > MAX_MERGED_FILE;
-            // It would take any new empty file for this one under another name.
+            // libgit2 would take any new empty file for a rename of the deleted one.
             let deletes_empty_file = change.new.is_none() && size == 0;
-            // It reports a conflict if both sides renamed and edited a binary file alike.
+            // libgit2 reports a conflict if both sides renamed and edited a binary file alike.
             let is_written_by_both = change.new.is_some() && is_same == Some(true);
             if is_large || deletes_empty_file || is_written_by_both {
                 self.settled.insert(&change.name, change.new);
@@ -109,8 +110,8 @@ fn conflicts_in(index: &Index) -> Result<Names, git2::Error> {
     Ok(names)
 }
 
-/// The paths at which the merge has both a file and a folder. libgit2 misses such a pair when another
-/// changed path sorts between the two, and would then write a tree that lacks one of them.
+/// The paths at which the merge has both a file and a folder. libgit2 misses such a pair when
+/// another changed path sorts between the two, and would then write a tree that lacks one of them.
 fn files_in_place_of_folders(index: &Index, settled: &[Edit]) -> Names {
     let mut files: Names = index.iter().map(|entry| entry.path).collect();
     files.extend(settled.iter().filter(|(_, new)| new.is_some()).map(|(name, _)| name.to_vec()));

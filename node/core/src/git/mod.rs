@@ -4,10 +4,10 @@
 //! The node keeps repositories of its own under the home folder, where none of the user's settings
 //! apply and no file is converted. Two tools share the work:
 //!
-//! - libgit2, as `Objects`, reads and writes commits, trees and refs there, and makes every diff and
-//!   merge.
-//! - The `git` program, as [`Git`], makes and indexes packs, reads and writes working files, and does
-//!   whatever touches the user's checkout or remotes. Only [`commit`] runs the user's hooks.
+//! - libgit2, as `Objects`, reads and writes commits, trees and refs there, and makes every diff
+//!   and merge.
+//! - The `git` program, as [`Git`], makes and indexes packs, reads and writes working files, and
+//!   does whatever touches the user's checkout or remotes. Only [`commit`] runs the user's hooks.
 
 mod apply;
 pub mod artifacts;
@@ -48,7 +48,7 @@ use bedo_sys::{files, spawn};
 
 use self::objects::Objects;
 
-/// What an outer git sets for its hooks, and would lead this one to another repository.
+/// Variables that an outer git sets for its hooks. They would point our git at another repository.
 const INHERITED: [&str; 7] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -58,7 +58,7 @@ const INHERITED: [&str; 7] = [
     "GIT_COMMON_DIR",
     "GIT_NAMESPACE",
 ];
-/// Nothing may prompt, and messages must be in the words that are looked for.
+/// Git must never prompt, and must speak English because its messages are parsed.
 const QUIET: [(&str, &str); 7] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_EDITOR", "true"),
@@ -74,7 +74,7 @@ const MAX_NAMED: usize = 20;
 /// A file of more bytes than this is streamed into a pack, and counts as binary in a diff.
 const LARGE_FILE: u64 = 4 << 20;
 
-/// A way to run git.
+/// A folder, environment and settings with which to run the `git` program.
 #[derive(Clone)]
 pub struct Git {
     dir: PathBuf,
@@ -113,7 +113,7 @@ impl Git {
         command
     }
 
-    /// Whatever its exit status.
+    /// Runs git and returns its output, whatever its exit status.
     fn attempt(&self, args: &[&str], input: &[u8]) -> Result<Output> {
         let mut child = spawn::start(&mut self.command(args)).map_err(cannot_run)?;
         let stdin = child.stdin.take();
@@ -165,7 +165,8 @@ impl Git {
         Ok(self.dir.join(self.run(&[&["rev-parse"], args].concat())?))
     }
 
-    /// The answers of `git rev-parse` to several questions, such as `--git-path hooks`, from one start.
+    /// Runs `git rev-parse` once for several queries, such as `--git-path hooks`, and returns each
+    /// answer.
     fn ask<const N: usize>(&self, questions: [&str; N]) -> Result<[String; N]> {
         let ask = |questions: &[&str]| {
             let words = questions.iter().flat_map(|question| question.split(' '));
@@ -179,7 +180,8 @@ impl Git {
         Ok(answers.try_into().expect("there is one answer for each question"))
     }
 
-    /// A read-only view of this repository's objects, among which is `sample`.
+    /// A read-only view of this repository's objects. `sample` is any id in it, to tell the hash
+    /// format.
     fn objects(&self, sample: &Oid) -> Result<Objects> {
         Objects::reading(&[&self.path(&["--git-path", "objects"])?], sample)
     }
@@ -226,7 +228,7 @@ fn failed(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error + us
     move |error| Error::io(action, &path, &error)
 }
 
-/// The end of what git and its hooks said, masked.
+/// The end of the output of git and its hooks, with secrets masked.
 fn words(output: &Output) -> String {
     let said =
         String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).trim().to_owned();
@@ -245,7 +247,7 @@ fn succeeded(args: &[&str], mut output: Output) -> Result<Vec<u8>> {
     Err(git_failed(format!("git {} failed: {said}", args[0])))
 }
 
-/// The error for what the program or the library reported.
+/// The error for a failure that the `git` program or libgit2 reported.
 fn git_failed(message: String) -> Error {
     const DISK_FULL: [&str; 4] =
         ["No space left", "Disk quota", "Out of diskspace", "out of disk space"];
@@ -277,7 +279,7 @@ fn quoted(path: &Path) -> String {
     format!("\"{}\"", files::path_bytes(path).iter().map(escape).collect::<String>())
 }
 
-/// The first of these files' names, and how many more there are.
+/// Lists the first [`MAX_NAMED`] names, and says how many more there are.
 fn some_of(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut names = names.into_iter();
     let first = names.by_ref().take(MAX_NAMED);

@@ -35,10 +35,11 @@ pub struct Commit {
 }
 
 impl Objects {
-    /// Opens a repository of the node's own, which may also read the objects in the folder `lender`.
+    /// Opens a repository of the node's own, which may also read the objects in the folder
+    /// `lender`.
     pub fn open(dir: &Path, lender: Option<&Path>) -> Result<Self> {
         // Every other way to open a repository consults the user's settings or the folder's owner.
-        // This one leaves the list of shallow commits to us.
+        // `open_bare` does not read the list of shallow commits, so that is done below.
         let repo = Repository::open_bare(dir).and_then(isolate).map_err(failure)?;
         if let Some(lender) = lender {
             // libgit2 skips a quoted line in `objects/info/alternates`, which git reads.
@@ -98,7 +99,7 @@ impl Objects {
         Ok(commits)
     }
 
-    /// Whether `tip` is `ancestor` or descends from it. A history that cannot be read does not.
+    /// Whether `tip` is `ancestor` or descends from it. False if the history cannot be read.
     pub fn leads_to(&self, ancestor: &Oid, tip: &Oid) -> bool {
         let is_child = |commit: &Commit| commit.parents.contains(ancestor);
         ancestor == tip
@@ -128,8 +129,8 @@ impl Objects {
         self.written(self.repo.commit(None, &author, &author, &message, &tree, &parents))
     }
 
-    /// Writes a commit with the author, the dates and the message of `original`. A signature is left
-    /// out, since it would no longer match.
+    /// Writes a commit with the author, the dates and the message of `original`. A signature is
+    /// left out, since it would no longer match.
     pub fn copy_commit(&self, original: &Oid, tree: &Oid, parents: &[Oid]) -> Result<Oid> {
         const KEPT_HEADERS: [&[u8]; 3] = [b"author ", b"committer ", b"encoding "];
         let original = self.find_commit(original)?;

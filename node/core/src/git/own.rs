@@ -1,4 +1,4 @@
-//! A repository of the node's own: made, locked, and packed from and into.
+//! A repository that belongs to the node: creating and locking it, and moving packs in and out.
 
 use std::{
     collections::BTreeSet,
@@ -37,7 +37,7 @@ const SETTINGS: [&str; 13] = [
 /// No file is converted on its way into or out of the repository.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding";
 
-/// While this is held, nothing else of the node's changes the repository.
+/// A locked repository of the node's. No other part of the node changes it while this is held.
 pub struct Own {
     pub dir: PathBuf,
     pub git: Git,
@@ -61,8 +61,8 @@ impl Scratch {
 }
 
 impl Own {
-    /// Creates what is missing of the repository, and waits for its lock. It may read the objects in
-    /// the folder `lender`. Its history ends at `head`, as in a shallow clone.
+    /// Creates what is missing of the repository, and waits for its lock. It may read the objects
+    /// in the folder `lender`. Its history ends at `head`, as in a shallow clone.
     pub fn open(
         dir: &Path,
         is_sha256: bool,
@@ -100,7 +100,7 @@ impl Own {
         self.dir.join("objects")
     }
 
-    /// Git on the files in `folder`, which `index` remembers between calls.
+    /// Git with `folder` as its worktree, and `index` as its index file.
     pub fn on(&self, folder: &Path, index: &Path) -> Git {
         // A git that was killed leaves this behind.
         fs::remove_file(index.with_added_extension("lock")).ok();
@@ -109,9 +109,9 @@ impl Own {
             .with("GIT_INDEX_FILE", index)
     }
 
-    /// Its index holds `tree`, and its folder is empty.
+    /// An empty temporary folder, with an index that holds `tree`.
     pub fn scratch(&self, tree: &Oid) -> Result<Scratch> {
-        // Named like git's own drafts, so that one which a crash left goes with those.
+        // Named like git's own temporary files, so that it is cleaned up with them after a crash.
         let folder = TempDir::with_prefix_in("tmp_", self.objects_folder())
             .map_err(failed("write to", &self.dir))?;
         let (files, index) = (folder.path().join("files"), folder.path().join("index"));
@@ -120,7 +120,7 @@ impl Own {
         Ok(Scratch { git: self.on(&files, &index), files, index, _folder: folder })
     }
 
-    /// Packs what leads to `tip` and to none of `known`, into a blob in `folder`.
+    /// Packs the objects reachable from `tip` but from none of `known`, into a blob in `folder`.
     pub fn pack(
         &self,
         flags: &[&str],

@@ -24,7 +24,7 @@ fn refused(message: impl Into<String>, hint: &str) -> Error {
     Error::new(Code::WrongState, message, hint)
 }
 
-/// Git on a copy of the checkout's index, in a folder that goes with it.
+/// Git on a copy of the checkout's index, and the temporary folder that holds the copy.
 pub(super) fn on_index_copy(git: &Git) -> Result<(Git, TempDir)> {
     let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
     let (index, copy) = (git.path(&["--git-path", "index"])?, folder.path().join("index"));
@@ -131,7 +131,8 @@ pub(super) fn branch(git: &Git) -> Result<String> {
     name.ok_or_else(|| {
         refused(
             "the checkout is on no branch",
-            "switch to one; what a task changes in a sent checkout goes back as a branch by itself",
+            "switch to one; what a task changes in a sent checkout \
+             goes back as a branch by itself",
         )
     })
 }
@@ -170,7 +171,7 @@ fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Pr
                 "a person can push them with git",
             ));
         }
-        // Each commit is pushed whole, also a file that a later one takes out again.
+        // The push includes every commit, so list even a file that a later commit removes.
         let objects = git.objects(head)?;
         let mut files = BTreeMap::new();
         for line in list(&["--parents", "--reverse"])?.lines() {
@@ -199,7 +200,7 @@ pub fn push(path: &Path) -> Result<Proposal> {
     }
 }
 
-/// Of `paths`, which start at `path`; with none, of every change in the checkout.
+/// Proposes a commit of `paths`, which are relative to `path`. With none, it takes every change.
 pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> Result<Proposal> {
     if message.trim().is_empty() || message.contains('\0') {
         return Err(Error::invalid("the commit has no message", "say what it changes, and why"));

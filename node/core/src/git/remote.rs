@@ -6,8 +6,8 @@ use super::Git;
 
 const BRANCHES: &str = "refs/heads/";
 
-/// Where `git push` would send `branch`. If git knows the remote and would refuse for want of a
-/// name there, it is the branch's own name. `fallback` is the remote where git knows none.
+/// Where `git push` would send `branch`. If git knows the remote but not the branch's name there,
+/// the local name is used. `fallback` is the remote to use if git knows none.
 ///
 /// `@{push}` cannot answer this, as it fails until the branch exists on the remote.
 pub(super) fn of(git: &Git, branch: &str, fallback: Option<&str>) -> Option<Remote> {
@@ -48,7 +48,7 @@ pub(super) fn target(Remote { branch, .. }: &Remote) -> String {
     if branch.starts_with("refs/") { branch.clone() } else { format!("{BRANCHES}{branch}") }
 }
 
-/// Where `refspec` sends the branch that is checked out, if it names that.
+/// Where `refspec` sends the checked-out `branch`, or `None` if it does not match that branch.
 fn destination(refspec: &str, branch: &str) -> Option<String> {
     let (refspec, whole) = (refspec.trim_start_matches('+'), format!("{BRANCHES}{branch}"));
     let (from, to) = refspec.split_once(':').unwrap_or((refspec, &whole));

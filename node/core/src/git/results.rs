@@ -17,17 +17,17 @@ use super::{
 
 /// Changes that are in the node's repository, from where they can be applied.
 pub struct Returned {
-    /// Its commits are those of the branch, if there is one.
+    /// The ids in here are those of the branch's commits, or of the raw ones if there is no branch.
     pub changes: Changes,
     pub raw_tip: Oid,
-    /// Its name, or why it could not be made.
+    /// The branch's name, or why it could not be made.
     pub branch: Result<String>,
     pub warnings: Vec<String>,
 }
 
 impl Source {
     /// Checks the pack that came back, and puts the commits up to `tip` on a branch in the user's
-    /// repository. It gets the first of `names` that git allows. A repeat does no harm.
+    /// repository. The branch gets the first of `names` that git allows. This is idempotent.
     pub fn take_back(
         &self,
         home: &Home,
@@ -90,7 +90,7 @@ impl Source {
         }
     }
 
-    /// Where the snapshot's history left the user's branch or commit `base`.
+    /// The merge base of the snapshot's HEAD and the user's branch or commit `base`.
     pub fn branch_point(&self, base: &str) -> Result<Oid> {
         let user = Git::checkout(&self.top)?;
         let refused = |why: &str| {
@@ -110,8 +110,8 @@ impl Source {
         head.and_then(shared).ok_or_else(|| refused("shares no history with HEAD"))
     }
 
-    /// The change up to the raw commit `tip` from `since`, which is the snapshot, or else a base
-    /// for [`Self::branch_point`].
+    /// The patch from `since` to the raw commit `tip`. `since` is the snapshot's commit, or else a
+    /// base for [`Self::branch_point`].
     pub fn patch(&self, home: &Home, since: &str, tip: &Oid) -> Result<String> {
         let (opened, snapshot) = (self.open(home)?, &self.snapshot);
         let objects = &opened.own.objects;
@@ -159,7 +159,8 @@ impl Source {
             return Err(Error::new(
                 Code::Conflict,
                 format!("a commit would also push your own edits in {names}"),
-                "nothing was changed; take the result with `bedo workflow apply`, and commit it yourself",
+                "nothing was changed; take the result with `bedo workflow apply`, \
+                 and commit it yourself",
             ));
         }
         Ok(paths)
@@ -171,8 +172,8 @@ fn warnings_about(history: &History) -> Vec<String> {
     let mut warnings = Vec::new();
     if !history.nested_changes.is_empty() {
         warnings.push(format!(
-            "a branch cannot hold changes inside a submodule, so only `bedo task apply` brings those \
-             to {}",
+            "a branch cannot hold changes inside a submodule, so only `bedo task apply` brings \
+             those to {}",
             some_of(&history.nested_changes)
         ));
     }
@@ -193,7 +194,8 @@ fn warnings_about(history: &History) -> Vec<String> {
     warnings
 }
 
-/// It moves no branch that exists.
+/// Creates a branch at `tip` under the first of `names` that works. It never moves an existing
+/// branch.
 fn make_branch(user: &Git, names: &[String], tip: &Oid) -> Result<String> {
     let user = user.clone().without_hooks().setting("core.fsync=committed");
     let mut refusal = Error::internal("a branch has no name");

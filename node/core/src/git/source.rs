@@ -1,7 +1,7 @@
 //! The asker's side: a snapshot of a checkout, and its pack.
 //!
-//! The work is done in a repository of the node's that borrows the user's objects. The user's own
-//! gets nothing but a branch, and their files change only in [`Source::apply`].
+//! Snapshots are made in a repository of the node's that borrows the user's objects. The user's
+//! repository gets nothing but a branch, and their files change only in [`Source::apply`].
 
 use std::{
     collections::BTreeSet,
@@ -32,12 +32,12 @@ pub struct Source {
     pub snapshot: Snapshot,
     /// The checkout's top folder.
     pub top: PathBuf,
-    /// What will be missing on the other machine, and what it can read that git would hide.
+    /// Warnings about files that the other machine will lack, or will get without git's filters.
     pub gaps: Vec<String>,
     /// The top folders of its submodules and nested repositories.
     #[serde(default)]
     pub(super) nested: Vec<ByteBuf>,
-    /// The commit that was taken, and that commit as the user's git would store it.
+    /// The snapshot's raw commit, and that commit as the user's git would store it.
     #[serde(default)]
     pub(super) stored: Option<(Oid, Oid)>,
 }
@@ -67,7 +67,8 @@ impl Opened {
         Ok(Self { own, git_dir: user.dir.join(git_dir), user, repo })
     }
 
-    /// A file of the node's about this checkout. Linked worktrees share the node's repository.
+    /// The path of a file in the node's repository that is specific to this checkout, since linked
+    /// worktrees share that repository.
     pub fn own_file(&self, name: &str) -> PathBuf {
         self.own.dir.join(format!("{name}-{}", digest("checkout", &self.user.dir)))
     }
@@ -110,7 +111,7 @@ impl Opened {
         ))
     }
 
-    /// The user's rules for what to ignore that are in no file of the checkout.
+    /// The user's ignore rules from outside the worktree: the global file and `info/exclude`.
     fn ignores(&self) -> String {
         let named =
             self.user.run(&["config", "--path", "core.excludesFile"]).ok().map(PathBuf::from);
@@ -196,14 +197,16 @@ impl Source {
         Ok(source)
     }
 
-    /// Opens it for the changes up to the raw commit `tip`.
+    /// Opens the node's repository for this checkout. Fails if it no longer has the raw commit
+    /// `tip`.
     pub(super) fn open_result(&self, home: &Home, tip: &Oid) -> Result<Opened> {
         let kept = self.open_if_it_has(home, tip)?;
         kept.ok_or_else(|| {
             Error::new(
                 Code::NotFound,
                 "the changes are no longer kept outside their branch",
-                "take them from the branch, if you still have it; `code.keep` says how long they stay",
+                "take them from the branch, if you still have it; \
+                 `code.keep` says how long they stay",
             )
         })
     }
@@ -224,8 +227,8 @@ impl Source {
         Ok(opened.own.objects.has(commit).then_some(opened))
     }
 
-    /// A pack in `folder` for a machine that has the snapshots in `have`. The same question gets the
-    /// same pack, so that a transfer can resume.
+    /// Packs the snapshot into `folder`, for a machine that has the snapshots in `have`. The same
+    /// `have` gets the same pack again, so that a transfer can resume.
     pub fn pack(&self, home: &Home, mut have: Vec<Oid>, folder: &Path, limit: u64) -> Result<Blob> {
         let memo = folder.join("pack.json");
         let made = fs::read(&memo)

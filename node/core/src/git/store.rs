@@ -1,7 +1,7 @@
 //! The executor's side: one store for each repository and asker, and the worktrees made from it.
 //!
 //! A worktree's `.git` is made anew for each task, and only borrows the store's objects. So ignored
-//! files stay warm, while no branch, hook or setting of one task is there for the next.
+//! files such as build caches survive, but no branch, hook or setting reaches the next task.
 
 use std::{
     fs::{self, File},
@@ -23,7 +23,7 @@ use super::{
     own::{self, Own},
 };
 
-/// How many earlier snapshots an asker is told of. Each costs it a walk of that tree.
+/// How many earlier snapshots an asker is told of. Each costs the asker a walk of that tree.
 pub const MAX_HAVE: usize = 4;
 
 #[derive(Clone, Debug)]
@@ -42,7 +42,7 @@ impl Store {
         self.open(&self.dir.join("store.git"), None)
     }
 
-    /// The latest snapshots that are here whole, or `None` if this one is.
+    /// The latest snapshots that the store has in full, or `None` if it has the wanted one already.
     pub fn have(&self) -> Result<Option<Vec<Oid>>> {
         // A ref's name starts with the time at which its snapshot arrived.
         let refs = self.repository()?.objects.refs()?;
@@ -62,7 +62,7 @@ impl Store {
         self.dir.join(number.to_string())
     }
 
-    /// Where the asker stood, in that worktree.
+    /// The subfolder of worktree `number` that matches the asker's working directory.
     pub fn folder(&self, number: u32) -> PathBuf {
         let mut folder = self.worktree(number);
         folder.extend(self.snapshot.folder.iter().map(InnerPath::as_str));
@@ -109,9 +109,9 @@ impl Store {
 /// Where a task with inputs runs, and what is taken from there afterwards.
 #[derive(Clone, Debug)]
 pub struct Workspace {
-    /// Whose results they are.
+    /// The task to which the outputs belong.
     pub task: TaskId,
-    /// An earlier turn has set it up.
+    /// An earlier turn has set the workspace up already.
     pub is_ready: bool,
     pub worktree: Option<(Store, u32)>,
     pub folder: PathBuf,
@@ -159,7 +159,7 @@ impl Workspace {
         outputs
     }
 
-    /// It leaves the files as they are, so it can be repeated.
+    /// Packs the changes and the artifacts. The files stay as they are, so this can be repeated.
     pub fn pack(&self) -> Outputs {
         let mut outputs = match &self.worktree {
             Some((store, number)) => {

@@ -1,8 +1,9 @@
 //! Commits as the user's git would have stored them.
 //!
-//! The commits that travel are *raw*: they hold the bytes on disk. A branch in the user's repository
-//! must not, since it can be pushed, and a clean filter may be all that keeps a file secret. So each
-//! raw commit gets a *stored* twin, whose files have passed through the user's [`Filters`].
+//! The commits that travel are *raw*: they hold the bytes on disk. A branch in the user's
+//! repository must not, since it can be pushed, and a clean filter may be all that keeps a file
+//! secret. So each raw commit gets a *stored* twin, whose files have passed through the user's
+//! [`Filters`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -107,8 +108,8 @@ impl<'a> Converter<'a> {
         Ok(history)
     }
 
-    /// How many of `commits` are the first one or follow it without a change to an attributes file,
-    /// and the names of the files that those change.
+    /// The length of the leading run of `commits` that share their attributes files, and the names
+    /// of the files that this run changes.
     fn run_with_same_rules(&self, commits: &[Commit]) -> Result<(usize, BTreeSet<Vec<u8>>)> {
         let mut run = BTreeSet::new();
         let mut changed = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! The folders under `code/`, and which of them are the first to go.
+//! The folders under `code/`, and the order in which they are deleted.
 
 use std::{
     fs,
@@ -12,7 +12,8 @@ use bedo_sys::files::{self, Inode};
 
 use super::own::Own;
 
-/// A snapshot is taken just before its task exists.
+/// How long a source repository is safe from deletion, since a snapshot is taken before its task
+/// exists.
 const GRACE: Duration = Duration::from_secs(600);
 
 pub fn source(home: &Home, repo: Digest) -> PathBuf {
@@ -40,14 +41,14 @@ pub fn trash(home: &Home) -> PathBuf {
     home.code().join("trash")
 }
 
-/// A folder that can go, unless it is in use.
+/// A folder that may be deleted, unless it is in use.
 pub struct Spare {
     pub path: PathBuf,
     size: u64,
     idle: Duration,
 }
 
-/// Every such folder, the longest unused first. A store comes after its worktrees.
+/// Every [`Spare`] folder, the longest unused first. A store comes after its worktrees.
 pub fn survey(home: &Home) -> Vec<Spare> {
     let under = |name: &str| files::children(&home.code().join(name));
     let weigh = |path: PathBuf| {
@@ -77,7 +78,7 @@ pub fn survey(home: &Home) -> Vec<Spare> {
     all
 }
 
-/// Each task adds a pack, and git slows down with many.
+/// Repacks a store that has many packs. Each task adds one, and they slow git down.
 fn compact(store: &Path) {
     if files::children(&store.join("objects/pack")).len() > 150 {
         Own::open(store, false, None, None)
@@ -86,7 +87,8 @@ fn compact(store: &Path) {
     }
 }
 
-/// Moves what is too old, or too much, into the trash. That is quick, and [`files::remove_tree`] is not.
+/// Moves folders that are too old, or over the size limit, into the trash. A rename is quick, and
+/// [`files::remove_tree`] is not.
 pub fn discard(
     home: &Home,
     spares: &[Spare],

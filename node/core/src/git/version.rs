@@ -12,7 +12,7 @@ use super::Git;
 /// The oldest release that is supported. The settings that make its writes durable came in 2.36.
 const OLDEST: (u32, u32) = (2, 38);
 
-/// Says what to install. It asks git each time.
+/// Fails if git is missing or too old, and says what to install. It runs git each time.
 pub fn check() -> Result<()> {
     let said = Git::at(Path::new("/")).run(&["version"])?;
     match release(&said) {

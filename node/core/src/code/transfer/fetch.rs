@@ -1,7 +1,7 @@
 //! Fetching a task's code for its executor, and its results for its asker.
 //!
-//! An errand that loses its link just ends. The engine asks for it again, and what has arrived
-//! is still on disk.
+//! An errand that loses its link just ends. A follow-up starts it again, and it resumes from what
+//! is already on disk.
 
 use std::time::Duration;
 
@@ -84,7 +84,8 @@ impl Fetcher<'_> {
         blocking(move || source.take_back(&home, &pack, &tip, &names).map(Some)).await
     }
 
-    /// Takes only what was asked for, and all of that which it can. `None` if the link was lost.
+    /// Fetches as many of the offered outputs as it can, but only those that the task asked for.
+    /// `None` if the link was lost.
     async fn outputs(&self, task: &Task, offered: Outputs, limit: u64) -> Result<Option<Brought>> {
         let (id, mut brought, mut missed) = (self.task, Brought::default(), Outputs::default());
         let report = |before: u64, total: u64| {
@@ -206,8 +207,8 @@ pub async fn fetch_outputs(runtime: &Runtime, id: TaskId) -> Result<()> {
     if is_left_behind { Ok(()) } else { fetcher.finish().await }
 }
 
-/// Tries once more for changes that could not be taken when the task ended. Gives the task as it
-/// then is.
+/// Tries again to fetch changes that could not be taken when the task ended. Returns the updated
+/// task.
 pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Result<Task> {
     let load = move |tx: &Tx| {
         Task::load(tx.db, id)?.ok_or_else(|| Error::internal("a task is not stored"))
@@ -240,7 +241,8 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
 pub async fn tidy(runtime: &Runtime) -> Result<()> {
     let home = runtime.home.clone();
     let spares = blocking(move || Ok(tidy::survey(&home))).await?;
-    // On the engine, so that no task can come to need a folder between the look and the move.
+    // This runs on the engine, so that no task can start to use a folder between the check and the
+    // move to the trash.
     runtime
         .engine
         .run(move |node, tx| {

@@ -26,10 +26,11 @@ use crate::{
     node::{Node, Opened, Runtime, blocking},
 };
 
-/// Chunks that are asked for at once by calls, so that a long round trip does not slow a transfer.
+/// How many chunks are requested at once when there is no stream, so that a long round trip does
+/// not slow a transfer.
 const IN_FLIGHT: usize = 8;
 
-/// A file's chunks in order. `None` in place of one means that its machine is out of reach.
+/// A file's chunks in order. A `None` item means that the sender is out of reach.
 type Chunks<'a> = BoxStream<'a, Result<Option<Vec<u8>>>>;
 
 pub struct Fetcher<'a> {
@@ -70,15 +71,15 @@ impl<'a> Fetcher<'a> {
             .await
     }
 
-    /// Fetches what `folder` still lacks of a file, and says whether it is now whole. `is_wanted`
-    /// is told the bytes so far now and then, and can end the transfer.
+    /// Fetches what `folder` still lacks of a blob, and returns whether the blob is now complete.
+    /// `is_wanted` is called at intervals with the bytes so far, and can end the transfer.
     pub async fn fetch<F>(&self, blob: Blob, folder: &Path, is_wanted: F) -> Result<bool>
     where
         F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
     {
         let Some(mut arrival) = Arrival::resume(folder, blob)? else { return Ok(true) };
-        // A stream ends with its link, also when a better link takes that one's place. So the
-        // transfer starts again from its offset for as long as each try brings something.
+        // A stream ends with its link, even when a better link replaces it. So the transfer resumes
+        // from its offset for as long as each attempt makes progress.
         while arrival.offset < blob.size {
             let start = arrival.offset;
             let mut chunks = self.chunks(blob, start).await?;
@@ -133,8 +134,8 @@ impl<'a> Fetcher<'a> {
     }
 }
 
-/// Stops where the stream breaks. One that finishes too soon gives a short chunk, which the caller
-/// refuses.
+/// Splits `stream` into chunks, and stops if it breaks. A stream that ends early yields a short
+/// chunk, which the caller refuses.
 fn read_chunks(stream: Stream, size: u64) -> Chunks<'static> {
     let next = |(mut stream, left): (Stream, u64)| async move {
         let len = left.min(CHUNK);

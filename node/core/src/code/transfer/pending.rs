@@ -21,10 +21,11 @@ use crate::{
     tasks::{Errand, RUNS, Run, TASKS, Task, view},
 };
 
-/// Of one machine's word that blobs wait: more than it can have tasks here.
+/// The most pickups stored for one sender. It exceeds the number of tasks that a sender can have
+/// here.
 const MAX_PICKUPS: i64 = 4096;
 
-/// Blobs that wait for this machine.
+/// A sender's notice that a keeper holds a task's blobs for this machine.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Pickup {
     pub keeper: MachineId,
@@ -49,7 +50,8 @@ fn release(tx: &mut Tx, fleet: &Fleet, keeper: MachineId, from: MachineId, task:
     fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Release { from, task }));
 }
 
-/// Notes that `keeper` has the blobs, and tells their recipient; or notes why it has not.
+/// Records the outcome of an upload to `keeper`. On success, tells the recipient where the blobs
+/// are.
 pub fn uploaded(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -73,7 +75,8 @@ pub fn uploaded(
     announce(tx, fleet, task)
 }
 
-/// The task's other machine needs its blobs no more.
+/// Forgets the task's blobs and lets the keepers drop them, since the recipient no longer needs
+/// them.
 pub fn fetched(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
     for keeper in tx.db.all("DELETE FROM consigned WHERE task = ? RETURNING keeper", &[&task])? {
         release(tx, fleet, keeper, fleet.me, task);
@@ -81,7 +84,7 @@ pub fn fetched(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
     tx.db.run("DELETE FROM consignments WHERE task = ?", &[&task]).map(drop)
 }
 
-/// The tasks whose blobs should go to one of `keepers` and have not, each with the next keeper.
+/// The tasks whose blobs have yet to go to one of `keepers`, each with the next keeper to try.
 pub fn pending(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -117,7 +120,8 @@ pub fn advance(tx: &mut Tx, fleet: &Fleet, keepers: &[MachineId]) -> Result<()> 
     Ok(())
 }
 
-/// A keeper has said for which tasks it holds blobs. It may have lost part of any of them.
+/// Handles a keeper's list of the tasks for which it holds blobs. Every upload is checked again,
+/// since the keeper may have lost chunks, and blobs that nobody awaits are released.
 pub fn review(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -143,7 +147,7 @@ pub fn expect(tx: &mut Tx, sender: MachineId, task: TaskId, pickup: Pickup) -> R
     Ok(())
 }
 
-/// With a keeper that is within reach.
+/// A notice of `sender`'s blobs for the task, if one names a keeper that is within reach.
 pub fn pickup(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result<Option<Pickup>> {
     let all = db.values::<Pickup>(
         "SELECT value FROM pickups WHERE sender = ? AND task = ?",
@@ -152,7 +156,8 @@ pub fn pickup(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result
     Ok(all.into_iter().find(|pickup| fleet.reaches(pickup.keeper)))
 }
 
-/// That keeper has lost them. The sender says so again when it has made up for the loss.
+/// Forgets a pickup whose keeper has lost the blobs. The sender sends a new notice once it has
+/// uploaded them again.
 pub fn forget_pickup(db: &Db, sender: MachineId, task: TaskId, keeper: MachineId) -> Result<()> {
     db.run(
         "DELETE FROM pickups WHERE (sender, task, keeper) = (?, ?, ?)",
@@ -173,25 +178,19 @@ pub fn picked_up(
     for keeper in tx.db.all(sql, &[&sender, &task])? {
         release(tx, fleet, keeper, sender, task);
     }
-    match is_told {
-        true => Ok(()),
-        false => delivery::post(
-            tx,
-            fleet,
-            sender,
-            &format!("fetched {task}"),
-            &fleet.sign(&OfflineFrame::Fetched(task))?,
-            None,
-        ),
+    if is_told {
+        return Ok(());
     }
+    let notice = fleet.sign(&OfflineFrame::Fetched(task))?;
+    delivery::post(tx, fleet, sender, &format!("fetched {task}"), &notice, None)
 }
 
-/// Whether `sender`'s blobs of the task are within reach, there or with a keeper.
+/// Whether the task's blobs can be fetched now, from `sender` or from a keeper.
 pub fn can_fetch(db: &Db, fleet: &Fleet, sender: MachineId, task: TaskId) -> Result<bool> {
     Ok(fleet.reaches(sender) || pickup(db, fleet, sender, task)?.is_some())
 }
 
-/// The blobs themselves are tidied away at that age.
+/// Deletes the rows for blobs that are too old to be kept any longer.
 pub fn sweep(tx: &Tx) -> Result<()> {
     let oldest = tx.now - tx.config.code.keep.0.max(tx.config.mail.keep.0);
     tx.db.run("DELETE FROM consignments WHERE at < ?", &[&oldest])?;
@@ -215,8 +214,8 @@ pub fn trouble(db: &Db, task: TaskId) -> Result<Option<String>> {
     db.one("SELECT trouble FROM consigned WHERE task = ? AND trouble IS NOT NULL", &[&task])
 }
 
-/// Who holds the record that is on its way to `to` in `slot`, and the task's blobs: a keeper that
-/// has all of that, or else this machine. `None` once all of it has arrived.
+/// The machine that holds both the outbox record for `to` in `slot` and the task's blobs: a keeper
+/// that has them all, or else this machine. `None` once everything has arrived.
 fn on_the_way(
     tx: &Tx,
     fleet: &Fleet,
@@ -274,16 +273,19 @@ impl Task {
 }
 
 impl Run {
-    /// After its end, who holds the result that the asker has yet to get.
+    /// This machine while the run is open. Afterwards, the holder of any result that an unreachable
+    /// asker has yet to get.
     pub fn holder(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<MachineId>> {
-        match self.state().has_ended() {
-            true if fleet.reaches(self.asker) => Ok(None),
-            true => on_the_way(tx, fleet, self.id, self.asker, &self.slot()),
-            false => Ok(Some(fleet.me)),
+        if !self.state().has_ended() {
+            Ok(Some(fleet.me))
+        } else if fleet.reaches(self.asker) {
+            Ok(None)
+        } else {
+            on_the_way(tx, fleet, self.id, self.asker, &self.slot())
         }
     }
 
-    /// Says so if it waits for code that is out of reach.
+    /// A note for the task's view, if the run waits for code that is out of reach.
     pub fn code_note(&self, db: &Db, fleet: &Fleet) -> Result<Option<String>> {
         let waits = self.state() == State::Delivered && self.lacks_code();
         Ok((waits && !can_fetch(db, fleet, self.asker, self.id)?).then(|| {

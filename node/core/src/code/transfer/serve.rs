@@ -24,7 +24,7 @@ use crate::{
 /// Bytes between two reports of progress. Each report is a write to the store, and an event.
 pub const REPORT_EVERY: u64 = 16 * CHUNK;
 
-/// A place in one of a task's files.
+/// An offset in one of a task's blobs.
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub task: TaskId,
@@ -107,7 +107,8 @@ pub async fn stream(
     stream.shutdown().await
 }
 
-/// The asker's task shows how much of its code has gone out.
+/// Checks `peer`'s access, and at intervals records on the asker's task how much code has been
+/// sent.
 fn authorise_and_report(node: &Node, tx: &mut Tx, peer: MachineId, wanted: Wanted) -> Result<()> {
     let is_due = wanted.offset.is_multiple_of(REPORT_EVERY);
     let sending = authorise(node, tx, peer, wanted.task)?;

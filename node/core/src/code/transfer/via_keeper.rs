@@ -28,7 +28,7 @@ use crate::{
 pub const IN_FLIGHT: usize = 16;
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 
-/// What a keeper answers.
+/// Answers, as a keeper, a query that lists, reads or stores chunks.
 pub async fn respond(runtime: &Runtime, peer: MachineId, query: Query) -> Result<Response> {
     let step = move |node: &mut Node, tx: &mut Tx| match query {
         Query::Slots(task) => keeper::server::slots(tx.db, peer, task).map(Response::Slots),
@@ -52,7 +52,8 @@ pub async fn respond(runtime: &Runtime, peer: MachineId, query: Query) -> Result
     runtime.engine.run(step).await
 }
 
-/// One chunk that `from` left. `Ok(None)` if the keeper is out of reach, or has lost it.
+/// Reads one chunk that `from` left. `Ok(None)` if the keeper is out of reach, or has lost the
+/// chunk.
 pub async fn read(
     runtime: &Runtime,
     keeper: MachineId,
@@ -101,7 +102,8 @@ struct Upload<'a> {
 }
 
 impl Upload<'_> {
-    /// Gives the pack, if the blobs are code, or `None` if it must be tried again.
+    /// Uploads the chunks that the keeper lacks. The outer `None` means that the upload must be
+    /// tried again. The inner value is the snapshot's pack, if the blobs are inputs.
     async fn leave(&self) -> Result<Option<Option<Blob>>> {
         let Self { runtime, task, .. } = *self;
         let look = move |_: &mut Node, tx: &mut Tx| {
@@ -109,13 +111,14 @@ impl Upload<'_> {
             Ok((Task::load(tx.db, task)?.is_some(), outputs.unwrap_or_default()))
         };
         let (asked_here, outputs) = runtime.engine.run(look).await?;
-        // Nobody can ask the executor what it has already, so all of the snapshot goes.
-        let pack = match asked_here {
-            true => match serve::pack(runtime, self.to, task, Vec::new()).await? {
+        // The executor is away and cannot say what it has, so the whole snapshot is packed.
+        let pack = if asked_here {
+            match serve::pack(runtime, self.to, task, Vec::new()).await? {
                 Response::Blob(pack) => Some(pack),
                 _ => return Ok(None),
-            },
-            false => None,
+            }
+        } else {
+            None
         };
         let artifacts = outputs.artifacts.iter().map(|artifact| artifact.blob());
         let blobs: Vec<Blob> = pack

@@ -22,16 +22,17 @@ use crate::{
     store::Db,
 };
 
-/// Letters that may be on their way to one keeper.
+/// How many sealed records may await one keeper's answer.
 const WINDOW: i64 = 256;
 
 #[derive(Default)]
 pub struct KeeperClient {
-    /// The keepers that were asked what they hold, and whether they have said.
+    /// The keepers that were asked what they hold, and whether each has answered.
     answered: BTreeMap<MachineId, bool>,
 }
 
-/// Whether mail for `machine` should go by keeper. A large fleet first dials one that is online.
+/// Whether records for `machine` should go by keeper. Not if it is online in a large fleet, where
+/// this machine dials it first.
 pub fn is_away(fleet: &Fleet, machine: MachineId, now: Time) -> bool {
     !fleet.reaches(machine)
         && !fleet.is_on_call(machine)
@@ -39,7 +40,8 @@ pub fn is_away(fleet: &Fleet, machine: MachineId, now: Time) -> bool {
         && fleet.profile(machine).is_some_and(|profile| profile.mailbox.is_some())
 }
 
-/// `None` if the recipient has no usable mailbox.
+/// Encrypts `payload` for its recipient, and signs it. `None` if the recipient has no usable
+/// mailbox.
 pub fn seal(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -51,7 +53,7 @@ pub fn seal(
     sealed.map(|sealed| fleet.sign(&sealed)).transpose()
 }
 
-/// The envelope of a sealed record, and its letter if this machine can read it.
+/// The envelope of a sealed record, and its payload if this machine can decrypt it.
 pub fn open(fleet: &Fleet, record: &Record) -> Option<(Envelope, Option<Payload>)> {
     let sealed: Sealed = record.open().ok().filter(|_| record.fleet() == fleet.id())?;
     Some((sealed.envelope, fleet.mail_key.open(record.author(), &sealed)))
@@ -76,7 +78,7 @@ pub fn full(db: &Db) -> Result<Vec<MachineId>> {
     db.all("SELECT DISTINCT keeper FROM deposits WHERE NOT taken", &[])
 }
 
-/// Notes a keeper's answer, and gives the slot of the record that it is about.
+/// Notes whether a keeper took a record, and returns that record's slot in the outbox.
 pub fn left(
     tx: &mut Tx,
     keeper: MachineId,
@@ -91,21 +93,23 @@ pub fn left(
 }
 
 impl KeeperClient {
-    /// The keepers that mail can be left with now. Each has said by then who else it sees.
+    /// The keepers that can take records now. Each has answered, and so has already reported which
+    /// other machines it sees.
     pub fn keepers(&self, fleet: &Fleet, now: Time) -> Vec<MachineId> {
         let ready =
             self.answered.iter().filter(|(_, answered)| **answered).map(|(keeper, _)| *keeper);
         ready.filter(|keeper| fleet.reaches(*keeper) && fleet.is_keeper(*keeper, now)).collect()
     }
 
-    /// The next [`KeeperClient::greet`] asks `peer` anew.
+    /// Forgets `peer`'s answer, so that the next [`KeeperClient::greet`] asks again what it holds.
     pub fn doubt(&mut self, tx: &mut Tx, peer: MachineId) {
         if self.answered.remove(&peer).is_some() {
             tx.touch(OUTBOX);
         }
     }
 
-    /// A keeper may lose mail, or find room, without its link ever breaking.
+    /// Asks a keeper again what it holds. It may lose records, or find room, while its link stays
+    /// up.
     pub fn ask_again(&self, tx: &mut Tx, fleet: &Fleet, peer: MachineId) {
         if self.answered.contains_key(&peer) {
             fleet.send(tx, peer, Frame::Keeper(KeeperFrame::Ask));
@@ -121,7 +125,8 @@ impl KeeperClient {
         }
     }
 
-    /// Says whether this machine had asked.
+    /// Takes in a keeper's list of what it holds, so that missing records are left with it again.
+    /// Returns whether this machine had asked for the list.
     pub fn hear(
         &mut self,
         tx: &mut Tx,
@@ -141,16 +146,17 @@ impl KeeperClient {
         Ok(true)
     }
 
-    /// Takes whatever is still unanswered to be lost.
+    /// Treats unanswered questions and overdue deposits as lost, so that they are sent again.
     pub fn tick(&mut self, tx: &Tx) -> Result<()> {
         self.answered.retain(|_, answered| *answered);
         let sql = "DELETE FROM deposits WHERE taken IS NULL AND at NOT BETWEEN ? AND ?
-            OR NOT EXISTS (SELECT 1 FROM outbox WHERE (recipient, id) = (deposits.recipient, letter))";
+            OR NOT EXISTS (SELECT 1 FROM outbox
+                WHERE (recipient, id) = (deposits.recipient, letter))";
         tx.db.run(sql, &[&(tx.now - IN_FLIGHT), &tx.now]).map(drop)
     }
 }
 
-/// Sends `keeper` the records for machines that are away which it has not been offered.
+/// Sends `keeper` the outbox records that it has not been offered, for recipients that are away.
 pub fn leave(tx: &mut Tx, fleet: &Fleet, keeper: MachineId) -> Result<()> {
     let sql = "SELECT count(*) FROM deposits WHERE keeper = ? AND taken IS NULL";
     let (mut places, mut size) = (WINDOW - tx.db.number(sql, &[&keeper])?, 0);
@@ -163,7 +169,8 @@ pub fn leave(tx: &mut Tx, fleet: &Fleet, keeper: MachineId) -> Result<()> {
             let sql = "SELECT slot, record FROM outbox WHERE number = ?";
             let found = tx.db.one::<(String, Record)>(sql, &[&number])?;
             let Some((slot, record)) = found.filter(|_| size < ROUND_BYTES) else { return Ok(()) };
-            (places, size) = (places - 1, size + record.bytes().len());
+            places -= 1;
+            size += record.bytes().len();
             let (slot, record_id) = (Digest::derive("slot", &[slot.as_bytes()]), record.id());
             let sealed = seal(
                 tx,
@@ -176,9 +183,9 @@ pub fn leave(tx: &mut Tx, fleet: &Fleet, keeper: MachineId) -> Result<()> {
                 "REPLACE INTO deposits VALUES (?, ?, ?, ?, ?)",
                 &[&to, &record_id, &keeper, &tx.now, &taken],
             )?;
-            sealed.into_iter().for_each(|sealed| {
-                fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Leave(sealed)))
-            });
+            if let Some(sealed) = sealed {
+                fleet.send(tx, keeper, Frame::Keeper(KeeperFrame::Leave(sealed)));
+            }
         }
     }
     Ok(())

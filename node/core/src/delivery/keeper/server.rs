@@ -1,4 +1,4 @@
-//! Holding sealed mail for other machines, within a quota for each sender and until an expiry.
+//! Holding sealed records for other machines, within a quota for each sender and until an expiry.
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
@@ -17,10 +17,11 @@ use crate::{
     store::Db,
 };
 
-/// Of one sender. The list of them must fit one frame.
-const MAX_LETTERS: i64 = 32_768;
-/// So that a machine which never collects cannot use up what a sender has for the others.
-const MAX_FOR_ONE: i64 = MAX_LETTERS / 4;
+/// The most records held for one sender. The list of them must fit one frame.
+const MAX_RECORDS: i64 = 32_768;
+/// The share of one recipient, so that a machine which never collects cannot use up a sender's
+/// quota.
+const MAX_FOR_ONE: i64 = MAX_RECORDS / 4;
 /// Room for a guest's messages and small checkouts.
 const GUEST_MB: u32 = 16;
 
@@ -32,7 +33,8 @@ fn hand_over(tx: &mut Tx, fleet: &Fleet, to: MachineId, record: Record) {
     );
 }
 
-/// Stores a record of `from`'s. Gives its envelope, and whether there was room.
+/// Stores a sealed record that `from` signed. Returns its envelope and whether it was accepted, or
+/// `None` if the record is invalid.
 pub fn take(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -56,11 +58,12 @@ pub fn take(
     let is_welcome =
         fleet.is_keeper(fleet.me, tx.now) && to != fleet.me && fleet.is_active(to, tx.now);
     let taken = is_welcome
-        && all < MAX_LETTERS
+        && all < MAX_RECORDS
         && for_one < MAX_FOR_ONE
         && used + size <= i64::from(quota_mb) << 20;
     if taken {
-        let sql = "REPLACE INTO kept (sender, recipient, slot, letter, bundle, size, at, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "REPLACE INTO kept (sender, recipient, slot, letter, bundle, size, at, record)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         tx.db.run(sql, &[&from, &to, &slot, &record_id, &bundle, &size, &tx.now, record])?;
         if bundle.is_none() {
             hand_over(tx, fleet, to, record.clone());
@@ -84,7 +87,8 @@ pub fn holding(db: &Db, from: MachineId) -> Result<KeeperFrame> {
 
 /// Hands over what `to` has not collected: `all` of it, or else what is overdue.
 pub fn deliver(tx: &mut Tx, fleet: &Fleet, to: MachineId, all: bool) -> Result<()> {
-    let sql = "SELECT record FROM kept WHERE recipient = ? AND bundle IS NULL AND (? OR at NOT BETWEEN ? AND ?) ORDER BY number LIMIT ?";
+    let sql = "SELECT record FROM kept WHERE recipient = ? AND bundle IS NULL
+        AND (? OR at NOT BETWEEN ? AND ?) ORDER BY number LIMIT ?";
     let (db, now, mut size) = (tx.db, tx.now, 0);
     db.each(sql, &[&to, &all, &(now - IN_FLIGHT), &now, &ROUND_RECORDS], |record: Record| {
         size += record.bytes().len();
@@ -114,7 +118,7 @@ pub fn chunk(db: &Db, from: MachineId, to: MachineId, slot: Digest) -> Result<Op
     )
 }
 
-/// Only its sender and its recipient can let a bundle go.
+/// Deletes the chunks that `from` left for a task, if `by` is their sender or their recipient.
 pub fn release(db: &Db, by: MachineId, from: MachineId, task: TaskId) -> Result<()> {
     db.run(
         "DELETE FROM kept WHERE sender = ? AND bundle = ? AND ? IN (sender, recipient)",
@@ -128,7 +132,7 @@ pub fn load(db: &Db) -> Result<(i64, i64)> {
     Ok(db.one("SELECT count(*), coalesce(sum(size), 0) FROM kept", &[])?.unwrap_or_default())
 }
 
-/// Drops what has expired, and the mail of machines that have left the fleet.
+/// Drops expired records, and those from or to machines that have left the fleet.
 pub fn sweep(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     if tx.trusts_date() {
         tx.db.run("DELETE FROM kept WHERE at < ?", &[&(tx.now - tx.config.mail.keep.0)])?;
