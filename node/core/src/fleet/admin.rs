@@ -73,7 +73,8 @@ impl Fleet {
                 hint,
             ));
         }
-        // Whoever stole the owner's machine may have removed every other, so a removed one may recover.
+        // Whoever stole the owner's machine may have removed every other, so a removed one may
+        // recover.
         let heir = self
             .members
             .get(self.me)
@@ -87,12 +88,15 @@ impl Fleet {
             return Err(Error::new(Code::WrongState, "this machine is the owner already", hint));
         }
         let distrusted = Self::heard_since(tx.db, distrust_since)?;
-        // All that was signed before this machine joined reached it at once, with the founding record.
+        // Every record older than this machine's admission arrived together with the founding
+        // record, so distrusting that one would distrust them all.
         if distrusted.contains(&RecordId(self.id().0)) {
-            let message = "this machine joined after that time, so it would distrust all that the owner ever signed";
+            let message = "this machine joined after that time, so it would distrust all that \
+                           the owner ever signed";
             return Err(Error::invalid(
                 message,
-                "nothing was changed; recover on a machine that joined earlier, or name a later time",
+                "nothing was changed; recover on a machine that joined earlier, \
+                 or name a later time",
             ));
         }
         let recovery =

@@ -57,8 +57,8 @@ impl Fleet {
         members.into_iter().map(|member| member.id).collect()
     }
 
-    /// The matches that may be given work. A guest can say anything of itself, and work brings code
-    /// and secrets, so it takes its name or a pinned tag to choose one.
+    /// The matching machines that may be given work. Work carries code and secrets, and a guest can
+    /// claim any tag, so a guest qualifies only if the selector names it or uses a pinned tag.
     pub fn candidates(&self, selector: &Selector, now: Time) -> Vec<MachineId> {
         let is_vouched_for = selector.machine.is_some()
             || selector.tags.iter().any(|tag| self.members.pins().contains_key(tag));
@@ -67,7 +67,7 @@ impl Fleet {
         found
     }
 
-    /// As [`Fleet::candidates`], but none is an error that says what there is.
+    /// As [`Fleet::candidates`], but finding none is an error that lists what the fleet does have.
     pub fn require_match(&self, selector: &Selector, now: Time) -> Result<Vec<MachineId>> {
         let found = self.candidates(selector, now);
         if !found.is_empty() {
@@ -90,7 +90,8 @@ impl Fleet {
             None => "no machine of the fleet has".to_owned(),
         };
         let message = format!("{lacks} {selector}; the tags that exist are: {}", listing(tags));
-        let hint = "see what each machine has with `bedo fleet`; add to one there with `bedo tags add` or `bedo project add`";
+        let hint = "see what each machine has with `bedo fleet`; add to one there with \
+                    `bedo tags add` or `bedo project add`";
         Err(Error::new(Code::NoMatch, message, hint))
     }
 
@@ -160,7 +161,9 @@ impl Fleet {
             let machine = self.machine(id, tx.now);
             let last_seen = machine.last_seen.filter(|_| !machine.online);
             let mut timeless = Machine { last_seen, ..machine.clone() };
-            timeless.link.iter_mut().for_each(|link| link.rtt_ms = None);
+            if let Some(link) = &mut timeless.link {
+                link.rtt_ms = None;
+            }
             if self.announced.get(&id) != Some(&timeless) {
                 events::announce(tx.db, EVENT, &id.0, None, &machine)?;
                 self.announced.insert(id, timeless);

@@ -1,4 +1,4 @@
-//! What follows for the fleet from a change.
+//! The fleet's follow-ups: publishing this machine's profile, and planning links and routes.
 
 use super::{LEDGER, PRESENCE, PROFILE, links::plan_routes, profile::publish_profile};
 use crate::{

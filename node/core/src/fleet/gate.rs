@@ -1,4 +1,4 @@
-//! Judging whoever connects. A stranger learns nothing here but why it is refused.
+//! Accepting or refusing a machine that connects. A stranger learns only why it is refused.
 
 use bedo_api::Result;
 use bedo_proto::{
@@ -18,9 +18,10 @@ impl Fleet {
         match greeting {
             Greeting::Hello { proof, .. } => {
                 self.take_proof(tx, peer, proof)?;
-                Ok(match self.is_active(peer, tx.now) {
-                    true => Verdict::Welcome { start: self.start },
-                    false => Verdict::Refused(self.refusal_of(peer)),
+                Ok(if self.is_active(peer, tx.now) {
+                    Verdict::Welcome { start: self.start }
+                } else {
+                    Verdict::Refused(self.refusal_of(peer))
                 })
             }
             Greeting::Join { secret, name, may_rename, .. } => {
@@ -33,8 +34,9 @@ impl Fleet {
         }
     }
 
-    /// Stores a proof that makes `peer` a member. Of any other, only a recovery and the peer's
-    /// own leaving are taken, so a removed key cannot fill the ledger from outside.
+    /// Stores the records of `proof` if they make `peer` a member, or show that it has left.
+    /// Otherwise only a recovery record is stored, so a removed key cannot fill the ledger from
+    /// outside.
     fn take_proof(&mut self, tx: &mut Tx, peer: MachineId, mut proof: Vec<Record>) -> Result<()> {
         proof.retain(|record| self.ledger.get(record.id()).is_none());
         if !proof.iter().any(|record| self.ledger.knows(record.author())) {
@@ -53,9 +55,10 @@ impl Fleet {
     }
 
     pub(super) fn refusal_of(&self, peer: MachineId) -> Refusal {
-        match self.ledger.knows(peer) {
-            true => Refusal::Removed { proof: self.members.proof(&self.ledger, peer) },
-            false => Refusal::Stranger,
+        if self.ledger.knows(peer) {
+            Refusal::Removed { proof: self.members.proof(&self.ledger, peer) }
+        } else {
+            Refusal::Stranger
         }
     }
 
@@ -66,7 +69,7 @@ impl Fleet {
         Verdict::Joined { ledger, profiles: first_batch(own_first.map(|heard| &heard.record)) }
     }
 
-    /// Takes in what a newcomer's inviter gave it.
+    /// Stores the ledger records and profiles that this machine got from its inviter on joining.
     pub fn take_welcome(
         &mut self,
         tx: &mut Tx,

@@ -1,4 +1,4 @@
-//! Join keys. Only the machine that made one redeems it, so its use count holds.
+//! Join keys. Only the machine that made a key redeems it, so its limit of uses is exact.
 
 use std::collections::BTreeSet;
 
@@ -181,7 +181,8 @@ pub(super) fn redeem(
     else {
         return Ok(Err(Refusal::NameTaken));
     };
-    // A machine must not come to be addressed as an existing person by taking their name.
+    // The machine's name becomes its person's name, unless an existing person has that name: the
+    // newcomer must not get what is addressed to them.
     let is_free =
         |label: &String| fleet.active(tx.now).all(|m| m.person.name.to_lowercase() != *label);
     let label = Some(name.to_string())

@@ -17,7 +17,7 @@ use crate::{engine::Tx, store::Db};
 /// The most bytes of records in one frame, besides the last record.
 const BATCH: usize = 2 << 20;
 
-/// The addresses that a person gave with `connect`.
+/// The `meta` key of the addresses that a person gave with `connect`.
 const LEADS: &str = "leads";
 
 pub(super) type Planned = (Digest, BTreeMap<MachineId, Vec<String>>);
@@ -84,7 +84,8 @@ impl Fleet {
         for peer in self.beyond(source) {
             self.send(tx, peer, Frame::Fleet(FleetFrame::Ledger(added.clone())));
         }
-        // A removal that turns void would let a machine back in unasked, so it is signed again.
+        // If the new records void a removal, its machine would silently be a member again. So this
+        // machine signs the removal anew, if it is an admin or the owner and outranks that one.
         for (machine, removed) in removed_before {
             let own_role = self.members.active(self.me, tx.now).map(|own| own.role);
             let returned = self.members.get(machine).filter(|member| member.removed.is_none());
@@ -114,13 +115,14 @@ impl Fleet {
         }
     }
 
-    /// A machine that left calls until one member has heard so.
+    /// Whether this machine dials its peers. After leaving the fleet it keeps dialling until a peer
+    /// refuses it as removed, which shows that the news has spread.
     pub(super) fn dials(&self, now: Time) -> bool {
         let told = self.refusals.values().any(|refusal| matches!(refusal, Refusal::Removed { .. }));
         self.is_active(self.me, now) || !told
     }
 
-    /// Dials `machine` at `address` from now on, besides those that it gives itself.
+    /// Dials `machine` at `address` from now on, as well as at the addresses in its profile.
     pub fn add_lead(&mut self, tx: &mut Tx, machine: MachineId, address: String) -> Result<()> {
         let mut leads: BTreeMap<MachineId, String> = tx.db.meta(LEADS)?.unwrap_or_default();
         leads.insert(machine, address);

@@ -1,4 +1,4 @@
-//! Which links the jobs need, and `connect`.
+//! Which links the features need, and the `connect` operation.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -21,15 +21,17 @@ use crate::{
     threads,
 };
 
-/// A newcomer starts its node in this time, unless it was told not to.
+/// How long `connect` waits for the link. A newcomer starts its node in this time, unless it was
+/// told not to.
 const LINK_PATIENCE: Period = Period(std::time::Duration::from_secs(5));
-/// Among the many machines of one thread, each keeps a link to this many of those that follow it
-/// by key. That closes a ring, and the fleet's other links cut across it.
+/// In a thread of more than [`SMALL`] machines, each links only to this many of the next ones in
+/// key order. That forms a ring, and the fleet's other links cut across it.
 const NEXT_IN_RING: usize = 2;
 
 /// The sets of machines that share a thread with this one.
 pub struct Circles {
-    /// The number of the last roster at the time. Every new set of participants adds one.
+    /// The highest row number in `rosters` when this was computed. Each new set of participants
+    /// adds a row there, which makes this cache stale.
     roster: i64,
     all: BTreeSet<BTreeSet<MachineId>>,
 }

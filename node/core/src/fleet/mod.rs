@@ -54,9 +54,9 @@ const LIFE: &str = "life";
 
 pub struct Fleet {
     pub me: MachineId,
-    /// This start of the node.
+    /// A random value that identifies this run of the node.
     pub start: Nonce,
-    /// Changes only when the store goes back to an earlier copy.
+    /// Identifies the store's history. It changes only when the store goes back to an earlier copy.
     life: Nonce,
     signer: Signer,
     pub mail_key: MailKey,
@@ -73,7 +73,7 @@ pub struct Fleet {
     /// Why each machine that refuses this one does so.
     refusals: BTreeMap<MachineId, Refusal>,
     twin: presence::Twin,
-    /// When each machine last said that this one asks too much of it.
+    /// When each peer last told this machine that it is over the peer's rate limit.
     pub slowed: BTreeMap<MachineId, Time>,
     /// What watchers and the mesh were last told.
     announced: BTreeMap<MachineId, Machine>,
@@ -118,7 +118,9 @@ impl Fleet {
     pub fn reload(&mut self, db: &Db) -> Result<()> {
         self.ledger = ledger::read(db)?;
         self.recompute();
-        (self.announced, self.planned, self.routing.told) = (BTreeMap::new(), None, None);
+        self.announced = BTreeMap::new();
+        self.planned = None;
+        self.routing.told = None;
         self.life = db.meta(LIFE)?.unwrap_or_default();
         self.read_presence(db)
     }
@@ -196,13 +198,15 @@ impl Fleet {
         self.mail_key.mailbox(Nonce::derive("life", &[&self.me.0, &self.life.0]))
     }
 
-    /// Makes worthless the requests that keepers hold for the store as it was.
+    /// Invalidates the requests that keepers hold for this machine. A store that went back to an
+    /// earlier copy may have forgotten that it ran them.
     pub fn begin_new_life(&mut self, tx: &mut Tx) -> Result<()> {
         self.life = Nonce(tx.random());
         tx.db.set_meta(LIFE, &self.life)
     }
 
-    /// Whether this machine would remember it, had it run a request that names `nonce`.
+    /// Whether `nonce` names this run of the node or the store's current life. Only then is this
+    /// machine sure to remember having run a request that carries it.
     pub fn vouches_for(&self, nonce: Nonce) -> bool {
         nonce == self.start || nonce == self.mailbox().life
     }
@@ -228,7 +232,8 @@ impl Fleet {
         })
     }
 
-    /// Sends a frame if there is a link. Whatever must arrive has its own way to repeat.
+    /// Sends a frame if there is a link, and otherwise drops it. A caller that needs delivery
+    /// retries.
     pub fn send(&self, tx: &mut Tx, to: MachineId, frame: Frame) {
         if to == self.me {
             tx.loop_back(frame);
@@ -237,7 +242,8 @@ impl Fleet {
         }
     }
 
-    /// All that a round of repair would tell the machine `of`, or hear from it, in one digest.
+    /// One digest of the ledger, the profiles, the shared `threads` and the links of machine `of`.
+    /// If two machines compute the same, a round of repair between them has nothing to send.
     pub fn summary(&self, of: MachineId, threads: Digest, now: Time) -> Nonce {
         let links = match self.links.get(&of) {
             Some(links) => cbor::encode(links),

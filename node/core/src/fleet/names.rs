@@ -70,7 +70,7 @@ pub fn person_name(text: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-/// A name wins over an id that starts with the same letters.
+/// The members whose name is `text` or, if there are none, whose id starts with it.
 fn named<'a>(members: Vec<&'a Member>, text: &str) -> Vec<&'a Member> {
     let by = |fits: &dyn Fn(&Member) -> bool| {
         members.iter().copied().filter(|m| fits(m)).collect::<Vec<_>>()
@@ -104,7 +104,7 @@ impl Fleet {
         )
     }
 
-    /// By their name, or by the name or id of one of their machines.
+    /// Finds a person by their name, or by the name or id of one of their machines.
     pub fn find_person(&self, text: &str, now: Time) -> Result<&Person> {
         let lower = text.trim().to_lowercase();
         let mut found: Vec<&Member> =

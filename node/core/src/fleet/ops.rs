@@ -42,7 +42,7 @@ impl Wait for WaitForFleet {
                 Err(error) if error.code == Code::NoMatch => return Ok(None),
                 board => board?,
             };
-            // One that has yet to say what it is cannot be given work.
+            // A machine whose profile has not arrived has no version, and cannot be given work.
             let online = board
                 .machines
                 .iter()
@@ -82,7 +82,8 @@ impl Transact for RemoveMachine {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Removal> {
-        // One whose membership has run out can still sign, until a removal says what stands.
+        // A machine whose membership has expired can still sign records, until a removal lists the
+        // ones that stay valid. So it must be possible to remove it too.
         let is_lapsed = |member: &&Member| {
             member.removed.is_none() && member.name.as_str() == self.name.to_lowercase()
         };

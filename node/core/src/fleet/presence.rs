@@ -15,8 +15,9 @@ use bedo_proto::{
 use super::{Fleet, LINKS, PRESENCE, PROFILE};
 use crate::{engine::Tx, store::Db};
 
-/// Two copies of one home outbid each other's profile this often, which keeps both aware of it.
-const TWIN_PACE: Duration = Duration::from_secs(2);
+/// Two nodes that run from copies of one home each supersede the other's profile this often, which
+/// keeps both aware of the conflict.
+const TWIN_INTERVAL: Duration = Duration::from_secs(2);
 /// A copy that has not been heard for this long is taken to be gone.
 const TWIN_MEMORY: Duration = Duration::from_secs(15);
 
@@ -31,14 +32,15 @@ impl Heard {
     }
 }
 
-/// What this node knows of other starts of its own key.
+/// What this node knows of other runs with its key: an earlier run, or a copy that is still
+/// running.
 #[derive(Default)]
 pub(super) struct Twin {
-    /// A version that this node has yet to jump past.
+    /// The version of another run's profile, which this node's next profile must exceed.
     ahead: Option<u64>,
     passed: Option<Nonce>,
     jumped: Time,
-    /// When one of them last proved to be alive.
+    /// When another run last answered this run's profile, which proves that both are running.
     alive: Option<Time>,
 }
 
@@ -74,26 +76,25 @@ impl Fleet {
         ))
     }
 
-    /// Only signs of life spread, so a machine with bad links cannot mark others as down.
+    /// Whether this machine or a linked peer has a link to `machine`. Peers report only the links
+    /// that they have, so one with a bad network cannot mark others as down.
     pub fn is_online(&self, machine: MachineId) -> bool {
         self.reaches(machine) || self.links.values().any(|links| links.contains(&machine))
     }
 
     pub fn is_twinned(&self, machine: MachineId, now: Time) -> bool {
-        match machine == self.me {
-            true => self.twin.alive.is_some_and(|alive| now < alive + TWIN_MEMORY),
-            false => {
-                self.is_online(machine)
-                    && self.profile(machine).is_some_and(|profile| profile.twinned)
-            }
+        if machine == self.me {
+            self.twin.alive.is_some_and(|alive| now < alive + TWIN_MEMORY)
+        } else {
+            self.is_online(machine) && self.profile(machine).is_some_and(|profile| profile.twinned)
         }
     }
 
     /// Signs and spreads `profile` if it says anything new. Its version and dates are set here.
     pub fn publish_profile(&mut self, tx: &mut Tx, mut profile: Profile) -> Result<()> {
         // A clock that was set back must not make these waits longer.
-        (self.twin.alive, self.twin.jumped) =
-            (self.twin.alive.map(|alive| alive.min(tx.now)), self.twin.jumped.min(tx.now));
+        self.twin.alive = self.twin.alive.map(|alive| alive.min(tx.now));
+        self.twin.jumped = self.twin.jumped.min(tx.now);
         if let Some(alive) = self.twin.alive
             && tx.reached(alive + TWIN_MEMORY)
         {
@@ -102,17 +103,21 @@ impl Fleet {
         }
         let own = self.profile(self.me).cloned().unwrap_or_default();
         profile.twinned = self.twin.alive.is_some();
-        (profile.start, profile.passed, profile.version, profile.at) =
-            (self.start, self.twin.passed, own.version, own.at);
+        profile.start = self.start;
+        profile.passed = self.twin.passed;
+        profile.version = own.version;
+        profile.at = own.at;
         let must_jump = self.twin.ahead.is_some()
-            && (!profile.twinned || tx.reached(self.twin.jumped + TWIN_PACE));
+            && (!profile.twinned || tx.reached(self.twin.jumped + TWIN_INTERVAL));
         if profile == own && !must_jump {
             return Ok(());
         }
         if let Some(ahead) = self.twin.ahead.take() {
-            (profile.version, self.twin.jumped) = (own.version.max(ahead), tx.now);
+            profile.version = own.version.max(ahead);
+            self.twin.jumped = tx.now;
         }
-        (profile.version, profile.at) = (profile.version.saturating_add(1), tx.now);
+        profile.version = profile.version.saturating_add(1);
+        profile.at = tx.now;
         let record = self.sign(&profile)?;
         self.keep_profile(tx, Heard { record, profile }, self.me)
     }
@@ -131,7 +136,7 @@ impl Fleet {
             return Ok(());
         }
         if author != self.me {
-            // One that is dropped comes again with a later round of repair.
+            // A profile that is over the rate limit is dropped, and comes again in a later repair.
             if !self.profile_rate.admits(author, self.is_guest(author), record, tx.now) {
                 return Ok(());
             }

@@ -13,10 +13,11 @@ use bedo_sys::host;
 
 use crate::{agents, engine::Tx, node::Node, reservations, tasks::Run};
 
-/// A task that ends sooner shows in the profile only if it fills the machine. Every other machine
-/// would have to check and store two profiles for it.
+/// A task counts in the profile only after it has run this long, or if the machine is at its task
+/// limit. Otherwise each short task would make every machine verify and store two profiles.
 const BRIEF: Duration = Duration::from_millis(250);
-/// How far commands may fill a profile. The rest is for the dates and counts that change unasked.
+/// The size in bytes up to which commands may grow a profile. The rest of the record is reserved
+/// for dates and counts, which change without a command.
 const FULL: usize = 500 << 10;
 const MAKE_ROOM: &str = "retire Bedos, or remove routines, reservations, tags or published skills";
 
@@ -57,8 +58,8 @@ fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
     })
 }
 
-/// Files that people edit can overfill the profile with no command to refuse. It then goes out
-/// abridged, since a machine that cannot sign its profile can do nothing.
+/// Publishes this machine's profile. An edited file can make the profile too large, with no command
+/// to refuse. It is then abridged, since a machine that cannot sign its profile can do nothing.
 pub fn publish_profile(node: &mut Node, tx: &mut Tx) -> Result<()> {
     let mut profile = own_profile(node, tx, &tx.config.clone())?;
     node.is_profile_abridged = profile.size() > Profile::MAX_SIZE;
@@ -111,7 +112,7 @@ pub fn require_room_to_publish(node: &Node, tx: &mut Tx, name: &Name) -> Result<
     require_room(before, profile.size())
 }
 
-/// A change that adds nothing is always allowed, so that a full profile can be put right.
+/// A change that does not grow the profile is always allowed, so that a full profile can be shrunk.
 fn require_room(before: usize, after: usize) -> Result<()> {
     if after <= before.max(FULL) {
         return Ok(());

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use bedo_proto::{MachineId, Record, Time};
 
 const WINDOW: Duration = Duration::from_secs(60);
-/// More requests than a machine can run.
+/// A member's records in one window. This is more requests than a machine can run.
 const MEMBERS_RECORDS: usize = 60_000;
 const GUESTS_RECORDS: usize = 600;
-/// A record counts once more for each this many bytes, so a guest gets about 20 MB a minute.
+/// A record counts once, plus once for every this many bytes. So a guest gets about 20 MB a minute.
 const BYTES_PER_RECORD: usize = 32 << 10;
 
 /// Counts one kind of traffic, for each machine.

@@ -27,7 +27,7 @@ const LINGER: Duration = Duration::from_secs(30);
 const FIRST_NEWS: Duration = Duration::from_secs(3);
 /// Relays and keepers that every machine of a large fleet stays linked with.
 const MAX_SERVERS: usize = 4;
-/// Each makes a join key about a hundred letters longer.
+/// The most helpers in a join key. Each makes the key about a hundred characters longer.
 const MAX_HELPERS: usize = 2;
 
 #[derive(Default)]
@@ -39,14 +39,15 @@ pub(super) struct Routing {
     pub told: Option<Routes>,
 }
 
-/// The places beside `at` in a ring of `size`: the nearest few, and every so many beyond them.
+/// The indexes that `at` links with in a ring of `size`: the nearest few on each side, and then
+/// every `stride`th.
 fn neighbours(at: usize, size: usize) -> impl Iterator<Item = usize> {
     let stride = size.isqrt() | 1;
     let hops = (1..=stride / 2).chain((stride..=size / 2 + stride / 2).step_by(stride));
     hops.flat_map(move |hop| [(at + hop) % size, (at + size - hop) % size])
 }
 
-/// Whether a machine on another network could dial it.
+/// Whether a machine on another network could dial `address`.
 pub fn is_public(address: &str) -> bool {
     match address.parse::<SocketAddr>().map(|socket| socket.ip()) {
         Ok(IpAddr::V4(ip)) => {
@@ -63,7 +64,7 @@ impl Fleet {
         self.active(now).nth(SMALL).is_some()
     }
 
-    /// A guest is not relied on to carry anything.
+    /// Whether `machine` offers `service`. A guest is never used as a relay, keeper or helper.
     fn offers(&self, machine: MachineId, now: Time, service: fn(&Profile) -> bool) -> bool {
         self.members.active(machine, now).is_some_and(|member| member.role >= Role::Member)
             && self.profile(machine).is_some_and(service)
@@ -97,7 +98,8 @@ impl Fleet {
         }
     }
 
-    /// The links that the mesh still has, though a step that was then undone dropped them here.
+    /// The links that are up in the mesh but missing here, because a step that was later rolled
+    /// back dropped them.
     pub fn forgotten_links(&self, now: Time) -> Vec<(MachineId, Path)> {
         let live = self.routing.paths.iter().map(|(peer, path)| (*peer, *path));
         live.filter(|(peer, _)| !self.reaches(*peer) && self.is_active(*peer, now)).collect()
@@ -176,8 +178,8 @@ impl Fleet {
             let places = ring.binary_search(machine).into_iter();
             places.flat_map(|at| neighbours(at, ring.len())).map(|at| ring[at])
         };
-        // Only links that both of their machines keep can vouch for a machine, or the last two
-        // to see it could each rely on the other.
+        // Count a machine as seen only through ring links, which both ends always keep. Otherwise
+        // the last two machines linked to it could each rely on the other, and both drop the link.
         let mut seen = BTreeSet::new();
         for near in beside(&self.me) {
             spare.remove(&near);

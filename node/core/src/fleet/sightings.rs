@@ -14,14 +14,15 @@ use bedo_proto::{
 use super::{Fleet, PRESENCE};
 use crate::engine::{RECOVERY, Tx};
 
-/// A sighting seems later by its time on the way. One that gains no more than this is taken for the
-/// same, or two machines would move it forward by telling each other.
+/// A sighting is sent as an age, so network delay makes it look more recent. One that is newer by
+/// no more than this is ignored, or two machines would advance it by telling each other.
 const SAME: Duration = Duration::from_secs(2);
-/// Only a sighting that gains this much is passed on, so that none goes round a slow network for ever.
+/// A sighting is forwarded only if it is this much newer than the known one, so that it cannot
+/// circle a slow network for ever.
 const NEWS: Duration = Duration::from_secs(60);
 
 impl Fleet {
-    /// A date in the future comes from a clock that was wrong, and says nothing.
+    /// When `machine` was last seen. Dates in the future come from a wrong clock, and are ignored.
     pub(super) fn last_seen(&self, machine: MachineId, now: Time) -> Option<Time> {
         let signed = self.profile(machine).map(|profile| profile.at);
         self.sightings
@@ -33,17 +34,17 @@ impl Fleet {
             .max()
     }
 
-    /// Records that every machine that is online was seen, for after this node's next start.
+    /// Stores a sighting of each online machine, so that "last seen" survives a restart.
     pub fn note_online(&mut self, tx: &mut Tx) -> Result<()> {
         let witnesses = self.links.iter().filter(|(peer, _)| self.is_witness(tx, **peer));
         let online = witnesses.flat_map(|(_, links)| links).copied().chain(self.linked());
         self.note_sightings(tx, online.collect())
     }
 
-    /// For a link of this machine's own that has ended.
+    /// Records a sighting of `peer`, whose link to this machine has just ended.
     pub(super) fn note_lost(&mut self, tx: &mut Tx, peer: MachineId) -> Result<()> {
         self.note_sightings(tx, [peer].into())?;
-        // These do not yet take this machine's list of links as a sighting.
+        // Newly linked peers do not yet infer sightings from this machine's links, so tell them.
         let doubters = self.linked().filter(|other| !self.is_witness(tx, *other));
         for other in Vec::from_iter(doubters) {
             self.send_ages(tx, other, [peer].into_iter());
@@ -51,7 +52,8 @@ impl Fleet {
         Ok(())
     }
 
-    /// For the `links` that `peer` had until now.
+    /// Records a sighting of each machine in `links`, the former links of `peer`, that is now
+    /// offline.
     pub(super) fn note_lost_through(
         &mut self,
         tx: &mut Tx,
@@ -62,12 +64,14 @@ impl Fleet {
         self.note_sightings(tx, links)
     }
 
-    /// A peer whose link is new may have just woken, and still list links that died hours ago.
+    /// Whether the links that `peer` reports count as sightings. A newly linked peer may have just
+    /// woken, and still list links that died hours ago.
     fn is_witness(&self, tx: &Tx, peer: MachineId) -> bool {
         self.linked_since.get(&peer).is_some_and(|since| tx.clock.awake_since(*since) >= RECOVERY)
     }
 
-    /// If this node has just woken, it saw them before it slept.
+    /// Records `machines` as seen now or, if this node has just woken, at the time it went to
+    /// sleep.
     fn note_sightings(&mut self, tx: &mut Tx, machines: BTreeSet<MachineId>) -> Result<()> {
         let at = tx.clock.last_aware();
         for machine in machines {

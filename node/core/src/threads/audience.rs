@@ -1,4 +1,5 @@
-//! Which machines a thread goes to, and how much of it. Every change that leaves passes through here.
+//! Which machines a thread goes to, and how much of it. Every change that leaves passes through
+//! here.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,8 +34,8 @@ pub fn includes_among(
     })
 }
 
-/// The number of the last change that `machine` may have. One that was removed gets what arrived
-/// here up to its removal, so that it learns of it, and nothing that was written after.
+/// The number of the last change that `machine` may have. A removed participant gets the changes
+/// that arrived here up to its removal, so that it learns of the removal, and no later ones.
 pub fn limit(tx: &Tx, fleet: &Fleet, thread: &Thread, machine: MachineId) -> Result<i64> {
     if includes(fleet, thread, machine, tx.now) {
         return Ok(thread.count);
@@ -96,12 +97,13 @@ pub fn follow_participants(db: &Db, thread: &Thread) -> Result<()> {
     })
 }
 
-/// A desk has no list of readers, so each machine remembers those it has exchanged it with.
+/// A desk has no list of readers, so each machine records the peers it has synced the desk with.
 pub fn add_reader(db: &Db, desk: ThreadId, machine: MachineId) -> Result<()> {
     db.run("INSERT OR IGNORE INTO audience VALUES (?, ?, NULL)", &[&machine, &desk]).map(drop)
 }
 
-/// The threads that `peer` is in and this machine is too, or with `or_was`, once was.
+/// The threads, with their heads, that both `peer` and this machine are in. With `or_was`, also
+/// those of `peer` that this machine has left.
 pub fn shared(
     tx: &Tx,
     fleet: &Fleet,

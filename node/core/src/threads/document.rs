@@ -1,8 +1,8 @@
 //! A thread's Automerge document, which merges the edits to its title, lead and archived flag.
 //!
-//! To rank an edit, the document needs the [`Clock`] of the change's parents, and a machine that was
-//! offline can name parents of any age. So every change's clock is stored when it arrives, and an
-//! edit costs one look-up for each parent however long the thread is.
+//! To rank an edit, the document needs the [`Clock`] of the change's parents, and a machine that
+//! was offline can name parents of any age. So every change's clock is stored when it arrives, and
+//! an edit costs one look-up for each parent however long the thread is.
 //!
 //! All of this follows from the log. A thread that an earlier release wrote has none of it, and
 //! gets it from [`index_old_threads`], or from its next edit if that comes first.
@@ -27,7 +27,7 @@ const BLOCK: i64 = 64;
 /// The part of a thread's row that merges its edits.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Index {
-    /// The number of the last change that it covers.
+    /// The number of the last change that is indexed.
     through: i64,
     /// The clocks of the changes after the last full block.
     recent_clocks: Vec<Clock>,
@@ -45,7 +45,7 @@ pub(super) fn forget(db: &Db, thread: ThreadId) -> Result<()> {
 }
 
 impl Thread {
-    /// Takes in the change that was just appended to the log. `parents` are numbers in that log.
+    /// Indexes the change that was just appended to the log. `parents` are numbers in that log.
     pub(super) fn index_latest(
         &mut self,
         db: &Db,
@@ -127,7 +127,7 @@ impl Thread {
         let mut document = Document::load(&self.index.document)?;
         document.merge(edits)?;
         self.index.document = document.save()?;
-        // Part of the way through an old log, the document has values that were since replaced.
+        // Until the whole log is indexed, the document may hold values that later changes replace.
         if self.is_indexed() {
             self.title = document.get(Setting::TITLE)?;
             self.lead = document.get(Setting::LEAD)?.flatten();

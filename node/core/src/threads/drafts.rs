@@ -11,11 +11,11 @@ use crate::{
     store::{Cbor, Db},
 };
 
-/// One more ends the one that was least recently written or read.
+/// Beyond this many drafts, the one that was least recently written or read is dropped.
 const MAX_DRAFTS: usize = 64;
-/// A longer answer shows its start until it is whole.
+/// The most bytes kept of a draft. A longer answer shows only its start until it is posted.
 const MAX_TEXT: usize = 32 << 10;
-/// A draft that this many messages have passed is given up, rather than read through them all.
+/// A draft is dropped once this many newer messages would have to be searched for its answer.
 const MAX_PASSED: usize = 256;
 
 /// A Bedo takes one turn at a time in a thread, so it has one draft there. The latest is last.
@@ -35,7 +35,8 @@ struct Draft {
 }
 
 impl Draft {
-    /// Looks through the messages that are new to it. Says whether it is worth keeping.
+    /// Searches the new messages for the Bedo's answer. Gives false if there were too many, and the
+    /// draft should be dropped.
     fn catch_up(&mut self, db: &Db, names: &Names) -> Result<bool> {
         let sql = format!(
             "SELECT cursor, message FROM messages WHERE thread = ? AND cursor > ?

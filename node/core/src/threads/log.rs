@@ -58,7 +58,7 @@ pub struct Accepted<'a> {
 
 /// Who is in the thread after a change, by that change and its causal past alone.
 enum After {
-    /// The same as after each of its parents, under the id by which the set is stored.
+    /// The same set as after each of its parents. This is the id under which that set is stored.
     Unchanged(Digest),
     New(Participants),
 }

@@ -35,7 +35,7 @@ pub struct Indexed {
     person: PersonId,
     pub(super) at: Time,
     entry: Entry,
-    /// For a task's message, the latest word on it.
+    /// For a message that announces a task, the task's latest state.
     card: Option<TaskCard>,
     /// For a letter that its recipient has seen, how far it has got.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,7 +43,7 @@ pub struct Indexed {
 }
 
 impl Indexed {
-    /// What a person or a Bedo said, if that is what this is.
+    /// The text of a message or letter. Other entries, such as notices and cards, have none.
     pub fn text(&self) -> Option<&str> {
         match &self.entry.content {
             Content::Text { text, .. } | Content::Letter { text, .. } => Some(text),
@@ -222,7 +222,7 @@ fn replace(db: &Db, message: Indexed) -> Result<()> {
         .map(drop)
 }
 
-/// What `pick` makes of the last `count` letters that it takes, in the order of arrival.
+/// The last `count` results that `pick` gives for the stored letters, in order of arrival.
 pub fn letters<T>(db: &Db, count: usize, pick: impl Fn(Indexed) -> Option<T>) -> Result<Vec<T>> {
     let mut found = Vec::new();
     db.each(
@@ -247,7 +247,8 @@ pub fn in_order(db: &Db, ids: &[MessageId]) -> Result<Vec<(i64, Indexed)>> {
     Ok(rows.into_iter().map(|(_, cursor, Cbor(message))| (cursor, message)).collect())
 }
 
-/// The last `count` that arrived after `cursor` and that `wanted` picks, in reading order.
+/// The last `count` messages that arrived after `cursor` and that `wanted` accepts, in reading
+/// order.
 pub fn since(
     db: &Db,
     thread: ThreadId,
@@ -255,7 +256,8 @@ pub fn since(
     count: usize,
     wanted: impl Fn(i64, &Indexed) -> bool,
 ) -> Result<Vec<Indexed>> {
-    let sql = "SELECT place, cursor, message FROM messages WHERE thread = ? AND cursor > ? ORDER BY cursor DESC";
+    let sql = "SELECT place, cursor, message FROM messages WHERE thread = ? AND cursor > ?
+        ORDER BY cursor DESC";
     let mut found = BTreeMap::<Vec<u8>, Indexed>::new();
     db.each(sql, &[&thread, &cursor], |(place, at, Cbor(message))| {
         if wanted(at, &message) {
@@ -274,7 +276,7 @@ pub fn at_cursor(db: &Db, cursor: i64) -> Result<Option<Indexed>> {
     db.value("SELECT message FROM messages WHERE cursor = ?", &[&cursor])
 }
 
-/// The last `count` in reading order; with `None`, all.
+/// The thread's last `count` messages in reading order, or all of them for `None`.
 pub fn last(db: &Db, thread: ThreadId, count: Option<u32>) -> Result<Vec<Indexed>> {
     let sql = "SELECT message FROM messages WHERE thread = ? ORDER BY place DESC LIMIT ?";
     let mut messages = db.values(sql, &[&thread, &count.map_or(-1, i64::from)])?;
@@ -284,23 +286,26 @@ pub fn last(db: &Db, thread: ThreadId, count: Option<u32>) -> Result<Vec<Indexed
 
 pub fn unread(db: &Db, thread: ThreadId) -> Result<Vec<Indexed>> {
     let sql = "SELECT message FROM messages INDEXED BY news_by_arrival
-        WHERE thread = ?1 AND news AND cursor > (SELECT read FROM threads WHERE id = ?1) ORDER BY place";
+        WHERE thread = ?1 AND news AND cursor > (SELECT read FROM threads WHERE id = ?1)
+        ORDER BY place";
     db.values(sql, &[&thread])
 }
 
 pub fn count_unread(db: &Db, thread: ThreadId) -> Result<u64> {
-    let sql = "SELECT count(*) FROM messages WHERE thread = ?1 AND news AND cursor > (SELECT read FROM threads WHERE id = ?1)";
+    let sql = "SELECT count(*) FROM messages
+        WHERE thread = ?1 AND news AND cursor > (SELECT read FROM threads WHERE id = ?1)";
     db.number(sql, &[&thread]).map(i64::unsigned_abs)
 }
 
 /// Marks all that had arrived by event `cursor` as read. It writes only if any was unread.
 pub fn mark_read(db: &Db, thread: ThreadId, cursor: i64) -> Result<()> {
     let sql = "UPDATE threads SET read = ?2 WHERE id = ?1
-        AND EXISTS (SELECT 1 FROM messages WHERE thread = ?1 AND news AND cursor > read AND cursor <= ?2)";
+        AND EXISTS (SELECT 1 FROM messages
+            WHERE thread = ?1 AND news AND cursor > read AND cursor <= ?2)";
     db.run(sql, &[&thread, &cursor]).map(drop)
 }
 
-/// The last `count` to arrive in `threads` that say `words`, whatever the letter case.
+/// The last `count` messages to arrive in `threads` that contain `words`, ignoring case.
 pub fn search(
     db: &Db,
     threads: &BTreeSet<ThreadId>,

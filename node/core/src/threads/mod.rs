@@ -65,7 +65,7 @@ pub struct Thread {
     pub title: Option<String>,
     lead: Option<BedoRef>,
     pub archived: bool,
-    /// How many changes it has here, and so the number of the latest.
+    /// How many changes this machine holds, which is also the number of the latest.
     count: i64,
     #[serde(default)]
     index: document::Index,
@@ -133,7 +133,7 @@ impl Thread {
     }
 }
 
-/// What one change of this machine's says.
+/// The content of a change that this machine is about to sign.
 #[derive(Default)]
 pub struct Draft {
     /// The Bedo that speaks, if it is not this machine's person.

@@ -1,4 +1,5 @@
-//! Sending a thread's changes by outbox to a machine that is away, so that a keeper can carry them.
+//! Offline sync: a thread's changes for an offline machine go through the outbox, so that a keeper
+//! can hold them.
 //!
 //! These are the frames of a sync, each signed as a record. A page that cannot be used for lack of
 //! earlier changes is answered with `Want`, as on a link.
@@ -19,16 +20,18 @@ use crate::{
     store::Db,
 };
 
-/// After this long only a link brings the changes, or the next one that is carried.
+/// How long a frame stays in the outbox. After that its changes arrive over a link, or when a later
+/// page makes the peer ask for them.
 const KEPT: Duration = Duration::from_secs(30 * 86_400);
-/// Records in the outbox for one machine, past which its threads wait for room.
+/// No more pages are queued for a machine that has this many records in the outbox.
 const MAX_WAITING: i64 = 1024;
 
 #[derive(Default)]
 pub struct OfflineSync {
-    /// The threads that go at once, not with the next round: those that this machine wrote to.
+    /// Threads to queue at once rather than in the next round: those that this machine wrote to, or
+    /// that a peer asked for.
     pub(super) urgent: BTreeSet<ThreadId>,
-    /// The last change of all at the time when each machine's threads were last looked through.
+    /// For each machine, the newest row of `changes` when its threads were last scanned.
     looked: BTreeMap<MachineId, i64>,
     /// The `Want`s that were answered in this round. Another waits for the next.
     pub(super) answered: BTreeSet<(MachineId, ThreadId)>,
@@ -38,9 +41,10 @@ fn queued_through(db: &Db, thread: ThreadId, to: MachineId) -> Result<i64> {
     db.number("SELECT number FROM carried WHERE thread = ? AND machine = ?", &[&thread, &to])
 }
 
-/// Notes that the changes up to `number` need not be carried to `to`.
+/// Records that the changes up to `number` need not be queued for `to`.
 pub(super) fn advance(db: &Db, thread: ThreadId, to: MachineId, number: i64) -> Result<()> {
-    let sql = "INSERT INTO carried VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET number = ?3 WHERE number < ?3";
+    let sql = "INSERT INTO carried VALUES (?1, ?2, ?3)
+        ON CONFLICT DO UPDATE SET number = ?3 WHERE number < ?3";
     db.run(sql, &[&thread, &to, &number]).map(drop)
 }
 
@@ -55,7 +59,7 @@ fn post(tx: &mut Tx, fleet: &Fleet, to: MachineId, slot: &str, frame: ThreadFram
     )
 }
 
-/// Says whether all of the thread fitted.
+/// Queues the changes of thread `id` that `to` lacks. Gives false if the outbox filled up first.
 fn queue_thread(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -64,7 +68,7 @@ fn queue_thread(
     keepers: &[MachineId],
 ) -> Result<bool> {
     let Some(thread) = Thread::load(tx.db, id)? else { return Ok(true) };
-    // A keeper that is in the thread passes it on as any of its machines does.
+    // A keeper that is a participant passes the changes on by ordinary sync.
     let passes_on =
         |keeper: &MachineId| thread.participants.reaches(*keeper, fleet.person_of(*keeper));
     if !audience::follows(tx, fleet, &thread, to)? || keepers.iter().all(passes_on) {

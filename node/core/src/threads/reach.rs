@@ -1,8 +1,8 @@
-//! How far each thread is known to have reached on each other machine.
+//! How much of each thread the other machines have confirmed that they hold.
 //!
-//! A machine confirms the changes that it is sent, and an equal digest confirms all. Confirmations
-//! wait in memory for the next round of repair, so that none costs a flush. One that is lost only
-//! makes this machine less sure than it could be, until the next digest.
+//! A peer confirms the changes that it receives, and an equal digest confirms all of them.
+//! Confirmations stay in memory until the next round of repair, so that none costs a disk flush. If
+//! one is lost, the peer only appears further behind until the next digest.
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
@@ -14,14 +14,15 @@ use crate::{fleet::Fleet, store::Db};
 
 /// A machine that lacks this many messages is far behind.
 const FAR: usize = 100;
-/// A linked machine has had this long, several digests, to confirm a message.
+/// A linked machine that has not confirmed a message after this long, several rounds of digests, is
+/// taken to lack it.
 const OVERDUE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Confirmations {
-    /// The number here of the last change that the machine holds with all before it.
+    /// For each thread and peer, the local number of the last change that the peer has confirmed.
     unsaved: BTreeMap<(ThreadId, MachineId), i64>,
-    /// The last digest in which each peer agreed, which says nothing new when it comes again.
+    /// The last digest on which each peer agreed, so that a repeat of it can be skipped.
     agreed: BTreeMap<MachineId, Digest>,
 }
 
@@ -64,7 +65,8 @@ impl Confirmations {
     }
 }
 
-/// The cursor of the last message in the changes up to `number`. A few in a row may hold none.
+/// The cursor of the last message in the changes up to `number`. A change may hold no message, so
+/// this looks back through several.
 fn last_cursor(db: &Db, thread: ThreadId, number: i64) -> Result<Option<i64>> {
     let sql = "SELECT depth, id FROM changes WHERE thread = ? AND number <= ?
         ORDER BY number DESC LIMIT 32";
@@ -125,7 +127,8 @@ struct Missed {
 }
 
 impl Missed {
-    /// Only linked machines confirm, so silence proves nothing of one that is online elsewhere.
+    /// Gives `None` for a machine that is online but not linked to this one: only linked machines
+    /// send confirmations, so its silence proves nothing.
     fn by(fleet: &Fleet, machine: MachineId, now: Time) -> Option<Self> {
         if fleet.reaches(machine) {
             return Some(Self { written: Time(i64::MIN)..now - OVERDUE, order: "ASC" });
@@ -173,8 +176,10 @@ impl Reach {
         let Some(Missed { written, order }) = &other.missed else { return Ok(false) };
         let threads_with_news = "SELECT DISTINCT thread FROM audience
             WHERE holder IN (?1, ?2) AND until IS NULL
-            AND EXISTS (SELECT 1 FROM messages WHERE thread = audience.thread AND cursor > coalesce(
-                (SELECT through FROM reach WHERE reach.thread = audience.thread AND machine = ?1), 0))";
+            AND EXISTS (SELECT 1 FROM messages WHERE thread = audience.thread
+                AND cursor > coalesce(
+                    (SELECT through FROM reach
+                    WHERE reach.thread = audience.thread AND machine = ?1), 0))";
         let unconfirmed = format!(
             "SELECT message FROM messages WHERE thread = ? AND cursor > ?
             ORDER BY cursor {order} LIMIT {FAR}"

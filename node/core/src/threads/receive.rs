@@ -18,7 +18,7 @@ use crate::{engine::Tx, fleet::Fleet, store::Db};
 pub(super) enum Arrival {
     /// As a page of a thread's history, which may begin before this machine's invitation.
     History,
-    /// Unasked, over a link. Only a machine that is in the thread gets changes that way.
+    /// Pushed without a request. Only a machine that is in the thread accepts changes this way.
     Unasked,
 }
 
@@ -116,8 +116,8 @@ impl Threads {
         let id = writer.thread.id;
         let is_in = |thread: &Thread, machine| audience::includes(fleet, thread, machine, tx.now);
 
-        // A change by somebody who has since been removed is valid by its past, whenever it was
-        // really signed. It comes in only if a present participant passes it on or built on it.
+        // A removed participant can still sign valid changes, by naming parents from before the
+        // removal. Such a change is accepted only if a current participant sent it or built on it.
         let mut built_on = BTreeSet::<RecordId>::new();
         for (record, change) in changes.iter().rev() {
             if is_in(writer.thread, record.author()) || built_on.contains(&record.id()) {

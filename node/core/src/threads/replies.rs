@@ -15,10 +15,11 @@ use crate::{
     node::Runtime,
 };
 
-/// A piece from this machine's Bedo, or from a peer's. Watchers hold a few hundred, so each is small.
+/// The largest piece of a reply, in bytes. It is small because a few hundred are buffered.
 const MAX_PIECE: usize = 128 << 10;
 
-/// Tells this machine's watchers, and for one of its own Bedos the thread's other machines too.
+/// Gives a piece of a reply to this machine's watchers. If the Bedo is local, the piece also goes
+/// to the thread's other machines.
 pub fn pass_on(
     tx: &mut Tx,
     fleet: &Fleet,

@@ -24,18 +24,18 @@ const PAGE_BYTES: usize = 512 << 10;
 pub(super) const PAGE_CHANGES: i64 = 512;
 const HEADS_PER_FRAME: usize = 4096;
 const MAX_PULLS_PER_PEER: usize = 32;
-/// After this long without a page, the question is taken to be lost.
+/// After this long without a page, a pull is taken to be lost.
 const PULL_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Pulls {
     asked: BTreeMap<(MachineId, ThreadId), Time>,
-    /// Peers with changes that were left for later, to keep the pulls few.
+    /// Peers whose pulls were put off, to limit how many run at once.
     postponed: BTreeSet<MachineId>,
-    /// Whether a pull has brought anything since they were.
+    /// Whether a pull has brought a new change since the postponed peers were last retried.
     fruitful: bool,
     /// The threads that a peer says it does not share, each with this machine's heads at the time.
-    /// They are left out of digests while those stay, or the two would differ for ever.
+    /// Such a thread is left out of digests until its heads change, or they would never match.
     unshared: BTreeMap<(MachineId, ThreadId), Vec<RecordId>>,
 }
 
@@ -51,7 +51,8 @@ pub(super) fn send(tx: &mut Tx, fleet: &Fleet, peer: MachineId, frame: ThreadFra
     fleet.send(tx, peer, Frame::Thread(frame));
 }
 
-/// A peer looks at only so many heads of a thread, and a flood of siblings can make more than fit a frame.
+/// Sends at most [`MAX_PARENTS`] heads for each thread, in as many frames as needed. A peer reads
+/// no more than that, and a flood of concurrent changes could overflow a frame.
 fn send_heads(tx: &mut Tx, fleet: &Fleet, peer: MachineId, threads: &[(ThreadId, Vec<RecordId>)]) {
     let (mut frame, mut count) = (Vec::new(), 0);
     for (thread, heads) in threads {
@@ -99,12 +100,12 @@ impl Threads {
         Ok(shared)
     }
 
-    /// Of the threads that `peer` shares with this machine.
+    /// A digest of the heads of the threads that `peer` shares with this machine.
     pub fn digest(&self, tx: &Tx, fleet: &Fleet, peer: MachineId) -> Result<Digest> {
         Ok(digest(&self.shared(tx, fleet, peer, false)?))
     }
 
-    /// `peer` holds the same of all shared threads, whose digest that is.
+    /// Records that `peer` has the same `digest`, and so holds every change of the shared threads.
     pub fn agreed(
         &mut self,
         tx: &Tx,
@@ -119,7 +120,7 @@ impl Threads {
         self.confirmations.agreed(tx.db, peer, digest, threads)
     }
 
-    /// Forgets the questions to `peer` that are overdue, or with `all` every one.
+    /// Forgets every overdue pull, and with `all` also the other pulls from `peer`.
     pub fn give_up_on(&mut self, peer: MachineId, now: Time, all: bool) {
         let awaited =
             |to: MachineId, at: Time| !(all && to == peer) && at <= now && now < at + PULL_PATIENCE;
@@ -216,15 +217,17 @@ impl Threads {
             send(tx, fleet, peer, ThreadFrame::Unshared(id));
         }
 
-        // It may not know yet that it is out. This machine may be out too, as the one who invited it.
+        // A removed peer may not know of its removal, so send it the last change that it may have.
+        // This also applies if this machine, which may have invited the peer, has left too.
         let Some(thread) = thread.filter(|thread| !audience::includes(fleet, thread, peer, tx.now))
         else {
             return Ok(());
         };
         let sql = "SELECT record FROM changes WHERE thread = ? AND number = ?";
         let last = tx.db.one(sql, &[&id, &audience::limit(tx, fleet, &thread, peer)?])?;
-        last.into_iter()
-            .for_each(|record| send(tx, fleet, peer, ThreadFrame::Push { thread: id, record }));
+        if let Some(record) = last {
+            send(tx, fleet, peer, ThreadFrame::Push { thread: id, record });
+        }
         Ok(())
     }
 
@@ -293,7 +296,8 @@ impl Threads {
     }
 }
 
-/// What tells another machine where to begin.
+/// The thread's heads and a sample of its older changes, from which a peer can tell which changes
+/// this machine lacks.
 pub(super) fn have(db: &Db, id: ThreadId) -> Result<Vec<RecordId>> {
     let Some(thread) = Thread::load(db, id)? else { return Ok(Vec::new()) };
     let mut have = Vec::from_iter(log::newest_heads(db, &thread, MAX_PARENTS)?);
@@ -309,7 +313,7 @@ pub(super) fn first_missing(db: &Db, id: ThreadId, mut have: Vec<RecordId>) -> R
     sync::first_missing(&heads, &have, |change| log::node(db, id, change))
 }
 
-/// The first changes from `from` to `limit`, and the number of the next if they are not all.
+/// One page of the changes numbered `from` to `limit`, and where the next page starts, if any.
 pub(super) fn page(
     db: &Db,
     id: ThreadId,
@@ -317,7 +321,8 @@ pub(super) fn page(
     limit: i64,
 ) -> Result<(Vec<Record>, Option<i64>)> {
     let (mut records, mut next, mut size) = (Vec::new(), None, 0);
-    let sql = "SELECT number, record FROM changes WHERE thread = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT ?";
+    let sql = "SELECT number, record FROM changes WHERE thread = ? AND number BETWEEN ? AND ?
+        ORDER BY number LIMIT ?";
     db.each(sql, &[&id, &from, &limit, &PAGE_CHANGES], |(number, record): (i64, Record)| {
         size += record.bytes().len();
         next = (number < limit).then_some(number + 1);
@@ -327,7 +332,8 @@ pub(super) fn page(
     Ok((records, next))
 }
 
-/// Answers with one page. It is empty both for a thread that is not here and one not for `peer`.
+/// Sends `peer` one page. An unknown thread and a thread that `peer` may not read both give an
+/// empty page, so the peer cannot tell them apart.
 fn serve(tx: &mut Tx, fleet: &Fleet, peer: MachineId, id: ThreadId, from: i64) -> Result<()> {
     let thread = Thread::load(tx.db, id)?;
     let limit = thread.as_ref().map_or(Ok(0), |thread| audience::limit(tx, fleet, thread, peer))?;

@@ -56,9 +56,10 @@ impl Thread {
 pub struct Viewer<'a> {
     pub fleet: &'a Fleet,
     pub bedo: Option<&'a Name>,
-    /// The machines for which it acts. It sees nothing that one of them could not.
+    /// The machines for which the viewer acts. Apart from `current`, it sees only the threads that
+    /// all of them may read.
     pub behalf: &'a BTreeSet<MachineId>,
-    /// The thread in which it is taking a turn.
+    /// The thread in which the Bedo is taking a turn.
     pub current: Option<ThreadId>,
 }
 
@@ -94,8 +95,8 @@ impl Viewer<'_> {
         self.scope(tx.now).view(tx.db, thread)
     }
 
-    /// By id or its prefix, by title, as `@handle` or as `desk:handle`. In a turn, no name is
-    /// the turn's own thread.
+    /// Finds a thread by id, id prefix, title, `@handle` or `desk:handle`. During a turn, an empty
+    /// `text` means the turn's own thread.
     pub fn find(&self, tx: &Tx, text: &str) -> Result<Thread> {
         self.scope(tx.now).find(tx.db, self.parse(tx, text)?)
     }
@@ -150,7 +151,7 @@ impl Viewer<'_> {
 
 /// A thread as a command names it.
 pub enum Wanted {
-    /// A direct thread or a desk, as it is until somebody writes to it.
+    /// A direct thread or a desk. This empty value is used if the store has no such thread yet.
     OfBedo(Box<Thread>),
     /// An id, the start of one, or a title.
     Label(String),
@@ -180,7 +181,7 @@ impl Scope {
             && (self.current == Some(thread.id) || self.behalf.iter().all(is_in))
     }
 
-    /// All that the viewer can read, including those that this machine was removed from.
+    /// The threads that the viewer can read, including those that this machine was removed from.
     pub fn threads(&self, db: &Db) -> Result<Vec<Thread>> {
         let mut threads = Vec::new();
         for id in audience::threads_of(db, self.me, self.names.person_of(self.me))? {

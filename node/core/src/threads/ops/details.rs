@@ -1,4 +1,5 @@
-//! What the page shows of a thread: a window of messages, delivery marks, and replies in progress.
+//! What the web page shows of a thread: a window of messages, how far each machine has confirmed
+//! it, and replies in progress.
 
 use bedo_api::{Result, web::*};
 use bedo_proto::MachineId;

@@ -39,7 +39,9 @@ pub fn title(text: &str) -> Result<String> {
 
 /// A group that nobody has written to, with only the caller in it.
 pub fn new_group(node: &Node, tx: &mut Tx, caller: &Caller) -> Result<Thread> {
-    caller.cause().bedo.iter().try_for_each(|bedo| budget::take_thread(tx, bedo))?;
+    if let Some(bedo) = &caller.cause().bedo {
+        budget::take_thread(tx, bedo)?;
+    }
     let origin = Origin::Group {
         machine: node.fleet.me,
         founder: caller.viewer(node).party(),
@@ -60,7 +62,7 @@ fn find_party(node: &Node, tx: &Tx, text: &str) -> Result<Party> {
     }
 }
 
-/// As [`find_party`], among the thread's own, who may since have left the fleet.
+/// As [`find_party`], but among the thread's participants, who may since have left the fleet.
 fn find_participant(node: &Node, tx: &Tx, thread: &Thread, text: &str) -> Result<Party> {
     let name = |party: &Party| party_name(node.fleet.names(), party);
     let in_fleet = find_party(node, tx, text).ok();
@@ -112,7 +114,7 @@ impl Transact for NewThread {
 
 register!(Transact for EditThread);
 impl Transact for EditThread {
-    /// A newcomer hears of the thread, and then asks for its history.
+    /// Two round trips: an invited machine hears of the thread, and then asks for its history.
     const SPREAD: usize = 2;
 
     fn run(

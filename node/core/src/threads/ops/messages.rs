@@ -30,7 +30,8 @@ pub fn message_of(node: &Node, tx: &Tx, id: MessageId) -> Result<Message> {
     Ok(message.view(node.fleet.names()))
 }
 
-/// The other Bedo that a registered agent means by `@handle`. The two have no direct thread.
+/// If the caller is a registered agent and `thread` is another Bedo's `@handle`, gives that Bedo.
+/// Two Bedos have no direct thread, so the message goes to the thread that holds their letters.
 fn partner_of(node: &Node, tx: &Tx, caller: &Caller, thread: &str) -> Result<Option<BedoRef>> {
     let own = caller.bedo(node).filter(|_| thread.trim().starts_with('@'));
     match own {
@@ -76,7 +77,7 @@ impl Transact for SayMany {
         Ok(post_many(self, node, tx, caller)?.0)
     }
 
-    /// The count changes nothing about which lines are posted.
+    /// The `masked` counts do not affect what is posted, so a retry may change them.
     fn essence(args: &mut serde_json::Value) {
         args.as_object_mut().and_then(|args| args.shift_remove("masked"));
     }

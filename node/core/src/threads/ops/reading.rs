@@ -18,7 +18,7 @@ use crate::{
     threads::{Thread, export, messages, view::Scope},
 };
 
-/// How long the first reading of a desk waits for it to arrive.
+/// How long the first read of a desk waits for its changes to arrive.
 const FETCH_PATIENCE: Duration = Duration::from_secs(5);
 const DEFAULT_COUNT: u32 = 50;
 
@@ -87,8 +87,8 @@ pub async fn open(runtime: &Arc<Runtime>, caller: &Caller, name: String) -> Resu
     Ok(thread.id)
 }
 
-/// While the desk's own machine is in reach, it sends every change to those who have read the desk
-/// before. So it is asked only the first time. Without it, every linked machine is asked.
+/// Pulls a desk's changes. Its `host` pushes every change to earlier readers, so a linked host is
+/// asked only on the first read. If the host is out of reach, every linked machine is asked.
 async fn fetch_desk(runtime: &Runtime, id: ThreadId, host: MachineId, is_new: bool) -> Result<()> {
     runtime.summon(host).await;
     let pull = move |node: &mut Node, tx: &mut Tx| {

@@ -25,7 +25,7 @@ pub enum Command {
     New {
         bedo: Option<String>,
     },
-    /// With no Bedo named, this stops all of the thread's.
+    /// With no Bedo named, this stops every Bedo in the thread.
     Stop {
         bedo: Option<String>,
     },

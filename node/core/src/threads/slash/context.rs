@@ -62,8 +62,8 @@ impl Context {
         }
     }
 
-    /// The one waiting card that belongs to this thread or shows among its latest messages, as the
-    /// card of work that was handed on from here does.
+    /// The only waiting card that belongs to this thread or appears among its latest messages. A
+    /// card for work that was handed off from this thread appears only in the messages.
     pub async fn card(&self) -> Result<Card> {
         let read = Read { thread: self.name.clone(), last: None, all: false, unread: false };
         let shown = self.calls.call(read).await?.messages;
@@ -79,9 +79,9 @@ impl Context {
         only("this thread", cards, |card| card.id.short(), none)
     }
 
-    /// Asks a machine to change itself, and waits a while. If it does, `describe_result` puts what
-    /// it gave into words. If not, the answer says how the task stands. `part` numbers the requests
-    /// of a command that makes several.
+    /// Asks `machine` to carry out `action`, and waits up to [`PATIENCE`]. If the task ends,
+    /// `describe_result` words its result; otherwise the answer gives the task's state. `part`
+    /// numbers the requests of a command that makes several.
     pub async fn manage<T: DeserializeOwned>(
         &self,
         part: usize,

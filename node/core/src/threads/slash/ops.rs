@@ -151,7 +151,7 @@ async fn loadout(here: &Context, bedo: Bedo, name: Option<Name>) -> Result<Slash
     here.manage(0, bedo.machine.as_str(), Manage::Recruit(recruit), runs_on).await
 }
 
-/// Asks all their machines at once, so that one that is away does not delay the others' stops.
+/// Asks the Bedos' machines concurrently, so that an offline machine does not delay the others.
 async fn stop(here: &Context, bedos: Vec<Bedo>) -> Result<SlashAnswer> {
     if bedos.is_empty() {
         return Ok(SlashAnswer::done("This thread has no Bedo.".to_owned()));
