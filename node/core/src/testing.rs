@@ -1,7 +1,7 @@
 //! A node for unit tests: the real engine and features, with a store in memory and no processes.
 //!
-//! Its fleet has numbered machines, named `m0`, `m1` and so on. Machine 0 is the owner. A test holds
-//! every machine's key, so it can sign what the others would send.
+//! Its fleet has numbered machines, named `m0`, `m1` and so on. Machine 0 is the owner. A test
+//! holds every machine's key, so it can sign what the others would send.
 
 use std::{sync::Arc, time::Duration};
 
@@ -51,7 +51,7 @@ fn admission(machine: u8, role: Role) -> Admission {
     }
 }
 
-/// The work of running `line`, which is split at its spaces.
+/// Work that runs the command `line`, split at its spaces.
 pub fn command(line: &str) -> Work {
     let argv = line.split(' ').map(String::from).collect();
     Work::Command(Command { argv, ..Command::default() })
@@ -64,8 +64,8 @@ pub struct TestNode {
 }
 
 impl TestNode {
-    /// The running node of machine `me`, in a fleet where machine `n + 1` has `roles[n]`. Nodes that
-    /// are made with the same `roles` are in the same fleet. It has no links.
+    /// The running node of machine `me`, in a fleet where machine `n + 1` has `roles[n]`. Nodes
+    /// that are made with the same `roles` are in the same fleet. It has no links.
     pub fn new(me: u8, roles: &[Role]) -> Self {
         let Admission { name, person, .. } = admission(0, Role::Owner);
         let founding = Founding { recovery: id(u8::MAX), name, person, at: START };
@@ -145,7 +145,7 @@ impl TestNode {
         request.task
     }
 
-    /// The request may start within 15 minutes, and run for an hour.
+    /// A request from machine `by` that may start within 15 minutes, and run for an hour.
     pub fn new_request(&mut self, by: u8, work: &Work) -> Request {
         let look =
             |node: &mut Node, tx: &mut Tx| Ok((node.fleet.me, node.fleet.start, tx.random()));

@@ -63,7 +63,9 @@ pub fn found(
     })?;
     let enrolment = Db::create(&home.store(), |db| {
         Fleet::found(&db, &founding, bedo_sys::now())?;
-        call.iter().try_for_each(|call| db.set_meta(FOUNDED_BY, call))?;
+        if let Some(call) = &call {
+            db.set_meta(FOUNDED_BY, call)?;
+        }
         write(db, home, &key, config, |_, _| Ok(()))
     })?;
     Ok(Enrolment { recovery_key: Some(spell_recovery_key(&recovery)), ..enrolment })
@@ -132,7 +134,7 @@ pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
     let take = move |node: &mut Node, tx: &mut Tx| {
         node.fleet.take_welcome(tx, &ledger, &profiles)?;
         node.fleet.own(tx.now)?;
-        // The inviter may know no other way to this machine.
+        // Keep these ports, since the inviter may know no other address for this machine.
         if was_offered {
             tx.db.set_meta(SOCKETS, &sockets)?;
         }
@@ -148,7 +150,7 @@ pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
     })
 }
 
-/// What would stop the node from starting is found before a key is spent or a fleet is founded.
+/// Finds what would stop the node from starting, before a join key is spent or a fleet is founded.
 fn check(home: &Home, setup: &Setup) -> Result<()> {
     config::locked_tags()?;
     Config::load(home)?;

@@ -30,7 +30,8 @@ pub async fn bind(socket: SocketAddr) -> Result<TcpListener> {
 }
 
 pub async fn serve(runtime: Arc<Runtime>, listener: TcpListener) {
-    tracing::info!(address = %listener.local_addr().map(|at| at.to_string()).unwrap_or_default(), "serving metrics");
+    let address = listener.local_addr().map(|at| at.to_string()).unwrap_or_default();
+    tracing::info!(%address, "serving metrics");
     axum::serve(listener, Router::new().route("/metrics", get(scrape)).with_state(runtime))
         .await
         .ok();
@@ -40,7 +41,7 @@ async fn scrape(
     State(runtime): State<Arc<Runtime>>,
     headers: HeaderMap,
 ) -> Result<String, StatusCode> {
-    // A web page can point a name of its own at loopback, and so read what is served there.
+    // Guard against DNS rebinding, by which a web page could read what is served on loopback.
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     if !host.starts_with("localhost:") && host.parse::<SocketAddr>().is_err() {
         return Err(StatusCode::FORBIDDEN);

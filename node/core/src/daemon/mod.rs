@@ -38,12 +38,13 @@ use crate::{
     tasks::{RUNS, Run, TASKS, work::outcome::wind_down},
 };
 
-/// The sockets of the last start, which an open port is chosen to match.
+/// The `meta` key of the last run's sockets. Where the settings leave the port open, the node tries
+/// to use the same one again.
 const SOCKETS: &str = "sockets";
 /// Longer than a supervisor takes to end a process tree that ignores SIGTERM.
 const WIND_DOWN: Period = Period(Duration::from_secs(12));
 
-/// How far a watcher may fall behind an answer that is being written.
+/// How many pieces of a streamed reply are buffered for a slow watcher.
 const REPLY_PIECES: usize = 256;
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -70,10 +71,10 @@ pub fn serve(
     let lock = home.lock()?;
     log::start(home, foreground);
     bedo_sys::inherited::keep_exit_statuses().map_err(Error::internal)?;
-    // Asked now, since an upgrade may move this file aside or point a link elsewhere.
+    // Find the program's path now, since an upgrade may move the file or repoint a symlink.
     let program = bedo_sys::program::installed().map_err(Error::internal)?;
     let result = block_on(run(home, page, ready));
-    // `down` waits for the lock, and the ports are free only when the process has ended.
+    // Hold the lock until the process exits: `down` waits for it, and only then are the ports free.
     std::mem::forget(lock);
     if result? == Ending::Restart {
         if let Some(count) = bedo_sys::limits::users_open_files() {
@@ -211,7 +212,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     runtime.runner.close_idle_agents().await;
     runtime.spread(1).await;
     serving.abort();
-    // In a home that was deleted and made anew, the socket is another node's.
+    // If the store has gone, the home may have been recreated, and the socket be another node's.
     if ending.is_ok() {
         std::fs::remove_file(home.socket()?).ok();
     }
@@ -222,7 +223,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     ending
 }
 
-/// Lets out what a batch decided, now that it is on disk. It runs on the engine's thread.
+/// Releases the effects of a committed batch, and wakes its waiters. Runs on the engine's thread.
 fn release(runtime: &Arc<Runtime>, guard: &RollbackGuard, db: &Db, committed: Committed) {
     let latest = events::latest(db).ok().filter(|latest| *latest != *runtime.cursor.borrow());
     if let Some(cursor) = latest {
@@ -243,7 +244,7 @@ fn release(runtime: &Arc<Runtime>, guard: &RollbackGuard, db: &Db, committed: Co
     runtime.waiters.wake(&committed.notices);
 }
 
-/// Gives a turn to each agent that goes on by itself.
+/// Asks for a turn for each agent that resumes work without a prompt.
 async fn follow_agents(runtime: Arc<Runtime>, mut agents: mpsc::UnboundedReceiver<Unprompted>) {
     while let Some(agent) = agents.recv().await {
         runtime

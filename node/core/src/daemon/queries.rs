@@ -46,7 +46,7 @@ pub async fn ask(
     }
 }
 
-/// The error for another machine's refusal, whose text holds the hint.
+/// Turns another machine's refusal into an error. The text of `why` already includes a hint.
 pub fn refused(why: String) -> Error {
     Error::new(Code::NotFound, why, "")
 }
@@ -132,7 +132,7 @@ async fn skill(runtime: &Runtime, peer: MachineId, name: Name) -> Result<Respons
     .await
 }
 
-/// It is worded for the machine that asked, where a person reads it.
+/// The error for something that this machine does not have, worded for a person on the asker.
 pub fn not_kept(what: &str) -> Error {
     Error::new(Code::NotFound, format!("the other machine does not keep {what}"), "ask for it anew")
 }

@@ -27,11 +27,11 @@ use crate::{
     store::{Cbor, Db},
 };
 
-/// When the store's file was made. A copy in a new file has another date.
+/// The `meta` key of the store file's creation time. A copy in a new file has another time.
 pub const BORN: &str = "born";
-/// One snapshot or build can fill less than this.
+/// Less free space than this is low, since one snapshot or build can use it up.
 const LOW_DISK: u64 = 512 << 20;
-/// What a repair carries over row by row. Threads are built anew from their signed changes.
+/// The tables that a repair copies row by row. Threads are rebuilt from their signed changes.
 const KEPT: [&str; 15] = [
     "idem",
     "outbox",
@@ -81,7 +81,7 @@ struct Lifeline {
 }
 
 pub fn keep_lifeline(home: &Home, db: &Db) -> Result<()> {
-    // Admissions and removals, and no grants: it is written whenever the ledger grows.
+    // Grants are left out to keep the file small, since it is rewritten whenever the ledger grows.
     let mut ledger: Vec<Record> = db.all("SELECT record FROM ledger ORDER BY number", &[])?;
     ledger.retain(|record| record.kind() != bedo_proto::Kind::GRANT);
     let lifeline = Lifeline {
@@ -97,8 +97,9 @@ fn scratch_in(folder: &Path) -> Result<Scratch> {
     Scratch::new(folder).map_err(|error| Error::io("write to", folder, &error))
 }
 
-/// A copy of the store in a file that has no name, so that nothing added to it outlasts this process.
-/// SQLite needs a name while it copies. That is in the home, unless the home's disk lacks the room.
+/// Copies the store into an unlinked file, so that the key that is added to it cannot outlast this
+/// process. SQLite needs a path while it copies: that is in the home, or beside `target` if the
+/// home's disk lacks the room.
 fn nameless_copy(home: &Home, target: &Path) -> Result<(Db, fs::File)> {
     let store = Db::read_only(&require_store(home)?)?;
     let size = store.size()?.unsigned_abs();
@@ -111,7 +112,7 @@ fn nameless_copy(home: &Home, target: &Path) -> Result<(Db, fs::File)> {
     Ok((copy, file))
 }
 
-/// One file: the store, with the key, the settings and the skills in a table of its own.
+/// Writes one file: the store, with an extra table for the key, the settings and the skills.
 pub fn backup(home: &Home, path: &Path) -> Result<()> {
     if path.exists() {
         let message = format!("{} exists", path.display());

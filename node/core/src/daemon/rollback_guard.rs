@@ -1,7 +1,8 @@
 //! A small file beside the store, by which a node can tell that its store has gone back in time.
 //!
-//! It holds the latest cursor, which shows a store that has lost its end. Its dates show a home that
-//! was copied back, since no copy can keep the date on which a file's entry last changed.
+//! The file holds the latest event cursor, which reveals a store that has lost its last commits.
+//! Its timestamps reveal a home that was restored from a copy, since no copy can preserve a file's
+//! change time (ctime).
 
 use std::{
     fs::{self, File},
@@ -11,7 +12,7 @@ use std::{
 use bedo_api::config::Home;
 use bedo_sys::files::{self, Inode};
 
-/// A write sets both of a file's dates at once.
+/// A write sets a file's ctime and mtime together, so they differ by less than this.
 const SAME_MOMENT_MS: i64 = 50;
 /// Far longer than it takes from reading the clock to writing the file.
 const WRITTEN_WITHIN_MS: i64 = 10_000;
@@ -23,7 +24,8 @@ impl RollbackGuard {
         files::private().open(home.rollback_guard()).map(Self)
     }
 
-    /// It is not flushed: one that a power cut leaves behind the store says nothing wrong.
+    /// Records `cursor` without a flush. After a power cut the guard may lag the store, which is
+    /// not taken for a rollback.
     pub fn set(&self, cursor: i64) {
         files::write_at(&self.0, &[cursor, 0].map(i64::to_le_bytes).concat(), 0).ok();
     }

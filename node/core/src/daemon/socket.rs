@@ -75,7 +75,7 @@ pub async fn serve(runtime: Arc<Runtime>, listener: LocalListener, max_clients: 
 #[expect(dead_code, reason = "each is held for its permit")]
 enum Place {
     Full(OwnedSemaphorePermit),
-    /// Its client can only see what is wrong, or stop the node.
+    /// A connection over the limit. Its client may make one call, from [`WITH_SPARE_PLACE`].
     Spare(OwnedSemaphorePermit),
 }
 
@@ -91,8 +91,8 @@ async fn turn_away(mut client: AsyncLocalStream) {
     client.write_all(&operation::line(&Reply::<(), ()>::Error(crowded()))).await.ok();
 }
 
-/// Looks up the process that has connected. This is done once, so a connection keeps its source
-/// whatever becomes of that process's parents.
+/// Identifies the process that has connected. This is done once, so the connection keeps its
+/// identity even if that process's ancestors exit.
 fn source_of(runtime: &Runtime, pid: Option<u32>) -> Connection {
     let own_pid = std::process::id();
     let mut chain = match pid {
@@ -105,7 +105,8 @@ fn source_of(runtime: &Runtime, pid: Option<u32>) -> Connection {
             Err(error) => return Connection::Unknown { reason: error.to_string() },
         },
     };
-    // Whoever started the node did not start what the node starts.
+    // Ignore the node and its ancestors, so that a process which the node started is not attributed
+    // to whoever started the node.
     if let Some(node) = chain.iter().position(|ancestor| ancestor.pid == own_pid) {
         chain.truncate(node);
     }

@@ -35,7 +35,8 @@ fn repair(node: &mut Node, tx: &mut Tx) -> Result<()> {
     if !tx.every(REPAIR, &mut node.repaired) {
         return Ok(());
     }
-    // This finds what no notice announces, such as an errand that failed or a machine that is now away.
+    // A full review finds what no notice announces, such as a failed background job or a machine
+    // that is now offline.
     tx.review_at(tx.now);
     node.threads.tick(tx)?;
     node.threads.adopt_strays(tx, &node.fleet)?;
@@ -77,7 +78,8 @@ fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// A thread in which work is under way stays, and so does a routine's group.
+/// Forgets the threads that have been quiet for the retention period, except those that an open
+/// task, a routine or an inbox uses.
 fn apply_retention(node: &mut Node, tx: &Tx) -> Result<()> {
     let Some(kept) = tx.config.retention else { return Ok(()) };
     let asked = Task::open(tx.db)?.into_iter().filter_map(|task| task.thread);

@@ -52,7 +52,8 @@ pub async fn follow(
         let before = stamps(&None);
         let config = Config::load(&home).map_or(running_config, Arc::new);
         roster = config.roster_file(&home);
-        (seen, looked) = (Some([before[0], stamps(&roster)[1]]), Instant::now());
+        seen = Some([before[0], stamps(&roster)[1]]);
+        looked = Instant::now();
         let (addresses, runner) = (addresses.borrow_and_update().clone(), runtime.runner.clone());
         let found = tokio::task::spawn_blocking(move || {
             runner.tidy(u64::from(config.tasks.all_output_mb.get()) << 20);
@@ -79,7 +80,7 @@ pub async fn keep_tidy(runtime: Arc<Runtime>) {
     }
 }
 
-/// The part of the store's check that would hold up the start.
+/// Runs in the background the part of the store's integrity check that would delay the start.
 pub async fn check_history(runtime: Arc<Runtime>) {
     let store = runtime.home.store();
     if let Err(error) = blocking(move || Readers::new(store).with(Db::check_history)).await {

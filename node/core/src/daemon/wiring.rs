@@ -29,7 +29,8 @@ use crate::{
     },
 };
 
-/// These run also in a node that `init` or `join` has opened, and in one that is stopping.
+/// This many of the first [`FOLLOW_UPS`] also run in a node that is not serving: one that `init` or
+/// `join` has opened, or one that is stopping.
 const ALWAYS: usize = 4;
 /// In the order in which they run.
 const FOLLOW_UPS: &[FollowUp<Node>] = &[
@@ -87,7 +88,8 @@ impl Node {
         delivery::forget_all(tx.db)
     }
 
-    /// A link that is up is always treated as new, since frames may have been lost before it.
+    /// Handles a change in the link to `peer`. A link that is up is always treated as new, since
+    /// frames may have been lost on the previous one.
     pub fn link(&mut self, tx: &mut Tx, peer: MachineId, path: Option<Path>) -> Result<()> {
         self.fleet.set_path(tx, peer, path);
         self.keepers.doubt(tx, peer);
@@ -116,12 +118,14 @@ impl Node {
                 let is_level =
                     matches!(frame, FleetFrame::Digests { ledger, .. } if ledger == known);
                 fleet.receive(tx, peer, frame)?;
-                // Profiles and changes by a machine that was unknown until now have been refused.
+                // Profiles and changes by a machine that was unknown until now were refused, so ask
+                // for them again if the ledger has grown.
                 let has_grown = fleet.ledger().digest() != known && peer != fleet.me;
                 if has_grown {
                     self.send_digests(tx, peer, false)?;
                 }
-                // Kept work is taken only between equal ledgers, which these may now be.
+                // A recipient takes a keeper's records only if their ledgers are equal, as they may
+                // now be.
                 if is_level || has_grown {
                     keeper::server::deliver(tx, &self.fleet, peer, true)
                 } else {
@@ -130,9 +134,10 @@ impl Node {
             }
             Frame::Summary(theirs) => {
                 let shared = threads.digest(tx, fleet, peer)?;
-                match theirs == fleet.summary(fleet.me, shared, tx.now) {
-                    true => threads.agreed(tx, fleet, peer, shared),
-                    false => self.send_digests(tx, peer, false),
+                if theirs == fleet.summary(fleet.me, shared, tx.now) {
+                    threads.agreed(tx, fleet, peer, shared)
+                } else {
+                    self.send_digests(tx, peer, false)
                 }
             }
             _ if !fleet.is_active(fleet.me, tx.now) => Ok(()),

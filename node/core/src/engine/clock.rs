@@ -1,4 +1,4 @@
-//! Telling time that passes from a wall clock that is set, and from a machine that sleeps.
+//! Measuring elapsed time, even if the wall clock is set or the machine sleeps.
 //!
 //! Dates that machines sign and show are by the wall clock. A job that measures a span keeps a
 //! [`Moment`] beside its date, and asks what has happened to the clocks since.
@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 /// How long a wall clock that has leapt ahead must stay there to be believed.
 const PROBATION: Duration = Duration::from_secs(300);
-/// Longer than any node goes without a timer, so a gap like this means that it did not run.
+/// A running node has a timer more often than this, so a longer gap means that it was suspended.
 const PAUSE: Duration = Duration::from_secs(15);
-/// After a pause, the mesh has found out by then which links have died.
+/// How long the mesh needs after a pause to find out which links have died.
 pub const RECOVERY: Duration = Duration::from_secs(10);
 
 /// A point in time that can be stored. After a restart of the node only its date is of use.
@@ -74,7 +74,8 @@ impl Clock {
         Time(date.0.saturating_add(moment.map_or(0, |moment| self.set_since(moment.clocks))))
     }
 
-    /// When the node last knew what went on around it: now, unless it has only just woken.
+    /// When the node's view of its links was last reliable: now or, if it has only just woken, the
+    /// start of the pause.
     pub fn last_aware(&self) -> Time {
         self.now.wall - self.now.steady.saturating_sub(self.last_attentive())
     }
@@ -89,7 +90,8 @@ impl Clock {
         recent.map_or(self.now.steady, |(start, _)| start)
     }
 
-    /// In milliseconds, and rounded to whole seconds, since the clocks are not read at one instant.
+    /// How far the wall clock has been set since `then`, in milliseconds. This is rounded to whole
+    /// seconds, since the clocks are not read at one instant.
     fn set_since(&self, then: Clocks) -> i64 {
         let expected = then.wall + self.now.steady.saturating_sub(then.steady);
         let difference = self.now.wall.0.saturating_sub(expected.0);

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use crate::store::{Cbor, Db};
 
-/// Behind this many events, only the latest state of each subject is kept.
+/// Of the events older than the last this many, only the latest for each subject is kept.
 const KEPT_IN_FULL: i64 = 20_000;
-/// A state of more bytes than this takes the place of its subject's earlier large ones. Otherwise a
-/// peer could fill those events with half a megabyte each.
+/// An event of more bytes than this replaces its subject's earlier large events. Otherwise a peer
+/// could fill the log with events of half a megabyte each.
 const LARGE: i64 = 32 << 10;
 
 /// Logs the new state of `subject`.
@@ -30,8 +30,8 @@ pub fn announce(
     Ok(())
 }
 
-/// Logs `count` events with no body. Gives the first of their cursors, under which the caller stores
-/// what they are about.
+/// Logs `count` events with no body. Gives the first of their cursors, under which the caller
+/// stores what they are about.
 pub fn reserve(db: &Db, kind: &str, thread: ThreadId, count: i64) -> Result<i64> {
     let sql = "WITH RECURSIVE each (number) AS
         (SELECT 1 WHERE ?3 > 0 UNION ALL SELECT number + 1 FROM each WHERE number < ?3)
@@ -39,7 +39,7 @@ pub fn reserve(db: &Db, kind: &str, thread: ThreadId, count: i64) -> Result<i64>
     Ok(db.insert(sql, &[&kind, &thread, &count])? - count + 1)
 }
 
-/// Moves the cursor past any that a lost future of this store may have given out.
+/// After a restore, moves the cursor past any that the store may have given out since the backup.
 pub fn leap(db: &Db, now: Time) -> Result<()> {
     db.run("INSERT INTO events (cursor, kind) VALUES (?, 'leap')", &[&now.0.max(latest(db)? + 1)])
         .map(drop)

@@ -1,4 +1,4 @@
-//! Follow-ups: what the engine does after each batch of steps, and when it does so unasked.
+//! Follow-ups: the work that the engine runs after each batch of steps, and on timers.
 //!
 //! A follow-up looks at state, not at a log, so one that a crash dropped is simply found again.
 //! Each runs in a savepoint of its own, and so does each item within one (see [`Tx::isolate`]).
@@ -24,9 +24,9 @@ const FIRST_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
 pub struct FollowUp<S> {
-    /// What it does, such as "starting tasks". `doctor` shows it, and no two have the same.
+    /// What the follow-up does, such as "starting tasks". It must be unique, and `doctor` shows it.
     pub name: &'static str,
-    /// It runs after a change in one of these, and when a timer that it has set comes.
+    /// The follow-up runs after a change in one of these topics, and when one of its timers is due.
     pub after: &'static [Topic],
     pub run: fn(&mut S, &mut Tx, &Changes) -> Result<()>,
 }
@@ -38,7 +38,7 @@ pub(super) struct Owner {
     pub item: Option<Key>,
 }
 
-/// Something that has failed and is set aside.
+/// A follow-up or item that has failed, and waits to be tried again.
 pub struct Setback {
     owner: Owner,
     failures: u32,
@@ -98,7 +98,7 @@ impl Agenda {
         self.review.take_if(|at| *at <= now).is_some()
     }
 
-    /// For when the wall clock was set, which makes every date here wrong.
+    /// Drops all timers and makes everything due at once. Setting the wall clock makes them wrong.
     pub fn start_over(&mut self) {
         self.timers.clear();
         self.by_time.clear();

@@ -38,12 +38,12 @@ pub use self::{
 
 /// A chain of follow-ups is a handful long. Past this, the rest waits for the next batch.
 const MAX_ROUNDS: usize = 64;
-/// After a batch that could not be stored.
+/// How long after a failed commit every follow-up runs again.
 const RETRY: Duration = Duration::from_secs(1);
 
 /// What the engine keeps in memory beside the store.
 pub trait State: Sized + 'static {
-    /// Those that are to run now, in their order.
+    /// The follow-ups that apply now, in the order in which they run.
     fn follow_ups(&self) -> &'static [FollowUp<Self>];
 
     /// Reads again all that mirrors the store, after writes were rolled back.
@@ -53,7 +53,7 @@ pub trait State: Sized + 'static {
     fn receive_own(&mut self, tx: &mut Tx, frame: Frame) -> Result<()>;
 }
 
-/// Called once the fate of the transaction is known.
+/// Called with the result of the commit.
 type Done = Box<dyn FnOnce(Result<()>) + Send>;
 type Body<S> = Box<dyn FnOnce(&mut Engine<S>) -> Done + Send>;
 
@@ -68,7 +68,8 @@ impl<S: State> Step<S> {
         Self(Box::new(move |engine| {
             let (state, mut tx) = engine.split();
             let result = tx.attempt(state, run);
-            // What only read the store as it is on disk stays true, also on a disk that is full.
+            // If the batch has no writes or effects so far, this result rests on committed data
+            // alone. It then holds even if the commit fails, as on a full disk.
             let stands =
                 engine.db.writes() == engine.committed_writes && engine.context.effects.is_empty();
             Box::new(move |committed| {
@@ -123,7 +124,7 @@ impl<S: State> Engine<S> {
         self.context.agenda.deadline()
     }
 
-    /// Tells it the time. If the wall clock was set, the next batch looks at everything.
+    /// Sets the engine's time. If the wall clock was set, the next batch reviews everything.
     pub fn advance(&mut self, now: Clocks) {
         if self.clock.advance(now) {
             self.context.agenda.start_over();
@@ -164,7 +165,7 @@ impl<S: State> Engine<S> {
         receive.recv().unwrap_or_else(|_| Err(Error::node_stopped()))
     }
 
-    /// Runs rounds of follow-ups until nothing more has changed. Gives all that has.
+    /// Runs rounds of follow-ups until nothing more changes. Gives the notices of all rounds.
     fn settle(&mut self) -> Result<Notices> {
         let (state, mut tx) = self.split();
         let mut all = Notices::default();

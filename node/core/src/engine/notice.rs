@@ -69,7 +69,7 @@ impl<'a> Changes<'a> {
         !self.due.is_empty() || self.any(topics)
     }
 
-    /// A timer with no key does not say what it was for.
+    /// A timer with no key does not say what it was for, so it counts as a change to everything.
     fn is_everything(&self) -> bool {
         self.notices.everything || self.due.contains(&None)
     }
@@ -88,7 +88,7 @@ impl<'a> Changes<'a> {
         keys.map(|key| key.as_ref()?.parse()).collect()
     }
 
-    /// The same, and also the items whose timers have come.
+    /// As [`Changes::keys`], plus the items whose timers are due.
     pub fn items<T: FromStr + Ord>(&self, topic: Topic) -> Option<BTreeSet<T>> {
         let mut items = self.keys(topic)?;
         items.extend(self.due.iter().flatten().filter_map(Key::parse));

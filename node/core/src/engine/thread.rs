@@ -1,4 +1,4 @@
-//! The engine on a thread of its own, by the machine's clocks.
+//! Runs the engine on a thread of its own, with the machine's real clocks.
 
 use std::{thread::JoinHandle, time::Duration};
 
@@ -99,7 +99,7 @@ impl<S: State + Send> Queue<S> {
                     engine.run(steps, &mut release);
                 }
             }
-            // So that the store of a node that was stopped is one file.
+            // Empty the write-ahead log, so that a stopped node's store is one file.
             engine.db.batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
         })
     }

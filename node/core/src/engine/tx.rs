@@ -92,8 +92,8 @@ impl Tx<'_> {
         moment <= self.now
     }
 
-    /// Whether things may be thrown away for their age. For some minutes after the wall clock has
-    /// leapt ahead they may not, since it may come back; the engine wakes when that time is over.
+    /// Whether data may be deleted for its age. This is false for some minutes after the wall clock
+    /// has jumped ahead, since it may be set back. The engine wakes when that time is over.
     pub fn trusts_date(&mut self) -> bool {
         self.reached(self.now + self.clock.probation())
     }
@@ -109,7 +109,7 @@ impl Tx<'_> {
         due
     }
 
-    /// What has failed and is set aside.
+    /// The follow-ups and items that have failed, and wait to be tried again.
     pub fn setbacks(&self) -> impl Iterator<Item = &Setback> {
         self.context.agenda.setbacks()
     }

@@ -64,7 +64,8 @@ pub struct Waiter {
 }
 
 impl Waiter {
-    /// Says whether the interest is new. If so, a change to it may just have been missed.
+    /// Adds `interest`, and says whether it is new. If so, the caller must look again, since a
+    /// change may just have been missed.
     pub fn add(&mut self, interest: Interest) -> bool {
         if self.interests.contains(&interest) {
             return false;

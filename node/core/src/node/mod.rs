@@ -48,7 +48,7 @@ pub struct Node {
     pub damage: Option<Error>,
     /// Why the node runs without the metrics that its settings ask for.
     pub metrics_error: Option<Error>,
-    /// How many tasks its limit of open files lets it run at once.
+    /// How many tasks the process's limit of open files allows at once.
     pub max_tasks: u32,
     /// Why the settings file could not be read again.
     pub config_error: Option<Error>,
@@ -62,7 +62,8 @@ pub struct Node {
     pub keepers: KeeperClient,
     pub circles: Option<Circles>,
     pub startup_routines_pending: bool,
-    /// Whether it starts work and speaks for its machine. `init` and `join` use it without that.
+    /// Whether the node starts work and answers probes. False in `init` and `join`, and while the
+    /// node is stopping.
     pub serving: bool,
     pub repaired: Time,
     pub tidied: Time,

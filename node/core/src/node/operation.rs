@@ -16,8 +16,8 @@ use crate::{access::Caller, engine::Tx, store::Db};
 /// An operation that is one step of the engine. It happens whole or not at all, and `--idem` can
 /// make it happen only once.
 pub trait Transact: Operation {
-    /// How many round trips its effect needs to reach the linked machines, if the caller should
-    /// be able to rely on that.
+    /// How many round trips to the linked machines the call waits for, so that the caller can rely
+    /// on its effect having reached them.
     const SPREAD: usize = 0;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Self::Output>;

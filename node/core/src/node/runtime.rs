@@ -106,13 +106,14 @@ impl Runtime {
                 .into_iter()
                 .flatten()
                 .collect();
-            // What those machines asked in return is queued by now; this lets the answers go first.
+            // The requests that those machines sent in return are queued by now. An empty step lets
+            // the engine answer them before the next round.
             self.engine.run(|_, _| Ok(())).await.ok();
         }
     }
 
-    /// Looks now and after every change of interest, until `look` finds something. `None` if the
-    /// time is up.
+    /// Runs `look` now and after each change in `interests`, until it gives `Some`. Gives `None` if
+    /// the time is up first.
     pub async fn until<T: Send + 'static>(
         &self,
         interests: impl IntoIterator<Item = Interest>,

@@ -1,4 +1,4 @@
-//! Opening a stream to another machine, which may run a release that has none.
+//! Opening a stream to another machine, which may run a release without streams.
 
 use bedo_api::Result;
 use bedo_mesh::stream::{Stream, StreamError};

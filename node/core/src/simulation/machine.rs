@@ -1,4 +1,4 @@
-//! A node's real engine and jobs, on a store in memory and a clock that the caller turns.
+//! A node's real engine and features, with a store in memory and a clock that the caller sets.
 
 use std::{
     any::Any,
@@ -37,7 +37,7 @@ use crate::{
 /// All that survives a crash.
 pub struct Disk {
     db: Db,
-    /// The node can tell that it is an earlier copy.
+    /// Whether the node will detect that this store is an earlier copy.
     pub is_copy: bool,
 }
 
@@ -53,9 +53,9 @@ impl Disk {
 #[derive(Debug)]
 pub enum Output {
     Send(MachineId, Frame),
-    /// What it now greets other machines with, and those with which it keeps a link.
+    /// The node's current greeting, and the machines with which it keeps links.
     Connect(Option<Greeting>, BTreeSet<MachineId>),
-    /// The machines that it does not dial.
+    /// The machines that the node does not dial.
     Spare(BTreeSet<MachineId>),
     Start(TaskId),
     Stop(TaskId),
@@ -72,7 +72,7 @@ pub struct Machine {
     engine: Engine<Node>,
     /// The machine's wall clock.
     pub now: Time,
-    /// How far that has been set since the start, in milliseconds.
+    /// How far the wall clock has been set since the start, in milliseconds.
     set_by: i64,
     pub outputs: Vec<Output>,
     pub mishap: Option<Mishap>,
@@ -81,8 +81,8 @@ pub struct Machine {
 
 /// Without a mishap, every step but a call must succeed, so these panic on an error.
 impl Machine {
-    /// `welcome` is what the inviter gave a machine that has just joined. The same `seed` gives the
-    /// same start, as a machine has that is resumed from a snapshot.
+    /// `welcome` is the ledger and profiles that an inviter gave a machine that has just joined.
+    /// The same `seed` gives the same start nonce, as when a machine resumes from a snapshot.
     pub fn start(
         disk: Disk,
         key: &SecretKey,
@@ -104,9 +104,9 @@ impl Machine {
             has_had_mishap: false,
         };
         machine.must(move |node, tx| {
-            welcome
-                .iter()
-                .try_for_each(|(ledger, profiles)| node.fleet.take_welcome(tx, ledger, profiles))?;
+            if let Some((ledger, profiles)) = &welcome {
+                node.fleet.take_welcome(tx, ledger, profiles)?;
+            }
             if is_copy {
                 node.distrust(tx)?;
             }
@@ -158,7 +158,7 @@ impl Machine {
         });
     }
 
-    /// All in one batch, as frames are that arrive together.
+    /// Handles `frames` in one batch, as if they had arrived together.
     pub fn receive(&mut self, frames: Vec<(MachineId, Frame)>) {
         let steps = frames
             .into_iter()
@@ -166,13 +166,13 @@ impl Machine {
         self.batch(steps);
     }
 
-    /// Says whether the node has stored it.
+    /// Reports that the task's process has exited. Says whether the node stored that.
     pub fn exited(&mut self, task: TaskId, code: i32) -> bool {
         let exit = Exit { status: Some(Ok(code)), ..Exit::default() };
         self.must(move |node, tx| exited(node, tx, task, &exit)).is_some()
     }
 
-    /// When a timer is next due, by its own clock.
+    /// When the next timer is due, by this machine's wall clock.
     pub fn deadline(&self) -> Option<Time> {
         self.engine.deadline()
     }
@@ -195,7 +195,7 @@ impl Machine {
         all.iter().filter_map(|message| message.text().map(String::from)).collect()
     }
 
-    /// The same, as the thread's Automerge export has it.
+    /// As [`Machine::texts`], but read from the thread's Automerge export.
     pub fn merged_texts(&mut self, id: ThreadId) -> Vec<String> {
         let said = |entry: bedo_crdt::Entry| {
             if let Content::Text { text, .. } = entry.content { Some(text) } else { None }
@@ -229,7 +229,7 @@ impl Machine {
         let set = |engine: &Engine<Node>, sql| engine.store().batch(sql).expect("a pragma is set");
         match mishap {
             Some(Mishap::Writes) => set(&self.engine, "PRAGMA query_only = ON"),
-            // SQLite looks at a deferred key only when it commits.
+            // SQLite checks a deferred foreign key only on commit, so this makes the commit fail.
             Some(Mishap::Commit) => steps.push(Step::new(|_, tx: &mut Tx| tx.db.batch(DOOM), drop)),
             None => {}
         }
@@ -265,8 +265,9 @@ fn clocks(wall: Time, set_by: i64) -> Clocks {
     Clocks { wall, steady, awake: steady }
 }
 
-const DOOM: &str = "CREATE TEMP TABLE doom (id INTEGER PRIMARY KEY, other REFERENCES doom DEFERRABLE INITIALLY DEFERRED);
-                    INSERT INTO doom VALUES (1, 2)";
+const DOOM: &str = "CREATE TEMP TABLE doom
+    (id INTEGER PRIMARY KEY, other REFERENCES doom DEFERRABLE INITIALLY DEFERRED);
+    INSERT INTO doom VALUES (1, 2)";
 
 fn output(effect: Box<dyn Effect>) -> Option<Output> {
     let effect: &dyn Any = &*effect;

@@ -13,7 +13,7 @@ pub struct Anchor(Vec<(PathBuf, FileId)>);
 
 impl Anchor {
     pub(super) fn of(store: &Path) -> Result<Self> {
-        // SQLite keeps the log beside the file that a link leads to.
+        // If the store is a symlink, SQLite keeps the write-ahead log beside its target.
         let real = store.canonicalize().map_err(|error| Error::io("find", store, &error))?;
         let mut log = real.into_os_string();
         log.push("-wal");

@@ -45,9 +45,10 @@ impl Db {
         db.check_for_start()?;
         let db = db.migrated()?;
         db.batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
-        // A batch of messages then fits the cache, and the same index pages are checkpointed less often.
+        // A batch of messages then fits the cache, and the same index pages are checkpointed less
+        // often.
         db.batch("PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 3000")?;
-        // The log's file is made by the first read.
+        // The first read creates the write-ahead log, which the anchor needs to exist.
         db.format()?;
         Ok(Self(db.0, Anchor::of(path)?))
     }
@@ -56,7 +57,7 @@ impl Db {
         &self.1
     }
 
-    /// Refuses if the store's files have gone, since what is written to them then dies with the node.
+    /// Refuses if the store's files have gone, since the writes would be lost when the node exits.
     pub fn commit(&self) -> Result<()> {
         self.anchor().check()?;
         self.run("COMMIT", &[]).map(drop)
@@ -67,7 +68,7 @@ impl Db {
         Self::new(Connection::open_in_memory().map_err(explain)?).migrated()
     }
 
-    /// As a backup would be.
+    /// Copies the store into memory, to simulate a backup.
     #[cfg(feature = "simulation")]
     pub fn copy_in_memory(&self) -> Result<Self> {
         let name = format!("file:/{}?vfs=memdb", bedo_proto::Nonce(bedo_sys::random()));
@@ -267,7 +268,7 @@ fn describe(error: &rusqlite::Error) -> Error {
 mod tests {
     use super::*;
 
-    /// No test that kills a process can show this, since the system keeps what was written.
+    /// Killing a process cannot test this, since the operating system keeps unflushed writes.
     #[test]
     fn every_commit_is_flushed() {
         let folder = tempfile::tempdir().unwrap();

@@ -31,14 +31,15 @@ const SEALED: [&str; 20] = [
     "routine",
     "bytes",
 ];
-/// The tables that grow with what is said. None of them decides whether a task may run.
+/// The tables that grow with the message history. None of them decides whether a task may run.
 const HISTORY: [&str; 4] = ["changes", "messages", "events", "kept"];
-/// Up to here a check of the whole store takes a few hundredths of a second.
+/// A store of up to this many bytes is checked whole in a few hundredths of a second.
 const LARGE: i64 = 32 << 20;
-/// After this many rows in a row that cannot be reached, the rest of a table is given up.
+/// After this many consecutive unreadable rows, the rest of a table is given up.
 const MAX_MISSES: i64 = 100_000;
 
-/// How every store starts: SQLite's mark, pages of 4 KiB, a write-ahead log, and its fixed fractions.
+/// The first bytes of every store: SQLite's magic string, pages of 4 KiB, write-ahead logging, and
+/// the fixed payload fractions.
 const HEADER: &[u8] = b"SQLite format 3\0\x10\0\x02\x02\0\x40\x20\x20";
 
 fn is_sealed(table: &str, column: &str) -> bool {
@@ -84,7 +85,7 @@ impl Db {
         }
     }
 
-    /// In bytes.
+    /// The store's size in bytes.
     pub fn size(&self) -> Result<i64> {
         Ok(self.number("PRAGMA page_count", &[])? * self.number("PRAGMA page_size", &[])?)
     }
@@ -93,7 +94,8 @@ impl Db {
         Ok(self.size()? > LARGE)
     }
 
-    /// Of a large store, this leaves [`HISTORY`] to [`Db::check_history`].
+    /// Checks the store's structure. In a large store, the [`HISTORY`] tables are left to
+    /// [`Db::check_history`].
     pub(super) fn check_for_start(&self) -> Result<()> {
         if !self.is_large()? {
             return self.check_structure("quick_check(1)");
@@ -133,7 +135,7 @@ impl Db {
         Ok(())
     }
 
-    /// One moment of the store, also while a node writes to it, in the empty file `path`.
+    /// Copies a consistent snapshot into the empty file `path`, even while a node writes.
     pub fn copy_to(&self, path: &Path) -> Result<Db> {
         let name = path
             .to_str()
@@ -144,8 +146,8 @@ impl Db {
         Self::new(Connection::open(path).map_err(explain)?).migrated()
     }
 
-    /// Copies the rows of `table` that can still be read and match their checksums, as `insert` takes
-    /// `columns`. Gives how many.
+    /// Copies `columns` of `table` to the table `insert` of `into`, for each row that is readable
+    /// and matches its checksums. Gives the number of rows copied.
     pub fn salvage(&self, table: &str, columns: &str, into: &Db, insert: &str) -> Result<usize> {
         let Ok(mut select) = self.0.prepare(&format!(
             "SELECT {columns}, rowid FROM {table} WHERE rowid > ? ORDER BY rowid"
@@ -178,7 +180,8 @@ impl Db {
                     }) else {
                         continue;
                     };
-                    (last, misses) = (number, 0);
+                    last = number;
+                    misses = 0;
                     let values: rusqlite::Result<Vec<Value>> =
                         (0..count).map(|at| row.get(at)).collect();
                     match values

@@ -29,7 +29,8 @@ pub trait Columns: Sized {
     fn read_row(row: &Row<'_>) -> rusqlite::Result<Self>;
 }
 
-/// SQLite checks its own structure, but not what it holds. So each value and record ends in a CRC-32.
+/// SQLite checks its own structure, but not what it holds. So each value and record ends in a
+/// CRC-32.
 fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes
