@@ -29,22 +29,23 @@ pub enum Caller {
     /// A process of a task that runs here.
     Task {
         cause: Cause,
-        /// The thread in which it takes a turn, and the kind of that turn. A command has none.
+        /// The thread and kind of the turn that the task takes. `None` for a command.
         turn: Option<(ThreadId, TaskKind)>,
         folder: Option<PathBuf>,
     },
     /// An agent that the node does not run, or anything else that acts as a Bedo.
     Agent {
         cause: Cause,
-        /// The worker or the registered agent whose process it descends from.
+        /// The worker or registered agent from whose process the caller descends.
         ancestor: Option<Name>,
-        /// For a call from `bedo mcp`: the processes that can be the agent which started that.
+        /// For a call from `bedo mcp`: its ancestors within the terminal, any of which may be the
+        /// agent that started it.
         hosts: Vec<String>,
     },
 }
 
 impl Caller {
-    /// What every task that it asks for must carry.
+    /// The cause to attach to every task that the caller requests.
     pub fn cause(&self) -> &Cause {
         static OPERATOR: Cause = Cause { bedo: None, behalf: BTreeSet::new(), hops: 0 };
         match self {
@@ -57,12 +58,12 @@ impl Caller {
         matches!(self, Self::Operator)
     }
 
-    /// Whether it is the MCP server of the agent whose process has this identity.
+    /// Whether the caller is the MCP server of the agent whose process has this identity.
     pub fn is_tool_of(&self, process: &str) -> bool {
         matches!(self, Self::Agent { hosts, .. } if hosts.iter().any(|host| host == process))
     }
 
-    /// Whether `path` is the folder of its task, or is inside that. It looks at the disk.
+    /// Whether `path` is within the folder of the caller's task. Resolves symlinks on disk.
     pub fn works_in(&self, path: &Path) -> bool {
         let real = |path: &Path| path.canonicalize().ok();
         real(path)
@@ -70,7 +71,7 @@ impl Caller {
             .is_some_and(|(path, own)| path.starts_with(own))
     }
 
-    /// The thread in which it is taking a turn, and the kind of that turn.
+    /// The thread and kind of the turn that the caller is taking.
     pub fn turn(&self) -> Option<(ThreadId, TaskKind)> {
         match self {
             Self::Task { turn, .. } => *turn,
@@ -78,7 +79,7 @@ impl Caller {
         }
     }
 
-    /// The folder in which its task runs.
+    /// The folder in which the caller's task runs.
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::Task { folder, .. } => folder.as_deref(),
@@ -99,13 +100,14 @@ impl Caller {
         }
     }
 
-    /// Whether a machine other than this one is among those for which it acts.
+    /// Whether the caller acts on behalf of any machine besides this one.
     pub fn serves_others(&self, node: &Node) -> bool {
         self.cause().behalf.iter().any(|machine| *machine != node.fleet.me)
     }
 
-    /// Whether it may see and end `task`. An agent may if it reads the task's thread, or if every
-    /// machine that it acts for had a part in asking for the task.
+    /// Whether the caller may see and cancel `task`. An agent may if it can read the task's thread.
+    /// Otherwise every machine that it acts for must be among the task's askers, and a task in a
+    /// thread must have been requested by the same Bedo.
     pub fn shares(&self, node: &Node, tx: &Tx, task: &Either) -> Result<bool> {
         if self.is_operator() {
             return Ok(true);
@@ -138,7 +140,7 @@ impl Caller {
         ))
     }
 
-    /// Arranges that the Bedo that calls hears how `task` ends.
+    /// Schedules a report to the calling Bedo for when `task` ends.
     pub fn expect_report(&self, node: &Node, tx: &Tx, task: TaskId) -> Result<()> {
         match (&self.cause().bedo, self.own_thread(node, tx)?) {
             (Some(bedo), Some(thread)) => reports::expect(tx.db, task, bedo, &thread),

@@ -39,7 +39,8 @@ pub fn receive(tx: &mut Tx, fleet: &Fleet, record: &Record) -> Result<()> {
     if takes { cards::store(tx, fleet, &held, record) } else { Ok(()) }
 }
 
-/// Says whether there is room for `new`.
+/// Prunes the executor's old settled cards if there are too many, and returns whether `new` fits
+/// within its quota.
 fn make_room(tx: &Tx, fleet: &Fleet, new: &Held) -> Result<bool> {
     let sql =
         "SELECT coalesce(sum(open), 0), coalesce(sum(NOT open), 0) FROM cards WHERE executor = ?";
@@ -53,7 +54,7 @@ fn make_room(tx: &Tx, fleet: &Fleet, new: &Held) -> Result<bool> {
 }
 
 /// Closes the copies that can no longer be answered, and deletes each machine's oldest settled
-/// cards. Those of the `open_runs` stay, since a run reads its card to learn the answer.
+/// cards. The cards of `open_runs` stay, since a run reads its card to learn the answer.
 pub fn sweep(tx: &Tx, fleet: &Fleet, open_runs: &BTreeSet<TaskId>) -> Result<()> {
     let mut lapsed = Vec::new();
     let sql = "SELECT record FROM cards WHERE open AND executor != ?";
@@ -69,8 +70,9 @@ pub fn sweep(tx: &Tx, fleet: &Fleet, open_runs: &BTreeSet<TaskId>) -> Result<()>
     executors.into_iter().try_for_each(|executor| prune(tx, fleet, executor, open_runs))
 }
 
-/// Keeps the newest settled cards of `executor`, and as many older ones that still allow repeats,
-/// which a person needs in order to end them.
+/// Deletes the settled cards of `executor` beyond its quota. Older cards that still allow repeats
+/// stay, since a person needs the card to end the repeats. For another machine's cards, at most one
+/// more quota of those is kept.
 fn prune(tx: &Tx, fleet: &Fleet, executor: MachineId, open_runs: &BTreeSet<TaskId>) -> Result<()> {
     let quota = quota(fleet, executor);
     let sql = "SELECT record FROM cards WHERE executor = ? AND NOT open

@@ -79,7 +79,7 @@ pub fn get(db: &Db, id: CardId) -> Result<Option<Held>> {
     Ok(query(db, "SELECT record FROM cards WHERE id = ?", &[&id])?.pop())
 }
 
-/// By its own id, or its task's.
+/// Finds a card by a prefix of its own id or of its task's id.
 pub fn find(db: &Db, id: &str) -> Result<Held> {
     let (low, high) = id_range(id).unwrap_or_default();
     // A task has one card at a time, and its latest is the one that is meant.
@@ -101,13 +101,15 @@ pub fn find(db: &Db, id: &str) -> Result<Held> {
 }
 
 pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::Card>> {
-    let sql = "SELECT record FROM cards WHERE open OR (? AND rowid > (SELECT max(rowid) FROM cards) - 200) ORDER BY rowid";
+    let sql = "SELECT record FROM cards \
+               WHERE open OR (? AND rowid > (SELECT max(rowid) FROM cards) - 200) ORDER BY rowid";
     let cards = query(tx.db, sql, &[&all])?.into_iter().map(|held| held.view(fleet, tx.now));
     Ok(cards.filter(|card| all || card.state == CardState::Waiting).collect())
 }
 
 pub(super) fn store(tx: &mut Tx, fleet: &Fleet, held: &Held, record: &Record) -> Result<()> {
-    let sql = "INSERT INTO cards VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET open = ?4, record = ?5";
+    let sql = "INSERT INTO cards VALUES (?1, ?2, ?3, ?4, ?5) \
+               ON CONFLICT DO UPDATE SET open = ?4, record = ?5";
     tx.db.run(
         sql,
         &[&held.id, &held.shown.task, &held.executor, &held.card.outcome.is_none(), record],
@@ -135,7 +137,8 @@ fn publish(tx: &mut Tx, fleet: &Fleet, held: &Held, also: &BTreeSet<MachineId>) 
         .try_for_each(|to| delivery::post(tx, fleet, to, &slot, &record, Some(expires)))
 }
 
-/// `request` identifies what the asker may repeat if the answer says so.
+/// Creates a card and sends it to its approvers. `request` is the digest of the work, by which a
+/// repeat is recognised if the approver allows repeats.
 pub fn raise(tx: &mut Tx, fleet: &Fleet, shown: Shown, request: Digest) -> Result<CardId> {
     let card = Card {
         shown: Nested::new(&shown),
@@ -149,7 +152,7 @@ pub fn raise(tx: &mut Tx, fleet: &Fleet, shown: Shown, request: Digest) -> Resul
     Ok(held.id)
 }
 
-/// Settles one of this machine's cards, unless something already has.
+/// Settles a card that this machine raised. Does nothing if the card is already settled.
 pub fn settle(tx: &mut Tx, fleet: &Fleet, id: CardId, outcome: Outcome) -> Result<()> {
     let Some(mut held) =
         get(tx.db, id)?.filter(|held| held.executor == fleet.me && held.card.outcome.is_none())
@@ -166,7 +169,7 @@ pub fn settle(tx: &mut Tx, fleet: &Fleet, id: CardId, outcome: Outcome) -> Resul
     publish(tx, fleet, &held, &BTreeSet::new())
 }
 
-/// Expires this machine's cards, and sends them to those who have come to hold the right.
+/// Expires this machine's overdue cards, and republishes the open cards whose approvers changed.
 pub fn review(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     for mut held in
         query(tx.db, "SELECT record FROM cards WHERE open AND executor = ?", &[&fleet.me])?
@@ -182,7 +185,8 @@ pub fn review(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
     Ok(())
 }
 
-/// Who, still holding `needs`, has let `request` be repeated now.
+/// An approver who allowed repeats of `request` for a period that has not ended, and who still
+/// holds `needs`.
 pub fn repeat_approver(
     tx: &Tx,
     fleet: &Fleet,

@@ -1,4 +1,4 @@
-//! What follows for grants and cards from a change.
+//! The follow-ups that keep grants and cards in step with the ledger.
 
 use super::{
     cards::{self, CARDS},

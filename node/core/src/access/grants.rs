@@ -55,7 +55,7 @@ pub fn create(tx: &mut Tx, fleet: &mut Fleet, terms: NewGrant) -> Result<bedo_ap
     let by_role = grant.rights.is_subset(&fleet.own(tx.now)?.role.default_rights());
     if terms.from.is_some() || !(own_machine_only || by_role) {
         let parent = choose_parent(tx, fleet, &grant, terms.from.as_deref())?;
-        // Every link is checked anyway; this makes the listing show what will really hold.
+        // Executors check every link's expiry anyway. Capping it here makes the listing accurate.
         grant.parent = Some(parent.id);
         grant.expires = grant.expires.min(parent.body.expires);
     }
@@ -98,7 +98,7 @@ fn choose_parent<'a>(
         Some(id) => vec![find(fleet, id)?],
         None => fleet.ledger().grants().filter(|grant| grant.body.holder == fleet.me).collect(),
     };
-    // One that spells out the same commands is most likely the one that is meant.
+    // Prefer a parent that allows the same commands: it is most likely the intended one.
     let spells_out = |parent: &Grant| {
         child.commands.iter().all(|c| parent.commands.is_empty() || parent.commands.contains(c))
     };
@@ -129,7 +129,7 @@ pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::G
     Ok(grants.into_iter().map(|grant| view(tx, fleet, grant, &used)).collect())
 }
 
-/// The chain that a request for `work` carries to `executor`, which may not have heard of it.
+/// The grant chain to attach to a request for `work`, since `executor` may not have synced it.
 pub fn to_attach(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Vec<Record> {
     let (policy, used) = (Policy::default(), Uses::new());
     let chain =

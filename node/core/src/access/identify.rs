@@ -24,7 +24,7 @@ use crate::{
 /// What a listener knows of the other end of a connection.
 #[derive(Clone, Debug)]
 pub enum Connection {
-    /// The node's own process, as when its page passes on a call.
+    /// The node's own process, as when its web server forwards a call.
     Node,
     /// A process that belongs to the task with this session token.
     Task { session: String },
@@ -50,7 +50,7 @@ impl Credentials {
 }
 
 impl Caller {
-    /// Identifies the caller, and refuses it unless it has what is needed.
+    /// Identifies the caller, and refuses the call unless the caller meets `need`.
     pub fn admit(node: &Node, tx: &Tx, credentials: &Credentials, need: Need) -> Result<Self> {
         let Credentials { identity, connection } = credentials;
         let named = identity.bedo.as_ref().map(|handle| bare_id(node, handle));
@@ -111,7 +111,7 @@ fn of_task(tx: &Tx, session: &str, named: Option<Name>) -> Result<Caller> {
     Ok(Caller::Task { cause, turn, folder: run.folder.clone() })
 }
 
-/// A process outside every task. `is_mcp` says that it is `bedo mcp`.
+/// Identifies a process that belongs to no task. `is_mcp` is true if the process is `bedo mcp`.
 fn of_process(
     tx: &Tx,
     ancestry: &[Ancestor],
@@ -128,8 +128,9 @@ fn of_process(
     if bedo.is_none() && !is_mcp {
         return Ok(Caller::Operator);
     }
-    // The node started a worker, so it knows which Bedo that is. One process of another agent can
-    // hold several sessions, and each names its own Bedo.
+    // A process below a worker may act only as an agent above it, since the node started the worker
+    // and knows its Bedo. Any other agent's process can hold several sessions, each with its own
+    // Bedo.
     let is_above = |bedo: &Name| above.iter().any(|agent| agent.id == *bedo);
     if above.iter().any(|agent| agent.worker.is_some()) && !bedo.as_ref().is_some_and(is_above) {
         return Err(acts_as_another());
@@ -174,8 +175,8 @@ fn within_terminal(ancestry: &[Ancestor]) -> Vec<String> {
     inside.unwrap_or_default().iter().map(|ancestor| ancestor.identity.clone()).collect()
 }
 
-/// Adds the senders of the tasks that `bedo` has taken from its inbox. As in a turn, it then has
-/// only the rights that all of them share. Refuses a Bedo that this machine does not have.
+/// Adds to `cause` the askers of the open tasks that `bedo` has read from its inbox. As in a turn,
+/// the Bedo then has only the rights that they all share. Fails if this machine has no such Bedo.
 fn add_askers(tx: &Tx, cause: &mut Cause, bedo: &Name) -> Result<()> {
     if Bedo::require(tx.db, bedo)?.is_registered {
         for run in inbox::work::received(tx.db, bedo)? {
@@ -191,7 +192,7 @@ fn acts_as_another() -> Error {
     Error::new(Code::AgentForbidden, "a Bedo cannot act as another", "leave out --as")
 }
 
-/// `--as` takes a Bedo's id, or its whole handle if that is of this machine.
+/// Strips this machine's name from `handle`, since `--as` takes either an id or a full handle.
 fn bare_id(node: &Node, handle: &Name) -> Name {
     let own = format!(".{}", node.fleet.names().machine(node.fleet.me));
     let bare = handle.as_str().strip_suffix(&own).and_then(|id| id.parse().ok());

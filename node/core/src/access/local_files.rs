@@ -22,7 +22,7 @@ use crate::store::Db;
 /// Far longer than a busy node takes to answer.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Refuses unless this process, which says that it is `identity`, has what is needed in `home`.
+/// Refuses unless this process, which claims `identity`, meets `need` on the node of `home`.
 pub fn authorize(home: &Home, identity: &Identity, need: Need) -> Result<()> {
     let Err(error) = ask_node(home, identity, need) else { return Ok(()) };
     let needs_operator = matches!(need, Need::Operator | Need::Approver);
@@ -66,7 +66,8 @@ fn require_operator(home: &Home, identity: &Identity, need: Need) -> Result<()> 
         Ok(ancestry) => ancestry,
         Err(error) => return refuse_unknown(&config, &error.to_string()),
     };
-    // `restore` and `doctor --repair` exist for a store that cannot be read, so that refuses nobody.
+    // `restore` and `doctor --repair` must work on an unreadable store, so a failed read does not
+    // refuse the caller.
     let above = Db::read_only(&home.store())
         .and_then(|db| agents_above(&db, &config, &ancestry, need))
         .unwrap_or_default();

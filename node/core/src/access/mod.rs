@@ -49,8 +49,8 @@ pub fn holds(tx: &Tx, fleet: &Fleet, machine: MachineId, right: Right) -> bool {
     judge(tx, fleet, fleet.me, &tx.config.rights, &Uses::new()).holds(machine, right)
 }
 
-/// The grants by which every one of `askers` may have `work` done here, or the strongest right that
-/// one lacks and in words why.
+/// Checks that each of `askers` may have `work` done here. Returns the grants that this relies on,
+/// or else the strongest right that an asker lacks, with an explanation.
 pub fn check(
     tx: &Tx,
     fleet: &Fleet,
@@ -88,7 +88,8 @@ pub fn debit(db: &Db, grants: &BTreeSet<RecordId>, count: i64) -> Result<()> {
     grants.iter().try_for_each(|grant| db.run(sql, &[grant, &count]).map(drop))
 }
 
-/// For a store that may have forgotten uses.
+/// Marks every use-limited grant that covers this machine as used up. A restored store may have
+/// forgotten uses, and must not allow them again.
 pub fn spend_counted(db: &Db, fleet: &Fleet) -> Result<()> {
     let mut counted = fleet.ledger().grants().filter(|grant| grant.body.covers(fleet.me));
     counted.try_for_each(|grant| {

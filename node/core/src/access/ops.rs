@@ -63,7 +63,7 @@ impl Transact for ListCards {
 
 register!(Transact for AnswerCard);
 impl Transact for AnswerCard {
-    /// The answer goes to the executor, and its verdict comes back to every copy.
+    /// Two hops: the answer goes to the executor, which sends the settled card to every holder.
     const SPREAD: usize = 2;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Card> {

@@ -46,7 +46,8 @@ fn revokers(tx: &Tx, fleet: &Fleet, chain: &Chain) -> String {
     listing(BTreeSet::from_iter(able.map(|member| &member.name)))
 }
 
-/// Signs the revocations that this machine's person has made of its grants on another machine.
+/// Countersigns revocations of this machine's grants that its person made on another machine.
+/// Machines that run 0.1.0 ignore such a revocation until the issuer signs it too.
 pub fn countersign(tx: &mut Tx, fleet: &mut Fleet) -> Result<()> {
     let awaits_me = |grant: &&Signed<Grant>| {
         let chain = Chain::ending_in(fleet.ledger(), grant).ok();
@@ -68,7 +69,7 @@ pub fn countersign(tx: &mut Tx, fleet: &mut Fleet) -> Result<()> {
 pub(super) struct Reach {
     /// The machines that have revoked it for themselves.
     pub revoked_on: Vec<String>,
-    /// They are all that it is for.
+    /// Whether `revoked_on` includes every machine that the grant covers.
     pub is_complete: bool,
     pub note: Option<String>,
 }

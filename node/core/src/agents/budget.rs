@@ -18,7 +18,8 @@ const COST: &str = "cost";
 const THREAD: &str = "thread";
 
 fn spent(tx: &Tx, bedo: &Name, what: &str, within: Duration) -> Result<i64> {
-    let sql = "SELECT CAST(total(amount) AS INTEGER) FROM spending WHERE bedo = ? AND what = ? AND at BETWEEN ? AND ?";
+    let sql = "SELECT CAST(total(amount) AS INTEGER) FROM spending \
+               WHERE bedo = ? AND what = ? AND at BETWEEN ? AND ?";
     tx.db.number(sql, &[bedo, &what, &(tx.now - within), &tx.now])
 }
 
@@ -32,12 +33,13 @@ fn spend(tx: &Tx, bedo: &Name, what: &str, amount: i64) -> Result<()> {
         .map(drop)
 }
 
-/// Counts one turn, or says why there is none left. The reason follows the machine's name.
+/// Charges one turn to the budget, or returns why it is spent, worded to follow the machine's name.
 pub fn take_turn(tx: &Tx, bedo: &Name) -> Result<Result<(), String>> {
     let budget = &tx.config.budget;
     let over = |limit: String, key: &str| {
         Ok(Err(format!(
-            "gives @{bedo} a budget of {limit} in 24 hours, and it is spent; raise `budget.{key}` there, or wait"
+            "gives @{bedo} a budget of {limit} in 24 hours, and it is spent; \
+             raise `budget.{key}` there, or wait"
         )))
     };
     if spent(tx, bedo, TURN, DAY)? >= budget.turns.into() {

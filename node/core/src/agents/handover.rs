@@ -38,7 +38,8 @@ pub fn target(
     };
     let mut bedos: Vec<BedoRef> =
         fleet.bedos(now).filter(|bedo| places.contains(&bedo.machine)).collect();
-    // With no WHERE the handle must choose; with one, any machine there that has the Bedo will do.
+    // With no place or project given, the handle must identify one Bedo. Otherwise any matching
+    // machine that has the Bedo will do.
     if (*place == Where::default() && selector.project.is_none()) || handle.contains('.') {
         bedos = vec![fleet.find_bedo_among(&handle, bedos, now)?];
         selector.machine = Some(bedos[0].machine);
@@ -67,7 +68,7 @@ pub struct Handover {
     pub source: Option<Source>,
     pub start_within: Option<Period>,
     pub max_runtime: Option<Period>,
-    /// What is posted before the text, as to open a new group.
+    /// Settings and entries to post before the text, such as those that start a new group.
     pub opening: Draft,
     /// The thread of the turn that asks.
     pub asked_in: Option<Thread>,
@@ -112,7 +113,8 @@ impl Handover {
             ..Order::new(Work::Turn(turn), selector, cause)
         };
         let task = origin::create(tx, fleet, order)?;
-        // Every member reads a desk, and the card shows the end of the answer.
+        // Never post the card to a desk: every member can read a desk, and the card quotes the
+        // answer.
         let first = asked_in.filter(|first| first.id != thread.id && !first.is_desk());
         let places = [thread].into_iter().chain(first).collect();
         card::post(tx, fleet, threads, places, task, &heading).map(|()| task)

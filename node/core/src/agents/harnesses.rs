@@ -22,7 +22,7 @@ pub fn note_version(db: &Db, harness: &Name, version: Option<String>) -> Result<
     db.set_meta(&key(harness), &version.map(|version| shorten(&summary(&version), MAX_VERSION)))
 }
 
-/// What it said when it was last started. Asking it now would take seconds.
+/// The version that the harness reported when it last started. Asking now would take seconds.
 pub fn version(db: &Db, harness: &Name) -> Result<Option<String>> {
     Ok(db.meta::<Option<String>>(&key(harness))?.flatten())
 }
@@ -47,7 +47,7 @@ pub fn warning(db: &Db, equipment: &Equipment) -> Result<Option<String>> {
     }))
 }
 
-/// The warnings for the harnesses that are installed, and for those that one Bedo has to itself.
+/// The warnings for the installed harnesses, and for those that only one Bedo defines.
 pub fn warnings(tx: &Tx) -> Result<Vec<String>> {
     let harnesses = tx.config.all_harnesses().into_iter();
     let shared = harnesses.map(|(name, _)| tx.config.equip(None, Some(&name), &[]));

@@ -7,17 +7,17 @@ use bedo_proto::{BedoRef, Time};
 
 use crate::{fleet::Fleet, threads::Thread};
 
-/// A pasted log can hold hundreds of words that start with `@`.
+/// How many missed mentions a notice explains. A pasted log can hold hundreds of `@` words.
 const MAX_TOLD: usize = 8;
 
 #[derive(Default)]
 pub struct Addressees {
     pub woken: BTreeSet<BedoRef>,
-    /// For each that the message is meant for and does not reach, a sentence that says why.
+    /// For each addressee that is not woken, a sentence that says why.
     pub missed: BTreeSet<String>,
 }
 
-/// What the thread is told of those that were missed.
+/// The notice that tells the thread which addressees were not woken.
 pub fn notice(missed: &BTreeSet<String>) -> Option<String> {
     let mut sentences = Vec::from_iter(missed.iter().take(MAX_TOLD).cloned());
     if missed.len() > MAX_TOLD {
@@ -36,8 +36,9 @@ enum Meant {
     Gone(BedoRef),
 }
 
-/// The Bedos that `text` wakes: in a group those it mentions, who need not be in it yet, and
-/// otherwise the lead. What a Bedo says wakes only others that it mentions.
+/// The Bedos that `text` wakes. In a group these are the Bedos that it mentions, who need not be
+/// participants yet. A person's message that names no Bedo wakes the lead. A Bedo never wakes
+/// itself.
 pub fn addressees(
     fleet: &Fleet,
     thread: &Thread,
@@ -76,7 +77,8 @@ pub fn addressees(
     Ok(found)
 }
 
-/// The longest reading that fits anybody wins, and a Bedo in the thread wins over one outside it.
+/// Finds whom `mention` means. The longest reading that matches wins, and a Bedo in the thread wins
+/// over a Bedo outside it.
 fn resolve(fleet: &Fleet, thread: &Thread, mention: &Mention, now: Time) -> Result<Option<Meant>> {
     let (gone, present): (Vec<_>, Vec<_>) =
         thread.bedos().into_iter().partition(|bedo| is_gone(fleet, bedo, now));
@@ -95,8 +97,9 @@ fn resolve(fleet: &Fleet, thread: &Thread, mention: &Mention, now: Time) -> Resu
         if let Some(bedo) = gone.iter().find(|bedo| fleet.handle_fits(&handle, bedo)) {
             return Ok(Some(Meant::Gone(bedo.clone())));
         }
-        // A mention sends the whole thread to the Bedo's machine, and any machine names its own
-        // Bedos. So a bare word that may well mean somebody else invites nobody.
+        // Inviting a Bedo sends the whole thread to its machine, and each machine chooses its
+        // Bedos' ids. So a bare id invites nobody if it could mean people, or if it matches a
+        // guest's Bedo.
         let (is_bare, is_people) = (!word.contains('.'), means_people(fleet, word, now));
         match if is_bare && is_people { None } else { among(fleet.bedos(now).collect())? } {
             Some(bedo) if is_bare && fleet.is_guest(bedo.machine) => {
@@ -116,7 +119,8 @@ fn means_people(fleet: &Fleet, word: &str, now: Time) -> bool {
         || fleet.active(now).any(|member| member.person.name.to_lowercase() == word)
 }
 
-/// A machine whose profile has not arrived yet may well have the Bedo.
+/// Whether the Bedo was retired or its machine left the fleet. A Bedo whose machine's profile has
+/// not arrived yet counts as present.
 fn is_gone(fleet: &Fleet, bedo: &BedoRef, now: Time) -> bool {
     !fleet.is_active(bedo.machine, now)
         || fleet.profile(bedo.machine).is_some_and(|profile| profile.bedo(&bedo.id).is_none())

@@ -47,14 +47,14 @@ pub struct Bedo {
     charter: String,
     icon: Option<String>,
     pub project: Option<Name>,
-    /// Where it works, if the roster names a folder.
+    /// The Bedo's working folder, if the roster names one.
     pub folder: Option<PathBuf>,
-    /// With a harness too, this is the command that speaks ACP.
+    /// The command to run. If `harness` is also set, the command speaks ACP.
     program: Vec<String>,
     harness: Option<Name>,
     loadout: Option<Name>,
     declared: bool,
-    /// It runs in a terminal, and takes its work from an inbox.
+    /// Whether the Bedo runs in a terminal and takes its work from an inbox.
     #[serde(default)]
     pub is_registered: bool,
 }
@@ -82,7 +82,8 @@ impl Bedo {
         }
     }
 
-    /// A declared Bedo hides a recruited one of its id, and either hides the Chief that is built in.
+    /// A Bedo declared in the roster shadows a recruited Bedo with the same id, and either shadows
+    /// the built-in Chief.
     pub fn load(db: &Db, id: &Name) -> Result<Option<Self>> {
         let stored =
             db.value("SELECT bedo FROM bedos WHERE id = ? ORDER BY declared DESC", &[id])?;
@@ -133,7 +134,7 @@ impl Bedo {
         is_agent.then(|| config.equip(self.loadout.as_ref(), self.harness.as_ref(), &self.program))
     }
 
-    /// What it runs on, in words.
+    /// A label for the board that names the Bedo's loadout, harness and model.
     fn loadout(&self, config: &Config) -> Option<String> {
         if self.is_registered {
             return Some("terminal".to_owned());
@@ -195,7 +196,8 @@ fn board_line(text: &str) -> String {
     mask::text(text).0.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// A line that others are shown, unless it is blank.
+/// Masks `text` and joins it into one line. Returns `None` if it is blank, and fails if it is over
+/// `max` bytes. `what` names the field in the error.
 pub fn short_line(what: &str, text: &str, max: usize) -> Result<Option<String>> {
     let line = board_line(text);
     if line.len() > max {
@@ -279,15 +281,16 @@ pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
                 "choose another id, or `bedo unregister` it first",
             ));
         }
-        (bedo.program, bedo.harness, bedo.loadout) =
-            (program.unwrap_or_default(), harness, loadout);
+        bedo.program = program.unwrap_or_default();
+        bedo.harness = harness;
+        bedo.loadout = loadout;
     }
     bedo.save(tx)?;
     Ok(bedo)
 }
 
-/// Its threads stay. A turn that is running finishes, and those that wait are declined. A Chief
-/// goes back to the one that is built in.
+/// Removes a Bedo, but keeps its threads. A running turn finishes, and waiting turns are declined.
+/// Retiring a customised Chief restores the built-in one.
 pub fn retire(tx: &mut Tx, id: &Name) -> Result<Bedo> {
     let bedo = Bedo::require(tx.db, id)?;
     bedo.require_undeclared()?;
@@ -304,7 +307,8 @@ pub fn retire(tx: &mut Tx, id: &Name) -> Result<Bedo> {
     Ok(bedo)
 }
 
-/// Stores what the roster gives this machine, so that it outlasts a file that stops parsing.
+/// Stores the Bedos that the roster declares for this machine, so that they survive if the file
+/// later fails to parse.
 pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
     let bedo = |entry: &Declared| Bedo {
         id: entry.id.clone(),

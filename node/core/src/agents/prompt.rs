@@ -62,7 +62,8 @@ pub fn instructions(bedo: &Bedo, handle: &str, kit: &Kit, skills: &[Skill]) -> S
     parts.join("\n\n")
 }
 
-/// No text can close its own element, and so pass for another author's.
+/// Wraps `text` in an element. Closing tags are escaped, so that the text cannot end its element
+/// and pose as another author's.
 fn element(name: &str, attributes: &str, text: &str) -> String {
     let text = ["message", "context", "news"].iter().fold(text.to_owned(), |text, tag| {
         text.replace(&format!("</{tag}"), &format!("<\\/{tag}"))
@@ -89,7 +90,8 @@ pub fn news(news: &News) -> String {
     }
 }
 
-/// What was said besides. With `own`, the Bedo's own words are left out, since it remembers them.
+/// Formats the thread's other messages as a `<context>` element. The messages of `own` are left
+/// out, since that Bedo remembers them.
 pub fn context(messages: Vec<Indexed>, names: &Names, own: Option<&BedoRef>) -> String {
     let others = messages
         .into_iter()

@@ -26,16 +26,16 @@ pub const DELIVER: FollowUp<Node> =
     FollowUp { name: "reporting on tasks", after: &[TASKS, RUNS], run: deliver_changed };
 
 const MAX_RESULT: usize = 8 << 10;
-/// The rest come with the next turn.
+/// The most tasks that one report covers. The rest are reported in the next turn.
 const MAX_IN_ONE: usize = 32;
 
-/// `bedo` will hear of `task` in `thread`, which nobody may have written to yet.
+/// Schedules a report on `task` for `bedo` in `thread`, which may still be empty.
 pub fn expect(db: &Db, task: TaskId, bedo: &Name, thread: &Thread) -> Result<()> {
     db.run("INSERT INTO reports VALUES (?, ?, ?, 0)", &[&task, bedo, &Cbor(&thread.origin)])
         .map(drop)
 }
 
-/// The Bedo has seen for itself how the task ended.
+/// Drops the scheduled report, because the Bedo already knows how the task ended.
 pub fn needless(db: &Db, task: TaskId, bedo: &Name) -> Result<()> {
     db.run("DELETE FROM reports WHERE task = ? AND bedo = ?", &[&task, bedo]).map(drop)
 }
@@ -44,7 +44,8 @@ pub fn forget_all(db: &Db) -> Result<()> {
     db.run("DELETE FROM reports", &[]).map(drop)
 }
 
-/// Whether the Bedo of a handoff has yet to hear of work that it started since, or to act on that.
+/// Whether the Bedo of the handoff `run` still awaits a report on work that it started during the
+/// handoff, or has yet to finish the turn for such a report.
 pub fn are_awaited(db: &Db, run: &Run) -> Result<bool> {
     let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(false) };
     let is_since = |task: &Task| task.created >= run.received;
@@ -62,7 +63,7 @@ fn deliver_changed(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()
     let tasks = match changes.items::<TaskId>(TASKS).zip(changes.keys::<TaskId>(RUNS)) {
         None => tx.db.all("SELECT task FROM reports", &[])?,
         Some((mut tasks, runs)) => {
-            // A Bedo whose turn is over can hear what it was too busy for.
+            // When a Bedo's turn ends, deliver the reports that were held back while it was busy.
             for id in runs {
                 let is_over = |run: &Run| run.progress.has_run() && !run.is_live();
                 let run = Run::load(tx.db, id)?.filter(|run| run.progress.joined.is_none());
@@ -105,14 +106,15 @@ impl Expected {
             .collect())
     }
 
-    /// Its task, if that has ended or has waited for a person for long.
+    /// The report's task, if the report is due: the task has ended, or has waited on a card for
+    /// `report_card_after`.
     fn due_task(&self, tx: &mut Tx) -> Result<Option<Task>> {
         let Some(task) = Task::load(tx.db, self.task)? else {
             return needless(tx.db, self.task, &self.bedo).map(|()| None);
         };
         let waits = task
             .waiting_since
-            // The Bedo knows that its own proposal waits.
+            // A Bedo already knows that a commit which it proposed needs approval.
             .filter(|_| !self.told_of_card && task.kind != TaskKind::Commit)
             .is_some_and(|since| tx.reached(since + tx.config.agents.report_card_after.0));
         Ok((waits || task.state().has_ended()).then_some(task))
@@ -126,7 +128,7 @@ fn candidates(db: &Db, bedo: &Name) -> Result<Vec<Expected>> {
     Expected::select(db, condition, &[bedo])
 }
 
-/// If `first` is due and its Bedo is idle, tells it of all that is due in that thread.
+/// If `first` is due and its Bedo is idle, sends the Bedo the due reports of that thread together.
 fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, first: Expected) -> Result<()> {
     if first.due_task(tx)?.is_none() {
         return Ok(());

@@ -11,11 +11,11 @@ use crate::{
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Session {
-    /// What its processes identify themselves with. Empty until its first turn.
+    /// The token by which the agent's processes identify themselves. Empty until the first turn.
     pub token: String,
-    /// The agent's own id for it.
+    /// The id that the agent gave the session, used to resume it.
     pub id: Option<String>,
-    /// The program and folder that `id` belongs to.
+    /// A digest of the program and folder for which `id` is valid.
     pub keeper: Digest,
     /// Event cursors: the agent has had all up to `seen`, will have had all up to `offered` once
     /// it takes its prompt, and is never shown what came before `floor`.

@@ -28,8 +28,8 @@ pub struct Speech {
     pub start_within: Option<Period>,
 }
 
-/// Posts the messages in one change, which also brings in the Bedos that they wake. Gives each
-/// one's id and turns.
+/// Posts the messages in one change, which also invites the Bedos that they wake. Returns each
+/// message's id with the turns requested for it.
 pub fn speak(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -74,7 +74,7 @@ pub fn speak(
 /// A turn that this machine asks of one of its own Bedos, when nobody has spoken.
 pub struct Prompting {
     pub bedo: Name,
-    /// What the thread is told. The Bedo alone gets `news`.
+    /// The notice posted to the thread. Only the Bedo sees `news`.
     pub notice: String,
     pub news: News,
     pub cause: Cause,

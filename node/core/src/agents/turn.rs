@@ -41,8 +41,8 @@ pub enum TurnStart {
     Excuse(String),
 }
 
-/// How the turn for `turns` runs, all of one Bedo and thread. The error is what this machine
-/// lacks for it, and follows its name.
+/// Plans one turn that answers all of `turns`, which share a Bedo and a thread. The inner error
+/// says why this machine cannot run it, worded to follow the machine's name ("has no project…").
 pub fn plan(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -107,7 +107,8 @@ pub fn plan(
                 is_sent: run.worktree.is_some(),
             };
             let (token, turn) = agent.turn(tx, fleet, home, first.news.as_ref(), woke)?;
-            (launch.session, launch.agent) = (token, Some(turn.into()));
+            launch.session = token;
+            launch.agent = Some(turn.into());
         }
         None => {
             let woke: Vec<_> =
@@ -133,9 +134,11 @@ pub fn plan(
                 ]
                 .map(|(name, value)| (name.to_owned(), value.replace('\0', ""))),
             );
+            launch.argv = bedo.program;
+            launch.cwd = folder;
             // With the line end, `read` in a shell sees the last line too.
-            (launch.argv, launch.cwd, launch.stdin, launch.answers) =
-                (bedo.program, folder, (text + "\n").into_bytes(), true);
+            launch.stdin = (text + "\n").into_bytes();
+            launch.answers = true;
         }
     }
     Ok(Ok(TurnStart::Launch(launch.into())))
@@ -148,12 +151,12 @@ struct Agent<'a> {
     thread: ThreadId,
     equipment: Equipment,
     cwd: PathBuf,
-    /// It works in a checkout that came with the task.
+    /// Whether the agent works in a checkout that was sent with the task.
     is_sent: bool,
 }
 
 impl Agent<'_> {
-    /// Gives the session's token too.
+    /// Builds the agent's prompt, and returns the session's token with the turn.
     fn turn(
         self,
         tx: &mut Tx,
@@ -180,8 +183,9 @@ impl Agent<'_> {
         session.offered = events::latest(tx.db)?;
         session.save(tx.db, &bedo.id, thread)?;
 
-        // A message that wakes the Bedo comes with its own turn, so it is not also context. But a
-        // machine asks for turns in order, so one before its first here has had its turn or lost it.
+        // A message that wakes the Bedo gets its own turn, so it is left out of the context. The
+        // exception is a message older than its machine's first message in this turn: machines
+        // request turns in order, so its turn has already run or been lost.
         let prompted: BTreeSet<i64> = woke.iter().map(|(cursor, _)| *cursor).collect();
         let first_of = |machine| {
             woke.iter().find(|(_, message)| message.machine == machine).map(|(cursor, _)| *cursor)
@@ -227,7 +231,7 @@ impl Agent<'_> {
     }
 }
 
-/// Changes the session in which `run` runs, unless that has been renewed meanwhile.
+/// Applies `change` to the session of `run`, unless the session was renewed meanwhile.
 fn in_session(tx: &Tx, run: &Run, change: impl FnOnce(&mut Session)) -> Result<()> {
     let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(()) };
     let mut session = Session::load(tx.db, bedo, thread)?;
@@ -238,10 +242,11 @@ fn in_session(tx: &Tx, run: &Run, change: impl FnOnce(&mut Session)) -> Result<(
     session.save(tx.db, bedo, thread)
 }
 
-/// The agent has a session, and is about to get its prompt.
+/// Records the agent's session id and advances its cursor, just before the agent gets its prompt.
 pub fn opened(tx: &Tx, run: &Run, id: String) -> Result<()> {
     in_session(tx, run, |session| {
-        (session.id, session.seen) = (Some(shorten(&id, 1024)), session.offered)
+        session.id = Some(shorten(&id, 1024));
+        session.seen = session.offered;
     })
 }
 
@@ -258,7 +263,7 @@ pub fn conclude(
     if let Some(total) = exit.cost {
         let mut before = 0.0;
         in_session(tx, run, |session| before = std::mem::replace(&mut session.cost, total))?;
-        // An agent that was resumed may count from nothing again.
+        // A resumed agent may restart its running total from zero.
         budget::add_cost(tx, &id, if total >= before { total - before } else { total })?;
     }
     let own = BedoRef { machine: fleet.me, id };
@@ -284,7 +289,8 @@ pub fn conclude(
     Ok((state, None))
 }
 
-/// Gives the words as they were posted, or `None` if the Bedo may no longer speak in the thread.
+/// Posts `words`, and returns them masked and shortened as posted. Returns `None` if the Bedo may
+/// no longer speak in the thread.
 fn post(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -308,7 +314,8 @@ fn post(
     Ok(Some(text))
 }
 
-/// The answer is posted whatever keeps the Bedos that it mentions from being woken.
+/// Posts a Bedo's answer and wakes the Bedos that it mentions. If they cannot be woken, the answer
+/// is still posted, and a notice says why.
 fn answer(
     tx: &mut Tx,
     fleet: &Fleet,

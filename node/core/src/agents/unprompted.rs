@@ -21,7 +21,8 @@ use crate::{
     threads::{Thread, Threads},
 };
 
-/// The turn is for the askers of the one that it continues, so it has no right that they lack.
+/// Requests a turn for an agent that went on by itself. The turn acts for the askers of the turn
+/// that it continues, so it has no right that they lack.
 pub fn ask_for_turn(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -43,14 +44,15 @@ pub fn ask_for_turn(
     speech::try_prompt(tx, fleet, threads, &mut thread, prompting)
 }
 
-/// How `run` follows the agent that took the turn `after`.
+/// Builds the launch with which `run` reattaches to the agent that took the turn `after`.
 pub(super) fn launch(tx: &Tx, home: &Home, run: &mut Run, after: TaskId) -> Result<Launch> {
     let (Some(earlier), Some(bedo), Some(thread)) =
         (Run::load(tx.db, after)?, &run.bedo, run.thread)
     else {
         return Err(Error::internal("the turn that an agent continues is not stored"));
     };
-    // Once its handoff has ended, a checkout that came with it may hold another task's files.
+    // A checkout sent with a handoff may hold another task's files once the handoff has ended, so
+    // the agent may act there only if this run has the same checkout.
     let was_sent = earlier.folder.as_ref().is_some_and(|folder| folder.starts_with(home.code()));
     let may_act = !was_sent || run.folder == earlier.folder;
     if may_act {

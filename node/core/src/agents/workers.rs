@@ -48,7 +48,8 @@ fn registered_agent(node: &Node, tx: &Tx, id: &Name) -> Result<Bedo> {
     own_bedo(node, tx, &agents::Bedo::require(tx.db, id)?)
 }
 
-/// A person manages every agent of the machine, and an agent itself and the workers it spawned.
+/// Loads an agent that `caller` may manage. A person may manage every agent on the machine. An
+/// agent may manage itself and the workers that it spawned.
 fn managed_agent(tx: &Tx, caller: &Caller, id: &Name) -> Result<Agent> {
     let (agent, own) = (Agent::require(tx.db, id)?, caller.cause().bedo.as_ref());
     let is_owner = agent.worker.as_ref().is_some_and(|worker| worker.owner.as_ref() == own);
@@ -190,7 +191,7 @@ impl Transact for Spawn {
 register!(Wait for OpenPane);
 impl Wait for OpenPane {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
-        // On a task of its own, so that a caller who hangs up leaves no pane that nobody knows of.
+        // Spawned, so that a caller who disconnects cannot leave a pane open but unrecorded.
         tokio::spawn(open_pane(runtime, caller, self.0)).await.map_err(Error::internal)?
     }
 }
@@ -304,7 +305,7 @@ register!(Transact for DespawnAfter);
 impl Transact for DespawnAfter {
     fn run(self, _: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<()> {
         let (agent, worker) = managed_worker(tx, caller, &self.id)?;
-        // Asking again never gives the worker longer.
+        // A repeated request never extends the deadline.
         let earlier = worker.despawn_at.map(|at| tx.clock.corrected(at, worker.evicted));
         let despawn_at = earlier.into_iter().chain([tx.now + self.timeout.0]).min();
         let evicted = Some(tx.clock.moment());
@@ -321,7 +322,7 @@ pub async fn end_eviction(runtime: Arc<Runtime>, id: Name) {
 register!(Wait for Despawn);
 impl Wait for Despawn {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Despawned> {
-        // A worker that despawns itself hangs up half way.
+        // Spawned, because a worker that despawns itself disconnects before this finishes.
         tokio::spawn(despawn(runtime, caller, self.0)).await.map_err(Error::internal)?
     }
 }
@@ -356,14 +357,14 @@ async fn despawn(runtime: Arc<Runtime>, caller: Caller, id: Name) -> Result<Desp
     despawned
 }
 
-/// Types the wake-up line into an agent's pane, if that is free.
+/// Types the wake-up line into an agent's pane, if the pane shows an empty input line.
 pub async fn ring(runtime: Arc<Runtime>, id: Name) -> Result<()> {
     let name = id.clone();
     let typed = match runtime.engine.run(move |_, tx| Bells::target(tx.db, &name)).await? {
         None => None,
         Some((pane, through)) => match pane.nudge(&wake::line(&id)).await {
             Ok(is_typed) => is_typed.then_some(through),
-            // It will never be free, so there is no use in trying again.
+            // The pane's process has ended, so retrying is pointless.
             Err(_) if pane.has_ended() => Some(through),
             Err(error) => {
                 tracing::warn!(%error, bedo = %id, "cannot wake an agent; its inbox keeps everything");

@@ -18,8 +18,8 @@ fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
-/// A caller that says nothing of itself, below these processes. The nearest comes first, and one
-/// whose name ends in `tty` leads a terminal's session.
+/// A caller that claims no identity and has these ancestors, nearest first. A process whose name
+/// ends in `tty` leads a terminal's session.
 fn below(processes: &[&str]) -> Credentials {
     let ancestor = |identity: &&str| Ancestor {
         pid: 0,

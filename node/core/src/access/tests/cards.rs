@@ -89,7 +89,7 @@ fn an_approval_for_a_while_covers_the_same_work_until_it_ends_or_is_taken_back()
     assert_eq!(node.verdict(MEMBER, "make"), State::Waiting);
 }
 
-/// A card that another machine has raised for a request by `asker`, which only the owner can answer.
+/// A card that another machine raised for a request by `asker`. Only the owner can answer it.
 fn foreign_card(asker: u8, outcome: Option<Outcome>) -> card::Card {
     let shown = Shown {
         task: TaskId::new([1; 8], id(asker)),

@@ -35,7 +35,7 @@ fn terms(holder: u8, on: u8) -> NewGrant {
     }
 }
 
-/// The same, as the record that another machine would sign.
+/// The grant of [`terms`], as the record that another machine would sign.
 fn record(holder: u8, on: u8) -> Grant {
     Grant {
         holder: id(holder),

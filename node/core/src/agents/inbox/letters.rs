@@ -31,7 +31,7 @@ use crate::{
 const MAX_SUBJECT: usize = 256;
 /// How long a letter waits for its recipient's machine.
 const DELIVER_WITHIN: Period = Period(Duration::from_secs(30 * 86_400));
-/// A list of sent letters is for their states. The thread has each one whole.
+/// The most text shown for each letter in the sent list. The thread holds the full text.
 const SENT_TEXT: usize = 4096;
 
 pub(super) fn view(message: Message) -> Option<Letter> {
@@ -39,8 +39,9 @@ pub(super) fn view(message: Message) -> Option<Letter> {
     Some(Letter { id, thread, from: author, at, mail: mail?, text, masked })
 }
 
-/// Where somebody on this machine writes to `to`: a person in their direct thread, and a Bedo in
-/// a group of the two and the sender's person. It is the same thread each time.
+/// The thread for letters from this machine to `to`, which is the same each time. A person writes
+/// in their direct thread with `to`. The Bedo `from` writes in a group of the two Bedos and this
+/// machine's person.
 pub fn thread(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -95,7 +96,7 @@ pub fn send(
     sent.ok_or_else(|| Error::internal("a letter was not indexed"))
 }
 
-/// If the message of `turn` is a letter to its Bedo.
+/// The category of the message of `turn`, if that message is a letter to the turn's Bedo.
 pub(super) fn category(db: &Db, fleet: &Fleet, turn: &Turn) -> Result<Option<Category>> {
     let (message, own) =
         (messages::get(db, turn.message)?, BedoRef { machine: fleet.me, id: turn.bedo.clone() });
@@ -103,7 +104,8 @@ pub(super) fn category(db: &Db, fleet: &Fleet, turn: &Turn) -> Result<Option<Cat
     Ok(envelope.filter(|envelope| envelope.to == own).map(|envelope| envelope.category))
 }
 
-/// Moves an item on to `state`, and says so in the thread of a letter.
+/// Advances an item to `state`, never backwards. For a letter, also posts the new state to its
+/// thread, where the sender sees it.
 pub(super) fn advance(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -143,8 +145,8 @@ pub fn acknowledge(
     item.letter(tx.db, fleet)?.ok_or_else(missing)
 }
 
-/// The latest letters that `wanted` picks, oldest first: those of one Bedo, or else all from the
-/// machines of this one's person.
+/// The latest sent letters that match `wanted`, oldest first. With no `from`, these are the letters
+/// from every machine of this machine's person.
 pub fn sent(
     db: &Db,
     fleet: &Fleet,

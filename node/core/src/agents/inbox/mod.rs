@@ -1,8 +1,7 @@
-//! What waits for the agents that run in a terminal, where the node cannot give them a turn.
+//! Inboxes, for the agents that run in a terminal, where the node cannot give them a turn.
 //!
-//! Work, letters and reports all arrive as tasks, so the executor's checks have let in whatever is
-//! here. Work stays `delivered` until the agent starts it. The task of anything else ends on
-//! arrival.
+//! Work, letters and reports all arrive as tasks, so every item has passed the executor's checks. A
+//! work task stays `delivered` until the agent starts it. Any other item's task ends on arrival.
 
 pub mod letters;
 pub mod ops;
@@ -36,9 +35,9 @@ use crate::{
 /// An inbox or its agent has changed. The key is the Bedo's id.
 pub const INBOX: Topic = Topic("inbox");
 
-/// What one inbox holds. Past that, what needs no more attention makes room, oldest first.
+/// The capacity of an inbox. When it is full, the oldest item that needs no attention is dropped.
 const MAX_ITEMS: usize = 1000;
-/// One reading gives this many messages, and stops after this much text.
+/// The most messages that one read returns. `MAX_LISTED_BYTES` limits their text.
 const MAX_LISTED: usize = 100;
 const MAX_LISTED_BYTES: usize = 4 << 20;
 
@@ -112,7 +111,7 @@ impl Item {
         }
     }
 
-    /// `None` for work, and where retention has deleted the thread.
+    /// The item as a letter. `None` for work, or if retention has deleted the thread.
     fn letter(&self, db: &Db, fleet: &Fleet) -> Result<Option<Letter>> {
         let Some(message) = messages::get(db, self.message)? else { return Ok(None) };
         let mut message = message.view(fleet.names());
@@ -136,7 +135,7 @@ impl Item {
     }
 }
 
-/// Wakes whoever waits for something of this Bedo's.
+/// Wakes the callers that wait for a change to this Bedo's inbox.
 fn announce(tx: &mut Tx, bedo: &Name) {
     tx.notify(INBOX, bedo);
 }
@@ -149,13 +148,13 @@ pub fn has_unread(db: &Db, bedo: &Name) -> Result<bool> {
     Ok(db.one::<bool>("SELECT 1 FROM inbox WHERE bedo = ? AND is_unread", &[bedo])?.is_some())
 }
 
-/// The threads of all that still needs attention.
+/// The threads of the items that still need attention.
 pub fn threads(db: &Db) -> Result<BTreeSet<ThreadId>> {
     let items = db.values::<Item>("SELECT item FROM inbox", &[])?;
     Ok(items.into_iter().filter(Item::needs_attention).map(|item| item.thread).collect())
 }
 
-/// Says whether one more item fits.
+/// Returns whether one more item fits, after dropping an old item if the inbox is full.
 fn make_room(db: &Db, bedo: &Name) -> Result<bool> {
     if db.number("SELECT count(*) FROM inbox WHERE bedo = ?", &[bedo])? < MAX_ITEMS as i64 {
         return Ok(true);
@@ -164,7 +163,8 @@ fn make_room(db: &Db, bedo: &Name) -> Result<bool> {
     spare.map_or(Ok(false), |item| item.delete(db).map(|()| true))
 }
 
-/// Takes in a turn that may start.
+/// Puts an authorised turn into its Bedo's inbox, or declines it if the inbox is full or the budget
+/// is spent.
 pub fn put(tx: &mut Tx, fleet: &Fleet, run: &mut Run, turn: &Turn) -> Result<()> {
     if !make_room(tx.db, &turn.bedo)? {
         let why = format!("has {MAX_ITEMS} things in the inbox of @{} already", turn.bedo);
@@ -186,7 +186,7 @@ pub fn put(tx: &mut Tx, fleet: &Fleet, run: &mut Run, turn: &Turn) -> Result<()>
     run.end(tx, fleet, State::Completed, None)
 }
 
-/// Notes that a Bedo which the node runs is given `turn`, in case that brings it a letter.
+/// For a Bedo that the node runs: if `turn` delivers a letter, records the letter as read.
 pub fn note_turn(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -203,7 +203,8 @@ pub fn note_turn(
     }
 }
 
-/// What needs attention comes first, so that no amount of old mail can hide it.
+/// Reads an inbox. If not every message fits, those that need attention are chosen first, so that
+/// old letters cannot hide them.
 pub fn read(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -215,9 +216,8 @@ pub fn read(
         Item::all(tx.db, bedo)?.into_iter().partition(|item| item.kind == Kind::Work);
     mail.retain(|item| terms.state.map_or(item.state != LetterState::Acked, |s| s == item.state));
     let mut mail: Vec<(isize, Item)> = (0..).zip(mail).collect();
-    mail.sort_by_key(|(at, item)| match item.needs_attention() {
-        true => (false, item.state, *at),
-        false => (true, item.state, -at),
+    mail.sort_by_key(|(at, item)| {
+        if item.needs_attention() { (false, item.state, *at) } else { (true, item.state, -at) }
     });
 
     let (mut listed, mut bytes, mut more) = (Vec::new(), 0, 0);

@@ -38,7 +38,8 @@ use crate::{
 };
 
 impl Caller {
-    /// The Bedo that calls, for what a person has none of.
+    /// The id of the calling Bedo, which is also marked as active. Fails for a person, who has no
+    /// inbox.
     pub fn acting(&self, tx: &mut Tx) -> Result<Name> {
         let id = self.cause().bedo.clone().ok_or_else(|| {
             let hint = "name one with --as or BEDO_AS; `bedo register ID` makes one";
@@ -48,7 +49,8 @@ impl Caller {
     }
 }
 
-/// Puts a run that may start into its Bedo's inbox, if that is an agent which must come and take it.
+/// Puts an authorised run into its Bedo's inbox if the Bedo is a terminal agent. Otherwise marks
+/// the run as ready for the node to start.
 pub fn leave_in_inbox(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
     let bedo = run.bedo.as_ref().map(|id| Bedo::load(tx.db, id)).transpose()?.flatten();
     let has_inbox = bedo.is_some_and(|bedo| bedo.is_registered);
@@ -78,7 +80,8 @@ fn request_of(node: &Node, tx: &Tx, run: &Run) -> Result<Request> {
     })
 }
 
-/// Starts the run unless it has started. Its right is checked once more, so it may end instead.
+/// Starts the run if it has not started. The askers' rights are checked again first, so the run may
+/// end instead.
 fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
     work::receive(tx, run)?;
     if run.phase.is_by_hand() {
@@ -96,12 +99,14 @@ fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
     Ok(())
 }
 
-/// Not among the other tasks' fresh folders, which a restart of the node deletes.
+/// The scratch folder of an inbox task. It is outside the work folder, which the node clears when
+/// it restarts.
 fn scratch_of(node: &Node, task: TaskId) -> PathBuf {
     node.home.sessions().join(task.to_string())
 }
 
-/// Where a run with inputs is done, if that folder is as `is_ready` says.
+/// The workspace of a run that has inputs. Returns `None` unless `is_ready` matches whether the
+/// folder has been prepared.
 fn workspace_by_hand(node: &Node, tx: &Tx, run: &Run, is_ready: bool) -> Result<Option<Workspace>> {
     let fits = !run.inputs.is_empty() && work::has_folder(tx.db, run.id)? == is_ready;
     let is_scratch = run.folder == Some(scratch_of(node, run.id));
@@ -115,10 +120,10 @@ fn open_run(tx: &Tx, id: TaskId) -> Result<Run> {
     }
 }
 
-/// Packs what the agent has done, and ends the run by `end` in the step that records the pack.
+/// Packs the agent's outputs, and calls `end` in the same step that records them.
 ///
-/// A reply and a cancel may both come to this. They take turns, and the folder stays until one of
-/// them has ended the run, so the other never finds it half packed or gone.
+/// A reply and a cancel may both get here. They run one at a time, and the folder stays until one
+/// of them has ended the run, so the other never finds it half packed or gone.
 async fn pack_and_end<T: Send + 'static>(
     runtime: &Runtime,
     id: TaskId,
@@ -130,7 +135,7 @@ async fn pack_and_end<T: Send + 'static>(
         _ => Ok(None),
     };
     let workspace = runtime.engine.run(look).await?;
-    // The claim goes with the work, which runs on if the caller hangs up.
+    // The lock moves into the blocking job, which keeps running if the caller disconnects.
     let (outputs, workspace, _claimed) =
         blocking(move || Ok((workspace.as_ref().map(Workspace::pack), workspace, claimed))).await?;
     let finish = move |node: &mut Node, tx: &mut Tx| {
@@ -146,7 +151,8 @@ async fn pack_and_end<T: Send + 'static>(
     Ok(ended)
 }
 
-/// Ends a run that was called off under its agent. What that had done goes back, and it is told.
+/// Ends a run that was stopped while its agent worked on it. The outputs so far go back to the
+/// asker, and the agent is told to stop.
 pub async fn salvage(runtime: &Runtime, id: TaskId) -> Result<()> {
     let end = move |node: &mut Node, tx: &mut Tx| {
         let run = Run::load(tx.db, id)?.filter(|run| !run.state().has_ended());
@@ -189,7 +195,8 @@ impl Wait for ReadInbox {
             let message = format!("nothing came within {}", timeout.unwrap_or(Period::ZERO));
             Error::new(Code::Timeout, message, "whatever comes later waits in the inbox")
         })?;
-        // So that a sender who looks now finds its letter read.
+        // Wait for linked machines to sync, so that a sender who checks now sees its letter as
+        // read.
         runtime.spread(usize::from(!inbox.messages.is_empty())).await;
         Ok(inbox)
     }
@@ -225,7 +232,9 @@ impl Transact for SendLetter {
     const SPREAD: usize = 2;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Letter> {
-        caller.cause().bedo.iter().try_for_each(|id| registry::stir(tx, id))?;
+        if let Some(id) = &caller.cause().bedo {
+            registry::stir(tx, id)?;
+        }
         letters::send(tx, &node.fleet, &mut node.threads, caller.cause().clone(), self)
     }
 }
@@ -258,7 +267,7 @@ impl Wait for StartTask {
             Ok(run.id)
         };
         let id = runtime.engine.run(start).await?;
-        // A second start must not set the folder up again under the first.
+        // The lock keeps a concurrent start from preparing the folder a second time.
         let claimed = runtime.packing.wait_for(id).await;
         let look = move |node: &mut Node, tx: &mut Tx| {
             let run = open_run(tx, id)?;
@@ -275,18 +284,20 @@ impl Wait for StartTask {
     }
 }
 
-/// Whether `run` has ended just so, and this is a retry.
+/// Whether `run` already has the outcome that `ending` asks for, which makes the call a retry.
 fn has_ended(ending: &EndTask, run: &Run) -> bool {
-    match ending.failed {
-        true => run.progress.fault == Some(fault(fault::GAVE_UP, ending.text.trim_end())),
-        false => run.progress.answer.as_deref() == Some(&mask::text(ending.text.trim_end()).0),
+    if ending.failed {
+        run.progress.fault == Some(fault(fault::GAVE_UP, ending.text.trim_end()))
+    } else {
+        run.progress.answer.as_deref() == Some(&mask::text(ending.text.trim_end()).0)
     }
 }
 
 fn end_run(ending: EndTask, node: &mut Node, tx: &mut Tx, mut run: Run) -> Result<()> {
-    let end = match ending.failed {
-        true => (State::Failed, Some(fault(fault::GAVE_UP, ending.text.trim_end()))),
-        false => (State::Completed, None),
+    let end = if ending.failed {
+        (State::Failed, Some(fault(fault::GAVE_UP, ending.text.trim_end())))
+    } else {
+        (State::Completed, None)
     };
     let exit = Exit { answer: ending.text, ..Exit::default() };
     let (state, why) = turn::conclude(tx, &node.fleet, &mut node.threads, &mut run, &exit, end)?;

@@ -31,7 +31,7 @@ const ACTIVITY_GRAIN: Duration = Duration::from_secs(10);
 pub struct Agent {
     pub id: Name,
     pub process: Option<Process>,
-    /// Where it is woken. A worker's is the one that was opened for it.
+    /// The pane in which the agent is woken. For a worker, the pane that `spawn` opened.
     pub pane: Option<Pane>,
     pub worker: Option<Worker>,
     pub is_ready: bool,
@@ -42,7 +42,8 @@ pub struct Agent {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Process {
     pub identity: String,
-    /// It registered through `bedo mcp`, so it is an agent, and its commands are its Bedo's.
+    /// Whether the process registered through `bedo mcp`. If so it is known to be an agent, and the
+    /// commands that it starts act as its Bedo.
     pub uses_tools: bool,
 }
 
@@ -51,15 +52,15 @@ pub struct Worker {
     /// The Bedo that spawned it, if a person did not.
     pub owner: Option<Name>,
     pub harness: String,
-    /// What to start, until the attempt begins.
+    /// What to start. Cleared when the node begins to open the pane.
     pub launch: Option<Spawn>,
     pub wrap_up: Option<TaskId>,
-    /// When the node closes its pane, whether it has wrapped up or not.
+    /// When the node closes the worker's pane, whether or not the worker has wrapped up.
     #[serde(default)]
     pub despawn_at: Option<Time>,
-    /// When `despawn_at` was worked out.
+    /// When `despawn_at` was set, so that it can be corrected if the wall clock changes.
     pub evicted: Option<Moment>,
-    /// The board says that its process has ended.
+    /// Whether the worker's status line already says that its process has ended.
     #[serde(default)]
     pub is_mourned: bool,
 }
@@ -118,8 +119,8 @@ impl Agent {
     }
 }
 
-/// A repeat changes only what it names. It is also how an agent that was restarted comes back, so
-/// all that is unread becomes news again.
+/// Registers an agent. Registering again changes only the given fields. A restarted agent comes
+/// back this way, so it is woken again for everything unread.
 pub fn register(
     tx: &mut Tx,
     id: &Name,
@@ -144,7 +145,7 @@ pub fn register(
     Agent { is_ready: true, active: tx.now, ..agent }.save(tx)
 }
 
-/// Gives a worker its place on the board, so that work for it can wait.
+/// Registers a worker before its pane opens, so that tasks can already queue for it.
 pub fn hire(tx: &mut Tx, id: &Name, job: Option<String>, worker: Worker) -> Result<()> {
     if Agent::load(tx.db, id)?.is_some() {
         let hint = "choose another id, or end that one with `bedo despawn` or `bedo unregister`";
@@ -176,7 +177,8 @@ pub fn note_ends(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// Has each worker despawned whose time is up. That is tried once, and the audit log has the outcome.
+/// Despawns each worker whose time to wrap up is over. There is one attempt, whose outcome goes to
+/// the audit log.
 fn end_evictions(tx: &mut Tx) -> Result<()> {
     for mut agent in Agent::all(tx.db)? {
         if let Some(worker) = &mut agent.worker
@@ -202,7 +204,8 @@ pub fn stir(tx: &mut Tx, id: &Name) -> Result<()> {
     }
 }
 
-/// Fails the work that waited or was under way. Unread and pending mail stays, in case it comes back.
+/// Unregisters an agent, and ends its waiting and running tasks. Its unread and pending letters
+/// stay, in case it registers again.
 pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
     for mut run in Run::open(tx.db)?.into_iter().filter(|run| run.bedo.as_ref() == Some(id)) {
         if run.phase.is_by_hand() {
@@ -222,7 +225,7 @@ pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
     Ok(())
 }
 
-/// Adds what only this job knows of a Bedo.
+/// Adds a registered agent's pane, owner and activity to its profile.
 pub fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
     let is_registered = profile.origin == Some(BedoOrigin::Registered);
     let Some(agent) = is_registered.then(|| Agent::load(db, &profile.id)).transpose()?.flatten()
@@ -231,9 +234,11 @@ pub fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
     };
     profile.working = !Run::by_hand(db, &agent.id)?.is_empty();
     profile.pane = agent.pane.map(|pane| pane.id.into());
-    (profile.starting, profile.active_at) = (!agent.is_ready, Some(agent.active));
+    profile.starting = !agent.is_ready;
+    profile.active_at = Some(agent.active);
     if let Some(worker) = agent.worker {
-        (profile.origin, profile.owner) = (Some(BedoOrigin::Spawned), worker.owner);
+        profile.origin = Some(BedoOrigin::Spawned);
+        profile.owner = worker.owner;
         profile.loadout = Some(worker.harness.into());
     }
     Ok(())

@@ -20,12 +20,13 @@ use crate::{
 pub const RING: FollowUp<Node> =
     FollowUp { name: "waking agents", after: &[INBOX], run: |node, tx, _| node.bells.ring(tx) };
 
-/// How soon a pane that waited for a person is looked at again.
+/// The delay before a pane is tried again, as when it was waiting for a person.
 const RETRY: Duration = Duration::from_secs(2);
-/// How soon one is that tmux could not reach. It is also longer than any one attempt.
+/// The delay before a retry when tmux could not be reached. It is longer than any one attempt, so
+/// attempts never overlap.
 const LEASE: Duration = Duration::from_secs(60);
 
-/// It holds nothing that a shell would act on, in case the agent has quit to one.
+/// The wake-up line. It has no shell syntax, in case the agent has quit and left a shell.
 pub fn line(bedo: &Name) -> String {
     format!("News in your Bedo inbox. Read it with bedos_inbox or bedo --as {bedo} inbox")
 }
@@ -40,7 +41,7 @@ fn told(db: &Db, bedo: &Name, through: i64) -> Result<()> {
     db.run(sql, &[bedo, &through]).map(drop)
 }
 
-/// Makes a hook the agent's only one.
+/// Registers a hook as the agent's listener, replacing any earlier hook, and returns its nonce.
 pub fn listen(tx: &mut Tx, bedo: &Name) -> Result<Nonce> {
     let listener = Nonce(tx.random());
     Agent { listener: Some(listener), ..Agent::require(tx.db, bedo)? }.save(tx)?;
@@ -86,21 +87,24 @@ impl Bells {
         Ok(())
     }
 
-    /// The pane to type into, and the latest item that this would be for.
+    /// The pane to type into, and the number of the latest item that the wake-up would announce.
     pub fn target(db: &Db, bedo: &Name) -> Result<Option<(Pane, i64)>> {
         let pane = Agent::load(db, bedo)?.filter(|agent| agent.is_ready).and_then(|it| it.pane);
         Ok(pane.zip(news(db, bedo)?))
     }
 
-    /// `typed` is the item for which a line went in, or `None` if the pane was not free.
+    /// Records a wake-up attempt. `typed` is the latest item announced, or `None` if nothing was
+    /// typed.
     pub fn rang(&mut self, tx: &mut Tx, bedo: &Name, typed: Option<i64>) -> Result<()> {
-        typed.into_iter().try_for_each(|through| told(tx.db, bedo, through))?;
+        if let Some(through) = typed {
+            told(tx.db, bedo, through)?;
+        }
         self.0.insert(bedo.clone(), tx.now + RETRY);
         tx.notify(INBOX, bedo);
         Ok(())
     }
 
-    /// The agent has a new pane, which need not wait for the old one's turn.
+    /// Clears the retry delay, so that an agent's new pane is tried at once.
     pub fn reset(&mut self, bedo: &Name) {
         self.0.remove(bedo);
     }

@@ -26,7 +26,7 @@ pub const SWEEP: FollowUp<Node> = FollowUp {
     run: |_, tx, changes| sweep(tx.db, changes.keys(RUNS)),
 };
 
-/// Who asked, in words.
+/// The display name of the Bedo or person who requested `run`.
 pub fn sender(fleet: &Fleet, run: &Run) -> String {
     let names = fleet.names();
     match run.cause.bedo.clone() {
@@ -40,7 +40,7 @@ pub(super) fn view(tx: &Tx, fleet: &Fleet, item: &Item) -> Result<Option<InboxTa
         return Ok(None);
     };
     let mut task = run.view(tx, fleet)?;
-    // A request names only its message, and what that says is the better summary.
+    // The request holds only the message's id, and the message's text makes a better summary.
     let message = messages::get(tx.db, item.message)?.map(|message| message.view(fleet.names()));
     task.summary = message.map_or(task.summary, |message| tasks::shorten(&message.text, 200));
     let received = item.state != LetterState::Unread;
@@ -54,12 +54,12 @@ pub fn turn(db: &Db, task: TaskId) -> Result<Turn> {
     }
 }
 
-/// What the node has to say in a report or a routine.
+/// The text that the node wrote for a report or a routine's turn. Empty for any other turn.
 pub(super) fn news(db: &Db, task: TaskId) -> Result<String> {
     Ok(turn(db, task)?.news.map(|news| news.text().to_owned()).unwrap_or_default())
 }
 
-/// All that the turn asks.
+/// The full text of the request: the turn's message, or else its report or routine text.
 pub fn text(db: &Db, task: TaskId, turn: &Turn) -> Result<String> {
     let message = messages::get(db, turn.message)?;
     match message.as_ref().and_then(|message| message.text()) {
@@ -90,8 +90,8 @@ pub fn receive(tx: &mut Tx, run: &Run) -> Result<()> {
     }
 }
 
-/// Notes that the agent has asked the sender of `run` a question. A Bedo answers that as a task of
-/// its own, and a person in the thread.
+/// Records that the agent asked the sender of `run` a question. Only a person's answer is awaited
+/// here: a Bedo gets the question as a task of its own.
 pub fn note_question(tx: &mut Tx, run: &Run) -> Result<()> {
     match Item::load(tx.db, run.id)?.filter(|_| run.cause.bedo.is_none()) {
         Some(item) => Item { awaits_answer: true, ..item }.save(tx),
@@ -99,8 +99,8 @@ pub fn note_question(tx: &mut Tx, run: &Run) -> Result<()> {
     }
 }
 
-/// The task whose open question `turn` answers, if it is a plain message from the person who was
-/// asked, in that task's thread. The question is then closed.
+/// If `turn` is a plain message from a person who has an open question in the same thread, closes
+/// that question and returns its task.
 pub(super) fn take_as_answer(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -125,7 +125,7 @@ pub(super) fn take_as_answer(
     Ok(None)
 }
 
-/// Whether its agent may still work on it.
+/// Whether the agent may still work on `run`.
 pub fn is_open(run: &Run) -> bool {
     !run.state().has_ended() && run.phase.stopping().is_none()
 }
@@ -153,7 +153,7 @@ pub fn not_open(run: &Run) -> Error {
     Error::new(Code::WrongState, format!("task {} is {state}{why}", run.id.short()), hint)
 }
 
-/// Reports to an agent that the task which it started is over.
+/// Tells an agent to stop working on `run`, which was ended for the reason `why`.
 pub fn tell_of_end(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -183,7 +183,7 @@ pub fn note_folder(tx: &mut Tx, task: TaskId) -> Result<()> {
     Item::load(tx.db, task)?.map_or(Ok(()), |item| Item { has_folder: true, ..item }.save(tx))
 }
 
-/// Takes out the work that has ended, by whatever means.
+/// Removes from the inboxes the tasks that have ended. With no `changed`, checks every task.
 fn sweep(db: &Db, changed: Option<BTreeSet<TaskId>>) -> Result<()> {
     let tasks = match changed {
         Some(changed) => Vec::from_iter(changed),

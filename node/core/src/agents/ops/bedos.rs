@@ -22,7 +22,7 @@ use crate::{
     tasks::Run,
 };
 
-/// Adds what the jobs above `bedos` know of one.
+/// Adds the Bedo's routines and its registration details to its profile.
 pub fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
     profile.routines = routines::profiles(db, &profile.id)?;
     registry::complete(db, profile)

@@ -25,8 +25,9 @@ use crate::{
     },
 };
 
-/// What opens the group of a Bedo's handoff: the people of the thread that it works in, and
-/// where it comes from. A desk has no people, so there they are those who woke it.
+/// The first entries of the group for a Bedo's handoff: invitations for the people in `first`, the
+/// thread that the Bedo works in, and a notice of where the handoff came from. If `first` has no
+/// people, as with a desk, the people who woke the Bedo are invited.
 fn opening_of(
     node: &Node,
     caller: &Caller,
@@ -43,7 +44,7 @@ fn opening_of(
             machines.into_iter().map(|machine| Party::Person(node.fleet.person_of(machine))),
         );
     }
-    // The title of the first thread is not for the machine that joins this one.
+    // Name the first thread by id: the machine that joins the new group must not learn its title.
     let source = first.map_or_else(
         || node.fleet.names().machine(node.fleet.me),
         |thread| format!("thread {}", thread.id.short()),

@@ -30,9 +30,10 @@ impl Wait for ReadSheet {
             Ok((node.fleet.find_machine(&wanted, tx.now)?.id, node.fleet.me))
         };
         let (machine, me) = runtime.engine.run(find).await?;
-        let response = match machine == me {
-            true => Some(sheet(&runtime, me, bedo).await?),
-            false => runtime.call(machine, Query::Sheet(bedo), SHEET_PATIENCE).await,
+        let response = if machine == me {
+            Some(sheet(&runtime, me, bedo).await?)
+        } else {
+            runtime.call(machine, Query::Sheet(bedo), SHEET_PATIENCE).await
         };
         match response {
             Some(Response::Sheet(sheet)) => serde_json::from_str(&sheet)?,

@@ -50,7 +50,7 @@ pub fn heading(start: &[u8], key: &str) -> Option<String> {
     Some(value[..value.floor_char_boundary(MAX_DESCRIPTION)].to_owned())
 }
 
-/// Links are left out, since they could lead anywhere.
+/// Reads a skill's folder. Symlinks are skipped, since they could lead anywhere.
 pub fn read(folder: &Path) -> Result<Bundle> {
     let (mut found, mut size) = (Vec::new(), 0);
     files::walk(&folder.join(""), &mut |path, meta| {
@@ -84,7 +84,8 @@ pub fn write_file(path: &Path, file: &File) -> io::Result<()> {
     files::set_mode(path, if file.executable { 0o700 } else { 0o600 })
 }
 
-/// A new folder appears whole. In one that exists, what no bundle holds stays: links, and a `.git`.
+/// Writes `bundle` to `folder`. A new folder appears atomically. An existing folder keeps its
+/// symlinks and `.git`, which no bundle holds.
 pub fn write(bundle: &Bundle, folder: &Path) -> Result<()> {
     if bundle.0.len() > MAX_FILES
         || bundle.0.values().map(|file| file.bytes.len()).sum::<usize>() > MAX_BYTES
@@ -133,7 +134,8 @@ pub fn write(bundle: &Bundle, folder: &Path) -> Result<()> {
     apply().map_err(failed)
 }
 
-/// The skill in a repository, and its name. Without `path` there must be only one.
+/// Clones a repository, and returns the skill in it and the skill's name. Without `path`, the skill
+/// must be at the top or be the only one.
 pub fn fetch(url: &str, path: Option<&InnerPath>) -> Result<(Bundle, Option<Name>)> {
     let clone =
         tempfile::tempdir().map_err(|error| Error::io("use", &std::env::temp_dir(), &error))?;
@@ -192,15 +194,17 @@ pub fn merge(base: &Bundle, ours: &Bundle, theirs: &Bundle) -> Result<Bundle> {
             None => conflicts.push(path),
         }
     }
-    match conflicts.is_empty() {
-        true => Ok(merged),
-        false => Err(Error::new(
+    if conflicts.is_empty() {
+        Ok(merged)
+    } else {
+        Err(Error::new(
             Code::Conflict,
             format!(
                 "the original's changes are in conflict with this skill's in {}",
                 listing(conflicts)
             ),
-            "nothing was changed; install the original under another name, and make those lines agree",
-        )),
+            "nothing was changed; install the original under another name, \
+             and make those lines agree",
+        ))
     }
 }

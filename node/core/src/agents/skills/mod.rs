@@ -16,7 +16,8 @@ use bedo_proto::{
 use bedo_sys::files;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-/// Beside its record: the source as it was last taken, and the skill as it was published.
+/// The kinds of record kept for a skill: the source's files as last fetched (the merge base), the
+/// files as published, and its [`About`].
 const BASE: &str = "base";
 const PUBLISHED: &str = "published";
 const ABOUT: &str = "about";
@@ -54,7 +55,7 @@ impl Shelf {
             .map_err(|error| Error::io("write", &path, &error))
     }
 
-    /// A folder that a person made here counts too.
+    /// Lists the skills, including folders that a person made by hand.
     pub fn all(&self) -> Vec<Skill> {
         let names = files::children(&self.0)
             .into_iter()
@@ -110,7 +111,7 @@ impl Shelf {
         self.get(name)?.published.and_then(|_| self.load(name, PUBLISHED))
     }
 
-    /// The folder comes last, since it is what makes the skill exist.
+    /// Adds a skill. The folder is written last, since the skill exists only once its folder does.
     fn add(&self, name: &Name, about: &About, base: &Bundle, files: &Bundle) -> Result<()> {
         if self.folder(name).exists() {
             return Err(Error::new(
@@ -141,7 +142,8 @@ impl Shelf {
         self.add(name, &About { source: Some(source), ..About::default() }, files, files)
     }
 
-    /// Takes in the source as it is now. Only a merge keeps changes that were made here.
+    /// Updates the skill to `theirs`, the source's current files. Local edits are merged if
+    /// `merges` is set, and otherwise make the update fail.
     pub fn follow(&self, name: &Name, theirs: &Bundle, merges: bool) -> Result<()> {
         let (base, ours) =
             (self.load(name, BASE).unwrap_or_default(), bundle::read(&self.folder(name))?);

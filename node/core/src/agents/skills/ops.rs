@@ -84,7 +84,8 @@ fn publisher_of(
     })
 }
 
-/// Gives the skill's files, its own name, and its source with the machine named by its key.
+/// Returns the skill's files, the name that it gives itself, and its source. A fleet source names
+/// its machine by id.
 async fn fetch(runtime: &Runtime, source: Source) -> Result<(Bundle, Option<Name>, Source)> {
     let (name, machine) = match source.clone() {
         Source::Git { url, path } => {
@@ -174,7 +175,7 @@ pub async fn carry_out(runtime: &Runtime, task: TaskId, action: Action) -> Resul
             Ok(())
         })
         .await?;
-    // So that another machine can install what has just been published.
+    // Wait for linked machines to sync, so that they can install a skill that was just published.
     runtime.spread(1).await;
     manage::conclude(runtime, task, result).await
 }
