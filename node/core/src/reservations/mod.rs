@@ -1,7 +1,7 @@
-//! This machine's reservations, and how they stand against the fleet's.
+//! This machine's reservations, and their conflicts with other machines' reservations.
 //!
-//! A machine only ever changes its own. When it hears of one that beats its own, it gives that up
-//! and tells the holder.
+//! A machine changes only its own reservations. When it learns of a conflicting reservation that
+//! wins, it drops its own and tells the Bedo or person who held it.
 
 pub mod ops;
 
@@ -39,10 +39,10 @@ pub const REVIEW: FollowUp<Node> = FollowUp {
     run: |node, tx, _| node.reservations.run(tx, &node.fleet, &mut node.threads),
 };
 
-/// How long one that was never released warns of work that may be unfinished.
+/// How long an expired reservation that was never released still warns of unfinished work.
 const STALE_FOR: Duration = Duration::from_secs(7 * 86_400);
 
-/// For the profile.
+/// This machine's reservations, which its profile publishes.
 pub fn own(db: &Db) -> Result<Vec<Reservation>> {
     db.values("SELECT reservation FROM reservations ORDER BY rowid", &[])
 }
@@ -54,12 +54,13 @@ fn store(tx: &mut Tx, reservations: &[Reservation]) -> Result<()> {
     reservations.iter().try_for_each(insert)
 }
 
-/// A guest has no say in what others may touch.
+/// Whether the reservations of `machine` count. A guest may not restrict what others edit.
 fn has_say(fleet: &Fleet, machine: MachineId, now: Time) -> bool {
     fleet.members().active(machine, now).is_some_and(|member| member.role > Role::Guest)
 }
 
-/// The whole fleet's. No machine's word holds longer than the longest TTL from when it was given.
+/// The reservations of the whole fleet. Each expiry is capped at `MAX_TTL` after its profile was
+/// signed, plus clock tolerance, so that no machine can reserve for longer.
 fn claims(tx: &Tx, fleet: &Fleet) -> Result<Vec<Claim>> {
     let mut claims = Vec::new();
     for machine in fleet.active(tx.now).map(|it| it.id).filter(|it| has_say(fleet, *it, tx.now)) {
@@ -157,7 +158,7 @@ pub fn reserve(
     Ok(view(fleet, claim, tx.now))
 }
 
-/// A Bedo releases its own, and a person any of this machine's.
+/// Releases a scope. A Bedo may release its own reservations, and a person any on this machine.
 pub fn release(
     tx: &mut Tx,
     fleet: &Fleet,
@@ -201,12 +202,14 @@ pub fn check(tx: &Tx, fleet: &Fleet, bedo: Option<&Name>, files: &CheckFiles) ->
     Ok(())
 }
 
-/// What the fleet's claims were when they were last reviewed. Profiles change far more often.
+/// The fleet's claims at the last review, each with whether it was live. Profiles change far more
+/// often than claims, so this lets most reviews skip the search for conflicts.
 #[derive(Default)]
 pub struct Review(Vec<(Claim, bool)>);
 
 impl Review {
-    /// Gives up those of this machine that have lost, are long expired, or whose Bedo has gone.
+    /// Drops this machine's reservations that lost a conflict, expired long ago, or whose Bedo is
+    /// gone.
     pub fn run(&mut self, tx: &mut Tx, fleet: &Fleet, threads: &mut Threads) -> Result<()> {
         let before = own(tx.db)?;
         if before.is_empty() {
@@ -235,13 +238,15 @@ impl Review {
                 }
             }
         }
-        // What was stored may yet be rolled back, so only a review that found nothing is remembered.
+        // The transaction may still roll back, so cache the claims only if this review changed
+        // nothing.
         self.0 = if kept == before { seen } else { Vec::new() };
         if kept == before { Ok(()) } else { store(tx, &kept) }
     }
 }
 
-/// In the person's direct thread with the Bedo that lost it, which also gets a report.
+/// Announces a lost reservation in the person's direct thread with the Bedo that held it, and gives
+/// that Bedo a report. If the person held it, the notice goes to their thread with the Chief.
 fn tell(
     tx: &mut Tx,
     fleet: &Fleet,

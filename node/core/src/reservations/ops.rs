@@ -22,8 +22,8 @@ register!(Wait for Locate);
 impl Wait for Locate {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Checkout> {
         let path = locate(&caller, &self.0)?;
-        // Only a turn is kept to its folder: a command already needed the right `exec`. Git runs a
-        // hook at the top of the checkout, which may be above that folder.
+        // Only a turn is confined to its folder, since a command already needed the right `exec`. A
+        // parent folder is allowed too, because git runs hooks at the top of the checkout.
         let is_above = caller.folder().is_some_and(|own| own.starts_with(&path));
         if caller.turn().is_some() && !is_above && !caller.works_in(&path) {
             let need = Need::Reads(Right::Code);
@@ -35,7 +35,7 @@ impl Wait for Locate {
 
 register!(Transact for Reserve);
 impl Transact for Reserve {
-    /// Also brings in any that a linked machine made in the same moment.
+    /// The wait also brings in reservations that linked machines made at the same moment.
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Reservation> {

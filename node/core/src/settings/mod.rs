@@ -28,7 +28,8 @@ use crate::{
     },
 };
 
-/// Takes up the settings and the roster as their files are now.
+/// Reloads the skills, settings and roster from disk. If the settings are invalid, the last good
+/// ones stay in use.
 pub fn refresh_settings(node: &mut Node, tx: &mut Tx) -> Result<()> {
     take_up_skills(node, tx);
     match Config::load(&node.home) {
@@ -42,7 +43,8 @@ pub fn refresh_settings(node: &mut Node, tx: &mut Tx) -> Result<()> {
 }
 
 fn adopt(node: &mut Node, tx: &mut Tx, config: Config) -> Result<()> {
-    (*tx.config, node.config_error) = (Arc::new(config), None);
+    *tx.config = Arc::new(config);
+    node.config_error = None;
     tx.review_at(tx.now);
     take_up_roster(node, tx)
 }

@@ -51,17 +51,17 @@ pub struct Routine {
     pub bedo: Name,
     terms: task::Routine,
     declared: bool,
-    /// The machines with whose rights it runs.
+    /// The machines with whose rights the routine runs.
     creators: BTreeSet<MachineId>,
     due: Option<Time>,
     /// When `due` was worked out. A wall clock that shows less has been set back.
     planned: Option<Time>,
-    /// When the run that it last made by the clock was due, or else when it got that clock.
+    /// When the last scheduled run was due. Before the first, when the schedule was set.
     last: Option<Time>,
-    /// The run that has not been seen to end.
+    /// The task of the current run, until the routine has handled its end.
     pub task: Option<TaskId>,
     probing: bool,
-    /// The items that its probe has printed. `None` before the first look.
+    /// The items that the probe has printed so far. `None` before the first probe.
     seen: Option<probe::Seen>,
     /// What `seen` becomes if the turn for the new items completes.
     shown: Option<probe::Seen>,
@@ -174,7 +174,8 @@ impl Routine {
         Clock::read(&self.terms.clock).unwrap_or(Clock::Never)
     }
 
-    /// Whether its clock asks for a run now. It then plans the next one.
+    /// Whether a scheduled run is due now. Also plans the next run, and replans if the wall clock
+    /// was set back.
     fn is_due(&mut self, tx: &mut Tx) -> Result<bool> {
         let Some(due) = self.due else { return Ok(false) };
         let mut runs = false;
@@ -184,7 +185,8 @@ impl Routine {
             self.last = if runs { Some(due) } else { self.last };
             self.due = clock.following(due, tx.now);
         } else if self.planned.is_none_or(|planned| tx.now < planned) {
-            // A run that a brief leap brought far forward is still made at its proper time.
+            // If the wall clock briefly jumped far ahead and caused a run, forget that run, so that
+            // it still happens at its proper time.
             self.last.take_if(|last| last.since(tx.now) > SMALL_CORRECTION && !tx.trusts_date());
             self.due = self.clock().rewound(due, self.last, tx.now);
         } else {
@@ -236,7 +238,7 @@ impl Routine {
         )
     }
 
-    /// Tells the routine's thread something that wakes nobody.
+    /// Posts a notice to the routine's thread, without waking any Bedo.
     fn note(&self, tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, what: &str) -> Result<()> {
         let thread = self.thread(tx, fleet).or_else(|_| self.desk(tx, fleet))?;
         let notice = Content::Notice(summary(&format!("Routine {}: {what}", self.terms.label)));
@@ -245,7 +247,8 @@ impl Routine {
             .map(drop)
     }
 
-    /// A run that cannot start is said in its thread, and the routine goes on.
+    /// Posts a refusal in `result` to the routine's thread, so that the routine continues. Failures
+    /// of the node are passed on.
     fn survive(
         &self,
         tx: &mut Tx,
@@ -288,7 +291,17 @@ impl Routine {
             .map_err(|cause| Error::invalid(cause, ""))?;
         let Some(mut seen) = self.seen.clone() else {
             self.seen = Some(probe::Seen::of(&items));
-            return self.note(tx, fleet, threads, &format!("the first look found {} items, and marked them as seen. Only new ones will wake @{}.", items.len(), self.bedo));
+            return self.note(
+                tx,
+                fleet,
+                threads,
+                &format!(
+                    "the first look found {} items, and marked them as seen. \
+                     Only new ones will wake @{}.",
+                    items.len(),
+                    self.bedo
+                ),
+            );
         };
         let new = seen.take_new(&items);
         if !new.is_empty() {
@@ -338,8 +351,9 @@ fn put(
     match Routine::load(tx.db, bedo, &routine.terms.label)? {
         Some(old) => {
             let same_probe = old.terms.probe == routine.terms.probe;
-            (routine.task, routine.probing, routine.seen) =
-                (old.task, old.probing && same_probe, old.seen.filter(|_| same_probe));
+            routine.task = old.task;
+            routine.probing = old.probing && same_probe;
+            routine.seen = old.seen.filter(|_| same_probe);
             routine.shown = old.shown.filter(|_| same_probe);
             if old.terms.clock == routine.terms.clock {
                 routine.due = old.due;
@@ -366,7 +380,9 @@ pub fn add(
     creators: BTreeSet<MachineId>,
 ) -> Result<Routine> {
     Bedo::require(tx.db, bedo)?;
-    Routine::load(tx.db, bedo, &terms.label)?.iter().try_for_each(Routine::require_undeclared)?;
+    if let Some(old) = Routine::load(tx.db, bedo, &terms.label)? {
+        old.require_undeclared()?;
+    }
     put(tx, bedo, terms, creators, false)
 }
 
@@ -406,7 +422,8 @@ pub fn drop_orphans(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// For a store that may have forgotten runs: what was due is not made up, and a probe looks afresh.
+/// Skips the runs that are overdue, and resets what each probe has seen. A restored store may have
+/// forgotten runs, and must not repeat them.
 pub fn skip_missed(tx: &mut Tx) -> Result<()> {
     for routine in Routine::all(tx.db)? {
         let clock = routine.clock();
@@ -445,7 +462,7 @@ fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// Follows up the runs that have ended, and starts those that are due.
+/// Handles the end of the routine's current run, and starts the next run if it is due.
 fn advance(
     tx: &mut Tx,
     fleet: &Fleet,

@@ -63,7 +63,7 @@ pub fn items(output: &str) -> Result<Vec<Item>, String> {
     values.into_iter().flat_map(listed).map(read).collect()
 }
 
-/// Oldest first.
+/// The ids of the items that a probe has printed, oldest first.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Seen(Vec<Digest>);
 

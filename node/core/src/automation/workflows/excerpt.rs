@@ -23,7 +23,7 @@ const SIGNS: [&str; 11] = [
     "✖",
 ];
 
-/// Without the codes that colour it, and with only the last state of a progress line.
+/// Strips colour codes from `line`, and keeps only the last state of a progress line.
 fn plain(line: &str) -> String {
     let mut parts = line.trim_end().rsplit('\r').next().unwrap_or_default().split("\x1b[");
     let first = parts.next().unwrap_or_default();
@@ -41,7 +41,8 @@ fn is_failing(line: &str) -> bool {
     !has_passed && SIGNS.iter().any(|sign| line.contains(sign))
 }
 
-/// `end` is the end of `all`, with its streams in the order in which they were written.
+/// The failing lines of the output `all`, followed by the last lines of `end`. `end` is the tail of
+/// the same output, with stdout and stderr interleaved as they were written.
 pub fn of(all: &str, end: &str) -> String {
     let mut last: Vec<String> =
         end.lines().rev().map(plain).filter(|line| !line.is_empty()).take(LAST_LINES).collect();
@@ -75,7 +76,8 @@ pub fn of(all: &str, end: &str) -> String {
 
 pub fn request(check: &str, excerpt: &str) -> String {
     format!(
-        "The check fails: {}\nFix the cause, and leave the check as it is. Do not commit or push.\n\n{excerpt}",
+        "The check fails: {}\nFix the cause, and leave the check as it is. \
+         Do not commit or push.\n\n{excerpt}",
         shorten(&mask::text(check).0, MAX_LINE)
     )
 }
@@ -88,8 +90,10 @@ mod tests {
     fn only_the_failing_lines_and_the_end_are_kept() {
         let noise: String = (0..5000).map(|number| format!("step {number}\n")).collect();
         let all = format!(
-            "test reads_errors ... ok\n\x1b[1;31merror\x1b[0m[E0308]: mismatched types\r\n  --> a.rs:3:9\n\
-             {noise}thread 'x' panicked at b.rs:7:\nleft is 2\nFAIL twice\nFAIL twice\n{noise}1 failed, 2 passed\n"
+            "test reads_errors ... ok\n\
+             \x1b[1;31merror\x1b[0m[E0308]: mismatched types\r\n  --> a.rs:3:9\n\
+             {noise}thread 'x' panicked at b.rs:7:\nleft is 2\nFAIL twice\nFAIL twice\n\
+             {noise}1 failed, 2 passed\n"
         );
         let excerpt = of(&all, &all);
         let (failing, end) = excerpt.split_once("\n\n").unwrap();

@@ -1,4 +1,4 @@
-//! What a template is written in: steps that give their result, or make it wait.
+//! The building blocks of templates: steps that return their result, or suspend the template.
 
 use bedo_api::{Error, Result};
 use bedo_crdt::{Content, Origin, Party, Setting};
@@ -22,7 +22,7 @@ use crate::{
     threads::{Draft, Thread, Threads},
 };
 
-/// How often one check is started, if its machine keeps stopping under it.
+/// The most times that a check is started, if crashes or stops of its machine interrupt it.
 const CHECK_TRIES: usize = 3;
 
 /// Why a template has no answer.
@@ -38,14 +38,11 @@ pub type Next<T> = Result<T, Halt>;
 
 impl From<Error> for Halt {
     fn from(error: Error) -> Self {
-        match error.is_failure() {
-            true => Halt::Broken(error),
-            false => Halt::Fail(error.in_words()),
-        }
+        if error.is_failure() { Halt::Broken(error) } else { Halt::Fail(error.in_words()) }
     }
 }
 
-/// `None` in place of a wait, so that a template can go on with what runs beside it.
+/// Turns [`Halt::Wait`] into `None`, so that a template can run steps in parallel.
 pub fn by_now<T>(next: Next<T>) -> Next<Option<T>> {
     match next {
         Err(Halt::Wait) => Ok(None),
@@ -68,7 +65,7 @@ impl Ended {
         self.task.fault().is_some_and(|fault| fault.code == code)
     }
 
-    /// Its machine crashed or was stopped, so it may have done any part of its work.
+    /// Whether the step's machine crashed or stopped, leaving any part of the work done.
     pub fn was_cut_short(&self) -> bool {
         self.has_fault(fault::INTERRUPTED) || self.has_fault(fault::NODE_STOPPED)
     }
@@ -92,7 +89,7 @@ pub struct Lane {
     name: String,
     pub selector: Selector,
     pub code: Option<Source>,
-    /// It ends at that code, once a step has changed something.
+    /// The branch whose tip is `code`. `None` until a step has changed something.
     pub branch: Option<String>,
 }
 
@@ -103,7 +100,8 @@ impl Lane {
 
     /// Goes on from the code of `other`.
     pub fn follow(&mut self, other: &Lane) {
-        (self.code, self.branch) = (other.code.clone(), other.branch.clone());
+        self.code = other.code.clone();
+        self.branch = other.branch.clone();
     }
 
     fn inputs(&self) -> Inputs {
@@ -143,7 +141,7 @@ impl<'a, 't> Flow<'a, 't> {
         Self { tx, fleet, threads, workflow }
     }
 
-    /// It starts from the code that came with the workflow.
+    /// Creates a lane that starts from the code sent with the workflow.
     pub fn lane(&self, name: impl Into<String>, selector: &Selector) -> Lane {
         let (selector, code) = (selector.clone(), self.workflow.source.clone());
         Lane { name: name.into(), selector, code, branch: None }
@@ -166,7 +164,8 @@ impl<'a, 't> Flow<'a, 't> {
         }
     }
 
-    /// `make` is called only if there has never been a step with this key.
+    /// Returns the step `key` if it has ended, and otherwise waits. `make` creates the step's task,
+    /// and is called only if the step does not exist yet.
     fn step(&mut self, key: &str, make: impl FnOnce(&mut Self) -> Next<TaskId>) -> Next<Ended> {
         let Some(step) = self.workflow.steps.iter().find(|step| step.key == key) else {
             let task = make(self)?;
@@ -179,10 +178,12 @@ impl<'a, 't> Flow<'a, 't> {
         };
         let mut task = Task::load(self.tx.db, step.task)?
             .ok_or_else(|| Halt::Fail(format!("the task of the step {key} is no longer stored")))?;
-        // A late receipt may correct `lost`, but the steps after this one have built on that.
+        // A late receipt may have corrected the task's `lost` state. Later steps were built on
+        // `lost`, so the replay must still see that.
         if step.state == State::Lost && task.state() != State::Lost {
             let why = fault(fault::ABANDONED, "it was given up on");
-            (task.own_end, task.files.brought) = (Some(why), Default::default());
+            task.own_end = Some(why);
+            task.files.brought = Default::default();
             task.history.push((State::Lost, self.tx.now, self.fleet.me));
         }
         if step.state.has_ended() {
@@ -209,7 +210,8 @@ impl<'a, 't> Flow<'a, 't> {
         Thread::of(self.tx.db, self.fleet, Origin::Group { machine: me, founder, nonce })
     }
 
-    /// What starts a lane's thread. It is for this machine's person, and all whom the starter serves.
+    /// The title and invitations that start a lane's thread. The thread is for this machine's
+    /// person, and for everyone on whose behalf the workflow was started.
     fn opening(&self, lane: &Lane, text: &str) -> Draft {
         let Workflow { id, template, cause, .. } = &*self.workflow;
         let title = format!("{template} {}, {}: {}", id.short(), lane.name, handover::topic(text));
@@ -223,7 +225,8 @@ impl<'a, 't> Flow<'a, 't> {
         }
     }
 
-    /// The lane stays with the machine that took it, and goes on from what it changed.
+    /// Hands `text` to the lane's Bedo. The lane's later steps run on the same machine, and start
+    /// from the code as this step left it.
     pub fn prompt(&mut self, key: &str, lane: &mut Lane, text: &str) -> Next<Ended> {
         let ended = self.step(key, |flow| {
             let (thread, plan) = (flow.thread(lane)?, &flow.workflow.plan);
@@ -269,8 +272,9 @@ impl<'a, 't> Flow<'a, 't> {
         Ok(ended)
     }
 
-    /// Gives the check if it ran to its end, passed or not. What it changes is not kept. It is
-    /// only a question, so one that was cut short is asked again, as a new step.
+    /// Runs a check, and returns it if it gave a verdict, pass or fail. The inner error says why it
+    /// gave none. A check's changes are discarded, so an interrupted check is retried as a new
+    /// step.
     pub fn check(&mut self, key: &str, lane: &Lane, check: &Check) -> Next<Result<Ended, String>> {
         let place = check.place.as_ref().unwrap_or(&lane.selector);
         let mut ended = self.shell(key, &check.command, lane, place)?;
@@ -285,7 +289,7 @@ impl<'a, 't> Flow<'a, 't> {
         Ok(if has_verdict { Ok(ended) } else { Err(ended.why()) })
     }
 
-    /// It completes if a person approves its card.
+    /// A step that completes if a person approves its card.
     pub fn gate(&mut self, key: &str, question: &str) -> Next<Ended> {
         self.step(key, |flow| {
             let Workflow { id, template, cause, .. } = &*flow.workflow;
@@ -307,7 +311,7 @@ impl<'a, 't> Flow<'a, 't> {
         Err(Halt::Wait)
     }
 
-    /// Proposes the workflow's result as a commit. Its chore makes the step.
+    /// Proposes the workflow's result as a commit. The step is created when its chore finishes.
     pub fn push(&mut self, key: &str, lane: &Lane, message: &str) -> Next<Ended> {
         let thread: ThreadId = self.thread(lane)?.id;
         self.step(key, |flow| {

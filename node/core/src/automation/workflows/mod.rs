@@ -1,8 +1,8 @@
 //! Workflows: templates that the node carries through, one task for each step.
 //!
 //! A template is a plain function, which is run again from its start whenever a step has moved. A
-//! step that exists gives its stored result, and a new one is recorded in the transaction that makes
-//! its task. So a restart goes on where it was, and no step is ever sent twice.
+//! step that exists gives its stored result, and a new one is recorded in the transaction that
+//! makes its task. So a restart goes on where it was, and no step is ever sent twice.
 
 pub mod excerpt;
 mod flow;
@@ -55,29 +55,29 @@ pub const ADVANCE: FollowUp<Node> = FollowUp {
 const WORKFLOWS: Topic = Topic("workflows");
 
 const MAX_OPEN: i64 = 64;
-/// What is shown of a parameter, and what a report has of an answer.
+/// The most bytes shown of a parameter, or quoted of an answer in a report.
 const MAX_SHOWN: usize = 8 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Workflow {
     pub id: WorkflowId,
     template: String,
-    /// As they are shown. The plan has what they mean.
+    /// The parameters, masked and shortened for display. `plan` has their parsed values.
     params: BTreeMap<String, String>,
     plan: Plan,
     pub cause: Cause,
     started: Time,
     pub source: Option<Source>,
-    /// The thread in which the Bedo that started it hears how it ends.
+    /// The thread in which the Bedo that started the workflow gets the final report.
     report_in: Option<Origin>,
     steps: Vec<StoredStep>,
-    /// What the template waits for off the engine, and the key of its result.
+    /// The chore that the template waits for, with the key under which its result is stored.
     pub chore: Option<(String, Chore)>,
-    /// The results of its chores.
+    /// The results of finished chores, by key.
     notes: BTreeMap<String, String>,
     /// The last commit of its result so far, and the branch that ends there.
     pub result: Option<(Oid, String)>,
-    /// With its answer, or why it has none.
+    /// The final state, with the answer or the reason for failure.
     end: Option<(State, String)>,
 }
 
@@ -85,17 +85,17 @@ pub struct Workflow {
 struct StoredStep {
     key: String,
     task: TaskId,
-    /// As the template last saw it.
+    /// The task's state when the template last ran.
     state: State,
 }
 
-/// Slow work between two steps. It may be done again after a crash.
+/// Slow work between two steps, done off the engine's thread. It may be repeated after a crash.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Chore {
-    /// What matters in a failed check's output.
+    /// Extracts the relevant lines from a failed check's output.
     Excerpt(TaskId),
-    /// The change up to `tip` since a commit, or since the code left a branch.
+    /// Computes the diff to `tip` from the commit `since`, or from the merge base with that branch.
     Patch { since: String, tip: Oid },
     /// Takes the result into the checkout, and proposes to commit and push it.
     Propose { message: String, thread: ThreadId },
@@ -133,9 +133,10 @@ impl Workflow {
         )
     }
 
-    /// Those that have not ended, and the newest `last`.
+    /// The open workflows, and the newest `last` workflows in any state.
     pub fn recent(db: &Db, last: u32) -> Result<Vec<Self>> {
-        let sql = "SELECT workflow FROM workflows WHERE number IN (SELECT number FROM workflows WHERE open)
+        let sql = "SELECT workflow FROM workflows \
+                   WHERE number IN (SELECT number FROM workflows WHERE open)
             OR number > (SELECT max(number) FROM workflows) - ? ORDER BY number";
         db.values(sql, &[&last])
     }
@@ -169,7 +170,9 @@ impl Workflow {
             return Err(Error::new(Code::LimitReached, message, "see `bedo workflows`"));
         }
         let plan = Plan::read(fleet, tx.now, start, source.is_some())?;
-        cause.bedo.iter().try_for_each(|bedo| budget::take_thread(tx, bedo))?;
+        if let Some(bedo) = &cause.bedo {
+            budget::take_thread(tx, bedo)?;
+        }
         let shown = |(name, value): (&String, &String)| {
             (name.clone(), shorten(&mask::text(value).0, MAX_SHOWN))
         };
@@ -202,7 +205,7 @@ impl Workflow {
         self.finish(tx, fleet, threads, state, &words)
     }
 
-    /// Ends it, and calls off the steps that are open.
+    /// Ends the workflow, cancels its open steps, and reports to the Bedo that started it.
     pub fn finish(
         &mut self,
         tx: &mut Tx,
@@ -222,7 +225,9 @@ impl Workflow {
             }
         }
         let words = shorten(&mask::text(words.trim_end()).0, MAX_TEXT);
-        (self.end, self.chore, self.notes) = (Some((state, words.clone())), None, BTreeMap::new());
+        self.end = Some((state, words.clone()));
+        self.chore = None;
+        self.notes = BTreeMap::new();
         self.save(tx)?;
 
         let Some((bedo, origin)) = self.cause.bedo.clone().zip(self.report_in.clone()) else {
@@ -232,7 +237,8 @@ impl Workflow {
         let changes =
             self.result.as_ref().map(|(_, branch)| format!("Changes: on the branch {branch}\n"));
         let report = format!(
-            "Report on workflow {id} (news, not a person speaking)\nTemplate: {template}\nState: {state}\n{}{}",
+            "Report on workflow {id} (news, not a person speaking)\n\
+             Template: {template}\nState: {state}\n{}{}",
             changes.unwrap_or_default(),
             shorten(&words, MAX_SHOWN)
         );
@@ -246,7 +252,7 @@ impl Workflow {
         speech::try_prompt(tx, fleet, threads, &mut thread, prompting)
     }
 
-    /// Takes what came of its chore, and goes on.
+    /// Stores the result of the pending chore, and replays the template.
     pub fn resume(
         &mut self,
         tx: &mut Tx,
@@ -312,7 +318,7 @@ impl Workflow {
     }
 }
 
-/// Runs each workflow again in which a step has ended, and asks again for the chores.
+/// Replays each workflow in which a step has ended, and requests any pending chore again.
 fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
     for mut workflow in Workflow::open(tx.db)? {
         tx.isolate(node, workflow.id, |node, tx| {
@@ -332,8 +338,8 @@ fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// For a store that is an earlier copy, where a step that looks new may have been sent since, and
-/// for a machine with a new key.
+/// Marks every open workflow as lost. This is needed after a restore, where a step that looks new
+/// may already have been sent, and when the machine gets a new key.
 pub fn give_up(tx: &mut Tx, why: &str) -> Result<()> {
     for open in Workflow::open(tx.db)? {
         Workflow { end: Some((State::Lost, why.to_owned())), chore: None, ..open }.save(tx)?;

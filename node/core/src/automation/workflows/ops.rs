@@ -26,7 +26,8 @@ use crate::{
 /// More than a prompt quotes. The rest of a patch is in the code that goes with it.
 const MAX_PATCH: usize = 32 << 10;
 
-/// An agent has only the workflows that it started, for those whom it now serves.
+/// Whether `caller` may see the workflow. An agent may only if it started the workflow, and did so
+/// for every machine that it now acts for.
 fn shares(node: &Node, caller: &Caller, Workflow { cause, .. }: &Workflow) -> bool {
     let had_part =
         |machine: &MachineId| *machine == node.fleet.me || cause.behalf.contains(machine);
@@ -57,7 +58,7 @@ impl Transact for StartWorkflow {
         Workflow::start(tx, &node.fleet, &mut node.threads, &self, starter)?.view(tx, &node.fleet)
     }
 
-    /// The workflow itself may have changed the checkout since.
+    /// A retry is matched without the snapshot, since the workflow may have changed the checkout.
     fn essence(args: &mut serde_json::Value) {
         args.as_object_mut().and_then(|args| args.remove("snapshot"));
     }
@@ -166,7 +167,7 @@ pub async fn do_chore(runtime: &Runtime, id: WorkflowId) -> Result<()> {
         Chore::Excerpt(task) => {
             let stored = runtime.engine.run(move |_, tx| Task::load(tx.db, task)).await?;
             let end = stored.and_then(|task| task.progress.output).unwrap_or_default();
-            // Its machine may be out of reach by now, and then the end must do.
+            // If the executor is unreachable by now, fall back to the stored end of the output.
             let all = output::whole(runtime, task).await.unwrap_or_else(|_| end.clone());
             blocking(move || Ok(Done::Note(excerpt::of(&all, &end)))).await
         }

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::excerpt;
 use crate::{agents::handover, fleet::Fleet, threads};
 
-/// A prompt holds a few of these, and must fit one message.
+/// The size limit of a parameter. A prompt holds a few parameters, and must fit in one message.
 const MAX_PARAM: usize = 128 << 10;
 const MAX_ROUNDS: usize = 50;
-/// Each may need a card, and one asker can have 32.
+/// Each attempt may need a card, and an asker may have only 32 cards waiting.
 const MAX_ATTEMPTS: usize = 16;
 const MAX_BROADCAST: usize = 256;
 
@@ -41,19 +41,19 @@ pub enum Shape {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Check {
     pub command: String,
-    /// Without one, it runs where the work was done.
+    /// Where the check runs. `None` means on the machine that did the work.
     pub place: Option<Selector>,
 }
 
-/// `loop`, `fix-ci` and `address-review`.
+/// The plan of `loop`, `fix-ci` and `address-review`: prompt a Bedo until a check passes.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Mend {
     pub bedo: Selector,
-    /// Without one, the check says what to do.
+    /// The first prompt. With `None`, the check runs first and its failure becomes the prompt.
     pub prompt: Option<String>,
     pub check: Check,
     pub rounds: usize,
-    /// With one, the result is proposed as a commit.
+    /// If set, the result is proposed as a commit with this message.
     pub message: Option<String>,
 }
 
@@ -226,20 +226,21 @@ impl Params<'_> {
                 "put the rest in a file of the checkout",
             ));
         }
-        match self.has_code && self.get("project").is_some() {
-            true => Err(self.wrong("work runs in `repo` or in `project`, not both")),
-            false => Ok(()),
+        if self.has_code && self.get("project").is_some() {
+            Err(self.wrong("work runs in `repo` or in `project`, not both"))
+        } else {
+            Ok(())
         }
     }
 
-    /// A blank one counts as left out.
+    /// The value of a parameter, or its default if the value is missing or blank.
     fn get(&self, name: &str) -> Option<&str> {
         let given =
             self.given.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
         given.or_else(|| self.template.param(name)?.default)
     }
 
-    /// For what goes into a thread.
+    /// A parameter with credentials masked, for text that is posted to a thread.
     fn text(&self, name: &str) -> Result<Option<String>> {
         self.get(name).map(|text| Ok(threads::masked(text)?.0)).transpose()
     }
@@ -293,14 +294,14 @@ impl Params<'_> {
 
     fn bedo(&self, name: &str) -> Result<Selector> {
         let (mut place, project) = (self.place()?, self.project()?);
-        // Every machine has a Chief, so with nothing said it is this one's.
+        // The default Bedo is the Chief, which every machine has, so default to this machine.
         if place == Where::default() && project.is_none() && !self.given.contains_key(name) {
             place.machine = Some(self.fleet.me.to_string());
         }
         handover::target(self.fleet, &place, project, self.get(name), self.now)
     }
 
-    /// One that `tag` and `machine` say nothing of.
+    /// Resolves a secondary Bedo, such as a judge, to which `tag` and `machine` do not apply.
     fn other_bedo(&self, name: &str, project: Option<Name>) -> Result<Option<Selector>> {
         let find = |handle| {
             handover::target(self.fleet, &Where::default(), project, Some(handle), self.now)
@@ -308,7 +309,7 @@ impl Params<'_> {
         self.get(name).map(find).transpose()
     }
 
-    /// Those that are named, or else the one in `bedo` on every machine that matches.
+    /// The Bedos listed in `bedos`, or else the Bedo named by `bedo` on every matching machine.
     fn bedos(&self, max: usize) -> Result<Vec<Selector>> {
         let (place, project) = (self.place()?, self.project()?);
         let find =
@@ -336,9 +337,10 @@ impl Params<'_> {
                 return Err(self.fleet.unknown_bedo(handle, self.now));
             }
         }
-        match all.len() > max {
-            true => Err(self.wrong(format!("{} Bedos would take part, and {max} can", all.len()))),
-            false => Ok(all),
+        if all.len() > max {
+            Err(self.wrong(format!("{} Bedos would take part, and {max} can", all.len())))
+        } else {
+            Ok(all)
         }
     }
 

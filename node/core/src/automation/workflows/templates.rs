@@ -29,24 +29,23 @@ pub fn run(flow: &mut Flow, plan: &Plan) -> Next<String> {
             let ended = flow.command("exec", &mut lane, command)?;
             flow.keep(&lane);
             let output = ended.task.progress.output.clone().unwrap_or_default();
-            match ended.is_completed() {
-                true => Ok(output),
-                false => {
-                    Err(Halt::Fail(format!("{}\n{output}", ended.why()).trim_end().to_owned()))
-                }
+            if ended.is_completed() {
+                Ok(output)
+            } else {
+                Err(Halt::Fail(format!("{}\n{output}", ended.why()).trim_end().to_owned()))
             }
         }
     }
 }
 
-/// A prompt whose changes are the workflow's result so far.
+/// Runs a prompt step, and makes the lane's code the workflow's result so far.
 fn work(flow: &mut Flow, key: &str, lane: &mut Lane, prompt: &str) -> Next<Ended> {
     let ended = flow.prompt(key, lane, prompt)?;
     flow.keep(lane);
     Ok(ended)
 }
 
-/// What to tell the Bedo, unless the check passes.
+/// Runs the check, and returns an excerpt of its output if it fails.
 fn failure(flow: &mut Flow, round: usize, lane: &Lane, check: &Check) -> Next<Option<String>> {
     let key = format!("check-{round}");
     let ended = flow.check(&key, lane, check)?.map_err(Halt::Fail)?;
@@ -73,7 +72,8 @@ fn mend(flow: &mut Flow, plan: &Mend) -> Next<String> {
             turn = turn.completed()?;
         }
         match failure(flow, round, &lane, &plan.check)? {
-            // A check that has never failed says nothing of work that may not have been done.
+            // The check has never failed, so passing does not prove that an interrupted turn did
+            // its work. Require that the turn completed.
             None if round == 1 && plan.prompt.is_some() => break turn.completed()?,
             None => break turn,
             Some(failure) if round == plan.rounds => {
@@ -99,7 +99,7 @@ fn mend(flow: &mut Flow, plan: &Mend) -> Next<String> {
     Ok(format!("The check passes after round {round}.\n{pushed}{said}"))
 }
 
-/// What follows `label` on the last line of `answer` that starts with it, in lower case.
+/// The word after `label` on the last line of `answer` that starts with `label`, in lower case.
 fn verdict(answer: &str, label: &str) -> Option<String> {
     let is_markup = |c: char| !c.is_alphanumeric();
     answer.lines().rev().find_map(|line| {
@@ -110,7 +110,7 @@ fn verdict(answer: &str, label: &str) -> Option<String> {
     })
 }
 
-/// The lane's change as a part of a prompt. It is empty where no code travels.
+/// The lane's diff, shortened to fit a prompt. Empty if the workflow has no checkout.
 fn patch(flow: &mut Flow, key: &str, lane: &Lane, since: Option<&str>) -> Next<String> {
     let Some((tip, since)) = lane.tip().cloned().zip(since) else { return Ok(String::new()) };
     let patch = flow.chore(key, Chore::Patch { since: since.to_owned(), tip })?;
@@ -135,7 +135,8 @@ fn review(flow: &mut Flow, plan: &Review) -> Next<String> {
         let key = format!("review-{round}");
         let change = patch(flow, &key, &author, since.as_deref())?;
         if author.code.is_some() && change.is_empty() {
-            let why = "there is no change to review; to review commits, name their branch point in `base`";
+            let why = "there is no change to review; \
+                       to review commits, name their branch point in `base`";
             return Err(Halt::Fail(why.to_owned()));
         }
         let goal =
@@ -226,11 +227,12 @@ struct Candidate {
     answer: String,
 }
 
-/// Gives why it is out, if it is.
+/// Runs one attempt and its check. The inner error says why the attempt is disqualified.
 fn attempt(flow: &mut Flow, plan: &Attempts, number: usize) -> Next<Result<Candidate, String>> {
     let mut lane = flow.lane(format!("attempt {number}"), &plan.bedos[number - 1]);
     let turn = flow.prompt(&format!("attempt-{number}"), &mut lane, &plan.prompt)?;
-    // One that was cut short may have left its work in a project. Code that was sent is gone with it.
+    // An interrupted attempt is still checked if it worked in a project, where its edits remain.
+    // Edits to a sent checkout are lost with the task.
     if !(turn.is_completed() || turn.was_cut_short() && lane.code.is_none()) {
         return Ok(Err(turn.why()));
     }
@@ -273,7 +275,7 @@ fn attempts(flow: &mut Flow, plan: &Attempts) -> Next<String> {
     ))
 }
 
-/// `None` if the judge names none of them, and then a person picks.
+/// Asks the judge to pick a candidate. Returns `None` if it names none, and a person then picks.
 fn ask_judge<'a>(
     flow: &mut Flow,
     plan: &Attempts,
@@ -295,12 +297,13 @@ fn ask_judge<'a>(
     Ok(passed.iter().find(|candidate| pick == Some(candidate.number.to_string())))
 }
 
-/// There is a card for each. The first yes picks, and the workflow's end withdraws the others.
+/// Raises a card for each candidate. The first approval picks, and the workflow's end withdraws the
+/// other cards.
 fn ask_person<'a>(flow: &mut Flow, passed: &'a [Candidate]) -> Next<&'a Candidate> {
     let mut is_open = false;
     for candidate @ Candidate { number, lane, task, .. } in passed {
         let changes = lane.branch.as_ref().map(|branch| format!(" It is on the branch {branch}."));
-        // More machines see a card than are in the attempt's thread, so it quotes nothing.
+        // Approvers outside the attempt's thread see the card, so it must not quote the thread.
         let question = format!(
             "pick attempt {number}, by {}?{} See `bedo task show {}`.",
             flow.who(lane),
