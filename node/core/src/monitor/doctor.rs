@@ -1,4 +1,4 @@
-//! `doctor`, of a running node: why a machine cannot be reached or a task is stuck, and what to do.
+//! `doctor` for a running node: why a machine is unreachable or a task is stuck, and what to do.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -30,7 +30,8 @@ use crate::{
 const KNOCK: Duration = Duration::from_secs(2);
 /// Time for the first three dials, before a missing link is taken for a fault.
 const FIRST_DIALS: Duration = Duration::from_secs(3);
-/// Well inside what grants allow, so that it is seen before it refuses anything.
+/// The clock offset that is reported. It is well below `CLOCK_TOLERANCE`, so that a person sees the
+/// drift before it causes refusals.
 const CLOCK_DRIFT: Duration = Duration::from_secs(10);
 /// Of the tasks that have ended, how many are looked at for a refusal.
 const RECENT_TASKS: u32 = 10;
@@ -42,7 +43,7 @@ struct Silent {
     name: String,
     addresses: Vec<String>,
     is_online: bool,
-    /// A relay has a link to this machine.
+    /// Whether the local node is linked to a relay.
     has_relay: bool,
 }
 
@@ -126,7 +127,7 @@ fn examine(node: &Node, tx: &Tx) -> Result<(Vec<Finding>, Vec<Silent>)> {
     Ok((findings, silent))
 }
 
-/// Whether other networks can dial this machine.
+/// A finding if this machine is behind NAT, so that other networks cannot dial it.
 fn own_reach(node: &Node, tx: &Tx) -> Option<Finding> {
     let own = &node.fleet.profile(node.fleet.me)?.addresses;
     let seen = |peer: MachineId| node.fleet.path(peer)?.measured?.seen_at;
@@ -139,14 +140,16 @@ fn own_reach(node: &Node, tx: &Tx) -> Option<Finding> {
         listing(own),
         outside.ip()
     );
-    let hint = "to be dialled directly, forward its port for TCP and UDP, and set `advertise` to that address";
-    Some(match tx.config.relay || tx.config.keeper {
-        true => Finding::problem(
+    let hint = "to be dialled directly, forward its port for TCP and UDP, \
+                and set `advertise` to that address";
+    Some(if tx.config.relay || tx.config.keeper {
+        Finding::problem(
             Subject::Nat,
             message + ", so other networks cannot use it as a relay or keeper",
             hint,
-        ),
-        false => Finding::note(Subject::Nat, message, hint),
+        )
+    } else {
+        Finding::note(Subject::Nat, message, hint)
     })
 }
 
@@ -177,7 +180,12 @@ fn judge_path(node: &Node, name: &str, Path { route, measured }: Path) -> Vec<Fi
             if offset > 0 { "ahead of" } else { "behind" },
         );
         let finding = if apart > CLOCK_TOLERANCE { Finding::problem } else { Finding::note };
-        findings.push(finding(Subject::Clock, format!("the clock of {name} is {by} {way} this machine's"), "turn on network time on both; grants and keepers' deadlines go by each machine's own clock"));
+        findings.push(finding(
+            Subject::Clock,
+            format!("the clock of {name} is {by} {way} this machine's"),
+            "turn on network time on both; \
+             grants and keepers' deadlines go by each machine's own clock",
+        ));
     }
     findings
 }
@@ -221,7 +229,7 @@ fn stuck_tasks(node: &Node, tx: &Tx) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// What a plain connection to an address meets, with the most telling last.
+/// The result of a plain TCP connection to an address, ordered from least to most informative.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Knock {
     NoRoute,
@@ -249,7 +257,8 @@ impl Silent {
         let first_dials = tokio::time::sleep(FIRST_DIALS);
         let knocks =
             futures::future::join_all(addresses.iter().map(|address| knock(address))).await;
-        // Unless its node is plainly down, it may have started or joined only a moment ago.
+        // Unless the peer's node is clearly down, give the first dials time: it may have just
+        // started.
         if is_online || !knocks.contains(&Knock::Refused) {
             first_dials.await;
         }
@@ -281,7 +290,8 @@ impl Silent {
             Some(Knock::Open) if !is_online => (
                 Subject::Port,
                 format!(
-                    "its address has changed, or its node hangs: see `bedo status` on {name}, then `bedo connect HOST:PORT` here"
+                    "its address has changed, or its node hangs: see `bedo status` on {name}, \
+                     then `bedo connect HOST:PORT` here"
                 ),
             ),
             Some(Knock::UnknownName) => {

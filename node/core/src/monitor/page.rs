@@ -1,4 +1,4 @@
-//! Letting a browser in.
+//! Opening and closing the node's web page.
 
 use std::sync::Arc;
 

@@ -20,7 +20,7 @@ use crate::{
     tasks::TASKS,
 };
 
-/// How long `down` lets blobs go on to a keeper.
+/// How long `down` waits for blob uploads to a keeper to finish.
 const UPLOAD_PATIENCE: Period = Period(Duration::from_secs(30));
 
 pub fn node_warnings(node: &Node, tx: &Tx) -> Vec<String> {

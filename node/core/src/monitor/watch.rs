@@ -1,4 +1,4 @@
-//! `watch`: the event log from a cursor, read at the client's own pace.
+//! `watch`: streams the event log from a cursor, as fast as the client reads it.
 
 use std::{
     collections::BTreeSet,
@@ -30,7 +30,7 @@ use crate::{
 const PAGE: i64 = 256;
 /// A page ends early at about this many bytes of text.
 const PAGE_BYTES: usize = 1 << 20;
-/// Reading so few events takes less time than handing that to another thread.
+/// Up to this many events are read inline, which is quicker than a hop to another thread.
 const FEW: i64 = 4;
 
 register!(Wait for Watch);
@@ -47,13 +47,15 @@ impl Wait for Watch {
         loop {
             let logged =
                 async { latest.wait_for(|latest| *latest > cursor).await.map(|latest| *latest) };
-            // A watcher that falls behind misses pieces, and still gets the whole answer as a message.
+            // A watcher that falls behind misses pieces, and still gets the whole answer as a
+            // message.
             let (until, reply) = tokio::select! {
                 biased;
                 piece = replies.recv() => piece.map_or((cursor, None), |(at, reply)| (at, Some(reply))),
                 latest = logged => (latest.map_err(|_| Error::node_stopped())?, None),
             };
-            // Taken after the events were logged, so it knows every name and thread in them.
+            // The scope is taken after the events were logged, so it knows every name and thread in
+            // them.
             let era = runtime.membership.load(Ordering::Acquire);
             let scope = match known.take().filter(|(of, scope)| *of == era && scope.own.is_none()) {
                 Some((_, scope)) => scope,

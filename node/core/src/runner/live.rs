@@ -43,7 +43,8 @@ impl Live {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Blocks while this would push out bytes that a present reader has not had.
+    /// Appends output. Blocks while that would evict bytes that an active reader has not
+    /// acknowledged.
     pub fn push(&self, stream: usize, bytes: &[u8]) {
         let mut state = self.lock();
         let excess = (state.windows[stream].bytes.len() + bytes.len()).saturating_sub(WINDOW);

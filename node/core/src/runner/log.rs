@@ -36,7 +36,8 @@ impl Writer {
         let end = self.written + bytes.len() as u64;
         let result = self.write(bytes);
         if result.is_err() {
-            (self.file, self.written) = (None, end);
+            self.file = None;
+            self.written = end;
         }
         result
     }

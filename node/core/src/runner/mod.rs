@@ -38,15 +38,15 @@ pub struct Launch {
     /// Marks every process of the task, and tells the node who is calling.
     pub session: String,
     pub argv: Vec<String>,
-    /// With none, a fresh folder that is deleted afterwards.
+    /// With `None`, the task runs in a fresh folder that is deleted afterwards.
     pub cwd: Option<PathBuf>,
     pub env: Vec<(String, String)>,
     pub stdin: Vec<u8>,
     pub live: bool,
-    /// Its stdout is an answer.
+    /// Whether the program's stdout is the task's answer.
     pub answers: bool,
     pub output_limit: u64,
-    /// With this, the task is an agent's turn, and its program and folder are those named here.
+    /// If set, the task is an agent's turn, whose setup replaces `argv` and `cwd`.
     pub agent: Option<Box<AgentTurn>>,
 }
 
@@ -57,7 +57,7 @@ pub struct Exit {
     /// The end of both streams, or of the stderr of an agent that did not complete. It is masked.
     pub output: String,
     pub answer: String,
-    /// What an agent said by itself, before it came to its prompt.
+    /// What an agent said unprompted, before it handled its prompt.
     pub aside: String,
     pub failure: Option<Failure>,
     /// What the agent says its session has cost so far.
@@ -86,11 +86,11 @@ struct Running {
     stopped: Notify,
     answer: Mutex<Option<oneshot::Sender<bool>>>,
     live: Option<Live>,
-    /// Also notifies of new output.
+    /// When the task ended. Subscribers are also woken whenever there is new output.
     ended: watch::Sender<Option<Instant>>,
 }
 
-/// A task, as whatever runs it sees it.
+/// What the code that runs a program or an agent needs of its task.
 struct Job {
     launch: Launch,
     running: Arc<Running>,
@@ -140,7 +140,8 @@ impl Runner {
         std::fs::remove_dir_all(self.home.work()).ok();
     }
 
-    /// From this call on the task can be stopped and read. The future runs it, once its folder is `prepared`.
+    /// Registers the task, which can be stopped and read from now on. The returned future awaits
+    /// `prepared`, which sets up the task's folder, and then runs the task.
     pub fn start<F: Future<Output = Result<(), String>>>(
         &self,
         mut launch: Launch,
@@ -186,7 +187,9 @@ impl Runner {
     pub fn stop(&self, task: TaskId) {
         if let Some(running) = self.get(task) {
             running.stopped.notify_one();
-            running.live.iter().for_each(Live::let_go);
+            if let Some(live) = &running.live {
+                live.let_go();
+            }
         }
     }
 

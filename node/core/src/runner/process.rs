@@ -66,18 +66,20 @@ pub fn spawn(
     Ok((child, supervised))
 }
 
-/// Blocks until the program and all that it started have ended, which closing `sockets.0` brings about.
+/// Runs a job's program, and blocks until it and all its descendants have ended. Closing
+/// `sockets.0` stops them.
 pub fn run(runner: &Runner, job: &Job, sockets: (LocalStream, LocalStream)) -> Exit {
     let fresh = runner.home.work().join(job.launch.task.to_string());
     let cwd = job.launch.cwd.as_ref().unwrap_or(&fresh);
     if job.launch.cwd.is_none() {
         files::create_private_dir(&fresh).ok();
     }
-    let exit = match cwd.is_dir() {
-        true => supervise(runner, job, cwd, sockets).unwrap_or_else(|error| {
+    let exit = if cwd.is_dir() {
+        supervise(runner, job, cwd, sockets).unwrap_or_else(|error| {
             Exit::unstarted(format!("cannot start it in {}: {error}", cwd.display()))
-        }),
-        false => Exit::unstarted(format!("there is no folder {} on this machine", cwd.display())),
+        })
+    } else {
+        Exit::unstarted(format!("there is no folder {} on this machine", cwd.display()))
     };
     if job.launch.cwd.is_none() {
         files::remove_tree(&fresh);
@@ -128,7 +130,8 @@ fn supervise(
     })
 }
 
-/// Copies one pipe to the live window, the log and the tail. Gives the start of an answer.
+/// Copies one pipe to the live window, the log and the tail. If the stream is the task's answer,
+/// returns its first bytes, unmasked.
 fn pump(
     mut pipe: impl Read,
     stream: usize,

@@ -20,7 +20,8 @@ use bedo_sys::{
 };
 use serde::{Deserialize, Serialize};
 
-/// The hidden subcommand that runs [`supervise`]. Its argument is the program's limit of open files.
+/// The hidden subcommand that runs [`supervise`]. Its argument is the program's limit of open
+/// files.
 pub const SUBCOMMAND: &str = "__supervise";
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -31,7 +32,8 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Program {
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
-    /// With none, the supervisor's stdout is a socket, and the program reads from that too.
+    /// The program's input. With `None`, the supervisor's stdout is a socket, which also serves as
+    /// the program's stdin.
     pub stdin: Option<Base64>,
 }
 
@@ -41,10 +43,10 @@ impl Program {
     }
 }
 
-/// A later line: kill what has been orphaned, and let the program go on.
+/// A later line from the node: kill the orphaned processes, but leave the program running.
 pub const END_ORPHANS: &[u8] = b"\n";
 
-/// The answer: the exit status as a shell gives it, or why the program did not start.
+/// The supervisor's reply: the exit status as a shell gives it, or why the program did not start.
 pub type Report = Result<i32, String>;
 
 enum Happening {
@@ -98,7 +100,8 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Report {
     let (mut status, mut ending): (Option<i32>, Option<Instant>) = (None, None);
     let mut asked = false;
     loop {
-        // Once it is ending, the common case is that the next news is `Childless`.
+        // After an exit or a stop, poll: `Childless` usually comes at once, and then no signal is
+        // needed.
         let wait = if ending.is_some() { Duration::from_millis(20) } else { Duration::MAX };
         match (happenings.recv_timeout(wait), ending) {
             (Ok(Happening::Childless), _) => break,

@@ -19,11 +19,11 @@ use tokio::{io::AsyncWriteExt, process::Command};
 
 use self::screen::Screen;
 
-/// Holds the workers of a caller that is not in tmux itself.
+/// The tmux session for the workers of a caller that is not in tmux itself.
 const SESSION: &str = "bedo";
 const NEW_SESSION: [&str; 7] = ["new-session", "-s", SESSION, "-x", "160", "-y", "48"];
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Agents take an Enter that follows text at once for part of a paste.
+/// The pause before Enter. Agents treat an Enter that directly follows text as part of a paste.
 const KEY_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Pane {
     /// Such as `%3`.
     pub id: String,
     mark: Nonce,
-    /// What ran in it when it was marked.
+    /// The identity of the pane's process when the pane was marked.
     pub process: Option<String>,
 }
 
@@ -107,7 +107,7 @@ async fn output(words: &[impl AsRef<str>], input: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// For an argument in which tmux would expand `#{…}`, or run `#(…)`.
+/// Escapes an argument in which tmux would otherwise expand `#{…}` or run `#(…)`.
 fn literal(text: &str) -> String {
     text.replace('#', "##")
 }
@@ -159,7 +159,7 @@ impl Pane {
         })
     }
 
-    /// A format that is 1 if the pane bears the mark, and still runs what it ran then.
+    /// A tmux format that expands to 1 if the pane has our mark and still runs the marked process.
     fn is_ours(&self) -> String {
         format!("#{{==:#{{@bedo_{}}},#{{pane_pid}}}}", self.mark)
     }
@@ -171,12 +171,13 @@ impl Pane {
         Ok(run(&self.socket, &[&command]).await?.trim() == "ours")
     }
 
-    /// Whether what ran in it has ended, whatever became of its server.
+    /// Whether the pane's process has ended. This does not depend on the tmux server.
     pub fn has_ended(&self) -> bool {
         !self.process.as_deref().is_some_and(identity::is_alive)
     }
 
-    /// Says whether it was closed. An error means that the worker may still run.
+    /// Closes the pane. Returns false if its process had already ended. An error means that the
+    /// worker may still be running.
     pub async fn close(&self) -> Result<bool> {
         let doubt = match self.if_ours("kill-pane", "").await {
             Ok(true) => return Ok(true),
@@ -191,7 +192,7 @@ impl Pane {
         ))
     }
 
-    /// Whether it takes keys now, and `is_fit` likes what it shows.
+    /// Whether the pane accepts keys now, and its screen satisfies `is_fit`.
     async fn shows(&self, is_fit: impl Fn(&Screen) -> bool) -> Result<bool> {
         let is_deaf = "#{pane_in_mode}#{pane_dead}#{pane_input_off}#{pane_synchronized}";
         let facts = "#{alternate_on} #{cursor_flag} #{cursor_x} #{cursor_y}";

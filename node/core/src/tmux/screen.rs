@@ -19,7 +19,8 @@ const QUESTION_HINTS: [&str; 6] =
 
 pub struct Screen<'a> {
     pub text: &'a str,
-    /// Its column and row. Some agents keep a hidden one in their input box, and draw their own.
+    /// The cursor's column and row. Some agents hide the real cursor in their input box, and draw
+    /// their own.
     pub cursor: (usize, usize),
     pub shows_cursor: bool,
     /// A program has the whole screen, as an editor or a pager does.
@@ -53,7 +54,7 @@ impl Screen<'_> {
     /// Whether `line` stands in the input, and lacks only its Enter.
     pub fn holds(&self, line: &str) -> bool {
         let (before, _) = self.around_cursor();
-        // It may have been wrapped at any place.
+        // The terminal may have wrapped the line anywhere, so compare without spaces and borders.
         let unspaced = |text: &str| text.replace(FRAME, "");
         let typed = self.text.lines().take(self.cursor.1).collect::<String>() + &before;
         let is_at_cursor = !before.is_empty() && unspaced(&typed).ends_with(&unspaced(line));
@@ -70,13 +71,13 @@ impl Screen<'_> {
         })
     }
 
-    /// Those that are not blank, from the bottom up.
+    /// The last non-blank lines, from the bottom up.
     fn last_lines(&self) -> Vec<&str> {
         let lines = self.text.lines().rev().map(|line| line.trim_matches(FRAME));
         lines.filter(|line| !line.is_empty()).take(LAST_LINES).collect()
     }
 
-    /// Whether it ends in a question, or in what is surely a menu, with no input line below.
+    /// Whether the screen ends in a question or an unmistakable menu, with no input line below.
     fn asks(&self) -> bool {
         let lines: Vec<String> = self.last_lines().iter().map(|line| line.to_lowercase()).collect();
         let is_question = |line: &String| {
@@ -93,7 +94,8 @@ impl Screen<'_> {
         self.last_lines().iter().take(LAST_LINES / 2).any(|line| line.starts_with(POINTERS))
     }
 
-    /// What follows the prompt on the last line that has one, if that is alone between two rules.
+    /// The text in the input box: the last line that starts with a prompt, if horizontal rules lie
+    /// directly above and below it.
     fn input_box(&self) -> Option<&str> {
         let lines = self.last_lines();
         let at = lines.iter().position(|line| line.starts_with(POINTERS))?;
@@ -102,7 +104,7 @@ impl Screen<'_> {
         (is_rule(at.checked_sub(1)?) && is_rule(at + 1)).then_some(text)
     }
 
-    /// The cursor's line up to it, and from it on.
+    /// The text before the cursor on its line, and the text from the cursor on.
     fn around_cursor(&self) -> (String, String) {
         let (mut columns, row) = self.cursor;
         let line = self.text.lines().nth(row).unwrap_or_default();
@@ -124,7 +126,7 @@ fn is_numbered(line: &str) -> bool {
     line.split_once(['.', ')']).is_some_and(|(number, _)| number.trim().parse::<u8>().is_ok())
 }
 
-/// Such as `❯ 1. Yes`.
+/// Whether `line` is a selected menu entry, such as `❯ 1. Yes`.
 fn is_choice(line: &str) -> bool {
     line.strip_prefix(POINTERS).is_some_and(is_numbered)
 }

@@ -59,10 +59,10 @@ pub struct Agent {
     pub session: SessionId,
     pub connection: ConnectionTo<acp::Agent>,
     pub inbox: mpsc::Receiver<Incoming>,
-    /// The first thing that it said or did between turns. The rest waits in `inbox`.
+    /// The agent's first message or request since its last turn. Later ones wait in `inbox`.
     pub unread: Option<Incoming>,
     pub last_prompt: TaskId,
-    /// Whether a prompt is under way.
+    /// The pending response, while a prompt is under way.
     pub prompted: Option<JoinHandle<acp::Result<PromptResponse>>>,
     /// Closing this ends the process tree.
     control: AsyncLocalStream,
@@ -73,14 +73,14 @@ pub struct Agent {
 
 pub struct Opening {
     pub remembers: bool,
-    /// It has its standing instructions without their being in the prompt.
+    /// Whether the session already has the standing instructions, so that the prompt can omit them.
     pub instructed: bool,
 }
 
 /// What is left of an agent whose processes have gone.
 pub struct Remains {
     report: Option<Report>,
-    /// The end of what it wrote there, masked.
+    /// The end of the agent's stderr, with credentials masked.
     pub stderr: String,
 }
 
@@ -142,7 +142,8 @@ impl Agent {
         !self.connection.is_incoming_closed() && !self.stderr.is_finished()
     }
 
-    /// Makes sure of a session that asks before it acts. One that cannot be resumed starts afresh.
+    /// Opens a session in which the agent asks before it acts, unless one is open. If `resume`
+    /// cannot be loaded, a new session is started.
     pub async fn open(
         &mut self,
         runner: &Runner,
@@ -228,7 +229,7 @@ impl Agent {
         Ok(())
     }
 
-    /// Says whether the agent has such a mode.
+    /// Switches the agent to a mode in which it asks before it acts. Returns false if it has none.
     async fn choose_asking_mode(
         &mut self,
         session: &SessionId,
@@ -254,7 +255,8 @@ impl Agent {
         }
     }
 
-    /// A request outside a turn. What the agent sends meanwhile, such as a replayed history, is dropped.
+    /// Sends a request outside a turn. Whatever the agent sends meanwhile, such as a replayed
+    /// history, is dropped.
     async fn call<R: JsonRpcRequest>(
         &mut self,
         request: R,
@@ -268,7 +270,9 @@ impl Agent {
                 biased;
                 Some(incoming) = self.inbox.recv() => decline(incoming),
                 response = &mut response => {
-                    return response.map_err(|_| Failure::Hung(format!("it did not answer `{method}`")))?.map_err(|error| self.failure(&error));
+                    return response
+                        .map_err(|_| Failure::Hung(format!("it did not answer `{method}`")))?
+                        .map_err(|error| self.failure(&error));
                 }
             }
         }
@@ -374,8 +378,8 @@ fn require_asking(
 ) -> Result<(), Failure> {
     let Equipment { harness, known, must_ask, .. } = equipment;
     let asks = match known {
-        // It takes its rules from a variable and does not confirm them. A major version has changed
-        // that variable before.
+        // OpenCode takes its rules from a variable and does not confirm them. The variable differs
+        // between major versions, so only known versions are trusted.
         Some(known @ Known::OpenCode) => known.knows_major(version),
         _ => is_in_asking_mode,
     };

@@ -18,8 +18,8 @@ use crate::runner::lock;
 /// An idle agent holds 300 MB or more, and takes a few seconds to resume.
 const MAX_IDLE: usize = 4;
 
-/// An agent has begun to speak or act between turns, as Claude does when a background command
-/// ends. Nothing of that is read or answered until it is given a turn.
+/// An agent has begun to speak or act between turns, as Claude does when a background command ends.
+/// The node reads no further and answers no request until the agent is given a turn.
 pub struct Unprompted {
     pub session: String,
     /// The last turn that gave it a prompt.

@@ -33,13 +33,13 @@ pub fn program(launch: &Launch, setup: &Setup) -> io::Result<Program> {
             if let Some(model) = &setup.equipment.model {
                 argv.extend(["-m".to_owned(), model.clone()]);
             }
-            // In a folder that it does not trust, it drops every MCP server without a word.
+            // In an untrusted folder, Gemini silently drops every MCP server.
             set("GEMINI_CLI_TRUST_WORKSPACE", "true");
         }
         Some(Known::Codex) => {
             set("INITIAL_AGENT_MODE", "read-only");
-            // It would otherwise prefer the server of the same name that `mcp install` wrote into
-            // its settings, which may be for another home or another Bedo.
+            // Codex would otherwise prefer the server of the same name that `mcp install` wrote
+            // into its settings, which may be for another home or another Bedo.
             set("DISABLE_MCP_CONFIG_FILTERING", "true");
         }
         Some(Known::OpenCode) => {

@@ -16,7 +16,7 @@ use super::{Exit, Job, Progress, Runner, log};
 
 pub use idle::{Idle, Unprompted};
 
-/// What a process is started with. One that was started otherwise is not used again.
+/// What an agent's process is started with. An idle process is reused only for an equal setup.
 #[derive(Debug, PartialEq)]
 pub struct Setup {
     pub equipment: Equipment,
@@ -46,7 +46,8 @@ pub struct Prompt {
     pub setup: Arc<Setup>,
     /// The agent's own id for the session, if it has had one.
     pub resume: Option<String>,
-    /// What precedes the text: in a session that remembers, and in one that does not.
+    /// The context that precedes `text`: `catch_up` if the session remembers earlier turns, and
+    /// `history` if it does not.
     pub catch_up: String,
     pub history: String,
     pub text: String,
@@ -60,11 +61,12 @@ pub enum Failure {
     Model(String),
     Hung(String),
     Crashed(String),
-    /// It gave up when a request of its own was refused.
+    /// The agent stopped after one of its permission requests was refused.
     Refused(String),
 }
 
-/// Takes one turn. Only an agent that completed it is kept; any other has gone when this returns.
+/// Runs one turn. If the turn completes, the agent is kept for the next. Otherwise its processes
+/// have ended by the time this returns.
 pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
     let AgentTurn { occasion, silence, idle } = turn;
     let mut agent = match agent_for(runner, job, &occasion).await {
@@ -113,7 +115,7 @@ pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
     Exit { output: remains.stderr, ..exit }
 }
 
-/// The session's idle agent if that is fit for the turn, and otherwise a new one.
+/// The session's idle agent if it is alive and has the right setup, and otherwise a new agent.
 async fn agent_for(runner: &Runner, job: &Job, occasion: &Occasion) -> Result<Agent, Failure> {
     let kept = runner.idle.take(&job.launch.session).await;
     let Occasion::Prompt(prompt) = occasion else {

@@ -5,7 +5,7 @@ use bedo_proto::mask;
 
 use crate::runner::{Exit, Job, Progress, Runner, log};
 
-/// Follows words that have been passed on, and that the answer will not hold.
+/// Streamed after text that was already sent out, but that the final answer will not contain.
 const RESTARTED: &str = "\n[The model starts its answer again.]\n";
 
 pub struct Reply<'a> {
@@ -50,7 +50,7 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// The model has turned to a tool.
+    /// Marks a tool call: the text so far is final, and the next words start a paragraph.
     pub async fn pause(&mut self) {
         self.paused = true;
         self.settled = self.text.len();

@@ -18,7 +18,8 @@ use super::{
 };
 use crate::runner::{Exit, Job, Runner};
 
-/// How long the arguments of a request that has none are waited for. opencode sends them after it.
+/// How long to wait for the arguments of a permission request that has none. OpenCode sends them
+/// after the request.
 const LATE_ARGUMENTS: Duration = Duration::from_millis(250);
 /// ACP has no message for the end of work that no prompt asked for. Claude reports its cost then,
 /// and any other agent is taken to have finished after this much silence.
@@ -29,17 +30,17 @@ type Request = (RequestPermissionRequest, Responder<RequestPermissionResponse>);
 /// Why the node stopped reading from an agent.
 enum End {
     Answered(acp::Result<PromptResponse>),
-    /// It has finished what it began by itself.
+    /// The agent has finished the work that it began unprompted.
     Rested,
     Silent,
     Gone,
 }
 
-/// Whose work the agent's last report of its cost has closed.
+/// Which work the agent's latest cost report marked as finished.
 #[derive(Clone, Copy, PartialEq)]
 enum Closed {
     Nothing,
-    /// Work that it began by itself, before it came to the prompt.
+    /// Work that the agent began unprompted, before it handled the prompt.
     Unprompted,
     Prompt,
 }
@@ -47,7 +48,7 @@ enum Closed {
 pub struct Taking<'a> {
     job: &'a Job,
     silence: Duration,
-    /// Without this, its requests are refused with no card.
+    /// If false, the agent's requests are refused without a card.
     pub may_act: bool,
     reply: Reply<'a>,
     calls: Calls,
@@ -89,7 +90,7 @@ impl<'a> Taking<'a> {
     }
 
     pub async fn converse(&mut self, agent: &mut Agent, text: String) -> Result<(), Failure> {
-        // What it began before this prompt must not get the rights of whoever sends the prompt.
+        // Work begun before this prompt must not get the rights of the prompt's sender.
         self.may_act = false;
         self.follow(agent).await?;
         self.may_act = true;
@@ -129,7 +130,7 @@ impl<'a> Taking<'a> {
                  it said"
             }
             StopReason::Cancelled => "the agent cancelled its own turn",
-            // It ends a turn in the usual way when the model's reply was blocked or malformed.
+            // Gemini reports a normal end of turn when the model's reply was blocked or malformed.
             _ if self.is_blank && harness == Some(Known::Gemini) => {
                 "its reply was empty or blocked, and Gemini does not say which; ask again, perhaps \
                  in other words"
@@ -139,7 +140,7 @@ impl<'a> Taking<'a> {
         Err(Failure::Model(cause.to_owned()))
     }
 
-    /// Reads from the agent until it has answered its prompt, or has finished if it has none.
+    /// Reads from the agent until it answers its prompt or, with no prompt, until its work ends.
     async fn attend(&mut self, agent: &mut Agent) -> End {
         let Agent { inbox, prompted, connection, setup, .. } = agent;
         let has_prompt = prompted.is_some();
@@ -183,7 +184,7 @@ impl<'a> Taking<'a> {
     }
 
     async fn take(&mut self, incoming: Incoming) {
-        // Only now is it clear that the words so far were not also the answer to the prompt.
+        // More work follows the unprompted work, so the text so far does not answer the prompt.
         if self.closed == Closed::Unprompted && incoming.is_work() {
             self.reply.set_aside().await;
             self.closed = Closed::Nothing;
@@ -201,7 +202,7 @@ impl<'a> Taking<'a> {
         let meta = &raw["_meta"];
         // Codex ends a turn in the usual way after a model error, and says so only here.
         self.broken |= meta["codex"]["threadStatus"]["type"] == "systemError";
-        // When its stream breaks off, Gemini marks a thought, and the first words of the next try.
+        // When Gemini retries a broken stream, it flags a thought and the first words of the retry.
         if meta["retry"] == true || meta["reset"] == true {
             self.reply.restart().await;
             self.is_blank = true;
@@ -236,13 +237,15 @@ impl<'a> Taking<'a> {
         if total.is_finite() && total >= 0.0 {
             self.cost = Some(total);
         }
-        // Claude holds a prompt open for its subagents, and what follows those is part of the answer.
+        // Claude holds a prompt open for its subagents, and what follows those is part of the
+        // answer.
         let is_unprompted =
             meta["_claude/origin"]["kind"] == "task-notification" && self.closed != Closed::Prompt;
         self.closed = if is_unprompted { Closed::Unprompted } else { Closed::Prompt };
     }
 
-    /// Nothing else is read from the agent meanwhile, so its requests are put to people one by one.
+    /// Decides a permission request, by a card if necessary. Nothing else is read from the agent
+    /// meanwhile, so people get its requests one at a time.
     async fn permit(&mut self, (request, responder): Request, skills: &[PathBuf]) {
         // Gemini announces a call that needs permission with the request alone.
         self.turn_to_tool().await;
@@ -251,7 +254,7 @@ impl<'a> Taking<'a> {
         let allowed = call.is_the_nodes_own()
             || call.reads_within(skills)
             || (self.may_act && self.job.ask(call.act(), call.describe()).await);
-        // Never "always": that would spare the agent the next card.
+        // Never choose "always", which would let the agent skip later cards.
         let wanted = if allowed {
             PermissionOptionKind::AllowOnce
         } else {
