@@ -55,7 +55,8 @@ pub enum Origin {
         founder: Party,
         nonce: Nonce,
     },
-    /// Two machines that start it apart start the same thread.
+    /// The id has no random part, so two machines that start this thread independently get the same
+    /// thread.
     Direct {
         person: PersonId,
         bedo: BedoRef,
@@ -81,10 +82,10 @@ impl Origin {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// The Bedo of the signing machine that speaks. Without one, its person does.
+    /// The Bedo on the signing machine that wrote the entry. `None` means the machine's person.
     pub bedo: Option<Name>,
     pub content: Content,
-    /// The Bedos of whom a turn is asked for it. They get it with that turn, and no other way.
+    /// The Bedos that are asked to take a turn for this entry. They receive it only with that turn.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub wakes: BTreeSet<BedoRef>,
 }
@@ -117,7 +118,8 @@ pub enum Content {
         url: String,
         title: String,
     },
-    /// What the signer says was said in the thread from which this one was forked.
+    /// A message copied from the thread that this one was forked from. Only the signer vouches for
+    /// it.
     Quote {
         author: String,
         text: String,
@@ -132,7 +134,7 @@ pub enum Content {
         text: String,
         masked: u32,
     },
-    /// How far the recipient of an earlier `Letter` has got with it. Only its machine can say.
+    /// The new state of an earlier `Letter`. Only the recipient's machine may report it.
     LetterState {
         message: MessageId,
         state: LetterState,
@@ -144,7 +146,7 @@ pub struct TaskCard {
     pub project: Option<Name>,
     pub loadout: Option<String>,
     pub state: State,
-    /// The end of the answer, or why there is none.
+    /// The last line of the answer, or the reason why there is no answer.
     pub last_line: Option<String>,
 }
 
@@ -223,7 +225,8 @@ impl Change {
     }
 }
 
-/// The ids of one change's entries are neighbours, so that a batch touches one page of an index.
+/// The id of the entry at `index`. The ids of one change differ only in their last bits, so
+/// inserting a batch touches one page of a database index.
 pub fn message_id(change: RecordId, index: u16) -> MessageId {
     MessageId((u128::from_be_bytes(seat_id(change, 0).0) ^ u128::from(index)).to_be_bytes())
 }

@@ -89,7 +89,8 @@ impl Edit<'_> {
 pub struct Document(Automerge);
 
 impl Document {
-    /// `saved` must come from [`Document::save`] on this machine. No bytes are an empty document.
+    /// `saved` must come from [`Document::save`] on this machine. An empty slice gives an empty
+    /// document.
     pub fn load(saved: &[u8]) -> Result<Self, DocumentError> {
         Ok(Self(Automerge::load(saved)?))
     }

@@ -3,12 +3,14 @@
 //!
 //! The root map holds the signed data as CBOR bytes: the edited keys, and one key for each entry.
 //! Entry keys sort newest first and after the other keys, because Automerge inserts at the front of
-//! a large map in constant time. Ordinary values, which any Automerge library shows, are added last.
+//! a large map in constant time. Ordinary values, which any Automerge library shows, are added
+//! last.
 //!
 //! At first each signed change becomes one Automerge change, with the same parents. Both this
 //! module and Automerge keep a vector clock with a place for every actor, and concurrent changes
-//! need an actor each, so a wide graph would cost memory by the square. Past [`MAX_ACTORS`] the later
-//! changes are therefore flattened: their values go into the file, and their history does not.
+//! need an actor each, so a wide graph would cost memory by the square. Past [`MAX_ACTORS`] the
+//! later changes are therefore flattened: their values go into the file, and their history does
+//! not.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -67,7 +69,7 @@ struct Placing<'a> {
 }
 
 impl Placing<'_> {
-    /// The actor of a change that shares one with no earlier change.
+    /// An actor id that is unique to this change.
     fn own_actor(&self) -> ActorId {
         ActorId::from([self.author.0, self.id.0].concat())
     }
@@ -124,7 +126,7 @@ impl Export {
         Ok(())
     }
 
-    /// Gives the keys in which the change beats every change so far.
+    /// Returns the change's settings that beat every earlier value of their keys.
     fn note_winners(&mut self, placing: &Placing) -> Vec<(String, Vec<u8>)> {
         let mut winning = Vec::new();
         for (index, (key, value)) in (0..).zip(&placing.change.settings) {

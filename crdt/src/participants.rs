@@ -1,7 +1,7 @@
 //! Who is in a thread, as of some set of changes.
 //!
-//! Each change is judged by the participants in its causal past alone, so every machine judges it the
-//! same and none has to take a verdict back.
+//! Each change is judged by the participants in its causal past alone, so every machine judges it
+//! the same and none has to take a verdict back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Content, Entry, Invalid, Origin, Party, change::seat_id};
 
-/// Invitations in the life of one thread, those since removed included.
+/// The most invitations that a thread can ever have, including removed ones.
 const MAX_SEATS: usize = 512;
 
 /// One invitation. A party is in the thread while it has a valid seat.
@@ -19,7 +19,7 @@ pub struct Seat {
     pub party: Party,
     /// The machine that signed the invitation; `None` for the seats that a thread starts with.
     pub by: Option<MachineId>,
-    /// The seat through which that machine was in the thread when it signed.
+    /// The seat that made the inviting machine a participant when it signed.
     sponsor: Option<MessageId>,
 }
 
@@ -51,7 +51,8 @@ impl Participants {
         Self { seats: seats.collect(), removed: BTreeMap::new() }
     }
 
-    /// Joins two pasts. The order and the number of merges do not matter.
+    /// Merges the participants of two branches of history. The order and the number of merges do
+    /// not matter.
     pub fn merge(&mut self, other: &Participants) {
         self.seats.extend(other.seats.clone());
         for (seat, known) in &other.removed {
@@ -67,7 +68,7 @@ impl Participants {
     }
 
     fn was_sponsored(&self, mut id: MessageId) -> bool {
-        // A sponsor is in the causal past of the seat it sponsors, so this ends.
+        // A sponsor is in the causal past of the seat that it sponsors, so the loop ends.
         while let Some(sponsor) = self.seats.get(&id).and_then(|seat| seat.sponsor) {
             if self.removed.get(&sponsor).is_some_and(|known| !known.contains(&id)) {
                 return false;
@@ -85,7 +86,8 @@ impl Participants {
         self.seats().any(|(_, seat)| seat.party == *party)
     }
 
-    /// Whether the thread goes to `machine`: its person or one of its Bedos is in it.
+    /// Whether `machine` receives the thread, because its person or one of its Bedos is a
+    /// participant.
     pub fn reaches(&self, machine: MachineId, person: PersonId) -> bool {
         self.seats().any(|(_, seat)| hosts(&seat.party, machine, person))
     }

@@ -15,8 +15,9 @@ pub struct Node {
     pub parents: BTreeSet<RecordId>,
 }
 
-/// The numbers of the changes to name, besides the heads, in a log of `count`. The gaps double,
-/// so a peer that does not know the newest still finds one near to where the two logs parted.
+/// The numbers of the changes that an asker lists besides its heads, for a log of `count` changes.
+/// The gaps double, so a peer that lacks the newest still knows a change close to where the two
+/// logs diverged.
 pub fn landmarks(count: i64) -> impl Iterator<Item = i64> {
     let gaps = std::iter::successors(Some(1), |gap: &i64| gap.checked_mul(2));
     gaps.map(move |gap| count - gap).take_while(|number| *number > 0)

@@ -137,8 +137,9 @@ fn title(changes: &[Signed]) -> Option<String> {
     Document::load(&merged(edits(changes))).unwrap().get(Setting::TITLE).unwrap()
 }
 
-/// The document of release 0.1.0, in which every key and every entry is an operation. Here Automerge
-/// itself counts the operations and finds what each replaces, so this shares no code with [`Clock`].
+/// The document of release 0.1.0, in which every key and every entry is an operation. Here
+/// Automerge itself counts the operations and finds what each replaces, so this shares no code with
+/// [`Clock`].
 fn released_document(changes: &[Signed]) -> Vec<u8> {
     let mut whole = Automerge::new();
     let mut hashes = BTreeMap::new();
@@ -241,8 +242,9 @@ fn an_export_of_many_siblings_keeps_every_entry_and_needs_few_actors() {
     assert_eq!(actors.len(), 129);
 }
 
-/// A random graph in which machines also fork their own history, as a restored one does. Its changes
-/// have up to three entries, and set any keys, among them one that this version does not know.
+/// A random graph in which machines also fork their own history, as a restored one does. Its
+/// changes have up to three entries, and set any keys, among them one that this version does not
+/// know.
 fn graph() -> impl Strategy<Value = Vec<Signed>> {
     let keys = vec![Setting::ARCHIVED, Setting::LEAD, "mood", Setting::TITLE];
     let step = (

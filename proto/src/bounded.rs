@@ -5,8 +5,8 @@ use std::{fmt, ops::Deref};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Text of at most `MAX` bytes. Longer text is cut, also when it is read: stores and released nodes
-/// hold some, and refusing it would lose the whole value around it.
+/// Text of at most `MAX` bytes. Longer text is truncated, also on deserialising: stores and
+/// released nodes hold such text, and an error would lose the whole value around it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 #[schemars(inline, description = "")]
@@ -44,7 +44,7 @@ impl<const MAX: usize> fmt::Display for Short<MAX> {
     }
 }
 
-/// At most `max` bytes, ending in an ellipsis if that is not all.
+/// Truncates `text` to at most `max` bytes, ending in an ellipsis if anything was cut.
 pub fn shorten(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.to_owned();

@@ -1,4 +1,4 @@
-//! Cards: an executor asks a person for a yes.
+//! Cards: an executor asks a person to approve a task.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ pub struct Shown {
     pub needs: Right,
     /// Exactly what will run.
     pub summary: String,
-    /// Why it did not run unasked.
+    /// Why the task needs approval.
     pub reason: String,
     pub raised: Time,
     pub expires: Time,
@@ -42,7 +42,7 @@ pub struct Card {
     /// The machines whose role lets them answer.
     pub approvers: BTreeSet<MachineId>,
     pub outcome: Option<Outcome>,
-    /// Until when an approval also covers repeats. A later no takes it away.
+    /// Until when an approval also covers repeats of the same work. A later denial cancels this.
     pub repeat_until: Option<Time>,
 }
 
@@ -57,7 +57,7 @@ impl Card {
 pub struct Answer {
     pub card: CardId,
     pub allow: bool,
-    /// For how long the same asker may repeat the same work unasked.
+    /// For how long the same asker may repeat the same work without a new card.
     pub repeat_ms: Option<u64>,
 }
 

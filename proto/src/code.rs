@@ -1,4 +1,4 @@
-//! Code that travels with work, what comes back, and the commits that a Bedo proposes.
+//! A task's inputs and outputs, and the commits that a Bedo proposes.
 
 use std::{fmt, str::FromStr};
 
@@ -31,9 +31,10 @@ macro_rules! checked {
             type Error = BadText;
 
             fn try_from(text: String) -> Result<Self, BadText> {
-                match $is_valid(&text) {
-                    true => Ok(Self(text)),
-                    false => Err(BadText(text.chars().take(200).collect(), $what)),
+                if $is_valid(&text) {
+                    Ok(Self(text))
+                } else {
+                    Err(BadText(text.chars().take(200).collect(), $what))
                 }
             }
         }
@@ -62,7 +63,12 @@ fn is_oid(text: &str) -> bool {
 
 fn is_inner(text: &str) -> bool {
     // Some file systems ignore letter case, and these invisible characters.
-    let is_unseen = |c| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
+    let is_unseen = |c| {
+        matches!(
+            c,
+            '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}'
+        )
+    };
     let is_special = |part: &str| {
         ["", ".", "..", ".git"].contains(&part.replace(is_unseen, "").to_ascii_lowercase().as_str())
     };
@@ -95,21 +101,23 @@ pub struct Snapshot {
     pub head: Option<Oid>,
     /// `head` itself where nothing differs, else a commit on top of it.
     pub commit: Oid,
-    /// The folder in which the asker stood.
+    /// The asker's working directory, relative to the top of the repository.
     pub folder: Option<InnerPath>,
     /// The asker's own rules for what git ignores.
     pub ignores: String,
-    /// By which reservations know it, since neither its history nor its remotes travel.
+    /// Identifies the repository for reservations, since a snapshot carries neither history nor
+    /// remotes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clone_of: Option<Repository>,
 }
 
-/// What goes with a piece of work, and what is wanted back besides its changes.
+/// The code that is sent with a task, and the files that the asker wants back besides the code's
+/// changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inputs {
     pub repo: Option<Snapshot>,
-    /// Globs, from the folder in which the work runs.
+    /// Globs, relative to the folder in which the work runs.
     pub artifacts: Vec<InnerPath>,
 }
 
@@ -148,7 +156,7 @@ pub struct Outputs {
     pub changes: Option<(Oid, Blob)>,
     pub artifacts: Vec<Artifact>,
     pub warnings: Vec<String>,
-    /// Why something that was asked for is not among them.
+    /// Why a requested output is missing.
     pub shortfall: Option<String>,
 }
 
@@ -173,7 +181,7 @@ pub struct Proposal {
     pub head: Option<Oid>,
     /// The message and the tree of a new commit. With none, `head` is pushed.
     pub commit: Option<(String, Oid)>,
-    /// Each with git's letter for its change.
+    /// The changed files, each with git's status letter, such as `M` or `A`.
     pub files: Vec<(char, String)>,
     pub remote: Option<Remote>,
     /// The commits up to `head` that the remote is not known to have, one line each.
@@ -184,7 +192,7 @@ pub struct Proposal {
 #[serde(deny_unknown_fields)]
 pub struct Remote {
     pub name: String,
-    /// With credentials masked.
+    /// The remote's URL, with credentials masked.
     pub url: String,
     pub branch: String,
 }

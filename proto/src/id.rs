@@ -18,7 +18,7 @@ macro_rules! ids {
         pub struct $name(pub [u8; $len]);
 
         impl $name {
-            /// The id that follows from `parts`. `purpose` keeps different uses apart.
+            /// Hashes `parts` into an id. `purpose` keeps the ids of different uses apart.
             pub fn derive(purpose: &str, parts: &[&[u8]]) -> Self {
                 let hash = hash(purpose, parts);
                 Self(std::array::from_fn(|i| hash[i]))

@@ -52,7 +52,7 @@ pub struct Ledger {
     used: BTreeMap<MachineId, usize>,
     /// The keys that were ever given a role that can admit others, by a key that had one.
     admitters: BTreeSet<MachineId>,
-    /// A key that only guests have admitted adds to the bytes of the guest behind it. Otherwise a
+    /// Maps a key that only guests have admitted to the guest whose quota it shares. Otherwise a
     /// guest could get a new quota with each void admission that it signs.
     charged_to: BTreeMap<MachineId, MachineId>,
     pub(crate) founding: Signed<Founding>,

@@ -1,4 +1,5 @@
-//! Mail to a Bedo. A letter is an entry in a thread, and so is each change of its state.
+//! Letters: the messages in a Bedo's inbox. A letter is an entry in a thread, and so is each change
+//! of its state.
 
 use std::{fmt, str::FromStr};
 
@@ -38,6 +39,6 @@ pub struct Envelope {
     pub to: BedoRef,
     pub category: Category,
     pub subject: String,
-    /// What it is about, in the words of the sender's tracker.
+    /// The work that the letter is about, such as a ticket's number in the sender's tracker.
     pub work: Option<String>,
 }

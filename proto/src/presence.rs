@@ -21,7 +21,7 @@ pub const MAX_CLOCK: usize = 256;
 pub const MAX_BEDOS: usize = 128;
 pub const MAX_ROUTINES: usize = 192;
 pub const MAX_SKILLS: usize = 64;
-/// Of tags, and also of the tools, harnesses and projects in the settings.
+/// The limit on tags, and also on each of the tools, harnesses and projects in the settings.
 pub const MAX_TAGS: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,10 +29,10 @@ pub const MAX_TAGS: usize = 128;
 pub struct Profile {
     /// The highest `(version, record id)` replaces all others.
     pub version: u64,
-    /// The start of the node that signed this.
+    /// The nonce that identifies the run of the node that signed this profile.
     pub start: Nonce,
-    /// Set when this node saw a higher version from another start of the same key, and raised its
-    /// own above it. A node that finds its own start here knows that its key is running twice.
+    /// The `start` of another run with the same key, whose higher version this node saw and
+    /// overtook. A node that finds its own `start` here knows that its key is running twice.
     pub passed: Option<Nonce>,
     /// The machine is running twice, and takes no tasks.
     pub twinned: bool,
@@ -142,12 +142,13 @@ impl Profile {
     /// after the size is checked.
     pub const MAX_SIZE: usize = Kind::PROFILE.max_len() - 1024;
 
-    /// In bytes, as it is signed.
+    /// The size of the encoded profile, in bytes.
     pub fn size(&self) -> usize {
         cbor::encode(self).len()
     }
 
-    /// Drops the text that only people read. All that work is routed by stays.
+    /// Shrinks the profile by dropping text that only people read, and skills past [`MAX_SKILLS`].
+    /// Everything that selects a machine for a task stays.
     pub fn abridge(&mut self) {
         for bedo in &mut self.bedos {
             bedo.job = Short::default();
@@ -277,7 +278,7 @@ mod tests {
             addresses: vec!["x".repeat(260); 8],
             features: Feature::ALL.into(),
             tags: widest(MAX_TAGS).collect(),
-            // These four more outweigh the short names of the tools and harnesses that are built in.
+            // Four extra long names take more room than all the built-in tools and harnesses.
             tools: widest(MAX_TAGS + 4).collect(),
             harnesses: widest(MAX_TAGS).collect(),
             projects: widest(MAX_TAGS).collect(),

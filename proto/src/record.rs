@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwn
 
 use crate::{FleetId, MachineId, RecordId, cbor};
 
-/// Also keeps these signatures apart from those that libp2p makes with the same key.
+/// Marks the format. It also keeps these signatures apart from those that libp2p makes with the
+/// same key.
 const MAGIC: &[u8; 5] = b"bedo\x01";
 const KIND_AT: usize = MAGIC.len();
 const FLEET_AT: usize = KIND_AT + 2;
@@ -19,7 +20,8 @@ const AUTHOR_AT: usize = FLEET_AT + 32;
 const BODY_AT: usize = AUTHOR_AT + 32;
 const SIGNATURE_LEN: usize = 64;
 
-/// What a record holds. The range says how it travels, so that unknown kinds travel too.
+/// The type of a record's body. The number's range decides how the record is replicated, so a node
+/// can pass on kinds that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind(pub u16);
 

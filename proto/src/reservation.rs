@@ -12,7 +12,7 @@ use crate::{Digest, MachineId, Name, Short, Time};
 
 pub const MIN_TTL: Duration = Duration::from_secs(5 * 60);
 pub const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
-/// What one machine lists. It keeps a profile within one record.
+/// The most reservations that one machine lists, so that its profile fits in one record.
 pub const MAX_RESERVATIONS: usize = 256;
 const MAX_SCOPE: usize = 256;
 /// Bytes of a reference to the work, such as a ticket's number.
@@ -33,9 +33,10 @@ impl TryFrom<String> for Scope {
 
     fn try_from(text: String) -> Result<Self, BadScope> {
         let is_odd = |name: &str| ["", ".", ".."].contains(&name);
-        match text.len() > MAX_SCOPE || text.split('/').any(is_odd) {
-            true => Err(BadScope(text.chars().take(MAX_SCOPE).collect())),
-            false => Ok(Self(text)),
+        if text.len() > MAX_SCOPE || text.split('/').any(is_odd) {
+            Err(BadScope(text.chars().take(MAX_SCOPE).collect()))
+        } else {
+            Ok(Self(text))
         }
     }
 }
@@ -127,10 +128,10 @@ impl Repository {
 pub struct Reservation {
     pub repository: Repository,
     pub scope: Scope,
-    /// Without one, the machine's person holds it.
+    /// The Bedo that holds the reservation. `None` means the machine's person.
     pub bedo: Option<Name>,
     pub work: Option<Short<MAX_WORK>>,
-    /// A renewal keeps this, and so its rank.
+    /// When the reservation was first made. A renewal keeps this date, and so keeps its priority.
     pub since: Time,
     pub until: Time,
 }
@@ -160,9 +161,9 @@ impl Claim {
 }
 
 pub struct Settled {
-    /// Those that stand, expired ones too. No two of them collide.
+    /// The claims that stand, including expired ones. No two of them collide.
     pub held: Vec<Claim>,
-    /// Each that does not, with the index in `held` of the one that it gave way to.
+    /// Each losing claim, with the index in `held` of the claim that beat it.
     pub lost: Vec<(Claim, usize)>,
 }
 

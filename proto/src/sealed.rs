@@ -1,6 +1,6 @@
-//! Mail that a keeper holds and cannot read.
+//! Sealed payloads, which a keeper holds for an offline machine and cannot read.
 //!
-//! A letter is encrypted to its recipient with HPKE (RFC 9180: X25519, HKDF-SHA256,
+//! A payload is encrypted to its recipient with HPKE (RFC 9180: X25519, HKDF-SHA256,
 //! ChaCha20-Poly1305), and the result is signed like any record.
 
 use hpke::{
@@ -17,17 +17,19 @@ use crate::{
 
 const PURPOSE: &[u8] = b"bedo sealed mail 1";
 
-/// What a machine's profile says of how to write to it while it is away.
+/// The part of a profile that other machines need to seal payloads for that machine.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mailbox {
     /// An X25519 public key.
     #[serde(with = "serde_bytes")]
     pub key: [u8; 32],
-    /// Stands in for the nonce of a start. It changes when the store goes back to an earlier copy.
+    /// Takes the place of the node's start nonce in a request that goes through a keeper. It
+    /// changes when the store goes back to an earlier copy.
     pub life: Nonce,
 }
 
-/// The private half. It follows from the machine's key, so a backup needs nothing more.
+/// The private key of a [`Mailbox`]. It is derived from the machine's key, so a backup needs
+/// nothing more.
 pub struct MailKey(<Kem as hpke::Kem>::PrivateKey);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,16 +41,16 @@ pub enum Payload {
     Chunk(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
-/// All that a keeper learns of a letter, besides its author and its size.
+/// All that a keeper learns of a sealed payload, besides its author and its size.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Envelope {
     pub to: MachineId,
-    /// A later letter between the same machines takes the place of one in its slot.
+    /// A later payload with the same author, recipient and slot replaces this one.
     pub slot: Digest,
-    /// The record that it holds or acknowledges.
+    /// The record that the payload holds or acknowledges.
     #[serde(rename = "letter")]
     pub record_id: RecordId,
-    /// Set for a chunk of a task's blobs, which waits until it is asked for.
+    /// Set for a chunk of a task's blobs, which the keeper holds until the recipient asks for it.
     pub bundle: Option<TaskId>,
 }
 
@@ -61,12 +63,14 @@ pub struct Sealed {
     ciphertext: Vec<u8>,
 }
 
-/// What goes by outbox only because there is no link to say it on.
+/// A message for offline sync, which goes through the outbox because there is no link to its
+/// recipient.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OfflineFrame {
     Thread(ThreadFrame),
-    /// The task's blobs are with `keeper`: its code as `pack`, or else those of its last receipt.
+    /// `keeper` holds the task's blobs: its code if `pack` is set, or else the outputs in its last
+    /// receipt.
     #[serde(rename = "parcels")]
     Blobs {
         task: TaskId,
@@ -91,14 +95,15 @@ impl Envelope {
         Self { to, slot, record_id: RecordId::default(), bundle: Some(task) }
     }
 
-    /// Binds a letter to its envelope and its author, so that nobody can pass it off as their own.
+    /// The associated data, which binds a payload to its envelope and its author, so that nobody
+    /// can pass it off as their own.
     fn context(&self, author: MachineId) -> Vec<u8> {
         cbor::encode(&(author, self))
     }
 }
 
 impl Mailbox {
-    /// `entropy` must be fresh for each letter. `None` if this is no usable key.
+    /// `entropy` must be fresh for each payload. Returns `None` if the mailbox's key is unusable.
     pub fn seal(
         &self,
         author: MachineId,
@@ -148,15 +153,14 @@ mod tests {
     use crate::testing::key;
 
     #[test]
-    fn a_letter_opens_only_for_its_recipient_from_its_author_in_its_envelope() {
+    fn a_payload_opens_only_for_its_recipient_from_its_author_in_its_envelope() {
         let (author, recipient) = (key(1).id(), MailKey::of(&key(2)));
         let envelope = Envelope::of_chunk(key(2).id(), TaskId::default(), Checksum::default(), 0);
         let payload = Payload::Chunk(b"plain words".to_vec());
         let sealed =
             recipient.mailbox(Nonce::default()).seal(author, envelope, &payload, [7; 32]).unwrap();
-        assert!(
-            matches!(recipient.open(author, &sealed), Some(Payload::Chunk(bytes)) if bytes == b"plain words")
-        );
+        assert!(matches!(recipient.open(author, &sealed), Some(Payload::Chunk(bytes))
+                if bytes == b"plain words"));
         assert!(!cbor::encode(&sealed).windows(5).any(|window| window == b"plain"));
 
         assert!(MailKey::of(&key(3)).open(author, &sealed).is_none());

@@ -39,9 +39,9 @@ pub enum StreamFrame {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reset {
-    /// It has no more use for the stream.
+    /// The machine has no more use for the stream.
     Dropped,
-    /// It does not allow the purpose, and says why in words for a person.
+    /// The machine does not allow the purpose. The text explains why to a person.
     Refused(Short<2048>),
     /// The opener has [`MAX_STREAMS`] open already.
     TooMany,
@@ -52,8 +52,8 @@ pub enum Reset {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Purpose {
-    /// The executor sends each [`OutputPage`](crate::wire::OutputPage) of a task's output. A live reader sends
-    /// back the two offsets that it has reached.
+    /// The executor sends each [`OutputPage`](crate::wire::OutputPage) of a task's output. A live
+    /// reader sends back the two offsets that it has reached.
     Output(Read),
     /// The bytes of one of a task's files, from `offset` to its end.
     Blob { task: TaskId, blob: Checksum, offset: u64 },

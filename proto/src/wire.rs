@@ -62,11 +62,11 @@ impl Greeting {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Circuit {
-    /// To a relay.
+    /// From the asker to a relay: the machine that it wants to reach.
     To(MachineId),
-    /// From the relay to that machine, with where it sees the asker.
+    /// From the relay to the target, with the address at which it sees the asker.
     From { peer: MachineId, seen_at: Option<SocketAddr>, joining: bool },
-    /// From the relay to the asker, with where it sees that machine.
+    /// From the relay to the asker, with the address at which it sees the target.
     Open { seen_at: Option<SocketAddr> },
 }
 
@@ -140,7 +140,8 @@ pub struct Pong {
     pub seen_at: Option<SocketAddr>,
 }
 
-/// Between a keeper and the machines that use it. A letter is named by the record that it seals.
+/// The frames between a keeper and its clients. A sealed payload is identified by the id of the
+/// record that it holds or acknowledges.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeeperFrame {
@@ -153,7 +154,7 @@ pub enum KeeperFrame {
     },
     /// A sealed record to keep.
     Leave(Record),
-    /// That letter is on the keeper's disk, or was not `taken` for lack of room.
+    /// The payload is on the keeper's disk, or was not `taken` for lack of room.
     Left {
         to: MachineId,
         #[serde(rename = "letter")]
@@ -164,7 +165,8 @@ pub enum KeeperFrame {
     /// Work in it waits until the recipient has the same `ledger`, and so knows of every removal
     /// and revocation that the keeper does.
     Deliver { record: Record, ledger: Digest },
-    /// That letter's effect is on the sender's disk. `ack` says so to its author.
+    /// The payload's effect is on the sender's disk. `ack` is the acknowledgement for the payload's
+    /// author.
     Collected {
         from: MachineId,
         #[serde(rename = "letter")]
@@ -198,10 +200,11 @@ pub enum FleetFrame {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ThreadFrame {
-    /// Of the heads of all threads that the sender shares with the receiver.
+    /// A digest of the heads of all threads that the sender shares with the receiver.
     Digest(Digest),
     Heads(Vec<(ThreadId, Vec<RecordId>)>),
-    /// The sender does not count the thread as one that the two share, and has seen the receiver's heads.
+    /// The sender does not count the thread as one that the two share, and has seen the receiver's
+    /// heads.
     Unshared(ThreadId),
     /// Asks for the changes that are not among `have` and their ancestors.
     Want {
@@ -321,7 +324,7 @@ pub enum Response {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OutputPage {
-    /// Of stdout and of stderr.
+    /// One chunk of stdout and one of stderr.
     pub chunks: [Chunk; 2],
     /// The task has ended and nothing follows.
     pub last: bool,
@@ -329,7 +332,8 @@ pub struct OutputPage {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
-    /// Past the offset that was asked for if the bytes between are no longer kept.
+    /// Where `bytes` start. This is past the requested offset if the bytes between are no longer
+    /// kept.
     pub offset: u64,
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,

@@ -90,16 +90,17 @@ impl<'a> Chain<'a> {
             || self.0.iter().any(|link| stands_in_for(fleet, machine, link.author))
     }
 
-    /// It issued or holds the last link or one above, or is an admin who could remove the first
-    /// issuer.
+    /// Whether `machine` issued or holds any link of the chain, or is an admin who could remove the
+    /// root's issuer.
     fn may_revoke_as_itself(&self, fleet: &Membership, machine: MachineId) -> bool {
         let peak = |machine| fleet.get(machine).map(|member| member.peak);
         let outranks = peak(machine) >= Some(Role::Admin) && peak(machine) > peak(self.0[0].author);
         outranks || self.0.iter().any(|link| link.author == machine || link.body.holder == machine)
     }
 
-    /// Where the last link was revoked only by another machine of an issuer's person, that issuer.
-    /// Release 0.1.0 does not know that rule, and needs the issuer's own signature.
+    /// The issuer that has yet to sign its own revocation, if the last link was revoked only by
+    /// another machine of that issuer's person. Release 0.1.0 ignores such a revocation, and needs
+    /// the issuer's signature.
     pub fn awaited_issuer(&self, ledger: &Ledger, fleet: &Membership) -> Option<MachineId> {
         let revokers = ledger.revokers.get(&self.0.last()?.id)?;
         if revokers.iter().any(|by| self.may_revoke_as_itself(fleet, *by)) {
@@ -109,8 +110,8 @@ impl<'a> Chain<'a> {
         issuers.find(|issuer| revokers.iter().any(|by| stands_in_for(fleet, *by, *issuer)))
     }
 
-    /// Checks what ends a chain whatever is asked: revocation, expiry and void issuers.
-    /// `executor` may revoke any grant for its own part.
+    /// Checks what invalidates a chain for every request: revocation, expiry and void issuers. A
+    /// revocation by `executor` always counts, since a machine may refuse any grant on itself.
     pub fn check_alive(
         &self,
         ledger: &Ledger,
@@ -139,9 +140,10 @@ impl<'a> Chain<'a> {
     }
 }
 
-/// Whether `machine` speaks for the person of `issuer`. Whoever admits a machine names its person,
-/// and can admit only ranks below its own. So the name counts only at a rank whose admitter could
-/// have removed the issuer anyway: an admin's, or a member's if the issuer is no more than that.
+/// Whether `machine` may revoke on behalf of `issuer`, as another machine of the same person. An
+/// inviter chooses the person of each machine that it admits, and admits only ranks below its own.
+/// So the shared person counts only if the inviter of `machine` could have removed `issuer` anyway:
+/// `machine` must have been an admin, or a member if `issuer` was never more than that.
 fn stands_in_for(fleet: &Membership, machine: MachineId, issuer: MachineId) -> bool {
     fleet.get(machine).zip(fleet.get(issuer)).is_some_and(|(machine, issuer)| {
         machine.person.id == issuer.person.id
@@ -167,7 +169,8 @@ impl<'a> Judge<'a> {
         member.is_some_and(|m| machine == self.executor || self.policy.allows(m.role, right))
     }
 
-    /// Gives the chain that allows the request, which is empty where the asker's role does.
+    /// Returns the chain of grants that allows the request. It is empty if the asker's role is
+    /// enough.
     pub fn allows(
         &self,
         asker: MachineId,
@@ -193,7 +196,7 @@ impl<'a> Judge<'a> {
                 Err(flaw) => _ = refusal.link.get_or_insert(flaw),
             }
         }
-        // Spend a counted use only where no uncounted grant will do.
+        // Prefer a chain without a limit of uses, so that no use is spent needlessly.
         let counted = |chain: &Chain| chain.0.iter().any(|link| link.body.uses.is_some());
         allowing.into_iter().min_by_key(counted).ok_or(refusal)
     }

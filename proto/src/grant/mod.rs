@@ -66,7 +66,8 @@ impl Grant {
         if !self.covers(executor) {
             return Err(Flaw::Machine);
         }
-        // Uses are counted by the executor alone, so they only hold where there is one.
+        // Each executor counts uses by itself, so a limit of uses is valid only in a grant for
+        // exactly one machine.
         if self.uses.is_some() && self.machines.as_ref().is_none_or(|machines| machines.len() != 1)
         {
             return Err(Flaw::Machine);
@@ -87,7 +88,8 @@ impl Grant {
                         return Err(Flaw::Extras);
                     }
                 }
-                // A command that the grant spells out is meant, whatever Bedo it also names.
+                // A command that matches one of the grant's patterns passes the Bedo restriction
+                // too.
                 (self.bedo.as_ref().filter(|_| !self.commands.is_empty()), project)
             }
             Some(Work::Turn(turn)) => (Some(&turn.bedo), turn.project.as_ref()),

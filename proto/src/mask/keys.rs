@@ -56,7 +56,7 @@ pub(super) fn find(bytes: &[u8]) -> Vec<Found> {
     keys
 }
 
-/// For a key whose END line is missing, as after `head`.
+/// Where a key's base64 ends if its END line is missing, as after `head`.
 fn end_of_body(bytes: &[u8], after: Range<usize>) -> Option<usize> {
     let mut end = after.start + BARE_BODY.find(&bytes[after.clone()]).map_or(0, |body| body.end());
     for run in encoded(bytes, end..after.end) {
@@ -68,7 +68,7 @@ fn end_of_body(bytes: &[u8], after: Range<usize>) -> Option<usize> {
     (end > after.start).then_some(end)
 }
 
-/// For a key whose BEGIN line is missing, as after `tail`.
+/// Where a key's base64 starts if its BEGIN line is missing, as after `tail`.
 fn start_of_body(bytes: &[u8], before: Range<usize>) -> Option<usize> {
     let mut start = before.end;
     for run in Vec::from_iter(encoded(bytes, before.clone())).into_iter().rev() {

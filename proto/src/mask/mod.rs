@@ -1,6 +1,6 @@
 //! Hiding credentials before text is signed or stored.
 //!
-//! Only shapes that announce themselves are masked. Nothing is judged by how random it looks, so
+//! Only text with a known prefix or context is masked. Nothing is judged by how random it looks, so
 //! commit hashes and UUIDs stay whole.
 
 mod keys;
@@ -21,9 +21,10 @@ pub const MASK: &str = "[masked]";
 const MAX_HELD: usize = 32 << 10;
 
 struct Found {
-    /// Where the text starts by which it was known, such as the word `Bearer`.
+    /// Where the match starts, including context that is not hidden, such as the word `Bearer`.
     from: usize,
-    /// It starts and ends beside an ASCII byte, and so on character boundaries.
+    /// The bytes to hide. The range starts and ends beside an ASCII byte, and so on character
+    /// boundaries.
     secret: Range<usize>,
 }
 
@@ -82,7 +83,8 @@ pub fn text(text: &str) -> (Cow<'_, str>, u32) {
     let (mut masked, mut copied, mut count) = (String::new(), 0, 0);
     for Found { secret, .. } in find(text.as_bytes()) {
         masked.extend([&text[copied..secret.start], MASK]);
-        (copied, count) = (secret.end, count + 1);
+        copied = secret.end;
+        count += 1;
     }
     if count == 0 { (text.into(), 0) } else { ((masked + &text[copied..]).into(), count) }
 }
@@ -96,7 +98,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// Gives each word back as soon as it has ended, where the default waits for the line.
+    /// A stream that releases each word as soon as it ends. The default waits for the end of the
+    /// line.
     pub fn by_words() -> Self {
         Self { held: Vec::new(), by_words: true }
     }

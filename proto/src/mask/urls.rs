@@ -10,16 +10,18 @@ use regex::bytes::Regex;
 
 use super::{Found, pattern};
 
-/// A user may be an e-mail address, or a variable such as `${USER:-app}`. Some JSON escapes slashes.
+/// A user may be an e-mail address, or a variable such as `${USER:-app}`. Some JSON escapes
+/// slashes.
 static USER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#":\\?/\\?/((?:\{[^\s/{}]*\}|[^\s/:"'`,?\[|])*):"#));
 
-/// A blank, the next URL, or punctuation that no blank follows.
+/// What ends a URL: white space, the next URL, or CJK punctuation, which no space follows.
 static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s|:\\?/\\?/|(?u:[，。、；）」])"));
 
 static CLOSING_QUOTE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["'`][,:;)\]}>]"#));
 
-/// A password may hold a quote. But one that ends a tag, or a string that another follows, is none.
+/// A quote that closes an HTML tag, or a string that another follows. Any other quote may be part
+/// of a password.
 static LEAVES_THE_STRING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"["'`](?:>|[,:;)\]}].*["'`])"#));
 
@@ -27,7 +29,8 @@ static LEAVES_THE_STRING: LazyLock<Regex> =
 static PORT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:[0-9]{1,5}(?:[/"'`\\]|[?,].*[=/:])|(?i:port)/)"#));
 
-/// After what is clearly a host, other punctuation ends the port too. A name with dots may be a user's.
+/// A clear `HOST:PORT`, which more kinds of punctuation may end than in [`PORT`]. A dotted name
+/// allows fewer than `localhost`, since it could be a user name.
 static HOST_AND_PORT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:localhost:[0-9]{1,5}\W|[\w-]+(?:\.[\w-]+)+:[0-9]{1,5}[#;|)\]<>\x80-\xff])")
 });

@@ -43,7 +43,7 @@ fn owner(id: MachineId, name: &Name, person: &Person, admission: RecordId) -> Me
 }
 
 impl<'a> Pass<'a> {
-    /// Enters the present owner and the replaced ones, and weighs their records.
+    /// Adds the present owner and the replaced ones, and decides which of their records count.
     fn settle_owners(&mut self) {
         let founding = &self.ledger.founding;
         let mut recoveries: Vec<_> = self.ledger.recoveries.values().collect();
@@ -91,7 +91,8 @@ impl<'a> Pass<'a> {
             let mut removals = self.removals.remove(&member.id).unwrap_or_default();
             removals.retain(|removal| self.fleet.authority[&removal.id] > rank);
             if removals.is_empty() {
-                // Ignored once a higher rank has spoken, or a stolen key could void its own past.
+                // A key's removal of itself counts only if no higher rank has removed it. Otherwise
+                // a stolen key could void its own past records.
                 let all = self.ledger.removals.values();
                 removals
                     .extend(all.filter(|r| r.author == member.id && r.body.machine == member.id));
@@ -154,7 +155,8 @@ impl<'a> Pass<'a> {
             .filter(|change| change.body.machine == machine && change.body.role < Role::Owner)
             .filter(|change| self.fleet.authority(change.id) == Some(Role::Owner))
             .collect();
-        // Or a member could outlast its own term on a second machine.
+        // An admission expires no later than its inviter's, or a member could outlast its own term
+        // on a second machine.
         let until = until.into_iter().chain(self.fleet.members[&admission.author].until).min();
         let latest = changes.iter().max_by_key(|change| (change.body.counter, change.id));
         let member = Member {

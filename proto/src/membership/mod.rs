@@ -32,7 +32,7 @@ pub struct Member {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Removed {
-    /// The recovery key, for an owner that was replaced.
+    /// The key that signed the removal. For an owner that was replaced, it is the recovery key.
     pub by: MachineId,
     pub at: Time,
     pub reason: Option<String>,
@@ -115,7 +115,7 @@ impl Membership {
         let mut needed: BTreeSet<RecordId> = ledger.recoveries.keys().copied().collect();
         let mut open = vec![machine];
         if self.get(machine).is_none() {
-            // What became of its inviter shows why its admission is void.
+            // The records about its inviter show why its admission is void.
             let admissions = ledger.admissions().filter(|a| a.body.machine == machine);
             open.extend(admissions.map(|admission| admission.author));
         }
@@ -133,7 +133,8 @@ impl Membership {
 
     /// The owner's record that gives `machine` a new role and leaves its past acts standing.
     pub fn role_change(&self, ledger: &Ledger, member: &Member, role: Role) -> RoleChange {
-        // A grant to itself would let it keep the very rights that a demotion takes away.
+        // The member's grants to itself are not kept, or it would retain the rights that a demotion
+        // takes away.
         let is_own = |id: &RecordId| {
             ledger.grants.get(id).is_some_and(|grant| grant.body.holder == member.id)
         };

@@ -23,7 +23,8 @@ pub(super) fn of(ledger: &Ledger) -> Persons {
 
     let rank = |admission: &Signed<Admission>| ranks.get(&admission.author).copied();
     let mut open: Vec<_> = ledger.admissions().filter(|it| Some(it.body.role) < rank(it)).collect();
-    // A member can pass on its own person, which a later admission in the list may give it.
+    // Repeat until nothing changes: a member can admit machines for its own person, and may get
+    // that person from an admission later in the list.
     loop {
         let before = open.len();
         open.retain(|admission| {

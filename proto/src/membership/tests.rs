@@ -163,7 +163,7 @@ fn a_pin_reserves_a_tag() {
     assert!(has(&world, 2));
 }
 
-/// Signs whatever the dice say, rightfully or not, on one of two sides that do not hear each other.
+/// Signs random records, authorised or not, each on one of the two sides of a partition.
 fn history(acts: &[(bool, u8, u8, u8, Role)]) -> Vec<Record> {
     let mut sides = [(); 2].map(|()| World::new(&[Admin, Admin, Member, Guest]));
     for (side, act, by, n, role) in acts.iter().copied() {

@@ -9,10 +9,11 @@ use crate::{
     skill,
 };
 
-/// The longest description that is whole. Nothing shows a longer one, but for its start.
+/// The longest description that is complete, in bytes. Only the start of a longer one is shown.
 pub const MAX_DESCRIPTION: usize = 64 << 10;
 
-/// How many more bytes of the work are worth describing. Escaping megabytes of input takes a second.
+/// How many more bytes of the work are worth describing. Escaping megabytes of input takes a
+/// second.
 struct Budget(Cell<usize>);
 
 impl Budget {
@@ -26,16 +27,17 @@ impl Budget {
 
     fn take<'a>(&self, text: &'a str) -> &'a str {
         let start = &text[..text.ceil_char_boundary(self.0.get())];
-        // An empty word is written too.
+        // An empty word still takes room, as `''`.
         self.0.set(self.0.get().saturating_sub(start.len().max(1)));
         start
     }
 }
 
 impl Work {
-    /// All of the work in words, as a card shows it. A result over [`MAX_DESCRIPTION`] is cut short.
+    /// All of the work in words, as a card shows it. A result over [`MAX_DESCRIPTION`] is cut
+    /// short.
     pub fn describe(&self) -> String {
-        // The details have their own, so that they cannot crowd out what is to be done.
+        // The details have their own budget, so that they cannot crowd out the main action.
         let (for_main, for_details) = (Budget::new(), Budget::new());
         let mut parts = Vec::new();
         let mut detail = |label: &str, value: Option<&str>| {
@@ -193,7 +195,10 @@ mod tests {
         });
         assert_eq!(
             work.describe(),
-            r#"sh -c 'ls; rm x' '' "a\rb\u{202e}" (folder /srv, env LD_PRELOAD=x.so, stdin "yes\n")"#
+            concat!(
+                r#"sh -c 'ls; rm x' '' "a\rb\u{202e}" (folder /srv, env LD_PRELOAD=x.so, "#,
+                r#"stdin "yes\n")"#
+            )
         );
     }
 }

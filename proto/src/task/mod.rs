@@ -28,7 +28,7 @@ pub struct Cause {
 }
 
 impl Cause {
-    /// Whether anything but a person at this machine asks.
+    /// Whether an agent, rather than a person at this machine, caused the request.
     pub fn is_agent(&self) -> bool {
         self.bedo.is_some() || self.hops > 0
     }
@@ -38,8 +38,9 @@ impl Cause {
 pub struct Request {
     pub task: TaskId,
     pub executor: MachineId,
-    /// The executor's present start. One that restarted since cannot know what it did before.
-    /// A request that goes by keeper names the life of the executor's mailbox instead.
+    /// The nonce of the executor's current run, since an executor that has restarted cannot be sure
+    /// what it did before. A request that goes through a keeper holds the `life` of the executor's
+    /// mailbox instead.
     pub start: Nonce,
     pub work: Nested<Work>,
     /// Whether the asker means this as a new piece of work, and not as a line in a conversation.
@@ -72,8 +73,8 @@ pub struct Cancel {
     pub start: Nonce,
 }
 
-/// Asks how a task stands whose request the executor has acknowledged. Either machine may have
-/// been restored from a backup since.
+/// Asks for the state of a task whose request the executor has acknowledged. Either machine may
+/// have been restored from a backup since.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inquiry {
     pub task: TaskId,

@@ -60,7 +60,7 @@ pub struct BadStep {
 /// Why a task did not complete.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
-    /// Stable, for scripts.
+    /// A stable error code, for scripts.
     pub code: String,
     pub message: String,
 }
@@ -78,14 +78,14 @@ pub struct Progress {
     /// The end of what a command printed.
     pub output: Option<String>,
     pub answer: Option<String>,
-    /// What the Bedo runs on.
+    /// The harness and model that the Bedo runs on.
     pub loadout: Option<String>,
     /// The task whose turn also answers this one's message.
     pub joined: Option<TaskId>,
     pub fault: Option<Fault>,
     #[serde(rename = "returns")]
     pub outputs: Option<Outputs>,
-    /// How long it had run by the last step, by a clock that cannot be set.
+    /// How long the task had run at its last step, by a monotonic clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ran_ms: Option<u64>,
 }

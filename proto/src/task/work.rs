@@ -33,7 +33,7 @@ pub struct Command {
     pub cwd: Option<String>,
     pub env: Vec<(String, String)>,
     pub stdin: Option<ByteBuf>,
-    /// Its stdout is the task's answer.
+    /// Whether the command's stdout is the task's answer.
     pub answers: bool,
     #[serde(rename = "luggage", default, skip_serializing_if = "Inputs::is_empty")]
     pub inputs: Inputs,
@@ -76,7 +76,8 @@ pub enum News {
     Report(String),
     /// A routine's goal, and what its probe found.
     Routine(String),
-    /// The agent has gone on by itself after this turn. It is told nothing, and only followed.
+    /// The agent resumed by itself after the given turn. It gets no prompt, and the node only
+    /// follows what it does.
     Unprompted(TaskId),
 }
 
@@ -141,7 +142,7 @@ pub struct Recruit {
 }
 
 impl Recruit {
-    /// Changes nothing about `id`.
+    /// A request that sets no field of the Bedo `id`.
     pub fn new(id: Name) -> Self {
         Self {
             id,
@@ -200,7 +201,7 @@ impl Manage {
     /// The settings that decide what others may do. No task changes them.
     pub const LOCAL_SETTINGS: [&str; 3] = ["rights", "unattended", "callers"];
 
-    /// Whoever does this chooses what the machine will run.
+    /// Whether this action lets the asker choose a program that the machine will run.
     pub fn names_a_program(&self) -> bool {
         match self {
             Manage::Recruit(recruit) => recruit.program.is_some(),
@@ -211,7 +212,8 @@ impl Manage {
 
     /// Whether this changes a setting in one of `groups`.
     pub fn sets(&self, groups: &[&str]) -> bool {
-        matches!(self, Manage::SetConfig { key, .. } if groups.iter().any(|group| key.to_lowercase().starts_with(group)))
+        matches!(self, Manage::SetConfig { key, .. }
+            if groups.iter().any(|group| key.to_lowercase().starts_with(group)))
     }
 }
 
