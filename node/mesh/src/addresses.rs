@@ -8,7 +8,8 @@ use std::{
 /// The most addresses that a machine advertises, and that are dialled for one.
 pub const MAX_ADDRESSES: usize = 8;
 
-/// A machine with many addresses has most of them in one of these, such as those of its containers.
+/// A class of IP addresses. A machine with many addresses, such as a container host, has most of
+/// them in one class.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Range {
     Public4,
@@ -46,8 +47,8 @@ fn is_own_bridge(ip: IpAddr) -> bool {
     }
 }
 
-/// The likeliest to be reached first: one of each range, then a second of each, and bridges last.
-/// Loopback is of use only to a machine that has nothing else.
+/// The addresses to advertise, the most likely to be reachable first: one from each range, then a
+/// second from each, and bridges last. Loopback is listed only if there is nothing else.
 pub fn to_advertise(listening: &BTreeSet<SocketAddr>) -> Vec<String> {
     let is_alone = listening.iter().all(|socket| socket.ip().is_loopback());
     let mut counts = BTreeMap::<(bool, Range), usize>::new();

@@ -22,9 +22,10 @@ use libp2p::{
 };
 use tokio::sync::{mpsc, oneshot};
 
-/// Incoming connections in a second. A fleet of 200 that restarts at once is through in two.
+/// The rate limit on incoming connections. A fleet of 200 that restarts at once reconnects in two
+/// seconds.
 const ARRIVALS_PER_SECOND: u32 = 128;
-/// New streams that may wait on one connection. One that is dropped is opened again.
+/// How many new streams may wait on one connection. More are dropped, and their opener retries.
 pub const WAITING_STREAMS: usize = 16;
 
 /// A new connection, whose peer has proved which key it holds.
@@ -39,9 +40,10 @@ pub struct Opened {
 
 impl Opened {
     pub async fn first_stream(&mut self) -> io::Result<Stream> {
-        match self.dialled {
-            true => self.opener.open().await,
-            false => self.incoming.recv().await.ok_or(io::ErrorKind::ConnectionReset.into()),
+        if self.dialled {
+            self.opener.open().await
+        } else {
+            self.incoming.recv().await.ok_or(io::ErrorKind::ConnectionReset.into())
         }
     }
 }
@@ -94,7 +96,8 @@ impl NetworkBehaviour for Behaviour {
         _: &Multiaddr,
     ) -> Result<(), ConnectionDenied> {
         if self.second.elapsed() >= Duration::from_secs(1) {
-            (self.second, self.arrivals) = (Instant::now(), 0);
+            self.second = Instant::now();
+            self.arrivals = 0;
         }
         self.arrivals = self.arrivals.saturating_add(1);
         if self.arrivals > ARRIVALS_PER_SECOND {

@@ -35,17 +35,17 @@ use crate::{
     transport::{self, Transport},
 };
 
-/// Connections that may be waiting to be judged at once.
+/// How many connections from unknown machines may wait for a verdict on their greeting.
 const MAX_STRANGERS: usize = 64;
 /// How long QUIC has to connect before TCP, and then a relay, is tried beside it.
 const QUIC_LEAD: Duration = Duration::from_millis(250);
 const DIRECT_LEAD: Duration = Duration::from_millis(400);
 /// Timers stop while a machine sleeps, so the wall clock is read this often.
 const LOOK: Duration = Duration::from_secs(1);
-/// A longer gap between two looks means that the machine slept.
+/// A longer gap between two readings of the wall clock means that the machine slept.
 const SLEPT: Duration = Duration::from_secs(3);
 
-/// A dial whose turn has come.
+/// A dial that is due.
 enum Dial {
     Direct(Transport, Vec<SocketAddr>),
     Through(MachineId),
@@ -116,14 +116,19 @@ impl Driver {
                 () = sleep_until(next_dial) => {}
                 Some(Ok((peer, dial))) = self.dials.join_next() => self.dial(peer, dial),
                 Some(Ok(Ended { outgoing, connection })) = self.connections.join_next() => {
-                    outgoing.map(|outgoing| self.outgoing.remove(&outgoing));
-                    connection.map(|connection| self.swarm.close_connection(connection));
+                    if let Some(outgoing) = outgoing {
+                        self.outgoing.remove(&outgoing);
+                    }
+                    if let Some(connection) = connection {
+                        self.swarm.close_connection(connection);
+                    }
                 }
             }
         }
     }
 
-    /// Dials at once whoever has no link. With `doubt`, the links that there are must prove themselves.
+    /// Resets the backoff, so that every peer without a link is dialled at once. With `doubt`, each
+    /// existing link must also answer a ping or be closed.
     fn start_over(&mut self, doubt: bool) {
         self.schedules.clear();
         if doubt {
@@ -142,7 +147,7 @@ impl Driver {
         self.mesh.grade(peer) < Some(grade) && !self.outgoing.contains(&(peer, grade))
     }
 
-    /// Starts the attempts that are due, and says when to look again.
+    /// Starts the dials that are due, and returns when to call this again.
     fn dial_due(&mut self) -> Instant {
         let (now, shared) = (Instant::now(), self.mesh.0.clone());
         let grades: BTreeMap<_, _> = shared
@@ -195,7 +200,8 @@ impl Driver {
 
     fn dial(&mut self, peer: MachineId, dial: Dial) {
         match dial {
-            // Each on its own, since a private address may well lead to another machine.
+            // Each address is dialled separately, since a private address may lead to another
+            // machine.
             Dial::Direct(transport, sockets) if self.wants(peer, transport.grade()) => {
                 let Some(id) = transport::peer_id(peer) else { return };
                 for socket in &BTreeSet::from_iter(sockets) - &self.listening {
@@ -235,7 +241,9 @@ impl Driver {
         } else {
             self.listening.remove(&socket);
         }
-        self.lan.iter_mut().for_each(|lan| lan.listens(socket, is_up));
+        if let Some(lan) = &mut self.lan {
+            lan.listens(socket, is_up);
+        }
         self.start_over(!is_up);
         self.addresses.send_replace(crate::addresses::to_advertise(&self.listening));
     }
@@ -248,7 +256,7 @@ impl Driver {
             if opened.dialled {
                 return self.wants(peer, route.grade()).then_some((peer, route, None));
             }
-            // Strangers cannot use up the places of machines that are known.
+            // A known machine needs no permit, so strangers cannot lock it out.
             let place = self.strangers.clone().try_acquire_owned().ok();
             (self.mesh.knows(peer) || place.is_some()).then_some((peer, route, place))
         });
@@ -267,7 +275,8 @@ impl Driver {
     }
 }
 
-/// Runs until the connection should be closed. `place` is given back once the peer is judged.
+/// Runs until the connection should be closed. The permit `place` is released once the greeting has
+/// its verdict.
 async fn converse(
     mesh: &Mesh,
     peer: MachineId,
@@ -277,14 +286,15 @@ async fn converse(
 ) -> io::Result<()> {
     let greeted = timeout(greeting::TIME, async {
         let mut stream = opened.first_stream().await?;
-        let start = match opened.dialled {
-            true => greeting::greet(mesh, peer, &mut stream).await?,
-            false => match codec::read(&mut stream, MAX_GREETING).await? {
+        let start = if opened.dialled {
+            greeting::greet(mesh, peer, &mut stream).await?
+        } else {
+            match codec::read(&mut stream, MAX_GREETING).await? {
                 Greeting::Forward { fleet, to } if mesh.fleet() == Some(fleet) => {
                     return relay::join_up(mesh, peer, stream, to, true).await.map(|()| None);
                 }
                 other => greeting::answer(mesh, peer, &mut stream, other).await?,
-            },
+            }
         };
         Ok(start.map(|start| (stream, start)))
     });

@@ -16,7 +16,8 @@ use crate::{
 /// How long a new connection has to become a link.
 pub const TIME: Duration = Duration::from_secs(10);
 
-/// Gives the peer's start if it welcomes this machine.
+/// Greets the peer. If it welcomes this machine, returns the nonce that identifies the current run
+/// of its node.
 pub async fn greet(
     mesh: &Mesh,
     peer: MachineId,
@@ -33,7 +34,8 @@ pub async fn greet(
     Ok(None)
 }
 
-/// Gives the peer's start if this machine welcomes it.
+/// Answers the peer's greeting. If this machine welcomes it, returns the nonce that identifies the
+/// current run of the peer's node.
 pub async fn answer(
     mesh: &Mesh,
     peer: MachineId,

@@ -1,6 +1,7 @@
-//! A newcomer's one exchange with its inviter, by whichever way the two can meet.
+//! A newcomer's join request to its inviter: sent directly, through a member, or on a connection
+//! that the inviter dials.
 //!
-//! Every way is encrypted to the inviter's key, so nobody else learns the secret.
+//! Every route is encrypted to the inviter's key, so nobody else learns the secret.
 
 use std::{collections::BTreeSet, future, net::SocketAddr, time::Duration};
 
@@ -31,11 +32,12 @@ use crate::{
 
 const ATTEMPT: Duration = Duration::from_secs(8);
 const PAUSE: Duration = Duration::from_secs(1);
-/// How long TCP has before QUIC is tried beside it. It is the quicker of the two to say no.
+/// How long TCP has before QUIC is tried too. TCP goes first because it reports a closed port
+/// sooner.
 const TCP_LEAD: Duration = Duration::from_millis(300);
-/// How long a newcomer tries by itself before it also asks to be called.
+/// How long a newcomer only dials, before it also listens for a call from the inviter.
 const ALONE: Duration = Duration::from_secs(2);
-/// How many wrong callers a newcomer hears out at once.
+/// How many callers other than the inviter a waiting newcomer reads greetings from at once.
 const MAX_STRANGERS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +84,7 @@ async fn call_by(
     })
 }
 
-/// The first of `tries` to work within [`ATTEMPT`], or else the most telling miss.
+/// The first of `tries` to succeed within [`ATTEMPT`], or else the most informative failure.
 async fn first<T>(
     tries: impl IntoIterator<Item = impl Future<Output = Result<T, Miss>>>,
 ) -> Result<T, Miss> {
@@ -111,7 +113,8 @@ async fn exchange(stream: &mut impl Wire, greeting: &Greeting) -> Result<Verdict
     codec::read(stream, MAX_FRAME).await.map_err(|_| Miss::Silence)
 }
 
-/// A caller that is cut off before its greeting could not tell a refusal from a closed port.
+/// Reads and discards an unwanted caller's greeting. If the connection closed sooner, the caller
+/// could not tell a refusal from a closed port.
 async fn hear_out(mut opened: Opened) -> ConnectionId {
     let greeted = async {
         let mut stream = opened.first_stream().await.ok()?;
@@ -132,8 +135,8 @@ impl<'a> Newcomer<'a> {
         Ok(Self { own: transport::keypair(own)?, key, greeting })
     }
 
-    /// Tries until `patience` or the key runs out. Meanwhile the inviter can call it at `sockets`:
-    /// `waits` is told the addresses for that.
+    /// Asks to join, and retries until `patience` runs out or the key expires. Meanwhile it listens
+    /// on `sockets` for a call from the inviter, and passes the addresses for that call to `waits`.
     pub async fn ask(
         &self,
         sockets: &[SocketAddr],
@@ -170,7 +173,8 @@ impl<'a> Newcomer<'a> {
             Miss::Silence => Error::new(
                 Code::Unreachable,
                 format!("cannot reach the inviting machine at {}", self.key.addresses.join(", ")),
-                "check that its node runs (`bedo status`) and that the port is open, then try the same key again",
+                "check that its node runs (`bedo status`) and that the port is open, then try the \
+                 same key again",
             ),
         })
     }
@@ -205,20 +209,29 @@ impl<'a> Newcomer<'a> {
         loop {
             tokio::select! {
                 event = swarm.select_next_some() => match event {
-                    SwarmEvent::NewListenAddr { address, .. } => listening.extend(transport::parse(&address).map(|(_, socket)| socket)),
-                    SwarmEvent::Behaviour(mut opened) if transport::machine_id(opened.peer) == Some(self.key.inviter) => {
+                    SwarmEvent::NewListenAddr { address, .. } => {
+                        listening.extend(transport::parse(&address).map(|(_, socket)| socket));
+                    }
+                    SwarmEvent::Behaviour(mut opened)
+                        if transport::machine_id(opened.peer) == Some(self.key.inviter) =>
+                    {
                         calls.push(async move {
                             let mut stream = opened.first_stream().await.ok()?;
-                            let Greeting::Call = codec::read(&mut stream, MAX_GREETING).await.ok()? else { return None };
+                            let greeting = codec::read(&mut stream, MAX_GREETING).await.ok()?;
+                            let Greeting::Call = greeting else { return None };
                             exchange(&mut stream, self.greeting).await.ok()
                         });
                     }
-                    SwarmEvent::Behaviour(opened) if strangers.len() < MAX_STRANGERS => strangers.push(hear_out(opened)),
+                    SwarmEvent::Behaviour(opened) if strangers.len() < MAX_STRANGERS => {
+                        strangers.push(hear_out(opened));
+                    }
                     SwarmEvent::Behaviour(opened) => _ = swarm.close_connection(opened.connection),
                     _ => {}
                 },
                 () = &mut all_listed, if waits.is_some() => {
-                    waits.take().into_iter().for_each(|waits| waits(crate::addresses::to_advertise(&listening)));
+                    if let Some(waits) = waits.take() {
+                        waits(crate::addresses::to_advertise(&listening));
+                    }
                 }
                 Some(connection) = strangers.next() => {
                     swarm.close_connection(connection);
@@ -230,8 +243,8 @@ impl<'a> Newcomer<'a> {
 }
 
 impl Mesh {
-    /// Calls whoever is at `address`: a member, or a newcomer that waits there with a key of this
-    /// machine's, which is then admitted.
+    /// Connects to the machine at `address`, and returns its id. That is either a member, or a
+    /// newcomer that waits with a join key from this machine and is then admitted.
     pub async fn call_at(&self, address: &str) -> Result<MachineId> {
         if transport::resolve(&[address.to_owned()]).await.is_empty() {
             return Err(Error::new(
@@ -241,7 +254,8 @@ impl Mesh {
             ));
         }
         let mut call = call(&self.0.key, None, &[address.to_owned()]).await.map_err(|_| {
-            let hint = "check that `bedo join` or the node runs there, and that the port is open for TCP or UDP";
+            let hint = "check that `bedo join` or the node runs there, and that the port is open \
+                for TCP or UDP";
             Error::new(Code::Unreachable, format!("no other machine answers at {address}"), hint)
         })?;
         if self.knows(call.peer) {
@@ -260,7 +274,8 @@ impl Mesh {
             Some(Verdict::Joined { .. }) => return Ok(call.peer),
             Some(Verdict::Refused(Refusal::OtherFleet)) | None => {
                 format!(
-                    "the machine at {address} is not a member, and waits with no key from this machine"
+                    "the machine at {address} is not a member, and waits with no key from this \
+                     machine"
                 )
             }
             Some(_) => format!("the machine at {address} was refused, and says why"),
@@ -268,7 +283,8 @@ impl Mesh {
         Err(Error::new(
             Code::Forbidden,
             message,
-            "run `bedo connect` on the machine that made the key, or make a new one with `bedo invite`",
+            "run `bedo connect` on the machine that made the key, or make a new one with `bedo \
+             invite`",
         ))
     }
 }

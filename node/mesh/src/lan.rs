@@ -1,6 +1,7 @@
 //! Finding machines on the local network by mDNS.
 //!
-//! What is heard here is only a place to dial. The handshake says who is there.
+//! An mDNS answer is not trusted: it only gives an address to dial, and the handshake proves who is
+//! there.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -19,7 +20,8 @@ use libp2p::{
 
 use crate::transport::{self, Transport};
 
-/// A machine asks when it starts or gets an address, so this only repairs a lost question.
+/// A machine sends a query when it starts or gets an address, so this repeat only makes up for a
+/// lost packet.
 const ASK_EVERY: Duration = Duration::from_secs(30);
 const ADDRESSES_EACH: usize = 4;
 /// libp2p keeps whatever it hears, so after this many addresses the search starts afresh.
@@ -27,7 +29,7 @@ const MAX_HEARD: usize = 4096;
 
 pub struct Lan {
     me: PeerId,
-    /// By whether it is for IPv6.
+    /// One search for each IP version. The key is `true` for IPv6.
     searches: BTreeMap<bool, mdns::tokio::Behaviour>,
     found: BTreeMap<MachineId, Vec<SocketAddr>>,
     heard: usize,
@@ -56,9 +58,10 @@ impl Lan {
             }
         };
         let (listener_id, addr) = (ListenerId::next(), &Transport::Tcp.at(socket));
-        search.on_swarm_event(match is_up {
-            true => FromSwarm::NewListenAddr(NewListenAddr { listener_id, addr }),
-            false => FromSwarm::ExpiredListenAddr(ExpiredListenAddr { listener_id, addr }),
+        search.on_swarm_event(if is_up {
+            FromSwarm::NewListenAddr(NewListenAddr { listener_id, addr })
+        } else {
+            FromSwarm::ExpiredListenAddr(ExpiredListenAddr { listener_id, addr })
         });
     }
 

@@ -43,11 +43,11 @@ pub use transport::choose_sockets;
 /// Bytes of frames that may wait for the engine. Beyond it links stop reading.
 const INBOUND_BYTES: usize = 32 << 20;
 
-/// Whom to keep links with, and what to say first.
+/// The machines to keep links with, and the greeting to send them.
 #[derive(Clone, Debug, Default)]
 pub struct LinkPlan {
     pub hello: Option<Greeting>,
-    /// Each with its addresses. Links to machines not named here are closed.
+    /// The addresses of each peer. Links to machines not named here are closed.
     pub peers: BTreeMap<MachineId, Vec<String>>,
 }
 
@@ -58,11 +58,11 @@ pub struct Routes {
     pub relays: bool,
     /// The relays that have a link to each machine.
     pub through: BTreeMap<MachineId, Vec<MachineId>>,
-    /// These may dial this machine, and are not dialled by it.
+    /// Peers that this machine does not dial. They may still dial it.
     pub spare: BTreeSet<MachineId>,
 }
 
-/// Bytes of frames, since the node started.
+/// Bytes of frames sent, received and relayed since the node started.
 #[derive(Default)]
 pub struct Traffic {
     pub sent: AtomicU64,
@@ -80,7 +80,7 @@ pub enum Event {
         peer: MachineId,
         refusal: Refusal,
     },
-    /// A link came, went, or lost frames. [`Mesh::path`] says how things stand.
+    /// A link opened, closed or dropped frames. [`Mesh::path`] gives its current state.
     Link(MachineId),
     Measured(MachineId),
     /// The peer asks for a stream.
@@ -88,7 +88,7 @@ pub enum Event {
         peer: MachineId,
         incoming: Incoming,
     },
-    /// Drop `room` once the frame has been handled.
+    /// `room` is the frame's share of the inbound buffer. Drop it once the frame has been handled.
     Frame {
         peer: MachineId,
         frame: Frame,
@@ -106,7 +106,7 @@ struct Shared {
     routes: watch::Sender<Routes>,
     /// Where a relay last saw each machine.
     sightings: watch::Sender<BTreeMap<MachineId, SocketAddr>>,
-    /// Changes when every link may have died unnoticed.
+    /// Signalled after a sleep or the loss of an address, when any link may have died unnoticed.
     doubts: watch::Sender<()>,
     traffic: Traffic,
     links: watch::Sender<BTreeMap<MachineId, Link>>,
@@ -152,7 +152,7 @@ impl Mesh {
         Ok(Started { mesh, events, addresses })
     }
 
-    /// A machine that has left the plan loses its link and its streams at once.
+    /// Replaces the plan. A machine that is no longer in it loses its link and its streams at once.
     pub fn follow(&self, plan: LinkPlan) {
         self.0.plan.send_replace(plan);
         self.0.links.send_modify(|links| {
@@ -204,8 +204,8 @@ impl Mesh {
         self.0.links.borrow().get(&peer).is_some_and(|link| link.send(bytes))
     }
 
-    /// Gives `None` if the link breaks, or no answer comes in time. A link that takes the place of
-    /// the first is asked again.
+    /// Sends `query` and waits for the response. Returns `None` if the link breaks or `patience`
+    /// runs out. If a new link replaces the first, the query is sent again.
     pub async fn call(
         &self,
         peer: MachineId,
@@ -264,7 +264,8 @@ impl Mesh {
         self.0.calls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Replies come as events like any frame, so that each is seen after all that was sent before it.
+    /// Hands a reply to the waiting [`Mesh::call`]. Replies first go through the event queue like
+    /// any frame, so the caller sees one only after all that the peer sent before it.
     pub fn complete_call(&self, peer: MachineId, id: u64, response: Response) {
         if let Some(waiting) = self.calls().remove(&(peer, id)) {
             waiting.send(response).ok();
@@ -296,7 +297,7 @@ impl Mesh {
         });
     }
 
-    /// Says whether it was still the link to `peer`.
+    /// Removes the link `id` if it is still the current link to `peer`, and returns whether it was.
     fn remove_link(&self, peer: MachineId, id: u64) -> bool {
         self.0.links.send_if_modified(|links| {
             links.get(&peer).is_some_and(|link| link.id == id) && links.remove(&peer).is_some()

@@ -32,20 +32,21 @@ use crate::{
 /// What may wait to be sent to one peer. Beyond it frames are dropped, and repaired later.
 const QUEUED_FRAMES: usize = 8192;
 const QUEUED_BYTES: usize = 32 << 20;
-/// The dialler beats after this much quiet, and the other side echoes it. The echo carries the
-/// transport's acknowledgement, which saves one packet in four.
+/// The dialler sends a heartbeat after this much silence, and the other side echoes it. The echo
+/// carries the transport's acknowledgement, which saves one packet in four.
 const HEARTBEAT: Duration = Duration::from_millis(1500);
 /// How long each side has to read the other's last frames.
 const FAREWELL: Duration = Duration::from_secs(1);
 /// The first ping is measured amid the link's first sync, so a second one follows soon.
 const SECOND_PING: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(60);
-/// How long a link that is in doubt has to answer. A wrong guess costs only a new dial.
+/// How long a link has to answer a ping after this machine slept or lost an address. Closing a live
+/// link by mistake costs only a new dial.
 const DOUBT: Duration = Duration::from_millis(750);
-/// Two links this close in age come from dials that crossed.
+/// Two links that open within this time come from both machines dialling at once.
 const CROSSING: Duration = Duration::from_secs(2);
 
-/// How a stream came to be.
+/// Who dialled a link's stream, and by which route.
 pub struct Origin {
     pub dialled: bool,
     pub route: Route,
@@ -61,7 +62,7 @@ pub struct Link {
     pub path: Path,
     pub opener: Option<Opener>,
     pub streams: Streams,
-    /// The peer's present start.
+    /// The nonce that identifies the current run of the peer's node.
     start: Nonce,
     born: Instant,
     queue: mpsc::Sender<(Vec<u8>, OwnedSemaphorePermit)>,
@@ -78,8 +79,9 @@ impl Link {
         queued
     }
 
-    /// When dials cross, both machines keep the better route, or else the lower key's dial. In
-    /// every other case this link is dead or worse, or the new one would not have been dialled.
+    /// Whether to keep this link rather than `new`. When both machines dial at once, both keep the
+    /// better route, or else the link that the lower key dialled. Otherwise `new` wins: it would
+    /// not have been dialled unless this link were dead or worse.
     pub fn outranks(&self, new: &Link, has_lower_key: bool) -> bool {
         let rank = |link: &Link| (link.path.route.grade(), link.dialled == has_lower_key);
         self.start == new.start && self.born.elapsed() < CROSSING && rank(self) > rank(new)
@@ -92,7 +94,7 @@ impl Drop for Link {
     }
 }
 
-/// What a link sends of its own accord, ahead of its queue.
+/// A heartbeat echo, ping or pong, which a link sends ahead of its queued frames.
 enum Cue {
     Echo,
     Ping(u64),
@@ -110,7 +112,8 @@ struct Life<'a> {
     streams: Streams,
 }
 
-/// Runs until the stream should be closed. `start` is the peer's.
+/// Runs a link until its stream should be closed. `start` identifies the current run of the peer's
+/// node.
 pub async fn run(
     mesh: &Mesh,
     peer: MachineId,
@@ -241,7 +244,8 @@ impl Life<'_> {
         }
     }
 
-    /// Pings now and then, and at once when the machine has slept or moved.
+    /// Pings periodically, and at once after this machine slept or lost an address. Fails if that
+    /// second kind of ping gets no timely answer.
     async fn measure(&self) -> io::Result<()> {
         let (mut doubts, mut pongs) = (self.mesh.0.doubts.subscribe(), self.pongs.subscribe());
         let (mut is_doubted, mut round_trip) = (false, Duration::ZERO);

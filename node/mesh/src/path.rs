@@ -1,4 +1,4 @@
-//! The way by which a link goes, and what has been measured of it.
+//! The route that a link takes, and its measurements.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -11,7 +11,7 @@ pub enum Route {
     Quic(SocketAddr),
 }
 
-/// A link gives way to one of a higher grade.
+/// The rank of a route. A link is replaced by one of a higher grade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {
     Relayed,

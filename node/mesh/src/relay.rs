@@ -1,7 +1,8 @@
 //! Circuits: two streams that a third machine joins, for machines that cannot reach each other.
 //!
-//! The two ends run a Noise handshake of their own inside, so the one between sees only how much
-//! passes. It also tells each where it sees the other, which is all that hole punching needs.
+//! The two ends run their own Noise handshake inside, so the relay sees only how many bytes pass.
+//! The relay also tells each end the other's observed address, which is all that hole punching
+//! needs.
 
 use std::{
     io,
@@ -34,10 +35,12 @@ use crate::{
     transport,
 };
 
-/// On one connection: a circuit to each machine of a large fleet. None has a limit of bytes or time.
+/// The most circuits on one connection, enough for one to each machine of a large fleet. A circuit
+/// between members has no limit of bytes or time.
 const MAX_CIRCUITS: usize = 256;
 const MAX_OPENING: usize = 256;
-/// Longer than a link's own limit of silence.
+/// How long a circuit may be silent. It is longer than a link's own limit, so the link times out
+/// first.
 const IDLE: Duration = codec::SILENCE.saturating_mul(3);
 
 fn refused(why: &str) -> io::Error {
@@ -90,9 +93,10 @@ pub async fn dial(mesh: &Mesh, relay: MachineId, peer: MachineId) -> io::Result<
         codec::write(&mut stream, &Circuit::To(peer)).await?;
         let (mut stream, seen_at) = enter(&mesh.0.key, stream, peer).await?;
         mesh.sighted(peer, seen_at);
-        let start = match mesh.is_linked(peer) {
-            true => None,
-            false => greeting::greet(mesh, peer, &mut stream).await?,
+        let start = if mesh.is_linked(peer) {
+            None
+        } else {
+            greeting::greet(mesh, peer, &mut stream).await?
         };
         io::Result::Ok(start.map(|start| (stream, start)))
     });
@@ -101,7 +105,8 @@ pub async fn dial(mesh: &Mesh, relay: MachineId, peer: MachineId) -> io::Result<
     link::run(mesh, peer, stream, start, origin).await
 }
 
-/// Waits for the circuit that was asked for on `stream`. Also gives where its far end is seen.
+/// Waits for the relay to open the circuit requested on `stream`, and runs the Noise handshake with
+/// `peer`. Also returns the address at which the relay sees `peer`.
 pub async fn enter(
     key: &Keypair,
     mut stream: Stream,
@@ -120,14 +125,16 @@ async fn seal(
     dialled: bool,
 ) -> io::Result<noise::Output<Stream>> {
     let noise = noise::Config::new(key).map_err(io::Error::other)?;
-    let handshake = match dialled {
-        true => noise.upgrade_outbound(stream, "/noise"),
-        false => noise.upgrade_inbound(stream, "/noise"),
+    let handshake = if dialled {
+        noise.upgrade_outbound(stream, "/noise")
+    } else {
+        noise.upgrade_inbound(stream, "/noise")
     };
     let (found, stream) = handshake.await.map_err(io::Error::other)?;
-    match transport::machine_id(found) == Some(peer) {
-        true => Ok(stream),
-        false => Err(refused("another machine is at the end of the circuit")),
+    if transport::machine_id(found) == Some(peer) {
+        Ok(stream)
+    } else {
+        Err(refused("another machine is at the end of the circuit"))
     }
 }
 
@@ -137,8 +144,8 @@ fn direct(mesh: &Mesh, peer: MachineId) -> io::Result<(Opener, Route)> {
     link.ok_or_else(|| refused("no direct link to that machine"))
 }
 
-/// Carries `near`, a stream of `from`'s, to the machine `to`. One that is `joining` is a stranger,
-/// and gets room for one greeting and one verdict.
+/// Relays between `near`, a stream that `from` opened, and the machine `to`. If `joining`, `from`
+/// is not yet a member, and the circuit carries only enough bytes for a greeting and a verdict.
 pub async fn join_up(
     mesh: &Mesh,
     from: MachineId,
@@ -146,7 +153,8 @@ pub async fn join_up(
     to: MachineId,
     joining: bool,
 ) -> io::Result<()> {
-    // Only over QUIC is the port that a NAT shows the one on which the machine listens.
+    // Only QUIC dials from the listening port, so only its observed address can be dialled back
+    // through a NAT.
     let seen_at = |machine| match direct(mesh, machine) {
         Ok((_, Route::Quic(socket))) if !joining => Some(socket),
         _ => None,

@@ -1,4 +1,5 @@
-//! When to dial a machine: often while there is no link, and ever more rarely for a better one.
+//! The backoff for dialling a machine: short while there is no link, and much longer when the aim
+//! is only a better route.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -8,21 +9,22 @@ use tokio::time::Instant;
 use crate::path::Grade;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
-/// A machine that has just gone is likely to be back soon, as after a restart or a change of network.
+/// A machine that has just gone is likely to be back soon, as after a restart or a change of
+/// network.
 const RECENT: Duration = Duration::from_secs(90);
 const RECENT_WAIT: Duration = Duration::from_secs(2);
 const LAST_WAIT: Duration = Duration::from_secs(10);
 const LAST_UPGRADE_WAIT: Duration = Duration::from_secs(300);
 
-/// All that decides whether a dial could work. When it changes, the schedule starts again. So both
-/// ends of a new relayed link dial each other at the same moments, which opens their NATs.
+/// Everything that decides whether a dial could succeed. When it changes, the backoff restarts. So
+/// both ends of a new relayed link dial each other at the same moments, which opens their NATs.
 #[derive(Clone, PartialEq)]
 pub struct Aim {
     pub addresses: Vec<String>,
     /// Where the local network or a relay has seen the machine.
     pub sightings: Vec<SocketAddr>,
     pub relays: Vec<MachineId>,
-    /// Of the link that there is.
+    /// The grade of the current link, if there is one.
     pub grade: Option<Grade>,
 }
 
@@ -66,7 +68,8 @@ impl Schedule {
         if self.rounds > 0 {
             self.wait = (self.wait * 2).min(longest);
         }
-        (self.last, self.rounds) = (Some(now), self.rounds + 1);
+        self.last = Some(now);
+        self.rounds += 1;
         true
     }
 }

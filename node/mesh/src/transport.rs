@@ -63,10 +63,10 @@ impl Transport {
         let options =
             DialOpts::peer_id(peer).condition(PeerCondition::Always).addresses(vec![address]);
         match self {
-            // From the listening port, so that the dial opens this machine's NAT for the peer's.
+            // Dial from the listening port, which opens this machine's NAT for the peer's dial.
             Transport::Quic => options.build(),
-            // From the listening port, two machines that dial at once would share one connection
-            // and both begin its handshake.
+            // Dial from a new port. From the listening port, two machines that dial at once would
+            // share one connection and both begin its handshake.
             Transport::Tcp => options.allocate_new_port().build(),
         }
     }
@@ -140,8 +140,8 @@ pub async fn resolve(addresses: &[String]) -> Vec<SocketAddr> {
 
 /// The sockets to listen on, each checked to be free for both TCP and UDP.
 ///
-/// Where the port is left open, the one in `before` comes first, since that is where the other
-/// machines will look.
+/// Where the settings name no port, the previous port from `before` is tried first, since other
+/// machines will dial that one.
 pub fn choose_sockets(listen: &[Address], before: &[SocketAddr]) -> Result<Vec<SocketAddr>> {
     let open_port = |socket: SocketAddr, usual: Option<u16>| {
         let earlier = before.iter().filter(|old| old.ip() == socket.ip()).map(SocketAddr::port);
@@ -168,7 +168,8 @@ pub fn choose_sockets(listen: &[Address], before: &[SocketAddr]) -> Result<Vec<S
         .collect()
 }
 
-/// libp2p binds with `SO_REUSEPORT`, which would share a TCP port with another node in silence.
+/// Checks that the port is free for TCP and UDP. libp2p binds with `SO_REUSEPORT`, so it would
+/// silently share a TCP port with another node.
 fn probe(socket: SocketAddr) -> io::Result<SocketAddr> {
     let bound = TcpListener::bind(socket)?.local_addr()?;
     UdpSocket::bind(bound).map(|_| bound)

@@ -1,4 +1,5 @@
-//! The chain of parents above a process. A lookup that fails says so, and never gives a short chain.
+//! The chain of parents above a process. A lookup that fails says so, and never gives a short
+//! chain.
 
 use std::io;
 

@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::os;
 
-/// One reading of all three. Of `steady` and `awake` only differences mean anything.
+/// One reading of all three clocks. For `steady` and `awake`, only the difference between two
+/// readings has a meaning.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Clocks {
     pub wall: Time,
-    /// It goes on while the machine sleeps.
+    /// A monotonic clock that keeps running while the machine sleeps.
     pub steady: Duration,
-    /// It stands still while the machine sleeps, as the machine's processes do.
+    /// A monotonic clock that stops while the machine sleeps, as its processes do.
     pub awake: Duration,
 }
 

@@ -105,7 +105,8 @@ pub fn private() -> OpenOptions {
     options
 }
 
-/// Replaces `path` in one step: after a crash it holds the old bytes or the new, owner-only.
+/// Replaces `path` atomically with an owner-only file. After a crash it holds either the old bytes
+/// or the new.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // A symbolic link, such as one into a dotfiles repository, stays a link.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
@@ -129,7 +130,8 @@ pub fn remove_tree(path: &Path) {
     }
 }
 
-/// Visits `path` and all below it by name, following no link. `visit` says whether to enter a folder.
+/// Visits `path` and all below it by name, following no link. `visit` says whether to enter a
+/// folder.
 pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> bool) {
     let mut open = vec![path.to_owned()];
     while let Some(path) = open.pop() {
@@ -152,7 +154,8 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The first link on the way from `base` to `inner`, which may be `inner` itself.
+/// A symbolic link among the components of `inner` below `base`, including `inner` itself. Of
+/// several, the deepest is returned.
 pub fn link_on_the_way(base: &Path, inner: &Path) -> Option<PathBuf> {
     inner
         .ancestors()
@@ -161,7 +164,7 @@ pub fn link_on_the_way(base: &Path, inner: &Path) -> Option<PathBuf> {
         .find(|path| path.is_symlink())
 }
 
-/// Makes `to` a copy in one step, with the permissions that a new file of the user's has.
+/// Copies `from` to `to` atomically, with the permissions that the user's umask gives a new file.
 pub fn copy_durably(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
     fs::create_dir_all(folder_of(to))?;
     let permissions = fs::Permissions::from_mode(if executable { 0o777 } else { 0o666 });

@@ -56,9 +56,10 @@ pub fn tools(extra: &[String]) -> BTreeSet<Tag> {
         .collect()
 }
 
-/// Whether `program` is on the PATH, or is the whole path of one.
+/// Whether `program` is on the PATH, or is the absolute path of an executable.
 pub fn has_program(program: &str) -> bool {
-    // Each profile asks this for every harness, and a busy node signs hundreds in a second.
+    // Cached, because each profile checks every harness, and a busy node signs hundreds of profiles
+    // a second.
     static SEEN: Mutex<BTreeMap<String, (Instant, bool)>> = Mutex::new(BTreeMap::new());
     let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
     seen.retain(|_, (at, _)| at.elapsed() < Duration::from_secs(1));

@@ -1,4 +1,4 @@
-//! Names for processes that stay true when their ids are used again.
+//! Process identities, made of a pid and a start time, which stay unique when a pid is reused.
 
 use crate::{
     os::processes::{command_line, describe},
@@ -27,8 +27,9 @@ pub fn is_alive(identity: &str) -> bool {
     pid.and_then(of).is_some_and(|now| now == identity)
 }
 
-/// The program on whose behalf this process runs. An agent's commands, hooks and MCP servers all
-/// find the same one. There is none if that serves several sessions.
+/// The identity of the agent that started this process: its nearest ancestor that is not a shell or
+/// a wrapper. An agent's commands, hooks and MCP servers all get the same result. `None` if that
+/// ancestor serves several sessions.
 pub fn of_agent() -> Option<String> {
     agent().filter(|_| !is_shared()).and_then(of)
 }

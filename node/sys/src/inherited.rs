@@ -57,14 +57,15 @@ pub fn keep_exit_statuses() -> io::Result<()> {
     catch(&[Signal::SIGCHLD])
 }
 
-/// Gives the programs that this process starts the default action for each signal. This process
-/// then survives those signals, so it must be one that no terminal has to end.
+/// Makes child processes start with the default action for each signal. This process catches and
+/// survives those signals from then on, so do not call it where closing the terminal must end the
+/// process.
 pub fn reset_signals_for_children() -> io::Result<()> {
     catch(&OFTEN_IGNORED)
 }
 
-/// `exec` keeps a signal ignored, but resets one that has a handler. A handler stays installed when
-/// its runtime has gone.
+/// Installs a handler for each signal, because `exec` keeps an ignored signal ignored but resets a
+/// handled one. The handlers outlive the temporary runtime.
 fn catch(signals: &[Signal]) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();

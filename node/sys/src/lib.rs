@@ -1,8 +1,8 @@
 //! Everything that depends on the operating system, and the node's only reads of the clock and of
 //! entropy.
 //!
-//! No other crate names a Unix interface or starts a process by itself. The public modules hold what
-//! Linux and macOS have in common, and the `linux` and `macos` folders hold what differs.
+//! No other crate names a Unix interface or starts a process by itself. The public modules hold
+//! what Linux and macOS have in common, and the `linux` and `macos` folders hold what differs.
 
 pub mod ancestry;
 pub mod clocks;

@@ -1,4 +1,5 @@
-//! The limit on open files. Shells give 256 on macOS and 1,024 on Linux, and a busy node needs more.
+//! The limit on open files. Shells give 256 on macOS and 1,024 on Linux, and a busy node needs
+//! more.
 
 use std::{io, sync::OnceLock};
 
@@ -21,7 +22,7 @@ pub struct OpenFiles(u64);
 impl OpenFiles {
     /// For the store, the listeners and the links.
     const RESERVED: u64 = 48;
-    /// Its pipes, its logs and the socket to its supervisor, at the moment when it starts.
+    /// A task's pipes, logs and supervisor socket, counted at the moment when it starts.
     const PER_TASK: u64 = 10;
 
     /// Raises this process's soft limit as far as is useful and allowed.

@@ -9,7 +9,8 @@ use std::{
 
 use crate::{os, process::own_program};
 
-/// The path at which this program's next version will be. It is the one to write into a file.
+/// The path that will still lead to this program after an upgrade. Use it in files, such as a
+/// service's unit.
 ///
 /// That is the link by which the program was found, if there is one: a package manager's link
 /// stays right after an upgrade, and the file behind it does not.

@@ -1,4 +1,4 @@
-//! Room for files that are being made, such that a killed process leaves none behind for long.
+//! Temporary folders for unfinished files, which are cleaned up even if their process is killed.
 
 use std::{
     fs::{self, File},
@@ -13,7 +13,8 @@ use rustix::{
 
 use crate::{files, os};
 
-/// The name is in plain sight, and ends in the id of the process that uses the folder.
+/// A scratch folder is not hidden. Its name starts with this, and ends in the pid of the process
+/// that uses it.
 const PREFIX: &str = "bedo-partial-";
 
 /// An owner-only folder that goes when this is dropped, or else at the next [`sweep`].

@@ -33,7 +33,8 @@ fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
 }
 
 impl Service {
-    /// Each home but the usual one gets a name of its own, so that two fleets can be served.
+    /// A home other than the default (`is_usual`) gets its own service name, so that one user can
+    /// run nodes of two fleets.
     pub fn new(
         manager: Manager,
         program: &Path,
@@ -60,11 +61,10 @@ impl Service {
                 argv[0]
             ));
         }
-        let name = match is_usual {
-            true => "bedo".to_owned(),
-            false => {
-                format!("bedo-{}", Digest::derive("home", &[home.as_os_str().as_bytes()]).short())
-            }
+        let name = if is_usual {
+            "bedo".to_owned()
+        } else {
+            format!("bedo-{}", Digest::derive("home", &[home.as_os_str().as_bytes()]).short())
         };
         let user = env::home_dir().ok_or("this user has no home folder")?;
         let chosen =
@@ -105,7 +105,8 @@ impl Service {
         let quoted = |text: &str| {
             format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
         };
-        // Variables are expanded in the arguments, and neither in the program's path nor in `Environment`.
+        // Variables are expanded in the arguments, and neither in the program's path nor in
+        // `Environment`.
         let arguments = self.argv[1..].iter().map(|argument| quoted(&argument.replace('$', "$$")));
         let command =
             Vec::from_iter([quoted(&self.argv[0])].into_iter().chain(arguments)).join(" ");
@@ -161,7 +162,7 @@ impl Service {
         format!("gui/{}", process::user_id())
     }
 
-    /// Fails where the manager does not run for this user.
+    /// A command that fails if the service manager is not running for this user.
     pub fn probe_command(&self) -> Vec<String> {
         match self.manager {
             Manager::Systemd => words(["systemctl", "--user", "daemon-reload"]),
@@ -197,9 +198,9 @@ impl Service {
     }
 }
 
-/// The words that put a command outside the service that this process is part of, if it is in one.
-/// systemd ends every process of a service when that stops, however the process has detached itself.
-/// They work only where the user has a service manager of their own.
+/// If this process is part of a systemd service, the prefix that runs a command outside that
+/// service. systemd ends every process of a stopping service, even a detached one. The prefix works
+/// only where the user has their own service manager.
 pub fn escape_command() -> Option<&'static [&'static str]> {
     let words: &[&str] = &["systemd-run", "--user", "--scope", "--collect", "--quiet"];
     env::var_os("INVOCATION_ID").map(|_| words)

@@ -62,9 +62,9 @@ impl Peer {
     }
 }
 
-/// Whether the loopback TCP client at `peer` is another user's, or a process below this one. Root is
-/// trusted, as on the node's socket. A client that the system does not list is no stranger: it came
-/// through a forwarder outside the system, as under WSL.
+/// Whether the loopback TCP client at `peer` is another user's, or a process below this one. Root
+/// is trusted, as on the node's socket. A client that the system does not list is no stranger: it
+/// came through a forwarder outside the system, as under WSL.
 pub fn is_stranger(peer: SocketAddr, server_port: u16) -> bool {
     let below = process::descendants(std::process::id());
     os::sockets::is_stranger(peer.port(), server_port, &below)

@@ -1,7 +1,7 @@
 //! The one place where the product starts a process.
 //!
-//! Clippy forbids `Command::spawn`, `output` and `status` everywhere else, so whatever must hold for
-//! every child process is added to [`start`].
+//! Clippy forbids `Command::spawn`, `output` and `status` everywhere else, so whatever must hold
+//! for every child process is added to [`start`].
 
 use std::{
     ffi::OsStr,

@@ -92,8 +92,8 @@ impl Mesh {
     }
 }
 
-/// A stream that a peer asks for. Decide here whether it may: nothing is checked afterwards, except
-/// that the stream ends when the peer stops being a member.
+/// A stream that a peer wants to open. Check the peer's rights before accepting: nothing is checked
+/// afterwards, except that the stream ends when the peer stops being a member.
 pub struct Incoming {
     pub purpose: Purpose,
     stream: Stream,

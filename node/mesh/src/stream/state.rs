@@ -6,7 +6,8 @@ use bedo_proto::stream::INITIAL_CREDIT;
 
 use super::{StreamError, window::MAX_PIECE};
 
-/// The most that may wait for a reader. It bounds one stream's speed to this much a round trip.
+/// The most bytes that may wait for a reader. It also limits a stream to this many bytes per round
+/// trip.
 const MAX_UNREAD: u64 = 2 << 20;
 /// The most that may wait for the link.
 const MAX_UNSENT: usize = 4 * MAX_PIECE;
@@ -67,7 +68,7 @@ impl State {
         self.ended.clone().map_or(Ok(()), Err)
     }
 
-    /// What has arrived can still be read.
+    /// Ends the stream in both directions. Bytes that have already arrived can still be read.
     pub fn end(&mut self, why: StreamError) {
         self.ended.get_or_insert(why);
         wake(&mut self.inbound.reader);
@@ -76,7 +77,8 @@ impl State {
 }
 
 impl Inbound {
-    /// Says whether the peer was allowed to send `bytes`.
+    /// Buffers `bytes` for the reader. Returns `false` if the peer exceeded its credit or had
+    /// already finished.
     pub fn take_in(&mut self, bytes: &[u8]) -> bool {
         let left = self.credit.checked_sub(bytes.len() as u64);
         let Some(left) = left.filter(|_| !self.is_finished) else { return false };
@@ -86,7 +88,8 @@ impl Inbound {
         true
     }
 
-    /// Drops `count` bytes that have been read. Gives credit for the peer once it is worth a frame.
+    /// Drops `count` bytes that have been read. Returns new credit for the peer once there is
+    /// enough to be worth a frame.
     pub fn consume(&mut self, count: usize) -> Option<u64> {
         self.unread.drain(..count);
         let growth = (count as u64).min(MAX_UNREAD - self.capacity);

@@ -19,7 +19,7 @@ use super::{
 };
 
 /// Far more than the open streams can queue. Only a peer that opens streams and never reads the
-/// answers gets there.
+/// answers reaches this limit.
 const MAX_CONTROL_FRAMES: usize = 64 * MAX_STREAMS;
 
 /// The peer broke the protocol, which ends the link.

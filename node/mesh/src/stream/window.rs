@@ -53,7 +53,8 @@ impl Window {
         }
     }
 
-    /// When a measurement is due, the next piece waits until it can travel alone.
+    /// Whether another piece may be sent. When the round trip is due to be measured again, the next
+    /// piece waits until nothing else is in flight.
     pub fn has_room(&self, now: Instant) -> bool {
         self.in_flight == 0 || (self.in_flight < self.limit && now < self.measured + REMEASURE)
     }
