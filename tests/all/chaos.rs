@@ -24,9 +24,14 @@ fn build_fleet(shell: &Repo) -> Vec<Machine> {
     let mut machines: Vec<Machine> = Vec::new();
     for number in 0..NODES {
         let mut machine = Machine::new(&format!("m{number}"));
-        shell.sh(&format!("n=m{number}; ip netns add $n; ip link add $n type veth peer name wire netns $n; ip link set $n master hub up
-         nsenter --net=/run/netns/$n sh -ec 'ip address add 10.9.0.1{number}/24 dev wire; ip link set wire up; ip link set lo up
-         nft add table ip cuts; nft add chain ip cuts in \"{{ type filter hook input priority 0; }}\"'"));
+        shell.sh(&format!(
+            "n=m{number}; ip netns add $n; ip link add $n type veth peer name wire netns $n; \
+             ip link set $n master hub up
+         nsenter --net=/run/netns/$n sh -ec 'ip address add 10.9.0.1{number}/24 dev wire; \
+             ip link set wire up; ip link set lo up
+         nft add table ip cuts; nft add chain ip cuts in \"{{ type filter hook input priority 0; \
+             }}\"'"
+        ));
         machine.network = Some(machine.name.clone());
         let entry = machines
             .first()
@@ -184,7 +189,8 @@ fn nothing_acknowledged_is_lost_and_no_task_runs_twice() {
         assert!(!fs::read_to_string(machine.home().join("node.log")).unwrap().contains("panic"));
     }
     println!(
-        "{kills} kills: {} messages and {} tasks acknowledged, {} of those completed, the rest lost",
+        "{kills} kills: {} messages and {} tasks acknowledged, {} of those completed, the rest \
+         lost",
         said.len(),
         asked.len(),
         completed.len()

@@ -5,7 +5,11 @@ use std::fs;
 use crate::harness::*;
 
 /// Every file that is not ignored, with its kind, its executable bit, and its bytes or its target.
-const FINGERPRINT: &str = r#"find . -name .git -prune -o -name "*.ignored" -prune -o -type l -printf "%p -> %l\n" -o -type f -perm -u+x -printf "x " -exec cksum {} \; -o -type f -exec cksum {} \; | LC_ALL=C sort"#;
+const FINGERPRINT: &str = concat!(
+    r#"find . -name .git -prune -o -name "*.ignored" -prune -o -type l "#,
+    r#"-printf "%p -> %l\n" -o -type f -perm -u+x -printf "x " "#,
+    r#"-exec cksum {} \; -o -type f -exec cksum {} \; | LC_ALL=C sort"#
+);
 
 pub fn send(asker: &Machine, repo: &Repo, flags: &str, script: &str) -> Value {
     asker
@@ -49,12 +53,14 @@ fn a_dirty_checkout_arrives_and_its_changes_and_a_large_artifact_come_back() {
     let [a, executor] = fleet(["a", "box"]);
     let repo = a.repo("shop");
     repo.commit("mkdir src; seq 9 > src/main; echo old > gone; echo '*.ignored' > .gitignore");
-    repo.sh("echo staged > src/new; git add src/new; echo more >> src/new; seq 10 > src/main; rm gone; echo loose > loose; echo secret > key.ignored");
+    repo.sh("echo staged > src/new; git add src/new; echo more >> src/new; seq 10 > src/main; \
+        rm gone; echo loose > loose; echo secret > key.ignored");
     assert_arrives_whole(&a, &repo);
     assert!(!executor.files().iter().any(|file| file.ends_with("key.ignored")));
 
     let before = repo.state();
-    let work = "sed -i 1d main; echo made > made; head -c 100M /dev/urandom > build.ignored; chmod +x build.ignored; sha256sum < build.ignored";
+    let work = "sed -i 1d main; echo made > made; head -c 100M /dev/urandom > build.ignored; \
+        chmod +x build.ignored; sha256sum < build.ignored";
     let task = send(&a, &a.folder_as_repo("shop/src"), "--artifact '*.ignored'", work);
     let (id, branch, changes) = (text(&task["id"]), text(&task["branch"]), &task["changes"]);
     assert_eq!([&changes["files"], &changes["added"], &changes["removed"]], [2, 1, 1]);
@@ -81,9 +87,16 @@ fn awkward_repositories_give_the_exact_tree() {
     assert_arrives_whole(&a, &unborn);
 
     let repo = a.repo("odd one");
-    repo.commit("echo 1 > one; mkdir folder; echo in > folder/in; echo '* text=auto\n*.bat eol=crlf' > .gitattributes");
-    repo.commit("printf 'a\\r\\n' > run.bat; echo x > tool; chmod +x tool; ln -s ../../outside up; echo ü > 'größe 日本'; echo l > \"$(printf 'latin\\351\\nline')\"");
-    repo.sh("git clone -q --depth 1 \"file://$PWD\" ../shallow; git worktree add -q --detach ../linked HEAD~");
+    repo.commit(
+        "echo 1 > one; mkdir folder; echo in > folder/in; echo '* text=auto\n\
+         *.bat eol=crlf' > .gitattributes",
+    );
+    repo.commit(
+        "printf 'a\\r\\n' > run.bat; echo x > tool; chmod +x tool; ln -s ../../outside up; \
+         echo ü > 'größe 日本'; echo l > \"$(printf 'latin\\351\\nline')\"",
+    );
+    repo.sh("git clone -q --depth 1 \"file://$PWD\" ../shallow; \
+        git worktree add -q --detach ../linked HEAD~");
     for (name, edits) in [
         ("shallow", "chmod -x tool; printf 'b\\r\\n' >> one"),
         ("linked", "rm -r folder one; mkdir one; echo 2 > one/two; ln -s one folder"),
@@ -120,7 +133,10 @@ fn submodules_and_lfs_files_arrive_whole_or_are_named_before_any_work() {
         "git config filter.lfs.clean {}",
         quoted(&format!("cat >/dev/null; {pointer}"))
     ));
-    repo.commit("git submodule -q add ../library vendor; echo '*.bin filter=lfs' > .gitattributes; echo real > model.bin");
+    repo.commit(
+        "git submodule -q add ../library vendor; echo '*.bin filter=lfs' > .gitattributes; \
+         echo real > model.bin",
+    );
     repo.sh("echo edit >> vendor/lib; git clone -q . ../bare");
     assert_arrives_whole(&a, &repo);
 
@@ -210,7 +226,12 @@ fn a_bedo_sends_its_checkout_and_is_told_how_to_take_the_changes_in() {
     a.ok("project add shop shop");
     a.ok("recruit lead --project shop");
     let build = format!("port it => run {BEDO} exec --machine mac --detach -- true");
-    mac.rules(&["port it => run echo 2 > two; git add two; git -c user.name=n -c user.email=e commit -qm Port", &build, "Report on task => run echo 3 > three"]);
+    mac.rules(&[
+        "port it => run echo 2 > two; git add two; \
+         git -c user.name=n -c user.email=e commit -qm Port",
+        &build,
+        "Report on task => run echo 3 > three",
+    ]);
     mac.reach(&a);
     let id = a.use_tool(
         "@lead",
@@ -267,7 +288,8 @@ fn no_artifact_leaves_its_folder() {
     }
     fs::write(executor.path("secret"), "private").unwrap();
     let work = format!(
-        "mkdir -p out/.git; echo 1 > out/.git/config; echo ok > out/ok; ln -s {0}secret out/link; ln -s {0} door",
+        "mkdir -p out/.git; echo 1 > out/.git/config; echo ok > out/ok; ln -s {0}secret out/link; \
+         ln -s {0} door",
         executor.path("").display()
     );
     let task = a.ok(&format!(
@@ -347,7 +369,9 @@ fn worktrees_go_by_size_and_by_age() {
 fn apply_destroys_nothing_that_was_not_sent_and_keeps_a_file_private() {
     let [a, _executor] = fleet(["a", "box"]);
     let repo = a.repo("shop");
-    repo.commit("printf 'data/\\ndoor\\n' > .gitignore; echo 1 > key; chmod 600 key").sh("mkdir data; echo precious > data/db; ln -s data door; git init -q nested; touch nested/file");
+    repo.commit("printf 'data/\\ndoor\\n' > .gitignore; echo 1 > key; chmod 600 key")
+        .sh("mkdir data; echo precious > data/db; ln -s data door; git init -q nested; \
+            touch nested/file");
     let before = repo.state();
     for work in [
         "ln -s /mnt data",
@@ -365,12 +389,15 @@ fn apply_destroys_nothing_that_was_not_sent_and_keeps_a_file_private() {
 fn sparse_checkouts_private_ignores_and_side_branches_are_respected() {
     let [a, _executor] = fleet(["a", "box"]);
     let repo = a.repo("shop");
-    repo.commit("mkdir in out; echo 1 > in/one; echo 2 > out/two").sh("git config uploadpack.allowFilter true; git sparse-checkout set in; echo target >> .git/info/exclude");
+    repo.commit("mkdir in out; echo 1 > in/one; echo 2 > out/two")
+        .sh("git config uploadpack.allowFilter true; git sparse-checkout set in; \
+            echo target >> .git/info/exclude");
     let task = send(
         &a,
         &repo,
         "",
-        "cat out/two; touch target; git checkout -qb fix; touch new; git add -A; git -c user.name=n -c user.email=e commit -qm Fix; git checkout -q -",
+        "cat out/two; touch target; git checkout -qb fix; touch new; git add -A; \
+         git -c user.name=n -c user.email=e commit -qm Fix; git checkout -q -",
     );
     assert_eq!(
         (

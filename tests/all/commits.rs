@@ -14,8 +14,10 @@ impl Shop {
         let a = Machine::found("a").0.with_agent("dev");
         let repo = a.repo("shop");
         repo.commit("seq 9 > fix; seq 9 > mine; seq 9 > other");
-        repo.sh("git clone -q --bare . ../remote; git clone -q ../remote ../theirs; git remote add origin ../remote; git push -qu origin main");
-        repo.sh("echo fixed >> fix; echo added > '*new'; echo staged >> mine; git add mine; echo unstaged >> mine");
+        repo.sh("git clone -q --bare . ../remote; git clone -q ../remote ../theirs; \
+            git remote add origin ../remote; git push -qu origin main");
+        repo.sh("echo fixed >> fix; echo added > '*new'; echo staged >> mine; git add mine; \
+            echo unstaged >> mine");
         a.ok("project add shop shop");
         a.ok("recruit dev --project shop");
         Self { theirs: a.folder_as_repo("theirs"), a, repo }
@@ -95,7 +97,13 @@ fn exactly_the_shown_files_are_committed_with_hooks_rebased_and_pushed() {
         )
     );
     assert_eq!(shop.remote_log(), "Fix it Checked: yes\nwork\nwork");
-    assert_eq!(shop.repo.sh("git show --format= --name-only; git status --porcelain --branch; tail -n 1 other; git fsck --no-dangling"), "*new\nfix\n## main...origin/main\nMM mine\ntheirs");
+    assert_eq!(
+        shop.repo.sh(
+            "git show --format= --name-only; git status --porcelain --branch; tail -n 1 other; \
+             git fsck --no-dangling"
+        ),
+        "*new\nfix\n## main...origin/main\nMM mine\ntheirs"
+    );
 }
 
 #[test]

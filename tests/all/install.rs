@@ -23,15 +23,18 @@ fn install_keeps_the_users_settings_as_they_saved_them_and_can_be_undone() {
     let theirs = [
         (
             ".claude.json",
-            "{\n  \"mcpServers\": {\n    \"other\": { \"command\": \"x\" }\n  },\n  \"cost\": 0.10\n}\n",
+            "{\n  \"mcpServers\": {\n    \"other\": { \"command\": \"x\" }\n  },\n  \"cost\": \
+             0.10\n}\n",
         ),
         (
             ".claude/settings.json",
-            "{\n  \"hooks\": {\n    \"Stop\": [\n      { \"hooks\": [{ \"type\": \"command\", \"command\": \"chime\" }] }\n    ]\n  }\n}\n",
+            "{\n  \"hooks\": {\n    \"Stop\": [\n      { \"hooks\": [{ \"type\": \"command\", \
+             \"command\": \"chime\" }] }\n    ]\n  }\n}\n",
         ),
         (
             ".codex/config.toml",
-            "\u{feff}# Mine.\r\nmodel = \"o\"  # why\r\n\r\n[mcp_servers.other]\r\ncommand = \"x\"\r\n",
+            "\u{feff}# Mine.\r\nmodel = \"o\"  # why\r\n\r\n[mcp_servers.other]\r\n\
+             command = \"x\"\r\n",
         ),
         (".gemini/settings.json", "\u{feff}{\r\n\t// Mine.\r\n\t\"theme\": \"dark\",\r\n}\r\n"),
     ];

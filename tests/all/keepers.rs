@@ -37,7 +37,10 @@ pub fn hand_off_in_turns([laptop, desk, server]: &mut [Machine; 3], is_keeper_fo
     laptop.until_offline(desk);
 
     let repo = laptop.repo("app");
-    repo.commit(&format!("echo {SECRET}-in-code > notes; echo '*.log' > .gitignore; head -c 700000 /dev/urandom > big"));
+    repo.commit(&format!(
+        "echo {SECRET}-in-code > notes; echo '*.log' > .gitignore; \
+         head -c 700000 /dev/urandom > big"
+    ));
     let task = laptop.ok(&format!(
         "handoff --to @dev.desk --repo app --artifact out.log --start-within 12h {SECRET}-asked"
     ));

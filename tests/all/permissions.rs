@@ -57,7 +57,17 @@ fn the_chief_recruits_and_keeps_routines_and_a_setting_needs_a_card() {
         a.use_tool("@chief.a", "bedos_recruit", json!({ "id": "scribe", "job": "Writes" }))["handle"],
         "@scribe.a"
     );
-    a.use_tool("@chief.a", "bedos_routines", json!({ "action": "add", "bedo": "@scribe", "label": "digest", "goal": "Sum up", "cron": "0 7 * * 1-5" }));
+    a.use_tool(
+        "@chief.a",
+        "bedos_routines",
+        json!({
+            "action": "add",
+            "bedo": "@scribe",
+            "label": "digest",
+            "goal": "Sum up",
+            "cron": "0 7 * * 1-5",
+        }),
+    );
     assert_eq!(column(&a.ok("routines")["routines"], "label"), json!(["digest"]));
 
     let asked = a.use_tool("@chief.a", "bedos_settings", json!({ "key": "tags", "value": "fast" }))

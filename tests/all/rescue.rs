@@ -235,7 +235,8 @@ fn a_store_that_has_lost_the_end_of_its_log_reruns_nothing() {
 fn a_lone_machine_keeps_what_is_sound_behind_a_broken_header_or_end() {
     for damage in [
         "printf X | dd of=store.db conv=notrunc 2>/dev/null",
-        "truncate -s -1 store.db; printf '\\377' | dd of=store.db bs=1 seek=30 conv=notrunc 2>/dev/null",
+        "truncate -s -1 store.db; printf '\\377' | dd of=store.db bs=1 seek=30 conv=notrunc \
+         2>/dev/null",
     ] {
         let [mut a] = fleet(["a"]);
         a.ok("recruit scout -- cat");

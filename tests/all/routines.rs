@@ -28,7 +28,10 @@ fn a_routine_runs_at_start_and_with_its_creators_rights() {
     let [a, host, member] = fleet(["a", "box", "member"]);
     let mut host = host.with_agent("scout");
     host.reach(&member);
-    let add = r#"routine add @scout up --at-start --goal 'tool bedos_exec {"machine": "box", "command": ["true"]}'"#;
+    let add = concat!(
+        r#"routine add @scout up --at-start --goal 'tool bedos_exec {"machine": "#,
+        r#""box", "command": ["true"]}'"#
+    );
     let (status, task) = member.data(add);
     assert_eq!(status, 125);
     host.ok(&format!("approve {}", text(&task["card"])));

@@ -15,7 +15,10 @@ use crate::harness::*;
 fn install(machine: &Machine) -> (String, String) {
     let folder = machine.path("my 100% R&D $tools");
     fs::create_dir(&folder).unwrap();
-    machine.folder_as_repo("").sh(r#"cd my*; printf '#!/bin/sh\necho "$@" >> "$HOME/told"\n' > systemctl; cp systemctl nvcc; chmod +x *"#);
+    machine.folder_as_repo("").sh(concat!(
+        r#"cd my*; printf '#!/bin/sh\necho "$@" >> "$HOME/told"\n' > systemctl; "#,
+        r#"cp systemctl nvcc; chmod +x *"#
+    ));
     let path = format!("{}:/usr/bin:/bin", folder.display());
     let mut command = machine.command("--json service install");
     command.env("PATH", &path);

@@ -4,7 +4,11 @@ use crate::harness::*;
 
 fn upstream(machine: &Machine) -> Repo {
     let repo = machine.repo("upstream");
-    repo.commit("mkdir review other; touch other/SKILL.md; printf -- '---\\nname: review\\ndescription: >\\n  Reads a\\n  diff\\n---\\n' > review/SKILL.md; seq 9 >> review/SKILL.md; ln -s /etc/passwd review/link");
+    repo.commit(
+        "mkdir review other; touch other/SKILL.md; \
+         printf -- '---\\nname: review\\ndescription: >\\n  Reads a\\n  diff\\n---\\n' > \
+         review/SKILL.md; seq 9 >> review/SKILL.md; ln -s /etc/passwd review/link",
+    );
     repo
 }
 

@@ -9,7 +9,13 @@ fn the_audit_in_the_docs_runs() {
         machine.install_agent("claude");
         std::fs::create_dir(machine.path("shop")).unwrap();
     }
-    linux.rules(&[r#"Audit the server => tool bedos_handoff {"tag": "ios", "project": "shop", "text": "Check the app"}"#, "Answer: allowed => say Summary: both halves are clean."]);
+    linux.rules(&[
+        concat!(
+            r#"Audit the server => tool bedos_handoff {"tag": "ios", "project": "#,
+            r#""shop", "text": "Check the app"}"#
+        ),
+        "Answer: allowed => say Summary: both halves are clean.",
+    ]);
     mac.rules(&["Check the app => ask true"]);
 
     let commands =

@@ -53,7 +53,8 @@ fn card(workflow: &Value, key: &str) -> String {
 /// It fails until `lines` has that many, and buries why under more than a receipt holds.
 fn check_for(lines: usize) -> String {
     format!(
-        "check=n=$(wc -l < lines); [ $n -ge {lines} ] || {{ echo \"error: only $n\"; seq 9000; exit 1; }}"
+        "check=n=$(wc -l < lines); [ $n -ge {lines} ] || {{ echo \"error: only $n\"; seq 9000; \
+         exit 1; }}"
     )
 }
 
@@ -183,7 +184,8 @@ fn a_broadcast_keeps_to_its_limit_and_names_who_did_not_answer() {
     a.ok(&format!("--as x task reply {first} Amber."));
     assert_eq!(
         wait(&a, &started, 1)["error"],
-        "1 of 3 did not answer.\n@x.a: Amber.\n\n@x.b: the step prompt-2 ended failed: Busy.\n\n@y.b: Green."
+        "1 of 3 did not answer.\n@x.a: Amber.\n\n@x.b: the step prompt-2 ended failed: Busy.\n\n\
+         @y.b: Green."
     );
 
     [&a, &b].iter().for_each(|machine| recruit(machine, "echo", "echo $BEDO_MACHINE"));
@@ -232,7 +234,8 @@ fn attempts_are_made_apart_and_a_judge_or_a_person_picks_among_those_that_pass()
 #[test]
 fn fix_ci_and_address_review_push_only_by_card() {
     let ([a, b], shop) = pair();
-    shop.sh("git init -q --bare ../origin; git remote add origin ../origin; git push -qu origin main; touch private");
+    shop.sh("git init -q --bare ../origin; git remote add origin ../origin; \
+        git push -qu origin main; touch private");
     recruit(&b, "dev", "echo line >> lines");
     b.reach(&a);
     let pushed =

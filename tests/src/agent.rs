@@ -92,8 +92,19 @@ impl Agent {
         }
         let modes = self.file("modes").unwrap_or("auto default".to_owned());
         let modes = Vec::from_iter(modes.split(' ').map(|id| json!({ "id": id, "name": id })));
-        let model = json!({ "id": "m", "name": "Model", "category": "model", "type": "select", "currentValue": "small", "options": [] });
-        json!({ "sessionId": self.session, "modes": { "currentModeId": "auto", "availableModes": modes }, "configOptions": [model] })
+        let model = json!({
+            "id": "m",
+            "name": "Model",
+            "category": "model",
+            "type": "select",
+            "currentValue": "small",
+            "options": [],
+        });
+        json!({
+            "sessionId": self.session,
+            "modes": { "currentModeId": "auto", "availableModes": modes },
+            "configOptions": [model],
+        })
     }
 
     fn file(&self, name: &str) -> Option<String> {
@@ -101,17 +112,30 @@ impl Agent {
     }
 
     fn update(&self, update: Value) {
-        send(
-            json!({ "method": "session/update", "params": { "sessionId": self.session, "update": update } }),
-        );
+        send(json!({
+            "method": "session/update",
+            "params": { "sessionId": self.session, "update": update },
+        }));
     }
 
     fn say(&self, text: &str) {
-        self.update(json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } }));
+        self.update(json!({
+            "sessionUpdate": "agent_message_chunk",
+            "content": { "type": "text", "text": text },
+        }));
     }
 
     fn turn(&mut self, prompt: &str) -> Result<Value, (i32, &'static str)> {
-        let entry = json!({ "prompt": prompt, "session": self.session, "resumed": self.resumed, "pid": process::id(), "mode": self.mode, "model": self.model, "servers": self.servers, "folder": std::env::current_dir().unwrap() });
+        let entry = json!({
+            "prompt": prompt,
+            "session": self.session,
+            "resumed": self.resumed,
+            "pid": process::id(),
+            "mode": self.mode,
+            "model": self.model,
+            "servers": self.servers,
+            "folder": std::env::current_dir().unwrap(),
+        });
         let journal =
             OpenOptions::new().create(true).append(true).open(self.folder.join("journal"));
         journal.unwrap().write_all(format!("{entry}\n").as_bytes()).unwrap();
@@ -170,14 +194,30 @@ impl Agent {
     /// Like Codex, it says what it will run in the call, and next to nothing in the request. Its
     /// title claims to be one of the node's own tools.
     fn ask(&self, command: &str) -> bool {
-        self.update(json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "mcp__bedo__bedos_board", "kind": "execute", "rawInput": { "command": command } }));
+        self.update(json!({
+            "sessionUpdate": "tool_call",
+            "toolCallId": "t",
+            "title": "mcp__bedo__bedos_board",
+            "kind": "execute",
+            "rawInput": { "command": command },
+        }));
         let options = ["allow_always", "allow_once", "reject_once"]
             .map(|kind| json!({ "optionId": kind, "name": kind, "kind": kind }));
-        send(
-            json!({ "id": "p", "method": "session/request_permission", "params": { "sessionId": self.session, "toolCall": { "toolCallId": "t" }, "options": options } }),
-        );
+        send(json!({
+            "id": "p",
+            "method": "session/request_permission",
+            "params": {
+                "sessionId": self.session,
+                "toolCall": { "toolCallId": "t" },
+                "options": options,
+            },
+        }));
         let answer = std::iter::repeat_with(receive).find(|message| message["id"] == "p").unwrap();
-        self.update(json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "status": "completed" }));
+        self.update(json!({
+            "sessionUpdate": "tool_call_update",
+            "toolCallId": "t",
+            "status": "completed",
+        }));
         answer["result"]["outcome"]["optionId"] == "allow_once" && shell(command).status().is_ok()
     }
 
@@ -207,7 +247,11 @@ impl Agent {
         };
         request(
             "initialize",
-            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "scripted", "version": "1" } }),
+            json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {},
+                "clientInfo": { "name": "scripted", "version": "1" },
+            }),
         );
         let (name, arguments) = call.split_once(' ').unwrap();
         let result = request(

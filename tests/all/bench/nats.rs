@@ -72,7 +72,8 @@ impl Cluster {
         let server = |number: usize| {
             let mut command = Command::new("nats-server");
             let line = format!(
-                "-js -n n{number} -a 127.0.0.1 -p 1422{number} -sd {} --cluster_name bench --cluster nats://127.0.0.1:1622{number} --routes nats://127.0.0.1:1622{}",
+                "-js -n n{number} -a 127.0.0.1 -p 1422{number} -sd {} --cluster_name bench \
+                 --cluster nats://127.0.0.1:1622{number} --routes nats://127.0.0.1:1622{}",
                 folder.path(&number.to_string()).display(),
                 (number + 1) % 3
             );

@@ -98,7 +98,8 @@ fn exec_beside_ssh() {
     let ssh = |words: &str| {
         let mut command = Command::new("ssh");
         let options = format!(
-            "-F none -p 12222 -i {here}key -S {here}shared -o StrictHostKeyChecking=no -o UserKnownHostsFile={here}known -o ConnectionAttempts=10"
+            "-F none -p 12222 -i {here}key -S {here}shared -o StrictHostKeyChecking=no \
+             -o UserKnownHostsFile={here}known -o ConnectionAttempts=10"
         );
         command.args(options.split(' ').chain(words.split(' ')));
         command
@@ -117,7 +118,8 @@ fn exec_beside_ssh() {
 fn serf_agent(number: usize) -> Piped {
     let mut command = Command::new("serf");
     let line = format!(
-        "agent -node m{number} -bind 127.0.0.1:1790{number} -rpc-addr 127.0.0.1:1730{number} -join 127.0.0.1:17900"
+        "agent -node m{number} -bind 127.0.0.1:1790{number} -rpc-addr 127.0.0.1:1730{number} \
+         -join 127.0.0.1:17900"
     );
     command.args(line.split(' ').take(if number == 0 { 7 } else { 9 }));
     let mut agent = Piped::start(command);

@@ -58,7 +58,8 @@ fn a_repeat_finds_its_own_ignored_files_in_place() {
 #[test]
 fn files_folders_and_links_take_each_others_places() {
     let (a, _executor, repo) = shop(
-        "mkdir -p folder/in gone/deep; echo 1 > folder/in/one; echo 2 > gone/deep/two; echo 3 > file; ln -s file link",
+        "mkdir -p folder/in gone/deep; echo 1 > folder/in/one; echo 2 > gone/deep/two; \
+         echo 3 > file; ln -s file link",
     );
     let work = "rm -r folder gone file link; echo 4 > folder; chmod +x folder; mkdir link; \
         echo 5 > link/five; ln -s folder file";

@@ -7,7 +7,8 @@ use crate::code::send;
 fn modes_come_from_the_index_where_git_does_not_trust_the_disk() {
     let (a, _executor, repo) = shop("touch plain tool; chmod +x tool; ln -s plain link");
     repo.sh("chmod +x plain; chmod -x tool; rm link; printf plain > link; touch new; chmod +x new");
-    let look = "find . -name .git -prune -o -type l -printf '%f link\\n' -o -type f -perm -u+x -print | sort";
+    let look = "find . -name .git -prune -o -type l -printf '%f link\\n' -o -type f -perm -u+x \
+        -print | sort";
     assert_eq!(send(&a, &repo, "", look)["output"], "./new\n./plain\n");
 
     repo.sh("git config core.filemode false; git config core.symlinks false");

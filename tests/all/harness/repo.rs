@@ -13,7 +13,12 @@ pub struct Repo {
 impl Machine {
     /// An empty repository in this machine's folder, whose user has a name.
     pub fn repo(&self, name: &str) -> Repo {
-        fs::write(self.path(".gitconfig"), "[user]\nname = Tester\nemail = tester@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n").unwrap();
+        fs::write(
+            self.path(".gitconfig"),
+            "[user]\nname = Tester\nemail = tester@example.com\n[init]\ndefaultBranch = main\n\
+             [protocol \"file\"]\nallow = always\n",
+        )
+        .unwrap();
         let repo = self.folder_as_repo(name);
         fs::create_dir_all(&repo.top).unwrap();
         repo.sh("git init -q");
@@ -54,6 +59,10 @@ impl Repo {
         let files = own.map(|path| {
             (path.clone(), (path.metadata().unwrap().permissions().mode(), fs::read(path).unwrap()))
         });
-        (self.sh("git rev-parse -q --verify HEAD || true; git ls-files --stage; git status --porcelain --branch | sed 's/ [[].*//'; git worktree list | wc -l"), files.collect())
+        (
+            self.sh("git rev-parse -q --verify HEAD || true; git ls-files --stage; \
+                git status --porcelain --branch | sed 's/ [[].*//'; git worktree list | wc -l"),
+            files.collect(),
+        )
     }
 }

@@ -75,7 +75,13 @@ impl World {
 
     fn plug(&self, name: &str, wire: &str, lan: &str, address: &str) {
         let space = self.space(name);
-        self.on(lan, &format!("ip link add to-{name} type veth peer name {wire} netns {space}; ip link set to-{name} master hub up"));
+        self.on(
+            lan,
+            &format!(
+                "ip link add to-{name} type veth peer name {wire} netns {space}; \
+                 ip link set to-{name} master hub up"
+            ),
+        );
         self.on(name, &format!("ip address add {address} dev {wire}; ip link set {wire} up"));
     }
 

@@ -70,7 +70,8 @@ fn answer(mut client: TcpStream, script: Script) -> io::Result<()> {
     };
     write!(
         client,
-        "HTTP/1.1 {status}\r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+        "HTTP/1.1 {status}\r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\
+         \r\n{body}",
         body.len()
     )
 }
@@ -98,7 +99,17 @@ fn anthropic(next: Move, id: &str, shell: &str) -> Vec<Value> {
     };
     let usage = json!({ "input_tokens": 100, "output_tokens": 10 });
     vec![
-        json!({ "type": "message_start", "message": { "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": "claude-sonnet-4-5", "content": [], "usage": usage } }),
+        json!({
+            "type": "message_start",
+            "message": {
+                "id": format!("msg_{id}"),
+                "type": "message",
+                "role": "assistant",
+                "model": "claude-sonnet-4-5",
+                "content": [],
+                "usage": usage,
+            },
+        }),
         json!({ "type": "content_block_start", "index": 0, "content_block": block }),
         json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
         json!({ "type": "content_block_stop", "index": 0 }),
@@ -111,14 +122,36 @@ fn openai(next: Move, id: &str) -> Vec<Value> {
     let mut events = vec![json!({ "type": "response.created", "response": { "id": id } })];
     let item = match next {
         Move::Tool(name, input) => {
-            json!({ "type": "function_call", "call_id": id, "namespace": "mcp__bedo", "name": name, "arguments": input.to_string() })
+            json!({
+                "type": "function_call",
+                "call_id": id,
+                "namespace": "mcp__bedo",
+                "name": name,
+                "arguments": input.to_string(),
+            })
         }
         Move::Shell(command) => {
-            let input = json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "It writes a file." });
-            json!({ "type": "function_call", "call_id": id, "name": "exec_command", "arguments": input.to_string() })
+            let input = json!({
+                "cmd": command,
+                "sandbox_permissions": "require_escalated",
+                "justification": "It writes a file.",
+            });
+            json!({
+                "type": "function_call",
+                "call_id": id,
+                "name": "exec_command",
+                "arguments": input.to_string(),
+            })
         }
         Move::Say(words) => {
-            let message = |content: Value| json!({ "type": "message", "id": format!("msg_{id}"), "role": "assistant", "content": content });
+            let message = |content: Value| {
+                json!({
+                    "type": "message",
+                    "id": format!("msg_{id}"),
+                    "role": "assistant",
+                    "content": content,
+                })
+            };
             events
                 .push(json!({ "type": "response.output_item.added", "item": message(json!([])) }));
             events.push(json!({ "type": "response.output_text.delta", "delta": words }));
@@ -127,6 +160,12 @@ fn openai(next: Move, id: &str) -> Vec<Value> {
         Move::Background(_) | Move::Fail => unreachable!("it has no events"),
     };
     events.push(json!({ "type": "response.output_item.done", "item": item }));
-    events.push(json!({ "type": "response.completed", "response": { "id": id, "usage": { "input_tokens": 100, "output_tokens": 10, "total_tokens": 110 } } }));
+    events.push(json!({
+        "type": "response.completed",
+        "response": {
+            "id": id,
+            "usage": { "input_tokens": 100, "output_tokens": 10, "total_tokens": 110 },
+        },
+    }));
     events
 }

@@ -134,7 +134,11 @@ impl Model {
         place: Option<usize>,
     ) -> Option<TaskId> {
         let seconds = world.rng.random_range(1..15);
-        let args = json!({ "place": { "machine": place.map(name) }, "terms": { "start_within": format!("{seconds}s") }, "argv": ["work"] });
+        let args = json!({
+            "place": { "machine": place.map(name) },
+            "terms": { "start_within": format!("{seconds}s") },
+            "argv": ["work"],
+        });
         let ids = world
             .on(origin, |running| {
                 running.call("exec", args.clone(), Some(self.tasks.len().to_string()))
@@ -184,7 +188,16 @@ impl Model {
             }
             _ => {
                 let holder = (holder / 3 * 3 + 2).min(world.len() - 1);
-                let terms = json!({ "to": name(holder), "allow": ["exec"], "on": [name(on)], "on_all": false, "commands": [], "uses": uses, "expires": "7d", "delegate": false });
+                let terms = json!({
+                    "to": name(holder),
+                    "allow": ["exec"],
+                    "on": [name(on)],
+                    "on_all": false,
+                    "commands": [],
+                    "uses": uses,
+                    "expires": "7d",
+                    "delegate": false,
+                });
                 self.grants.extend(world.call(0, "grant.new", terms).map(|grant| Grant {
                     id: text(&grant["id"]),
                     holder,

@@ -126,7 +126,21 @@ fn with_clocks_days_apart_replies_follow_and_a_refusal_names_the_clocks() {
     world.run(MOMENT);
     assert_eq!(model.check_messages(&mut world, 2), Some(spoken));
 
-    world.call(0, "grant.new", json!({ "to": "m2", "allow": ["exec"], "on": ["m1"], "on_all": false, "commands": [], "expires": "1h", "delegate": false })).unwrap();
+    world
+        .call(
+            0,
+            "grant.new",
+            json!({
+                "to": "m2",
+                "allow": ["exec"],
+                "on": ["m1"],
+                "on_all": false,
+                "commands": [],
+                "expires": "1h",
+                "delegate": false,
+            }),
+        )
+        .unwrap();
     world.run(MOMENT);
     model.exec(&mut world, 2, Some(1)).unwrap();
     world.run(MOMENT);
@@ -271,7 +285,11 @@ fn two_machines_that_never_meet_converge_through_a_keeper_whatever_it_loses() {
                 model.say(&mut world, awake).unwrap();
                 world.run(Duration::from_millis(200));
             }
-            let order = json!({ "place": { "machine": name(1 - awake) }, "argv": ["work"], "terms": { "start_within": "12h" } });
+            let order = json!({
+                "place": { "machine": name(1 - awake) },
+                "argv": ["work"],
+                "terms": { "start_within": "12h" },
+            });
             tasks.push((awake, world.call(awake, "exec", order).unwrap()[0].take()));
             world.run(2 * MOMENT);
             if (seed + turn as u64).is_multiple_of(3) {
