@@ -61,6 +61,8 @@ pub struct TestNode {
     engine: Engine<Node>,
     fleet: FleetId,
     pub now: Time,
+    /// How much time has passed since [`START`].
+    elapsed: Duration,
 }
 
 impl TestNode {
@@ -75,8 +77,8 @@ impl TestNode {
         let home = Home::locate(Some("/nonexistent".into())).unwrap();
         let node = Node::load(&db, home, &key(me), Nonce([me; 16]), Facts::default()).unwrap();
         let fleet = node.fleet.id();
-        let engine = Engine::new(db, node, Config::default(), [me; 32], clocks(START));
-        let mut test = Self { engine, fleet, now: START };
+        let engine = Engine::new(db, node, Config::default(), [me; 32], clocks(START, Duration::ZERO));
+        let mut test = Self { engine, fleet, now: START, elapsed: Duration::ZERO };
         for (machine, role) in (1..).zip(roles) {
             test.learn(0, &admission(machine, *role));
         }
@@ -115,8 +117,14 @@ impl TestNode {
 
     /// Lets time pass, and runs the timers that are then due.
     pub fn advance(&mut self, time: Duration) {
+        self.elapsed += time;
+        self.set_clock_forward(time);
+    }
+
+    /// Moves the wall clock alone.
+    pub fn set_clock_forward(&mut self, time: Duration) {
         self.now = self.now + time;
-        self.engine.advance(clocks(self.now));
+        self.engine.advance(clocks(self.now, self.elapsed));
         self.step(|_, _| Ok(())).unwrap();
     }
 
@@ -167,7 +175,6 @@ impl TestNode {
     }
 }
 
-fn clocks(wall: Time) -> Clocks {
-    let steady = wall.since(START);
+fn clocks(wall: Time, steady: Duration) -> Clocks {
     Clocks { wall, steady, awake: steady }
 }

@@ -39,9 +39,10 @@ pub async fn follow(
     let mut roster = None;
     let (mut seen, mut looked) = (None, Instant::now());
     loop {
-        let moved = tokio::time::timeout(LOOK_AT_FILE, addresses.changed())
-            .await
-            .is_ok_and(|changed| changed.is_ok());
+        let moved = match tokio::time::timeout(LOOK_AT_FILE, addresses.changed()).await {
+            Ok(Err(_mesh_has_stopped)) => return,
+            waited => waited.is_ok(),
+        };
         if !moved && seen == Some(stamps(&roster)) && looked.elapsed() < LOOK_AT_TOOLS {
             continue;
         }

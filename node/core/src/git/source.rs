@@ -116,12 +116,10 @@ impl Opened {
         let named =
             self.user.run(&["config", "--path", "core.excludesFile"]).ok().map(PathBuf::from);
         let usual = || {
-            Some(
-                std::env::var_os("XDG_CONFIG_HOME")
-                    .map(PathBuf::from)
-                    .or(Some(std::env::home_dir()?.join(".config")))?
-                    .join("git/ignore"),
-            )
+            let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+            let folder = chosen.map(PathBuf::from);
+            let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".config")))?;
+            Some(folder.join("git/ignore"))
         };
         let lists = [named.or_else(usual), self.user.path(&["--git-path", "info/exclude"]).ok()]
             .map(|path| fs::read_to_string(path?).ok());

@@ -269,7 +269,7 @@ impl Run {
             note: card_note(tx, fleet, progress)?.or(self.code_note(tx.db, fleet)?),
             out_of_reach: false,
             held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
-            deadline: Some(Stamp(self.deadline)),
+            deadline: Some(Stamp(tx.clock.corrected(self.deadline, self.arrived))),
             branch: None,
             changes: None,
             artifacts: Vec::new(),

@@ -149,3 +149,14 @@ fn a_task_that_cannot_be_stored_is_set_aside_and_the_next_takes_its_place() {
     assert_eq!(node.states(tasks), [Completed, Running, Completed]);
     assert!(node.setbacks().is_empty());
 }
+
+#[test]
+fn the_deadline_that_is_shown_moves_with_a_clock_that_is_set() {
+    let mut node = node_with_places(1);
+    let [_, waiting] = node.requests();
+    let before = node.task(waiting).deadline.unwrap().0;
+    node.set_clock_forward(Duration::from_secs(7200));
+    let task = node.task(waiting);
+    assert_eq!(task.state, Delivered);
+    assert_eq!(task.deadline.unwrap().0, before + Duration::from_secs(7200));
+}
