@@ -12,10 +12,7 @@
 //! later changes are therefore flattened: their values go into the file, and their history does
 //! not.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    num::NonZeroU64,
-};
+use std::{collections::BTreeMap, num::NonZeroU64};
 
 use automerge::{
     ActorId, Automerge, ChangeHash, ObjId, ObjType, ROOT, ReadDoc, ScalarValue, hydrate, legacy,
@@ -245,6 +242,7 @@ fn ordinary(value: &impl Serialize) -> Result<hydrate::Value, DocumentError> {
 }
 
 /// Strings become scalars. Automerge's editable text would cost an operation for each character.
+#[expect(clippy::disallowed_types, reason = "Automerge takes the fields of a map as a HashMap")]
 fn from_json(value: &Value) -> hydrate::Value {
     match value {
         Value::Null => hydrate::Value::scalar(ScalarValue::Null),
@@ -257,7 +255,7 @@ fn from_json(value: &Value) -> hydrate::Value {
         Value::Array(items) => Vec::from_iter(items.iter().map(from_json)).into(),
         Value::Object(fields) => {
             let fields = fields.iter().map(|(key, value)| (key.as_str(), from_json(value)));
-            fields.collect::<HashMap<_, _>>().into()
+            std::collections::HashMap::from_iter(fields).into()
         }
     }
 }

@@ -77,7 +77,8 @@ impl TestNode {
         let home = Home::locate(Some("/nonexistent".into())).unwrap();
         let node = Node::load(&db, home, &key(me), Nonce([me; 16]), Facts::default()).unwrap();
         let fleet = node.fleet.id();
-        let engine = Engine::new(db, node, Config::default(), [me; 32], clocks(START, Duration::ZERO));
+        let engine =
+            Engine::new(db, node, Config::default(), [me; 32], clocks(START, Duration::ZERO));
         let mut test = Self { engine, fleet, now: START, elapsed: Duration::ZERO };
         for (machine, role) in (1..).zip(roles) {
             test.learn(0, &admission(machine, *role));

@@ -15,7 +15,8 @@ fn cpu_ms(machine: &Machine) -> f64 {
 
 /// Asks for `count` tasks, and gives the last.
 fn ask(asker: &Machine, count: usize) -> String {
-    (0..count).map(|_| asker.id("exec --tag worker --detach -- true")).last().unwrap()
+    let ask_one = |_| asker.id("exec --tag worker --detach -- true");
+    Vec::from_iter((0..count).map(ask_one)).pop().unwrap()
 }
 
 /// What a task costs the asker and the executor, if `count` wait before the first of them runs.

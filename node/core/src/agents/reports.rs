@@ -3,12 +3,12 @@
 //! Only commands and handoffs are reported, and a report's turn keeps the count of hops, so
 //! reports cannot feed each other.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use bedo_api::{Period, Result, listing, tasks::TaskKind};
 use bedo_crdt::Origin;
 use bedo_proto::{
-    Name, TaskId, ThreadId,
+    Name, TaskId,
     task::{Cause, News, State},
 };
 

@@ -19,7 +19,7 @@ use crate::{
     delivery,
     engine::{Tx, events},
     node::{Node, Runtime},
-    tasks::{Run, Task, asker::tasks},
+    tasks::{Run, asker::tasks},
 };
 
 pub async fn bind(socket: SocketAddr) -> Result<TcpListener> {

@@ -31,7 +31,7 @@ use tokio::sync::{Notify, broadcast, mpsc, watch};
 use self::rollback_guard::RollbackGuard;
 use crate::{
     agents::unprompted,
-    engine::{Committed, Effect, Engine, events, thread},
+    engine::{Committed, Engine, events, thread},
     node::{Node, Runtime, TaskLocks},
     runner::{Runner, Unprompted},
     store::{Db, Readers},

@@ -24,7 +24,7 @@ use crate::{
     store::Db,
     tasks::{
         self,
-        executor::{self, ending, intake, runs},
+        executor::{ending, intake, runs},
         origin,
     },
 };

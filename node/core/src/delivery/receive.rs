@@ -16,11 +16,7 @@ use crate::{
     engine::{Changes, FollowUp, Tx},
     fleet::{LEDGER, PRESENCE},
     node::Node,
-    tasks::{
-        RUNS, TASKS,
-        executor::{self, intake},
-        origin,
-    },
+    tasks::{RUNS, TASKS, executor::intake, origin},
     threads::MESSAGES,
 };
 

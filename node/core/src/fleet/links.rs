@@ -17,7 +17,7 @@ use crate::{
         Node, Runtime,
         operation::{Items, Wait, register},
     },
-    tasks::{Run, asker::dispatch, executor::runs},
+    tasks::{asker::dispatch, executor::runs},
     threads,
 };
 

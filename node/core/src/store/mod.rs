@@ -103,17 +103,13 @@ impl Db {
     }
 
     pub fn batch(&self, sql: &str) -> Result<()> {
-        Ok(self.0.execute_batch(sql).map_err(explain)?)
+        self.0.execute_batch(sql).map_err(explain)
     }
 
     /// Gives the number of rows changed.
     pub fn run(&self, sql: &str, params: Params) -> Result<usize> {
-        Ok(self
-            .0
-            .prepare_cached(sql)
-            .map_err(explain)?
-            .execute(params_from_iter(params.iter().copied()))
-            .map_err(explain)?)
+        let mut statement = self.0.prepare_cached(sql).map_err(explain)?;
+        statement.execute(params_from_iter(params.iter().copied())).map_err(explain)
     }
 
     /// Gives the new row's number.

@@ -1,18 +1,9 @@
 //! Why a task did not complete. `docs/commands.md` explains each code.
 
-use bedo_api::{Error, Result, tasks::TaskKind};
-use bedo_proto::{
-    Digest, TaskId,
-    cbor::Nested,
-    mask, shorten,
-    task::{Fault, News, Turn, Work},
-};
+use bedo_api::{Error, Result};
+use bedo_proto::{mask, shorten, task::Fault};
 
-use crate::{
-    engine::Tx,
-    fleet::Fleet,
-    store::{Cbor, Db},
-};
+use crate::fleet::Fleet;
 
 pub const EXIT_STATUS: &str = "EXIT_STATUS";
 pub const CANNOT_START: &str = "CANNOT_START";

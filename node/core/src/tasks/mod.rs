@@ -35,7 +35,7 @@ pub use self::{
         run::{RUNS, Run},
         transition::record,
     },
-    fault::{fault, refusal, summary},
+    fault::{fault, summary},
     work::{launch::session_token, stored::load_work},
 };
 

@@ -9,15 +9,11 @@ use bedo_api::{Code, Error, Result, code::Transfer};
 use bedo_proto::{
     TaskId,
     code::{Blob, Oid, Outputs},
-    task::State,
     wire::{Query, Response},
 };
 use bedo_sys::files;
 
-use super::{
-    fetcher::{Fetcher, unexpected},
-    via_keeper,
-};
+use super::fetcher::{Fetcher, unexpected};
 use crate::{
     code::{
         ops::code_store,

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     access::grants,
-    code::transfer::{fetch, pending},
+    code::transfer::pending,
     delivery::{self, keeper},
     engine::{FollowUp, Topic, Tx},
     fleet::{Fleet, LEDGER, PRESENCE},

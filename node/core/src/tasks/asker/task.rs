@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Period, Result, tasks::TaskKind};
+use bedo_api::{Period, tasks::TaskKind};
 use bedo_proto::{
     MachineId, MessageId, Name, Nonce, TaskId, ThreadId, Time,
     presence::Selector,
@@ -12,9 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     code::outputs::Files,
-    engine::{Moment, Topic, Tx, events},
-    fleet::Fleet,
-    store::{Cbor, Db},
+    engine::{Moment, Topic, Tx},
 };
 
 /// A task of this machine has changed. The key is its id.

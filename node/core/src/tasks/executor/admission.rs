@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_api::{Period, Result, tasks::TaskKind};
+use bedo_api::{Result, tasks::TaskKind};
 use bedo_crdt::Party;
 use bedo_proto::{
     BedoRef, CLOCK_TOLERANCE, Digest, MachineId, MessageId,

@@ -4,12 +4,8 @@ use std::sync::Arc;
 
 use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
-    MachineId, Nonce, TaskId, cbor,
-    code::Inputs,
-    grant::MAX_CHAIN,
-    mask, shorten,
-    task::{Cancel, Fault, Inquiry, Request, State},
-    wire::{Frame, Offer},
+    TaskId, mask, shorten,
+    task::{Fault, State},
 };
 
 use super::{

@@ -1,29 +1,23 @@
 //! Taking in what askers send: probes, requests, cancels and inquiries.
 
-use std::sync::Arc;
-
-use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
+use bedo_api::Result;
 use bedo_proto::{
-    MachineId, Nonce, TaskId, cbor,
+    MachineId, Nonce,
     code::Inputs,
     grant::MAX_CHAIN,
-    mask,
     task::{Cancel, Fault, Inquiry, Request, State},
     wire::{Frame, Offer},
 };
 
 use super::{ending, run::Run, runs};
 use crate::{
-    engine::{Effect, Tx},
+    engine::Tx,
     fleet::Fleet,
-    node::Runtime,
-    runner::{Exit, Failure},
     tasks::{
         asker::dispatch::MAX_SENT,
         fault::{self, fault, summary},
         work::stored::{kind_of, store_work},
     },
-    threads::{self, Thread},
 };
 
 /// The most machines that a request's `cause.behalf` may name. A real request has far fewer.

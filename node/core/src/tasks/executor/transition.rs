@@ -1,16 +1,11 @@
 //! Moving a run from one state to the next, and notifying its asker and watchers.
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
-
-use bedo_api::{Error, Period, Result, rights::Permission, tasks::TaskKind};
+use bedo_api::{Error, Period, Result, tasks::TaskKind};
 use bedo_proto::{
-    MachineId, Name, RecordId, TaskId, ThreadId, Time,
+    TaskId,
     card::Outcome,
-    code::Inputs,
-    rights::Right,
-    task::{Cause, Fault, Progress, Receipt, State},
+    task::{Cause, Fault, Receipt, State},
 };
-use serde::{Deserialize, Serialize};
 
 use super::{
     phase::Phase,
@@ -20,9 +15,8 @@ use crate::{
     access::cards,
     code::transfer::pending,
     delivery,
-    engine::{Moment, Topic, Tx, events},
+    engine::{Tx, events},
     fleet::{Fleet, PROFILE},
-    store::{Cbor, Db},
     tasks::{
         fault::{refusal, summary},
         log, view,

@@ -1,36 +1,14 @@
 //! Work that runs a program.
 
-use std::collections::VecDeque;
-
-use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
-use bedo_proto::{
-    BedoRef, Digest, Name, TaskId, cbor,
-    code::{Outputs, Proposal},
-    task::{Command, Manage, State, Turn, Work},
-};
+use bedo_api::{Result, config::resolve_dir};
+use bedo_proto::task::Command;
 
 use super::launch;
 use crate::{
-    access::cards::CARDS,
-    agents::{
-        harnesses,
-        inbox::{self, ops::leave_in_inbox},
-        reports,
-        turn::{self, TurnStart},
-        unprompted,
-    },
-    code::{
-        ops::code_store,
-        transfer::{fetch, pending},
-    },
-    delivery::receive::pending_uploads,
-    engine::{FollowUp, Tx},
-    fleet::{LEDGER, PRESENCE, PROFILE},
-    git::{self, store::Workspace, tidy},
+    engine::Tx,
     node::Node,
-    runner::{Exit, Launch, Progress, Unprompted},
+    runner::Launch,
     tasks::executor::{ending, run::Run},
-    threads::{MESSAGES, messages, replies},
 };
 
 pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, command: Command) -> Result<()> {

@@ -1,37 +1,18 @@
 //! Giving a run its folder and its token, and asking for its program to be started.
 
-use std::collections::VecDeque;
-
-use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
-use bedo_proto::{
-    BedoRef, Digest, Name, TaskId, cbor,
-    code::{Outputs, Proposal},
-    task::{Command, Manage, State, Turn, Work},
-};
+use bedo_api::Result;
+use bedo_proto::{Digest, Name, task::State};
 
 use super::process;
 use crate::{
-    access::cards::CARDS,
-    agents::{
-        harnesses,
-        inbox::{self, ops::leave_in_inbox},
-        reports,
-        turn::{self, TurnStart},
-        unprompted,
-    },
-    code::{
-        ops::code_store,
-        transfer::{fetch, pending},
-    },
-    delivery::receive::pending_uploads,
-    engine::{FollowUp, Tx},
-    fleet::{Fleet, LEDGER, PRESENCE, PROFILE},
-    git::{self, store::Workspace, tidy},
+    code::ops::code_store,
+    engine::Tx,
+    fleet::Fleet,
+    git::{store::Workspace, tidy},
     node::Node,
-    runner::{Exit, Launch, Progress, Unprompted},
+    runner::Launch,
     store::Db,
     tasks::executor::{phase::Phase, run::Run, runs::Stage},
-    threads::{MESSAGES, messages, replies},
 };
 
 /// Gives a run with code the lowest free worktree, whose build caches are the likeliest to be warm.

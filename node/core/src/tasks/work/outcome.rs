@@ -1,38 +1,20 @@
 //! Taking in what a run's program says, and how it ends.
 
-use std::collections::VecDeque;
-
-use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
-use bedo_proto::{
-    BedoRef, Digest, Name, TaskId, cbor,
-    code::{Outputs, Proposal},
-    task::{Command, Manage, State, Turn, Work},
-};
+use bedo_api::{Result, tasks::TaskKind};
+use bedo_proto::{BedoRef, TaskId, code::Outputs, task::State};
 
 use crate::{
-    access::cards::CARDS,
-    agents::{
-        harnesses,
-        inbox::{self, ops::leave_in_inbox},
-        reports,
-        turn::{self, TurnStart},
-        unprompted,
-    },
-    code::{
-        ops::code_store,
-        transfer::{fetch, pending},
-    },
+    agents::{harnesses, reports, turn},
     delivery::receive::pending_uploads,
-    engine::{FollowUp, Tx},
-    fleet::{LEDGER, PRESENCE, PROFILE},
-    git::{self, store::Workspace, tidy},
+    engine::Tx,
+    fleet::PROFILE,
     node::Node,
-    runner::{Exit, Launch, Progress, Unprompted},
+    runner::{Exit, Progress},
     tasks::{
         executor::{ending, permission, phase::Phase, run::Run},
         fault::{self, fault},
     },
-    threads::{MESSAGES, messages, replies},
+    threads::replies,
 };
 
 /// Records the outputs of a run that is about to end.

@@ -2,17 +2,12 @@
 
 use bedo_api::{Error, Result, tasks::TaskKind};
 use bedo_proto::{
-    Digest, TaskId,
+    TaskId,
     cbor::Nested,
-    mask,
-    task::{Fault, News, Turn, Work},
+    task::{News, Turn, Work},
 };
 
-use crate::{
-    engine::Tx,
-    fleet::Fleet,
-    store::{Cbor, Db},
-};
+use crate::store::{Cbor, Db};
 
 pub fn kind_of(work: &Work, handoff: bool) -> TaskKind {
     match work {

@@ -1,36 +1,19 @@
 //! Work that gives a Bedo a turn.
 
-use std::collections::VecDeque;
-
-use bedo_api::{Error, Result, config::resolve_dir, tasks::TaskKind, threads::MAX_TEXT};
-use bedo_proto::{
-    BedoRef, Digest, Name, TaskId, cbor,
-    code::{Outputs, Proposal},
-    task::{Command, Manage, State, Turn, Work},
-};
+use bedo_api::{Result, tasks::TaskKind, threads::MAX_TEXT};
+use bedo_proto::task::{State, Turn, Work};
 
 use super::{launch, outcome::exited};
 use crate::{
-    access::cards::CARDS,
     agents::{
-        harnesses,
-        inbox::{self, ops::leave_in_inbox},
-        reports,
+        inbox,
         turn::{self, TurnStart},
-        unprompted,
     },
-    code::{
-        ops::code_store,
-        transfer::{fetch, pending},
-    },
-    delivery::receive::pending_uploads,
-    engine::{FollowUp, Tx},
-    fleet::{LEDGER, PRESENCE, PROFILE},
-    git::{self, store::Workspace, tidy},
+    engine::Tx,
     node::Node,
-    runner::{Exit, Launch, Progress, Unprompted},
+    runner::Exit,
     tasks::executor::{admission, ending, phase::Phase, run::Run, runs::Stage},
-    threads::{MESSAGES, messages, replies},
+    threads::messages,
 };
 
 /// The other runs and turns that wait for `lead`'s Bedo in the same thread, so that all messages

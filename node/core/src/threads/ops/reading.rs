@@ -130,7 +130,7 @@ impl Wait for Read {
             Ok((Messages { messages }, events::latest(db)?))
         });
         let (messages, cursor) = read.await?;
-        if caller.cause == Default::default() {
+        if caller.is_operator() {
             // On a full disk this fails, and the messages can still be read.
             runtime.engine.run(move |_, tx| messages::mark_read(tx.db, id, cursor)).await.ok();
         }
