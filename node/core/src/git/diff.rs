@@ -1,8 +1,10 @@
 //! What a task changed, as numbers and as a patch to read.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use bedo_api::{Result, web::Diff};
 use bedo_proto::code::Oid;
-use git2::{DiffDelta, DiffFindOptions, DiffFormat, DiffOptions};
+use git2::{Delta, DiffDelta, DiffFile, DiffFindOptions, DiffFormat, DiffOptions};
 
 use super::{
     LARGE_FILE,
@@ -23,14 +25,31 @@ pub struct Statistics {
 /// Counts as `git diff --shortstat` does, so a renamed file is one file.
 pub fn statistics(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Statistics> {
     let mut total = Statistics::default();
-    // A file that has become a link counts once, although a patch shows it twice.
-    for diff in compare(objects, base, tip, DiffOptions::new().include_typechange(true))? {
+    // A file that has become a link counts once, although it is a deletion and an addition here.
+    let mut names = BTreeSet::new();
+    for diff in compare(objects, base, tip, &mut DiffOptions::new())? {
         let counts = diff.stats().map_err(failure)?;
-        total.files += counts.files_changed() as u64;
         total.added += counts.insertions() as u64;
         total.removed += counts.deletions() as u64;
+        names.extend(diff.deltas().filter_map(|delta| name_of(&delta.new_file())));
     }
-    Ok(total)
+    Ok(Statistics { files: names.len() as u64, ..total })
+}
+
+/// The new name of each file that was renamed from `base` to `tip`, by its old name.
+pub(super) fn renames(
+    objects: &Objects,
+    base: &Oid,
+    tip: &Oid,
+) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+    let diffs = compare(objects, base, tip, &mut DiffOptions::new())?;
+    let renamed =
+        diffs.iter().flat_map(git2::Diff::deltas).filter(|it| it.status() == Delta::Renamed);
+    Ok(renamed.filter_map(|it| name_of(&it.old_file()).zip(name_of(&it.new_file()))).collect())
+}
+
+fn name_of(file: &DiffFile) -> Option<Vec<u8>> {
+    file.path_bytes().map(<[u8]>::to_vec)
 }
 
 /// The start of the patch from `base` to `tip`, as `git diff` prints it.
