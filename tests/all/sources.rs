@@ -17,8 +17,10 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
 /// Clippy checks who starts a process and who names a socket's type; see `node/clippy.toml`.
 #[test]
 fn only_the_sys_crate_depends_on_the_operating_system() {
-    let pattern =
-        r#"(\bos::(?:\{|unix|fd|linux)|::unix::|\b(?:rustix|nix|libc)[:.]\S|"/proc|\btarget_os\b)"#;
+    let pattern = concat!(
+        r"(?-u)(\bos::(?:\{|unix|fd|linux)|::unix::|\b(?:rustix|nix|libc)[:.][[:graph:]]",
+        r#"|"/proc|\btarget_os\b)"#
+    );
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut found_in_sys = 0;
     for file in ["node", "proto", "crdt"].iter().flat_map(|top| files_under(&root.join(top))) {

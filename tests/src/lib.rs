@@ -128,12 +128,12 @@ fn assert_unharmed(node: &mut Machine, thread: ThreadId) {
     for (op, args) in [
         ("fleet", json!({})),
         ("threads", json!({})),
-        ("tasks", json!({ "last": 9 })),
         ("grants", json!({ "all": true })),
         ("approvals", json!({ "all": true })),
     ] {
         node.call(op, args, None).unwrap();
     }
+    node.list_tasks();
     assert_eq!(node.merged_texts(thread), node.texts(thread));
 }
 

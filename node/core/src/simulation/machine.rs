@@ -28,6 +28,7 @@ use crate::{
     runner::Exit,
     store::Db,
     tasks::{
+        self,
         executor::ending::Stop,
         work::{outcome::exited, process::Start},
     },
@@ -202,6 +203,14 @@ impl Machine {
         };
         let mut history = export::history(self.engine.store(), id).expect("the log can be read");
         history.entries().expect("the export can be read").into_iter().filter_map(said).collect()
+    }
+
+    /// What `bedo tasks` lists. That operation itself needs a runtime.
+    pub fn list_tasks(&mut self) -> Option<Vec<bedo_api::tasks::Task>> {
+        self.must(|node, tx| {
+            let recent = tasks::listing::recent(tx.db, node.fleet.me, u32::MAX)?;
+            recent.iter().map(|task| task.view(tx, &node.fleet)).collect()
+        })
     }
 
     fn must<T: Send + 'static>(
