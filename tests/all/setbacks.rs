@@ -58,3 +58,18 @@ fn a_task_that_the_asker_cannot_send_holds_up_no_other() {
 fn a_task_that_the_executor_cannot_start_holds_up_no_other() {
     only_the_broken_task_waits(false, "running tasks");
 }
+
+#[test]
+fn a_message_whose_turn_cannot_start_holds_up_no_later_message_to_that_bedo() {
+    let [a] = fleet(["a"]);
+    let a = a.with_agent("dev");
+    a.tell("@dev", "read gate");
+    let gate = a.at_gate();
+    let broken = a.tell("@dev", "say never");
+    a.until_state(&broken, "delivered");
+    let _store = plant_fault(&a, "runs", &broken);
+    let later = a.tell("@dev", "say later");
+    drop(gate);
+    assert_eq!(a.until_state(&later, "completed")["answer"], "later");
+    assert_eq!(a.ok(&format!("task show {broken}"))["state"], "delivered");
+}

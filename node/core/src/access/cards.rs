@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use bedo_api::{Code, Error, Result, Stamp, listing, rights::CardState};
 use bedo_proto::{
-    CardId, Digest, MachineId, Record, Time,
+    CardId, Digest, MachineId, Record, TaskId, Time,
     card::{Answer, Card, Outcome, Shown},
     cbor::Nested,
     rights::Right,
@@ -169,11 +169,16 @@ pub fn settle(tx: &mut Tx, fleet: &Fleet, id: CardId, outcome: Outcome) -> Resul
     publish(tx, fleet, &held, &BTreeSet::new())
 }
 
-/// Expires this machine's overdue cards, and republishes the open cards whose approvers changed.
-pub fn review(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
-    for mut held in
-        query(tx.db, "SELECT record FROM cards WHERE open AND executor = ?", &[&fleet.me])?
-    {
+/// The tasks for which this machine has an open card.
+pub fn open_tasks(db: &Db, fleet: &Fleet) -> Result<Vec<TaskId>> {
+    db.all("SELECT DISTINCT task FROM cards WHERE open AND executor = ?", &[&fleet.me])
+}
+
+/// Expires this machine's overdue cards for `task`, and republishes those whose approvers changed.
+pub fn review(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
+    // The `+` keeps SQLite on the index by task.
+    let sql = "SELECT record FROM cards WHERE task = ? AND open AND +executor = ?";
+    for mut held in query(tx.db, sql, &[&task, &fleet.me])? {
         let present = approvers(tx, fleet, held.shown.needs);
         if tx.reached(held.shown.expires) && tx.trusts_date() {
             settle(tx, fleet, held.id, Outcome::Expired)?;

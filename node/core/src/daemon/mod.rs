@@ -32,6 +32,7 @@ use self::rollback_guard::RollbackGuard;
 use crate::{
     agents::unprompted,
     engine::{Committed, Engine, events, thread},
+    fleet::PRESENCE,
     node::{Node, Runtime, TaskLocks},
     runner::{Runner, Unprompted},
     store::{Db, Readers},
@@ -204,7 +205,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     };
     tracing::info!("the node is stopping");
     runtime
-        .until([RUNS.any(), TASKS.any()], Some(WIND_DOWN), |node, tx| {
+        .until([RUNS.any(), TASKS.any(), PRESENCE.any()], Some(WIND_DOWN), |node, tx| {
             Ok(wind_down(node, tx)?.then_some(()))
         })
         .await

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use bedo_api::Result;
-use bedo_proto::wire::Frame;
+use bedo_proto::{MachineId, wire::Frame};
 
 use crate::{
     access::card_copies,
@@ -32,34 +32,43 @@ fn repair(node: &mut Node, tx: &mut Tx) -> Result<()> {
     for (peer, path) in node.fleet.forgotten_links(tx.now) {
         node.link(tx, peer, Some(path))?;
     }
-    if !tx.every(REPAIR, &mut node.repaired) {
+    if !tx.every(REPAIR, &mut node.repaired) && !tx.is_retry() {
         return Ok(());
     }
     // A full review finds what no notice announces, such as a failed background job or a machine
     // that is now offline.
     tx.review_at(tx.now);
-    node.threads.tick(tx)?;
-    node.threads.adopt_strays(tx, &node.fleet)?;
-    if tx.trusts_date() {
-        apply_retention(node, tx)?;
-    }
-    delivery::sweep(tx, &node.fleet)?;
-    delivery::repeat(tx, &node.fleet, node.fleet.me, false)?;
-    node.keepers.tick(tx)?;
-    inbox::registry::note_ends(tx)?;
     node.circles = None;
-    for peer in node.fleet.linked() {
-        node.threads.give_up_on(peer, tx.now, false);
-        let summary = node.fleet.summary(peer, node.threads.digest(tx, &node.fleet, peer)?, tx.now);
-        node.fleet.send(tx, peer, Frame::Summary(summary));
-        delivery::repeat(tx, &node.fleet, peer, false)?;
-        keeper::server::deliver(tx, &node.fleet, peer, false)?;
+    tx.isolate(node, "threads", |node, tx| {
+        node.threads.tick(tx)?;
+        node.threads.adopt_strays(tx, &node.fleet)
+    })?;
+    if tx.trusts_date() {
+        tx.isolate(node, "retention", |node, tx| apply_retention(node, tx))?;
+    }
+    tx.isolate(node, "the outbox", |node, tx| {
+        delivery::sweep(tx, &node.fleet)?;
+        delivery::repeat(tx, &node.fleet, node.fleet.me, false)?;
+        node.keepers.tick(tx)
+    })?;
+    tx.isolate(node, "workers", |_, tx| inbox::registry::note_ends(tx))?;
+    for peer in Vec::from_iter(node.fleet.linked()) {
+        let name = format!("the link to {}", node.fleet.names().machine(peer));
+        tx.isolate(node, name, |node, tx| repair_link(node, tx, peer))?;
     }
     Ok(())
 }
 
+fn repair_link(node: &mut Node, tx: &mut Tx, peer: MachineId) -> Result<()> {
+    node.threads.give_up_on(peer, tx.now, false);
+    let summary = node.fleet.summary(peer, node.threads.digest(tx, &node.fleet, peer)?, tx.now);
+    node.fleet.send(tx, peer, Frame::Summary(summary));
+    delivery::repeat(tx, &node.fleet, peer, false)?;
+    keeper::server::deliver(tx, &node.fleet, peer, false)
+}
+
 fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
-    if !tx.every(HOUSEKEEPING, &mut node.tidied) {
+    if !tx.every(HOUSEKEEPING, &mut node.tidied) && !tx.is_retry() {
         return Ok(());
     }
     node.fleet.note_online(tx)?;

@@ -142,6 +142,15 @@ impl Agenda {
             .retain(|owner, setback| owner.follow_up != follow_up || setback.retry_at > now);
     }
 
+    pub fn has_setback(&self, owner: &Owner) -> bool {
+        self.setbacks.contains_key(owner)
+    }
+
+    /// Whether `follow_up`, or one of its items, has failed and may be tried again by `now`.
+    pub fn has_retry(&self, follow_up: &str, now: Time) -> bool {
+        self.setbacks().any(|it| it.owner.follow_up == follow_up && it.retry_at <= now)
+    }
+
     pub fn setbacks(&self) -> impl Iterator<Item = &Setback> {
         self.setbacks.values()
     }

@@ -114,6 +114,20 @@ impl Tx<'_> {
         self.context.agenda.setbacks()
     }
 
+    /// Whether the running follow-up has failed for `item`. Work on another item must leave that
+    /// one alone, or it would fail too.
+    pub fn has_setback(&self, item: impl Display) -> bool {
+        let Some(Owner { follow_up, .. }) = self.context.owner else { return false };
+        self.context.agenda.has_setback(&Owner { follow_up, item: Some(Key::of(item)) })
+    }
+
+    /// Whether the running follow-up must now try again something that failed. If it does not, the
+    /// engine takes the failure to be over.
+    pub fn is_retry(&self) -> bool {
+        let owner = self.context.owner.as_ref();
+        owner.is_some_and(|owner| self.context.agenda.has_retry(owner.follow_up, self.now))
+    }
+
     /// Does a follow-up's `work` for one item, so that a failure undoes and delays that item alone.
     /// Gives `None` for an item that failed now or lately. The timers that `work` sets replace the
     /// item's earlier ones.

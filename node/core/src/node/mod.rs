@@ -61,7 +61,8 @@ pub struct Node {
     pub mail_rate: RateLimit,
     pub keepers: KeeperClient,
     pub circles: Option<Circles>,
-    pub startup_routines_pending: bool,
+    /// `None` until the routines are first looked at.
+    pub startup_routines_pending: Option<BTreeSet<String>>,
     /// Whether the node starts work and answers probes. False in `init` and `join`, and while the
     /// node is stopping.
     pub serving: bool,
@@ -90,7 +91,7 @@ impl Node {
             config_error: None,
             roster_warnings: Vec::new(),
             is_profile_abridged: false,
-            startup_routines_pending: true,
+            startup_routines_pending: None,
             skills: Vec::new(),
             repaired: Time(0),
             tidied: Time(0),

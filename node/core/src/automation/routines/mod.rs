@@ -452,11 +452,18 @@ fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
     if !node.fleet.is_active(node.fleet.me, tx.now) {
         return Ok(());
     }
-    let at_start = std::mem::take(&mut node.startup_routines_pending);
-    for routine in Routine::all(tx.db)? {
-        let name = format!("`{}` of @{}", routine.terms.label, routine.bedo);
-        tx.isolate(node, name, |node, tx| {
-            advance(tx, &node.fleet, &mut node.threads, routine, at_start)
+    let routines = Routine::all(tx.db)?;
+    let name_of = |routine: &Routine| format!("`{}` of @{}", routine.terms.label, routine.bedo);
+    if node.startup_routines_pending.is_none() {
+        node.startup_routines_pending = Some(routines.iter().map(name_of).collect());
+    }
+    for routine in routines {
+        let name = name_of(&routine);
+        tx.isolate(node, &name, |node, tx| {
+            let pending = node.startup_routines_pending.get_or_insert_default();
+            advance(tx, &node.fleet, &mut node.threads, routine, pending.contains(&name))?;
+            pending.remove(&name);
+            Ok(())
         })?;
     }
     Ok(())

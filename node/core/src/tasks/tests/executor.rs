@@ -160,3 +160,18 @@ fn the_deadline_that_is_shown_moves_with_a_clock_that_is_set() {
     assert_eq!(task.state, Delivered);
     assert_eq!(task.deadline.unwrap().0, before + Duration::from_secs(7200));
 }
+
+#[test]
+fn a_repair_round_that_keeps_failing_stays_named_until_it_succeeds() {
+    let mut node = node();
+    node.step(|_, tx| tx.db.batch("ALTER TABLE strays RENAME TO hidden")).unwrap();
+    node.advance(Duration::from_secs(10));
+    for _ in 0..20 {
+        let [setback] = &node.setbacks()[..] else { panic!("not just one setback") };
+        assert!(setback.starts_with("repairing has failed") && setback.contains("for threads"));
+        node.advance(Duration::from_secs(1));
+    }
+    node.step(|_, tx| tx.db.batch("ALTER TABLE hidden RENAME TO strays")).unwrap();
+    node.advance(Duration::from_secs(60));
+    assert!(node.setbacks().is_empty());
+}

@@ -27,6 +27,7 @@ fn gather(node: &Node, tx: &mut Tx, lead: &Run) -> Result<(Vec<Run>, Vec<Turn>)>
         if run.id != lead.id
             && run.kind == TaskKind::Turn
             && size <= MAX_TEXT
+            && !tx.has_setback(run.id)
             && let Some(Work::Turn(turn)) = admission::confirm(tx, &node.fleet, &mut run)?
         {
             let message = messages::get(tx.db, turn.message)?;
