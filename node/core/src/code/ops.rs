@@ -28,7 +28,7 @@ use crate::{
     git::{artifacts, blob, proposal, source::Source, store::Store, tidy},
     node::{
         Node, Runtime, blocking,
-        operation::{Items, Transact, Wait, register},
+        operation::{Inspect, Items, Reading, Transact, Wait, register},
     },
     store::Cbor,
     tasks::{Run, Task, origin, view::Either},
@@ -176,27 +176,26 @@ impl Wait for ApplyTask {
     }
 }
 
-register!(Transact for FindArtifacts);
-impl Transact for FindArtifacts {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Artifacts> {
+register!(Inspect for FindArtifacts);
+impl Inspect for FindArtifacts {
+    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Artifacts>> {
         let task = ended_task(node, tx, caller, &self.0)?;
         let folder = tidy::artifacts(&node.home, task.id);
-        if !task.files.brought.artifacts.is_empty() && !folder.exists() {
-            return Err(Error::new(
-                Code::NotFound,
-                "the task's artifacts are no longer kept",
-                "run it again; `code.keep` says how long they stay",
-            ));
-        }
-        let stored = task.files.brought.artifacts.into_iter().map(|artifact| {
-            let path = blob::path(&folder, artifact.sha256);
-            (artifact, path)
-        });
-        Ok(Artifacts {
-            id: task.id,
-            callers_folder: caller.folder().map(Path::to_owned),
-            stored: stored.collect(),
-        })
+        let callers_folder = caller.folder().map(Path::to_owned);
+        Ok(Box::new(move |_| {
+            if !task.files.brought.artifacts.is_empty() && !folder.exists() {
+                return Err(Error::new(
+                    Code::NotFound,
+                    "the task's artifacts are no longer kept",
+                    "run it again; `code.keep` says how long they stay",
+                ));
+            }
+            let stored = task.files.brought.artifacts.into_iter().map(|artifact| {
+                let path = blob::path(&folder, artifact.sha256);
+                (artifact, path)
+            });
+            Ok(Artifacts { id: task.id, callers_folder, stored: stored.collect() })
+        }))
     }
 }
 

@@ -172,6 +172,7 @@ fn use_keepers(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
     let away: Vec<_> =
         members.filter(|machine| keeper::client::is_away(fleet, *machine, now)).collect();
     node.threads.sync_offline(tx, fleet, &away, &keepers, changes.any(&[PRESENCE]))?;
+    pending::forget_needless(tx, fleet, changes.keys(TASKS))?;
     if changes.any(&[PRESENCE, OUTBOX]) {
         pending::advance(tx, fleet, &keepers)?;
         keepers.into_iter().try_for_each(|keeper| keeper::client::leave(tx, fleet, keeper))?;

@@ -32,7 +32,7 @@ use crate::{
         budget,
         speech::{self, Prompting},
     },
-    engine::{FollowUp, Topic, Tx},
+    engine::{Changes, FollowUp, Topic, Tx},
     fleet::Fleet,
     git::source::Source,
     node::Node,
@@ -45,11 +45,8 @@ use crate::{
     threads::{Thread, Threads},
 };
 
-pub const ADVANCE: FollowUp<Node> = FollowUp {
-    name: "advancing workflows",
-    after: &[TASKS],
-    run: |node, tx, _| advance_all(node, tx),
-};
+pub const ADVANCE: FollowUp<Node> =
+    FollowUp { name: "advancing workflows", after: &[TASKS], run: advance_all };
 
 /// A workflow has changed. The key is its id.
 const WORKFLOWS: Topic = Topic("workflows");
@@ -319,11 +316,15 @@ impl Workflow {
 }
 
 /// Replays each workflow in which a step has ended, and requests any pending chore again.
-fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
+fn advance_all(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
+    let changed = changes.keys::<TaskId>(TASKS).filter(|_| !tx.is_retry());
+    let may_have_ended = |step: &&mut StoredStep| {
+        !step.state.has_ended() && changed.as_ref().is_none_or(|ids| ids.contains(&step.task))
+    };
     for mut workflow in Workflow::open(tx.db)? {
         tx.isolate(node, workflow.id, |node, tx| {
             let mut has_moved = false;
-            for step in workflow.steps.iter_mut().filter(|step| !step.state.has_ended()) {
+            for step in workflow.steps.iter_mut().filter(may_have_ended) {
                 step.state = Task::load(tx.db, step.task)?.map_or(State::Lost, |task| task.state());
                 has_moved |= step.state.has_ended();
             }

@@ -1,6 +1,6 @@
 //! Who holds a task's work now, and which of its blobs must be left with a keeper.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::Result;
 use bedo_proto::{
@@ -85,30 +85,52 @@ pub fn fetched(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
 }
 
 /// The tasks whose blobs have yet to go to one of `keepers`, each with the next keeper to try.
-pub fn pending(
-    tx: &mut Tx,
-    fleet: &Fleet,
-    keepers: &[MachineId],
-) -> Result<Vec<(TaskId, MachineId)>> {
-    let mut pending = Vec::new();
-    for (id, recipient) in tx.db.all("SELECT task, recipient FROM consignments", &[])? {
-        let is_over = |task: Task| {
-            task.machine() != Some(recipient)
-                || task.progress.has_run()
-                || task.cancelling
-                || task.state().has_ended()
-        };
-        if Task::load(tx.db, id)?.is_some_and(is_over) {
-            fetched(tx, fleet, id)?;
-        } else if keeper::client::is_away(fleet, recipient, tx.now) {
-            let done =
-                tx.db.all("SELECT keeper FROM consigned WHERE task = ? AND checked", &[&id])?;
-            pending.extend(
-                keepers.iter().find(|keeper| !done.contains(*keeper)).map(|keeper| (id, *keeper)),
-            );
+pub fn pending(tx: &Tx, fleet: &Fleet, keepers: &[MachineId]) -> Result<Vec<(TaskId, MachineId)>> {
+    let mut pending = BTreeMap::new();
+    let recipients = tx.db.all("SELECT DISTINCT recipient FROM consignments", &[])?;
+    for recipient in recipients {
+        if !keeper::client::is_away(fleet, recipient, tx.now) {
+            continue;
+        }
+        let sql = "SELECT task FROM consignments WHERE recipient = ? AND NOT EXISTS
+            (SELECT 1 FROM consigned WHERE task = consignments.task AND keeper = ? AND checked)";
+        for keeper in keepers {
+            for task in tx.db.all(sql, &[&recipient, keeper])? {
+                if is_awaited(tx.db, task, recipient)? {
+                    pending.entry(task).or_insert(*keeper);
+                }
+            }
         }
     }
-    Ok(pending)
+    Ok(Vec::from_iter(pending))
+}
+
+/// Whether `recipient` still needs the blobs. An executor needs a task's code only until it starts.
+fn is_awaited(db: &Db, id: TaskId, recipient: MachineId) -> Result<bool> {
+    Ok(Task::load(db, id)?.is_none_or(|task| {
+        let is_over = task.progress.has_run() || task.cancelling || task.state().has_ended();
+        task.machine() == Some(recipient) && !is_over
+    }))
+}
+
+/// Forgets the blobs that nobody awaits any more: those of the `changed` tasks, or of all.
+pub fn forget_needless(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    changed: Option<BTreeSet<TaskId>>,
+) -> Result<()> {
+    let tasks = match changed {
+        Some(changed) => Vec::from_iter(changed),
+        None => tx.db.all("SELECT task FROM consignments", &[])?,
+    };
+    for task in tasks {
+        if let Some(recipient) = recipient(tx.db, task)?
+            && !is_awaited(tx.db, task, recipient)?
+        {
+            fetched(tx, fleet, task)?;
+        }
+    }
+    Ok(())
 }
 
 pub fn advance(tx: &mut Tx, fleet: &Fleet, keepers: &[MachineId]) -> Result<()> {
