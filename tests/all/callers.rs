@@ -288,3 +288,26 @@ fn no_other_machine_changes_whom_this_one_trusts() {
     let [a, _b] = fleet(["a", "b"]);
     a.refused("config --machine b set callers.trust_unknown true", "FORBIDDEN");
 }
+
+#[test]
+fn an_agent_stays_one_when_its_id_or_its_process_registers_again() {
+    let [a] = fleet(["a"]);
+    let [first, second] = [(); 2].map(|()| registered_agent(&a, "dev"));
+    for agent in [&first, &second] {
+        agent.run(&a, "invite").refusal("AGENT_FORBIDDEN");
+    }
+    Tools::below(&second, a.command("mcp")).call("register", json!({ "id": "other" }));
+    assert_eq!(second.ok(&a, "status-line Busy")["handle"], "@other.a");
+    a.ok("unregister other");
+    second.run(&a, "invite").refusal("AGENT_FORBIDDEN");
+    a.ok("unregister dev");
+    second.ok(&a, "invite");
+}
+
+#[test]
+fn without_a_node_a_store_that_cannot_say_who_is_calling_refuses() {
+    let [mut a] = fleet(["a"]);
+    a.stop();
+    fs::write(a.home().join("store.db"), [7; 8192]).unwrap();
+    a.refused("config set tasks.max_running 2", "STORE_DAMAGED");
+}

@@ -43,8 +43,14 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
-        if !matches!(self, Command::Doctor { repair: false, .. }) {
-            session.authorize(Need::Operator)?;
+        if !matches!(self, Command::Doctor { repair: false, .. })
+            && let Err(error) = session.authorize(Need::Operator)
+        {
+            // The check reads the store, and these commands exist for one that cannot be read.
+            let mends_store = !matches!(self, Command::Backup { .. });
+            if !(mends_store && matches!(error.code, Code::StoreDamaged | Code::StoreFailed)) {
+                return Err(error);
+            }
         }
         match self {
             Command::Backup { file } | Command::Restore { file } if file == Path::new("-") => {

@@ -160,7 +160,11 @@ pub(super) fn agents_above(
         let registered = agent.process.as_ref().filter(|process| process.uses_tools);
         let pane = agent.pane.as_ref().filter(|_| agent.worker.is_some());
         let own = [registered.map(|it| &it.identity), pane.and_then(|it| it.process.as_ref())];
-        ancestry.iter().position(|ancestor| own.contains(&Some(&ancestor.identity)))
+        let is_current = |ancestor: &Ancestor| own.contains(&Some(&ancestor.identity));
+        let is_former = |ancestor: &Ancestor| agent.former_processes.contains(&ancestor.identity);
+        let at = ancestry.iter().position(|it| is_current(it) || is_former(it))?;
+        // Among the Bedos of one process, the one that it registered last comes first.
+        Some((at, !is_current(&ancestry[at])))
     };
     let mut above = Agent::all(db)?;
     above.retain(|agent| distance(agent).is_some());

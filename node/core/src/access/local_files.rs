@@ -11,13 +11,13 @@ use bedo_api::{
     config::{Config, Home},
     node::Authorize,
 };
-use bedo_sys::ancestry;
+use bedo_sys::ancestry::{self, Ancestor};
 
 use super::{
     identify::{agents_above, own_token, refuse_unknown},
     needs::not_the_operator,
 };
-use crate::store::Db;
+use crate::{agents::inbox::registry::Agent, store::Db};
 
 /// Far longer than a busy node takes to answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -66,13 +66,29 @@ fn require_operator(home: &Home, identity: &Identity, need: Need) -> Result<()> 
         Ok(ancestry) => ancestry,
         Err(error) => return refuse_unknown(&config, &error.to_string()),
     };
-    // `restore` and `doctor --repair` must work on an unreadable store, so a failed read does not
-    // refuse the caller.
-    let above = Db::read_only(&home.store())
-        .and_then(|db| agents_above(&db, &config, &ancestry, need))
-        .unwrap_or_default();
+    let above = match stored_agents_above(home, &config, &ancestry, need) {
+        Err(_) if config.callers.trust_unknown => Vec::new(),
+        above => above?,
+    };
     match above.first() {
         Some(agent) => Err(not_the_operator(Some(&agent.id))),
         None => Ok(()),
     }
+}
+
+fn stored_agents_above(
+    home: &Home,
+    config: &Config,
+    ancestry: &[Ancestor],
+    need: Need,
+) -> Result<Vec<Agent>> {
+    if !home.store().exists() {
+        return Ok(Vec::new());
+    }
+    let db = Db::read_only(&home.store())?;
+    // No agent could register with a store of format 1.
+    if db.number("SELECT count(*) FROM sqlite_schema WHERE name = 'registered'", &[])? == 0 {
+        return Ok(Vec::new());
+    }
+    agents_above(&db, config, ancestry, need)
 }

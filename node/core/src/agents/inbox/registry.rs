@@ -8,6 +8,7 @@ use bedo_proto::{
     presence::{BedoOrigin, BedoProfile},
     task::State,
 };
+use bedo_sys::identity;
 use serde::{Deserialize, Serialize};
 
 use super::{INBOX, Item, Kind};
@@ -31,6 +32,10 @@ const ACTIVITY_GRAIN: Duration = Duration::from_secs(10);
 pub struct Agent {
     pub id: Name,
     pub process: Option<Process>,
+    /// Other processes that registered as this Bedo with the tools, and may still be running.
+    /// Their commands must not pass for the operator's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_processes: Vec<String>,
     /// The pane in which the agent is woken. For a worker, the pane that `spawn` opened.
     pub pane: Option<Pane>,
     pub worker: Option<Worker>,
@@ -106,10 +111,18 @@ impl Agent {
         Ok(())
     }
 
+    fn replace_process(&mut self, new: Option<Process>) {
+        let old = std::mem::replace(&mut self.process, new);
+        self.former_processes.extend(old.filter(|it| it.uses_tools).map(|it| it.identity));
+        let current = self.process.as_ref().map(|process| &process.identity);
+        self.former_processes.retain(|it| Some(it) != current && identity::is_alive(it));
+    }
+
     fn new(id: Name, now: Time) -> Self {
         Self {
             id,
             process: None,
+            former_processes: Vec::new(),
             pane: None,
             worker: None,
             is_ready: true,
@@ -135,11 +148,13 @@ pub fn register(
         agent.pane = pane.or(agent.pane);
     }
     if let Some(mut process) = process {
-        if let Some(earlier) = Agent::in_process(tx.db, &process.identity)? {
+        process.uses_tools |= agent.former_processes.contains(&process.identity);
+        if let Some(mut earlier) = Agent::in_process(tx.db, &process.identity)? {
             process.uses_tools |= earlier.uses_tools();
-            Agent { process: None, ..earlier }.save(tx)?;
+            earlier.replace_process(None);
+            earlier.save(tx)?;
         }
-        agent.process = Some(process);
+        agent.replace_process(Some(process));
     }
     tx.db.run("UPDATE inbox SET is_news = is_unread WHERE bedo = ?", &[id])?;
     Agent { is_ready: true, active: tx.now, ..agent }.save(tx)
