@@ -158,3 +158,17 @@ fn a_node_opens_streams_only_to_a_machine_whose_profile_lists_them() {
         assert_eq!(installed.status, 0, "{installed:?}");
     }
 }
+
+#[test]
+fn readers_that_stop_reading_cost_the_executor_little_memory() {
+    let [executor] = fleet(["box"]);
+    let mut peer = Rogue::join(&executor, "peer", "admin");
+    let done = Done::on(&executor, &mut peer);
+    let output = Purpose::Output(done.output(0));
+    let before = executor.peak_memory();
+    let stalled = Vec::from_iter((0..200).map(|_| peer.link.open(&output).unwrap()));
+    // Streams take turns, so the others have used up their credit when this one is through.
+    assert!(stdout_in(&read(&peer, &output)) == done.bytes);
+    let grown = executor.peak_memory() - before;
+    assert!(grown < 150 << 20, "{} streams took {grown} bytes", stalled.len());
+}

@@ -6,17 +6,14 @@ use bedo_mesh::Event;
 use bedo_proto::{MachineId, wire::Frame};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::queries;
+use super::queries::{self, Allowance};
 use crate::{
     engine::Tx,
     node::{Node, Runtime},
 };
 
-/// How many calls of one peer are answered at once. Further ones get no answer.
-const MAX_CALLS: usize = 512;
-
 pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
-    let mut calls: BTreeMap<MachineId, Arc<Semaphore>> = BTreeMap::new();
+    let mut allowances: BTreeMap<MachineId, Arc<Allowance>> = BTreeMap::new();
     let engine = &runtime.engine;
     while let Some(event) = events.recv().await {
         match event {
@@ -42,11 +39,14 @@ pub async fn serve(runtime: Arc<Runtime>, mut events: mpsc::Receiver<Event>) {
             }
             Event::Stream { peer, incoming } => {
                 let runtime = runtime.clone();
-                tokio::spawn(async move { queries::serve_stream(&runtime, peer, incoming).await });
+                let allowance = allowances.entry(peer).or_default().clone();
+                tokio::spawn(async move {
+                    queries::serve_stream(&runtime, peer, &allowance, incoming).await
+                });
             }
             Event::Frame { peer, frame: Frame::Call { id, query }, .. } => {
-                let open = calls.entry(peer).or_insert_with(|| Arc::new(Semaphore::new(MAX_CALLS)));
-                let Ok(place) = open.clone().try_acquire_owned() else { continue };
+                let calls = allowances.entry(peer).or_default().calls.clone();
+                let Ok(place) = calls.try_acquire_owned() else { continue };
                 let runtime = runtime.clone();
                 tokio::spawn(async move {
                     let response = queries::answer(&runtime, peer, query).await;

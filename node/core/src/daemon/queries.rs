@@ -3,7 +3,7 @@
 //! A query and its answer travel as two frames. Large ones travel on a stream where the other
 //! machine has streams, so that they do not hold up messages.
 
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bedo_api::{Code, Error, Result};
 use bedo_mesh::stream::{self, Incoming, Stream};
@@ -12,7 +12,7 @@ use bedo_proto::{
     stream::Purpose,
     wire::{MAX_FRAME, Query, Response},
 };
-use tokio::{io::AsyncWriteExt, time::timeout};
+use tokio::{io::AsyncWriteExt, sync::Semaphore, time::timeout};
 
 use crate::{
     agents::{ops::sheet, skills::Shelf},
@@ -25,6 +25,27 @@ use crate::{
 pub const PATIENCE: Duration = Duration::from_secs(600);
 /// The largest query is a sealed chunk for a keeper, which is a little over half of this.
 const MAX_QUERY: usize = 512 << 10;
+
+/// What this node does for one peer at a time. An answer stays in memory until the peer has read
+/// it, so this bounds what a peer that stops reading can cost.
+pub struct Allowance {
+    /// Calls in frames. Further ones get no answer.
+    pub calls: Arc<Semaphore>,
+    /// Calls on streams, whose answers can be megabytes. Further ones wait.
+    large_calls: Semaphore,
+    /// Pages of output at their full size. Further ones are made small.
+    large_pages: Semaphore,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self {
+            calls: Arc::new(Semaphore::new(512)),
+            large_calls: Semaphore::new(4),
+            large_pages: Semaphore::new(8),
+        }
+    }
+}
 
 /// Gives `None` if the machine is out of reach. `peer` may be this machine.
 pub async fn ask(
@@ -78,13 +99,22 @@ async fn ask_on_stream(
 }
 
 /// Serves a stream that `peer` asks for. The handler of each purpose decides whether it may.
-pub async fn serve_stream(runtime: &Runtime, peer: MachineId, incoming: Incoming) {
+pub async fn serve_stream(
+    runtime: &Runtime,
+    peer: MachineId,
+    allowance: &Allowance,
+    incoming: Incoming,
+) {
     let served = match incoming.purpose {
-        Purpose::Output(read) => output::serve::stream(runtime, peer, read, incoming).await,
+        Purpose::Output(read) => {
+            output::serve::stream(runtime, peer, read, &allowance.large_pages, incoming).await
+        }
         Purpose::Blob { task, blob, offset } => {
             serve::stream(runtime, peer, serve::Wanted { task, blob, offset }, incoming).await
         }
-        Purpose::Call => answer_on_stream(runtime, peer, incoming.accept()).await,
+        Purpose::Call => {
+            answer_on_stream(runtime, peer, &allowance.large_calls, incoming.accept()).await
+        }
     };
     if let Err(error) = served {
         tracing::debug!(?peer, %error, "a stream ended early");
@@ -94,11 +124,13 @@ pub async fn serve_stream(runtime: &Runtime, peer: MachineId, incoming: Incoming
 async fn answer_on_stream(
     runtime: &Runtime,
     peer: MachineId,
+    places: &Semaphore,
     mut stream: Stream,
 ) -> io::Result<()> {
     let query = timeout(PATIENCE, stream::receive(&mut stream, MAX_QUERY)).await??;
+    let _place = places.acquire().await;
     let response = answer(runtime, peer, query).await;
-    stream::send(&mut stream, &response).await?;
+    timeout(PATIENCE, stream::send(&mut stream, &response)).await??;
     stream.shutdown().await
 }
 

@@ -26,7 +26,7 @@ use self::live::Live;
 
 pub use acp::{AgentTurn, Failure, Occasion, Prompt, Setup, Unprompted};
 
-const PAGE: usize = 1 << 20;
+pub const PAGE: usize = 1 << 20;
 /// How long a read waits for output before it answers with none.
 pub const READ_WAIT: Duration = Duration::from_secs(10);
 /// Memory for the exact output of tasks that have ended.
@@ -213,7 +213,11 @@ impl Runner {
     /// Acknowledges all before `read`, and gives the page that follows.
     pub async fn read(&self, read: Read) -> OutputPage {
         self.acknowledge(read);
-        if read.mode == ReadMode::Hold { OutputPage::default() } else { self.page(read).await }
+        if read.mode == ReadMode::Hold {
+            OutputPage::default()
+        } else {
+            self.page(read, PAGE).await
+        }
     }
 
     /// Notes that the live reader is there, and has everything before `read`.
@@ -226,8 +230,8 @@ impl Runner {
         }
     }
 
-    /// A page of the output of a task that has started.
-    pub async fn page(&self, read: Read) -> OutputPage {
+    /// A page of the output of a task that has started, with up to `size` bytes of each stream.
+    pub async fn page(&self, read: Read, size: usize) -> OutputPage {
         let running = self.get(read.task);
         let mut ended = running.as_ref().map(|running| running.ended.subscribe());
         let running = running.filter(|_| read.mode == ReadMode::Live);
@@ -235,7 +239,8 @@ impl Runner {
         loop {
             let over = ended.as_mut().is_none_or(|ended| ended.borrow_and_update().is_some());
             let live = running.as_ref().and_then(|running| running.live.as_ref());
-            let chunks = [self.chunk(read, 0, live).await, self.chunk(read, 1, live).await];
+            let chunks =
+                [self.chunk(read, 0, live, size).await, self.chunk(read, 1, live, size).await];
             let empty = chunks.iter().all(|chunk| chunk.bytes.is_empty());
             let more =
                 match ended.as_mut().filter(|_| empty && !over && read.mode != ReadMode::Stored) {
@@ -253,15 +258,15 @@ impl Runner {
         }
     }
 
-    async fn chunk(&self, read: Read, stream: usize, live: Option<&Live>) -> Chunk {
+    async fn chunk(&self, read: Read, stream: usize, live: Option<&Live>, size: usize) -> Chunk {
         let offset = read.at[stream];
-        let exact = live.map(|live| live.read(stream, offset, PAGE));
+        let exact = live.map(|live| live.read(stream, offset, size));
         if let Some(exact) = exact.as_ref().filter(|exact| exact.offset == offset) {
             return exact.clone();
         }
         let dir = self.home.output().join(read.task.to_string());
         let stored =
-            tokio::task::spawn_blocking(move || log::read(&dir, stream, offset, PAGE as u64));
+            tokio::task::spawn_blocking(move || log::read(&dir, stream, offset, size as u64));
         let stored = stored.await.unwrap_or(Chunk { offset, bytes: Vec::new() });
         exact
             .filter(|exact| stored.bytes.is_empty() || exact.offset <= stored.offset)

@@ -217,6 +217,7 @@ impl Table {
     }
 
     pub fn remove(&mut self, id: StreamId, why: Reset) {
+        self.turns.retain(|other| *other != id);
         if self.streams.remove(&id).is_some_and(|state| state.ended.is_none()) {
             self.send(StreamFrame::Reset(id, why));
         }

@@ -8,11 +8,15 @@ use bedo_proto::{
     MachineId, TaskId,
     wire::{Read, Response},
 };
-use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::{
+    io::{AsyncWriteExt, ReadHalf, WriteHalf},
+    sync::Semaphore,
+};
 
 use crate::{
     engine::Tx,
     node::{Node, Runtime},
+    runner::PAGE,
     tasks::executor::run::Run,
     threads::{self, Thread},
 };
@@ -20,6 +24,8 @@ use crate::{
 const REFUSAL: &str = "it has no output of that task for this machine";
 /// Two offsets, as CBOR.
 const MAX_ACKNOWLEDGEMENT: usize = 32;
+/// The bytes of stdout, and of stderr, in a page that needs no permit.
+const SMALL_PAGE: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
@@ -57,6 +63,7 @@ pub async fn stream(
     runtime: &Runtime,
     peer: MachineId,
     read: Read,
+    large_pages: &Semaphore,
     incoming: Incoming,
 ) -> io::Result<()> {
     let allowed = match access(runtime, peer, read.task).await {
@@ -72,7 +79,7 @@ pub async fn stream(
     };
     let (input, output) = tokio::io::split(incoming.accept());
     tokio::select! {
-        sent = send_pages(runtime, peer, read, allowed, output) => sent,
+        sent = send_pages(runtime, peer, read, allowed, large_pages, output) => sent,
         error = take_acknowledgements(runtime, read, input) => Err(error),
     }
 }
@@ -82,10 +89,16 @@ async fn send_pages(
     peer: MachineId,
     mut read: Read,
     allowed: Access,
+    large_pages: &Semaphore,
     mut output: WriteHalf<Stream>,
 ) -> io::Result<()> {
+    let mut is_behind = false;
     loop {
-        let page = runtime.runner.page(read).await;
+        // Only a reader that is behind needs large pages, and one that waits for more holds none.
+        let permit = is_behind.then(|| large_pages.try_acquire().ok()).flatten();
+        let size = if permit.is_some() { PAGE } else { SMALL_PAGE };
+        let page = runtime.runner.page(read, size).await;
+        is_behind = page.chunks.iter().any(|chunk| chunk.bytes.len() >= SMALL_PAGE);
         if allowed == Access::WhileInThread
             && !access(runtime, peer, read.task).await.is_ok_and(|now| now == allowed)
         {
