@@ -176,3 +176,44 @@ fn a_hundred_commits_cost_no_more_starts_of_git_than_one() {
         assert_eq!(starts(&format!("{name}-100-commits"), files, &commits(100)), one);
     }
 }
+
+#[test]
+fn an_edit_follows_a_short_file_that_either_side_renamed() {
+    let (a, _executor, repo) = shop(r"printf 'a  \nb\n\n\n\n\nf\n' | tee one > two; echo 2 >> two");
+    let task = send(&a, &repo, "", "sed -i 's/ *$//' one; mv one first; echo x >> two");
+    repo.sh("echo x >> one; mv two second");
+    assert_eq!(apply(&a, &task), json!(["first", "one", "second"]));
+    assert_eq!(repo.sh("cat first second | tr '\\n ' /_"), "a/b/////f/x/a__/b/////f/2/x/");
+}
+
+#[test]
+fn a_new_file_in_a_folder_that_the_user_has_renamed_is_a_conflict() {
+    let (a, _executor, repo) = shop("mkdir d; seq 20 > d/one");
+    let task = send(&a, &repo, "", "echo 1 > d/new");
+    repo.sh("git mv d e");
+    assert!(a.refused(&format!("task apply {}", text(&task["id"])), "CONFLICT").contains("d/new"));
+}
+
+#[test]
+fn a_commit_with_a_malformed_author_can_be_sent() {
+    let (a, _executor, repo) = shop("touch one");
+    repo.sh("git cat-file commit HEAD | sed 's/^author .*/author x 1 +0000/' > .git/odd
+        git reset -q $(git hash-object -t commit -w --literally .git/odd)");
+    assert_eq!(apply(&a, &send(&a, &repo, "", "echo 1 > one")), json!(["one"]));
+}
+
+#[test]
+fn a_small_file_that_is_packed_as_a_delta_on_a_huge_one_is_not_loaded() {
+    let (a, _executor, repo) = shop("touch one");
+    let before = a.peak_memory();
+    let work = format!(
+        "seq 14000000 > data; git add data; {COMMIT} Huge; truncate -s 4000000 data; {COMMIT} Small
+        git -c core.bigFileThreshold=1g repack -adfq"
+    );
+    let task = send(&a, &repo, "", &work);
+    // It counts as binary, like a file that is itself large.
+    assert_eq!(counts(&task), [1, 0, 0], "{task:#}");
+    assert_eq!(apply(&a, &task), json!(["data"]));
+    assert_eq!(fs::metadata(repo.top.join("data")).unwrap().len(), 4_000_000);
+    assert!(a.peak_memory() < before + (48 << 20), "the node loaded the huge file");
+}

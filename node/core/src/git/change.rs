@@ -101,6 +101,11 @@ impl Change {
     }
 }
 
+/// The change at one path. `changes` must be sorted by name.
+pub fn find<'a>(changes: &'a [Change], name: &[u8]) -> Option<&'a Change> {
+    changes.binary_search_by(|it| it.name.as_slice().cmp(name)).ok().map(|at| &changes[at])
+}
+
 impl Objects {
     /// The changes from one tree or commit to another, in the order of their names. A rename counts
     /// as a deletion and an addition. With no `from`, every file is added.
@@ -149,10 +154,14 @@ impl Objects {
         Ok(entries)
     }
 
-    /// The size of the larger side of a change.
-    pub(super) fn size_of_change(&self, change: &Change) -> Result<u64> {
-        let blobs = [change.old, change.new].into_iter().flatten().filter(|it| !it.is_submodule());
-        blobs.map(|blob| self.size_of(blob.id)).try_fold(0, |most, size| Ok(size?.max(most)))
+    /// Whether each side of a change that is a blob is a [small one](Self::small_blob).
+    pub(super) fn can_load(&self, change: &Change, limit: u64) -> Result<bool> {
+        for side in [change.old, change.new].into_iter().flatten() {
+            if !side.is_submodule() && self.small_blob(side.id, limit)?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Writes the tree that `edits` make of the tree or commit `base`, or of an empty tree.

@@ -87,16 +87,15 @@ fn compare<'a>(
     let mut small = [objects.new_index()?, objects.new_index()?];
     let mut large = [objects.new_index()?, objects.new_index()?];
     for change in objects.changes(Some(base), tip)? {
-        let is_large = objects.size_of_change(&change)? > LARGE_FILE;
-        let sides = if is_large { &mut large } else { &mut small };
+        let sides = if objects.can_load(&change, LARGE_FILE)? { &mut small } else { &mut large };
         for (index, entry) in sides.iter_mut().zip([change.old, change.new]) {
             if let Some(entry) = entry {
                 index.add(&entry.in_index(&change.name)).map_err(failure)?;
             }
         }
     }
-    options.max_size(LARGE_FILE.cast_signed());
     let mut diff = |[old, new]: [git2::Index; 2], by_id: bool| {
+        options.force_binary(by_id);
         let mut diff = objects.repo.diff_index_to_index(&old, &new, Some(&mut *options))?;
         diff.find_similar(Some(DiffFindOptions::new().renames(true).exact_match_only(by_id)))?;
         Ok(diff)

@@ -107,10 +107,10 @@ impl Filters<'_> {
         let Some(blob) = change.new_file().filter(|_| rules.may_convert(change)) else {
             return Ok(false);
         };
-        if rules.rewritten.contains(&change.name) || objects.size_of(blob)? > LARGE_FILE {
+        if rules.rewritten.contains(&change.name) {
             return Ok(true);
         }
-        Ok(objects.repo.find_blob(blob).map_err(failure)?.content().contains(&b'\r'))
+        Ok(objects.small_blob(blob, LARGE_FILE)?.is_none_or(|it| it.content().contains(&b'\r')))
     }
 
     /// Writes the tree of `parent` with `edits`, and with the `converted` files of the commit `raw`

@@ -7,9 +7,9 @@ use bedo_proto::code::Oid;
 use git2::{Index, MergeFileInput, MergeOptions};
 
 use super::{
-    change::{Change, Edit, Entry, apply_edits},
-    diff,
+    change::{Change, Edit, Entry, apply_edits, find},
     objects::{Objects, failure},
+    renames,
 };
 
 /// The largest file whose lines are merged. All three versions of it are then in the node's memory.
@@ -44,12 +44,14 @@ pub(super) fn trees(objects: &Objects, base: &Oid, ours: &Oid, theirs: &Oid) -> 
         return objects.edit(Some(theirs), &[]).map(Merge::Clean);
     }
     let their_changes = objects.changes(Some(base), theirs)?;
-    let mut by_path = ByPath::default();
+    let aligned = renames::align(objects, base, [(ours, &our_changes), (theirs, &their_changes)])?;
+    let renames::Aligned { base, sides: [ours, theirs], misplaced } = &aligned;
+    let our_changes = objects.changes(Some(base), ours)?;
+    let their_changes = objects.changes(Some(base), theirs)?;
+    let mut by_path = ByPath { conflicts: misplaced.clone(), ..ByPath::default() };
     by_path.settle(objects, &our_changes, &their_changes)?;
     by_path.settle(objects, &their_changes, &our_changes)?;
 
-    let base =
-        &with_shared_renames(objects, base, [(ours, &our_changes), (theirs, &their_changes)])?;
     let removals: Vec<Edit> = by_path.settled.keys().map(|name| (*name, None)).collect();
     let [base, ours, theirs] =
         [base, ours, theirs].map(|side| objects.find_tree(&objects.edit(Some(side), &removals)?));
@@ -69,37 +71,6 @@ pub(super) fn trees(objects: &Objects, base: &Oid, ours: &Oid, theirs: &Oid) -> 
     objects.write_tree(&mut index).map(Merge::Clean)
 }
 
-/// `base`, with each file that both sides renamed alike already under its new name. Git merges the
-/// edits of such a file, but libgit2 would report a conflict.
-fn with_shared_renames(
-    objects: &Objects,
-    base: &Oid,
-    sides: [(&Oid, &[Change]); 2],
-) -> Result<Oid> {
-    let [(ours, our_changes), (theirs, their_changes)] = sides;
-    let is_deleted_by_us =
-        |name: &[u8]| find(our_changes, name).is_some_and(|change| change.new.is_none());
-    let mut deleted_by_both = Vec::from_iter(their_changes);
-    deleted_by_both.retain(|change| change.new.is_none() && is_deleted_by_us(&change.name));
-    if deleted_by_both.is_empty() {
-        return Ok(base.clone());
-    }
-    let our_names = diff::renames(objects, base, ours)?;
-    let their_names = diff::renames(objects, base, theirs)?;
-    let mut edits: Vec<Edit> = Vec::new();
-    for Change { name, old, .. } in deleted_by_both {
-        if let Some(new_name) = our_names.get(name).filter(|it| their_names.get(name) == Some(it)) {
-            edits.extend([(name.as_slice(), None), (new_name.as_slice(), *old)]);
-        }
-    }
-    objects.edit(Some(base), &edits)
-}
-
-/// `changes` must be sorted by name.
-fn find<'a>(changes: &'a [Change], name: &[u8]) -> Option<&'a Change> {
-    changes.binary_search_by(|it| it.name.as_slice().cmp(name)).ok().map(|at| &changes[at])
-}
-
 /// The paths that are merged by comparing ids, and are hidden from libgit2.
 #[derive(Default)]
 struct ByPath<'a> {
@@ -115,11 +86,10 @@ impl<'a> ByPath<'a> {
     fn settle(&mut self, objects: &Objects, changes: &'a [Change], other: &[Change]) -> Result<()> {
         for change in changes {
             let is_same = find(other, &change.name).map(|other| other.new == change.new);
-            let size = objects.size_of_change(change)?;
             // libgit2 would load the whole file, even just to look for a rename.
-            let is_large = size > MAX_MERGED_FILE;
+            let is_large = !objects.can_load(change, MAX_MERGED_FILE)?;
             // libgit2 would take any new empty file for a rename of the deleted one.
-            let deletes_empty_file = change.new.is_none() && size == 0;
+            let deletes_empty_file = change.new.is_none() && objects.can_load(change, 0)?;
             // libgit2 reports a conflict if both sides renamed and edited a binary file alike.
             let is_written_by_both = change.new.is_some() && is_same == Some(true);
             if is_large || deletes_empty_file || is_written_by_both {

@@ -5,15 +5,17 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::c_int,
     fs::{self, File},
     path::Path,
+    sync::Once,
 };
 
 use bedo_api::{Code, Error, Result};
 use bedo_proto::code::Oid;
 use git2::{Config, ObjectFormat, ObjectType, Odb, Repository, Signature, Time, Tree};
 
-use super::{failed, git_failed};
+use super::{commit_text::CommitText, failed, git_failed};
 
 /// This takes the place of every configuration file: the system's, the user's and the repository's.
 /// Despite its name, `fsyncObjectFiles` makes libgit2 flush refs too.
@@ -21,7 +23,7 @@ const SETTINGS: &str = "[core]\nfsyncObjectFiles = true\nattributesFile = /dev/n
 /// The largest commit or tree that is loaded. A folder of a million files takes about 50 MiB.
 const MAX_PARSED: usize = 64 << 20;
 /// The name and the address on the commits that the node makes.
-const AUTHOR: (&str, &str) = ("Bedo Mesh", "bedo@localhost");
+const AUTHOR: &str = "Bedo Mesh <bedo@localhost>";
 
 pub struct Objects {
     pub(super) repo: Repository,
@@ -38,6 +40,7 @@ impl Objects {
     /// Opens a repository of the node's own, which may also read the objects in the folder
     /// `lender`.
     pub fn open(dir: &Path, lender: Option<&Path>) -> Result<Self> {
+        limit_unpacking();
         // Every other way to open a repository consults the user's settings or the folder's owner.
         // `open_bare` does not read the list of shallow commits, so that is done below.
         let repo = Repository::open_bare(dir).and_then(isolate).map_err(failure)?;
@@ -54,6 +57,7 @@ impl Objects {
     /// A view that can only read the objects in `folders`, whose ids have the form of `sample`. It
     /// looks at nothing else of their repository, so it suits the user's own.
     pub fn reading(folders: &[&Path], sample: &Oid) -> Result<Self> {
+        limit_unpacking();
         let odb = Odb::new_ext(format_of(sample.as_str())).map_err(failure)?;
         for folder in folders {
             odb.add_disk_alternate(&folder.to_string_lossy()).map_err(failure)?;
@@ -68,12 +72,12 @@ impl Objects {
     }
 
     pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
-        Ok(to_oid(self.find_commit(commit)?.tree_id()))
+        self.read_commit(commit)?.tree()
     }
 
     /// The committer's date, in seconds since 1970.
     pub fn date_of(&self, commit: &Oid) -> Result<i64> {
-        Ok(self.find_commit(commit)?.time().seconds())
+        Ok(self.read_commit(commit)?.date())
     }
 
     /// The commits that lead to `tip` without passing through `stop`, each after its parents.
@@ -110,7 +114,7 @@ impl Objects {
         if self.boundary.contains(commit) {
             return Ok(Vec::new());
         }
-        Ok(self.find_commit(commit)?.parent_ids().map(to_oid).collect())
+        self.read_commit(commit)?.parents()
     }
 
     /// Writes a commit by the node. `date` is in seconds since 1970.
@@ -121,31 +125,25 @@ impl Objects {
         message: &str,
         date: i64,
     ) -> Result<Oid> {
-        let author = Signature::new(AUTHOR.0, AUTHOR.1, &Time::new(date, 0)).map_err(failure)?;
-        let message = format!("{}\n", message.trim_end_matches('\n'));
-        let tree = self.find_tree(tree)?;
-        let parent = parent.map(|parent| self.find_commit(parent)).transpose()?;
-        let parents = Vec::from_iter(&parent);
-        self.written(self.repo.commit(None, &author, &author, &message, &tree, &parents))
+        let author = format!("{AUTHOR} {date} +0000");
+        let message = message.trim_end_matches('\n');
+        let rest = format!("author {author}\ncommitter {author}\n\n{message}\n");
+        self.write_commit(tree, parent.cloned().as_slice(), rest.as_bytes())
     }
 
     /// Writes a commit with the author, the dates and the message of `original`. A signature is
     /// left out, since it would no longer match.
     pub fn copy_commit(&self, original: &Oid, tree: &Oid, parents: &[Oid]) -> Result<Oid> {
-        const KEPT_HEADERS: [&[u8]; 3] = [b"author ", b"committer ", b"encoding "];
-        let original = self.find_commit(original)?;
-        let mut copy = format!("tree {tree}\n").into_bytes();
+        self.write_commit(tree, parents, &self.read_commit(original)?.authorship_and_message())
+    }
+
+    fn write_commit(&self, tree: &Oid, parents: &[Oid], rest: &[u8]) -> Result<Oid> {
+        let mut text = format!("tree {tree}\n").into_bytes();
         for parent in parents {
-            copy.extend(format!("parent {parent}\n").bytes());
+            text.extend(format!("parent {parent}\n").bytes());
         }
-        for line in original.raw_header_bytes().split_inclusive(|byte| *byte == b'\n') {
-            if KEPT_HEADERS.iter().any(|header| line.starts_with(header)) {
-                copy.extend(line);
-            }
-        }
-        copy.push(b'\n');
-        copy.extend(original.message_raw_bytes());
-        self.written(self.repo.odb().and_then(|odb| odb.write(ObjectType::Commit, &copy)))
+        text.extend(rest);
+        self.written(self.repo.odb().and_then(|odb| odb.write(ObjectType::Commit, &text)))
     }
 
     /// What HEAD points at, unless it is on a branch with no commit.
@@ -177,11 +175,16 @@ impl Objects {
         Ok(self.header(id)?.0 as u64)
     }
 
+    /// The blob, unless it has more than `limit` bytes, or is packed as a delta on a huge one.
+    pub(super) fn small_blob(&self, id: git2::Oid, limit: u64) -> Result<Option<git2::Blob<'_>>> {
+        Ok((self.size_of(id)? <= limit).then(|| self.repo.find_blob(id).ok()).flatten())
+    }
+
     /// The tree with this id, or else the tree of the commit with this id.
     pub(super) fn find_tree(&self, tree_or_commit: &Oid) -> Result<Tree<'_>> {
         let id = self.id(tree_or_commit)?;
         match self.header(id)? {
-            (_, ObjectType::Commit) => self.load_tree(self.find_commit(tree_or_commit)?.tree_id()),
+            (_, ObjectType::Commit) => self.load_tree(self.id(&self.tree_of(tree_or_commit)?)?),
             _ => self.load_tree(id),
         }
     }
@@ -191,10 +194,15 @@ impl Objects {
         self.repo.find_tree(id).map_err(failure)
     }
 
-    fn find_commit(&self, commit: &Oid) -> Result<git2::Commit<'_>> {
+    fn read_commit(&self, commit: &Oid) -> Result<CommitText> {
         let id = self.id(commit)?;
         self.require_small(id)?;
-        self.repo.find_commit(id).map_err(failure)
+        let odb = self.repo.odb().map_err(failure)?;
+        let object = odb.read(id).map_err(failure)?;
+        if object.kind() != ObjectType::Commit {
+            return Err(git_failed(format!("{commit} is not a commit")));
+        }
+        Ok(CommitText(object.data().to_vec()))
     }
 
     fn require_small(&self, id: git2::Oid) -> Result<()> {
@@ -230,6 +238,21 @@ impl Objects {
         let folder = self.repo.path().join(folder);
         File::open(&folder).and_then(|open| open.sync_all()).map_err(failed("write to", &folder))
     }
+}
+
+/// A small object in a pack can be a delta on a huge one, which libgit2 would then load. This makes
+/// it refuse. The git2 crate has no function for the setting.
+#[expect(unsafe_code)]
+fn limit_unpacking() {
+    static LIMITED: Once = Once::new();
+    LIMITED.call_once(|| {
+        libgit2_sys::init();
+        let option = libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECT_SIZE as c_int;
+        // SAFETY: this option takes one `size_t`. It sets a global that is read only for packs, and
+        // no thread opens one before this has returned.
+        let status = unsafe { libgit2_sys::git_libgit2_opts(option, MAX_PARSED) };
+        assert_eq!(status, 0, "the bundled libgit2 has this option");
+    });
 }
 
 /// Replaces the repository's settings before libgit2 has had a reason to load any.

@@ -19,6 +19,9 @@ use super::{
     source::{Opened, Source},
 };
 
+/// Past this many bytes of file names, git is asked about the commits so far, which bounds memory.
+const MAX_RUN_BYTES: usize = 8 << 20;
+
 /// The commits from the user's HEAD to a task's last one.
 #[derive(Default)]
 pub struct History {
@@ -113,16 +116,22 @@ impl<'a> Converter<'a> {
     fn run_with_same_rules(&self, commits: &[Commit]) -> Result<(usize, BTreeSet<Vec<u8>>)> {
         let mut run = BTreeSet::new();
         let mut changed = BTreeSet::new();
+        let mut changed_bytes = 0;
         for commit in commits {
             let parent = commit.parents.first();
             let changes = self.changes(parent, &commit.id)?;
             let has_same_rules = parent.is_some_and(|parent| run.contains(parent))
                 && !changes.own.iter().any(changes_rules);
-            if !run.is_empty() && !has_same_rules {
+            if !run.is_empty() && (!has_same_rules || changed_bytes > MAX_RUN_BYTES) {
                 break;
             }
             run.insert(&commit.id);
-            changed.extend(names(&changes.own));
+            for Change { name, .. } in changes.own {
+                let size = size_of::<Vec<u8>>() + name.len();
+                if changed.insert(name) {
+                    changed_bytes += size;
+                }
+            }
         }
         Ok((run.len(), changed))
     }
