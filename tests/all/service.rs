@@ -144,6 +144,12 @@ fn the_log_follows_one_task_on_both_of_its_machines_and_in_either_format() {
         assert!(lines.len() > 1 && lines.iter().all(|line| line.contains(&task)), "{lines:#?}");
         assert!(lines.last().unwrap().contains("completed"), "{lines:#?}");
     }
+    let failed = asker.id("exec --machine b --detach -- ./missing");
+    asker.until_state(&failed, "failed");
+    for machine in [&asker, &executor] {
+        let said = machine.run(&format!("logs --task {failed} --last 1")).text();
+        assert!(said.contains("CANNOT_START") && said.contains("./missing"), "{said}");
+    }
     assert!(asker.refused("logs --task build", "USAGE").contains("not a task's id"));
 }
 

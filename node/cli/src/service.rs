@@ -79,6 +79,9 @@ impl Command {
                     log::read(&session.home, &log::Filter { level, since, task }, last)
                 };
                 remote.run(session, action, read_here, |session, lines| {
+                    if lines.is_empty() {
+                        session.remark("No line of the log matches.");
+                    }
                     session.show(json!({ "lines": lines }), |_| lines.join("\n"))
                 })
             }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use bedo_proto::TaskId;
+use bedo_api::tasks::TaskKind;
+use bedo_proto::{TaskId, task::Fault};
 use tracing::Span;
 
-use crate::{
-    engine::{Effect, Tx},
-    node::Runtime,
-};
+use crate::{engine::{Effect, Tx}, node::Runtime};
+
+
 
 /// Whatever is logged within this span names the task.
 pub fn span(task: TaskId) -> Span {
@@ -19,6 +19,16 @@ pub fn span(task: TaskId) -> Span {
 /// Logs what has become of a task, but only once that is on disk.
 pub fn note(tx: &mut Tx, task: TaskId, news: String) {
     tx.effect(Line(task, news));
+}
+
+/// Why a task did not complete, to follow its state. The fault of a turn can quote its thread, which
+/// a reader of the log may not be in, so only its code is given.
+pub fn reason(kind: TaskKind, fault: Option<&Fault>) -> String {
+    match fault {
+        None => String::new(),
+        Some(Fault { code, message }) if kind == TaskKind::Exec => format!(": {code}, {message:?}"),
+        Some(Fault { code, .. }) => format!(": {code}"),
+    }
 }
 
 struct Line(TaskId, String);

@@ -134,8 +134,7 @@ impl Task {
     pub fn save(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         if self.store(tx.db)? {
             let place = self.machine().map(|it| format!(" ({})", fleet.names().machine(it)));
-            let why = self.fault().map(|fault| format!(": {}", fault.code));
-            let (place, why) = (place.unwrap_or_default(), why.unwrap_or_default());
+            let (place, why) = (place.unwrap_or_default(), log::reason(self.kind, self.fault()));
             log::note(tx, self.id, format!("this machine's task is {}{place}{why}", self.state()));
         }
         tx.notify(TASKS, self.id);

@@ -34,7 +34,8 @@ impl Run {
         self.progress.step(state, tx.now).map_err(Error::internal)?;
         self.save(tx)?;
         let asker = fleet.names().machine(self.asker);
-        log::note(tx, self.id, format!("the run for {asker} is {state}"));
+        let why = log::reason(self.kind, self.progress.fault.as_ref());
+        log::note(tx, self.id, format!("the run for {asker} is {state}{why}"));
         self.send_receipt(tx, fleet)?;
         if self.asker != fleet.me {
             events::announce(tx.db, view::EVENT, &self.id.0, self.thread, &self.view(tx, fleet)?)?;
