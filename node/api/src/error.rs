@@ -328,7 +328,8 @@ impl From<bedo_proto::RecordError> for Error {
 impl From<serde_json::Error> for Error {
     fn from(source: serde_json::Error) -> Self {
         let message = format!("the node and the command do not understand each other: {source}");
-        let hint = "if bedo was upgraded, restart the node: `bedo down && bedo up`";
+        let hint = "if bedo was upgraded, restart the node: `bedo down && bedo up`; \
+                    for a client of your own, see `bedo schema`";
         Self::invalid(message, hint).caused_by(source)
     }
 }

@@ -61,7 +61,14 @@ impl Export {
                 .create_new(true)
                 .open(&path)
                 .and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync_all()));
-            written.map_err(|error| Error::io("create", &path, &error))?;
+            written.map_err(|cause| {
+                let error = Error::io("create", &path, &cause);
+                if cause.kind() == io::ErrorKind::AlreadyExists {
+                    return error
+                        .with_hint("it was left as it is; delete it, or name another file");
+                }
+                error
+            })?;
             let data = json!({ "id": thread.id, "format": format, "path": path.to_string_lossy() });
             return session.show(data, |_| {
                 format!("Wrote {} messages to {}.", messages.len(), path.display())

@@ -6,9 +6,10 @@ use bedo_api::tasks::TaskKind;
 use bedo_proto::{TaskId, task::Fault};
 use tracing::Span;
 
-use crate::{engine::{Effect, Tx}, node::Runtime};
-
-
+use crate::{
+    engine::{Effect, Tx},
+    node::Runtime,
+};
 
 /// Whatever is logged within this span names the task.
 pub fn span(task: TaskId) -> Span {

@@ -93,7 +93,7 @@ impl FromStr for Command {
             }
             ("/logs", [] | [_]) => Self::Logs { machine: words.first().cloned() },
             ("/restart", [] | [_]) => Self::Restart { machine: words.first().cloned() },
-            _ => return Err(misuse(&name)),
+            _ => return Err(misuse(&name, rest)),
         })
     }
 }
@@ -113,10 +113,11 @@ fn approval(mut words: Vec<String>) -> Result<Command> {
     Ok(Command::Answer { allow: true, card: words.pop(), repeat_for })
 }
 
-fn misuse(name: &str) -> Error {
+fn misuse(name: &str, rest: &str) -> Error {
     match slash::commands().find(|command| command.name == name) {
         Some(known) => {
-            usage(format!("{name} does not take that"), &format!("write it as {}", known.usage))
+            let fault = if rest.is_empty() { "needs more words" } else { "does not take that" };
+            usage(format!("{name} {fault}"), &format!("write it as {}", known.usage))
         }
         None => usage(
             format!("there is no command {name}"),
