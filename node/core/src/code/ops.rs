@@ -28,7 +28,7 @@ use crate::{
     git::{artifacts, blob, proposal, source::Source, store::Store, tidy},
     node::{
         Node, Runtime, blocking,
-        operation::{Inspect, Items, Reading, Transact, Wait, register},
+        operation::{Inspect, Items, Reading, Wait, register},
     },
     store::Cbor,
     tasks::{Run, Task, origin, view::Either},

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use bedo_mesh::Event;
 use bedo_proto::{MachineId, wire::Frame};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 
 use super::queries::{self, Allowance};
 use crate::{

@@ -16,7 +16,6 @@ use super::{
     Git, LARGE_FILE, as_path,
     change::{Change, Edit},
     failed, fields,
-    objects::failure,
     own::Scratch,
     settings::{LFS, Settings},
     source::Opened,

@@ -13,7 +13,7 @@ use std::{
 
 use bedo_api::{Code, Error, Result};
 use bedo_proto::code::Oid;
-use git2::{Config, ObjectFormat, ObjectType, Odb, Repository, Signature, Time, Tree};
+use git2::{Config, ObjectFormat, ObjectType, Odb, Repository, Tree};
 
 use super::{commit_text::CommitText, failed, git_failed};
 

@@ -19,6 +19,9 @@ use super::{
 /// One side of a merge: its tree or commit, and its changes from the base.
 pub type Side<'a> = (&'a Oid, &'a [Change]);
 
+/// The new name of each renamed file, by its old name.
+type Renames = BTreeMap<Vec<u8>, Vec<u8>>;
+
 /// The three trees of a merge, in which a file that both sides changed has one name.
 pub struct Aligned {
     pub base: Oid,
@@ -29,10 +32,7 @@ pub struct Aligned {
 }
 
 pub fn align(objects: &Objects, base: &Oid, sides: [Side; 2]) -> Result<Aligned> {
-    let [ours, theirs] = sides.map(|(tree, changes)| {
-        let has_deletions = changes.iter().any(|change| change.new.is_none());
-        if has_deletions { diff::renames(objects, base, tree) } else { Ok(BTreeMap::new()) }
-    });
+    let [ours, theirs] = sides.map(|side| renames_of(objects, base, side));
     let renames = [ours?, theirs?];
     let mut base_edits: Vec<Edit> = Vec::new();
     let mut side_edits: [Vec<Edit>; 2] = Default::default();
@@ -60,6 +60,20 @@ pub fn align(objects: &Objects, base: &Oid, sides: [Side; 2]) -> Result<Aligned>
     Ok(Aligned { base: objects.edit(Some(base), &base_edits)?, sides: [ours?, theirs?], misplaced })
 }
 
+/// As in git, an empty file is never taken to be renamed, since all empty files look alike.
+fn renames_of(objects: &Objects, base: &Oid, (tree, changes): Side) -> Result<Renames> {
+    if changes.iter().all(|change| change.new.is_some()) {
+        return Ok(Renames::new());
+    }
+    let mut renames = diff::renames(objects, base, tree)?;
+    for change in changes.iter().filter(|change| change.new.is_none()) {
+        if objects.can_load(change, 0)? {
+            renames.remove(&change.name);
+        }
+    }
+    Ok(renames)
+}
+
 /// Whether a file can be put at `name` in `tree` without displacing a file or a folder.
 fn is_free(objects: &Objects, tree: &Oid, name: &[u8]) -> Result<bool> {
     let (tree, path) = (objects.find_tree(tree)?, as_path(name));
@@ -73,7 +87,7 @@ fn is_free(objects: &Objects, tree: &Oid, name: &[u8]) -> Result<bool> {
 fn in_renamed_folders(
     objects: &Objects,
     tree: &Oid,
-    renames: &BTreeMap<Vec<u8>, Vec<u8>>,
+    renames: &Renames,
     changes: &[Change],
 ) -> Result<Vec<Vec<u8>>> {
     let tree = objects.find_tree(tree)?;
