@@ -94,12 +94,13 @@ fn an_edit_follows_a_renamed_file_and_a_second_apply_changes_nothing() {
 fn a_merge_that_would_lose_or_move_a_file_of_the_users_is_refused() {
     let [a, _executor] = fleet(["a", "box"]);
     for format in FORMATS {
-        let repo = repo_in(format, &a, "touch empty");
+        let repo = repo_in(format, &a, "touch empty; seq 20 > plain");
         for (work, mine, named) in [
             // `lib.rs` sorts between `lib` and `lib/mine`.
             ("echo 1 > lib; echo 2 > lib.rs", "mkdir lib; echo 3 > lib/mine", "lib"),
             ("mkdir lib; echo 1 > lib/theirs; echo 2 > lib.rs", "echo 3 > lib", "lib"),
             ("rm empty; touch unrelated", "echo mine > empty", "empty"),
+            ("mv plain moved", "ln -sf empty plain", "plain"),
         ] {
             let task = send(&a, &repo, "", work);
             repo.sh(mine);

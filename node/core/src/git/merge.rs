@@ -45,10 +45,10 @@ pub(super) fn trees(objects: &Objects, base: &Oid, ours: &Oid, theirs: &Oid) -> 
     }
     let their_changes = objects.changes(Some(base), theirs)?;
     let aligned = renames::align(objects, base, [(ours, &our_changes), (theirs, &their_changes)])?;
-    let renames::Aligned { base, sides: [ours, theirs], misplaced } = &aligned;
+    let renames::Aligned { base, sides: [ours, theirs], conflicts } = &aligned;
     let our_changes = objects.changes(Some(base), ours)?;
     let their_changes = objects.changes(Some(base), theirs)?;
-    let mut by_path = ByPath { conflicts: misplaced.clone(), ..ByPath::default() };
+    let mut by_path = ByPath { conflicts: conflicts.clone(), ..ByPath::default() };
     by_path.settle(objects, &our_changes, &their_changes)?;
     by_path.settle(objects, &their_changes, &our_changes)?;
 

@@ -26,9 +26,9 @@ type Renames = BTreeMap<Vec<u8>, Vec<u8>>;
 pub struct Aligned {
     pub base: Oid,
     pub sides: [Oid; 2],
-    /// The files that one side added to a folder which the other side renamed. Git lets a person
-    /// decide where those belong.
-    pub misplaced: BTreeSet<Vec<u8>>,
+    /// The files that one side added to a folder which the other side renamed, and those that one
+    /// side renamed and the other made into a link. Git leaves those to a person.
+    pub conflicts: BTreeSet<Vec<u8>>,
 }
 
 pub fn align(objects: &Objects, base: &Oid, sides: [Side; 2]) -> Result<Aligned> {
@@ -36,7 +36,7 @@ pub fn align(objects: &Objects, base: &Oid, sides: [Side; 2]) -> Result<Aligned>
     let renames = [ours?, theirs?];
     let mut base_edits: Vec<Edit> = Vec::new();
     let mut side_edits: [Vec<Edit>; 2] = Default::default();
-    let mut misplaced = BTreeSet::new();
+    let mut conflicts = BTreeSet::new();
     for (this, other) in [(0, 1), (1, 0)] {
         let (_, other_changes) = sides[other];
         for (old_name, new_name) in &renames[this] {
@@ -44,12 +44,14 @@ pub fn align(objects: &Objects, base: &Oid, sides: [Side; 2]) -> Result<Aligned>
             let moved = |entry| [(old_name.as_slice(), None), (new_name.as_slice(), entry)];
             if renames[other].get(old_name) == Some(new_name) {
                 base_edits.extend(moved(change.old));
+            } else if change.old.zip(change.new).is_some_and(|(a, b)| a.is_file() != b.is_file()) {
+                conflicts.insert(old_name.clone());
             } else if change.new.is_some() && is_free(objects, sides[other].0, new_name)? {
                 base_edits.extend(moved(change.old));
                 side_edits[other].extend(moved(change.new));
             }
         }
-        misplaced.extend(in_renamed_folders(
+        conflicts.extend(in_renamed_folders(
             objects,
             sides[this].0,
             &renames[this],
@@ -57,7 +59,7 @@ pub fn align(objects: &Objects, base: &Oid, sides: [Side; 2]) -> Result<Aligned>
         )?);
     }
     let [ours, theirs] = [0, 1].map(|side| objects.edit(Some(sides[side].0), &side_edits[side]));
-    Ok(Aligned { base: objects.edit(Some(base), &base_edits)?, sides: [ours?, theirs?], misplaced })
+    Ok(Aligned { base: objects.edit(Some(base), &base_edits)?, sides: [ours?, theirs?], conflicts })
 }
 
 /// As in git, an empty file is never taken to be renamed, since all empty files look alike.
