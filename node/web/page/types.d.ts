@@ -98,6 +98,10 @@ export type Manage =
         level?: string | null;
         within_ms?: number | null;
         lines: number;
+        /**
+         * Only the lines of the task whose id starts with this.
+         */
+        task?: string | null;
       };
     }
   | {
@@ -192,11 +196,12 @@ export type TaskKind = ("exec" | "handoff" | "turn" | "routine" | "configure") |
 export type Oid = string;
 export type Checksum = string;
 /**
- * The commands, for a menu.
+ * Lists the slash commands, for a menu or for completion.
  */
 export type ListSlashCommands = null;
 /**
- * Of the checkout that holds this path. In a task, a relative one starts at the task's folder.
+ * Takes a snapshot of the checkout that holds this path. For a caller inside a task, a relative
+ * path starts at the task's folder.
  */
 export type TakeSnapshot = string;
 export type GetStatus = null;
@@ -224,7 +229,7 @@ export type Edit =
     };
 export type ThreadKind = "group" | "direct" | "desk";
 /**
- * How far a thread is known to have reached on each of its other machines.
+ * For each other machine in a thread, how much of the thread it is known to have received.
  */
 export type GetReach = string;
 export type ShowThread = string;
@@ -234,7 +239,8 @@ export type Anchor =
       message: MessageId;
     };
 /**
- * The replies in a thread as far as this node has heard them, which `watch` gives piece by piece.
+ * Lists the answers that Bedos are writing in a thread, each with its text so far. `watch` streams
+ * the same text piece by piece.
  */
 export type ListWriting = string;
 export type Event =
@@ -434,12 +440,13 @@ export interface Card {
   state: CardState;
   answered_by: string | null;
   /**
-   * Until when the same asker may repeat the request unasked.
+   * Until when the same asker may repeat the request without a new card.
    */
   repeat_until: Stamp | null;
 }
 /**
- * What the board does not show. Another machine tells it only to a holder of `configure`.
+ * Reads the details of a machine, and optionally of one of its Bedos, that the board does not
+ * show. Another machine answers only if this one holds `configure` there.
  */
 export interface ReadSheet {
   machine: string;
@@ -458,12 +465,12 @@ export interface Particulars {
   project: Name | null;
   folder: string | null;
   /**
-   * As a command line.
+   * The Bedo's own program, as a command line.
    */
   program: string | null;
   loadout: Name | null;
   /**
-   * The roster file declares it, so only that file changes it.
+   * The Bedo is declared in the roster file, and can be changed only there.
    */
   declared: boolean;
 }
@@ -473,7 +480,7 @@ export interface Loadout {
   model: string | null;
   kits: Name[];
   /**
-   * Why it cannot be used here.
+   * Why the loadout cannot be used on this machine; null if it can.
    */
   lacks: string | null;
   /**
@@ -481,7 +488,7 @@ export interface Loadout {
    */
   version: string | null;
   /**
-   * Why its harness may act with no card, or may not work as the node expects.
+   * Why its harness may act without asking for approval, or may not work as the node expects.
    */
   warning: string | null;
 }
@@ -538,18 +545,20 @@ export interface Machine {
   bedos: Bedo[];
   projects: Name[];
   /**
-   * Whether this is the machine that answers.
+   * Whether this is the machine of the node that you called.
    */
   local: boolean;
   /**
-   * Whether this machine can reach it now. Another may see it online while this one cannot.
+   * Whether the node that you called can reach the machine now. A machine can be `online`,
+   * because another member sees it, without being `linked`.
    */
   linked: boolean;
   link: Link | null;
   relay: boolean;
   keeper: boolean;
   /**
-   * True only in the event that announces its removal, and in its own status.
+   * Whether the machine was removed from the fleet. This is true only in the event that
+   * announces the removal, and in the removed machine's own `status`.
    */
   removed: boolean;
 }
@@ -566,21 +575,21 @@ export interface Bedo {
   online: boolean;
   icon: string | null;
   /**
-   * What it runs on; `None` if its machine has no harness for it.
+   * The loadout that the Bedo runs on; null if its machine has no harness for it.
    */
   loadout: string | null;
   origin: BedoOrigin | null;
   /**
-   * The Bedo that spawned it, or else its machine's person.
+   * The Bedo that spawned this one, or else the person who owns its machine.
    */
   owner: string;
   pane: string | null;
   /**
-   * False for a worker that has yet to report.
+   * False for a spawned worker that has not called `ready` yet.
    */
   ready: boolean;
   /**
-   * When it last did something, unless it works now.
+   * When the Bedo was last active; null while it is working.
    */
   idle_since: Stamp | null;
 }
@@ -593,9 +602,12 @@ export interface Routine {
 export interface Link {
   kind: LinkKind;
   /**
-   * `quic` or `tcp`; of a relayed link, the way to the relay.
+   * `quic` or `tcp`. For a relayed link, this is the transport to the relay.
    */
   transport: string;
+  /**
+   * The relay, if the link is relayed.
+   */
   via: Name | null;
   rtt_ms: number | null;
 }
@@ -609,7 +621,7 @@ export interface Grant {
   to: string;
   allow: Right[];
   /**
-   * `None` is every machine.
+   * The machines on which the grant holds; null means every machine.
    */
   on: string[] | null;
   commands: string[];
@@ -617,7 +629,7 @@ export interface Grant {
   project: Name | null;
   uses: number | null;
   /**
-   * Known only on the machine that counts them.
+   * How many of its `uses` are spent. Only the machine on which it holds knows this.
    */
   used: number | null;
   expires: Stamp;
@@ -703,7 +715,7 @@ export interface NewInvite {
 export interface Invitation {
   key: string;
   /**
-   * Its person is or was in the fleet, so the newcomer gets threads that exist already.
+   * The invited person is or was in the fleet, so the new machine gets their existing threads.
    */
   known_person: boolean;
   id: InviteId;
@@ -805,7 +817,7 @@ export interface Messages {
   messages: Message[];
 }
 /**
- * How the task in a message stands now.
+ * The current state of the task that a message refers to.
  */
 export interface Message {
   id: MessageId;
@@ -842,12 +854,12 @@ export interface Say {
   texts: string[];
   when?: When & string;
   /**
-   * How long the turns that it asks for may wait for their machines.
+   * How long the turns that the messages start may wait for their machines.
    */
   start_within?: Period | null;
 }
 /**
- * How the task in a message stands now.
+ * The current state of the task that a message refers to.
  */
 export interface Said {
   id: MessageId;
@@ -869,11 +881,12 @@ export interface Said {
   last_line?: string | null;
   tasks: TaskId[];
   /**
-   * The Bedos that it brought into the thread.
+   * The Bedos that the message brought into the thread.
    */
   invited: string[];
   /**
-   * Whom it was meant for and did not wake, and why. The thread is told the same.
+   * Which Bedos the message was meant for but did not wake, and why. The same notice is posted
+   * in the thread.
    */
   notice?: string;
 }
@@ -902,23 +915,24 @@ export interface RunSlash {
    */
   line: string;
   /**
-   * In a direct thread, also post the answer as a notice if it holds only what every machine
-   * knows.
+   * In a direct thread, also post the answer as a notice, unless it holds something that not
+   * every machine may know.
    */
   keep?: boolean;
   /**
-   * Go on waiting, for the usual ten seconds, while a card holds the command's task.
+   * If the command's task needs approval, keep waiting for up to the usual ten seconds instead
+   * of answering `needs_person` at once.
    */
   wait_for_card?: boolean;
 }
 export interface SlashAnswer {
   /**
-   * For people. Its tables need a font of fixed width.
+   * The answer, to show to a person. Its tables need a fixed-width font.
    */
   text: string;
   state: SlashState;
   /**
-   * The tasks that it has left under way.
+   * The tasks that the command started and that are still under way.
    */
   tasks: TaskId[];
   /**
@@ -943,7 +957,7 @@ export interface Task {
   project: Name | null;
   loadout: string | null;
   /**
-   * The task whose turn also answers this one's message.
+   * Set if this task's message was merged into another turn: the id of that turn's task.
    */
   joined: TaskId | null;
   summary: string;
@@ -958,7 +972,7 @@ export interface Task {
    */
   note: string | null;
   /**
-   * Its machine cannot be asked now, so `state` is the last that was heard.
+   * The executing machine cannot be reached now, so `state` is the last one that it reported.
    */
   out_of_reach: boolean;
   /**
@@ -971,26 +985,29 @@ export interface Task {
   artifacts: Artifact[];
   transfer: Transfer | null;
   /**
-   * The size of the pack that its executor needed.
+   * The size of the git pack that the executing machine needed for the task's code.
    */
   sent_bytes: number;
   warnings: string[];
-  history: Step[];
+  history: Transition[];
 }
 /**
  * What a task changed in the checkout that it was sent.
  */
 export interface Changes {
   /**
-   * The snapshot, and the last commit on top of it, as the branch has them.
+   * The commit on the task's branch that holds the snapshot.
    */
   base: Oid;
+  /**
+   * The last commit on that branch.
+   */
   tip: Oid;
   files: number;
   added: number;
   removed: number;
   /**
-   * To review it, and to take it in.
+   * Shell commands with which the user can review the changes and apply them.
    */
   commands: string[];
 }
@@ -1001,18 +1018,21 @@ export interface Artifact {
   executable: boolean;
 }
 /**
- * How far the code has got on its way out, or the results on their way back.
+ * The progress, in bytes, of sending a task's inputs or of fetching its outputs.
  */
 export interface Transfer {
+  /**
+   * True while the outputs are coming back.
+   */
   back: boolean;
   done: number;
   total: number;
 }
-export interface Step {
+export interface Transition {
   state: State;
   at: Stamp;
   /**
-   * The machine that says so.
+   * The machine that reported this state.
    */
   machine: string;
 }
@@ -1029,11 +1049,11 @@ export interface SlashCommand {
 }
 export interface Taken {
   /**
-   * What `exec` and `handoff` name it by.
+   * The snapshot's id. Pass it as `terms.snapshot` to `exec` or `handoff`.
    */
   id: Digest;
   /**
-   * What will be missing on the other machine, and what it can read that git would hide.
+   * Warnings for the user: what the snapshot leaves out, and what it sends unfiltered.
    */
   gaps: string[];
 }
@@ -1047,11 +1067,11 @@ export interface Status {
   machines: number;
   online: number;
   /**
-   * Records that other machines have yet to acknowledge.
+   * How many records other machines have yet to acknowledge.
    */
   outbox: number;
   /**
-   * Sealed records that it holds for others, as a keeper.
+   * How many sealed records this node holds for other machines, as their keeper.
    */
   kept: number;
   /**
@@ -1064,12 +1084,12 @@ export interface Diff {
   clipped: boolean;
 }
 /**
- * The next of a task's stored output, without waiting for more.
+ * Reads a task's stored output from the given offsets, without waiting for more.
  */
 export interface ReadTail {
   id: TaskId;
   /**
-   * How much of stdout and of stderr the reader has.
+   * The byte offsets in stdout and stderr to start at. Pass the `at` of the previous answer.
    *
    * @minItems 2
    * @maxItems 2
@@ -1087,19 +1107,19 @@ export interface Tail {
 export interface Output {
   stderr: boolean;
   /**
-   * Bytes before these that the executor no longer keeps.
+   * How many bytes before this piece are missing, because the executor no longer keeps them.
    */
   skipped: number;
   bytes: Base64;
 }
 /**
- * Streams each change, and answers when all have ended or the time is up.
+ * Streams each change to the tasks, and answers when all have ended or the timeout has passed.
  */
 export interface WaitForTasks {
   ids: TaskId[];
   timeout?: Period | null;
   /**
-   * Also answer when cards hold all that have not ended.
+   * Also answer as soon as every task that has not ended is waiting for a card.
    */
   until_card: boolean;
 }
@@ -1143,31 +1163,35 @@ export interface NewThread {
 export interface Reached {
   machine: Name;
   /**
-   * It holds every message up to this cursor.
+   * The machine holds every message up to this cursor.
    */
   through: number;
 }
 /**
- * The messages around one place in a thread. Its cost does not grow with the thread.
+ * Reads the messages around one place in a thread. The cost does not grow with the thread.
  */
 export interface ReadWindow {
   thread: string;
   anchor: Anchor;
   /**
-   * How many messages on each side of the anchor. With none, its message is never clipped.
+   * How many messages to return on each side of the anchor. Long messages are clipped unless
+   * this is 0, so use 0 to read one message whole.
    */
   radius: number;
 }
 export interface Window {
   messages: Placed[];
   /**
-   * Whether the thread goes on before these, and after them.
+   * Whether the thread has messages before these.
    */
   earlier: boolean;
+  /**
+   * Whether the thread has messages after these.
+   */
   later: boolean;
 }
 /**
- * How the task in a message stands now.
+ * The current state of the task that a message refers to.
  */
 export interface Placed {
   id: MessageId;
@@ -1188,11 +1212,11 @@ export interface Placed {
   state?: State;
   last_line?: string | null;
   /**
-   * When it arrived here, as in `watch`.
+   * The cursor at which the message arrived on this node, as in the events of `watch`.
    */
   cursor: number;
   /**
-   * Its text is only the start of what was said.
+   * `text` is only the start of the message.
    */
   clipped: boolean;
 }
@@ -1205,7 +1229,7 @@ export interface Writing {
    */
   since: Stamp;
   /**
-   * The message that has taken its place.
+   * The message in which the finished answer was posted; null until then.
    */
   message: MessageId | null;
 }
@@ -1229,7 +1253,7 @@ export interface Watch {
   since?: number | null;
 }
 /**
- * The next words of an answer that is being written.
+ * The next piece of an answer that a Bedo is still writing. Append it to the earlier pieces.
  */
 export interface Reply {
   thread: ThreadId;
