@@ -17,7 +17,7 @@ const MIN_WINDOW: usize = 16_000;
 /// Enough for 40 MB/s at a round trip of 100 ms.
 const MAX_WINDOW: usize = 4 << 20;
 /// How long pieces may wait in queues. Without any queue the path would sometimes stand idle. With
-/// 10 ms, a busy relay moved a fifth more, but kept the slowest message for over 50 ms.
+/// 10 ms, a busy relay moved about a third more, and messages took about 40% longer.
 const QUEUE_TIME: Duration = Duration::from_millis(3);
 /// How often the round trip is measured anew, since routes change and others' traffic adds delay.
 const REMEASURE: Duration = Duration::from_secs(10);
