@@ -181,7 +181,9 @@ impl Model {
             );
 
             assert!(
-                !is_open(state.as_deref()) || is_stranded(world, task),
+                !is_open(state.as_deref())
+                    || is_stranded(world, task)
+                    || self.is_cut_off(world, task),
                 "this never ended: {:?} after {:?}",
                 world.ask(task.origin, "task.show", json!(task.id)).map(|shown| shown.to_string()),
                 self.rollbacks
@@ -190,6 +192,15 @@ impl Model {
         }
         self.check_rights(world);
         self.check_agreement(world, &members);
+    }
+
+    /// Whether its asker can never reach its executor, and the keeper between them was removed.
+    fn is_cut_off(&self, world: &mut World, task: &Asked) -> bool {
+        let shown = world.ask(task.origin, "task.show", json!(task.id)).unwrap();
+        let mut in_reach = world.neighbours(task.origin).into_iter().chain([task.origin]);
+        self.removed.keys().any(|machine| world.is_keeper(*machine))
+            && shown["machine"].is_string()
+            && !in_reach.any(|machine| shown["machine"] == name(machine))
     }
 
     /// Promise 2, for the thread and for the board.

@@ -167,6 +167,13 @@ fn mail_for_a_removed_machine_is_dropped_also_while_the_clock_is_doubted() {
     assert!(model.clocks_jumped && !model.removed.is_empty());
 }
 
+/// In this history an asker and its executor meet only through a keeper.
+#[test]
+fn an_asker_learns_through_a_keeper_that_a_restored_executor_has_forgotten_its_task() {
+    let model = history(17_999);
+    assert!(model.rollbacks.iter().any(|back| back.machine == 1) && model.ends.contains("lost"));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     assert_eq!(history(49), history(49));

@@ -247,6 +247,10 @@ impl World {
         self.look(machine, Machine::become_keeper);
     }
 
+    pub fn is_keeper(&self, machine: usize) -> bool {
+        self.hosts[machine].is_keeper
+    }
+
     pub fn sleep(&mut self, machine: usize) {
         self.hosts[machine].asleep = true;
     }

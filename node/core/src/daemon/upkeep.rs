@@ -13,7 +13,7 @@ use crate::{
     delivery::{self, keeper},
     engine::{FollowUp, Tx, events},
     node::Node,
-    tasks::{Run, Task, executor::runs, origin},
+    tasks::{Run, Task, asker, executor::runs, origin},
     threads::retention,
 };
 
@@ -73,8 +73,14 @@ fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
     }
     node.fleet.note_online(tx)?;
     for peer in node.fleet.linked() {
-        origin::inquire(tx, &node.fleet, peer)?;
         node.keepers.ask_again(tx, &node.fleet, peer);
+    }
+    // Two machines may meet only through a keeper, and either may have been restored since.
+    for executor in asker::tasks::loads(tx.db)?.into_keys() {
+        let goes_by_keeper = node.dispatcher.has_keeper && !node.fleet.reaches(executor);
+        if goes_by_keeper || node.fleet.linked().any(|peer| peer == executor) {
+            origin::inquire(tx, &node.fleet, executor)?;
+        }
     }
     events::compact(tx.db)?;
     keeper::server::sweep(tx, &node.fleet)?;

@@ -346,22 +346,16 @@ pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) ->
 /// Asks `executor` about the tasks that were sent to it, in case either machine has lost state.
 pub fn inquire(tx: &mut Tx, fleet: &Fleet, executor: MachineId) -> Result<()> {
     for task in Task::open(tx.db)? {
+        // It has a slot of its own, since a record in the task's slot shows as the task on its way.
+        let slot = format!("inquiry {}", task.id);
         if task.machine() == Some(executor)
             && task.files.held.is_none()
             && !delivery::holds(tx.db, executor, &task.slot())?
+            && !delivery::holds(tx.db, executor, &slot)?
         {
-            delivery::post(
-                tx,
-                fleet,
-                executor,
-                &task.slot(),
-                &fleet.sign(&Inquiry {
-                    task: task.id,
-                    executor,
-                    heard: task.progress.steps().last().copied(),
-                })?,
-                None,
-            )?;
+            let heard = task.progress.steps().last().copied();
+            let inquiry = fleet.sign(&Inquiry { task: task.id, executor, heard })?;
+            delivery::post(tx, fleet, executor, &slot, &inquiry, None)?;
         }
     }
     Ok(())
