@@ -172,6 +172,13 @@ impl Model {
         {
             world.await_inquiries();
         }
+        // A turn whose message was refused waits for its deadline. If it went by keeper, that date
+        // is as far off as the two clocks are apart.
+        if self.clocks_jumped
+            && tasks.iter().any(|task| self.check_task(world, task).as_deref() == Some("delivered"))
+        {
+            world.await_deadlines();
+        }
         for task in tasks {
             let state = self.check_task(world, task);
             assert!(

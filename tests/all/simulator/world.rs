@@ -520,6 +520,12 @@ impl World {
         self.settle();
     }
 
+    /// Lets as much time pass as two clocks can differ by at the start.
+    pub fn await_deadlines(&mut self) {
+        self.now.0 += 6 * DAY_MS;
+        self.settle();
+    }
+
     /// Ends every fault, and runs until nothing but digests has been sent for a whole round of them.
     pub fn settle(&mut self) {
         (self.faults, self.cuts) = Default::default();
