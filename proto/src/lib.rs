@@ -21,6 +21,7 @@ pub mod reservation;
 pub mod rights;
 pub mod sealed;
 pub mod skill;
+pub mod step;
 pub mod stream;
 pub mod task;
 mod time;
