@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::{Result, web::Diff};
-use bedo_proto::code::Oid;
-use git2::{Delta, DiffDelta, DiffFile, DiffFindOptions, DiffFormat, DiffOptions};
+use bedo_proto::{code::Oid, step::Statistics};
+use git2::{
+    Delta, DiffDelta, DiffFile, DiffFindOptions, DiffFormat, DiffHunk, DiffLine, DiffOptions, Patch,
+};
 
 use super::{
     LARGE_FILE,
@@ -15,15 +17,8 @@ use super::{
 /// More than anyone reviews on one page.
 const MAX_PATCH: usize = 1 << 20;
 
-#[derive(Default)]
-pub struct Statistics {
-    pub files: u64,
-    pub added: u64,
-    pub removed: u64,
-}
-
 /// Counts as `git diff --shortstat` does, so a renamed file is one file.
-pub fn statistics(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Statistics> {
+pub(super) fn statistics(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Statistics> {
     let mut total = Statistics::default();
     // A file that has become a link counts once, although it is a deletion and an addition here.
     let mut names = BTreeSet::new();
@@ -53,7 +48,7 @@ fn name_of(file: &DiffFile) -> Option<Vec<u8>> {
 }
 
 /// The start of the patch from `base` to `tip`, as `git diff` prints it.
-pub fn patch(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Diff> {
+pub(super) fn patch(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Diff> {
     let mut text = Vec::new();
     for diff in compare(objects, base, tip, DiffOptions::new().indent_heuristic(true))? {
         let printed = diff.print(DiffFormat::Patch, |delta, _, line| {
@@ -72,6 +67,32 @@ pub fn patch(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Diff> {
         printed.map_err(failure)?;
     }
     Ok(Diff { patch: String::from_utf8_lossy(&text).into_owned(), clipped: false })
+}
+
+/// The patch from `old` to `new`, which are the whole of the file `path` or an excerpt of it.
+/// `old` is `None` for a file that is new.
+pub fn texts(path: &str, old: Option<&str>, new: &str) -> Result<String> {
+    let from = if old.is_some() { path } else { "/dev/null" };
+    let mut text = format!("--- {from}\n+++ {path}\n").into_bytes();
+    // An excerpt rarely ends with its line. Where neither side does, git need not remark on it.
+    let is_open = |text: &str| !text.is_empty() && !text.ends_with('\n');
+    let end = if old.is_some_and(is_open) && is_open(new) { "\n" } else { "" };
+    let [old, new] = [old.unwrap_or_default(), new].map(|text| format!("{text}{end}"));
+    let mut options = DiffOptions::new();
+    options.force_text(true);
+    let mut patch =
+        Patch::from_buffers(old.as_bytes(), None, new.as_bytes(), None, Some(&mut options))
+            .map_err(failure)?;
+    let mut print = |_: DiffDelta, _: Option<DiffHunk>, line: DiffLine| {
+        match line.origin() {
+            'F' => {}
+            sign @ ('+' | '-' | ' ') => text.extend([sign as u8].iter().chain(line.content())),
+            _ => text.extend(line.content()),
+        }
+        true
+    };
+    patch.print(&mut print).map_err(failure)?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
 /// The differences in small files, and then those in large ones, with renames found.

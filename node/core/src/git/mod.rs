@@ -17,7 +17,7 @@ mod change;
 mod collect;
 pub mod commit;
 mod commit_text;
-mod diff;
+pub mod diff;
 mod filters;
 pub mod identity;
 pub mod merge;

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use bedo_api::{Code, Error, Result, code::Changes, config::Home, web::Diff};
-use bedo_proto::code::{Oid, Proposal};
+use bedo_proto::{
+    code::{Oid, Proposal},
+    step::Statistics,
+};
 
 use super::{
-    Git, blob,
-    diff::{self, Statistics},
-    own, proposal,
+    Git, blob, diff, own, proposal,
     settings::Settings,
     some_of,
     source::{Opened, Source},
