@@ -19,6 +19,7 @@ pub mod reservations;
 pub mod rights;
 pub mod schema;
 pub mod slash;
+pub mod steps;
 pub mod tasks;
 pub mod templates;
 pub mod text;

@@ -61,6 +61,11 @@ pub fn clipped(text: &str, chars: usize) -> String {
     }
 }
 
+/// Such as `1 file` or `3 files`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// A table's cell for a list.
 pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")

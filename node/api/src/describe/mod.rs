@@ -1,6 +1,8 @@
 //! Answers of the node in words and tables. Both the command line and the node's slash commands
 //! print these, so `bedo fleet` and `/fleet` read alike.
 
+mod steps;
+
 use std::collections::BTreeSet;
 
 use bedo_proto::task::State;
@@ -16,6 +18,8 @@ use crate::{
     text::{self, Table},
     threads::Thread,
 };
+
+pub use steps::*;
 
 pub fn activity(bedo: &Bedo) -> &'static str {
     match (bedo.online, bedo.working) {
