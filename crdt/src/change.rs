@@ -11,6 +11,7 @@ use bedo_proto::{
     TaskId, ThreadId, Time,
     cbor::{self, Nested},
     letter::{Envelope, LetterState},
+    step::TurnSummary,
     task::State,
 };
 use serde::{Deserialize, Serialize};
@@ -88,11 +89,14 @@ pub struct Entry {
     /// The Bedos that are asked to take a turn for this entry. They receive it only with that turn.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub wakes: BTreeSet<BedoRef>,
+    /// For the last words of a turn: what the turn did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<TurnSummary>,
 }
 
 impl Entry {
     pub fn new(bedo: Option<Name>, content: Content) -> Self {
-        Self { bedo, content, wakes: BTreeSet::new() }
+        Self { bedo, content, wakes: BTreeSet::new(), turn: None }
     }
 }
 

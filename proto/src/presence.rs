@@ -70,6 +70,10 @@ pub enum Feature {
     DatedStops,
     /// It can pick one task's lines from its log.
     TaskLogs,
+    /// It records the steps of its agents' turns, and keeps those of other machines' agents.
+    Steps,
+    /// It takes a loadout for one thread.
+    ThreadLoadouts,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -77,7 +81,8 @@ pub enum Feature {
 
 impl Feature {
     /// The features of this release.
-    pub const ALL: [Self; 3] = [Self::Streams, Self::DatedStops, Self::TaskLogs];
+    pub const ALL: &[Self] =
+        &[Self::Streams, Self::DatedStops, Self::TaskLogs, Self::Steps, Self::ThreadLoadouts];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -184,6 +189,9 @@ pub struct Selector {
     pub harnesses: BTreeSet<Tag>,
     pub bedo: Option<Name>,
     pub project: Option<Name>,
+    /// What the work's flags need of the machine's release.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub features: BTreeSet<Feature>,
 }
 
 impl Selector {
@@ -197,6 +205,7 @@ impl Selector {
             && self.tags.is_subset(tags)
             && self.platform.as_ref().is_none_or(|platform| platform.as_str() == profile.platform)
             && self.tools.is_subset(&profile.tools)
+            && self.features.is_subset(&profile.features)
             && self.harnesses.is_subset(&profile.harnesses)
             && self.bedo.as_ref().is_none_or(|id| profile.bedo(id).is_some())
             && self.project.as_ref().is_none_or(|name| profile.projects.contains(name))
@@ -276,7 +285,7 @@ mod tests {
         let skill = |name| Published { name, description: longest(), version: Digest::default() };
         let mut profile = Profile {
             addresses: vec!["x".repeat(260); 8],
-            features: Feature::ALL.into(),
+            features: Feature::ALL.iter().copied().collect(),
             tags: widest(MAX_TAGS).collect(),
             // Four extra long names take more room than all the built-in tools and harnesses.
             tools: widest(MAX_TAGS + 4).collect(),

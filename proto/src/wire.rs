@@ -16,6 +16,7 @@ use crate::{
     Checksum, Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time,
     code::{Blob, Oid},
     skill::Bundle,
+    step::{Step, StepBatch},
     stream::StreamFrame,
 };
 
@@ -229,6 +230,8 @@ pub enum ThreadFrame {
         bedo: Name,
         text: String,
     },
+    /// New states of the steps of a turn that a Bedo of the sender's is taking.
+    Steps(StepBatch),
     /// The sender has stored this change, the last of a `Push` or a `Page`.
     Held {
         thread: ThreadId,
@@ -281,6 +284,11 @@ pub enum Query {
         from: MachineId,
         slot: Digest,
     },
+    /// The steps of a turn whose revision is above `after`, as many as fit one answer.
+    Steps {
+        task: TaskId,
+        after: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -317,6 +325,7 @@ pub enum Response {
     Sheet(String),
     Slots(BTreeSet<Digest>),
     Kept(Option<Record>),
+    Steps(Vec<Step>),
     /// The pack that an earlier query asked for is still being made.
     Busy,
     Refused(String),

@@ -148,4 +148,12 @@ pub struct Loadout {
     pub version: Option<String>,
     /// Why its harness may act without asking for approval, or may not work as the node expects.
     pub warning: Option<String>,
+    /// Whether its harness reports costs, as `budget.cost` needs; null for an unknown harness.
+    #[serde(default)]
+    pub reports_cost: Option<bool>,
+    /// The loadout that takes over while this one is at its usage limit.
+    #[serde(default)]
+    pub fallback: Option<Name>,
+    #[serde(default)]
+    pub continue_after_limit: bool,
 }

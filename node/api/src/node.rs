@@ -11,6 +11,7 @@ use crate::{
     fleet::Machine,
     operations,
     rights::Card,
+    steps::LiveStep,
     tasks::Task,
     threads::{Message, Reply},
 };
@@ -85,6 +86,10 @@ pub struct Watch {
     /// Start after this cursor, not from now
     #[arg(long, value_name = "CURSOR")]
     pub since: Option<i64>,
+    /// Also each step of the agents' turns, as it starts and ends
+    #[arg(long)]
+    #[serde(default)]
+    pub steps: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +117,13 @@ pub enum Event {
     Reply {
         cursor: i64,
         reply: Reply,
+    },
+    /// A new state of a step. Only a watcher that asks for `steps` gets these, and like pieces of an
+    /// answer they are not in the event log.
+    Step {
+        cursor: i64,
+        #[serde(flatten)]
+        live: Box<LiveStep>,
     },
 }
 

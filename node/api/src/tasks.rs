@@ -3,6 +3,7 @@
 use bedo_proto::{
     CardId, Digest, Name, TaskId, ThreadId,
     code::{Artifact, InnerPath},
+    step::Usage,
     task::{Manage, State},
     wire::ReadMode,
 };
@@ -83,6 +84,8 @@ pub struct Task {
     pub sent_bytes: u64,
     pub warnings: Vec<String>,
     pub history: Vec<Transition>,
+    #[serde(default)]
+    pub usage: Usage,
 }
 
 impl Task {
@@ -165,6 +168,9 @@ pub struct Handoff {
     pub to: Option<String>,
     pub thread: Option<String>,
     pub text: String,
+    /// The loadout that the Bedo runs on in this thread from now on.
+    #[serde(default)]
+    pub loadout: Option<Name>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

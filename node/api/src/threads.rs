@@ -4,7 +4,7 @@ use bedo_proto::{CardId, MessageId, Name, TaskId, ThreadId, task::State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Base64, Period, Stamp, inbox::Mail, operations};
+use crate::{Base64, Period, Stamp, inbox::Mail, operations, steps::FoldedTurn};
 
 operations! {
     SayMany: "say.many", Anyone => Posted;
@@ -77,6 +77,10 @@ pub struct Message {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Mail")]
     pub mail: Option<Mail>,
+    /// For the last words of a turn: what the turn did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "FoldedTurn")]
+    pub turn: Option<FoldedTurn>,
     #[serde(flatten)]
     pub task_card: Option<TaskCard>,
 }

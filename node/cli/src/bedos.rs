@@ -11,6 +11,7 @@ use bedo_api::{
     },
     describe, listing,
     node::GetStatus,
+    steps::GetUsage,
     text::{self, Table},
 };
 use bedo_proto::{
@@ -70,6 +71,8 @@ pub enum Command {
     StatusLine(Text),
     /// List what this machine's Bedos can run on
     Loadouts,
+    /// Show each Bedo's turns, tokens and cost
+    Usage(GetUsage),
     /// Work with a roster file
     #[command(subcommand)]
     Roster(RosterAction),
@@ -143,6 +146,7 @@ impl Command {
                 )
             }
             Command::Loadouts => session.ask(&ListLoadouts, loadouts),
+            Command::Usage(usage) => session.ask(&usage, describe::usage_report),
             Command::Roster(RosterAction::Check { file, slot, device }) => {
                 check(session, &file, slot, device)
             }
@@ -224,6 +228,16 @@ pub fn loadouts(Loadouts { loadouts, warnings }: &Loadouts) -> String {
         }
         if let Some(warning) = &loadout.warning {
             table.under(&format!("warning: {warning}"));
+        }
+        if loadout.reports_cost == Some(false) && loadout.lacks.is_none() {
+            table.under(
+                "it reports no cost, so `budget.cost` does not limit it; set `budget.tokens`",
+            );
+        }
+        if let Some(fallback) = &loadout.fallback {
+            table.under(&format!("at its usage limit, {fallback} takes over"));
+        } else if loadout.continue_after_limit {
+            table.under("after a usage limit, a turn goes on once the limit lifts");
         }
     }
     let warnings = warnings.iter().map(|warning| format!("\nwarning: {}", text::line(warning)));

@@ -14,11 +14,15 @@ use bedo_api::{
     describe,
     node::{Event, GetStatus, Watch},
     rights::{CardState, ListCards},
+    steps::LiveStep,
     tasks::WaitForTasks,
     text,
     threads::*,
 };
-use bedo_proto::{MessageId, TaskId, ThreadId, mask};
+use bedo_proto::{
+    MessageId, TaskId, ThreadId, mask,
+    step::{StepKind, StepState},
+};
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
 use crate::{
@@ -40,6 +44,8 @@ struct Screen {
     typed: Option<String>,
     /// By author: the answer so far, and how much of it has been shown.
     drafts: BTreeMap<String, (TaskId, String, usize)>,
+    /// The last command that was shown as running, by its turn and its number.
+    running: Option<(TaskId, u32)>,
 }
 
 type Shared = Arc<Mutex<Screen>>;
@@ -72,7 +78,7 @@ impl Screen {
             .and_then(|(_, draft, shown)| message.text.strip_prefix(draft[..shown].trim_end()));
         self.print(&rest.map_or_else(
             || messages::with_heading(message),
-            |rest| text::indented(rest.trim_start_matches('\n')),
+            |rest| text::indented(rest.trim_start_matches('\n')) + &messages::footer(message),
         ));
     }
 
@@ -95,6 +101,20 @@ impl Screen {
         self.print(&lines);
     }
 
+    /// Shows a command when it starts, and any action when it ends.
+    fn step(&mut self, LiveStep { task, author, step, .. }: &LiveStep) {
+        let is_shown = match (step.state, step.kind) {
+            (_, StepKind::Text | StepKind::Thought) => false,
+            (StepState::Running, StepKind::Command) => {
+                self.running.replace((*task, step.number)) != Some((*task, step.number))
+            }
+            (state, _) => state != StepState::Running,
+        };
+        if is_shown {
+            self.print(&format!(" {author}: {}", describe::step_briefly(step)));
+        }
+    }
+
     /// Cards of every thread are shown, since work that was handed on waits elsewhere.
     fn event(&mut self, event: Event) {
         match event {
@@ -102,6 +122,7 @@ impl Screen {
                 self.message(&message)
             }
             Event::Reply { reply, .. } if reply.thread == self.thread => self.reply(reply),
+            Event::Step { live, .. } if live.thread == self.thread => self.step(&live),
             Event::Card { card, .. } if card.state == CardState::Waiting => self.print(&format!(
                 "{}  Here: /approve {1} or /deny {1}",
                 describe::card(&card),
@@ -141,6 +162,7 @@ pub fn run(session: &mut Session, thread: Option<String>) -> Result<Status> {
         printer,
         shown: BTreeSet::new(),
         typed: None,
+        running: None,
         drafts: BTreeMap::new(),
     }));
     session.remark(&text::line(&format!(
@@ -234,7 +256,7 @@ fn follow(session: &Session, screen: Shared) -> Result<()> {
     thread::spawn(move || {
         let (mut since, mut failures) = (None, 0);
         while failures < RECONNECTS {
-            let watch = Watch { thread: None, since };
+            let watch = Watch { thread: None, since, steps: true };
             let each = |event: Event| {
                 match &event {
                     Event::Ready => {
@@ -245,6 +267,7 @@ fn follow(session: &Session, screen: Shared) -> Result<()> {
                     | Event::Message { cursor, .. }
                     | Event::Task { cursor, .. }
                     | Event::Card { cursor, .. }
+                    | Event::Step { cursor, .. }
                     | Event::Reply { cursor, .. } => since = Some(*cursor),
                 }
                 on(&screen, |screen| screen.event(event));

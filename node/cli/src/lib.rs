@@ -25,6 +25,7 @@ mod session;
 mod settings;
 mod skills;
 mod slash;
+mod steps;
 mod tasks;
 mod threads;
 mod transfer;

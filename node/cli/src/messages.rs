@@ -1,9 +1,10 @@
 //! A message as text, for `read`, `chat`, `watch`, `inbox` and exports.
 
 use bedo_api::{
+    describe,
     inbox::Mail,
     listing, text,
-    threads::{Message, MessageKind},
+    threads::{Message, MessageKind, TaskCard},
 };
 
 /// The author's words are indented under the heading, so that they cannot pass for another one.
@@ -22,7 +23,24 @@ pub fn with_heading(message: &Message) -> String {
         message.author,
         masking(message)
     );
-    format!("{}\n{}", text::line(&heading), text::indented(&body(message)))
+    format!("{}\n{}{}", text::line(&heading), text::indented(&body(message)), footer(message))
+}
+
+/// What the node adds below a message. It is indented less than the author's words, so that those
+/// cannot pass for it.
+pub fn footer(message: &Message) -> String {
+    let turn = message.turn.as_ref().map(describe::folded_turn);
+    let has_session = |card: &TaskCard| {
+        card.loadout.as_deref().is_some_and(|it| !["program", "terminal"].contains(&it))
+    };
+    let session = message.task.filter(|_| message.task_card.as_ref().is_some_and(has_session));
+    let session = session
+        .map(|task| format!("[the whole session: bedo task steps {} --session]", task.short()));
+    turn.iter()
+        .chain(&session)
+        .flat_map(|part| part.lines())
+        .map(|line| format!(" {line}\n"))
+        .collect()
 }
 
 pub fn body(message: &Message) -> String {

@@ -9,7 +9,7 @@ use bedo_api::{
     text::{self, Table},
     threads::{Say, When},
 };
-use bedo_proto::{task::State, wire::ReadMode};
+use bedo_proto::{Name, task::State, wire::ReadMode};
 use serde_json::json;
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     input::{self, Text},
     output::Copier,
     session::{Session, Status},
-    slash, threads, transfer,
+    slash, steps, threads, transfer,
     waiting::{self, Waiting},
 };
 
@@ -73,6 +73,9 @@ pub struct HandoffArgs {
     /// Use this group, not a new one
     #[arg(long)]
     thread: Option<String>,
+    /// Run the Bedo on this loadout, in this thread only
+    #[arg(long, value_name = "NAME")]
+    loadout: Option<Name>,
     #[command(flatten)]
     text: Text,
     #[command(flatten)]
@@ -112,6 +115,8 @@ pub enum Action {
         #[arg(long, short)]
         follow: bool,
     },
+    /// Show what the agent did, in order: its commands, edits and words
+    Steps(steps::Args),
     /// Make a new task for the same work
     Retry {
         id: String,
@@ -152,11 +157,12 @@ impl Command {
                     to,
                     thread,
                     text,
+                    loadout,
                     work: Work { place, mut terms, repo, waiting },
                 } = *args;
                 let text = text.required()?;
                 terms.snapshot = transfer::snapshot(session, repo)?;
-                let id = session.change(&Handoff { place, terms, to, thread, text })?;
+                let id = session.change(&Handoff { place, terms, to, thread, text, loadout })?;
                 waiting.then(session, id)
             }
             Command::Ask { bedo, text, timeout } => {
@@ -211,6 +217,7 @@ impl Action {
                     },
                 )
             }
+            Action::Steps(args) => args.run(session),
             Action::Retry { id, waiting } => {
                 let id = session.change(&RetryTask(id))?;
                 waiting.then(session, id)
@@ -314,6 +321,7 @@ fn details(task: &Task) -> String {
         ("held by", task.held_by.clone()),
         ("bedo", task.bedo.clone()),
         ("loadout", task.loadout.clone()),
+        ("used", describe::usage(&task.usage)),
         ("thread", task.thread.map(|thread| thread.short())),
         ("expires", task.deadline.filter(|_| task.state == State::Queued).map(text::relative)),
         ("exit", task.exit_code.map(|code| code.to_string())),

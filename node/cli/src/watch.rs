@@ -53,6 +53,12 @@ fn line_for(event: &Event) -> String {
             task.state,
             text::clipped(&task.summary, 80)
         )),
+        Event::Step { live, .. } => format!(
+            "step {}  {}  {}",
+            live.task.short(),
+            live.author,
+            describe::step_briefly(&live.step)
+        ),
         // The whole answer follows as a message.
         Event::Reply { .. } => String::new(),
         Event::Card { card, .. } => {

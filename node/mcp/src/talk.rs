@@ -58,7 +58,7 @@ impl Tool for Read {
         for message in &mut messages {
             message.text = clipped(&message.text, share);
         }
-        let fields = ["author", "at", "kind", "text", "task", "state", "last_line"];
+        let fields = ["author", "at", "kind", "text", "task", "state", "last_line", "turn"];
         let messages: Vec<Value> = messages.iter().map(|message| pick(message, &fields)).collect();
         Ok(json!({ "messages": messages }))
     }

@@ -4,8 +4,10 @@ use bedo_api::{
     Result,
     client::Client,
     code::{ApplyTask, TakeSnapshot},
+    steps::{ReadSteps, Step, Steps},
     tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms},
 };
+use bedo_proto::step::end_of;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -74,6 +76,9 @@ pub struct Handoff {
     /// An existing group to use instead of a new one.
     #[serde(default)]
     thread: String,
+    /// A loadout of that machine, on which the Bedo runs in this thread only.
+    #[serde(default)]
+    loadout: String,
     #[serde(flatten)]
     work: Work,
 }
@@ -91,6 +96,7 @@ impl Tool for Handoff {
             to: given(self.to),
             thread: given(self.thread),
             text: self.text,
+            loadout: parsed(&self.loadout)?,
         })?;
         Ok(brief(node.call(&ShowTask(id.to_string()))?))
     }
@@ -155,6 +161,9 @@ pub struct TaskState {
     /// Save its artifacts in this folder.
     #[serde(default)]
     fetch_to: String,
+    /// List what its agent did: each command with its exit status, each edit, and so on.
+    #[serde(default)]
+    steps: bool,
 }
 
 impl Tool for TaskState {
@@ -165,6 +174,7 @@ impl Tool for TaskState {
     fn call(self, node: &mut Client) -> Result<Value> {
         match given(self.id) {
             Some(id) if self.cancel => node.call(&CancelTask(id)).map(brief),
+            Some(id) if self.steps => steps(node, id),
             Some(id) if self.apply => Ok(serde_json::to_value(node.call(&ApplyTask(id))?)?),
             Some(id) if !self.fetch_to.is_empty() => code::fetch(node, id, &self.fetch_to),
             Some(id) => node.call(&ShowTask(id)).map(brief),
@@ -185,4 +195,20 @@ impl Tool for TaskState {
             }
         }
     }
+}
+
+/// The latest steps of a turn, with their output and diffs cut short.
+fn steps(node: &mut Client, id: String) -> Result<Value> {
+    const LATEST: usize = 50;
+    let Steps { steps, usage, note, .. } = node.call(&ReadSteps { id, follow: false })?;
+    let line = |step: &Step| {
+        let output = step.output.as_deref().map(|output| end_of(output, 1024));
+        let diff = step.diff.as_deref().map(|diff| clipped(diff, 1024));
+        pick(
+            Step { output, diff, ..step.clone() },
+            &["number", "kind", "title", "state", "exit_code", "output", "diff"],
+        )
+    };
+    let steps = Vec::from_iter(steps[steps.len().saturating_sub(LATEST)..].iter().map(line));
+    Ok(json!({ "steps": steps, "usage": usage, "note": note }))
 }

@@ -97,6 +97,7 @@ impl Work {
             }
             Work::Turn(turn) => {
                 detail("project", turn.project.as_ref().map(Name::as_str));
+                detail("loadout", turn.loadout.as_ref().map(Name::as_str));
                 format!("@{} answers a message in thread {}", turn.bedo, turn.thread.short())
             }
             Work::Manage(Manage::ShowConfig) => "show the settings".to_owned(),

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CardId, TaskId, Time, code::Outputs, rights::words};
+use crate::{CardId, TaskId, Time, code::Outputs, rights::words, step::Usage};
 
 words! {
     State {
@@ -88,6 +88,8 @@ pub struct Progress {
     /// How long the task had run at its last step, by a monotonic clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ran_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 impl Progress {

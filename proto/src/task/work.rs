@@ -53,6 +53,9 @@ pub struct Turn {
     pub news: Option<News>,
     #[serde(rename = "luggage", default, skip_serializing_if = "Inputs::is_empty")]
     pub inputs: Inputs,
+    /// The loadout that the Bedo runs on in this thread from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loadout: Option<Name>,
 }
 
 impl Turn {
@@ -65,6 +68,7 @@ impl Turn {
             interrupt: false,
             news: None,
             inputs: Inputs::default(),
+            loadout: None,
         }
     }
 }
@@ -79,12 +83,14 @@ pub enum News {
     /// The agent resumed by itself after the given turn. It gets no prompt, and the node only
     /// follows what it does.
     Unprompted(TaskId),
+    /// Why the Bedo's last turn broke off, and that it should go on.
+    Resumed(String),
 }
 
 impl News {
     pub fn text(&self) -> &str {
         match self {
-            News::Report(text) | News::Routine(text) => text,
+            News::Report(text) | News::Routine(text) | News::Resumed(text) => text,
             News::Unprompted(_) => "",
         }
     }

@@ -48,12 +48,13 @@ pub struct Budget {
     pub turns: u32,
     /// In the currency that the agent reports.
     pub cost: f64,
+    pub tokens: Option<u64>,
 }
 
 impl Default for Budget {
     fn default() -> Self {
         // Above the 1,440 turns of a routine that runs every minute.
-        Self { turns: 2000, cost: 50.0 }
+        Self { turns: 2000, cost: 50.0, tokens: None }
     }
 }
 
@@ -135,6 +136,10 @@ pub struct Loadout {
     pub harness: Option<Name>,
     pub model: Option<String>,
     pub kits: Vec<Name>,
+    /// The loadout that takes over while this one is at its usage limit.
+    pub fallback: Option<Name>,
+    /// Whether a turn that a usage limit ended goes on, once, when the limit lifts.
+    pub continue_after_limit: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

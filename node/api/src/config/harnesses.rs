@@ -61,6 +61,11 @@ impl Known {
         }
     }
 
+    /// Whether it reports what its turns cost, without which `budget.cost` cannot stop it.
+    pub fn reports_cost(self) -> bool {
+        matches!(self, Known::Claude | Known::OpenCode)
+    }
+
     /// The oldest release that the node was written for, and the newest major version.
     fn supported(self) -> (Release, u32) {
         match self {

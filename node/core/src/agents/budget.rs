@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bedo_api::{Code, Error, Result};
-use bedo_proto::{Name, Time};
+use bedo_proto::{Name, Time, step::Usage};
 
 use crate::{engine::Tx, store::Db};
 
@@ -11,10 +11,11 @@ const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 const THREADS_AN_HOUR: i64 = 6;
 /// Costs are stored in millionths.
-const MICRO: f64 = 1e6;
+pub const MICRO: f64 = 1e6;
 
 const TURN: &str = "turn";
 const COST: &str = "cost";
+const TOKENS: &str = "tokens";
 const THREAD: &str = "thread";
 
 fn spent(tx: &Tx, bedo: &Name, what: &str, within: Duration) -> Result<i64> {
@@ -49,6 +50,11 @@ pub fn take_turn(tx: &Tx, bedo: &Name) -> Result<Result<(), String>> {
     if cost > 0 && cost as f64 >= budget.cost * MICRO {
         return over(format!("{} in costs", budget.cost), "cost");
     }
+    if let Some(limit) = budget.tokens
+        && spent(tx, bedo, TOKENS, DAY)?.unsigned_abs() >= limit.max(1)
+    {
+        return over(format!("{limit} tokens"), "tokens");
+    }
     spend(tx, bedo, TURN, 1).map(Ok)
 }
 
@@ -58,8 +64,13 @@ pub fn last_turn(db: &Db, bedo: &Name) -> Result<Option<Time>> {
         .flatten())
 }
 
-pub fn add_cost(tx: &Tx, bedo: &Name, cost: f64) -> Result<()> {
-    spend(tx, bedo, COST, (cost * MICRO) as i64)
+pub fn charge(tx: &Tx, bedo: &Name, usage: Usage) -> Result<()> {
+    if let Some(cost) = usage.cost {
+        spend(tx, bedo, COST, (cost * MICRO).round() as i64)?;
+    }
+    usage
+        .tokens
+        .map_or(Ok(()), |tokens| spend(tx, bedo, TOKENS, tokens.try_into().unwrap_or(i64::MAX)))
 }
 
 pub fn take_thread(tx: &Tx, bedo: &Name) -> Result<()> {

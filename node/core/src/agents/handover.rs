@@ -72,6 +72,7 @@ pub struct Handover {
     pub opening: Draft,
     /// The thread of the turn that asks.
     pub asked_in: Option<Thread>,
+    pub loadout: Option<Name>,
 }
 
 impl Handover {
@@ -100,6 +101,7 @@ impl Handover {
         let heading = format!("Handed to @{bedo}: {}", topic(&text));
         let turn = Turn {
             inputs,
+            loadout: self.loadout,
             project: selector.project.clone(),
             ..Turn::new(bedo, thread.id, ids[ids.len() - 1])
         };

@@ -1,6 +1,7 @@
 //! The Bedos that this machine keeps: declared in its roster, recruited, or its Chief.
 
 pub mod budget;
+pub mod conclusion;
 pub mod handover;
 pub mod harnesses;
 pub mod inbox;
@@ -11,8 +12,10 @@ pub mod reports;
 pub mod sessions;
 pub mod skills;
 pub mod speech;
+pub mod steps;
 pub mod turn;
 pub mod unprompted;
+pub mod usage_limit;
 pub mod workers;
 
 use std::{collections::BTreeMap, path::PathBuf};
@@ -126,6 +129,16 @@ impl Bedo {
             ));
         }
         Ok(())
+    }
+
+    /// The Bedo as it runs in a thread that has chosen `loadout` for it.
+    fn running_on(self, loadout: Option<&Name>) -> Self {
+        match loadout {
+            Some(name) => {
+                Self { loadout: Some(name.clone()), harness: None, program: Vec::new(), ..self }
+            }
+            None => self,
+        }
     }
 
     /// `None` for a Bedo that is a plain program.

@@ -86,6 +86,7 @@ pub fn news(news: &News) -> String {
     match news {
         News::Report(text) => element("news", " about=\"work that you started\"", text),
         News::Routine(text) => element("news", " about=\"a routine of yours\"", text),
+        News::Resumed(text) => element("news", " about=\"your last turn\"", text),
         News::Unprompted(_) => String::new(),
     }
 }

@@ -1,12 +1,13 @@
 //! An agent's memory of a thread: one session for each Bedo and thread.
 
 use bedo_api::Result;
-use bedo_proto::{Digest, Name, ThreadId};
+use bedo_proto::{Digest, Name, ThreadId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::events,
     store::{Cbor, Db},
+    tasks::Run,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -24,6 +25,24 @@ pub struct Session {
     pub floor: i64,
     /// The running total that the agent last reported.
     pub cost: f64,
+    #[serde(default)]
+    pub choice: Choice,
+}
+
+/// What the Bedo runs on in this thread, where that is not its own loadout.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Choice {
+    /// The loadout that a handoff named.
+    pub loadout: Option<Name>,
+    /// The loadout that stands in until a usage limit lifts, and when that is.
+    pub fallback: Option<(Name, Time)>,
+}
+
+impl Choice {
+    pub fn at(&self, now: Time) -> Option<&Name> {
+        let fallback = self.fallback.as_ref().filter(|(_, until)| now < *until);
+        fallback.map(|(name, _)| name).or(self.loadout.as_ref())
+    }
 }
 
 impl Session {
@@ -41,7 +60,8 @@ impl Session {
 /// The next turn starts with no memory of the thread so far.
 pub fn renew(db: &Db, bedo: &Name, thread: ThreadId) -> Result<()> {
     let floor = events::latest(db)?;
-    Session { floor, seen: floor, ..Session::default() }.save(db, bedo, thread)
+    let choice = Session::load(db, bedo, thread)?.choice;
+    Session { floor, seen: floor, choice, ..Session::default() }.save(db, bedo, thread)
 }
 
 pub fn forget_bedo(db: &Db, bedo: &Name) -> Result<()> {
@@ -50,4 +70,15 @@ pub fn forget_bedo(db: &Db, bedo: &Name) -> Result<()> {
 
 pub fn forget_thread(db: &Db, thread: ThreadId) -> Result<()> {
     db.run("DELETE FROM sessions WHERE thread = ?", &[&thread]).map(drop)
+}
+
+/// Applies `change` to the session of `run`, unless the session was renewed meanwhile.
+pub(super) fn update(db: &Db, run: &Run, change: impl FnOnce(&mut Session)) -> Result<()> {
+    let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(()) };
+    let mut session = Session::load(db, bedo, thread)?;
+    if run.phase.session() != Some(&session.token) {
+        return Ok(());
+    }
+    change(&mut session);
+    session.save(db, bedo, thread)
 }

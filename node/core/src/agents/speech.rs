@@ -7,6 +7,7 @@ use bedo_crdt::{Content, Party, Setting};
 use bedo_proto::{
     BedoRef, MessageId, Name, TaskId,
     presence::Selector,
+    step::TurnSummary,
     task::{Cause, News, Turn, Work},
 };
 
@@ -26,6 +27,8 @@ pub struct Speech {
     pub messages: Vec<(Content, BTreeSet<BedoRef>)>,
     pub interrupt: bool,
     pub start_within: Option<Period>,
+    /// What the turn did that ends with these words.
+    pub turn: Option<TurnSummary>,
 }
 
 /// Posts the messages in one change, which also invites the Bedos that they wake. Returns each
@@ -37,7 +40,7 @@ pub fn speak(
     thread: &mut Thread,
     speech: Speech,
 ) -> Result<Vec<(MessageId, Vec<TaskId>)>> {
-    let Speech { cause, messages, interrupt, start_within } = speech;
+    let Speech { cause, messages, interrupt, start_within, turn } = speech;
     let newcomers: BTreeSet<&BedoRef> =
         messages.iter().flat_map(|(_, woken)| woken).filter(|bedo| !thread.has(bedo)).collect();
     let mut draft = Draft::of(
@@ -45,6 +48,7 @@ pub fn speak(
         newcomers.into_iter().map(|bedo| Content::Invite(Party::Bedo(bedo.clone()))).collect(),
     );
     draft.settings.extend(thread.archived.then_some(Setting::Archived(false)));
+    draft.turn = turn;
     let first = draft.entries.len();
     for (content, woken) in &messages {
         draft.wakes.insert(draft.entries.len(), woken.clone());

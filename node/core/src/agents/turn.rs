@@ -1,4 +1,4 @@
-//! One turn: what the Bedo is given, and what becomes of its answer.
+//! The start of a turn: what the Bedo runs on, and what it is given.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -7,27 +7,26 @@ use bedo_api::{
     code::Skill,
     config::{Home, agents::Equipment, resolve_dir},
     tasks::TaskKind,
-    threads::MAX_TEXT,
 };
-use bedo_crdt::Content;
 use bedo_proto::{
-    BedoRef, Digest, ThreadId, cbor, mask,
-    task::{Cause, Fault, MAX_HOPS, News, State, Turn},
+    BedoRef, Digest, ThreadId, cbor,
+    rights::Right,
+    task::{News, Turn},
 };
 
 use super::{
     Bedo, budget, prompt,
-    sessions::Session,
-    speech::{self, Addressees, Speech},
+    sessions::{self, Choice, Session},
     unprompted,
 };
 use crate::{
+    access,
     engine::{Tx, events},
     fleet::Fleet,
-    runner::{AgentTurn, Exit, Launch, Occasion, Prompt, Setup},
-    tasks::{Run, fault, session_token, shorten},
+    runner::{AgentTurn, Launch, Occasion, Prompt, Setup},
+    tasks::{Run, session_token, shorten},
     threads::{
-        self, Draft, Thread, Threads,
+        self,
         messages::{self, Indexed},
     },
 };
@@ -54,6 +53,10 @@ pub fn plan(
     let first = &turns[0];
     let Some(bedo) = Bedo::load(tx.db, &first.bedo)? else {
         return Ok(Err(format!("has no Bedo `{}`", first.bedo)));
+    };
+    let bedo = match equip_for_thread(tx, bedo, first)? {
+        Ok(bedo) => bedo,
+        Err(lack) => return Ok(Err(lack)),
     };
     let folder = match first.project.as_ref().or(bedo.project.as_ref()) {
         _ if run.folder.is_some() => run.folder.clone(),
@@ -105,6 +108,10 @@ pub fn plan(
                 equipment,
                 cwd,
                 is_sent: run.worktree.is_some(),
+                may_command: run
+                    .askers()
+                    .into_iter()
+                    .all(|it| access::holds(tx, fleet, it, Right::Exec)),
             };
             let (token, turn) = agent.turn(tx, fleet, home, first.news.as_ref(), woke)?;
             launch.session = token;
@@ -153,6 +160,8 @@ struct Agent<'a> {
     cwd: PathBuf,
     /// Whether the agent works in a checkout that was sent with the task.
     is_sent: bool,
+    /// Whether the askers may use the harness's own commands, some of which change its settings.
+    may_command: bool,
 }
 
 impl Agent<'_> {
@@ -165,7 +174,7 @@ impl Agent<'_> {
         news: Option<&News>,
         woke: Vec<(i64, Indexed)>,
     ) -> Result<(String, AgentTurn)> {
-        let Agent { bedo, skills, own, thread, mut equipment, cwd, is_sent } = self;
+        let Agent { bedo, skills, own, thread, mut equipment, cwd, is_sent, may_command } = self;
         let names = fleet.names();
         let mut session = Session::load(tx.db, &bedo.id, thread)?;
         let keeper = Digest::derive(
@@ -177,6 +186,7 @@ impl Agent<'_> {
                 token: session_token(tx, fleet),
                 keeper,
                 floor: session.floor,
+                choice: session.choice,
                 ..Session::default()
             };
         }
@@ -198,6 +208,13 @@ impl Agent<'_> {
         };
         let (catch_up, history) =
             (since(session.seen, None)?, since(session.floor, prompted.first().copied())?);
+        let command = match (news, woke.as_slice()) {
+            (None, [(_, only)]) => only
+                .text()
+                .filter(|text| text.starts_with('/') && (may_command || text.trim() == "/compact"))
+                .map(String::from),
+            _ => None,
+        };
         let mut prompt = match news {
             Some(news) => prompt::news(news),
             None => woke
@@ -221,6 +238,7 @@ impl Agent<'_> {
             catch_up: prompt::context(catch_up, names, Some(&own)),
             history: prompt::context(history, names, None),
             text: prompt,
+            command,
         };
         let turn = AgentTurn {
             occasion: Occasion::Prompt(prompt.into()),
@@ -231,123 +249,32 @@ impl Agent<'_> {
     }
 }
 
-/// Applies `change` to the session of `run`, unless the session was renewed meanwhile.
-fn in_session(tx: &Tx, run: &Run, change: impl FnOnce(&mut Session)) -> Result<()> {
-    let (Some(bedo), Some(thread)) = (&run.bedo, run.thread) else { return Ok(()) };
-    let mut session = Session::load(tx.db, bedo, thread)?;
-    if run.phase.session() != Some(&session.token) {
-        return Ok(());
-    }
-    change(&mut session);
-    session.save(tx.db, bedo, thread)
-}
-
-/// Records the agent's session id and advances its cursor, just before the agent gets its prompt.
-pub fn opened(tx: &Tx, run: &Run, id: String) -> Result<()> {
-    in_session(tx, run, |session| {
+/// Records the agent's session id just before the agent gets its prompt. If that prompt brings the
+/// agent up to date with the thread, the session's cursor advances too.
+pub fn opened(tx: &Tx, run: &Run, id: String, is_caught_up: bool) -> Result<()> {
+    sessions::update(tx.db, run, |session| {
         session.id = Some(shorten(&id, 1024));
-        session.seen = session.offered;
+        if is_caught_up {
+            session.seen = session.offered;
+        }
     })
 }
 
-/// Posts the answer of a turn that is over, and says how the run ends.
-pub fn conclude(
-    tx: &mut Tx,
-    fleet: &Fleet,
-    threads: &mut Threads,
-    run: &mut Run,
-    exit: &Exit,
-    (state, why): (State, Option<Fault>),
-) -> Result<(State, Option<Fault>)> {
-    let Some(id) = run.bedo.clone() else { return Ok((state, why)) };
-    if let Some(total) = exit.cost {
-        let mut before = 0.0;
-        in_session(tx, run, |session| before = std::mem::replace(&mut session.cost, total))?;
-        // A resumed agent may restart its running total from zero.
-        budget::add_cost(tx, &id, if total >= before { total - before } else { total })?;
+/// The Bedo as it runs in the turn's thread. A loadout that the turn names is kept for later turns.
+fn equip_for_thread(tx: &Tx, bedo: Bedo, turn: &Turn) -> Result<Result<Bedo, String>> {
+    let mut session = Session::load(tx.db, &bedo.id, turn.thread)?;
+    if let Some(name) = &turn.loadout {
+        if bedo.equipment(tx.config).is_none() {
+            return Ok(Err(format!(
+                "runs @{} as a plain program, which takes no loadout",
+                bedo.id
+            )));
+        }
+        if let Err(lack) = tx.config.equip(Some(name), None, &[]) {
+            return Ok(Err(lack));
+        }
+        session.choice = Choice { loadout: Some(name.clone()), fallback: None };
+        session.save(tx.db, &bedo.id, turn.thread)?;
     }
-    let own = BedoRef { machine: fleet.me, id };
-    if !exit.aside.is_empty() {
-        post(tx, fleet, threads, run, &own, &exit.aside)?;
-    }
-    if let Some(why) = why {
-        let last_words = exit
-            .output
-            .lines()
-            .rfind(|line| !line.trim().is_empty())
-            .filter(|_| why.code == fault::EXIT_STATUS);
-        let told = last_words.map(|line| {
-            fault(&why.code, format!("{}: {}", why.message, shorten(line.trim(), 300)))
-        });
-        return Ok((state, Some(told.unwrap_or(why))));
-    }
-    let Some(text) = post(tx, fleet, threads, run, &own, &exit.answer)? else {
-        let why = "the Bedo was removed from the thread before it could answer";
-        return Ok((State::Failed, Some(fault(fault::NOT_IN_THREAD, why))));
-    };
-    run.progress.answer = Some(text);
-    Ok((state, None))
-}
-
-/// Posts `words`, and returns them masked and shortened as posted. Returns `None` if the Bedo may
-/// no longer speak in the thread.
-fn post(
-    tx: &mut Tx,
-    fleet: &Fleet,
-    threads: &mut Threads,
-    run: &Run,
-    own: &BedoRef,
-    words: &str,
-) -> Result<Option<String>> {
-    let (text, masked) = mask::text(words.trim_end());
-    let text = shorten(&text, MAX_TEXT);
-    let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
-    let Some(mut thread) =
-        thread.filter(|thread| thread.has(own) && fleet.is_active(fleet.me, tx.now))
-    else {
-        return Ok(None);
-    };
-    if !text.is_empty() {
-        let cause = run.cause_of_its_work();
-        answer(tx, fleet, threads, &mut thread, cause, (&text, masked), own.clone())?;
-    }
-    Ok(Some(text))
-}
-
-/// Posts a Bedo's answer and wakes the Bedos that it mentions. If they cannot be woken, the answer
-/// is still posted, and a notice says why.
-fn answer(
-    tx: &mut Tx,
-    fleet: &Fleet,
-    threads: &mut Threads,
-    thread: &mut Thread,
-    cause: Cause,
-    (text, masked): (&str, u32),
-    own: BedoRef,
-) -> Result<()> {
-    let (Addressees { mut woken, mut missed }, mut obstacle) =
-        match speech::addressees(fleet, thread, Some(&own), text, tx.now) {
-            Ok(found) => (found, None),
-            Err(error) => (Addressees::default(), Some(error.to_string())),
-        };
-    if cause.hops > MAX_HOPS && !std::mem::take(&mut woken).is_empty() {
-        obstacle = Some(format!(
-            "Bedos have woken each other {MAX_HOPS} times in a row, so now a person must step in"
-        ));
-    }
-    let speech = Speech {
-        cause,
-        messages: vec![(Content::Text { text: text.to_owned(), masked }, woken)],
-        ..Speech::default()
-    };
-    match speech::speak(tx, fleet, threads, thread, speech) {
-        Err(error) if error.is_failure() => return Err(error),
-        result => obstacle = obstacle.or(result.err().map(|error| error.to_string())),
-    }
-    missed.extend(obstacle.map(|obstacle| format!("Nobody was woken: {obstacle}.")));
-    if let Some(notice) = speech::notice(&missed) {
-        let draft = Draft::of(Some(own.id), vec![Content::Notice(notice)]);
-        threads.try_post(tx, fleet, Some(thread.clone()), draft)?;
-    }
-    Ok(())
+    Ok(Ok(bedo.running_on(session.choice.at(tx.now))))
 }

@@ -148,7 +148,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         mesh,
         runner,
         cursor: watch::Sender::new(events::latest(&db)?),
-        replies: broadcast::Sender::new(REPLY_PIECES),
+        live: broadcast::Sender::new(REPLY_PIECES),
         waiters: Default::default(),
         membership: Default::default(),
         stop: Notify::new(),

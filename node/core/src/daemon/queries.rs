@@ -15,7 +15,7 @@ use bedo_proto::{
 use tokio::{io::AsyncWriteExt, sync::Semaphore, time::timeout};
 
 use crate::{
-    agents::{ops::sheet, skills::Shelf},
+    agents::{ops::sheet, skills::Shelf, steps},
     code::transfer::{serve, via_keeper},
     node::{Opened, Runtime, blocking},
     tasks::output,
@@ -23,6 +23,7 @@ use crate::{
 
 /// Packing a large repository takes minutes. A link that breaks ends the wait at once.
 pub const PATIENCE: Duration = Duration::from_secs(600);
+const BRIEF_PATIENCE: Duration = Duration::from_secs(10);
 /// The largest query is a sealed chunk for a keeper, which is a little over half of this.
 const MAX_QUERY: usize = 512 << 10;
 
@@ -56,7 +57,10 @@ pub async fn ask(
 ) -> Result<Option<Response>> {
     let response = if peer == me {
         Some(answer(runtime, me, query).await)
-    } else if matches!(query, Query::Skill(_) | Query::Keep(_) | Query::Kept { .. }) {
+    } else if matches!(
+        query,
+        Query::Skill(_) | Query::Keep(_) | Query::Kept { .. } | Query::Steps { .. }
+    ) {
         ask_on_stream(runtime, peer, query).await?
     } else {
         runtime.call(peer, query, PATIENCE).await
@@ -65,6 +69,16 @@ pub async fn ask(
         Some(Response::Refused(why)) => Err(refused(why)),
         response => Ok(response),
     }
+}
+
+/// As [`ask`], for a person who waits: a machine that is slow to answer counts as out of reach.
+pub async fn ask_briefly(
+    runtime: &Runtime,
+    me: MachineId,
+    peer: MachineId,
+    query: Query,
+) -> Result<Option<Response>> {
+    timeout(BRIEF_PATIENCE, ask(runtime, me, peer, query)).await.unwrap_or(Ok(None))
 }
 
 /// Turns another machine's refusal into an error. The text of `why` already includes a hint.
@@ -149,6 +163,7 @@ pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Respons
         }
         Query::Sheet(bedo) => sheet::sheet(runtime, peer, bedo).await,
         Query::Skill(name) => skill(runtime, peer, name).await,
+        Query::Steps { task, after } => steps::ops::serve(runtime, peer, task, after).await,
     };
     response.unwrap_or_else(|error| Response::Refused(error.in_words()))
 }

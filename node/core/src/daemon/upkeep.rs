@@ -7,7 +7,7 @@ use bedo_proto::{MachineId, wire::Frame};
 
 use crate::{
     access::card_copies,
-    agents::{inbox, sessions},
+    agents::{inbox, sessions, steps},
     automation::routines,
     code::transfer::pending,
     delivery::{self, keeper},
@@ -83,6 +83,7 @@ fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
         }
     }
     events::compact(tx.db)?;
+    steps::sweep(tx.db, &node.fleet)?;
     keeper::server::sweep(tx, &node.fleet)?;
     if tx.trusts_date() {
         pending::sweep(tx)?;
@@ -106,6 +107,7 @@ fn apply_retention(node: &mut Node, tx: &Tx) -> Result<()> {
         if !busy.contains(&thread) {
             node.threads.forget(tx.db, thread)?;
             sessions::forget_thread(tx.db, thread)?;
+            steps::forget_thread(tx.db, thread)?;
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use bedo_proto::{
 use super::upkeep;
 use crate::{
     access,
-    agents::{inbox, reports, skills::ops::take_up_skills},
+    agents::{inbox, reports, skills::ops::take_up_skills, usage_limit},
     automation::{routines, workflows},
     delivery::{
         self, keeper,
@@ -44,6 +44,7 @@ const FOLLOW_UPS: &[FollowUp<Node>] = &[
     access::follow_ups::REVIEW_CARDS,
     tasks::executor::schedule::ADVANCE_RUNS,
     reports::DELIVER,
+    usage_limit::RESUME,
     routines::ADVANCE,
     inbox::work::SWEEP,
     reservations::REVIEW,

@@ -11,6 +11,7 @@ use bedo_proto::{
 use super::{OUTBOX, keeper};
 use crate::{
     access::{card_copies, cards},
+    agents::steps,
     code::transfer::pending::{self, Pickup},
     delivery,
     engine::{Changes, FollowUp, Tx},
@@ -60,6 +61,7 @@ pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> 
         Kind::ANSWER => {
             record.open().map(|answer| cards::receive_answer(tx, fleet, author, &answer))
         }
+        Kind::STEPS => record.open().map(|batch| steps::copies::receive(tx, fleet, author, batch)),
         Kind::CARRIED => record.open().map(|frame| receive_offline(node, tx, author, frame)),
         _ => Ok(Ok(())),
     };

@@ -8,7 +8,7 @@ use std::{
 use bedo_api::{Error, Result};
 use bedo_proto::{
     Digest, MachineId, Nonce, Record, RecordId, Time,
-    presence::{Feature, Profile},
+    presence::{Feature, Profile, Selector},
     wire::{FleetFrame, Frame},
 };
 
@@ -74,6 +74,25 @@ impl Fleet {
             format!("{name} runs bedo {release}, which cannot honour {flag}"),
             format!("upgrade bedo there, or leave out {flag}"),
         ))
+    }
+
+    /// Keeps `selector` to the machines that have `feature`, which `flag` needs. If no matching machine
+    /// has it, the error names the release of one of them.
+    pub fn narrow(
+        &self,
+        selector: &mut Selector,
+        feature: Feature,
+        flag: &str,
+        now: Time,
+    ) -> Result<()> {
+        let machines = self.candidates(selector, now);
+        if !machines.iter().any(|machine| self.has_feature(*machine, feature))
+            && let Some(old) = machines.first()
+        {
+            self.require_feature(*old, feature, flag)?;
+        }
+        selector.features.insert(feature);
+        Ok(())
     }
 
     /// Whether this machine or a linked peer has a link to `machine`. Peers report only the links

@@ -45,7 +45,7 @@ fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
         harnesses: config.found_harnesses(),
         projects: config.projects.keys().cloned().collect(),
         release: VERSION.to_owned(),
-        features: Feature::ALL.into(),
+        features: Feature::ALL.iter().copied().collect(),
         running: lasting as u32,
         max_running,
         bedos,

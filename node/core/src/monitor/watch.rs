@@ -17,14 +17,14 @@ use crate::{
         Tx,
         events::{self, Logged},
     },
-    fleet::{self, Names},
+    fleet,
     node::{
-        Node, Runtime,
+        Live, Node, Runtime,
         operation::{Items, Wait, register},
     },
     store::Db,
     tasks,
-    threads::messages,
+    threads::{messages, view},
 };
 
 const PAGE: i64 = 256;
@@ -40,7 +40,7 @@ impl Wait for Watch {
             Some(name) => Some(crate::threads::ops::reading::open(&runtime, &caller, name).await?),
             None => None,
         };
-        let (mut latest, mut replies) = (runtime.cursor.subscribe(), runtime.replies.subscribe());
+        let (mut latest, mut live) = (runtime.cursor.subscribe(), runtime.live.subscribe());
         let mut cursor = self.since.unwrap_or(i64::MAX).min(*latest.borrow());
         items.send(Event::Ready).await?;
         let mut known: Option<(u64, Arc<Scope>)> = None;
@@ -49,9 +49,9 @@ impl Wait for Watch {
                 async { latest.wait_for(|latest| *latest > cursor).await.map(|latest| *latest) };
             // A watcher that falls behind misses pieces, and still gets the whole answer as a
             // message.
-            let (until, reply) = tokio::select! {
+            let (until, news) = tokio::select! {
                 biased;
-                piece = replies.recv() => piece.map_or((cursor, None), |(at, reply)| (at, Some(reply))),
+                news = live.recv() => news.map_or((cursor, None), |(at, news)| (at, Some(news))),
                 latest = logged => (latest.map_err(|_| Error::node_stopped())?, None),
             };
             // The scope is taken after the events were logged, so it knows every name and thread in
@@ -79,8 +79,18 @@ impl Wait for Watch {
                 cursor = page.0;
                 items.send_all(page.1).await?;
             }
-            if let Some(reply) = reply.filter(|reply| scope.shows(Some(reply.thread))) {
-                items.send(Event::Reply { cursor, reply }).await?;
+            match news {
+                Some(Live::Reply(reply)) if scope.shows(Some(reply.thread)) => {
+                    items.send(Event::Reply { cursor, reply }).await?
+                }
+                Some(Live::Step(live))
+                    if self.steps
+                        && scope.shows(Some(live.thread))
+                        && !scope.view.serves_a_guest() =>
+                {
+                    items.send(Event::Step { cursor, live }).await?
+                }
+                _ => {}
             }
         }
     }
@@ -92,7 +102,7 @@ struct Scope {
     /// For an agent, the threads that it reads.
     own: Option<BTreeSet<ThreadId>>,
     serves_others: bool,
-    names: Arc<Names>,
+    view: view::Scope,
 }
 
 impl Scope {
@@ -103,7 +113,7 @@ impl Scope {
             only,
             own,
             serves_others: caller.serves_others(node),
-            names: node.fleet.names().clone(),
+            view: caller.viewer(node).scope(tx.now),
         })
     }
 
@@ -124,7 +134,7 @@ impl Scope {
                 !self.serves_others || logged.thread.is_some() || logged.kind == fleet::EVENT;
             if self.shows(logged.thread)
                 && is_open
-                && let Some(event) = read(db, &self.names, logged)?
+                && let Some(event) = read(db, &self.view, logged)?
             {
                 size += if let Event::Message { message, .. } = &event {
                     message.text.len()
@@ -140,13 +150,15 @@ impl Scope {
 
 fn read(
     db: &Db,
-    names: &Names,
+    view: &view::Scope,
     Logged { cursor, kind, body, .. }: Logged,
 ) -> Result<Option<Event>> {
     let body = body.unwrap_or_default();
     Ok(match kind.as_str() {
         messages::EVENT => messages::at_cursor(db, cursor)?
-            .map(|message| Event::Message { cursor, message: message.view(names) }),
+            .map(|message| view.message(db, message))
+            .transpose()?
+            .map(|message| Event::Message { cursor, message }),
         fleet::EVENT => Some(Event::Machine { cursor, machine: serde_json::from_str(&body)? }),
         tasks::view::EVENT => Some(Event::Task { cursor, task: serde_json::from_str(&body)? }),
         cards::EVENT => Some(Event::Card { cursor, card: serde_json::from_str(&body)? }),

@@ -27,7 +27,7 @@ use crate::{
     threads::Threads,
 };
 
-pub use runtime::{Runtime, TaskLocks, blocking};
+pub use runtime::{Live, Runtime, TaskLocks, blocking};
 pub use streams::Opened;
 
 /// What the node knows of its surroundings, from outside the engine.

@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use bedo_api::{Error, Period, Result, config::Home, threads::Reply, web::WebServer};
+use bedo_api::{
+    Error, Period, Result, config::Home, steps::LiveStep, threads::Reply, web::WebServer,
+};
 use bedo_mesh::Mesh;
 use bedo_proto::{
     MachineId, TaskId,
@@ -31,6 +33,13 @@ const SPREAD_PATIENCE: Duration = Duration::from_millis(750);
 /// How long a machine that is dialled on demand has to answer.
 const DIAL_PATIENCE: Duration = Duration::from_secs(5);
 
+/// News of a running turn. It goes to whoever watches now, and is not in the event log.
+#[derive(Clone)]
+pub enum Live {
+    Reply(Reply),
+    Step(Box<LiveStep>),
+}
+
 pub struct Runtime {
     pub engine: Handle<Node>,
     pub readers: Readers,
@@ -39,8 +48,8 @@ pub struct Runtime {
     /// The cursor of the latest event that is on disk.
     pub cursor: watch::Sender<i64>,
     pub waiters: Waiters,
-    /// Each piece of an answer, with the cursor of the event before it.
-    pub replies: broadcast::Sender<(i64, Reply)>,
+    /// What turns say and do while they run, each with the cursor of the event before it.
+    pub live: broadcast::Sender<(i64, Live)>,
     /// Grows whenever the members, and so their names, may have changed.
     pub membership: AtomicU64,
     pub stop: Notify,

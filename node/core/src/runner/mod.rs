@@ -17,6 +17,7 @@ use std::{
 use bedo_api::config::{Home, agents::Act};
 use bedo_proto::{
     Name, TaskId,
+    step::{Step, Usage},
     wire::{Chunk, OutputPage, Read, ReadMode},
 };
 use bedo_sys::sockets::LocalStream;
@@ -60,8 +61,8 @@ pub struct Exit {
     /// What an agent said unprompted, before it handled its prompt.
     pub aside: String,
     pub failure: Option<Failure>,
-    /// What the agent says its session has cost so far.
-    pub cost: Option<f64>,
+    /// What the agent reported. Its `cost` is that of the whole session so far.
+    pub usage: Usage,
 }
 
 impl Exit {
@@ -76,8 +77,15 @@ pub enum Progress {
     Said(String),
     /// An agent that has just started says which version it is.
     Greeted { harness: Name, version: Option<String> },
-    /// The agent's own id for the session.
-    Opened(String),
+    /// The agent has a session, and is about to get its prompt.
+    Opened {
+        /// The agent's own id for the session.
+        id: String,
+        /// Whether the prompt tells it what it has missed in the thread.
+        is_caught_up: bool,
+    },
+    /// A new state of the step with this key.
+    Step(String, Box<Step>),
     /// The agent waits until [`Runner::answer`] is called.
     Asks(Act, String),
 }

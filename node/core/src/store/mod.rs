@@ -22,6 +22,7 @@ pub use value::{Cbor, Columns, Param, id_range};
 const MIGRATIONS: &[&str] = &[
     include_str!("schema.sql"),
     concat!(include_str!("2-mail.sql"), include_str!("2-agents.sql")),
+    include_str!("3-supervision.sql"),
 ];
 
 pub type Params<'a> = &'a [&'a dyn Param];

@@ -32,7 +32,7 @@ const SEALED: [&str; 20] = [
     "bytes",
 ];
 /// The tables that grow with the message history. None of them decides whether a task may run.
-const HISTORY: [&str; 4] = ["changes", "messages", "events", "kept"];
+const HISTORY: [&str; 6] = ["changes", "messages", "events", "kept", "turns", "steps"];
 /// A store of up to this many bytes is checked whole in a few hundredths of a second.
 const LARGE: i64 = 32 << 20;
 /// After this many consecutive unreadable rows, the rest of a table is given up.

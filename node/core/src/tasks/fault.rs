@@ -20,6 +20,7 @@ pub const REMOVED: &str = "REMOVED";
 pub const NOT_IN_THREAD: &str = "NOT_IN_THREAD";
 pub const NOT_LOGGED_IN: &str = "NOT_LOGGED_IN";
 pub const MODEL_ERROR: &str = "MODEL_ERROR";
+pub const USAGE_LIMIT: &str = "USAGE_LIMIT";
 pub const GIT_FAILED: &str = "GIT_FAILED";
 pub const NOT_BROUGHT_BACK: &str = "NOT_BROUGHT_BACK";
 pub const RESTORED: &str = "RESTORED";

@@ -16,6 +16,7 @@ use super::{
     fault::{self, fault},
 };
 use crate::{
+    agents::usage_limit,
     engine::{Moment, Tx},
     fleet::Fleet,
     threads::Threads,
@@ -122,5 +123,5 @@ pub fn stop_turns(
     for turn in &mut turns {
         ending::stop(tx, fleet, turn, State::Cancelled, why.clone())?;
     }
-    Ok(turns.len())
+    Ok(turns.len() + usize::from(usage_limit::call_off(tx.db, bedo, thread)?))
 }

@@ -135,6 +135,7 @@ impl Task {
                 .cloned()
                 .collect(),
             history: self.history.iter().map(|entry| step(fleet, *entry)).collect(),
+            usage: self.progress.usage.unwrap_or_default(),
         })
     }
 
@@ -276,6 +277,7 @@ impl Run {
             transfer: None,
             sent_bytes: 0,
             warnings: Vec::new(),
+            usage: progress.usage.unwrap_or_default(),
             history: progress
                 .steps()
                 .iter()

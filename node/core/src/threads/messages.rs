@@ -8,6 +8,7 @@ use std::{
 use bedo_api::{
     Result, Stamp,
     inbox::Mail,
+    steps::FoldedTurn,
     threads::{self, Message, MessageKind},
 };
 use bedo_crdt::{Change, Content, Entry, TaskCard, message_id};
@@ -83,6 +84,7 @@ impl Indexed {
             card: None,
             url: None,
             mail: None,
+            turn: self.entry.turn.map(|summary| FoldedTurn { summary, failures: Vec::new() }),
             task_card: None,
         };
         let notice = |text| plain(MessageKind::Notice, text);

@@ -30,6 +30,7 @@ use bedo_proto::{
     BedoRef, MessageId, Name, RecordId, ThreadId,
     cbor::Nested,
     mask,
+    step::TurnSummary,
     wire::{Frame, ThreadFrame},
 };
 use serde::{Deserialize, Serialize};
@@ -41,7 +42,7 @@ use crate::{
 };
 
 pub use self::{
-    audience::{circles, includes as goes_to},
+    audience::{circles, follows, includes as goes_to},
     document::index_old_threads,
 };
 
@@ -142,6 +143,8 @@ pub struct Draft {
     pub settings: Vec<Setting>,
     /// The Bedos that an entry wakes, by its index.
     pub wakes: BTreeMap<usize, BTreeSet<BedoRef>>,
+    /// What the turn did whose last words are the last entry.
+    pub turn: Option<TurnSummary>,
 }
 
 impl Draft {
@@ -194,9 +197,11 @@ impl Threads {
         if !audience::includes(fleet, thread, fleet.me, tx.now) {
             return Err(view::not_in_thread("this machine", thread));
         }
+        let count = draft.entries.len();
         let entry = |(index, content)| {
+            let turn = draft.turn.filter(|_| index + 1 == count);
             let wakes = draft.wakes.get(&index).cloned().unwrap_or_default();
-            Nested::new(&Entry { bedo: draft.bedo.clone(), content, wakes })
+            Nested::new(&Entry { bedo: draft.bedo.clone(), content, wakes, turn })
         };
         let change = Change {
             thread: thread.id,

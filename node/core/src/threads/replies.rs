@@ -12,7 +12,7 @@ use super::{Thread, Threads, audience};
 use crate::{
     engine::{Effect, Tx},
     fleet::Fleet,
-    node::Runtime,
+    node::{Live, Runtime},
 };
 
 /// The largest piece of a reply, in bytes. It is small because a few hundred are buffered.
@@ -57,6 +57,6 @@ pub fn pass_on(
 
 impl Effect for Reply {
     fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
-        runtime.replies.send((*runtime.cursor.borrow(), *self)).ok();
+        runtime.live.send((*runtime.cursor.borrow(), Live::Reply(*self))).ok();
     }
 }

@@ -17,7 +17,7 @@ use bedo_proto::{
 };
 
 use super::{Thread, Threads, audience, log, receive::Arrival, replies, retention};
-use crate::{engine::Tx, fleet::Fleet, store::Db};
+use crate::{agents::steps, engine::Tx, fleet::Fleet, store::Db};
 
 /// A page is this small so that other frames on the link, and other steps, are not held up.
 const PAGE_BYTES: usize = 512 << 10;
@@ -189,6 +189,7 @@ impl Threads {
                 let bedo = BedoRef { machine: peer, id: bedo };
                 replies::pass_on(tx, fleet, self, thread, task, bedo, text)
             }
+            ThreadFrame::Steps(batch) => steps::copies::receive(tx, fleet, peer, batch),
             ThreadFrame::Push { thread, record } => {
                 let taken = self.take(tx, fleet, peer, thread, &[record], Arrival::Unasked)?;
                 if taken.orphans { self.pull(tx, fleet, peer, thread) } else { Ok(()) }

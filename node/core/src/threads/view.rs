@@ -2,12 +2,25 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use bedo_api::{Code, Error, Result, threads::ThreadKind};
+use bedo_api::{
+    Code, Error, Result,
+    steps::FoldedTurn,
+    threads::{Message, ThreadKind},
+};
 use bedo_crdt::{Origin, Party};
-use bedo_proto::{BedoRef, MachineId, Name, ThreadId, Time, membership::Membership};
+use bedo_proto::{
+    BedoRef, MachineId, Name, ThreadId, Time,
+    membership::Membership,
+    rights::Role,
+    step::{Step, TurnSummary},
+};
 
-use super::{Thread, audience, messages};
+use super::{
+    Thread, audience,
+    messages::{self, Indexed},
+};
 use crate::{
+    agents::steps,
     engine::Tx,
     fleet::{Fleet, Names},
     store::Db,
@@ -179,6 +192,42 @@ impl Scope {
         let is_person = matches!(self.party, Party::Person(_));
         (is_person || thread.is_desk() || thread.participants.contains(&self.party))
             && (self.current == Some(thread.id) || self.behalf.iter().all(is_in))
+    }
+
+    /// Whether the viewer acts for a guest, and so gets only what that guest would get of steps.
+    pub fn serves_a_guest(&self) -> bool {
+        let is_guest = |machine: &MachineId| {
+            self.members.get(*machine).is_none_or(|member| member.role == Role::Guest)
+        };
+        self.behalf.iter().any(|machine| *machine != self.me && is_guest(machine))
+    }
+
+    /// Adds the failures that this machine knows of to the summary of a turn on `machine`.
+    pub fn fold(
+        &self,
+        db: &Db,
+        machine: MachineId,
+        thread: ThreadId,
+        summary: TurnSummary,
+    ) -> Result<FoldedTurn> {
+        let form = if self.serves_a_guest() { Step::bare } else { Step::short };
+        let mut failures = Vec::new();
+        if summary.failed > 0 {
+            failures = steps::failures(db, machine, thread, summary.task)?;
+        }
+        Ok(FoldedTurn {
+            summary,
+            failures: failures.into_iter().map(|step| form(step).into()).collect(),
+        })
+    }
+
+    /// A message, with the failures of the turn that it ends.
+    pub fn message(&self, db: &Db, indexed: Indexed) -> Result<Message> {
+        let (machine, mut message) = (indexed.machine, indexed.view(&self.names));
+        if let Some(turn) = &mut message.turn {
+            *turn = self.fold(db, machine, message.thread, turn.summary)?;
+        }
+        Ok(message)
     }
 
     /// The threads that the viewer can read, including those that this machine was removed from.

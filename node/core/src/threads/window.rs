@@ -6,11 +6,8 @@ use bedo_api::{
 };
 use bedo_proto::ThreadId;
 
-use super::messages::Indexed;
-use crate::{
-    fleet::Names,
-    store::{Cbor, Db},
-};
+use super::{messages::Indexed, view::Scope};
+use crate::store::{Cbor, Db};
 
 /// With [`CLIP`], this keeps a window within a few megabytes.
 const MAX_RADIUS: u16 = 200;
@@ -22,7 +19,7 @@ type Row = (i64, Cbor<Indexed>);
 
 pub fn around(
     db: &Db,
-    names: &Names,
+    scope: &Scope,
     thread: ThreadId,
     anchor: Anchor,
     radius: u16,
@@ -51,13 +48,13 @@ pub fn around(
     let (after, later) = side("place >= ? ORDER BY place", radius + 1)?;
 
     let view = |(cursor, Cbor(indexed)): Row| {
-        let mut message = indexed.view(names);
+        let mut message = scope.message(db, indexed)?;
         let clipped = radius > 0 && message.text.len() > CLIP;
         if clipped {
             message.text.truncate(message.text.floor_char_boundary(CLIP));
         }
-        Placed { message, cursor, clipped }
+        Ok(Placed { message, cursor, clipped })
     };
-    let messages = before.into_iter().rev().chain(after).map(view).collect();
+    let messages = before.into_iter().rev().chain(after).map(view).collect::<Result<_>>()?;
     Ok(Window { messages, earlier, later })
 }

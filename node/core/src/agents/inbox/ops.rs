@@ -16,9 +16,8 @@ use super::{
 use crate::{
     access::Caller,
     agents::{
-        Bedo, inbox,
+        Bedo, conclusion, inbox,
         speech::{self, Speech},
-        turn,
     },
     engine::Tx,
     git::store::Workspace,
@@ -300,7 +299,8 @@ fn end_run(ending: EndTask, node: &mut Node, tx: &mut Tx, mut run: Run) -> Resul
         (State::Completed, None)
     };
     let exit = Exit { answer: ending.text, ..Exit::default() };
-    let (state, why) = turn::conclude(tx, &node.fleet, &mut node.threads, &mut run, &exit, end)?;
+    let (state, why) =
+        conclusion::conclude(tx, &node.fleet, &mut node.threads, &mut run, &exit, end)?;
     executor::finish(tx, &node.fleet, run, state, why)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Code, Error, Result, bedos::*};
+use bedo_api::{Code, Error, Result, bedos::*, config::harnesses::Known};
 use bedo_proto::{Name, presence::BedoProfile};
 
 use crate::{
@@ -123,7 +123,14 @@ impl Transact for ListLoadouts {
                 lacks: None,
                 version: None,
                 warning: None,
+                reports_cost: None,
+                fallback: terms.fallback,
+                continue_after_limit: terms.continue_after_limit,
             };
+            let known =
+                loadout.harness.as_ref().and_then(|name| Known::of(name, &[name.to_string()]));
+            loadout.reports_cost =
+                equipped.as_ref().map_or(known, |it| it.known).map(Known::reports_cost);
             match equipped {
                 Ok(equipment) => {
                     loadout.version = agents::harnesses::version(tx.db, &equipment.harness)?;

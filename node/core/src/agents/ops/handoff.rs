@@ -7,7 +7,7 @@ use bedo_api::{
     tasks::{Handoff, TaskKind},
 };
 use bedo_crdt::{Content, Party, Setting};
-use bedo_proto::{BedoRef, TaskId};
+use bedo_proto::{BedoRef, TaskId, presence::Feature};
 
 use crate::{
     access::Caller,
@@ -57,11 +57,15 @@ fn opening_of(
 register!(Transact for Handoff);
 impl Transact for Handoff {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
-        let Handoff { place, terms, to, thread, text } = self;
+        let Handoff { place, terms, to, thread, text, loadout } = self;
         node.fleet.own(tx.now)?;
         threads::masked(&text)?;
         let (inputs, source) = inputs_of(tx, &terms)?;
-        let selector = handover::target(&node.fleet, &place, terms.project, to.as_deref(), tx.now)?;
+        let mut selector =
+            handover::target(&node.fleet, &place, terms.project, to.as_deref(), tx.now)?;
+        if loadout.is_some() {
+            node.fleet.narrow(&mut selector, Feature::ThreadLoadouts, "--loadout", tx.now)?;
+        }
         let first = caller.current_thread(tx)?;
         let in_routine = matches!(caller.turn(), Some((_, TaskKind::Routine)));
         let reused = match &thread {
@@ -93,6 +97,7 @@ impl Transact for Handoff {
             max_runtime: terms.max_runtime,
             opening,
             asked_in: first,
+            loadout,
         };
         let task = handover.post(tx, &node.fleet, &mut node.threads, thread)?;
         if !terms.no_notify {

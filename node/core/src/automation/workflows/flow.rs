@@ -231,6 +231,7 @@ impl<'a, 't> Flow<'a, 't> {
         let ended = self.step(key, |flow| {
             let (thread, plan) = (flow.thread(lane)?, &flow.workflow.plan);
             let handover = Handover {
+                loadout: None,
                 text: text.to_owned(),
                 selector: lane.selector.clone(),
                 cause: flow.workflow.cause.clone(),

@@ -1,13 +1,11 @@
-//! One agent's process, its connection, and its session.
+//! One agent's process, and its connection.
 
 use std::{io, sync::Arc, time::Duration};
 
 use agent_client_protocol::{
     self as acp, JsonRpcRequest, Lines,
-    schema::ProtocolVersion,
     v1::{ConnectionTo, Responder, schema::*},
 };
-use bedo_api::config::{agents::Equipment, harnesses::Known};
 use bedo_proto::TaskId;
 use bedo_sys::{
     files,
@@ -15,14 +13,14 @@ use bedo_sys::{
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    sync::{mpsc, oneshot},
+    sync::{mpsc, oneshot, watch},
     task::JoinHandle,
     time::timeout,
 };
 
-use super::{Failure, Setup, launch};
+use super::{Failure, Setup, launch, limit};
 use crate::runner::{
-    Job, Launch, Progress, Runner,
+    Launch, Runner,
     process::{self, Supervised},
     supervisor::{self, Report},
 };
@@ -33,8 +31,8 @@ const MAX_LINE: u64 = 32 << 20;
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
 /// How many lines of stderr a failure quotes. The last is often only the version of Node.
 const LAST_LINES: usize = 3;
-/// The modes in which the known agents ask before they act. Most start in one that does not.
-const ASKING_MODES: [&str; 3] = ["default", "read-only", "ask"];
+/// How long a new session has to list its commands. The known harnesses do so at once.
+const COMMANDS_PATIENCE: Duration = Duration::from_secs(2);
 
 pub enum Incoming {
     Update(Box<SessionNotification>),
@@ -64,17 +62,15 @@ pub struct Agent {
     pub last_prompt: TaskId,
     /// The pending response, while a prompt is under way.
     pub prompted: Option<JoinHandle<acp::Result<PromptResponse>>>,
+    /// Whether the session has the standing instructions, so that a prompt can omit them.
+    pub is_instructed: bool,
+    /// The names of the harness's own commands, once it has listed them.
+    commands: watch::Receiver<Option<Vec<String>>>,
     /// Closing this ends the process tree.
     control: AsyncLocalStream,
     stderr: JoinHandle<String>,
     _connected: oneshot::Sender<()>,
     supervised: Supervised,
-}
-
-pub struct Opening {
-    pub remembers: bool,
-    /// Whether the session already has the standing instructions, so that the prompt can omit them.
-    pub instructed: bool,
 }
 
 /// What is left of an agent whose processes have gone.
@@ -116,7 +112,14 @@ impl Agent {
         let (deliver, inbox) = mpsc::channel(64);
         let ((hand_over, connection), (connected, closed)) =
             (oneshot::channel(), oneshot::channel::<()>());
-        tokio::spawn(connect(sockets::into_async(talk)?, deliver, hand_over, closed));
+        let (list_commands, commands) = watch::channel(None);
+        tokio::spawn(connect(
+            sockets::into_async(talk)?,
+            deliver,
+            list_commands,
+            hand_over,
+            closed,
+        ));
         let connection = connection.await.map_err(io::Error::other)?;
         Ok(Self {
             setup,
@@ -126,6 +129,8 @@ impl Agent {
             unread: None,
             last_prompt: launch.task,
             prompted: None,
+            is_instructed: false,
+            commands,
             control,
             stderr,
             _connected: connected,
@@ -142,122 +147,16 @@ impl Agent {
         !self.connection.is_incoming_closed() && !self.stderr.is_finished()
     }
 
-    /// Opens a session in which the agent asks before it acts, unless one is open. If `resume`
-    /// cannot be loaded, a new session is started.
-    pub async fn open(
-        &mut self,
-        runner: &Runner,
-        job: &Job,
-        resume: Option<String>,
-        patience: Duration,
-    ) -> Result<Opening, Failure> {
-        if !self.session.0.is_empty() {
-            return Ok(Opening { remembers: true, instructed: true });
-        }
-        let notices = ClientSessionCapabilities::new().notices(NoticeCapabilities::new());
-        let hello = InitializeRequest::new(ProtocolVersion::V1)
-            .client_capabilities(ClientCapabilities::new().session(notices));
-        let greeting = self.call(hello, patience).await?;
-        let (abilities, setup) = (greeting.agent_capabilities, self.setup.clone());
-        let version = greeting.agent_info.map(|info| info.version);
-        let named = setup.equipment.harness.clone();
-        job.tell(Progress::Greeted { harness: named, version: version.clone() }).await;
-        let standing = abilities.session_capabilities.system_prompt.map(|_| {
-            SystemPrompt::new(vec![setup.instructions.clone().into()])
-                .mode(SystemPromptMode::Append)
-        });
-        let servers = launch::servers(runner, &job.launch, &setup)
-            .map_err(|error| Failure::CannotStart(error.to_string()))?;
-
-        let mut resumed = None;
-        if let Some(id) = resume.filter(|_| abilities.load_session).map(SessionId::new) {
-            let load = LoadSessionRequest::new(id.clone(), &setup.cwd)
-                .mcp_servers(servers.clone())
-                .system_prompt(standing.clone());
-            match self.call(load, patience).await {
-                Ok(loaded) => resumed = Some((id, loaded.modes, loaded.config_options)),
-                Err(Failure::Model(cause)) => {
-                    tracing::warn!(cause, "an agent's session could not be resumed")
-                }
-                Err(failure) => return Err(failure),
-            }
-        }
-        let remembers = resumed.is_some();
-        let (session, modes, options) = match resumed {
-            Some(resumed) => resumed,
-            None => {
-                let new = self
-                    .call(
-                        NewSessionRequest::new(&setup.cwd)
-                            .mcp_servers(servers)
-                            .system_prompt(standing.clone()),
-                        patience,
-                    )
-                    .await?;
-                (new.session_id, new.modes, new.config_options)
-            }
-        };
-        let options = options.unwrap_or_default();
-        self.choose_model(&session, &options, patience).await?;
-        // The mode comes last, since a change of model may reset it.
-        let asks = self.choose_asking_mode(&session, modes, &options, patience).await?;
-        require_asking(&setup.equipment, asks, version.as_deref())?;
-        self.session = session;
-        // Instructions may have changed since the session's last process, so they are said again.
-        Ok(Opening { remembers, instructed: standing.is_some() })
-    }
-
-    async fn choose_model(
-        &mut self,
-        session: &SessionId,
-        options: &[SessionConfigOption],
-        patience: Duration,
-    ) -> Result<(), Failure> {
-        let setup = self.setup.clone();
-        let Equipment { harness, known, model, .. } = &setup.equipment;
-        let option = option(options, SessionConfigOptionCategory::Model);
-        if serde_json::to_value(option).is_ok_and(|it| it["currentValue"] == "unknown/unknown") {
-            return Err(Failure::NotLoggedIn(format!("{harness} has no model to use")));
-        }
-        // Gemini takes its model as an argument.
-        if let Some(model) = model.as_ref().filter(|_| *known != Some(Known::Gemini)) {
-            let option = option.ok_or_else(|| {
-                Failure::Model("this harness offers no choice of model".to_owned())
-            })?;
-            self.call(choice(session, option, model), patience).await?;
-        }
-        Ok(())
-    }
-
-    /// Switches the agent to a mode in which it asks before it acts. Returns false if it has none.
-    async fn choose_asking_mode(
-        &mut self,
-        session: &SessionId,
-        modes: Option<SessionModeState>,
-        options: &[SessionConfigOption],
-        patience: Duration,
-    ) -> Result<bool, Failure> {
-        let offered = modes.map(|modes| modes.available_modes).unwrap_or_default();
-        let is_offered = |wanted: &&str| offered.iter().any(|mode| *mode.id.0 == **wanted);
-        if let Some(mode) = ASKING_MODES.into_iter().find(is_offered) {
-            let request = SetSessionModeRequest::new(session.clone(), SessionModeId::new(mode));
-            return self.call(request, patience).await.map(|_| true);
-        }
-        let Some(option) = option(options, SessionConfigOptionCategory::Mode) else {
-            return Ok(false);
-        };
-        let listed = serde_json::to_value(option).unwrap_or_default();
-        let values = listed["options"].as_array().map(Vec::as_slice).unwrap_or_default();
-        let is_listed = |wanted: &&str| values.iter().any(|choice| choice["value"] == *wanted);
-        match ASKING_MODES.into_iter().find(is_listed) {
-            Some(mode) => self.call(choice(session, option, mode), patience).await.map(|_| true),
-            None => Ok(false),
-        }
+    /// Whether `line` starts with one of the harness's own commands.
+    pub async fn has_command(&mut self, line: &str) -> bool {
+        let name = line.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+        let listed = timeout(COMMANDS_PATIENCE, self.commands.wait_for(Option::is_some)).await;
+        matches!(listed, Ok(Ok(names)) if names.iter().flatten().any(|it| Some(it.as_str()) == name))
     }
 
     /// Sends a request outside a turn. Whatever the agent sends meanwhile, such as a replayed
     /// history, is dropped.
-    async fn call<R: JsonRpcRequest>(
+    pub(super) async fn call<R: JsonRpcRequest>(
         &mut self,
         request: R,
         patience: Duration,
@@ -290,7 +189,8 @@ impl Agent {
                 "{} is not logged in: {}",
                 self.setup.equipment.harness, error.message
             )),
-            _ => Failure::Model(format!("{}{detail}", error.message)),
+            _ => limit::in_error(error)
+                .unwrap_or_else(|| Failure::Model(format!("{}{detail}", error.message))),
         }
     }
 
@@ -354,46 +254,6 @@ impl Remains {
     }
 }
 
-fn option(
-    options: &[SessionConfigOption],
-    category: SessionConfigOptionCategory,
-) -> Option<&SessionConfigOption> {
-    options.iter().find(|option| option.category.as_ref() == Some(&category))
-}
-
-fn choice(
-    session: &SessionId,
-    option: &SessionConfigOption,
-    value: &str,
-) -> SetSessionConfigOptionRequest {
-    let value = SessionConfigValueId::new(value);
-    SetSessionConfigOptionRequest::new(session.clone(), option.id.clone(), value)
-}
-
-/// Refuses a known harness that would act with no card.
-fn require_asking(
-    equipment: &Equipment,
-    is_in_asking_mode: bool,
-    version: Option<&str>,
-) -> Result<(), Failure> {
-    let Equipment { harness, known, must_ask, .. } = equipment;
-    let asks = match known {
-        // OpenCode takes its rules from a variable and does not confirm them. The variable differs
-        // between major versions, so only known versions are trusted.
-        Some(known @ Known::OpenCode) => known.knows_major(version),
-        _ => is_in_asking_mode,
-    };
-    if asks || !must_ask {
-        return Ok(());
-    }
-    Err(Failure::CannotStart(format!(
-        "the node cannot make {harness} (version {:.64}) ask before it acts, so it was given no \
-         prompt. Upgrade it or bedo. To let it act with no card, run \
-         `bedo config set unattended.harnesses {harness}` on its machine",
-        version.unwrap_or("unknown")
-    )))
-}
-
 fn decline(incoming: Incoming) {
     if let Incoming::Permission(_, responder) = incoming {
         responder.respond(RequestPermissionResponse::new(RequestPermissionOutcome::Cancelled)).ok();
@@ -403,6 +263,7 @@ fn decline(incoming: Incoming) {
 async fn connect(
     socket: AsyncLocalStream,
     inbox: mpsc::Sender<Incoming>,
+    commands: watch::Sender<Option<Vec<String>>>,
     hand_over: oneshot::Sender<ConnectionTo<acp::Agent>>,
     closed: oneshot::Receiver<()>,
 ) {
@@ -421,6 +282,11 @@ async fn connect(
         .v1()
         .on_receive_notification(
             async move |update: SessionNotification, _| {
+                if let SessionUpdate::AvailableCommandsUpdate(list) = &update.update {
+                    let names = list.available_commands.iter().map(|it| it.name.clone());
+                    commands.send_replace(Some(names.collect()));
+                }
+
                 updates
                     .send(Incoming::Update(update.into()))
                     .await

@@ -3,13 +3,19 @@
 mod agent;
 mod idle;
 mod launch;
+mod limit;
+mod meter;
+mod narrative;
 mod reply;
+mod session;
+mod step;
 mod tools;
 mod turn;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use bedo_api::config::agents::Equipment;
+use bedo_proto::Time;
 
 use self::{agent::Agent, turn::Taking};
 use super::{Exit, Job, Progress, Runner, log};
@@ -51,6 +57,8 @@ pub struct Prompt {
     pub catch_up: String,
     pub history: String,
     pub text: String,
+    /// The message, if it may be one of the harness's own commands, such as `/compact`.
+    pub command: Option<String>,
 }
 
 /// Why a turn gave no answer.
@@ -59,6 +67,10 @@ pub enum Failure {
     CannotStart(String),
     NotLoggedIn(String),
     Model(String),
+    UsageLimit {
+        cause: String,
+        lifts: Option<Time>,
+    },
     Hung(String),
     Crashed(String),
     /// The agent stopped after one of its permission requests was refused.
@@ -73,7 +85,7 @@ pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
         Ok(agent) => agent,
         Err(failure) => return Exit { failure: Some(failure), ..Exit::default() },
     };
-    let mut taking = Taking::new(runner, job, silence);
+    let mut taking = Taking::new(runner, job, &agent.setup, silence);
     let taken = async {
         match occasion {
             Occasion::Unprompted { may_act } => {
@@ -81,11 +93,20 @@ pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
                 taking.follow(&mut agent).await
             }
             Occasion::Prompt(prompt) => {
-                let Prompt { setup, resume, catch_up, history, text } = *prompt;
-                let opening = agent.open(runner, job, resume, silence).await?;
-                job.tell(Progress::Opened(agent.session.to_string())).await;
-                let context = if opening.remembers { catch_up } else { history };
-                let preamble = if opening.instructed { "" } else { &setup.instructions };
+                let Prompt { setup, resume, catch_up, history, text, command } = *prompt;
+                let remembers = agent.open(runner, job, resume, silence).await?;
+                let id = agent.session.to_string();
+                // A harness takes a command only if it is the whole prompt.
+                if let Some(command) = command
+                    && agent.has_command(&command).await
+                {
+                    job.tell(Progress::Opened { id, is_caught_up: false }).await;
+                    return taking.converse(&mut agent, command).await;
+                }
+                job.tell(Progress::Opened { id, is_caught_up: true }).await;
+                let context = if remembers { catch_up } else { history };
+                let was_instructed = std::mem::replace(&mut agent.is_instructed, true);
+                let preamble = if was_instructed { "" } else { &setup.instructions };
                 let mut parts = vec![preamble, &context, &text];
                 parts.retain(|part| !part.is_empty());
                 taking.converse(&mut agent, parts.join("\n\n")).await

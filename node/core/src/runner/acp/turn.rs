@@ -7,14 +7,18 @@ use agent_client_protocol::{
     v1::{Responder, schema::*},
 };
 use bedo_api::config::harnesses::Known;
+use bedo_proto::{Time, step::StepKind};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    Failure,
+    Failure, Setup,
     agent::{Agent, Incoming},
+    limit,
+    meter::Meter,
+    narrative::Narrative,
     reply::Reply,
-    tools::Calls,
+    tools::{Call, Calls},
 };
 use crate::runner::{Exit, Job, Runner};
 
@@ -29,7 +33,7 @@ type Request = (RequestPermissionRequest, Responder<RequestPermissionResponse>);
 
 /// Why the node stopped reading from an agent.
 enum End {
-    Answered(acp::Result<PromptResponse>),
+    Answered(acp::Result<Box<PromptResponse>>),
     /// The agent has finished the work that it began unprompted.
     Rested,
     Silent,
@@ -59,23 +63,28 @@ pub struct Taking<'a> {
     broken: bool,
     /// The model's latest attempt has given neither words nor a tool call.
     is_blank: bool,
-    cost: Option<f64>,
+    meter: Meter,
+    narrative: Narrative<'a>,
+    /// When the usage limit lifts that the agent has reported.
+    limit_lifts: Option<Time>,
 }
 
 impl<'a> Taking<'a> {
-    pub fn new(runner: &Runner, job: &'a Job, silence: Duration) -> Self {
+    pub fn new(runner: &Runner, job: &'a Job, setup: &Setup, silence: Duration) -> Self {
         Self {
             job,
             silence,
             may_act: true,
             reply: Reply::new(runner, job),
-            calls: Calls::default(),
+            calls: Calls::new(setup.cwd.clone()),
             requests: VecDeque::new(),
             closed: Closed::Nothing,
             refused: false,
             broken: false,
             is_blank: true,
-            cost: None,
+            meter: Meter::default(),
+            narrative: Narrative::new(job),
+            limit_lifts: None,
         }
     }
 
@@ -95,7 +104,8 @@ impl<'a> Taking<'a> {
         self.follow(agent).await?;
         self.may_act = true;
         self.reply.set_aside().await;
-        self.calls = Calls::default();
+        self.narrative.flush().await;
+        self.calls.clear();
         self.closed = Closed::Nothing;
         self.refused = false;
         self.is_blank = true;
@@ -107,9 +117,15 @@ impl<'a> Taking<'a> {
         agent.prompted = None;
         match end {
             End::Answered(Ok(response)) => {
+                self.meter.note_response(&response);
                 self.judge(response.stop_reason, agent.setup.equipment.known)
             }
-            End::Answered(Err(error)) => Err(agent.failure(&error)),
+            End::Answered(Err(error)) => Err(match agent.failure(&error) {
+                Failure::UsageLimit { cause, lifts } => {
+                    Failure::UsageLimit { cause, lifts: self.limit_lifts.or(lifts) }
+                }
+                failure => failure,
+            }),
             End::Silent => Err(Failure::Hung(format!(
                 "it was silent for {} s, its `agents.silence`",
                 self.silence.as_secs()
@@ -120,7 +136,10 @@ impl<'a> Taking<'a> {
 
     fn judge(&self, reason: StopReason, harness: Option<Known>) -> Result<(), Failure> {
         let cause = match reason {
-            _ if self.broken => self.reply.text().trim(),
+            _ if self.broken => {
+                let cause = self.reply.text().trim();
+                return Err(limit::in_text(cause).unwrap_or(Failure::Model(cause.to_owned())));
+            }
             _ if self.refused => {
                 return Err(Failure::Refused("it stopped when its request was refused".to_owned()));
             }
@@ -147,7 +166,9 @@ impl<'a> Taking<'a> {
         let patience = if has_prompt { self.silence } else { QUIET };
         let mut end = std::pin::pin!(async {
             match prompted {
-                Some(response) => response.await.map_or(End::Gone, End::Answered),
+                Some(response) => {
+                    response.await.map_or(End::Gone, |it| End::Answered(it.map(Box::new)))
+                }
                 None => {
                     connection.incoming_closed().await;
                     End::Gone
@@ -205,6 +226,7 @@ impl<'a> Taking<'a> {
         // When Gemini retries a broken stream, it flags a thought and the first words of the retry.
         if meta["retry"] == true || meta["reset"] == true {
             self.reply.restart().await;
+            self.narrative.restart();
             self.is_blank = true;
         }
         match update {
@@ -215,14 +237,29 @@ impl<'a> Taking<'a> {
                 self.refused = false;
                 self.is_blank &= chunk.text.trim().is_empty();
                 self.reply.say(&chunk.text).await;
+                self.narrative.say(StepKind::Text, &chunk.text).await;
             }
+            SessionUpdate::AgentThoughtChunk(ContentChunk {
+                content: ContentBlock::Text(chunk),
+                ..
+            }) => self.narrative.say(StepKind::Thought, &chunk.text).await,
+            SessionUpdate::Plan(plan) => self.narrative.plan(&plan).await,
             SessionUpdate::ToolCall(_) => {
-                self.calls.merge(raw);
                 self.turn_to_tool().await;
+                let call = self.calls.announced(&raw);
+                self.record(call).await;
             }
-            SessionUpdate::ToolCallUpdate(_) => _ = self.calls.merge(raw),
-            SessionUpdate::UsageUpdate(UsageUpdate { cost: Some(cost), .. }) => {
-                self.note_cost(cost.amount, meta);
+            SessionUpdate::ToolCallUpdate(_) => {
+                if let Some(call) = self.calls.updated(&raw) {
+                    self.record(call).await;
+                }
+            }
+            SessionUpdate::UsageUpdate(usage) => {
+                self.meter.note_update(&usage);
+                self.limit_lifts = limit::reported_reset(meta).or(self.limit_lifts);
+                if usage.cost.is_some() {
+                    self.note_end_of_work(meta);
+                }
             }
             _ => {}
         }
@@ -231,12 +268,16 @@ impl<'a> Taking<'a> {
     async fn turn_to_tool(&mut self) {
         self.is_blank = false;
         self.reply.pause().await;
+        self.narrative.flush().await;
     }
 
-    fn note_cost(&mut self, total: f64, meta: &Value) {
-        if total.is_finite() && total >= 0.0 {
-            self.cost = Some(total);
-        }
+    async fn record(&mut self, call: Call) {
+        self.narrative.call(&call).await;
+        self.calls.put_back(call);
+    }
+
+    /// An agent reports its cost when a piece of work has ended.
+    fn note_end_of_work(&mut self, meta: &Value) {
         // Claude holds a prompt open for its subagents, and what follows those is part of the
         // answer.
         let is_unprompted =
@@ -249,7 +290,9 @@ impl<'a> Taking<'a> {
     async fn permit(&mut self, (request, responder): Request, skills: &[PathBuf]) {
         // Gemini announces a call that needs permission with the request alone.
         self.turn_to_tool().await;
-        let call = self.calls.merge(serde_json::to_value(&request.tool_call).unwrap_or_default());
+        let mut call =
+            self.calls.announced(&serde_json::to_value(&request.tool_call).unwrap_or_default());
+        self.narrative.call(&call).await;
         // The node checks rights itself when one of its own tools is called.
         let allowed = call.is_the_nodes_own()
             || call.reads_within(skills)
@@ -262,16 +305,16 @@ impl<'a> Taking<'a> {
         };
         let chosen = request.options.into_iter().find(|option| option.kind == wanted);
         self.refused = !allowed || chosen.is_none();
-        if self.refused {
-            self.calls.close(&request.tool_call.tool_call_id.0);
-        }
+        call.is_denied = self.refused;
+        self.record(call).await;
         let outcome = chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
             RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id))
         });
         responder.respond(RequestPermissionResponse::new(outcome)).ok();
     }
 
-    pub async fn finish(self) -> Exit {
-        Exit { cost: self.cost, ..self.reply.finish().await }
+    pub async fn finish(mut self) -> Exit {
+        self.narrative.flush().await;
+        Exit { usage: self.meter.usage(), ..self.reply.finish().await }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     TaskId, mask, shorten,
+    step::Usage,
     task::{Fault, State},
 };
 
@@ -13,6 +14,7 @@ use super::{
     run::Run,
 };
 use crate::{
+    agents::steps,
     engine::{Effect, Tx},
     fleet::Fleet,
     node::Runtime,
@@ -100,6 +102,9 @@ fn explain(failure: &Failure) -> Fault {
             format!("{cause}; log in to it on its machine, as the user that runs the node"),
         ),
         Failure::Model(cause) => fault(fault::MODEL_ERROR, format!("model error: {cause}")),
+        Failure::UsageLimit { cause, .. } => {
+            fault(fault::USAGE_LIMIT, format!("it reached a usage limit: {cause}"))
+        }
         Failure::Hung(cause) => fault(fault::HUNG, format!("the agent hung: {cause}")),
         Failure::Crashed(cause) => fault(fault::AGENT_CRASHED, cause),
         Failure::Refused(cause) => fault(fault::PERMISSION_REFUSED, cause),
@@ -145,6 +150,7 @@ pub fn recover(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
         fleet.names().machine(fleet.me)
     );
     Run::running(tx.db)?.into_iter().try_for_each(|run| {
+        steps::record::end(tx, fleet, run.id, Usage::default(), None)?;
         finish(tx, fleet, run, State::Lost, Some(fault(fault::INTERRUPTED, &why)))
     })
 }

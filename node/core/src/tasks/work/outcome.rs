@@ -4,7 +4,7 @@ use bedo_api::{Result, tasks::TaskKind};
 use bedo_proto::{BedoRef, TaskId, code::Outputs, task::State};
 
 use crate::{
-    agents::{harnesses, reports, turn},
+    agents::{conclusion, harnesses, reports, steps, turn},
     delivery::receive::pending_uploads,
     engine::Tx,
     fleet::PROFILE,
@@ -42,7 +42,8 @@ pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress
         (Progress::Greeted { harness, version }, _) => {
             harnesses::note_version(tx.db, &harness, version)
         }
-        (Progress::Opened(id), _) => turn::opened(tx, &run, id),
+        (Progress::Opened { id, is_caught_up }, _) => turn::opened(tx, &run, id, is_caught_up),
+        (Progress::Step(key, step), _) => steps::record::step(tx, &node.fleet, task, &key, *step),
         (Progress::Asks(act, what), _) => {
             permission::ask(tx, &node.fleet, &mut node.threads, &mut run, act, what)
         }
@@ -52,7 +53,8 @@ pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress
 pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result<()> {
     let Some(mut run) = Run::load(tx.db, task)?.filter(Run::is_live) else { return Ok(()) };
     let end = ending::judge_exit(&mut run, exit);
-    let (state, why) = turn::conclude(tx, &node.fleet, &mut node.threads, &mut run, exit, end)?;
+    let (state, why) =
+        conclusion::conclude(tx, &node.fleet, &mut node.threads, &mut run, exit, end)?;
     for mut handoff in run.lingerers(tx.db)? {
         handoff.progress.answer = run
             .progress

@@ -65,13 +65,18 @@ fn execute(runtime: Arc<Runtime>, Start { launch, workspace }: Start) -> impl Fu
     }
 }
 
-/// Passes a task's progress to the engine. Text that queues up meanwhile is joined into one piece.
+/// Passes a task's progress to the engine. Text that queues up meanwhile is joined into one piece,
+/// and only the latest of several states of a step is kept.
 async fn pass_on(runtime: &Runtime, task: TaskId, mut news: mpsc::Receiver<Progress>) {
     let mut batch = Vec::new();
     while news.recv_many(&mut batch, 64).await > 0 {
         batch.dedup_by(|next, last| match (last, next) {
             (Progress::Said(text), Progress::Said(more)) if text.len() < 32 << 10 => {
                 text.push_str(more);
+                true
+            }
+            (Progress::Step(key, step), Progress::Step(same, later)) if key == same => {
+                std::mem::swap(step, later);
                 true
             }
             _ => false,

@@ -12,9 +12,10 @@ use crate::store::{Cbor, Db};
 pub fn kind_of(work: &Work, handoff: bool) -> TaskKind {
     match work {
         Work::Command(_) => TaskKind::Exec,
-        Work::Turn(Turn { news: Some(News::Report(_) | News::Unprompted(_)), .. }) => {
-            TaskKind::Report
-        }
+        Work::Turn(Turn {
+            news: Some(News::Report(_) | News::Unprompted(_) | News::Resumed(_)),
+            ..
+        }) => TaskKind::Report,
         Work::Turn(Turn { news: Some(News::Routine(_)), .. }) => TaskKind::Routine,
         Work::Turn(_) if handoff => TaskKind::Handoff,
         Work::Turn(_) => TaskKind::Turn,

@@ -6,7 +6,7 @@ use bedo_proto::task::{State, Turn, Work};
 use super::{launch, outcome::exited};
 use crate::{
     agents::{
-        inbox,
+        inbox, steps,
         turn::{self, TurnStart},
     },
     engine::Tx,
@@ -55,6 +55,7 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<
     for (id, turn) in [run.id].into_iter().chain(riders.iter().map(|it| it.id)).zip(&turns) {
         inbox::note_turn(tx, &node.fleet, &mut node.threads, id, turn)?;
     }
+    steps::record::begin(tx, &node.fleet, run)?;
     match plan {
         TurnStart::Launch(launch) => launch::launch(node, tx, run, *launch),
         TurnStart::Excuse(answer) => {

@@ -19,7 +19,7 @@ register!(Inspect for ReadWindow);
 impl Inspect for ReadWindow {
     fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Window>> {
         with_thread(node, tx, caller, &self.thread, move |db, scope, thread| {
-            window::around(db, &scope.names, thread.id, self.anchor, self.radius)
+            window::around(db, scope, thread.id, self.anchor, self.radius)
         })
     }
 }

@@ -133,6 +133,7 @@ fn post_many(
         messages,
         interrupt: say.when == When::Now,
         start_within: say.start_within,
+        turn: None,
     };
     let spoken = speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?;
     if let Some(notice) = speech::notice(&all_missed) {

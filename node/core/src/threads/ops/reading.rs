@@ -23,7 +23,7 @@ const FETCH_PATIENCE: Duration = Duration::from_secs(5);
 const DEFAULT_COUNT: u32 = 50;
 
 /// A reading that finds the thread which `name` means to `caller`, and then runs `read`.
-pub(super) fn with_thread<T>(
+pub fn with_thread<T>(
     node: &Node,
     tx: &Tx,
     caller: &Caller,
@@ -119,14 +119,17 @@ impl Wait for Read {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Messages> {
         let Read { thread, last, all, unread } = self;
         let id = open(&runtime, &caller, thread).await?;
-        let names = runtime.names().await?;
+        let viewer = caller.clone();
+        let scope =
+            runtime.engine.run(move |node, tx| Ok(viewer.viewer(node).scope(tx.now))).await?;
         let read = runtime.read(move |db| {
             let found = if unread {
                 messages::unread(db, id)?
             } else {
                 messages::last(db, id, (!all).then(|| last.unwrap_or(DEFAULT_COUNT)))?
             };
-            let messages = found.into_iter().map(|message| message.view(&names)).collect();
+            let messages =
+                found.into_iter().map(|it| scope.message(db, it)).collect::<Result<_>>()?;
             Ok((Messages { messages }, events::latest(db)?))
         });
         let (messages, cursor) = read.await?;

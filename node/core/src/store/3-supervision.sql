@@ -1,0 +1,52 @@
+-- Format 3: the steps of turns, workspaces, and attachments. Each `value` is CBOR with a CRC-32.
+
+-- agents: the turns of this machine's Bedos, and those that other machines have told it of.
+CREATE TABLE turns (
+    number INTEGER PRIMARY KEY,
+    task BLOB NOT NULL,
+    machine BLOB NOT NULL,
+    thread BLOB NOT NULL,
+    at INTEGER NOT NULL,
+    -- The bytes of its steps. The triggers below keep it current.
+    size INTEGER NOT NULL DEFAULT 0,
+    value BLOB NOT NULL,
+    UNIQUE (task, machine)
+) STRICT;
+CREATE INDEX turns_by_thread ON turns (thread);
+CREATE INDEX turns_by_size ON turns (machine, size);
+CREATE INDEX turns_by_time ON turns (at);
+
+CREATE TABLE steps (
+    turn INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    -- On the Bedo's machine: the name by which later states of the step find it.
+    key TEXT,
+    revision INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    is_action INTEGER NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (turn, number)
+) STRICT;
+CREATE INDEX steps_by_key ON steps (turn, key);
+CREATE INDEX steps_by_revision ON steps (turn, revision);
+CREATE TRIGGER step_added AFTER INSERT ON steps BEGIN
+    UPDATE turns SET size = size + length(new.value) WHERE number = new.turn;
+END;
+CREATE TRIGGER step_changed AFTER UPDATE ON steps BEGIN
+    UPDATE turns SET size = size + length(new.value) - length(old.value) WHERE number = new.turn;
+END;
+CREATE TRIGGER step_removed AFTER DELETE ON steps BEGIN
+    UPDATE turns SET size = size - length(old.value) WHERE number = old.turn;
+END;
+CREATE TRIGGER turn_removed AFTER DELETE ON turns BEGIN
+    DELETE FROM steps WHERE turn = old.number;
+END;
+
+-- agents: the turns that a usage limit ended, and that go on at `at`.
+CREATE TABLE resumptions (
+    bedo TEXT NOT NULL,
+    thread BLOB NOT NULL,
+    at INTEGER NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (bedo, thread)
+) STRICT;
