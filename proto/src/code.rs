@@ -186,6 +186,12 @@ pub struct Proposal {
     pub remote: Option<Remote>,
     /// The commits up to `head` that the remote is not known to have, one line each.
     pub commits: Vec<String>,
+    /// The changes as a patch, masked. A long one is cut short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// Why there is no `remote`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unpushed: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -20,6 +20,7 @@ mod record;
 pub mod reservation;
 pub mod rights;
 pub mod sealed;
+pub mod shell;
 pub mod skill;
 pub mod step;
 pub mod stream;

@@ -74,6 +74,10 @@ pub enum Feature {
     Steps,
     /// It takes a loadout for one thread.
     ThreadLoadouts,
+    /// Its cards take patterns, reasons and answers to questions.
+    CardRemarks,
+    /// What a model asks of it needs a card, as its settings say.
+    ModelCards,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -81,8 +85,15 @@ pub enum Feature {
 
 impl Feature {
     /// The features of this release.
-    pub const ALL: &[Self] =
-        &[Self::Streams, Self::DatedStops, Self::TaskLogs, Self::Steps, Self::ThreadLoadouts];
+    pub const ALL: &[Self] = &[
+        Self::Streams,
+        Self::DatedStops,
+        Self::TaskLogs,
+        Self::Steps,
+        Self::ThreadLoadouts,
+        Self::CardRemarks,
+        Self::ModelCards,
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +104,9 @@ pub struct BedoProfile {
     pub status: Option<Short<MAX_STATUS>>,
     pub status_at: Option<Time>,
     pub working: bool,
+    /// A card holds its turn, or work that it has asked for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waiting: bool,
     pub icon: Option<Short<MAX_LABEL>>,
     /// Its harness and model, as text for a person.
     pub loadout: Option<Short<MAX_LABEL>>,
@@ -263,6 +277,7 @@ mod tests {
             status: Some(longest()),
             status_at: Some(late),
             working: true,
+            waiting: true,
             icon: Some(longest()),
             loadout: Some(longest()),
             routines: Vec::new(),

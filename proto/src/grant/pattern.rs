@@ -26,6 +26,15 @@ impl Pattern {
         };
         count_fits && words.iter().zip(argv).all(|(word, arg)| WildMatch::new(word).matches(arg))
     }
+
+    /// The same pattern, in which a last word `*` also means any more arguments.
+    pub(crate) fn with_open_end(&self) -> Self {
+        let mut words = self.0.clone();
+        if let Some(last) = words.last_mut().filter(|last| *last == "*") {
+            MORE.clone_into(last);
+        }
+        Self(words)
+    }
 }
 
 impl FromStr for Pattern {

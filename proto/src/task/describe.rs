@@ -61,7 +61,15 @@ impl Work {
         }
         let main = match self {
             Work::Git(Proposal {
-                checkout, branch, head, commit, files, remote, commits, ..
+                checkout,
+                branch,
+                head,
+                commit,
+                files,
+                remote,
+                commits,
+                unpushed,
+                ..
             }) => {
                 detail("branch", Some(branch));
                 detail("checkout", Some(checkout));
@@ -69,6 +77,7 @@ impl Work {
                     "pushed to",
                     remote.as_ref().map(|remote| format!("{remote} at {}", remote.url)).as_deref(),
                 );
+                detail("not pushed, as", unpushed.as_deref());
                 commits.iter().for_each(|line| detail("with commit", Some(line)));
                 files
                     .iter()
@@ -136,7 +145,11 @@ impl Work {
             Work::Manage(Manage::StopTurns(id, thread)) => {
                 format!("stop @{id} in thread {}", thread.short())
             }
-            Work::Manage(Manage::Gate(question)) => question.clone(),
+            Work::Manage(Manage::Gate(question) | Manage::Pick(question)) => question.clone(),
+            // The questions stay in their thread, and this description goes into the audit log.
+            Work::Manage(Manage::Ask(thread, _)) => {
+                format!("ask the people of thread {}", thread.short())
+            }
             Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => {
                 "show the node's log".to_owned()
             }

@@ -12,7 +12,7 @@ pub use describe::{MAX_DESCRIPTION, command_line};
 pub use state::{BadStep, Fault, Progress, State};
 pub use work::{Clock, Command, Manage, News, Recruit, Routine, Turn, Work};
 
-use crate::{Body, Kind, MachineId, Name, Nonce, Record, TaskId, Time, cbor::Nested};
+use crate::{Body, Kind, MachineId, Name, Nonce, Record, TaskId, ThreadId, Time, cbor::Nested};
 
 /// How many agents in a row may ask for work before a person must.
 pub const MAX_HOPS: u8 = 6;
@@ -25,6 +25,16 @@ pub struct Cause {
     /// The machines whose requests led to this one. Each must hold the right that it needs.
     pub behalf: BTreeSet<MachineId>,
     pub hops: u8,
+    /// The ACP agent's turn that led to this request, with no person or other Bedo in between.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelTurn>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelTurn {
+    pub machine: MachineId,
+    pub thread: ThreadId,
+    pub task: TaskId,
 }
 
 impl Cause {

@@ -11,6 +11,7 @@ use serde_bytes::ByteBuf;
 
 use crate::{
     MessageId, Name, TaskId, ThreadId,
+    card::Question,
     code::{Inputs, Proposal},
     rights::Right,
     skill,
@@ -35,6 +36,10 @@ pub struct Command {
     pub stdin: Option<ByteBuf>,
     /// Whether the command's stdout is the task's answer.
     pub answers: bool,
+    /// A model asks for it, so it needs a card unless the executor's settings spare it. An executor
+    /// that does not know this field refuses the work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_model: bool,
     #[serde(rename = "luggage", default, skip_serializing_if = "Inputs::is_empty")]
     pub inputs: Inputs,
 }
@@ -130,6 +135,10 @@ pub enum Manage {
     Skill(skill::Action),
     /// A workflow's question. It does nothing, once a person has allowed it.
     Gate(String),
+    /// As a gate, for choosing one of a workflow's attempts.
+    Pick(String),
+    /// A Bedo's questions to the people of a thread. Only its own machine may ask this.
+    Ask(ThreadId, Vec<Question>),
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
@@ -221,6 +230,11 @@ impl Manage {
         matches!(self, Manage::SetConfig { key, .. }
             if groups.iter().any(|group| key.to_lowercase().starts_with(group)))
     }
+
+    /// Whether it only puts something to a person, for a workflow or a Bedo of the same machine.
+    pub fn is_question(&self) -> bool {
+        matches!(self, Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..))
+    }
 }
 
 impl Work {
@@ -228,7 +242,8 @@ impl Work {
         match self {
             Work::Command(_) => Right::Exec,
             Work::Manage(action) if action.names_a_program() => Right::Exec,
-            Work::Turn(_) | Work::Manage(Manage::NewSession(..) | Manage::StopTurns(..)) => {
+            Work::Turn(_)
+            | Work::Manage(Manage::NewSession(..) | Manage::StopTurns(..) | Manage::Ask(..)) => {
                 Right::Talk
             }
             Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => Right::Logs,
@@ -242,6 +257,7 @@ impl Work {
         match self {
             Work::Turn(turn) => (Some(turn.bedo.clone()), Some(turn.thread)),
             Work::Git(proposal) => (None, proposal.thread),
+            Work::Manage(Manage::Ask(thread, _)) => (None, Some(*thread)),
             _ => (None, None),
         }
     }
