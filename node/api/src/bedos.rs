@@ -19,7 +19,7 @@ operations! {
 /// The name of the MCP server through which every agent gets the node's tools.
 pub const MCP_SERVER: &str = "bedo";
 /// The tools that this server offers.
-pub const MCP_TOOLS: [&str; 21] = [
+pub const MCP_TOOLS: [&str; 22] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -41,6 +41,7 @@ pub const MCP_TOOLS: [&str; 21] = [
     "bedos_workers",
     "bedos_reserve",
     "bedos_workflow",
+    "bedos_question",
 ];
 
 pub fn check_id(id: &Name) -> Result<()> {
@@ -62,6 +63,9 @@ pub struct Bedo {
     pub status: Option<String>,
     pub status_at: Option<Stamp>,
     pub working: bool,
+    /// A card holds its turn, or work that it has asked for.
+    #[serde(default)]
+    pub waiting: bool,
     pub routines: Vec<Routine>,
     pub machine: Name,
     pub online: bool,

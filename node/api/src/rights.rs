@@ -2,6 +2,7 @@
 
 use bedo_proto::{
     CardId, Name, RecordId, TaskId, ThreadId,
+    card::{CardKind, Question},
     rights::{Right, Rights},
     task::State,
 };
@@ -17,6 +18,9 @@ operations! {
     ListCards: "approvals", Anyone => Cards;
     AnswerCard: "card.answer", Approver => Card;
     ShowCard: "card.show", Anyone => Card;
+    AskQuestions: "card.ask", Anyone => TaskId;
+    ListAllowances: "allowances", Operator => Allowances;
+    RevokeAllowance: "allowance.revoke", Approver => Card;
     GetAudit: "audit", Anyone => Audit;
 }
 
@@ -144,8 +148,27 @@ pub struct Card {
     pub expires: Stamp,
     pub state: CardState,
     pub answered_by: Option<String>,
-    /// Until when the same asker may repeat the request without a new card.
+    /// Until when the same request, or those that fit `always`, need no new card.
     pub repeat_until: Option<Stamp>,
+    /// Who wants to do what, in one sentence.
+    #[serde(default)]
+    pub title: String,
+    /// The handle of the Bedo that asks.
+    pub bedo: Option<String>,
+    #[serde(default)]
+    pub kind: CardKind,
+    /// The edit or the commit, as a patch.
+    pub diff: Option<String>,
+    #[serde(default)]
+    pub questions: Vec<Question>,
+    /// A pattern for `always` that covers this request; null if none can.
+    pub suggestion: Option<String>,
+    /// The pattern of the later requests that its approval covers, until `repeat_until`.
+    pub always: Option<String>,
+    /// The reason that was given for denying it.
+    pub denial: Option<String>,
+    #[serde(default)]
+    pub answers: Vec<String>,
 }
 
 impl Card {
@@ -174,16 +197,61 @@ pub struct Cards {
     pub cards: Vec<Card>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct AnswerCard {
     /// The card's id or its task's.
     pub id: String,
     pub allow: bool,
     pub repeat_for: Option<Period>,
+    /// Also allows the later commands in the card's thread that fit this pattern. On the card of an
+    /// edit, `edits` allows all edits within the agent's folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub always: Option<String>,
+    /// Why the card is denied. The agent is told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// One for each question of a question card: a choice, its number, or free text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowCard(pub CardId);
+
+/// Puts the calling Bedo's questions on one card in its thread. The answers come as a report.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct AskQuestions {
+    pub questions: Vec<Question>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListAllowances;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Allowances {
+    pub allowances: Vec<Allowance>,
+}
+
+/// An approval that also covers later requests.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Allowance {
+    /// The id of the card that was approved.
+    pub id: CardId,
+    pub machine: String,
+    pub thread: Option<ThreadId>,
+    pub bedo: Option<String>,
+    pub kind: CardKind,
+    /// Null if it covers only exact repeats of `summary`.
+    pub pattern: Option<String>,
+    pub summary: String,
+    /// The machine from which it was given.
+    pub by: Option<String>,
+    pub until: Stamp,
+}
+
+/// Ends the allowance with this id.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RevokeAllowance(pub String);
 
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct GetAudit {

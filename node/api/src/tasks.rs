@@ -45,6 +45,8 @@ pub enum TaskKind {
     Configure,
     /// A commit or a push that a card allows.
     Commit,
+    /// A Bedo's questions to the people of its thread.
+    Question,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

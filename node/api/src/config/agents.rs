@@ -8,7 +8,9 @@ use std::{
 
 use bedo_proto::{
     Name, Tag,
+    grant::{BadPattern, Pattern},
     rights::{Right, Role},
+    shell::SimpleCommand,
 };
 use bedo_sys::host;
 use serde::{Deserialize, Serialize};
@@ -78,25 +80,62 @@ impl Act {
     }
 }
 
+/// One entry of `unattended.ROLE`: a kind of act, or a pattern for commands.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged, try_from = "String")]
+pub enum Permit {
+    Act(Act),
+    /// As it was written.
+    Commands(String),
+}
+
+impl Permit {
+    /// Marks a pattern of one word, which could otherwise be a misspelt kind.
+    const PATTERN: &str = "exec:";
+
+    fn pattern(text: &str) -> Result<Pattern, BadPattern> {
+        text.strip_prefix(Self::PATTERN).unwrap_or(text).parse()
+    }
+}
+
+impl TryFrom<String> for Permit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.starts_with(Self::PATTERN) || text.trim().contains(' ') {
+            return Self::pattern(&text).map(|_| Self::Commands(text)).map_err(|it| it.to_string());
+        }
+        let act = serde_json::from_value(text.into()).map(Self::Act);
+        act.map_err(|error| format!("{error}, or a pattern such as `cargo test ...`"))
+    }
+}
+
 /// What an agent may do without a card, by the role of whoever started its turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Unattended {
-    pub owner: BTreeSet<Act>,
-    pub admin: BTreeSet<Act>,
-    pub member: BTreeSet<Act>,
+    pub owner: BTreeSet<Permit>,
+    pub admin: BTreeSet<Permit>,
+    pub member: BTreeSet<Permit>,
     /// The known harnesses that may take turns although they cannot be made to ask.
     pub harnesses: BTreeSet<Name>,
 }
 
 impl Unattended {
-    pub fn allows(&self, role: Role, act: Act) -> bool {
-        match role {
-            Role::Owner => self.owner.contains(&act),
-            Role::Admin => self.admin.contains(&act),
-            Role::Member => self.member.contains(&act),
-            Role::Guest => false,
-        }
+    /// `command` is what would run, if that is a single command.
+    pub fn allows(&self, role: Role, act: Act, command: Option<&SimpleCommand>) -> bool {
+        let permits = match role {
+            Role::Owner => &self.owner,
+            Role::Admin => &self.admin,
+            Role::Member => &self.member,
+            Role::Guest => return false,
+        };
+        permits.iter().any(|permit| match permit {
+            Permit::Act(permitted) => *permitted == act,
+            Permit::Commands(text) => command
+                .zip(Permit::pattern(text).ok())
+                .is_some_and(|(command, pattern)| command.fits(&pattern)),
+        })
     }
 }
 

@@ -84,6 +84,8 @@ pub struct Callers {
     pub trust_unknown: bool,
     /// Every caller may read the settings, the log, any card and where any checkout is.
     pub open_reads: bool,
+    /// The commands, recruits and workers that an ACP agent asks a node for need no card.
+    pub trust_models: bool,
 }
 
 /// The limits on the sealed payloads that a keeper holds for other machines.

@@ -1,6 +1,7 @@
 //! Answers of the node in words and tables. Both the command line and the node's slash commands
 //! print these, so `bedo fleet` and `/fleet` read alike.
 
+mod cards;
 mod steps;
 
 use std::collections::BTreeSet;
@@ -8,22 +9,22 @@ use std::collections::BTreeSet;
 use bedo_proto::task::State;
 
 use crate::{
-    Result,
     bedos::{Bedo, Bedos, Routine},
     fleet::{Board, Link, Machine},
     listing,
     node::Status,
-    rights::{Card, CardState},
     tasks::Task,
     text::{self, Table},
     threads::Thread,
 };
 
+pub use cards::*;
 pub use steps::*;
 
 pub fn activity(bedo: &Bedo) -> &'static str {
     match (bedo.online, bedo.working) {
         (false, _) => "offline",
+        (true, _) if bedo.waiting => "waiting",
         (true, true) => "working",
         (true, false) if !bedo.ready => "starting",
         (true, false) => "idle",
@@ -180,60 +181,6 @@ pub fn task(task: &Task) -> String {
         .unwrap_or_default();
     let verb = if matches!(task.state, State::Failed | State::Expired) { "has" } else { "is" };
     text::line(&format!("Task {}{place} {verb} {}{why}", task.id.short(), task.state))
-}
-
-pub fn card(card: &Card) -> String {
-    let (id, waits) = (card.id.short(), card.state == CardState::Waiting);
-    let by =
-        card.answered_by.as_ref().map(|machine| format!(" from {machine}")).unwrap_or_default();
-    let details = text::fields([
-        ("work", Some(card.summary.clone())),
-        ("why", Some(card.reason.clone())),
-        ("thread", card.thread.map(|thread| thread.short())),
-        (
-            "repeats",
-            card.repeat_until.map(|until| {
-                format!("unasked, until {}; `bedo deny {id}` ends that", text::local(until))
-            }),
-        ),
-        ("expires", waits.then(|| text::relative(card.expires))),
-        (
-            "answer",
-            waits.then(|| {
-                format!(
-                    "`bedo approve {id}` or `bedo deny {id}`, on one of {}",
-                    listing(&card.approvers)
-                )
-            }),
-        ),
-    ]);
-    format!(
-        "card {id}, {}{by}: {} asks for `{}` on {}\n{}",
-        card.state.as_str(),
-        card.asker,
-        card.needs,
-        card.machine,
-        text::indented(&details)
-    )
-}
-
-/// Tells the user what became of their answer to a card. `before` is the card when it was answered,
-/// and `now` its current state. Only the executing machine settles a card, so one that still waits
-/// is reported as an answer on its way.
-pub fn verdict(allowed: bool, before: &Card, now: &Card) -> Result<String> {
-    let (machine, summary) = (&now.machine, text::line(&now.summary));
-    Ok(match (now.state, allowed) {
-        (CardState::Waiting, _) => {
-            format!("Your answer is on its way to {machine}. The first to arrive there counts.")
-        }
-        (CardState::Approved, true) => format!("Approved on {machine}: {summary}"),
-        (CardState::Denied, false) => format!("Denied on {machine}: {summary}"),
-        (CardState::Approved, false) if before.repeat_until.is_some() => match now.repeat_until {
-            Some(_) => format!("The end of its repeats is on its way to {machine}."),
-            None => "The request needs a new card from now on.".to_owned(),
-        },
-        _ => return Err(now.already_settled()),
-    })
 }
 
 #[cfg(test)]
