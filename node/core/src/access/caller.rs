@@ -47,7 +47,8 @@ pub enum Caller {
 impl Caller {
     /// The cause to attach to every task that the caller requests.
     pub fn cause(&self) -> &Cause {
-        static OPERATOR: Cause = Cause { bedo: None, behalf: BTreeSet::new(), hops: 0 };
+        static OPERATOR: Cause =
+            Cause { bedo: None, behalf: BTreeSet::new(), hops: 0, model: None };
         match self {
             Self::Operator => &OPERATOR,
             Self::Task { cause, .. } | Self::Agent { cause, .. } => cause,

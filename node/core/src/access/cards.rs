@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_api::{Code, Error, Result, Stamp, listing, rights::CardState};
+use bedo_api::{Code, Error, Result, Stamp, rights::CardState};
 use bedo_proto::{
     CardId, Digest, MachineId, Record, TaskId, Time,
-    card::{Answer, Card, Outcome, Shown},
+    card::{Card, CardKind, Outcome, Remarks, Shown},
     cbor::Nested,
-    rights::Right,
+    presence::Feature,
     task::MAX_DESCRIPTION,
 };
 
@@ -17,6 +17,7 @@ use crate::{
     engine::{Topic, Tx, events},
     fleet::Fleet,
     store::{Db, id_range},
+    threads::{self, Thread},
 };
 
 /// A card has changed. The key is its task.
@@ -53,14 +54,33 @@ impl Held {
         let mut approvers: Vec<String> =
             self.card.approvers.iter().map(|m| names.machine(*m)).collect();
         approvers.sort();
+        let Shown { about, summary, needs, .. } = &self.shown;
+        let (summary, diff) = about
+            .diff_start
+            .and_then(|at| summary.split_at_checked(at))
+            .map_or((summary.as_str(), None), |(summary, diff)| (summary.trim_end(), Some(diff)));
+        let (asker, machine) = (names.machine(self.shown.asker), names.machine(self.executor));
+        let Remarks { always, denial, answers } = self.card.remarks.clone();
         bedo_api::rights::Card {
             id: self.id,
-            machine: names.machine(self.executor),
+            title: about
+                .title
+                .clone()
+                .map_or_else(|| format!("{asker} asks for `{needs}` on {machine}"), String::from),
+            bedo: about.bedo.as_ref().map(|bedo| names.handle(bedo)),
+            kind: about.kind,
+            diff: diff.map(String::from),
+            questions: about.questions.clone(),
+            suggestion: about.suggestion.clone(),
+            always,
+            denial,
+            answers,
+            machine,
             thread: self.shown.thread,
             task: self.shown.task,
             needs: self.shown.needs,
-            summary: self.shown.summary.clone(),
-            asker: names.machine(self.shown.asker),
+            summary: summary.to_owned(),
+            asker,
             reason: self.shown.reason.clone(),
             approvers,
             expires: Stamp(self.shown.expires),
@@ -69,9 +89,16 @@ impl Held {
             repeat_until: self.card.repeat_until.filter(|until| *until > now).map(Stamp),
         }
     }
+
+    /// Such as `denied from laptop: use the staging database`, if the card was denied.
+    pub fn denial(&self, fleet: &Fleet) -> Option<String> {
+        let Some(Outcome::Denied { by }) = self.card.outcome else { return None };
+        let reason = self.card.remarks.denial.as_ref().map(|reason| format!(": {reason}"));
+        Some(format!("denied from {}{}", fleet.names().machine(by), reason.unwrap_or_default()))
+    }
 }
 
-fn query(db: &Db, sql: &str, params: crate::store::Params) -> Result<Vec<Held>> {
+pub(super) fn query(db: &Db, sql: &str, params: crate::store::Params) -> Result<Vec<Held>> {
     Ok(db.all::<Record>(sql, params)?.iter().filter_map(Held::open).collect())
 }
 
@@ -118,12 +145,39 @@ pub(super) fn store(tx: &mut Tx, fleet: &Fleet, held: &Held, record: &Record) ->
     events::announce(tx.db, EVENT, &held.id.0, held.shown.thread, &held.view(fleet, tx.now))
 }
 
-fn approvers(tx: &Tx, fleet: &Fleet, needs: Right) -> BTreeSet<MachineId> {
-    fleet.active(tx.now).map(|member| member.id).filter(|id| holds(tx, fleet, *id, needs)).collect()
+/// Whether `machine` may answer a card of this machine. Questions are for the people of their
+/// thread, and any other card is for those who hold the right that it needs.
+pub(super) fn may_answer(
+    tx: &Tx,
+    fleet: &Fleet,
+    shown: &Shown,
+    machine: MachineId,
+) -> Result<bool> {
+    if shown.about.kind != CardKind::Question {
+        return Ok(holds(tx, fleet, machine, shown.needs));
+    }
+    let thread = shown.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
+    Ok(fleet.has_feature(machine, Feature::CardRemarks)
+        && thread.is_some_and(|thread| threads::goes_to(fleet, &thread, machine, tx.now)))
+}
+
+fn approvers(tx: &Tx, fleet: &Fleet, shown: &Shown) -> Result<BTreeSet<MachineId>> {
+    let mut approvers = BTreeSet::new();
+    for member in fleet.active(tx.now) {
+        if may_answer(tx, fleet, shown, member.id)? {
+            approvers.insert(member.id);
+        }
+    }
+    Ok(approvers)
 }
 
 /// Signs this machine's card as it is now, and sends it to its asker, its approvers and `also`.
-fn publish(tx: &mut Tx, fleet: &Fleet, held: &Held, also: &BTreeSet<MachineId>) -> Result<()> {
+pub(super) fn publish(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    held: &Held,
+    also: &BTreeSet<MachineId>,
+) -> Result<()> {
     let record = fleet.sign(&held.card)?;
     store(tx, fleet, held, &record)?;
     let mut recipients = &held.card.approvers | also;
@@ -142,7 +196,8 @@ fn publish(tx: &mut Tx, fleet: &Fleet, held: &Held, also: &BTreeSet<MachineId>) 
 pub fn raise(tx: &mut Tx, fleet: &Fleet, shown: Shown, request: Digest) -> Result<CardId> {
     let card = Card {
         shown: Nested::new(&shown),
-        approvers: approvers(tx, fleet, shown.needs),
+        approvers: approvers(tx, fleet, &shown)?,
+        remarks: Remarks::default(),
         outcome: None,
         repeat_until: None,
     };
@@ -154,17 +209,18 @@ pub fn raise(tx: &mut Tx, fleet: &Fleet, shown: Shown, request: Digest) -> Resul
 
 /// Settles a card that this machine raised. Does nothing if the card is already settled.
 pub fn settle(tx: &mut Tx, fleet: &Fleet, id: CardId, outcome: Outcome) -> Result<()> {
-    let Some(mut held) =
-        get(tx.db, id)?.filter(|held| held.executor == fleet.me && held.card.outcome.is_none())
-    else {
-        return Ok(());
-    };
+    let held =
+        get(tx.db, id)?.filter(|held| held.executor == fleet.me && held.card.outcome.is_none());
+    held.map_or(Ok(()), |held| close(tx, fleet, held, outcome))
+}
+
+pub(super) fn close(tx: &mut Tx, fleet: &Fleet, mut held: Held, outcome: Outcome) -> Result<()> {
     held.card.outcome = Some(outcome);
     held.card.repeat_until =
-        tx.db.one("SELECT until FROM repeats WHERE card = ?", &[&id])?.flatten();
+        tx.db.one("SELECT until FROM repeats WHERE card = ?", &[&held.id])?.flatten();
     tx.db.run(
         "DELETE FROM repeats WHERE (card = ? AND until IS NULL) OR until < ?",
-        &[&id, &tx.now],
+        &[&held.id, &tx.now],
     )?;
     publish(tx, fleet, &held, &BTreeSet::new())
 }
@@ -179,7 +235,7 @@ pub fn review(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
     // The `+` keeps SQLite on the index by task.
     let sql = "SELECT record FROM cards WHERE task = ? AND open AND +executor = ?";
     for mut held in query(tx.db, sql, &[&task, &fleet.me])? {
-        let present = approvers(tx, fleet, held.shown.needs);
+        let present = approvers(tx, fleet, &held.shown)?;
         if tx.reached(held.shown.expires) && tx.trusts_date() {
             settle(tx, fleet, held.id, Outcome::Expired)?;
         } else if present != held.card.approvers {
@@ -188,94 +244,4 @@ pub fn review(tx: &mut Tx, fleet: &Fleet, task: TaskId) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// An approver who allowed repeats of `request` for a period that has not ended, and who still
-/// holds `needs`.
-pub fn repeat_approver(
-    tx: &Tx,
-    fleet: &Fleet,
-    request: Digest,
-    needs: Right,
-) -> Result<Option<MachineId>> {
-    let sql = "SELECT approver FROM repeats WHERE request = ? AND until > ?";
-    let approvers = tx.db.all::<MachineId>(sql, &[&request, &tx.now])?;
-    Ok(approvers.into_iter().find(|approver| holds(tx, fleet, *approver, needs)))
-}
-
-/// Signs a person's answer and sends it to the executor, which alone decides.
-pub fn answer(
-    tx: &mut Tx,
-    fleet: &Fleet,
-    held: &Held,
-    allow: bool,
-    repeat_ms: Option<u64>,
-) -> Result<()> {
-    fleet.own(tx.now)?;
-    let view = held.view(fleet, tx.now);
-    if !held.card.approvers.contains(&fleet.me) {
-        let message = format!(
-            "answering needs the right `{}` on {}, which this machine lacks",
-            view.needs, view.machine
-        );
-        return Err(Error::new(
-            Code::Forbidden,
-            message,
-            format!("answer it on one of: {}", listing(view.approvers)),
-        ));
-    }
-    let (slot, same) = (
-        format!("answer {}", held.id),
-        if allow { CardState::Approved } else { CardState::Denied },
-    );
-    if view.state == same && (repeat_ms.is_none() || view.repeat_until.is_some()) {
-        return Ok(());
-    }
-    if view.state != CardState::Waiting && view.repeat_until.is_none() {
-        return Err(view.already_settled());
-    }
-    if delivery::holds(tx.db, held.executor, &slot)? {
-        let message =
-            format!("this machine's earlier answer is still on its way to {}", view.machine);
-        return Err(Error::new(
-            Code::WrongState,
-            message,
-            "the first answer to arrive counts; see `bedo approvals`",
-        ));
-    }
-    let record = fleet.sign(&Answer { card: held.id, allow, repeat_ms })?;
-    delivery::post(
-        tx,
-        fleet,
-        held.executor,
-        &slot,
-        &record,
-        Some(held.shown.expires).max(held.card.repeat_until),
-    )
-}
-
-pub fn receive_answer(tx: &mut Tx, fleet: &Fleet, by: MachineId, answer: &Answer) -> Result<()> {
-    let may_answer =
-        |held: &Held| held.executor == fleet.me && holds(tx, fleet, by, held.shown.needs);
-    let Some(mut held) = get(tx.db, answer.card)?.filter(may_answer) else { return Ok(()) };
-    if !answer.allow && held.card.repeat_until.take().is_some() {
-        tx.db.run("DELETE FROM repeats WHERE card = ?", &[&held.id])?;
-        return publish(tx, fleet, &held, &BTreeSet::new());
-    }
-    if held.card.outcome.is_some() || held.shown.expires <= tx.now {
-        return Ok(());
-    }
-    if let Some(millis) = answer.repeat_ms.filter(|_| answer.allow) {
-        let until = tx.now + Duration::from_millis(millis);
-        tx.db.run(
-            "UPDATE repeats SET approver = ?, until = ? WHERE card = ?",
-            &[&by, &until, &held.id],
-        )?;
-    }
-    settle(
-        tx,
-        fleet,
-        held.id,
-        if answer.allow { Outcome::Approved { by } } else { Outcome::Denied { by } },
-    )
 }

@@ -65,7 +65,7 @@ impl Caller {
             }
         };
         let caller = match session {
-            Some(session) => of_task(tx, session, named)?,
+            Some(session) => of_task(tx, node.fleet.me, session, named)?,
             None => of_process(tx, ancestry, named, identity.agent, need)?,
         };
         caller.require(node, tx, need)?;
@@ -92,7 +92,7 @@ pub(super) fn refuse_unknown(config: &Config, reason: &str) -> Result<()> {
     ))
 }
 
-fn of_task(tx: &Tx, session: &str, named: Option<Name>) -> Result<Caller> {
+fn of_task(tx: &Tx, me: MachineId, session: &str, named: Option<Name>) -> Result<Caller> {
     let mut running = Run::running(tx.db)?.into_iter();
     let Some(run) = running.find(|run| run.phase.session().is_some_and(|its| its == session))
     else {
@@ -103,7 +103,7 @@ fn of_task(tx: &Tx, session: &str, named: Option<Name>) -> Result<Caller> {
     if named.is_some() && run.bedo.is_some() && named != run.bedo {
         return Err(acts_as_another());
     }
-    let mut cause = Cause { bedo: run.bedo.clone().or(named), ..run.cause_of_its_work() };
+    let mut cause = Cause { bedo: run.bedo.clone().or(named), ..run.cause_of_its_work(me) };
     let turn = run.thread.filter(|_| run.bedo.is_some()).map(|thread| (thread, run.kind));
     if let Some(bedo) = cause.bedo.clone().filter(|_| turn.is_none()) {
         add_askers(tx, &mut cause, &bedo)?;
@@ -184,9 +184,8 @@ fn within_terminal(ancestry: &[Ancestor]) -> Vec<String> {
 fn add_askers(tx: &Tx, cause: &mut Cause, bedo: &Name) -> Result<()> {
     if Bedo::require(tx.db, bedo)?.is_registered {
         for run in inbox::work::received(tx.db, bedo)? {
-            let Cause { behalf, hops, .. } = run.cause_of_its_work();
-            cause.behalf.extend(behalf);
-            cause.hops = cause.hops.max(hops);
+            cause.behalf.extend(run.askers());
+            cause.hops = cause.hops.max(run.cause.hops.saturating_add(1));
         }
     }
     Ok(())

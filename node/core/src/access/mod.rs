@@ -1,5 +1,7 @@
 //! Who may ask what of this machine: roles, grants, and cards for the rest.
 
+pub mod allowances;
+pub mod answers;
 pub mod caller;
 pub mod card_copies;
 pub mod cards;

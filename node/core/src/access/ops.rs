@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Error, Period, Result, node::Authorize, rights::*};
-use bedo_proto::TaskId;
+use bedo_api::{Code, Error, Result, node::Authorize, rights::*};
+use bedo_proto::{TaskId, card::CardKind};
 
-use super::{Caller, cards, grants, revocations};
+use super::{Caller, allowances, answers, cards, grants, revocations};
 use crate::{
     engine::Tx,
     node::{
@@ -25,6 +25,12 @@ impl Transact for Authorize {
 /// Whether `caller` may see the card and the audit entry of `task`.
 fn may_see(node: &Node, tx: &Tx, caller: &Caller, task: TaskId) -> bool {
     !caller.serves_others(node) || caller.task(node, tx, &task.to_string()).is_ok()
+}
+
+/// Whether the card holds the questions of a thread that `caller` cannot read.
+fn is_private(node: &Node, tx: &Tx, caller: &Caller, card: &Card) -> bool {
+    let thread = card.thread.filter(|_| card.kind == CardKind::Question && !caller.is_operator());
+    thread.is_some_and(|thread| caller.viewer(node).find(tx, &thread.to_string()).is_err())
 }
 
 register!(Transact for NewGrant);
@@ -56,7 +62,9 @@ register!(Transact for ListCards);
 impl Transact for ListCards {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Cards> {
         let mut cards = cards::list(tx, &node.fleet, self.all)?;
-        cards.retain(|card| may_see(node, tx, caller, card.task));
+        cards.retain(|card| {
+            may_see(node, tx, caller, card.task) && !is_private(node, tx, caller, card)
+        });
         Ok(Cards { cards })
     }
 }
@@ -68,7 +76,7 @@ impl Transact for AnswerCard {
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Card> {
         let held = cards::find(tx.db, &self.id)?;
-        cards::answer(tx, &node.fleet, &held, self.allow, self.repeat_for.map(Period::millis))?;
+        answers::send(tx, &node.fleet, &held, self)?;
         Ok(held.view(&node.fleet, tx.now))
     }
 }
@@ -77,10 +85,33 @@ register!(Transact for ShowCard);
 impl Transact for ShowCard {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Card> {
         let is_open = tx.config.callers.open_reads;
-        let held = cards::get(tx.db, self.0)?
-            .filter(|held| is_open || may_see(node, tx, caller, held.shown.task))
-            .ok_or_else(|| Error::invalid("there is no such card", "see `bedo approvals`"))?;
-        Ok(held.view(&node.fleet, tx.now))
+        cards::get(tx.db, self.0)?
+            .map(|held| held.view(&node.fleet, tx.now))
+            .filter(|card| {
+                (is_open || may_see(node, tx, caller, card.task))
+                    && !is_private(node, tx, caller, card)
+            })
+            .ok_or_else(|| Error::invalid("there is no such card", "see `bedo approvals`"))
+    }
+}
+
+register!(Transact for ListAllowances);
+impl Transact for ListAllowances {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Allowances> {
+        Ok(Allowances { allowances: allowances::list(tx, &node.fleet)? })
+    }
+}
+
+register!(Transact for RevokeAllowance);
+impl Transact for RevokeAllowance {
+    const SPREAD: usize = AnswerCard::SPREAD;
+
+    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Card> {
+        if cards::find(tx.db, &self.0)?.card.repeat_until <= Some(tx.now) {
+            let message = format!("`{}` is no standing allowance", self.0);
+            return Err(Error::new(Code::NotFound, message, "`bedo allowances` lists them"));
+        }
+        AnswerCard { id: self.0, allow: false, ..AnswerCard::default() }.run(node, tx, caller)
     }
 }
 

@@ -10,7 +10,7 @@ use bedo_proto::{
 
 use super::{OUTBOX, keeper};
 use crate::{
-    access::{card_copies, cards},
+    access::{answers, card_copies},
     agents::steps,
     code::transfer::pending::{self, Pickup},
     delivery,
@@ -58,9 +58,7 @@ pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> 
             record.open().map(|inquiry| intake::receive_inquiry(tx, fleet, author, &inquiry))
         }
         Kind::CARD => Ok(card_copies::receive(tx, fleet, record)),
-        Kind::ANSWER => {
-            record.open().map(|answer| cards::receive_answer(tx, fleet, author, &answer))
-        }
+        Kind::ANSWER => record.open().map(|answer| answers::receive(tx, fleet, author, &answer)),
         Kind::STEPS => record.open().map(|batch| steps::copies::receive(tx, fleet, author, batch)),
         Kind::CARRIED => record.open().map(|frame| receive_offline(node, tx, author, frame)),
         _ => Ok(Ok(())),

@@ -24,7 +24,7 @@ pub(super) fn raise(node: &mut TestNode, line: &str) -> Card {
 }
 
 fn answer(node: &mut TestNode, by: u8, card: &Card, allow: bool) -> CardState {
-    node.deliver(by, &Answer { card: card.id, allow, repeat_ms: None });
+    node.deliver(by, &Answer::new(card.id, allow));
     node.call(&ShowCard(card.id)).unwrap().state
 }
 
@@ -47,7 +47,7 @@ fn the_first_answer_counts() {
     let card = raise(&mut node, "make");
     assert_eq!(answer(&mut node, ADMIN, &card, false), CardState::Denied);
     assert_eq!(answer(&mut node, OWNER, &card, true), CardState::Denied);
-    let late = AnswerCard { id: card.id.to_string(), allow: true, repeat_for: None };
+    let late = AnswerCard { id: card.id.to_string(), allow: true, ..AnswerCard::default() };
     assert_eq!(node.call(&late).unwrap_err().code, Code::WrongState);
     assert_eq!(node.state_of(card.task), State::Denied);
 }
@@ -75,7 +75,7 @@ fn an_approval_for_a_while_covers_the_same_work_until_it_ends_or_is_taken_back()
     let approved = || {
         let mut node = node();
         let card = raise(&mut node, "make");
-        node.deliver(ADMIN, &Answer { card: card.id, allow: true, repeat_ms: Some(60_000) });
+        node.deliver(ADMIN, &Answer { repeat_ms: Some(60_000), ..Answer::new(card.id, true) });
         assert_eq!(node.verdict(MEMBER, "make"), State::Running);
         (node, card)
     };
@@ -92,6 +92,7 @@ fn an_approval_for_a_while_covers_the_same_work_until_it_ends_or_is_taken_back()
 /// A card that another machine raised for a request by `asker`. Only the owner can answer it.
 fn foreign_card(asker: u8, outcome: Option<Outcome>) -> card::Card {
     let shown = Shown {
+        about: Default::default(),
         task: TaskId::new([1; 8], id(asker)),
         thread: None,
         asker: id(asker),
@@ -102,7 +103,13 @@ fn foreign_card(asker: u8, outcome: Option<Outcome>) -> card::Card {
         expires: START + MINUTE,
     };
     let approvers = [id(OWNER)].into();
-    card::Card { shown: Nested::new(&shown), approvers, outcome, repeat_until: None }
+    card::Card {
+        shown: Nested::new(&shown),
+        approvers,
+        outcome,
+        repeat_until: None,
+        remarks: Default::default(),
+    }
 }
 
 #[test]
@@ -119,7 +126,7 @@ fn a_copy_is_kept_only_by_those_it_concerns_and_never_opens_again() {
     node.deliver(ADMIN, &own);
     assert_eq!(states(&mut node), [CardState::Waiting]);
     let own_answer =
-        AnswerCard { id: own.id(id(ADMIN)).to_string(), allow: true, repeat_for: None };
+        AnswerCard { id: own.id(id(ADMIN)).to_string(), allow: true, ..AnswerCard::default() };
     assert_eq!(node.call(&own_answer).unwrap_err().code, Code::Forbidden);
 
     node.deliver(ADMIN, &foreign_card(HERE, Some(Outcome::Denied { by: id(OWNER) })));
