@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bedo_api::config::{Home, agents::Act};
+use bedo_api::config::Home;
 use bedo_proto::{
     Name, TaskId,
     step::{Step, Usage},
@@ -25,7 +25,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use self::live::Live;
 
-pub use acp::{AgentTurn, Failure, Occasion, Prompt, Setup, Unprompted};
+pub use acp::{AgentTurn, Failure, Occasion, Permission, Prompt, Setup, Unprompted, Verdict};
 
 pub const PAGE: usize = 1 << 20;
 /// How long a read waits for output before it answers with none.
@@ -87,12 +87,12 @@ pub enum Progress {
     /// A new state of the step with this key.
     Step(String, Box<Step>),
     /// The agent waits until [`Runner::answer`] is called.
-    Asks(Act, String),
+    Asks(Box<Permission>),
 }
 
 struct Running {
     stopped: Notify,
-    answer: Mutex<Option<oneshot::Sender<bool>>>,
+    answer: Mutex<Option<oneshot::Sender<Verdict>>>,
     live: Option<Live>,
     /// When the task ended. Subscribers are also woken whenever there is new output.
     ended: watch::Sender<Option<Instant>>,
@@ -110,11 +110,11 @@ impl Job {
         self.progress.send(progress).await.ok();
     }
 
-    async fn ask(&self, act: Act, summary: String) -> bool {
+    async fn ask(&self, permission: Permission) -> Verdict {
         let (send, answer) = oneshot::channel();
         *lock(&self.running.answer) = Some(send);
-        self.tell(Progress::Asks(act, summary)).await;
-        answer.await.unwrap_or(false)
+        self.tell(Progress::Asks(permission.into())).await;
+        answer.await.unwrap_or(Verdict::Refused)
     }
 }
 
@@ -202,9 +202,9 @@ impl Runner {
     }
 
     /// Answers the request for permission on which the task's agent waits.
-    pub fn answer(&self, task: TaskId, allow: bool) {
+    pub fn answer(&self, task: TaskId, verdict: Verdict) {
         if let Some(waiting) = self.get(task).and_then(|running| lock(&running.answer).take()) {
-            waiting.send(allow).ok();
+            waiting.send(verdict).ok();
         }
     }
 

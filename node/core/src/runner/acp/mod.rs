@@ -6,6 +6,7 @@ mod launch;
 mod limit;
 mod meter;
 mod narrative;
+mod permission;
 mod reply;
 mod session;
 mod step;
@@ -21,6 +22,7 @@ use self::{agent::Agent, turn::Taking};
 use super::{Exit, Job, Progress, Runner, log};
 
 pub use idle::{Idle, Unprompted};
+pub use permission::{Permission, Verdict};
 
 /// What an agent's process is started with. An idle process is reused only for an equal setup.
 #[derive(Debug, PartialEq)]
@@ -101,7 +103,7 @@ pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
                     && agent.has_command(&command).await
                 {
                     job.tell(Progress::Opened { id, is_caught_up: false }).await;
-                    return taking.converse(&mut agent, command).await;
+                    return taking.converse(&mut agent, vec![command.into()]).await;
                 }
                 job.tell(Progress::Opened { id, is_caught_up: true }).await;
                 let context = if remembers { catch_up } else { history };
@@ -109,7 +111,7 @@ pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
                 let preamble = if was_instructed { "" } else { &setup.instructions };
                 let mut parts = vec![preamble, &context, &text];
                 parts.retain(|part| !part.is_empty());
-                taking.converse(&mut agent, parts.join("\n\n")).await
+                taking.converse(&mut agent, vec![parts.join("\n\n").into()]).await
             }
         }
     };

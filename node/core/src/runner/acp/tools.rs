@@ -174,32 +174,6 @@ impl Call {
         }
     }
 
-    /// All that the agent says the call will do.
-    pub fn describe(&self) -> String {
-        let mut input = self.fields["rawInput"].clone();
-        let command = input
-            .as_object_mut()
-            .filter(|_| self.act() == Act::Exec)
-            .and_then(|input| input.shift_remove("command"));
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let is_empty = |value: &Value| matches!(value.to_string().as_str(), "null" | "{}" | "[]");
-        let head = match (&command, self.name()) {
-            (None, None) if let Some((server, tool)) = self.mcp_tool() => {
-                format!("{tool} of {server}: {}", self.fields["title"])
-            }
-            (Some(command), _) => text(command),
-            (None, Some(name)) if !is_empty(&input) => name.to_owned(),
-            _ => self.fields["title"]
-                .as_str()
-                .unwrap_or("a tool call of which the agent says nothing")
-                .to_owned(),
-        };
-        let details = [&input, &self.fields["content"], &self.fields["locations"]]
-            .into_iter()
-            .take(if command.is_some() { 1 } else { 3 })
-            .find(|value| !is_empty(value));
-        details.map_or(head.clone(), |details| format!("{head} {details}"))
-    }
     /// The shell command that the call runs.
     pub(super) fn command(&self) -> Option<String> {
         match &self.fields["rawInput"]["command"] {

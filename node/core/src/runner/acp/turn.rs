@@ -17,6 +17,7 @@ use super::{
     limit,
     meter::Meter,
     narrative::Narrative,
+    permission::Verdict,
     reply::Reply,
     tools::{Call, Calls},
 };
@@ -60,6 +61,8 @@ pub struct Taking<'a> {
     closed: Closed,
     /// A request was refused, and nothing has been said since.
     refused: bool,
+    /// The prompt that tells the agent why its request was denied, until it is sent.
+    redirection: Option<String>,
     broken: bool,
     /// The model's latest attempt has given neither words nor a tool call.
     is_blank: bool,
@@ -80,6 +83,7 @@ impl<'a> Taking<'a> {
             requests: VecDeque::new(),
             closed: Closed::Nothing,
             refused: false,
+            redirection: None,
             broken: false,
             is_blank: true,
             meter: Meter::default(),
@@ -92,29 +96,55 @@ impl<'a> Taking<'a> {
     pub async fn follow(&mut self, agent: &mut Agent) -> Result<(), Failure> {
         let Some(first) = agent.unread.take() else { return Ok(()) };
         self.take(first).await;
-        match self.attend(agent).await {
-            End::Gone => Err(Failure::Crashed(String::new())),
-            _ => Ok(()),
+        match (self.attend(agent).await, self.redirection.take()) {
+            (End::Gone, _) => Err(Failure::Crashed(String::new())),
+            (_, Some(text)) => Box::pin(self.prompt(agent, vec![text.into()])).await,
+            (_, None) => Ok(()),
         }
     }
 
-    pub async fn converse(&mut self, agent: &mut Agent, text: String) -> Result<(), Failure> {
+    pub async fn converse(
+        &mut self,
+        agent: &mut Agent,
+        blocks: Vec<ContentBlock>,
+    ) -> Result<(), Failure> {
         // Work begun before this prompt must not get the rights of the prompt's sender.
         self.may_act = false;
         self.follow(agent).await?;
         self.may_act = true;
         self.reply.set_aside().await;
-        self.narrative.flush().await;
-        self.calls.clear();
-        self.closed = Closed::Nothing;
-        self.refused = false;
-        self.is_blank = true;
+        self.prompt(agent, blocks).await
+    }
 
-        let prompt = PromptRequest::new(agent.session.clone(), vec![text.into()]);
-        agent.prompted = Some(tokio::spawn(agent.connection.send_request(prompt).block_task()));
-        agent.last_prompt = self.job.launch.task;
-        let end = self.attend(agent).await;
-        agent.prompted = None;
+    /// ACP has no way to say why a request is refused. So a denial with a reason cancels the prompt,
+    /// and the reason follows as another prompt of the same turn.
+    async fn prompt(
+        &mut self,
+        agent: &mut Agent,
+        mut blocks: Vec<ContentBlock>,
+    ) -> Result<(), Failure> {
+        let end = loop {
+            self.narrative.flush().await;
+            self.calls.clear();
+            self.closed = Closed::Nothing;
+            self.refused = false;
+            self.is_blank = true;
+            let prompt = PromptRequest::new(agent.session.clone(), blocks);
+            agent.prompted = Some(tokio::spawn(agent.connection.send_request(prompt).block_task()));
+            agent.last_prompt = self.job.launch.task;
+            let end = self.attend(agent).await;
+            agent.prompted = None;
+            match (end, self.redirection.take()) {
+                (End::Answered(answer), Some(text)) => {
+                    if let Ok(response) = answer {
+                        self.meter.note_response(&response);
+                    }
+                    self.reply.pause().await;
+                    blocks = vec![text.into()];
+                }
+                (end, _) => break end,
+            }
+        };
         match end {
             End::Answered(Ok(response)) => {
                 self.meter.note_response(&response);
@@ -161,7 +191,7 @@ impl<'a> Taking<'a> {
 
     /// Reads from the agent until it answers its prompt or, with no prompt, until its work ends.
     async fn attend(&mut self, agent: &mut Agent) -> End {
-        let Agent { inbox, prompted, connection, setup, .. } = agent;
+        let Agent { inbox, prompted, connection, setup, session, .. } = agent;
         let has_prompt = prompted.is_some();
         let patience = if has_prompt { self.silence } else { QUIET };
         let mut end = std::pin::pin!(async {
@@ -186,9 +216,13 @@ impl<'a> Taking<'a> {
                     }
                 }
                 tokio::select! {
-                    () = self.permit(request, &setup.equipment.kit.skills) => continue,
-                    end = &mut end => return end,
+                                    () = self.permit(request, &setup.equipment.kit.skills) => {}
+                end = &mut end => return end,
                 }
+                if self.redirection.is_some() {
+                    connection.send_notification(CancelNotification::new(session.clone())).ok();
+                }
+                continue;
             }
             if !has_prompt && self.closed != Closed::Nothing {
                 return End::Rested;
@@ -294,9 +328,17 @@ impl<'a> Taking<'a> {
             self.calls.announced(&serde_json::to_value(&request.tool_call).unwrap_or_default());
         self.narrative.call(&call).await;
         // The node checks rights itself when one of its own tools is called.
-        let allowed = call.is_the_nodes_own()
-            || call.reads_within(skills)
-            || (self.may_act && self.job.ask(call.act(), call.describe()).await);
+        let verdict = if call.is_the_nodes_own() || call.reads_within(skills) {
+            Verdict::Allowed
+        } else if self.may_act && self.redirection.is_none() {
+            self.job.ask(call.permission()).await
+        } else {
+            Verdict::Refused
+        };
+        let allowed = verdict == Verdict::Allowed;
+        if let Verdict::Redirected(text) = verdict {
+            self.redirection = Some(text);
+        }
         // Never choose "always", which would let the agent skip later cards.
         let wanted = if allowed {
             PermissionOptionKind::AllowOnce
