@@ -61,7 +61,9 @@ fn run(proposal: &Proposal) -> Result<String> {
         }
         .run(message, tree),
         (None, Some(head), Some(remote)) => {
-            match fetch(&git, proposal, remote).and_then(|_| push(&git, head, remote))? {
+            match fetch(&git, proposal, remote)
+                .and_then(|_| push(&git, &proposal.branch, head, remote))?
+            {
                 Pushed::Yes => Ok(format!("Pushed {} to {remote}.", head.short())),
                 Pushed::Refused(why) | Pushed::Stopped(why) => {
                     Err(stopped(format!("{} was not pushed to {remote}: {why}", head.short())))
@@ -100,7 +102,7 @@ enum Pushed {
     Stopped(String),
 }
 
-fn push(git: &Git, commit: &Oid, remote: &Remote) -> Result<Pushed> {
+fn push(git: &Git, branch: &str, commit: &Oid, remote: &Remote) -> Result<Pushed> {
     let target = format!("{commit}:{}", remote::target(remote));
     let output = git.attempt(
         &[
@@ -117,6 +119,7 @@ fn push(git: &Git, commit: &Oid, remote: &Remote) -> Result<Pushed> {
     )?;
     let said = words(&output);
     Ok(if output.status.success() {
+        remote::track(git, branch, remote);
         Pushed::Yes
     } else if output.status.code().is_none() {
         Pushed::Stopped("the push was cut short, and may have reached the remote".to_owned())
@@ -182,7 +185,10 @@ impl Committing<'_> {
                 Err(stopped(format!("{done}, but the push to {remote} failed: {why}{behind}")))
             }
             (Some(remote), None) => Ok(format!("{done}, and pushed it to {remote}.{behind}")),
-            (None, _) => Ok(format!("{done}. It was not pushed.{behind}")),
+            (None, _) => {
+                let why = self.proposal.unpushed.as_ref().map(|why| format!(", because {why}"));
+                Ok(format!("{done}. It was not pushed{}.{behind}", why.unwrap_or_default()))
+            }
         }
     }
 
@@ -223,7 +229,7 @@ impl Committing<'_> {
             Some(theirs) => self.rebase(made, &theirs, remote)?,
             None => made.clone(),
         };
-        match push(&self.git, &last, remote)? {
+        match push(&self.git, &self.proposal.branch, &last, remote)? {
             Pushed::Yes => Ok((last, None)),
             Pushed::Refused(why) => Ok((last, Some(why))),
             Pushed::Stopped(why) => Err(stopped(why)),

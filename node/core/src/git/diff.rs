@@ -22,7 +22,7 @@ pub(super) fn statistics(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Sta
     let mut total = Statistics::default();
     // A file that has become a link counts once, although it is a deletion and an addition here.
     let mut names = BTreeSet::new();
-    for diff in compare(objects, base, tip, &mut DiffOptions::new())? {
+    for diff in compare(objects, Some(base), tip, &mut DiffOptions::new())? {
         let counts = diff.stats().map_err(failure)?;
         total.added += counts.insertions() as u64;
         total.removed += counts.deletions() as u64;
@@ -37,7 +37,7 @@ pub(super) fn renames(
     base: &Oid,
     tip: &Oid,
 ) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
-    let diffs = compare(objects, base, tip, &mut DiffOptions::new())?;
+    let diffs = compare(objects, Some(base), tip, &mut DiffOptions::new())?;
     let renamed =
         diffs.iter().flat_map(git2::Diff::deltas).filter(|it| it.status() == Delta::Renamed);
     Ok(renamed.filter_map(|it| name_of(&it.old_file()).zip(name_of(&it.new_file()))).collect())
@@ -49,6 +49,11 @@ fn name_of(file: &DiffFile) -> Option<Vec<u8>> {
 
 /// The start of the patch from `base` to `tip`, as `git diff` prints it.
 pub(super) fn patch(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Diff> {
+    patch_from(objects, Some(base), tip)
+}
+
+/// As [`patch`]. With no `base`, every file is new.
+pub(super) fn patch_from(objects: &Objects, base: Option<&Oid>, tip: &Oid) -> Result<Diff> {
     let mut text = Vec::new();
     for diff in compare(objects, base, tip, DiffOptions::new().indent_heuristic(true))? {
         let printed = diff.print(DiffFormat::Patch, |delta, _, line| {
@@ -101,13 +106,13 @@ pub fn texts(path: &str, old: Option<&str>, new: &str) -> Result<String> {
 /// file resembles it, so the large files are compared apart, and only by their ids.
 fn compare<'a>(
     objects: &'a Objects,
-    base: &Oid,
+    base: Option<&Oid>,
     tip: &Oid,
     options: &mut DiffOptions,
 ) -> Result<[git2::Diff<'a>; 2]> {
     let mut small = [objects.new_index()?, objects.new_index()?];
     let mut large = [objects.new_index()?, objects.new_index()?];
-    for change in objects.changes(Some(base), tip)? {
+    for change in objects.changes(base, tip)? {
         let sides = if objects.can_load(&change, LARGE_FILE)? { &mut small } else { &mut large };
         for (index, entry) in sides.iter_mut().zip([change.old, change.new]) {
             if let Some(entry) = entry {

@@ -7,13 +7,17 @@ use std::{
 };
 
 use bedo_api::{Code, Error, Result, listing};
-use bedo_proto::code::{Oid, Proposal};
+use bedo_proto::{
+    code::{Oid, Proposal},
+    mask, shorten,
+    task::MAX_DESCRIPTION,
+};
 use tempfile::TempDir;
 
 use super::{
     Git,
     change::{Change, Entry},
-    failed, fields,
+    diff, failed, fields,
     objects::Objects,
     quoted, remote, some_of, version,
 };
@@ -138,11 +142,13 @@ pub(super) fn branch(git: &Git) -> Result<String> {
 }
 
 /// The checkout that holds `path`, and a push of its branch.
-fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Proposal)> {
+fn outline(path: &Path, pushes: bool) -> Result<(Git, Proposal)> {
     version::require()?;
     let git = Git::checkout(path)?.without_hooks();
     let (branch, head) = (branch(&git)?, git.head());
-    let remote = remote::of(&git, &branch, fallback).filter(|_| pushes);
+    let remote =
+        if pushes { remote::for_new_push(&git, &branch) } else { Err("no push was asked for") };
+    let (remote, unpushed) = (remote.clone().ok(), remote.err().map(String::from));
     let mut proposal = Proposal {
         checkout: git.dir.to_string_lossy().into_owned(),
         thread: None,
@@ -152,6 +158,8 @@ fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Pr
         files: Vec::new(),
         remote,
         commits: Vec::new(),
+        diff: None,
+        unpushed,
     };
     if let (Some(head), Some(remote)) = (&proposal.head, &proposal.remote) {
         let tracking = format!("refs/remotes/{remote}");
@@ -173,23 +181,31 @@ fn outline(path: &Path, pushes: bool, fallback: Option<&str>) -> Result<(Git, Pr
         }
         // The push includes every commit, so list even a file that a later commit removes.
         let objects = git.objects(head)?;
-        let mut files = BTreeMap::new();
+        let (mut files, mut patch) = (BTreeMap::new(), String::new());
         for line in list(&["--parents", "--reverse"])?.lines() {
             let ids = line.split(' ').map(|id| Oid::try_from(id.to_owned()));
             let ids = ids.collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
             let changed = changed_files(&objects, ids.get(1), &ids[0])?;
             files.extend(changed.into_iter().map(|(letter, path)| (path, letter)));
+            if patch.len() < MAX_DESCRIPTION {
+                patch += &diff::patch_from(&objects, ids.get(1), &ids[0])?.patch;
+            }
         }
+        proposal.diff = shown(&patch);
         proposal.files = files.into_iter().map(|(path, change)| (change, path)).collect();
     }
     Ok((git, proposal))
 }
 
 pub fn push(path: &Path) -> Result<Proposal> {
-    let (_, proposal) = outline(path, true, Some("origin"))?;
+    let (_, proposal) = outline(path, true)?;
     match &proposal.remote {
         None => Err(refused(
-            format!("the branch {} has no remote", proposal.branch),
+            format!(
+                "the branch {} has no remote: {}",
+                proposal.branch,
+                proposal.unpushed.as_deref().unwrap_or_default()
+            ),
             "add one with `git remote add origin URL`",
         )),
         Some(_) if proposal.commits.is_empty() => Err(refused(
@@ -205,7 +221,7 @@ pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> R
     if message.trim().is_empty() || message.contains('\0') {
         return Err(Error::invalid("the commit has no message", "say what it changes, and why"));
     }
-    let (git, mut proposal) = outline(path, pushes, None)?;
+    let (git, mut proposal) = outline(path, pushes)?;
     if !proposal.files.is_empty() {
         proposal.commits.push(format!(
             "(those change {})",
@@ -228,5 +244,12 @@ pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> R
     if files.is_empty() {
         return Err(refused("there is nothing to commit", "see `git status` there"));
     }
-    Ok(Proposal { commit: Some((message, tree)), files, ..proposal })
+    let patch = diff::patch_from(&objects, proposal.head.as_ref(), &tree)?.patch;
+    let diff = shown(&(patch + &proposal.diff.take().unwrap_or_default()));
+    Ok(Proposal { commit: Some((message, tree)), files, diff, ..proposal })
+}
+
+/// As much of `patch` as any card can hold, masked.
+fn shown(patch: &str) -> Option<String> {
+    Some(shorten(&mask::text(patch).0, MAX_DESCRIPTION)).filter(|patch| !patch.is_empty())
 }

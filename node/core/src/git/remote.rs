@@ -43,6 +43,28 @@ pub(super) fn of(git: &Git, branch: &str, fallback: Option<&str>) -> Option<Remo
     })
 }
 
+/// As [`of`], also for a branch that has never been pushed. The error says why it has no remote.
+pub(super) fn for_new_push(git: &Git, branch: &str) -> Result<Remote, &'static str> {
+    let names = git.run(&["remote"]).unwrap_or_default();
+    let (fallback, lack) = match Vec::from_iter(names.lines())[..] {
+        [] => ("origin", "the repository has no remote"),
+        [only] => (only, "git does not know the branch's remote"),
+        _ => ("origin", "the branch has no upstream, and none of the remotes is called origin"),
+    };
+    of(git, branch, Some(fallback)).ok_or(lack)
+}
+
+/// Makes `remote` the upstream of a branch that has none, as `git push --set-upstream` does.
+pub(super) fn track(git: &Git, branch: &str, remote: &Remote) {
+    let key = |name| format!("branch.{branch}.{name}");
+    if git.run(&["config", "--get", &key("remote")]).is_err() && remote.branch == branch {
+        // The push has happened, and is not undone for the sake of a convenience.
+        git.run(&["config", &key("merge"), &target(remote)])
+            .and_then(|_| git.run(&["config", &key("remote"), &remote.name]))
+            .ok();
+    }
+}
+
 /// The whole name of the ref on the remote. It need not be a branch: Gerrit has `refs/for/main`.
 pub(super) fn target(Remote { branch, .. }: &Remote) -> String {
     if branch.starts_with("refs/") { branch.clone() } else { format!("{BRANCHES}{branch}") }
