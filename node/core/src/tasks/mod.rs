@@ -12,6 +12,7 @@ pub mod listing;
 pub mod log;
 pub mod ops;
 pub mod output;
+pub mod request;
 pub mod stop;
 #[cfg(test)]
 mod tests;

@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use bedo_api::{Code, Error, Result, Stamp, listing, tasks::Transition};
-use bedo_proto::{
-    BedoRef, MachineId, TaskId, Time, shorten,
-    task::{Progress, State},
-};
+use bedo_proto::{BedoRef, CardId, MachineId, TaskId, Time, card::CardKind, shorten, task::State};
 
 use super::{
     asker::task::{TASKS, Task},
@@ -81,13 +78,18 @@ fn step(fleet: &Fleet, (state, at, machine): (State, Time, MachineId)) -> Transi
 }
 
 /// A note that says who must answer the card on which a task waits.
-fn card_note(tx: &Tx, fleet: &Fleet, progress: &Progress) -> Result<Option<String>> {
-    let Some(id) = progress.card.filter(|_| progress.state() == State::Waiting) else {
+fn card_note(tx: &Tx, fleet: &Fleet, card: Option<CardId>, state: State) -> Result<Option<String>> {
+    let Some(id) = card.filter(|_| state == State::Waiting) else {
         return Ok(None);
     };
     let card = cards::get(tx.db, id)?.map(|held| held.view(fleet, tx.now));
+    let verb = if card.as_ref().is_some_and(|card| card.kind == CardKind::Question) {
+        "answer"
+    } else {
+        "approve"
+    };
     let who = card.map(|card| format!("{}; on one of {}, ", card.reason, listing(card.approvers)));
-    Ok(Some(format!("{}somebody must run `bedo approve {}`", who.unwrap_or_default(), id.short())))
+    Ok(Some(format!("{}somebody must run `bedo {verb} {}`", who.unwrap_or_default(), id.short())))
 }
 
 impl Task {
@@ -142,6 +144,9 @@ impl Task {
     fn note(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<String>> {
         let name = |machine| fleet.names().machine(machine);
         let Some(executor) = self.machine() else {
+            if self.state() == State::Waiting {
+                return card_note(tx, fleet, self.progress.card, self.state());
+            }
             let obstacle = |machine| match machine {
                 _ if fleet.is_twinned(machine, tx.now) => Some("running twice; see `bedo status`"),
                 _ if !fleet.is_online(machine) => Some("offline"),
@@ -190,7 +195,9 @@ impl Task {
                     ),
                 })
             }
-            false if self.state() == State::Waiting => card_note(tx, fleet, &self.progress)?,
+            false if self.state() == State::Waiting => {
+                card_note(tx, fleet, self.progress.card, self.state())?
+            }
             false if self.files.held.is_some() => Some(format!(
                 "it has ended on {}, which is out of reach and holds its results",
                 name(executor)
@@ -212,7 +219,8 @@ impl Task {
                     name(executor)
                 ))
             }
-            true => card_note(tx, fleet, &self.progress)?.or(self.inbox_note(tx, fleet, executor)?),
+            true => card_note(tx, fleet, self.progress.card, self.state())?
+                .or(self.inbox_note(tx, fleet, executor)?),
         })
     }
 
@@ -267,7 +275,8 @@ impl Run {
             error: progress.fault.as_ref().map(|fault| fault.message.clone()),
             error_code: progress.fault.as_ref().map(|fault| fault.code.clone()),
             card: progress.card,
-            note: card_note(tx, fleet, progress)?.or(self.code_note(tx.db, fleet)?),
+            note: card_note(tx, fleet, progress.card, self.state())?
+                .or(self.code_note(tx.db, fleet)?),
             out_of_reach: false,
             held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(tx.clock.corrected(self.deadline, self.arrived))),

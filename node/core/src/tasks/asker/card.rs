@@ -70,7 +70,8 @@ pub(super) fn point_to_question(
     let elsewhere = task
         .asked_in
         .filter(|thread| task.state() == State::Waiting && task.thread != Some(*thread));
-    let (Some(thread), Some(card), Some(machine)) = (elsewhere, task.progress.card, task.machine())
+    let (Some(thread), Some(card), Some(machine)) =
+        (elsewhere, task.progress.card, task.machine().or(task.selector.machine))
     else {
         return Ok(());
     };

@@ -14,7 +14,8 @@ use bedo_crdt::{Content, Origin, Party, Setting};
 use bedo_proto::{
     BedoRef, MachineId, Nonce, Time,
     cbor::Nested,
-    task::{Request, State},
+    presence::Feature,
+    task::{Request, State, Work},
     wire::{Frame, Offer},
 };
 
@@ -22,6 +23,7 @@ use super::{
     origin, review,
     task::{TASKS, Task},
     tasks::{self, Load, Queued},
+    vetting,
 };
 use crate::{
     access::grants,
@@ -230,6 +232,9 @@ fn send(
     executor: MachineId,
     (start, their_now): (Nonce, Time),
 ) -> Result<()> {
+    if vetting::hold(tx, fleet, threads, task, executor)? {
+        return Ok(());
+    }
     if task.kind == TaskKind::Handoff
         && let (Some(thread), Some(id)) = (task.thread, task.bedo.clone())
         && let Some(thread) = Thread::load(tx.db, thread)?
@@ -242,7 +247,11 @@ fn send(
             Draft { bedo: task.cause.bedo.clone(), ..draft },
         )?;
     }
-    let work = load_work(tx.db, task.id)?;
+    let mut work = load_work(tx.db, task.id)?;
+    if let Work::Command(command) = &mut work {
+        command.by_model =
+            task.cause.model.is_some() && fleet.has_feature(executor, Feature::ModelCards);
+    }
     let request = Request {
         task: task.id,
         executor,

@@ -7,3 +7,4 @@ pub mod origin;
 pub mod review;
 pub mod task;
 pub mod tasks;
+mod vetting;

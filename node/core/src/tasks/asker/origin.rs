@@ -6,6 +6,7 @@ use bedo_api::{Code, Error, Period, Result, tasks::TaskKind};
 use bedo_crdt::Content;
 use bedo_proto::{
     Kind, MachineId, TaskId, ThreadId,
+    card::Outcome,
     cbor::Nested,
     letter::LetterState,
     presence::Selector,
@@ -18,10 +19,12 @@ use super::{
     tasks,
 };
 use crate::{
+    access::cards,
+    agents::steps,
     code::outputs::{self, Brought, Files},
     delivery,
     engine::{Tx, events},
-    fleet::Fleet,
+    fleet::{Fleet, PROFILE},
     git::source::Source,
     store::{Cbor, Db},
     tasks::{
@@ -98,6 +101,8 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
     } else {
         defaults.start_within
     };
+    let own_turn =
+        order.cause.model.filter(|turn| turn.machine == fleet.me && kind == TaskKind::Exec);
     let task = Task {
         id: TaskId::new(tx.random(), fleet.me),
         kind,
@@ -121,7 +126,8 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
         is_stale: false,
         waiting_since: None,
         shown_on: Vec::new(),
-        asked_in: order.asked_in,
+        asked_in: order.asked_in.or(own_turn.map(|turn| turn.thread)),
+        is_vetted: false,
         files: Files { source: order.source, globs, ..Files::default() },
     };
     store_work(tx.db, task.id, &work)?;
@@ -136,6 +142,12 @@ impl Task {
             let place = self.machine().map(|it| format!(" ({})", fleet.names().machine(it)));
             let (place, why) = (place.unwrap_or_default(), log::reason(self.kind, self.fault()));
             log::note(tx, self.id, format!("this machine's task is {}{place}{why}", self.state()));
+            if self.cause.bedo.is_some()
+                && self.history.iter().any(|(state, ..)| *state == State::Waiting)
+            {
+                tx.touch(PROFILE);
+            }
+            steps::record::command(tx, fleet, self)?;
         }
         tx.notify(TASKS, self.id);
         events::announce(tx.db, view::EVENT, &self.id.0, self.thread, &self.view(tx, fleet)?)
@@ -191,7 +203,7 @@ pub fn cancel(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &mut Task
                 ..Brought::default()
             },
         ),
-        None if task.state() == State::Queued => end(
+        None if !task.state().has_ended() => end(
             tx,
             fleet,
             threads,
@@ -234,6 +246,9 @@ pub fn end(
     state: State,
     why: Fault,
 ) -> Result<()> {
+    if let Some(card) = task.progress.card.filter(|_| task.executor.is_none()) {
+        cards::settle(tx, fleet, card, Outcome::Withdrawn)?;
+    }
     task.own_end = Some(why);
     task.files.held = None;
     task.files.transfer = None;
@@ -317,6 +332,9 @@ pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) ->
             Some(format!("@{bedo} did not answer ({about}): {}", why.message))
         }
         (Some(_), None) => None,
+        (None, Some(why)) if task.kind == TaskKind::Question => {
+            Some(format!("The questions got no answer ({about}): {}", why.message))
+        }
         (None, Some(why)) => {
             Some(format!("The proposal did not go through ({about}): {}", why.message))
         }

@@ -10,9 +10,10 @@ use bedo_proto::{
 use super::{
     origin,
     task::{TASKS, Task},
-    tasks,
+    tasks, vetting,
 };
 use crate::{
+    access::cards::CARDS,
     code::transfer::{fetch, pending},
     engine::{Changes, FollowUp, Tx},
     fleet::{Fleet, LEDGER, LINKS},
@@ -23,8 +24,11 @@ use crate::{
     },
 };
 
-pub const REVIEW_TASKS: FollowUp<Node> =
-    FollowUp { name: "following tasks", after: &[TASKS, LEDGER, LINKS], run: review_changed };
+pub const REVIEW_TASKS: FollowUp<Node> = FollowUp {
+    name: "following tasks",
+    after: &[TASKS, CARDS, LEDGER, LINKS],
+    run: review_changed,
+};
 
 fn review_changed(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
     let mut ids = match changes.items(TASKS).filter(|_| !changes.any(&[LEDGER])) {
@@ -34,6 +38,7 @@ fn review_changed(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()>
     if changes.any(&[LINKS]) {
         ids.extend(tasks::awaiting_outputs(tx.db)?);
     }
+    ids.extend(changes.keys::<TaskId>(CARDS).unwrap_or_default());
     for id in ids {
         tx.isolate(node, id, |node, tx| review(node, tx, id))?;
     }
@@ -47,6 +52,9 @@ fn review(node: &mut Node, tx: &mut Tx, id: TaskId) -> Result<()> {
     let Some(mut task) = Task::load(tx.db, id)? else { return Ok(()) };
     if let Some((state, why)) = dead_end(tx, &node.fleet, &task) {
         return origin::end(tx, &node.fleet, &mut node.threads, &mut task, state, why);
+    }
+    if task.executor.is_none() && task.state() == State::Waiting {
+        return vetting::follow_card(tx, &node.fleet, &mut node.threads, &mut task);
     }
     let Some(executor) = task.machine() else {
         tx.reached(task.deadline(tx));
@@ -69,7 +77,7 @@ pub fn dead_end(tx: &Tx, fleet: &Fleet, task: &Task) -> Option<(State, Fault)> {
         let why = format!("{} is no longer in the fleet", fleet.names().machine(gone));
         return Some((state, fault(fault::REMOVED, why)));
     }
-    if task.executor.is_some() {
+    if task.executor.is_some() || task.state() == State::Waiting {
         return None;
     }
     if let Some(refusal) = &task.last_refusal

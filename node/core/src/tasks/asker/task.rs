@@ -53,6 +53,9 @@ pub struct Task {
     pub shown_on: Vec<(ThreadId, MessageId)>,
     /// The thread of the turn that asked for it.
     pub asked_in: Option<ThreadId>,
+    /// A person has allowed it here, for an executor that would not have asked.
+    #[serde(default)]
+    pub is_vetted: bool,
     #[serde(rename = "cargo")]
     pub files: Files,
 }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::{Result, tasks::TaskKind};
-use bedo_proto::{Digest, MachineId, TaskId, ThreadId, cbor, task::State};
+use bedo_proto::{Digest, MachineId, Name, TaskId, ThreadId, cbor, task::State};
 
 use super::task::Task;
 use crate::store::{Cbor, Db};
@@ -23,6 +23,8 @@ const INDEX: &str = "
         queue BLOB,
         -- Set if it is a report.
         report_in BLOB,
+        -- Set if a Bedo asked for it, and a card holds it.
+        waiting_bedo TEXT,
         awaits_outputs INTEGER NOT NULL,
         is_held INTEGER NOT NULL,
         is_starting INTEGER NOT NULL,
@@ -30,6 +32,7 @@ const INDEX: &str = "
     );
     CREATE INDEX temp.tasks_by_queue ON task_index (queue) WHERE queue IS NOT NULL;
     CREATE INDEX temp.reports_by_thread ON task_index (report_in) WHERE report_in IS NOT NULL;
+    CREATE INDEX temp.tasks_with_cards ON task_index (waiting_bedo) WHERE waiting_bedo IS NOT NULL;
     CREATE INDEX temp.tasks_with_outputs ON task_index (number) WHERE awaits_outputs;
     CREATE TEMP TABLE task_totals (machine BLOB PRIMARY KEY, tasks, held, starting, working);
     CREATE TEMP TRIGGER task_added AFTER INSERT ON task_index BEGIN
@@ -75,10 +78,11 @@ pub fn build_index(db: &Db) -> Result<()> {
 fn index(db: &Db, number: i64, task: &Task) -> Result<()> {
     let (state, awaits_outputs) = (task.state(), task.files.held.is_some());
     let terms = || cbor::encode(&(&task.selector, &task.declined, task.live));
-    let queue = task.executor.is_none().then(|| Digest::derive("queue", &[&terms()]));
+    let queue = (task.executor.is_none() && state != State::Waiting)
+        .then(|| Digest::derive("queue", &[&terms()]));
     let is_held = task.executor.is_some() && !awaits_outputs;
     db.run(
-        "INSERT INTO task_index VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO task_index VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         &[
             &number,
             &task.id,
@@ -86,6 +90,7 @@ fn index(db: &Db, number: i64, task: &Task) -> Result<()> {
             &task.machine().unwrap_or_default(),
             &queue,
             &task.thread.filter(|_| task.kind == TaskKind::Report),
+            &task.cause.bedo.clone().filter(|_| state == State::Waiting),
             &awaits_outputs,
             &is_held,
             &(is_held && matches!(state, State::Sent | State::Delivered)),
@@ -105,6 +110,11 @@ pub fn newest_number(db: &Db) -> Result<i64> {
 
 pub fn is_open(db: &Db, task: TaskId) -> Result<bool> {
     Ok(db.one::<bool>("SELECT 1 FROM task_index WHERE id = ?", &[&task])?.is_some())
+}
+
+/// Whether a card holds any task that `bedo` has asked for.
+pub fn has_card_for(db: &Db, bedo: &Name) -> Result<bool> {
+    Ok(db.one::<bool>("SELECT 1 FROM task_index WHERE waiting_bedo = ?", &[bedo])?.is_some())
 }
 
 pub fn all_ids(db: &Db) -> Result<Vec<TaskId>> {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_api::{Result, tasks::TaskKind};
+use bedo_api::{Error, Result, config::agents::Act, tasks::TaskKind};
 use bedo_crdt::Party;
 use bedo_proto::{
     BedoRef, CLOCK_TOLERANCE, Digest, MachineId, MessageId,
@@ -14,17 +14,19 @@ use bedo_proto::{
 };
 
 use super::{
+    card::raise_card,
     ending,
-    question::{Question, raise_card},
     run::{Basis, Run},
     runs::Stage,
 };
 use crate::{
-    access::{self, cards},
+    access::{self, allowances, cards},
+    agents::questions,
     engine::Tx,
     fleet::Fleet,
     tasks::{
         fault::{self, fault},
+        request::{self, CardRequest},
         stop,
         work::stored::load_work,
     },
@@ -65,16 +67,22 @@ pub fn confirm(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<Option<Work>
 }
 
 fn follow_card(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
-    let card = run.progress.card.map(|card| cards::get(tx.db, card)).transpose()?.flatten();
-    match card.and_then(|held| held.card.outcome) {
+    let Some(held) = run.card(tx)? else { return Ok(()) };
+    match held.card.outcome {
         None => Ok(()),
+        Some(Outcome::Approved { by }) if run.kind == TaskKind::Question => {
+            run.basis = Some(Basis::Approval(by));
+            run.progress.answer = Some(questions::answers(fleet, by, &held));
+            run.progress.step(State::Running, tx.now).map_err(Error::internal)?;
+            run.end(tx, fleet, State::Completed, None)
+        }
         Some(Outcome::Approved { by }) => {
             run.basis = Some(Basis::Approval(by));
             run.admit();
             run.enter(tx, fleet, State::Delivered)
         }
-        Some(Outcome::Denied { by }) => {
-            deny(tx, fleet, run, format!("its card was denied from {}", fleet.names().machine(by)))
+        Some(Outcome::Denied { .. }) => {
+            deny(tx, fleet, run, format!("its card was {}", held.denial(fleet).unwrap_or_default()))
         }
         Some(Outcome::Expired | Outcome::Withdrawn) => run.end(
             tx,
@@ -90,8 +98,13 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
     if matches!(work, Work::Git(_)) && run.asker != fleet.me {
         return deny(tx, fleet, run, "only a machine's own Bedos propose commits there".to_owned());
     }
-    if matches!(work, Work::Manage(Manage::Gate(_))) && run.asker != fleet.me {
-        return deny(tx, fleet, run, "only a machine's own workflows have gates there".to_owned());
+    if matches!(&work, Work::Manage(action) if action.is_question()) && run.asker != fleet.me {
+        return deny(
+            tx,
+            fleet,
+            run,
+            "only a machine's own workflows and Bedos ask questions there".to_owned(),
+        );
     }
     if let Work::Turn(turn) = &work {
         if let Some(why) = stop::overtaken(tx, fleet, run)? {
@@ -127,21 +140,18 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
     let is_guest = |machine: MachineId| {
         fleet.members().active(machine, tx.now).is_none_or(|m| m.role == Role::Guest)
     };
-    let shown = work.describe();
-    if run.askers().into_iter().any(|machine| machine != fleet.me && is_guest(machine)) {
+    let (summary, about) = run.parties(fleet).describe_work(fleet, &work);
+    let has_guest =
+        run.askers().into_iter().any(|machine| machine != fleet.me && is_guest(machine));
+    if has_guest && run.kind != TaskKind::Question {
         deny(tx, fleet, run, reason)
-    } else if shown.len() > cards::MAX_SUMMARY {
+    } else if summary.len() > cards::MAX_SUMMARY {
         deny(tx, fleet, run, format!("{reason}, and the request is too long for a card"))
     } else if is_rationed(tx, fleet, run)? && rationed_cards(tx, fleet, run.asker)? >= MAX_CARDS {
         deny(tx, fleet, run, format!("{reason}, and {MAX_CARDS} of its cards wait already"))
     } else {
-        let question = Question {
-            needs: run.needs.unwrap_or(work.needs()),
-            summary: shown,
-            reason,
-            request: identity(run, &work),
-        };
-        raise_card(tx, fleet, threads, run, question)
+        let (needs, identity) = (run.needs.unwrap_or(work.needs()), identity(run, &work));
+        raise_card(tx, fleet, threads, run, CardRequest { needs, summary, reason, identity, about })
     }
 }
 
@@ -152,7 +162,8 @@ fn is_rationed(tx: &Tx, fleet: &Fleet, run: &Run) -> Result<bool> {
     if run.asker != fleet.me {
         return Ok(true);
     }
-    Ok(run.cause.is_agent() && !matches!(load_work(tx.db, run.id)?, Work::Manage(Manage::Gate(_))))
+    Ok(run.cause.is_agent()
+        && !matches!(load_work(tx.db, run.id)?, Work::Manage(Manage::Gate(_) | Manage::Pick(_))))
 }
 
 fn rationed_cards(tx: &Tx, fleet: &Fleet, asker: MachineId) -> Result<usize> {
@@ -177,7 +188,7 @@ fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Resul
 /// Whether the work needs a person's approval, whatever rights its askers hold.
 fn needs_a_person(run: &Run, work: &Work) -> bool {
     let Work::Manage(action) = work else { return matches!(work, Work::Git(_)) };
-    if matches!(action, Manage::Gate(_)) {
+    if action.is_question() {
         return true;
     }
     let changes_skills = matches!(action, Manage::Skill(action) if *action != skill::Action::List);
@@ -185,6 +196,39 @@ fn needs_a_person(run: &Run, work: &Work) -> bool {
         && (action.names_a_program()
             || changes_skills
             || matches!(action, Manage::SetConfig { .. } | Manage::Restart))
+}
+
+/// Whether a model asks for `work`, and the settings do not let it do that without a card.
+fn is_attended(tx: &Tx, fleet: &Fleet, run: &Run, work: &Work) -> bool {
+    match work {
+        _ if tx.config.callers.trust_models => false,
+        Work::Command(command) => {
+            let simple = request::simple(command);
+            (command.by_model || run.cause.model.is_some())
+                && !allowances::is_unattended(tx, fleet, &run.askers(), Act::Exec, simple.as_ref())
+        }
+        _ => run.cause.model.is_some() && request::is_beyond_a_model(work),
+    }
+}
+
+/// Who has allowed `work` with an earlier card, if anyone has.
+fn standing_approver(
+    tx: &Tx,
+    fleet: &Fleet,
+    run: &Run,
+    work: &Work,
+    needs: Right,
+) -> Result<Option<MachineId>> {
+    if let (Work::Command(command), Some(turn)) = (work, run.cause.model)
+        && turn.machine == run.asker
+        && !run.askers().into_iter().any(|asker| fleet.is_guest(asker))
+        && let Some(command) = request::simple(command)
+        && let Some(approver) = allowances::pattern_approver(tx, fleet, turn, &command)?
+        && work.rights().into_iter().all(|right| access::holds(tx, fleet, approver, right))
+    {
+        return Ok(Some(approver));
+    }
+    allowances::approver(tx, fleet, identity(run, work), needs)
 }
 
 /// Sets the run's basis and debits its grants, or says why nothing allows it.
@@ -214,6 +258,8 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
     let mut verdict = access::check(tx, fleet, &askers, work)?;
     if verdict.is_ok() && needs_a_person(run, work) {
         verdict = Err((work.needs(), "only a person can allow this".to_owned()));
+    } else if verdict.is_ok() && is_attended(tx, fleet, run, work) {
+        verdict = Err((work.needs(), "a model asks for it, and no setting allows that".to_owned()));
     }
     run.basis = Some(match verdict {
         Ok(grants) if grants.is_empty() => basis,
@@ -226,7 +272,7 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
             // code.
             let needs = if lacking == Right::Talk { work.rights()[0] } else { lacking };
             run.needs = Some(needs);
-            match cards::repeat_approver(tx, fleet, identity(run, work), needs)? {
+            match standing_approver(tx, fleet, run, work, needs)? {
                 Some(approver) => Basis::Approval(approver),
                 None => return Ok(Err(reason + &clock_remark(run))),
             }

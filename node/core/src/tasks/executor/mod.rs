@@ -2,11 +2,11 @@
 //! [`schedule`] gives them places, and [`ending`] records how they end.
 
 pub mod admission;
+mod card;
 pub mod ending;
 pub mod intake;
 pub mod permission;
 pub mod phase;
-mod question;
 mod row;
 pub mod run;
 pub mod runs;

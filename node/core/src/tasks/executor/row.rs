@@ -51,6 +51,8 @@ pub struct Row {
     is_by_hand: bool,
     #[serde(default)]
     is_in_inbox: bool,
+    #[serde(default)]
+    speaks_acp: bool,
 }
 
 impl Row {
@@ -103,6 +105,7 @@ impl From<Row> for Run {
             arrived: row.arrived,
             asked: row.asked,
             running_since: row.running_since,
+            speaks_acp: row.speaks_acp,
         }
     }
 }
@@ -138,6 +141,7 @@ impl From<Run> for Row {
             arrived: run.arrived,
             asked: run.asked,
             running_since: run.running_since,
+            speaks_acp: run.speaks_acp,
         }
     }
 }

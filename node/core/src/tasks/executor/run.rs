@@ -7,7 +7,7 @@ use bedo_proto::{
     MachineId, Name, RecordId, TaskId, ThreadId, Time,
     code::Inputs,
     rights::Right,
-    task::{Cause, Progress, State},
+    task::{Cause, ModelTurn, Progress, State},
 };
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +62,8 @@ pub struct Run {
     pub asked: Option<Time>,
     /// Set while it is `running`.
     pub running_since: Option<Moment>,
+    /// It is the turn of an ACP agent, as opposed to a plain program or an agent in a terminal.
+    pub speaks_acp: bool,
 }
 
 impl Run {
@@ -91,6 +93,7 @@ impl Run {
             arrived: None,
             asked: None,
             running_since: None,
+            speaks_acp: false,
         }
     }
 
@@ -117,12 +120,22 @@ impl Run {
     }
 
     /// The cause for any task that is asked for from within this run.
-    pub fn cause_of_its_work(&self) -> Cause {
+    pub fn cause_of_its_work(&self, here: MachineId) -> Cause {
         Cause {
             bedo: self.bedo.clone(),
             behalf: self.askers(),
             hops: self.cause.hops.saturating_add(1),
+            model: self.model_turn(here),
         }
+    }
+
+    /// The ACP agent's turn that this run is, or that has caused this command. `here` is this machine.
+    pub fn model_turn(&self, here: MachineId) -> Option<ModelTurn> {
+        if self.bedo.is_none() {
+            return self.cause.model;
+        }
+        let thread = self.thread.filter(|_| self.speaks_acp)?;
+        Some(ModelTurn { machine: here, thread, task: self.id })
     }
 
     /// How long the run has been running, without the time spent waiting for a person or asleep.

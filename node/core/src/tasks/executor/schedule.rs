@@ -83,7 +83,7 @@ fn review(node: &mut Node, tx: &mut Tx, id: TaskId) -> Result<Option<Run>> {
     match run.phase.clone() {
         Phase::Unadmitted => admission::advance(tx, &node.fleet, &mut node.threads, &mut run)?,
         Phase::Live { .. } if run.state() == State::Waiting => {
-            permission::follow_card(tx, &node.fleet, &mut run)?
+            permission::follow_card(tx, &node.fleet, &mut node.threads, &mut run)?
         }
         Phase::ByHand { stopping: Some(_) } => tx
             .effect(Errand::new(id, move |runtime| async move {

@@ -62,6 +62,7 @@ impl Transact for Exec {
             env,
             stdin: stdin.map(|stdin| stdin.0.into()),
             answers: false,
+            by_model: false,
         };
         let create = |selector| {
             let order = caller.order(Work::Command(command.clone()), selector);

@@ -140,7 +140,7 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
         Manage::ShowLog | Manage::ReadLog { .. } | Manage::Skill(_) => {
             return Err(Error::internal("this is an errand's work"));
         }
-        Manage::Gate(_) => Value::Null,
+        Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..) => Value::Null,
         Manage::Restart => {
             tx.effect(Restart);
             Value::Null

@@ -44,8 +44,8 @@ pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress
         }
         (Progress::Opened { id, is_caught_up }, _) => turn::opened(tx, &run, id, is_caught_up),
         (Progress::Step(key, step), _) => steps::record::step(tx, &node.fleet, task, &key, *step),
-        (Progress::Asks(act, what), _) => {
-            permission::ask(tx, &node.fleet, &mut node.threads, &mut run, act, what)
+        (Progress::Asks(asked), _) => {
+            permission::ask(tx, &node.fleet, &mut node.threads, &mut run, &asked)
         }
     }
 }

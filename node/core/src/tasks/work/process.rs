@@ -11,7 +11,7 @@ use crate::{
     engine::{Effect, Tx},
     git::store::Workspace,
     node::{Node, Runtime, blocking},
-    runner::{Launch, Progress},
+    runner::{Launch, Progress, Verdict},
     tasks::log,
 };
 
@@ -85,7 +85,7 @@ async fn pass_on(runtime: &Runtime, task: TaskId, mut news: mpsc::Receiver<Progr
             let asks = matches!(progress, Progress::Asks(..));
             let taken = runtime.engine.run(move |node, tx| progressed(node, tx, task, progress));
             if taken.await.is_err() && asks {
-                runtime.runner.answer(task, false);
+                runtime.runner.answer(task, Verdict::Refused);
             }
         }
     }

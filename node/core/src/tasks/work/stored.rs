@@ -4,7 +4,7 @@ use bedo_api::{Error, Result, tasks::TaskKind};
 use bedo_proto::{
     TaskId,
     cbor::Nested,
-    task::{News, Turn, Work},
+    task::{Manage, News, Turn, Work},
 };
 
 use crate::store::{Cbor, Db};
@@ -19,6 +19,7 @@ pub fn kind_of(work: &Work, handoff: bool) -> TaskKind {
         Work::Turn(Turn { news: Some(News::Routine(_)), .. }) => TaskKind::Routine,
         Work::Turn(_) if handoff => TaskKind::Handoff,
         Work::Turn(_) => TaskKind::Turn,
+        Work::Manage(Manage::Ask(..)) => TaskKind::Question,
         Work::Manage(_) => TaskKind::Configure,
         Work::Git(_) => TaskKind::Commit,
     }
