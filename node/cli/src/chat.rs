@@ -124,9 +124,9 @@ impl Screen {
             Event::Reply { reply, .. } if reply.thread == self.thread => self.reply(reply),
             Event::Step { live, .. } if live.thread == self.thread => self.step(&live),
             Event::Card { card, .. } if card.state == CardState::Waiting => self.print(&format!(
-                "{}  Here: /approve {1} or /deny {1}",
+                "{}  Here: {}",
                 describe::card(&card),
-                card.id.short()
+                text::line(&describe::ways_to_answer(&card, "/"))
             )),
             Event::Card { card, .. } => {
                 self.print(&format!("card {} is {}", card.id.short(), card.state.as_str()))

@@ -22,14 +22,33 @@ pub enum Command {
     Approve {
         /// The card's id, or its task's
         id: String,
-        /// The same asker may repeat the same request for this long
+        /// For how long repeats, or what --always covers, need no card [default with --always: 30d]
         duration: Option<Period>,
+        /// Also allow commands like this in the thread, such as 'cargo test ...'; or, for an edit, `edits`
+        #[arg(long, value_name = "PATTERN")]
+        always: Option<String>,
     },
     /// Say no to a card
     Deny {
         /// The card's id, or its task's
         id: String,
+        /// Tell the agent why, or what to do instead
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
     },
+    /// Answer a question card
+    Answer {
+        /// The card's id, or its task's
+        id: String,
+        /// One for each question: a choice, its number, or your own words
+        #[arg(required = true, value_name = "VALUE", allow_negative_numbers = true)]
+        values: Vec<String>,
+    },
+    /// List the approvals that also cover later requests
+    Allowances,
+    /// End a standing allowance
+    #[command(subcommand)]
+    Allowance(AllowanceAction),
     /// Show who asked what of this machine, what allowed it, and how it ended
     Audit(GetAudit),
 }
@@ -40,6 +59,12 @@ pub enum Action {
     New(Box<NewGrant>),
     /// End a grant, and all that were made from it
     Revoke(RevokeGrant),
+}
+
+#[derive(clap::Subcommand)]
+pub enum AllowanceAction {
+    /// Make such requests need a card again
+    Revoke { id: String },
 }
 
 impl Command {
@@ -61,11 +86,20 @@ impl Command {
                     cards.iter().map(describe::card).collect::<Vec<_>>().join("\n")
                 }
             }),
-            Command::Approve { id, duration } => {
-                answer(session, &AnswerCard { id, allow: true, repeat_for: duration })
+            Command::Approve { id, duration: repeat_for, always } => answer(
+                session,
+                &AnswerCard { id, allow: true, repeat_for, always, ..AnswerCard::default() },
+            ),
+            Command::Deny { id, reason } => {
+                answer(session, &AnswerCard { id, reason, ..AnswerCard::default() })
             }
-            Command::Deny { id } => {
-                answer(session, &AnswerCard { id, allow: false, repeat_for: None })
+            Command::Answer { id, values: answers } => {
+                answer(session, &AnswerCard { id, allow: true, answers, ..AnswerCard::default() })
+            }
+            Command::Allowances => session.ask(&ListAllowances, describe::allowances),
+            Command::Allowance(AllowanceAction::Revoke { id }) => {
+                let before = session.change(&RevokeAllowance(id))?;
+                show_verdict(session, false, &before)
             }
             Command::Audit(last) => session.ask(&last, audit),
         }
@@ -74,8 +108,12 @@ impl Command {
 
 fn answer(session: &mut Session, answer: &AnswerCard) -> Result<Status> {
     let before = session.change(answer)?;
+    show_verdict(session, answer.allow, &before)
+}
+
+fn show_verdict(session: &mut Session, allowed: bool, before: &Card) -> Result<Status> {
     let card = session.call(&ShowCard(before.id))?;
-    let said = describe::verdict(answer.allow, &before, &card)?;
+    let said = describe::verdict(allowed, before, &card)?;
     session.show(card, |_| said)
 }
 

@@ -210,7 +210,11 @@ impl Tool for Workers {
                     (parsed(&self.harness)?, given(self.model), given(self.job));
                 let id =
                     node.call(&Spawn { harness, model, job, ..terminal::worker(id, None)? })?;
-                Ok(pick(node.call(&OpenPane(id))?, &BEDO))
+                let mut worker = pick(node.call(&OpenPane(id))?, &BEDO);
+                if worker.get("pane").is_none() {
+                    worker["note"] = "its pane opens once a person has approved its card".into();
+                }
+                Ok(worker)
             }
             "evict" => evict(node, id, parsed(&self.timeout)?.unwrap_or(WRAP_UP_TIME)),
             "despawn" => Ok(pick(node.call(&Despawn(id))?, &BEDO)),

@@ -77,6 +77,7 @@ fn entries() -> Vec<Entry> {
         entry::<inbox::Workers>(),
         entry::<reservations::Reserve>(),
         entry::<workflows::Workflow>(),
+        entry::<talk::Ask>(),
     ]
 }
 

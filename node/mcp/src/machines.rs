@@ -81,7 +81,9 @@ impl Tool for Board {
             row["bedos"] = machine
                 .bedos
                 .iter()
-                .map(|bedo| pick(bedo, &["handle", "job", "status", "working", "loadout"]))
+                .map(|bedo| {
+                    pick(bedo, &["handle", "job", "status", "working", "waiting", "loadout"])
+                })
                 .collect();
             row
         };

@@ -4,13 +4,18 @@ use bedo_api::{
     Code, Result,
     bedos::SetStatusLine,
     client::Client,
+    rights::AskQuestions,
     threads::{self, ListThreads, When},
 };
+use bedo_proto::card::Question;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::tool::{Tool, clipped, given, pick};
+use crate::{
+    tool::{Tool, clipped, given, pick},
+    waiting,
+};
 
 /// The most text that one read gives, shared among its messages.
 const READ_BYTES: usize = 48 << 10;
@@ -126,5 +131,37 @@ impl Tool for ShareLink {
             })?,
             &["id", "thread", "url"],
         ))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Ask {
+    /// Up to 8 questions.
+    questions: Vec<OneQuestion>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
+struct OneQuestion {
+    text: String,
+    /// What the person picks from. With none, the answer is free text.
+    #[serde(default)]
+    choices: Vec<String>,
+    /// Also take an answer that is none of the choices.
+    #[serde(default)]
+    free_text: bool,
+}
+
+impl Tool for Ask {
+    const NAME: &str = "bedos_question";
+    const ABOUT: &str = "Put questions to the people of your thread, on one card. End your turn: \
+        you get their answers in a report.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let question =
+            |OneQuestion { text, choices, free_text }| Question { text, choices, free_text };
+        let questions = self.questions.into_iter().map(question).collect();
+        let id = node.call(&AskQuestions { questions })?;
+        waiting::wait(node, id).map(waiting::brief)
     }
 }

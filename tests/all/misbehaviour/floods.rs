@@ -59,6 +59,7 @@ fn task(rogue: &Rogue, number: u64) -> TaskId {
 
 fn card(rogue: &Rogue, number: u64, summary: usize, outcome: Option<Outcome>) -> Frame {
     let shown = Shown {
+        about: Default::default(),
         task: task(rogue, number),
         thread: None,
         asker: rogue.target,
@@ -74,6 +75,7 @@ fn card(rogue: &Rogue, number: u64, summary: usize, outcome: Option<Outcome>) ->
         approvers,
         outcome,
         repeat_until: None,
+        remarks: Default::default(),
     }))
 }
 
@@ -229,7 +231,7 @@ fn receipts_and_answers_about_nothing_and_unknown_mail_are_not_stored() {
         let card = CardId::derive("none", &[&number.to_le_bytes()]);
         [
             guest.sign(&Receipt { task: task(&guest, number), progress: progress.clone() }),
-            guest.sign(&Answer { card, allow: true, repeat_ms: None }),
+            guest.sign(&Answer::new(card, true)),
             guest.sign(&Filler::<999>(format!("{number:x<60000}"))),
         ]
     };

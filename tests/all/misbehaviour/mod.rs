@@ -234,8 +234,7 @@ fn a_card_takes_only_an_entitled_answer_to_what_it_showed() {
     let cards =
         |frame| if let Frame::Mail(record) = frame { record.open::<Card>().ok() } else { None };
     let card = asker.ask(Frame::Mail(asker.sign(&request)), cards).unwrap();
-    let yes =
-        |card: &Card| Answer { card: card.id(request.executor), allow: true, repeat_ms: None };
+    let yes = |card: &Card| Answer::new(card.id(request.executor), true);
 
     asker.link.exchange([
         Frame::Mail(asker.sign(&yes(&card))),

@@ -142,7 +142,7 @@ impl Speaker<'_, '_> {
         (text, masked): (&str, u32),
         turn: Option<TurnSummary>,
     ) -> Result<()> {
-        let cause = self.run.cause_of_its_work();
+        let cause = self.run.cause_of_its_work(self.fleet.me);
         let (Addressees { mut woken, mut missed }, mut obstacle) =
             match speech::addressees(self.fleet, thread, Some(&self.own), text, self.tx.now) {
                 Ok(found) => (found, None),

@@ -7,7 +7,8 @@ pub mod harnesses;
 pub mod inbox;
 mod mentions;
 pub mod ops;
-mod prompt;
+pub mod prompt;
+pub mod questions;
 pub mod reports;
 pub mod sessions;
 pub mod skills;
@@ -16,6 +17,7 @@ pub mod steps;
 pub mod turn;
 pub mod unprompted;
 pub mod usage_limit;
+mod worker_gate;
 pub mod workers;
 
 use std::{collections::BTreeMap, path::PathBuf};
@@ -30,7 +32,7 @@ use bedo_api::{
 use bedo_proto::{
     Name, Short, Time, mask,
     presence::{BedoOrigin, BedoProfile, MAX_JOB, MAX_LABEL, MAX_STATUS},
-    task::{Recruit, command_line},
+    task::{Recruit, State, command_line},
 };
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +40,7 @@ use crate::{
     engine::Tx,
     fleet::PROFILE,
     store::{Cbor, Db},
-    tasks::{Run, shorten},
+    tasks::{self, Run, shorten},
     threads::view::chief,
 };
 
@@ -177,13 +179,17 @@ impl Bedo {
         let status: Option<(Cbor<String>, Time)> =
             tx.db.one("SELECT line, at FROM status_lines WHERE bedo = ?", &[&self.id])?;
         let (status, status_at) = status.map(|(Cbor(line), at)| (line, at)).unzip();
+        let is_in = |state| {
+            running.iter().any(|run| run.bedo.as_ref() == Some(&self.id) && run.state() == state)
+        };
         Ok(BedoProfile {
             id: self.id.clone(),
             name: Short::cut(&self.name),
             job: Short::cut(&self.job),
             status: status.map(Short::from),
             status_at,
-            working: running.iter().any(|run| run.bedo.as_ref() == Some(&self.id)),
+            working: is_in(State::Running),
+            waiting: is_in(State::Waiting) || tasks::asker::tasks::has_card_for(tx.db, &self.id)?,
             icon: self.icon.as_deref().map(Short::cut),
             loadout: self.loadout(tx.config).map(Short::from),
             routines: Vec::new(),

@@ -1,7 +1,7 @@
 //! The words that an agent is given: its standing instructions, and each turn's messages.
 
 use bedo_api::{code::Skill, config::agents::Kit, inbox::Mail, threads::MessageKind};
-use bedo_proto::{BedoRef, task::News};
+use bedo_proto::{BedoRef, MachineId, task::News};
 
 use super::Bedo;
 use crate::{
@@ -25,7 +25,8 @@ bedos_handoff, or bedos_exec for a single command. Then end your turn. You get a
 ends, so do not wait or poll.
 - Give `repo` to send a checkout with that work. To commit or push in your own, use bedos_commit.
 - For longer work, keep your line on the fleet's board current with bedos_status_line.
-- When you need permission, a person gets a card. You cannot answer cards. Never ask for a secret in a \
+- When you need permission, a person gets a card. You cannot answer cards. To have \
+a person choose or decide something, use bedos_question. Never ask for a secret in a \
 thread: ask the person to enter it on the machine that needs it.";
 
 pub const SENT_CODE: &str = "\
@@ -108,4 +109,19 @@ pub fn context(messages: Vec<Indexed>, names: &Names, own: Option<&BedoRef>) -> 
     };
     let lines: Vec<String> = others.map(line).collect();
     if lines.is_empty() { String::new() } else { element("context", "", &lines.join("\n")) }
+}
+
+/// What an agent is told after `by` has denied its `request` with a reason.
+pub fn denial(names: &Names, by: MachineId, request: &str, reason: &str) -> String {
+    let news = format!(
+        "This was denied, and did not happen:\n{}\nThe reason follows. Go on accordingly.",
+        shorten(request, 512)
+    );
+    let attributes =
+        format!(" from={:?} machine={:?}", names.person(names.person_of(by)), names.machine(by));
+    format!(
+        "{}\n{}",
+        element("news", " about=\"your request\"", &news),
+        element("message", &attributes, reason)
+    )
 }

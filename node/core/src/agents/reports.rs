@@ -18,7 +18,11 @@ use crate::{
     fleet::Fleet,
     node::Node,
     store::{Cbor, Db, Params},
-    tasks::{RUNS, Run, TASKS, Task, executor::runs::Stage, shorten},
+    tasks::{
+        RUNS, Run, TASKS, Task,
+        executor::{run::Basis, runs::Stage},
+        shorten,
+    },
     threads::{Thread, Threads},
 };
 
@@ -114,8 +118,10 @@ impl Expected {
         };
         let waits = task
             .waiting_since
-            // A Bedo already knows that a commit which it proposed needs approval.
-            .filter(|_| !self.told_of_card && task.kind != TaskKind::Commit)
+            // A Bedo already knows that its commit or its question waits for a person.
+            .filter(|_| {
+                !self.told_of_card && !matches!(task.kind, TaskKind::Commit | TaskKind::Question)
+            })
             .is_some_and(|since| tx.reached(since + tx.config.agents.report_card_after.0));
         Ok((waits || task.state().has_ended()).then_some(task))
     }
@@ -152,6 +158,12 @@ fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, first: Expected) -
             tx.db.run("UPDATE reports SET told_of_card = 1 WHERE task = ?", &[&task.id])?;
         }
         cause.behalf.extend(&task.cause.behalf);
+        // Answers steer the turn as a message would, so it has no right that their author lacks.
+        if task.kind == TaskKind::Question
+            && let Some(Basis::Approval(by)) = Run::load(tx.db, task.id)?.and_then(|run| run.basis)
+        {
+            cause.behalf.insert(by);
+        }
         cause.hops = cause.hops.max(task.cause.hops);
         texts.push(describe(tx, fleet, task)?);
     }

@@ -80,6 +80,7 @@ pub fn plan(
         return Ok(Err(spent));
     }
     run.progress.loadout = bedo.loadout(tx.config);
+    run.speaks_acp = equipment.is_some();
     if let Some(News::Unprompted(after)) = first.news {
         return Ok(Ok(TurnStart::Launch(unprompted::launch(tx, home, run, after)?.into())));
     }

@@ -38,7 +38,7 @@ pub fn ask_for_turn(
     let prompting = Prompting {
         notice: format!("@{bedo} goes on by itself after task {}", earlier.id.short()),
         news: News::Unprompted(earlier.id),
-        cause: Cause { bedo: None, behalf: earlier.askers(), hops: earlier.cause.hops },
+        cause: Cause { behalf: earlier.askers(), hops: earlier.cause.hops, ..Cause::default() },
         bedo,
     };
     speech::try_prompt(tx, fleet, threads, &mut thread, prompting)

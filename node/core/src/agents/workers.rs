@@ -16,6 +16,7 @@ use super::{
     },
     ops::bedos::{dismiss, own_bedo},
     speech::{self, Speech},
+    worker_gate,
 };
 use crate::{
     access::Caller,
@@ -175,9 +176,11 @@ impl Transact for Spawn {
         let harness = self.harness.as_ref().map_or("program", Name::as_str);
         let model = self.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
         let (id, job) = (self.id.clone(), self.job.clone());
+        let harness = shorten(&format!("{harness}{model}"), 128);
         let worker = Worker {
             owner: caller.cause().bedo.clone(),
-            harness: shorten(&format!("{harness}{model}"), 128),
+            gate: worker_gate::raise(node, tx, caller, &self, &harness)?,
+            harness,
             launch: Some(self),
             wrap_up: None,
             despawn_at: None,
@@ -191,16 +194,35 @@ impl Transact for Spawn {
 register!(Wait for OpenPane);
 impl Wait for OpenPane {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
+        let (asker, id) = (caller.clone(), self.0.clone());
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            Ok((managed_worker(tx, &asker, &id)?.1.gate, registered_agent(node, tx, &id)?))
+        };
+        let (gate, starting) = runtime.engine.run(look).await?;
         // Spawned, so that a caller who disconnects cannot leave a pane open but unrecorded.
-        tokio::spawn(open_pane(runtime, caller, self.0)).await.map_err(Error::internal)?
+        let opening = tokio::spawn(async move {
+            if let Some(gate) = gate
+                && !worker_gate::is_passed(&runtime, gate).await?
+            {
+                return runtime.engine.run(move |node, tx| dismiss(node, tx, &self.0)).await;
+            }
+            open_pane(runtime, caller, self.0, gate).await
+        });
+        if gate.is_some() { Ok(starting) } else { opening.await.map_err(Error::internal)? }
     }
 }
 
-async fn open_pane(runtime: Arc<Runtime>, caller: Caller, id: Name) -> Result<Bedo> {
+/// `passed` is the gate that was approved. The id may have gone to another worker since.
+async fn open_pane(
+    runtime: Arc<Runtime>,
+    caller: Caller,
+    id: Name,
+    passed: Option<TaskId>,
+) -> Result<Bedo> {
     let (asker, name) = (caller.clone(), id.clone());
     let begin = move |_: &mut Node, tx: &mut Tx| {
         let (agent, mut worker) = managed_worker(tx, &asker, &name)?;
-        let launch = worker.launch.take();
+        let launch = worker.launch.take_if(|_| worker.gate == passed);
         Agent { worker: Some(worker), ..agent }.save(tx).map(|()| launch)
     };
     let Some(spawn) = runtime.engine.run(begin).await? else {

@@ -134,6 +134,7 @@ impl Fleet {
             status: bedo.status.clone().map(String::from),
             status_at: bedo.status_at.map(Stamp),
             working: bedo.working && online,
+            waiting: bedo.waiting && online,
             routines: bedo.routines.iter().map(|each| routine(&handle, each)).collect(),
             handle,
             icon: bedo.icon.clone().map(String::from),
@@ -145,7 +146,7 @@ impl Fleet {
             },
             pane: bedo.pane.clone().map(String::from),
             ready: !bedo.starting,
-            idle_since: bedo.active_at.filter(|_| !bedo.working).map(Stamp),
+            idle_since: bedo.active_at.filter(|_| !bedo.working && !bedo.waiting).map(Stamp),
             machine: self.names.name(machine),
             online,
         }

@@ -6,7 +6,7 @@ use bedo_api::{
     Period, Result, VERSION,
     doctor::{Diagnose, Finding, Subject},
     listing,
-    tasks::Task,
+    tasks::{Task, TaskKind},
 };
 use bedo_mesh::{Path, Route};
 use bedo_proto::{CLOCK_TOLERANCE, MachineId, task::State};
@@ -194,6 +194,12 @@ fn stuck_tasks(node: &Node, tx: &Tx) -> Result<Vec<Finding>> {
     let finding = |task: Task| {
         let (id, why) = (task.id.short(), task.note.or(task.error)?);
         let (subject, hint) = match task.state {
+            State::Waiting
+                if task.bedo.is_some()
+                    || matches!(task.kind, TaskKind::Question | TaskKind::Commit) =>
+            {
+                (Subject::Task, "answer its card; `bedo approvals` shows it".to_owned())
+            }
             State::Waiting => (
                 Subject::Right,
                 "answer its card, or give the asker the right with `bedo grant new`".to_owned(),

@@ -342,7 +342,7 @@ impl Transact for AskSender {
         let sender = run.cause.bedo.clone().map(|id| BedoRef { machine: run.asker, id });
         let woken = sender.into_iter().filter(|sender| thread.has(sender)).collect();
         let speech = Speech {
-            cause: run.cause_of_its_work(),
+            cause: run.cause_of_its_work(node.fleet.me),
             messages: vec![(threads::text(&self.text)?, woken)],
             ..Speech::default()
         };

@@ -54,6 +54,9 @@ pub struct Process {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Worker {
+    /// The task whose card a person must approve before the pane opens.
+    #[serde(default)]
+    pub gate: Option<TaskId>,
     /// The Bedo that spawned it, if a person did not.
     pub owner: Option<Name>,
     pub harness: String,

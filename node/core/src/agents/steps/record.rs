@@ -1,10 +1,11 @@
 //! Recording the steps of this machine's Bedos, and sending them to the thread's machines.
 
-use bedo_api::Result;
+use bedo_api::{Result, tasks::TaskKind};
 use bedo_proto::{
     BedoRef, MachineId, TaskId,
     presence::Feature,
     step::*,
+    task::State,
     wire::{Frame, ThreadFrame},
 };
 
@@ -14,7 +15,7 @@ use crate::{
     engine::Tx,
     fleet::Fleet,
     store::{Cbor, Db},
-    tasks::Run,
+    tasks::{Run, Task},
     threads::{self, Thread},
 };
 
@@ -67,6 +68,43 @@ pub fn step(tx: &mut Tx, fleet: &Fleet, task: TaskId, key: &str, mut step: Step)
         fleet.send(tx, peer, Frame::Thread(frame));
     }
     Ok(())
+}
+
+/// Links the step with this `key` to the card on which `run` now waits.
+pub fn card(tx: &mut Tx, fleet: &Fleet, run: &Run, key: &str) -> Result<()> {
+    let Some(turn) = Turn::load(tx.db, fleet.me, run.id)? else { return Ok(()) };
+    let Some(earlier) = find(tx.db, &turn, key)? else { return Ok(()) };
+    step(tx, fleet, run.id, key, Step { card: run.progress.card, ..earlier })
+}
+
+/// If a turn on this machine has caused the command `task`, shows it as a step of that turn.
+pub fn command(tx: &mut Tx, fleet: &Fleet, task: &Task) -> Result<()> {
+    let Some(turn) =
+        task.cause.model.filter(|turn| turn.machine == fleet.me && task.kind == TaskKind::Exec)
+    else {
+        return Ok(());
+    };
+    let state = match task.state() {
+        State::Completed => StepState::Completed,
+        State::Denied => StepState::Denied,
+        state if state.has_ended() => StepState::Failed,
+        _ => StepState::Running,
+    };
+    let place = task
+        .machine()
+        .or(task.selector.machine)
+        .map(|it| format!("on {}: ", fleet.names().machine(it)));
+    let output = task.progress.output.as_ref().or(task.fault().map(|fault| &fault.message));
+    let command = Step {
+        title: format!("{}{}", place.unwrap_or_default(), task.summary).into(),
+        command: Some(task.summary.clone().into()),
+        exit_code: task.progress.exit_code,
+        output: output.map(|output| end_of(output, MAX_OUTPUT).into()),
+        card: task.progress.card,
+        task: Some(task.id),
+        ..Step::new(StepKind::Command, state)
+    };
+    step(tx, fleet, turn.task, &format!("task {}", task.id), command)
 }
 
 /// The last step that fits says that more followed. It counts as a failure, so that it shows while

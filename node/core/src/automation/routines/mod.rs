@@ -197,7 +197,7 @@ impl Routine {
     }
 
     fn cause(&self, hops: u8) -> Cause {
-        Cause { bedo: None, behalf: self.creators.clone(), hops }
+        Cause { behalf: self.creators.clone(), hops, ..Cause::default() }
     }
 
     fn desk(&self, tx: &Tx, fleet: &Fleet) -> Result<Thread> {

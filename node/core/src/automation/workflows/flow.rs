@@ -291,10 +291,10 @@ impl<'a, 't> Flow<'a, 't> {
     }
 
     /// A step that completes if a person approves its card.
-    pub fn gate(&mut self, key: &str, question: &str) -> Next<Ended> {
+    pub fn gate(&mut self, key: &str, kind: fn(String) -> Manage, question: &str) -> Next<Ended> {
         self.step(key, |flow| {
             let Workflow { id, template, cause, .. } = &*flow.workflow;
-            let gate = Manage::Gate(format!("workflow {} ({template}): {question}", id.short()));
+            let gate = kind(format!("workflow {} ({template}): {question}", id.short()));
             flow.create(Order::new(
                 Work::Manage(gate),
                 Selector::only(flow.fleet.me),

@@ -1,7 +1,7 @@
 //! What each template does. Each is run again and again, and must take the same path each time: it
 //! may depend on nothing but its plan and the results of its steps.
 
-use bedo_proto::{TaskId, presence::Selector};
+use bedo_proto::{TaskId, presence::Selector, task::Manage};
 
 use super::{
     Chore, excerpt,
@@ -16,7 +16,7 @@ const MAX_QUOTED: usize = 24 << 10;
 /// Gives the workflow's answer.
 pub fn run(flow: &mut Flow, plan: &Plan) -> Next<String> {
     if let Some(question) = &plan.gate {
-        flow.gate("gate", question)?.completed()?;
+        flow.gate("gate", Manage::Gate, question)?.completed()?;
     }
     match &plan.work {
         Shape::Mend(plan) => mend(flow, plan),
@@ -305,12 +305,13 @@ fn ask_person<'a>(flow: &mut Flow, passed: &'a [Candidate]) -> Next<&'a Candidat
         let changes = lane.branch.as_ref().map(|branch| format!(" It is on the branch {branch}."));
         // Approvers outside the attempt's thread see the card, so it must not quote the thread.
         let question = format!(
-            "pick attempt {number}, by {}?{} See `bedo task show {}`.",
+            "approve this card to pick attempt {number}, by {}, and drop the others.{} \
+             See it with `bedo task diff {}`.",
             flow.who(lane),
             changes.unwrap_or_default(),
             task.short()
         );
-        match by_now(flow.gate(&format!("pick-{number}"), &question))? {
+        match by_now(flow.gate(&format!("pick-{number}"), Manage::Pick, &question))? {
             Some(gate) if gate.is_completed() => return Ok(candidate),
             gate => is_open |= gate.is_none(),
         }

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use bedo_api::{Code, Error, Period, Result, slash, threads::Edit};
+use bedo_api::{Code, Error, Period, Result, rights::AnswerCard, slash, threads::Edit};
 use bedo_proto::Name;
 
 /// Where a Bedo or a machine is left out, the thread's lead or its only Bedo is meant.
@@ -33,11 +33,9 @@ pub enum Command {
         text: String,
     },
     Approvals,
-    Answer {
-        allow: bool,
-        card: Option<String>,
-        repeat_for: Option<Period>,
-    },
+    /// With an empty id, the card that waits in the thread is meant.
+    Answer(AnswerCard),
+    Allowances,
     Logs {
         machine: Option<String>,
     },
@@ -87,9 +85,24 @@ impl FromStr for Command {
             ("/stop", _) if others.is_empty() => Self::Stop { bedo },
             ("/now", [_, ..]) => Self::Now { text: rest.to_owned() },
             ("/approvals", []) => Self::Approvals,
-            ("/approve", [] | [_] | [_, _]) => approval(words)?,
-            ("/deny", [] | [_]) => {
-                Self::Answer { allow: false, card: words.first().cloned(), repeat_for: None }
+            ("/allowances", []) => Self::Allowances,
+            ("/approve", _) => Self::Answer(approval(rest)?),
+            ("/deny", _) => {
+                let (id, reason) = card_and_rest(rest);
+                let reason = reason.strip_prefix("--reason ").map_or(reason.to_owned(), unquoted);
+                Self::Answer(AnswerCard {
+                    id,
+                    reason: Some(reason).filter(|it| !it.is_empty()),
+                    ..AnswerCard::default()
+                })
+            }
+            ("/answer", [_, ..]) => {
+                // A lone word is the answer, even if it could be a card's id.
+                let (id, values) = Some(card_and_rest(rest))
+                    .filter(|_| words.len() > 1)
+                    .unwrap_or((String::new(), rest));
+                let answers = shlex::split(values).unwrap_or_else(|| vec![values.to_owned()]);
+                Self::Answer(AnswerCard { id, allow: true, answers, ..AnswerCard::default() })
             }
             ("/logs", [] | [_]) => Self::Logs { machine: words.first().cloned() },
             ("/restart", [] | [_]) => Self::Restart { machine: words.first().cloned() },
@@ -98,19 +111,41 @@ impl FromStr for Command {
     }
 }
 
-/// Reads `[CARD] [DURATION]`.
-fn approval(mut words: Vec<String>) -> Result<Command> {
-    // A card's id has at least four hex digits, so `7d` is a duration and `100d` is a card.
-    let could_be_id = |word: &str| word.len() >= 4 && word.chars().all(|c| c.is_ascii_hexdigit());
+/// A card's id has at least four hex digits, so `7d` is a duration and `100d` is a card.
+fn could_be_id(word: &str) -> bool {
+    word.len() >= 4 && word.chars().all(|c| c.is_ascii_hexdigit())
+}
+
+/// The card's id at the start of `text`, which is empty if there is none, and the other words.
+fn card_and_rest(text: &str) -> (String, &str) {
+    let (first, rest) = slash::split(text);
+    if could_be_id(&first) { (first, rest) } else { (String::new(), text) }
+}
+
+/// `text` without the quotes around it that a shell would have needed.
+fn unquoted(text: &str) -> String {
+    match shlex::split(text).as_deref() {
+        Some([whole]) => whole.clone(),
+        _ => text.trim().to_owned(),
+    }
+}
+
+/// Reads `[CARD] [DURATION] [--always PATTERN]`.
+fn approval(text: &str) -> Result<AnswerCard> {
+    let (text, always) = text
+        .split_once("--always")
+        .map_or((text, None), |(text, pattern)| (text, Some(unquoted(pattern))));
+    let mut words = Vec::from_iter(text.split_whitespace());
     let repeat_for: Option<Period> =
         words.last().filter(|word| !could_be_id(word)).and_then(|word| word.parse().ok());
     if repeat_for.is_some() {
         words.pop();
     }
-    if let [_, other] = &words[..] {
+    if let [_, other, ..] = &words[..] {
         return Err(usage(format!("`{other}` is not a duration"), "write it like 15m or 2h"));
     }
-    Ok(Command::Answer { allow: true, card: words.pop(), repeat_for })
+    let id = words.pop().unwrap_or_default().to_owned();
+    Ok(AnswerCard { id, allow: true, repeat_for, always, ..AnswerCard::default() })
 }
 
 fn misuse(name: &str, rest: &str) -> Error {
@@ -145,9 +180,10 @@ mod tests {
     #[test]
     fn an_approval_tells_a_card_from_a_duration() {
         let read = |line: &str| match line.parse() {
-            Ok(Command::Answer { card, repeat_for, .. }) => {
-                Ok((card, repeat_for.map(|period| period.to_string())))
-            }
+            Ok(Command::Answer(AnswerCard { id, repeat_for, .. })) => Ok((
+                Some(id).filter(|id| !id.is_empty()),
+                repeat_for.map(|period| period.to_string()),
+            )),
             Ok(_) => panic!("{line} is no answer"),
             Err(error) => Err(error.code),
         };
@@ -157,6 +193,6 @@ mod tests {
         assert_eq!(read("/approve 100d"), Ok((some("100d"), None)));
         assert_eq!(read("/approve 100d 2h"), Ok((some("100d"), some("2h"))));
         assert_eq!(read("/approve 100d soon"), Err(Code::Usage));
-        assert_eq!(read("/deny 2h"), Ok((some("2h"), None)));
+        assert_eq!(read("/deny 100d not yet"), Ok((some("100d"), None)));
     }
 }

@@ -1,12 +1,12 @@
 //! What each command does.
 
 use bedo_api::{
-    Code, Error, Period, Result,
+    Code, Error, Result,
     bedos::{Bedo, Bedos, ListBedos},
     describe,
     fleet::{GetBoard, Where},
     node::GetStatus,
-    rights::{AnswerCard, ListCards, ShowCard},
+    rights::{AnswerCard, ListAllowances, ListCards, ShowCard},
     slash::{self, *},
     tasks::ListTasks,
     text,
@@ -54,7 +54,7 @@ async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
     let (calls, thread) = (&here.calls, here.name.clone());
     Ok(match command {
         Command::Help => {
-            let line = |listed: SlashCommand| format!("{:28}{}\n", listed.usage, listed.does);
+            let line = |listed: SlashCommand| format!("{:27} {}\n", listed.usage, listed.does);
             SlashAnswer::done(slash::commands().map(line).collect())
         }
         Command::Bedos => SlashAnswer::done(describe::bedos(&calls.call(ListBedos).await?)),
@@ -85,10 +85,9 @@ async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
         }
         Command::Stop { bedo: None } => stop(here, here.bedos().await?).await?,
         Command::Stop { bedo } => stop(here, vec![here.bedo(bedo).await?]).await?,
-        Command::Now { text } => {
-            let say = Say { thread, texts: vec![text], when: When::Now, start_within: None };
-            let tasks = calls.change(say).await?.into_iter().flat_map(|said| said.tasks).collect();
-            SlashAnswer { tasks, ..SlashAnswer::done("Posted.".to_owned()) }
+        Command::Now { text } => now(here, text).await?,
+        Command::Allowances => {
+            SlashAnswer::done(describe::allowances(&calls.call(ListAllowances).await?))
         }
         Command::Approvals => {
             let text = match &calls.call(ListCards { all: false }).await?.cards[..] {
@@ -97,9 +96,7 @@ async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
             };
             SlashAnswer::done(text).about(SlashSubject::Cards)
         }
-        Command::Answer { allow, card, repeat_for } => {
-            SlashAnswer::done(answer_card(here, allow, card, repeat_for).await?)
-        }
+        Command::Answer(answer) => SlashAnswer::done(answer_card(here, 0, answer).await?),
         Command::Logs { machine } => {
             let machine = here.machine(machine).await?;
             here.manage(0, &machine, Manage::ShowLog, |lines: Vec<String>| lines.join("\n")).await?
@@ -198,17 +195,38 @@ async fn restart(here: &Context, machine: &str) -> Result<SlashAnswer> {
     here.manage(0, machine, Manage::Restart, done).await
 }
 
-async fn answer_card(
-    here: &Context,
-    allow: bool,
-    card: Option<String>,
-    repeat_for: Option<Period>,
-) -> Result<String> {
-    let id = match card {
-        Some(id) => id,
-        None => here.card().await?.id.to_string(),
-    };
-    let before = here.calls.change(AnswerCard { id, allow, repeat_for }).await?;
+async fn answer_card(here: &Context, part: usize, mut answer: AnswerCard) -> Result<String> {
+    if answer.id.is_empty() {
+        answer.id = here.card().await?.id.to_string();
+    }
+    let allow = answer.allow;
+    let before = here.calls.change_part(part, answer).await?;
     let now = here.calls.call(ShowCard(before.id)).await?;
     describe::verdict(allow, &before, &now)
+}
+
+/// Denies with `text` the cards on which the thread's Bedos wait. If the caller can deny none, it
+/// says `text` and interrupts them.
+async fn now(here: &Context, text: String) -> Result<SlashAnswer> {
+    let mut cards = here.calls.call(ListCards { all: false }).await?.cards;
+    cards.retain(|card| card.thread == Some(here.thread.id) && card.bedo.is_some());
+    let mut verdicts = Vec::new();
+    for (part, card) in (1..).zip(cards) {
+        let denial = AnswerCard {
+            id: card.id.to_string(),
+            reason: Some(text.clone()),
+            ..AnswerCard::default()
+        };
+        match answer_card(here, part, denial).await {
+            Err(error) if error.is_failure() => return Err(error),
+            verdict => verdicts.extend(verdict),
+        }
+    }
+    if !verdicts.is_empty() {
+        return Ok(SlashAnswer::done(verdicts.join("\n")));
+    }
+    let say =
+        Say { thread: here.name.clone(), texts: vec![text], when: When::Now, start_within: None };
+    let tasks = here.calls.change(say).await?.into_iter().flat_map(|said| said.tasks).collect();
+    Ok(SlashAnswer { tasks, ..SlashAnswer::done("Posted.".to_owned()) })
 }
