@@ -5,7 +5,11 @@ use std::{fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Digest, ThreadId, reservation::Repository};
+use crate::{
+    Checksum, Digest, ThreadId,
+    reservation::Repository,
+    workspace::{Keep, Round},
+};
 
 pub const MAX_ARTIFACTS: usize = 1000;
 
@@ -109,6 +113,28 @@ pub struct Snapshot {
     /// remotes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clone_of: Option<Repository>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
+    /// Ignored files that go with it, by their paths from the top. They are in no commit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub included: Vec<Artifact>,
+}
+
+impl Snapshot {
+    /// The commit that leads to every object of the snapshot.
+    pub fn tip(&self) -> &Oid {
+        self.history.as_ref().map_or(&self.commit, |history| &history.manifest)
+    }
+}
+
+/// The commits, tags and refs of a checkout.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct History {
+    /// A commit that has them all as its ancestors, and whose tree names them.
+    pub manifest: Oid,
+    /// Identifies where a shallow clone's history ends. Two histories share objects only if it is equal.
+    pub depth: Digest,
 }
 
 /// The code that is sent with a task, and the files that the asker wants back besides the code's
@@ -119,6 +145,8 @@ pub struct Inputs {
     pub repo: Option<Snapshot>,
     /// Globs, relative to the folder in which the work runs.
     pub artifacts: Vec<InnerPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep: Option<Keep>,
 }
 
 impl Inputs {
@@ -158,6 +186,9 @@ pub struct Outputs {
     pub warnings: Vec<String>,
     /// Why a requested output is missing.
     pub shortfall: Option<String>,
+    /// Set if the changes come from a workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<Round>,
 }
 
 impl Outputs {

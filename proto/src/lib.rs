@@ -27,6 +27,7 @@ pub mod stream;
 pub mod task;
 mod time;
 pub mod wire;
+pub mod workspace;
 
 #[cfg(test)]
 mod testing;

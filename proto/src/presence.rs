@@ -78,6 +78,8 @@ pub enum Feature {
     CardRemarks,
     /// What a model asks of it needs a card, as its settings say.
     ModelCards,
+    /// It keeps workspaces and the diffs of turns, and takes history and ignored files.
+    Workspaces,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -93,6 +95,7 @@ impl Feature {
         Self::ThreadLoadouts,
         Self::CardRemarks,
         Self::ModelCards,
+        Self::Workspaces,
     ];
 }
 

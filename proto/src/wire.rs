@@ -18,6 +18,7 @@ use crate::{
     skill::Bundle,
     step::{Step, StepBatch},
     stream::StreamFrame,
+    workspace::{self, WorkspaceId},
 };
 
 pub const PROTOCOL: &str = "/bedo/link/1";
@@ -289,6 +290,11 @@ pub enum Query {
         task: TaskId,
         after: u32,
     },
+    /// The workspaces of the threads that the sender is in.
+    Workspaces,
+    WorkspaceDiff(WorkspaceId),
+    /// What a turn changed in its git folder.
+    TurnDiff(TaskId),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -326,6 +332,11 @@ pub enum Response {
     Slots(BTreeSet<Digest>),
     Kept(Option<Record>),
     Steps(Vec<Step>),
+    Workspaces(Vec<workspace::Listing>),
+    Diff {
+        patch: String,
+        clipped: bool,
+    },
     /// The pack that an earlier query asked for is still being made.
     Busy,
     Refused(String),

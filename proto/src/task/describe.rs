@@ -6,7 +6,7 @@ use super::{Manage, Work};
 use crate::{
     Name,
     code::{Inputs, Proposal},
-    skill,
+    skill, workspace,
 };
 
 /// The longest description that is complete, in bytes. Only the start of a longer one is shown.
@@ -50,13 +50,16 @@ impl Work {
             let words = argv.iter().take_while(|_| !for_main.is_spent());
             words.map(|word| quote(word)).collect::<Vec<_>>().join(" ")
         };
-        if let Some(Inputs { repo, artifacts }) = self.inputs() {
+        if let Some(Inputs { repo, artifacts, .. }) = self.inputs() {
             detail(
                 "the asker's code",
                 repo.as_ref()
                     .map(|repo| format!("{}@{}", repo.name, repo.commit.short()))
                     .as_deref(),
             );
+            for file in repo.iter().flat_map(|repo| &repo.included) {
+                detail("ignored file", Some(file.path.as_str()));
+            }
             artifacts.iter().for_each(|glob| detail("artifact", Some(glob.as_str())));
         }
         let main = match self {
@@ -95,6 +98,11 @@ impl Work {
             Work::Command(command) => {
                 detail("project", command.project.as_ref().map(Name::as_str));
                 detail("folder", command.cwd.as_deref());
+                let workspace = command
+                    .workspace
+                    .as_ref()
+                    .map(|(thread, bedo)| format!("{}@{bedo}", thread.short()));
+                detail("workspace", workspace.as_deref());
                 for (key, value) in &command.env {
                     detail("env", Some(&format!("{key}={value}")));
                 }
@@ -122,6 +130,7 @@ impl Work {
                 detail("harness", recruit.harness.as_ref().map(Name::as_str));
                 detail("loadout", recruit.loadout.as_ref().map(Name::as_str));
                 detail("program", recruit.program.as_deref().map(command_line).as_deref());
+                detail("worktree", recruit.worktree.map(|it| if it { "yes" } else { "no" }));
                 format!("recruit @{}", recruit.id)
             }
             Work::Manage(Manage::Retire(id)) => format!("retire @{id}"),
@@ -153,6 +162,15 @@ impl Work {
             Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => {
                 "show the node's log".to_owned()
             }
+            Work::Manage(Manage::Workspace(id, action)) => match action {
+                workspace::Action::Collect => {
+                    format!("send back the changes of workspace {}", id.short())
+                }
+                workspace::Action::Apply => {
+                    format!("apply the changes of workspace {} to its project", id.short())
+                }
+                workspace::Action::Close => format!("close workspace {}", id.short()),
+            },
             Work::Manage(Manage::Restart) => "restart the node".to_owned(),
         };
         if parts.is_empty() { main } else { format!("{main} ({})", parts.join(", ")) }

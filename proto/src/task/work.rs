@@ -15,6 +15,7 @@ use crate::{
     code::{Inputs, Proposal},
     rights::Right,
     skill,
+    workspace::{self, WorkspaceId, Worktree},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +41,9 @@ pub struct Command {
     /// that does not know this field refuses the work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_model: bool,
+    /// It runs in the workspace of this thread and Bedo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<(ThreadId, Name)>,
     #[serde(rename = "luggage", default, skip_serializing_if = "Inputs::is_empty")]
     pub inputs: Inputs,
 }
@@ -61,6 +65,9 @@ pub struct Turn {
     /// The loadout that the Bedo runs on in this thread from now on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loadout: Option<Name>,
+    /// With `None`, the Bedo's own setting decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
 }
 
 impl Turn {
@@ -74,6 +81,7 @@ impl Turn {
             news: None,
             inputs: Inputs::default(),
             loadout: None,
+            worktree: None,
         }
     }
 }
@@ -139,6 +147,7 @@ pub enum Manage {
     Pick(String),
     /// A Bedo's questions to the people of a thread. Only its own machine may ask this.
     Ask(ThreadId, Vec<Question>),
+    Workspace(WorkspaceId, workspace::Action),
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
@@ -154,6 +163,9 @@ pub struct Recruit {
     pub program: Option<Vec<String>>,
     pub harness: Option<Name>,
     pub loadout: Option<Name>,
+    /// Whether it gets a worktree of its project for each thread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<bool>,
 }
 
 impl Recruit {
@@ -168,6 +180,7 @@ impl Recruit {
             program: None,
             harness: None,
             loadout: None,
+            worktree: None,
         }
     }
 }
@@ -221,7 +234,7 @@ impl Manage {
         match self {
             Manage::Recruit(recruit) => recruit.program.is_some(),
             Manage::AddRoutine(_, routine) => routine.probe.is_some(),
-            _ => self.sets(&["harnesses", "kits", "roster"]),
+            _ => self.sets(&["harnesses", "kits", "roster", "setup"]),
         }
     }
 
@@ -247,6 +260,8 @@ impl Work {
                 Right::Talk
             }
             Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => Right::Logs,
+            Work::Manage(Manage::Workspace(_, workspace::Action::Close)) => Right::Talk,
+            Work::Manage(Manage::Workspace(..)) => Right::Code,
             Work::Manage(Manage::Restart) => Right::Maintain,
             Work::Manage(_) | Work::Git(_) => Right::Configure,
         }
@@ -273,7 +288,9 @@ impl Work {
     /// alone could not read.
     pub fn rights(&self) -> Vec<Right> {
         match self {
-            Work::Command(command) if command.inputs.repo.is_some() => {
+            Work::Command(command)
+                if command.inputs.repo.is_some() || command.workspace.is_some() =>
+            {
                 vec![Right::Exec, Right::Code]
             }
             Work::Turn(turn) if !turn.inputs.is_empty() => vec![Right::Code, Right::Talk],
