@@ -19,7 +19,7 @@ operations! {
 /// The name of the MCP server through which every agent gets the node's tools.
 pub const MCP_SERVER: &str = "bedo";
 /// The tools that this server offers.
-pub const MCP_TOOLS: [&str; 22] = [
+pub const MCP_TOOLS: [&str; 23] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -42,6 +42,7 @@ pub const MCP_TOOLS: [&str; 22] = [
     "bedos_reserve",
     "bedos_workflow",
     "bedos_question",
+    "bedos_workspaces",
 ];
 
 pub fn check_id(id: &Name) -> Result<()> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bedo_proto::{
     Digest, Name, TaskId,
-    code::{Artifact, Oid},
+    code::{Artifact, InnerPath, Oid},
     skill::Published,
 };
 use schemars::JsonSchema;
@@ -14,11 +14,13 @@ use crate::{operations, threads::Message};
 
 operations! {
     TakeSnapshot: "snapshot", Holds(Code) => Taken;
+    TakeSnapshotWith: "snapshot.with", Holds(Code) => Taken;
     CheckBase: "snapshot.base", Holds(Code) => ();
     ApplyTask: "task.apply", Holds(Code) => Applied;
     FindArtifacts: "task.artifacts", Holds(Code) => Artifacts;
     Propose: "propose", Anyone => TaskId;
     Tidy: "tidy", Operator => ();
+    TidyBranches: "tidy.branches", Operator => DeletedBranches;
     ListSkills: "skills", Anyone => Skills;
     ShareSkill: "skill.share", Anyone => Message;
 }
@@ -28,10 +30,41 @@ operations! {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Tidy;
 
+/// Deletes the `bedo/*` branches that have been applied or merged, in the projects of this machine
+/// and in the checkouts that it has sent.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TidyBranches;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DeletedBranches {
+    pub branches: Vec<DeletedBranch>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DeletedBranch {
+    pub checkout: PathBuf,
+    pub branch: String,
+    /// The commit at which it stood.
+    pub tip: Oid,
+}
+
 /// Takes a snapshot of the checkout that holds this path. For a caller inside a task, a relative
 /// path starts at the task's folder.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TakeSnapshot(pub PathBuf);
+
+/// As `snapshot`, with a say in what goes with the files.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TakeSnapshotWith {
+    pub path: PathBuf,
+    /// With null, the setting `code.history` decides, and then `for_handoff`.
+    pub history: Option<bool>,
+    /// History then goes with it if an ACP agent on a machine of the same person gets the work.
+    pub for_handoff: bool,
+    /// Globs of ignored files to send too, relative to `path`.
+    pub include: Vec<InnerPath>,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Taken {

@@ -27,6 +27,7 @@ pub mod threads;
 mod units;
 pub mod web;
 pub mod workflows;
+pub mod workspaces;
 
 use bedo_proto::Name;
 use serde::{Deserialize, Serialize};

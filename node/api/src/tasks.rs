@@ -6,6 +6,7 @@ use bedo_proto::{
     step::Usage,
     task::{Manage, State},
     wire::ReadMode,
+    workspace::Worktree,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ use crate::{
     code::{Changes, Transfer},
     fleet::Where,
     operations,
+    workspaces::WhichWorkspace,
 };
 
 operations! {
@@ -161,6 +163,9 @@ pub struct Exec {
     pub stdin: Option<Base64>,
     /// The caller will read the output as it comes.
     pub live: bool,
+    /// Run in this workspace, on its machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<WhichWorkspace>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -171,8 +176,11 @@ pub struct Handoff {
     pub thread: Option<String>,
     pub text: String,
     /// The loadout that the Bedo runs on in this thread from now on.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loadout: Option<Name>,
+    /// Whether it works in a worktree of the project. With null, the Bedo's own setting decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

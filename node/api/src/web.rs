@@ -14,7 +14,7 @@ operations! {
     ListWriting: "thread.writing", Operator => Vec<Writing>;
     ListFarBehind: "fleet.behind", Operator => Vec<MachineId>;
     ReadTail: "task.tail", Operator => Tail;
-    ReadDiff: "task.diff", Operator => Diff;
+    ReadDiff: "task.diff", Holds(Code) => Diff;
     ReadSheet: "bedo.sheet", Operator => Sheet;
 }
 

@@ -75,9 +75,13 @@ pub fn set_if(
     Ok(config)
 }
 
-/// Splits a dotted key. All after `projects.` is one part, since a project's name may hold dots.
+/// Splits a dotted key. All after `projects.` or `setup.` is one part, since a project's name may hold dots.
 fn parts(key: &str) -> Vec<&str> {
-    key.splitn(if key.starts_with("projects.") { 2 } else { usize::MAX }, '.').collect()
+    key.splitn(
+        if key.starts_with("projects.") || key.starts_with("setup.") { 2 } else { usize::MAX },
+        '.',
+    )
+    .collect()
 }
 
 /// The TOML values that `text` could mean, the likeliest first, given the setting's `current`
@@ -85,7 +89,7 @@ fn parts(key: &str) -> Vec<&str> {
 fn readings(current: Option<&Json>, text: &str) -> Vec<Value> {
     let literal = text.trim().parse::<Value>().ok().filter(|value| {
         value.is_array()
-            || value.is_bool() && current.is_some_and(Json::is_boolean)
+            || value.is_bool() && current.is_none_or(|it| it.is_boolean() || it.is_null())
             || value.is_integer()
             || value.is_float()
     });

@@ -49,6 +49,8 @@ pub struct Config {
     pub rights: Policy,
     pub callers: Callers,
     pub projects: BTreeMap<Name, PathBuf>,
+    /// By project: the shell command that runs once in each new workspace.
+    pub setup: BTreeMap<Name, String>,
     pub roster: Option<PathBuf>,
     /// What fills `{slot}` and `{device}` in the roster file.
     pub slot: Option<String>,
@@ -147,12 +149,14 @@ pub struct Travel {
     pub max_mb: u32,
     pub keep: Period,
     pub keep_mb: u32,
+    /// Whether history goes with a checkout. With `None`, that depends on who gets it.
+    pub history: Option<bool>,
 }
 
 impl Default for Travel {
     fn default() -> Self {
         // `keep_mb` has room for a few Rust or Xcode build folders.
-        Self { max_mb: 4096, keep: Period::minutes(14 * 24 * 60), keep_mb: 50 << 10 }
+        Self { max_mb: 4096, keep: Period::minutes(14 * 24 * 60), keep_mb: 50 << 10, history: None }
     }
 }
 
