@@ -12,9 +12,9 @@ use bedo_sys::files::{self, Inode};
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_NAMED, blob, failed, some_of, store::Workspace, too_large};
+use super::{MAX_NAMED, blob, failed, some_of, task_folder::TaskFolder, too_large};
 
-/// In a workspace's `notes`: the files that its globs named before the work began.
+/// In a task folder's `notes`: the files that its globs named before the work began.
 const EARLIER: &str = "earlier-artifacts.json";
 
 /// Identifies one version of a file. Any write to the file, or its replacement, changes the stamp.
@@ -48,7 +48,7 @@ pub fn names(pattern: &Pattern, path: &Path) -> bool {
 }
 
 /// The files in `folder` that `glob` matches, up to `MAX_ARTIFACTS + 1`. Links are not followed.
-fn find(folder: &Path, glob: &InnerPath) -> Result<Vec<(PathBuf, Metadata)>> {
+pub(super) fn find(folder: &Path, glob: &InnerPath) -> Result<Vec<(PathBuf, Metadata)>> {
     let (pattern, mut found) = (pattern(glob)?, Vec::new());
     let folder = &folder.canonicalize().unwrap_or(folder.to_owned());
     let fixed: PathBuf =
@@ -89,34 +89,34 @@ pub fn within<T>(
 }
 
 /// Records what is there before the work begins, such as an earlier task's ignored files.
-pub(super) fn note_earlier(workspace: &Workspace) -> Result<()> {
-    let found = workspace.artifacts.iter().flat_map(|glob| find(&workspace.folder, glob)).flatten();
+pub(super) fn note_earlier(task: &TaskFolder) -> Result<()> {
+    let found = task.artifacts.iter().flat_map(|glob| find(&task.folder, glob)).flatten();
     let stamps: BTreeSet<Stamp> = found.map(|(_, meta)| Stamp::of(&meta)).collect();
     if stamps.is_empty() {
         return Ok(());
     }
     let bytes = serde_json::to_vec(&stamps)?;
-    files::create_private_dir(&workspace.notes)
-        .and_then(|()| files::write_durably(&workspace.notes.join(EARLIER), &bytes))
-        .map_err(failed("write to", &workspace.notes))
+    files::create_private_dir(&task.notes)
+        .and_then(|()| files::write_durably(&task.notes.join(EARLIER), &bytes))
+        .map_err(failed("write to", &task.notes))
 }
 
-/// Copies the files that the workspace's globs match to its blobs. A file that fails is reported,
+/// Copies the files that the task's globs match to its blobs. A file that fails is reported,
 /// and does not stop the others.
-pub(super) fn gather(workspace: &Workspace, outputs: &mut Outputs) {
+pub(super) fn gather(task: &TaskFolder, outputs: &mut Outputs) {
     let (chosen, why) =
-        within(choose(workspace, outputs), workspace.limit, |(path, meta)| (meta.len(), path));
+        within(choose(task, outputs), task.limit, |(path, meta)| (meta.len(), path));
     if let Some(why) = why {
         outputs.fall_short(why);
     }
-    let noted = fs::read(workspace.notes.join(EARLIER)).unwrap_or_default();
+    let noted = fs::read(task.notes.join(EARLIER)).unwrap_or_default();
     let earlier: BTreeSet<Stamp> = serde_json::from_slice(&noted).unwrap_or_default();
     let (mut stale, mut failures) = (Vec::new(), Vec::new());
     for (path, meta) in chosen {
-        let whole = workspace.folder.join(path.as_str());
+        let whole = task.folder.join(path.as_str());
         let kept = File::open(&whole)
             .map_err(failed("read", path.as_str().as_ref()))
-            .and_then(|file| blob::keep(file, &workspace.blobs, workspace.limit, "it is"));
+            .and_then(|file| blob::keep(file, &task.blobs, task.limit, "it is"));
         match kept {
             Ok(blob) => {
                 stale.extend(earlier.contains(&Stamp::of(&meta)).then(|| path.clone()));
@@ -145,11 +145,11 @@ pub fn note_failures(failures: &[(InnerPath, Error)], outputs: &mut Outputs) {
     }
 }
 
-/// The plain files that the workspace's globs name, each once.
-fn choose(workspace: &Workspace, outputs: &mut Outputs) -> Vec<(InnerPath, Metadata)> {
+/// The plain files that the task's globs name, each once.
+fn choose(task: &TaskFolder, outputs: &mut Outputs) -> Vec<(InnerPath, Metadata)> {
     let (mut chosen, mut odd) = (Vec::<(InnerPath, Metadata)>::new(), Vec::new());
-    for glob in &workspace.artifacts {
-        let found = match find(&workspace.folder, glob) {
+    for glob in &task.artifacts {
+        let found = match find(&task.folder, glob) {
             Ok(found) => found,
             Err(error) => {
                 outputs.fall_short(error.in_words());

@@ -23,7 +23,7 @@ pub fn path(folder: &Path, sha256: Checksum) -> PathBuf {
     folder.join(sha256.to_string())
 }
 
-fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Blob> {
+pub fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Blob> {
     let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
     loop {
         let count = from.read(&mut buffer)?;

@@ -11,7 +11,7 @@ use std::{
 };
 
 use bedo_api::Result;
-use bedo_proto::code::Oid;
+use bedo_proto::code::{InnerPath, Oid};
 use bedo_sys::files;
 
 use super::{
@@ -70,7 +70,7 @@ impl Listing {
         Ok(listing)
     }
 
-    fn is_private(&self, whole: &Path) -> bool {
+    pub fn is_private(&self, whole: &Path) -> bool {
         self.private.as_ref().is_some_and(|private| whole.starts_with(private))
     }
 
@@ -135,6 +135,17 @@ impl Listing {
                 let found = self.files.entry(change.name.clone()).or_insert(found);
                 found.tracked = found.tracked.or(change.new);
             }
+        }
+    }
+
+    /// Whether the file at `inner` is not listed.
+    pub fn leaves_out(&self, inner: &Path) -> bool {
+        !self.files.contains_key(files::path_bytes(inner))
+    }
+
+    pub fn exclude(&mut self, names: &BTreeSet<InnerPath>) {
+        for name in names {
+            self.files.remove(name.as_str().as_bytes());
         }
     }
 

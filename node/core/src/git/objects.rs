@@ -15,7 +15,7 @@ use bedo_api::{Code, Error, Result};
 use bedo_proto::code::Oid;
 use git2::{Config, ObjectFormat, ObjectType, Odb, Repository, Tree};
 
-use super::{commit_text::CommitText, failed, git_failed};
+use super::{change::Entry, commit_text::CommitText, failed, git_failed};
 
 /// This takes the place of every configuration file: the system's, the user's and the repository's.
 /// Despite its name, `fsyncObjectFiles` makes libgit2 flush refs too.
@@ -23,7 +23,7 @@ const SETTINGS: &str = "[core]\nfsyncObjectFiles = true\nattributesFile = /dev/n
 /// The largest commit or tree that is loaded. A folder of a million files takes about 50 MiB.
 const MAX_PARSED: usize = 64 << 20;
 /// The name and the address on the commits that the node makes.
-const AUTHOR: &str = "Bedo Mesh <bedo@localhost>";
+pub(super) const AUTHOR: &str = "Bedo Mesh <bedo@localhost>";
 
 pub struct Objects {
     pub(super) repo: Repository,
@@ -64,6 +64,16 @@ impl Objects {
         }
         let repo = Repository::from_odb(odb).and_then(isolate).map_err(failure)?;
         Ok(Self { repo, boundary: BTreeSet::new() })
+    }
+
+    /// Makes walks of the history end at `commit`, in this process only.
+    pub fn end_history_at(&mut self, commit: &Oid) {
+        self.boundary.insert(commit.clone());
+    }
+
+    /// Writes `bytes` as a plain file's entry.
+    pub(super) fn file(&self, bytes: &[u8]) -> Result<Entry> {
+        Ok(Entry { mode: Entry::FILE, id: self.id(&self.written(self.repo.blob(bytes))?)? })
     }
 
     /// Whether this commit and its top tree are here.
@@ -125,10 +135,15 @@ impl Objects {
         message: &str,
         date: i64,
     ) -> Result<Oid> {
+        self.commit_on(tree, parent.cloned().as_slice(), message, date)
+    }
+
+    /// As [`Self::commit`], with any number of parents.
+    pub fn commit_on(&self, tree: &Oid, parents: &[Oid], message: &str, date: i64) -> Result<Oid> {
         let author = format!("{AUTHOR} {date} +0000");
         let message = message.trim_end_matches('\n');
         let rest = format!("author {author}\ncommitter {author}\n\n{message}\n");
-        self.write_commit(tree, parent.cloned().as_slice(), rest.as_bytes())
+        self.write_commit(tree, parents, rest.as_bytes())
     }
 
     /// Writes a commit with the author, the dates and the message of `original`. A signature is
@@ -221,7 +236,7 @@ impl Objects {
         self.repo.odb().and_then(|odb| odb.read_header(id)).map_err(failure)
     }
 
-    fn id(&self, oid: &Oid) -> Result<git2::Oid> {
+    pub(super) fn id(&self, oid: &Oid) -> Result<git2::Oid> {
         git2::Oid::from_str_ext(oid.as_str(), self.repo.object_format()).map_err(failure)
     }
 

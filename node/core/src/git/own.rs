@@ -183,7 +183,7 @@ fn create_missing_files(dir: &Path, is_sha256: bool, lender: Option<&Path>) -> i
 }
 
 /// libgit2 reads only a plain line, so a path is quoted only if it must be.
-fn alternates_line(lender: &Path) -> Vec<u8> {
+pub fn alternates_line(lender: &Path) -> Vec<u8> {
     let plain = files::path_bytes(lender);
     if plain.iter().any(u8::is_ascii_control) { quoted(lender).into() } else { plain.to_vec() }
 }

@@ -12,15 +12,15 @@ use std::{
 use bedo_api::{Code, Error, Result, config::Home};
 use bedo_proto::{
     Digest,
-    code::{Blob, Oid, Snapshot},
+    code::{Blob, History, InnerPath, Oid, Snapshot},
 };
 use bedo_sys::files;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    Git, MAX_NAMED, blob, capture::Listing, failed, fields, identity, own::Own, settings::Settings,
-    stored::Converter, tidy,
+    Git, MAX_NAMED, applied, blob, capture::Listing, failed, fields, history, identity, included,
+    own::Own, settings::Settings, stored::Converter, tidy,
 };
 
 const MAX_IGNORES: usize = 500;
@@ -40,14 +40,43 @@ pub struct Source {
     /// The snapshot's raw commit, and that commit as the user's git would store it.
     #[serde(default)]
     pub(super) stored: Option<(Oid, Oid)>,
+    #[serde(default)]
+    pub wish: HistoryWish,
+    #[serde(default)]
+    pub has_tags: bool,
+    /// The latest results that were applied to the checkout.
+    #[serde(default)]
+    pub applied: Vec<Oid>,
 }
+
+/// Whom a checkout's history goes to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum HistoryWish {
+    #[default]
+    Nobody,
+    /// An ACP agent on a machine of the same person.
+    OwnAgents,
+    /// Any machine whose release takes it.
+    Anybody,
+    /// The work is refused if it cannot go.
+    Required,
+}
+
+/// What goes with a checkout besides its files.
+#[derive(Default)]
+pub struct Extras {
+    pub history: HistoryWish,
+    pub include: Vec<InnerPath>,
+}
+
+pub const TAGS_STAY_BEHIND: &str = "the repository's history and tags stay here, so `git describe` fails there; --history sends them";
 
 /// A checkout, and the node's repository for it.
 pub(super) struct Opened {
     pub user: Git,
     pub own: Own,
     pub git_dir: PathBuf,
-    repo: Digest,
+    pub repo: Digest,
 }
 
 fn digest(purpose: &str, path: &Path) -> Digest {
@@ -56,7 +85,7 @@ fn digest(purpose: &str, path: &Path) -> Digest {
 
 impl Opened {
     /// `user` is at the top of the checkout, and `head` is the commit on which a snapshot stands.
-    fn new(home: &Home, user: Git, head: Option<&Oid>) -> Result<Self> {
+    pub fn new(home: &Home, user: Git, head: Option<&Oid>) -> Result<Self> {
         let [objects, format, git_dir] =
             user.ask(["--git-path objects", "--show-object-format", "--git-dir"])?;
         let objects = user.dir.join(objects);
@@ -111,6 +140,28 @@ impl Opened {
         ))
     }
 
+    /// Records the history, if it is wished for and can go.
+    fn history(
+        &self,
+        wish: HistoryWish,
+        settings: &Settings,
+        head: Option<&Oid>,
+        commit: &Oid,
+        limit: u64,
+    ) -> Result<Option<History>> {
+        let Some(head) = head.filter(|_| wish != HistoryWish::Nobody) else { return Ok(None) };
+        match wish {
+            HistoryWish::Required if settings.is_partial_clone() => Err(Error::new(
+                Code::GitFailed,
+                "a partial clone lacks the files of its history",
+                "leave out --history, or send a full clone",
+            )),
+            HistoryWish::Required => history::record(self, head, commit).map(Some),
+            _ if settings.is_partial_clone() || history::size(&self.user)? > limit / 2 => Ok(None),
+            _ => Ok(history::record(self, head, commit).ok()),
+        }
+    }
+
     /// The user's ignore rules from outside the worktree: the global file and `info/exclude`.
     fn ignores(&self) -> String {
         let named =
@@ -145,7 +196,7 @@ impl Opened {
 }
 
 impl Source {
-    pub fn take(home: &Home, path: &Path, limit: u64) -> Result<Self> {
+    pub fn take(home: &Home, path: &Path, extras: &Extras, limit: u64) -> Result<Self> {
         let user = Git::checkout(path)?;
         let (head, top) = (user.head(), user.dir.clone());
         if top.to_str().is_none() {
@@ -170,6 +221,10 @@ impl Source {
         }
         gaps.extend(listing.unfiltered(&settings)?);
         let folder = Git::at(path).run(&["rev-parse", "--show-prefix"])?.parse().ok();
+        let included = included::find(&top, folder.as_ref(), &extras.include, &listing, limit)?;
+        let history = opened.history(extras.history, &settings, head.as_ref(), &commit, limit)?;
+        let has_tags = history::has_tags(&opened.user);
+        gaps.extend((has_tags && history.is_none()).then(|| TAGS_STAY_BEHIND.to_owned()));
         let name = top.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut source = Self {
             snapshot: Snapshot {
@@ -180,11 +235,16 @@ impl Source {
                 folder,
                 ignores: opened.ignores(),
                 clone_of: identity::repository(&opened.user).ok(),
+                history,
+                included,
             },
             top,
             gaps,
             nested: listing.nested.into_iter().map(ByteBuf::from).collect(),
             stored: None,
+            wish: extras.history,
+            has_tags,
+            applied: applied::latest(&opened),
         };
         if source.snapshot.head.as_ref() != Some(&source.snapshot.commit) {
             // A filter that fails need not stop the work. It is tried again, and reported, when a
@@ -193,6 +253,15 @@ impl Source {
             source.stored = stored.map(|stored| (source.snapshot.commit.clone(), stored));
         }
         Ok(source)
+    }
+
+    pub fn without_gaps(self) -> Self {
+        Self { gaps: Vec::new(), ..self }
+    }
+
+    pub fn without_history(mut self) -> Self {
+        self.snapshot.history = None;
+        self
     }
 
     /// Opens the node's repository for this checkout. Fails if it no longer has the raw commit
@@ -238,10 +307,18 @@ impl Source {
             }
             _ => _ = fs::remove_dir_all(folder),
         }
-        let (own, asked) = (self.open(home)?.own, have.clone());
+        let (Opened { mut own, user, .. }, asked) = (self.open(home)?, have.clone());
         have.retain(|commit| own.objects.has(commit));
-        let blob =
-            own.pack(&["--thin", "--shallow"], &self.snapshot.commit, &have, folder, limit)?;
+        let mut flags = vec!["--thin"];
+        if self.snapshot.history.is_some() {
+            // The node's repository ends its history at each HEAD that was sent, and the user's does not.
+            own.git =
+                own.git.clone().with("GIT_SHALLOW_FILE", user.path(&["--git-path", "shallow"])?);
+        } else {
+            flags.push("--shallow");
+        }
+        let blob = own.pack(&flags, self.snapshot.tip(), &have, folder, limit)?;
+        included::offer(&self.top, &self.snapshot.included, folder)?;
         fs::write(&memo, serde_json::to_vec(&(asked, blob))?).map_err(failed("write", &memo))?;
         Ok(blob)
     }

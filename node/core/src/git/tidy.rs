@@ -7,7 +7,7 @@ use std::{
 };
 
 use bedo_api::config::{Home, Travel};
-use bedo_proto::{Digest, MachineId, TaskId};
+use bedo_proto::{Digest, MachineId, TaskId, code::Snapshot, workspace::WorkspaceId};
 use bedo_sys::files::{self, Inode};
 
 use super::own::Own;
@@ -20,8 +20,41 @@ pub fn source(home: &Home, repo: Digest) -> PathBuf {
     home.code().join(format!("sources/{repo}"))
 }
 
-pub fn store(home: &Home, asker: MachineId, repo: Digest) -> PathBuf {
-    home.code().join("stores").join(Digest::derive("store", &[&asker.0, &repo.0]).to_string())
+pub fn store(home: &Home, asker: MachineId, snapshot: &Snapshot) -> PathBuf {
+    // A store promises that it has all that its commits lead to, so histories of different depths
+    // cannot share one.
+    let mut parts = vec![&asker.0[..], &snapshot.repo.0];
+    parts.extend(snapshot.history.as_ref().map(|history| &history.depth.0[..]));
+    home.code().join("stores").join(Digest::derive("store", &parts).to_string())
+}
+
+pub fn workspace(home: &Home, id: WorkspaceId) -> PathBuf {
+    home.code().join(format!("workspaces/{}", id.short()))
+}
+
+/// The ignored files that came with a task's code, until its worktree is ready for them.
+pub fn included(home: &Home, task: TaskId) -> PathBuf {
+    home.code().join(format!("included/{task}"))
+}
+
+/// Deletes the included files that no task uses, as after a crash or a task that never started.
+pub fn discard_included(home: &Home, spares: &[Spare], is_in_use: impl Fn(&Path) -> bool) {
+    for folder in files::children(&home.code().join("included")).iter().filter(|it| !is_in_use(it))
+    {
+        files::remove_tree(folder);
+    }
+    for spare in spares.iter().filter(|spare| !is_in_use(&spare.path)) {
+        super::included::remove(&spare.path);
+    }
+}
+
+pub fn disk_usage(path: &Path) -> u64 {
+    let mut size = 0;
+    files::walk(path, &mut |_, meta| {
+        size += Inode::of(meta).disk_usage;
+        true
+    });
+    size
 }
 
 /// What this machine holds for the task's other machine to fetch.
@@ -52,11 +85,7 @@ pub struct Spare {
 pub fn survey(home: &Home) -> Vec<Spare> {
     let under = |name: &str| files::children(&home.code().join(name));
     let weigh = |path: PathBuf| {
-        let mut size = 0;
-        files::walk(&path, &mut |_, meta| {
-            size += Inode::of(meta).disk_usage;
-            true
-        });
+        let size = disk_usage(&path);
         let used =
             fs::metadata(&path).and_then(|meta| meta.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
         Spare { path, size, idle: used.elapsed().unwrap_or_default() }
