@@ -18,7 +18,7 @@ use bedo_sys::files;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    MAX_NAMED,
+    MAX_NAMED, applied,
     change::{Change, Edit},
     failed,
     merge::{self, Merge},
@@ -38,7 +38,24 @@ impl Source {
     /// Merges the changes up to the raw commit `tip` into the files as they are now. On a conflict
     /// it changes nothing. Gives the paths that it changed.
     pub fn apply(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
+        self.merge_into_files(&self.open_result(home, tip)?, home, tip, &[], limit)
+    }
+
+    /// As [`Self::apply`], for a workspace. It leaves out the rounds that were applied before, so
+    /// the user may have edited their lines since.
+    pub fn apply_rounds(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {
         let opened = self.open_result(home, tip)?;
+        self.merge_into_files(&opened, home, tip, &applied::all(&opened), limit)
+    }
+
+    fn merge_into_files(
+        &self,
+        opened: &Opened,
+        home: &Home,
+        tip: &Oid,
+        earlier: &[Oid],
+        limit: u64,
+    ) -> Result<Vec<String>> {
         let (objects, base) = (&opened.own.objects, &self.snapshot.commit);
         let journal = opened.own_file(&format!("apply-{tip}"));
         let writer = Writer { top: &self.top, draft: format!(".bedo-{}.tmp", tip.short()) };
@@ -59,7 +76,11 @@ impl Source {
             None => now.clone(),
         };
 
-        let merged = match merge::trees(objects, base, &before, tip)? {
+        let reached = applied::reached(objects, earlier, base, tip, &before)?;
+        if reached == *tip && unfinished.is_none() {
+            return Ok(Vec::new());
+        }
+        let merged = match merge::trees(objects, &reached, &before, tip)? {
             Merge::Clean(tree) => tree,
             Merge::Conflicts(names) => return Err(collision(names)),
         };
@@ -83,6 +104,7 @@ impl Source {
             error.with_hint(hint)
         })?;
         fs::remove_file(&journal).map_err(failed("remove", &journal))?;
+        applied::note(opened, tip)?;
         Ok(changes.iter().map(|change| change.path().to_string_lossy().into_owned()).collect())
     }
 }

@@ -3,34 +3,33 @@
 
 use std::{fs, path::Path};
 
-use bedo_api::Result;
+use bedo_api::{Error, Result};
 use bedo_proto::code::{Oid, Outputs};
 use bedo_sys::files;
 
 use super::{
-    Git, MAX_NAMED, as_path,
-    capture::Listing,
-    failed, fields,
-    objects::Objects,
-    own::Own,
-    some_of,
-    store::{Store, Workspace},
-    too_large,
+    Git, MAX_NAMED, as_path, capture::Listing, failed, fields, included, objects::Objects,
+    own::Own, some_of, too_large, worktree::Worktree,
 };
 
 const STASH: &str = "refs/stash";
 
 pub(super) struct Collector<'a> {
-    pub store: &'a Store,
-    pub top: &'a Path,
-    pub workspace: &'a Workspace,
+    pub worktree: &'a Worktree,
+    /// The last commit of the changes so far, on which these build. At first it is the snapshot.
+    pub previous: &'a Oid,
+    /// The message of the commit that holds what the work left uncommitted.
+    pub title: &'a str,
+    /// Where the pack goes.
+    pub blobs: &'a Path,
+    pub limit: u64,
 }
 
 impl Collector<'_> {
     pub fn changes(&self) -> Outputs {
         self.with_commits()
             .or_else(|error| {
-                let apart = self.top.with_extension("git");
+                let apart = self.worktree.top.with_extension("git");
                 files::remove_tree(&apart);
                 let outputs = self.as_one_commit(&apart);
                 files::remove_tree(&apart);
@@ -47,20 +46,17 @@ impl Collector<'_> {
             })
     }
 
-    fn base(&self) -> &Oid {
-        &self.store.snapshot.commit
-    }
-
     /// The work's own commits, and one more for what it left uncommitted.
     fn with_commits(&self) -> Result<Outputs> {
-        let ((own, git), base) = (self.store.enter(self.top)?, self.base());
-        let head = own.objects.head().filter(|head| own.objects.leads_to(base, head));
-        let head = head.as_ref().unwrap_or(base);
+        let ((own, git), base) = (self.worktree.enter()?, self.previous);
+        let parents = self.parents(&own.objects)?;
         // This comes before the listing, so that an ignored file which the work committed stays.
-        git.run(&["read-tree", "--reset", head.as_str()])?;
-        let (listing, mut outputs) = (Listing::of(&git, None)?, Outputs::default());
-        let mut tip =
-            self.commit(&own, &git, &listing, head, self.workspace.limit, &mut outputs)?;
+        git.run(&["read-tree", "--reset", parents[0].as_str()])?;
+        let (mut listing, mut outputs) = (Listing::of(&git, None)?, Outputs::default());
+        if let Some(head) = parents.get(1) {
+            listing.include(&own.objects.changes(self.worktree.snapshot.head.as_ref(), head)?);
+        }
+        let mut tip = self.commit(&own, &git, listing, &parents, self.limit, &mut outputs)?;
 
         let mut others = self.refs_left_out(&own.objects, &tip)?;
         // If HEAD has no change and exactly one branch has, that branch is the result.
@@ -71,12 +67,49 @@ impl Collector<'_> {
         let left = |(name, _)| format!("the work left commits on {name}, which do not come back");
         outputs.warnings.extend(others.into_iter().map(left));
         outputs.warnings.extend(self.staged_but_ignored(&own, &tip));
+        self.require_no_included_file(&own.objects, &tip)?;
         self.pack(&own, tip, outputs)
+    }
+
+    /// What the next commit stands on. The work's HEAD stays where the work left it, so commits that
+    /// it has made since may not descend from the earlier changes, and are then merged with them.
+    fn parents(&self, objects: &Objects) -> Result<Vec<Oid>> {
+        let (previous, start) = (self.previous.clone(), self.worktree.snapshot.head.as_ref());
+        let Some(head) = objects.head().filter(|head| !objects.leads_to(head, &previous)) else {
+            return Ok(vec![previous]);
+        };
+        if objects.leads_to(&previous, &head) {
+            return Ok(vec![head]);
+        }
+        let root = start.unwrap_or(&self.worktree.snapshot.commit);
+        let is_on_top = objects
+            .history(&head, Some(root))
+            .is_ok_and(|commits| commits.iter().all(|it| !it.parents.is_empty()));
+        Ok(if is_on_top { vec![previous, head] } else { vec![previous] })
+    }
+
+    fn require_no_included_file(&self, objects: &Objects, tip: &Oid) -> Result<()> {
+        let included = included::paths(&self.worktree.top);
+        if included.is_empty() {
+            return Ok(());
+        }
+        for commit in objects.history(tip, Some(self.previous))? {
+            let tree = objects.find_tree(&commit.id)?;
+            if let Some(path) =
+                included.iter().find(|path| tree.get_path(path.as_str().as_ref()).is_ok())
+            {
+                return Err(Error::invalid(
+                    format!("a commit holds {path}, which came with --include"),
+                    "",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// The first branches, and then the stash, that build on the snapshot and do not lead to `tip`.
     fn refs_left_out(&self, objects: &Objects, tip: &Oid) -> Result<Vec<(String, Oid)>> {
-        let base = self.base();
+        let base = self.previous;
         let returned = objects.history(tip, Some(base))?;
         let is_left_out = |(name, commit): &(String, Oid)| {
             (name.starts_with("refs/heads/") || name == STASH)
@@ -90,11 +123,12 @@ impl Collector<'_> {
     /// Warns of ignored files that the work staged but never committed. The `git` program reads the
     /// work's index, because libgit2 cannot read a split or sparse one.
     fn staged_but_ignored(&self, own: &Own, tip: &Oid) -> Option<String> {
-        let git = own.on(self.top, &own.dir.join("index"));
+        let git = own.on(&self.worktree.top, &own.dir.join("index"));
         let args = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", tip.as_str()];
         let staged = git.feed(&args, b"").ok()?;
-        let names =
-            Vec::from_iter(fields(&staged).filter(|name| self.top.join(as_path(name)).exists()));
+        let names = Vec::from_iter(
+            fields(&staged).filter(|name| self.worktree.top.join(as_path(name)).exists()),
+        );
         (!names.is_empty()).then(|| {
             format!(
                 "the work staged {} without a commit, and an ignored file comes back only in a \
@@ -107,34 +141,45 @@ impl Collector<'_> {
     /// The files alone, by way of a new repository in `apart`. It needs nothing of the worktree's
     /// `.git`, which the work may have damaged, or filled with commits that are too large.
     fn as_one_commit(&self, apart: &Path) -> Result<Outputs> {
-        let own = self.store.borrower(apart)?;
-        fs::write(apart.join("info/exclude"), &self.store.snapshot.ignores)
+        let own = self.worktree.borrower(apart)?;
+        fs::write(apart.join("info/exclude"), &self.worktree.snapshot.ignores)
             .map_err(failed("set up", apart))?;
-        let listing = Listing::of(&own.on(self.top, &self.top.with_extension("index")), None)?;
+        let listing = Listing::of(
+            &own.on(&self.worktree.top, &self.worktree.top.with_extension("index")),
+            None,
+        )?;
         let index = apart.join("index");
-        own.objects.write_index(&index, Some(self.base()), &[])?;
-        let git = own.on(self.top, &index);
+        own.objects.write_index(&index, Some(self.previous), &[])?;
+        let git = own.on(&self.worktree.top, &index);
         // The pack of files that do not compress is a little larger than they are.
-        let (room, mut outputs) = (self.workspace.limit / 16 * 15, Outputs::default());
-        let tip = self.commit(&own, &git, &listing, self.base(), room, &mut outputs)?;
+        let (room, mut outputs) = (self.limit / 16 * 15, Outputs::default());
+        let tip = self.commit(
+            &own,
+            &git,
+            listing,
+            std::slice::from_ref(self.previous),
+            room,
+            &mut outputs,
+        )?;
         self.pack(&own, tip, outputs)
     }
 
-    /// Commits the files on top of `parent`, which the index holds, and notes what is left out.
+    /// Commits the files on top of `parents`, whose first the index holds, and notes what is left out.
     fn commit(
         &self,
         own: &Own,
         git: &Git,
-        listing: &Listing,
-        parent: &Oid,
+        mut listing: Listing,
+        parents: &[Oid],
         room: u64,
         outputs: &mut Outputs,
     ) -> Result<Oid> {
+        listing.exclude(&included::paths(&self.worktree.top));
         let written = listing.write_changes(git, room)?;
         if !written.too_large.is_empty() {
             let what =
                 format!("left out {}, with which the changes are", some_of(&written.too_large));
-            outputs.fall_short(too_large(&what, self.workspace.limit).in_words());
+            outputs.fall_short(too_large(&what, self.limit).in_words());
         }
         if !written.unreadable.is_empty() {
             outputs.fall_short(format!("cannot read {}", some_of(&written.unreadable)));
@@ -149,25 +194,31 @@ impl Collector<'_> {
             let path = as_path(name).display();
             outputs.warnings.push(format!("any changes to {path} are left out: {why}"));
         }
-        let is_filled = |path: &&Path| !files::children(&self.top.join(path)).is_empty();
+        let is_filled = |path: &&Path| !files::children(&self.worktree.top.join(path)).is_empty();
         for path in listing.absent_submodules().filter(is_filled).take(MAX_NAMED) {
             outputs.warnings.push(format!(
                 "the files in {} are left out: it is a submodule that was not checked out",
                 path.display()
             ));
         }
-        if written.tree == own.objects.tree_of(parent)? {
+        if let [parent] = parents
+            && written.tree == own.objects.tree_of(parent)?
+        {
             return Ok(parent.clone());
         }
         let now = bedo_sys::now().0 / 1000;
-        own.objects.commit(&written.tree, Some(parent), &self.workspace.title, now)
+        own.objects.commit_on(&written.tree, parents, self.title, now)
     }
 
     fn pack(&self, own: &Own, tip: Oid, mut outputs: Outputs) -> Result<Outputs> {
-        if tip != *self.base() {
-            let (known, Workspace { blobs, limit, .. }) =
-                (std::slice::from_ref(self.base()), self.workspace);
-            let blob = own.pack(&["--thin"], &tip, known, blobs, *limit)?;
+        if tip != *self.previous {
+            let blob = own.pack(
+                &["--thin"],
+                &tip,
+                std::slice::from_ref(self.previous),
+                self.blobs,
+                self.limit,
+            )?;
             outputs.changes = Some((tip, blob));
         }
         Ok(outputs)

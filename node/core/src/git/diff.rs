@@ -31,6 +31,10 @@ pub(super) fn statistics(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Sta
     Ok(Statistics { files: names.len() as u64, ..total })
 }
 
+pub(super) fn both(objects: &Objects, base: &Oid, tip: &Oid) -> Result<(Statistics, Diff)> {
+    Ok((statistics(objects, base, tip)?, patch(objects, base, tip)?))
+}
+
 /// The new name of each file that was renamed from `base` to `tip`, by its old name.
 pub(super) fn renames(
     objects: &Objects,
@@ -72,32 +76,6 @@ pub(super) fn patch_from(objects: &Objects, base: Option<&Oid>, tip: &Oid) -> Re
         printed.map_err(failure)?;
     }
     Ok(Diff { patch: String::from_utf8_lossy(&text).into_owned(), clipped: false })
-}
-
-/// The patch from `old` to `new`, which are the whole of the file `path` or an excerpt of it.
-/// `old` is `None` for a file that is new.
-pub fn texts(path: &str, old: Option<&str>, new: &str) -> Result<String> {
-    let from = if old.is_some() { path } else { "/dev/null" };
-    let mut text = format!("--- {from}\n+++ {path}\n").into_bytes();
-    // An excerpt rarely ends with its line. Where neither side does, git need not remark on it.
-    let is_open = |text: &str| !text.is_empty() && !text.ends_with('\n');
-    let end = if old.is_some_and(is_open) && is_open(new) { "\n" } else { "" };
-    let [old, new] = [old.unwrap_or_default(), new].map(|text| format!("{text}{end}"));
-    let mut options = DiffOptions::new();
-    options.force_text(true);
-    let mut patch =
-        Patch::from_buffers(old.as_bytes(), None, new.as_bytes(), None, Some(&mut options))
-            .map_err(failure)?;
-    let mut print = |_: DiffDelta, _: Option<DiffHunk>, line: DiffLine| {
-        match line.origin() {
-            'F' => {}
-            sign @ ('+' | '-' | ' ') => text.extend([sign as u8].iter().chain(line.content())),
-            _ => text.extend(line.content()),
-        }
-        true
-    };
-    patch.print(&mut print).map_err(failure)?;
-    Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
 /// The differences in small files, and then those in large ones, with renames found.

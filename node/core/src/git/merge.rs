@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::Result;
 use bedo_proto::code::Oid;
-use git2::{Index, MergeFileInput, MergeOptions};
+use git2::{Index, MergeFileInput, MergeFileOptions, MergeOptions, ObjectType};
 
 use super::{
+    as_path,
     change::{Change, Edit, Entry, apply_edits, find},
+    git_failed,
     objects::{Objects, failure},
-    renames,
+    renames, some_of,
 };
 
 /// The largest file whose lines are merged. All three versions of it are then in the node's memory.
@@ -27,11 +29,7 @@ pub enum Merge {
 
 /// Both sides' changes to one text, or `None` where they collide.
 pub fn texts(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
-    let [base, ours, theirs] = [base, ours, theirs].map(|bytes| {
-        let mut input = MergeFileInput::new();
-        input.content(bytes);
-        input
-    });
+    let [base, ours, theirs] = [base, ours, theirs].map(input);
     let merged = git2::merge_file(&base, &ours, &theirs, None).map_err(failure)?;
     Ok(merged.is_automergeable().then(|| merged.content().to_vec()))
 }
@@ -69,6 +67,105 @@ pub(super) fn trees(objects: &Objects, base: &Oid, ours: &Oid, theirs: &Oid) -> 
     }
     apply_edits(&mut index, &settled)?;
     objects.write_tree(&mut index).map(Merge::Clean)
+}
+
+/// As [`trees`], but a conflict does not stop it. A text gets conflict markers. Of any other file
+/// that both sides have, theirs is put beside ours with `.sent` after its name. Also gives the paths
+/// that conflicted.
+pub(super) fn with_markers(
+    objects: &Objects,
+    base: &Oid,
+    ours: &Oid,
+    theirs: &Oid,
+) -> Result<(Oid, Names)> {
+    let (mut sides, mut conflicts) = ([base, ours, theirs].map(Oid::clone), Names::new());
+    let mut marked = BTreeMap::new();
+    loop {
+        let names = match trees(objects, &sides[0], &sides[1], &sides[2])? {
+            Merge::Clean(tree) => {
+                let edits = Vec::from_iter(
+                    marked.iter().map(|(name, entry): (&Vec<u8>, _)| (&name[..], Some(*entry))),
+                );
+                return Ok((objects.edit(Some(&tree), &edits)?, conflicts));
+            }
+            Merge::Conflicts(names) => names,
+        };
+        if names.is_subset(&conflicts) {
+            return Err(git_failed(format!("cannot merge {}", some_of(names))));
+        }
+        let found = sides.each_ref().map(|side| objects.find_tree(side));
+        let [base, ours, theirs] = found;
+        let found = [base?, ours?, theirs?];
+        let is_folder = |name: &[u8]| {
+            found.iter().any(|tree| {
+                tree.get_path(as_path(name)).is_ok_and(|it| it.kind() == Some(ObjectType::Tree))
+            })
+        };
+        for name in &names {
+            let versions = found.each_ref().map(|tree| {
+                let entry = tree
+                    .get_path(as_path(name))
+                    .ok()
+                    .filter(|it| it.kind() != Some(ObjectType::Tree))?;
+                Some(Entry { mode: entry.filemode().cast_unsigned(), id: entry.id() })
+            });
+            let beside = [name, &b".sent"[..]].concat();
+            match (marked_text(objects, versions)?, versions) {
+                (_, [_, ours, theirs]) if is_folder(name) => {
+                    marked.extend(ours.or(theirs).map(|it| (beside, it)))
+                }
+                (Some(text), _) => marked.extend([(name.clone(), text)]),
+                (None, [_, Some(ours), Some(theirs)]) => {
+                    marked.extend([(name.clone(), ours), (beside, theirs)])
+                }
+                (None, [_, ours, theirs]) => {
+                    marked.extend(ours.or(theirs).map(|it| (name.clone(), it)))
+                }
+            }
+        }
+        let removals = Vec::from_iter(names.iter().map(|name| (&name[..], None)));
+        for side in &mut sides {
+            *side = objects.edit(Some(side), &removals)?;
+        }
+        conflicts.extend(names);
+    }
+}
+
+/// The merge of a text that both sides have, with markers where they collide.
+fn marked_text(
+    objects: &Objects,
+    [base, ours, theirs]: [Option<Entry>; 3],
+) -> Result<Option<Entry>> {
+    let Some(mode) = ours.zip(theirs).map(|(ours, _)| ours.mode) else { return Ok(None) };
+    let mut texts = Vec::new();
+    for version in [base, ours, theirs] {
+        let Some(entry) = version else {
+            texts.push(Vec::new());
+            continue;
+        };
+        let blob =
+            if entry.is_file() { objects.small_blob(entry.id, MAX_MERGED_FILE)? } else { None };
+        let Some(text) = blob.filter(|blob| !blob.is_binary()) else { return Ok(None) };
+        texts.push(text.content().to_vec());
+    }
+    let mut options = MergeFileOptions::new();
+    options
+        .our_label("this workspace")
+        .and_then(|it| it.their_label("the checkout that was sent"))
+        .map_err(failure)?;
+    let merged = git2::merge_file(
+        &input(&texts[0]),
+        &input(&texts[1]),
+        &input(&texts[2]),
+        Some(&mut options),
+    );
+    Ok(Some(Entry { mode, ..objects.file(merged.map_err(failure)?.content())? }))
+}
+
+fn input(bytes: &[u8]) -> MergeFileInput<'_> {
+    let mut input = MergeFileInput::new();
+    input.content(bytes);
+    input
 }
 
 /// The paths that are merged by comparing ids, and are hidden from libgit2.

@@ -9,9 +9,11 @@
 //! - The `git` program, as [`Git`], makes and indexes packs, reads and writes working files, and
 //!   does whatever touches the user's checkout or remotes. Only [`commit`] runs the user's hooks.
 
+mod applied;
 mod apply;
 pub mod artifacts;
 pub mod blob;
+pub mod branches;
 mod capture;
 mod change;
 mod collect;
@@ -19,20 +21,27 @@ pub mod commit;
 mod commit_text;
 pub mod diff;
 mod filters;
+pub mod folder;
+mod history;
 pub mod identity;
+pub mod included;
 pub mod merge;
 mod objects;
 mod own;
+pub mod project;
 pub mod proposal;
 mod remote;
 mod renames;
 pub mod results;
+pub mod rounds;
 mod settings;
 pub mod source;
 pub mod store;
 mod stored;
+pub mod task_folder;
 pub mod tidy;
 pub mod version;
+pub mod worktree;
 
 use std::{
     ffi::OsString,

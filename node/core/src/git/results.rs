@@ -6,10 +6,11 @@ use bedo_api::{Code, Error, Result, code::Changes, config::Home, web::Diff};
 use bedo_proto::{
     code::{Oid, Proposal},
     step::Statistics,
+    workspace::Round,
 };
 
 use super::{
-    Git, blob, diff, own, proposal,
+    Git, blob, branches, diff, own, proposal,
     settings::Settings,
     some_of,
     source::{Opened, Source},
@@ -35,6 +36,7 @@ impl Source {
         pack: &Path,
         tip: &Oid,
         names: &[String],
+        round: Option<&Round>,
     ) -> Result<Returned> {
         let (opened, base) = (self.open(home)?, &self.snapshot.commit);
         let objects = &opened.own.objects;
@@ -58,7 +60,7 @@ impl Source {
         let branch = self.history(&opened, tip).and_then(|history| {
             let stored = history.stored(tip);
             self.hand_over(&opened, stored, pack.parent().unwrap_or(pack))?;
-            let name = make_branch(&opened.user, names, stored)?;
+            let name = branches::set(&opened, names, stored, round)?;
             changes.base = history.stored(base).clone();
             changes.tip = stored.clone();
             warnings = warnings_about(&history);
@@ -80,11 +82,20 @@ impl Source {
         own::unpack(&user, &objects, &blob::path(folder, pack.sha256), &[])
     }
 
-    /// What a task changed. The raw commits are shown while they are kept, since the branch may
+    /// What a task changed since the raw commit `from`, or else since the snapshot.
+    /// The raw commits are shown while they are kept, since the branch may
     /// hold a file encrypted.
-    pub fn diff(&self, home: &Home, raw_tip: &Oid, changes: &Changes) -> Result<Diff> {
+    pub fn diff(
+        &self,
+        home: &Home,
+        from: Option<&Oid>,
+        raw_tip: &Oid,
+        changes: &Changes,
+    ) -> Result<Diff> {
         match self.open_result(home, raw_tip) {
-            Ok(opened) => diff::patch(&opened.own.objects, &self.snapshot.commit, raw_tip),
+            Ok(opened) => {
+                diff::patch(&opened.own.objects, from.unwrap_or(&self.snapshot.commit), raw_tip)
+            }
             Err(_) => {
                 diff::patch(&Git::at(&self.top).objects(&changes.tip)?, &changes.base, &changes.tip)
             }
@@ -193,22 +204,4 @@ fn warnings_about(history: &History) -> Vec<String> {
         ));
     }
     warnings
-}
-
-/// Creates a branch at `tip` under the first of `names` that works. It never moves an existing
-/// branch.
-fn make_branch(user: &Git, names: &[String], tip: &Oid) -> Result<String> {
-    let user = user.clone().without_hooks().setting("core.fsync=committed");
-    let mut refusal = Error::internal("a branch has no name");
-    for name in names {
-        let whole = format!("refs/heads/{name}");
-        if user.oid(&["rev-parse", "--verify", "--quiet", &whole]).is_ok_and(|at| at == *tip) {
-            return Ok(name.clone());
-        }
-        match user.run(&["update-ref", &whole, tip.as_str(), ""]) {
-            Ok(_) => return Ok(name.clone()),
-            Err(error) => refusal = error,
-        }
-    }
-    Err(refusal)
 }

@@ -1,0 +1,151 @@
+//! A workspace that is a linked worktree of a project's clone, on a branch of its own.
+
+use std::{fs, path::PathBuf};
+
+use bedo_api::{Code, Error, Result, config::Home, web::Diff};
+use bedo_proto::{cbor, code::Oid};
+use bedo_sys::files;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Git, failed, folder,
+    source::{Extras, Source},
+};
+
+#[derive(Clone)]
+pub struct ProjectWorktree {
+    pub home: Home,
+    /// The top folder of the project's own checkout.
+    pub clone: PathBuf,
+    pub top: PathBuf,
+    pub branch: String,
+    pub limit: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    /// The worktree as it was made.
+    start: Source,
+    /// The raw commit of its files when they were last applied.
+    applied: Oid,
+}
+
+impl ProjectWorktree {
+    fn state_file(&self) -> PathBuf {
+        self.top.with_extension("state")
+    }
+
+    fn state(&self) -> Result<State> {
+        let state = fs::read(self.state_file()).ok().and_then(|bytes| cbor::decode(&bytes).ok());
+        state.ok_or_else(|| {
+            Error::new(
+                Code::NotFound,
+                "the workspace has no files yet",
+                "give its Bedo a turn first",
+            )
+        })
+    }
+
+    fn save(&self, state: &State) -> Result<()> {
+        files::write_durably(&self.state_file(), &cbor::encode(state))
+            .map_err(failed("write", &self.state_file()))
+    }
+
+    fn user(&self) -> Git {
+        Git::at(&self.clone).without_hooks()
+    }
+
+    /// Makes the worktree from the clone's HEAD, or again from its branch if it was deleted.
+    pub fn prepare(&self) -> Result<()> {
+        let (user, top, has_state) =
+            (self.user(), self.top.to_string_lossy(), self.state_file().exists());
+        if has_state && self.top.is_dir() {
+            return Ok(());
+        }
+        if user.head().is_none() {
+            let message = format!("{} has no commit to make a worktree of", self.clone.display());
+            return Err(Error::new(
+                Code::NotARepository,
+                message,
+                "commit something there, or use --no-worktree",
+            ));
+        }
+        // A crash may have left half of it.
+        self.remove();
+        files::create_private_dir(files::folder_of(&self.top))
+            .map_err(failed("create", &self.top))?;
+        if user
+            .oid(&["rev-parse", "--verify", "--quiet", &format!("refs/heads/{}", self.branch)])
+            .is_err()
+        {
+            user.run(&["branch", "--no-track", &self.branch, "HEAD"])?;
+        }
+        user.run(&["worktree", "add", "--quiet", "--force", &top, &self.branch])?;
+        if has_state {
+            return Ok(());
+        }
+        let start = Source::take(&self.home, &self.top, &Extras::default(), self.limit)?;
+        self.save(&State { applied: start.snapshot.commit.clone(), start })
+    }
+
+    pub fn diff(&self) -> Result<Diff> {
+        Ok(folder::diff(&self.home, &self.top, &self.state()?.start.snapshot.commit, self.limit)?.1)
+    }
+
+    /// Merges what has not been applied yet into the files of the project's own checkout.
+    pub fn apply(&self) -> Result<Vec<String>> {
+        let State { start, applied } = self.state()?;
+        let (opened, tree) = folder::capture(&self.home, &self.top, self.limit)?;
+        let earlier = Some(&applied)
+            .filter(|it| opened.own.objects.has(it))
+            .unwrap_or(&start.snapshot.commit);
+        let tip = opened.commit_unless_same(&tree, Some(earlier))?;
+        drop(opened);
+        let files = Source { top: self.clone.clone(), ..start.clone() }
+            .apply_rounds(&self.home, &tip, self.limit)?;
+        self.save(&State { start, applied: tip }).map(|()| files)
+    }
+
+    /// Commits whatever is uncommitted, and deletes the worktree. Gives the branch that holds its work,
+    /// if there is any.
+    pub fn close(&self) -> Result<Option<String>> {
+        let start = self.state().ok().and_then(|state| state.start.snapshot.head);
+        let mut branch = self.branch.clone();
+        if self.top.join(".git").exists() && start.is_some() {
+            let git = Git::at(&self.top)
+                .without_hooks()
+                .setting("commit.gpgSign=false")
+                .setting("user.name=Bedo Mesh")
+                .setting("user.email=bedo@localhost");
+            git.run(&["add", "--all"])?;
+            if git.run(&["diff", "--cached", "--quiet"]).is_err() {
+                git.run(&[
+                    "commit",
+                    "--quiet",
+                    "--message",
+                    "Changes when the workspace was closed",
+                ])?;
+            }
+            branch = git.run(&["symbolic-ref", "--quiet", "--short", "HEAD"]).or_else(|_| {
+                let saved = format!("{branch}-saved");
+                git.run(&["branch", "--force", &saved, "HEAD"]).map(|_| saved)
+            })?;
+        }
+        self.remove();
+        fs::remove_file(self.state_file()).ok();
+        let (user, whole) = (self.user(), format!("refs/heads/{}", self.branch));
+        // With the old value given, git deletes the branch only if it has not moved.
+        if let Some(start) = start {
+            user.run(&["update-ref", "-d", &whole, start.as_str()]).ok();
+        }
+        Ok(user
+            .run(&["rev-parse", "--verify", "--quiet", &format!("refs/heads/{branch}")])
+            .ok()
+            .map(|_| branch))
+    }
+
+    fn remove(&self) {
+        files::remove_tree(&self.top);
+        self.user().run(&["worktree", "remove", "--force", &self.top.to_string_lossy()]).ok();
+    }
+}
