@@ -25,7 +25,12 @@ use super::transfer::fetch;
 use crate::{
     access::Caller,
     engine::Tx,
-    git::{artifacts, blob, proposal, source::Source, store::Store, tidy},
+    git::{
+        artifacts, blob, proposal,
+        source::{Extras, HistoryWish, Source},
+        store::Store,
+        tidy,
+    },
     node::{
         Node, Runtime, blocking,
         operation::{Inspect, Items, Reading, Wait, register},
@@ -40,7 +45,7 @@ const MAX_GLOBS: usize = 32;
 
 pub fn code_store(node: &Node, run: &Run) -> Option<Store> {
     let snapshot = run.inputs.repo.clone()?;
-    Some(Store { dir: tidy::store(&node.home, run.asker, snapshot.repo), snapshot })
+    Some(Store { dir: tidy::store(&node.home, run.asker, &snapshot), snapshot })
 }
 
 /// The inputs that go with a task on these terms, and the checkout that its snapshot came from.
@@ -65,6 +70,7 @@ pub fn inputs_of(tx: &Tx, terms: &Terms) -> Result<(Inputs, Option<Source>)> {
         Inputs {
             repo: source.as_ref().map(|source| source.snapshot.clone()),
             artifacts: terms.artifacts.clone(),
+            keep: None,
         },
         source,
     ))
@@ -106,10 +112,27 @@ pub fn locate(caller: &Caller, path: &Path) -> Result<PathBuf> {
 
 register!(Wait for TakeSnapshot);
 impl Wait for TakeSnapshot {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<()>) -> Result<Taken> {
+        TakeSnapshotWith { path: self.0, ..TakeSnapshotWith::default() }
+            .run(runtime, caller, items)
+            .await
+    }
+}
+
+register!(Wait for TakeSnapshotWith);
+impl Wait for TakeSnapshotWith {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Taken> {
-        let (path, home) = (locate(&caller, &self.0)?, runtime.home.clone());
-        let limit = runtime.engine.run(|_, tx| Ok(tx.config.code.limit())).await?;
-        let source = blocking(move || Source::take(&home, &path, limit)).await?;
+        let (path, home) = (locate(&caller, &self.path)?, runtime.home.clone());
+        let settings = runtime.engine.run(|_, tx| Ok(tx.config.code.clone())).await?;
+        let history = match (self.history, settings.history) {
+            (Some(true), _) => HistoryWish::Required,
+            (None, Some(true)) => HistoryWish::Anybody,
+            (None, None) if self.for_handoff => HistoryWish::OwnAgents,
+            _ => HistoryWish::Nobody,
+        };
+        let extras = Extras { history, include: self.include };
+        let source =
+            blocking(move || Source::take(&home, &path, &extras, settings.limit())).await?;
         runtime
             .engine
             .run(move |_, tx| {
@@ -134,28 +157,6 @@ impl Wait for CheckBase {
     }
 }
 
-/// The task's source checkout, its changes, and the last of their raw commits.
-fn changes_in(task: Task) -> Result<(Source, Changes, Oid)> {
-    match (task.raw_tip().cloned(), task.files.source, task.files.brought.changes) {
-        (Some(raw_tip), Some(source), Some(changes)) => Ok((source, changes, raw_tip)),
-        _ => Err(Error::new(
-            Code::NotFound,
-            "the task brought no changes back",
-            "only work with --repo that changes files does",
-        )),
-    }
-}
-
-register!(Wait for ReadDiff);
-impl Wait for ReadDiff {
-    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Diff> {
-        let task =
-            runtime.engine.run(move |node, tx| ended_task(node, tx, &caller, &self.0)).await?;
-        let (source, changes, raw_tip) = changes_in(*task)?;
-        blocking(move || source.diff(&runtime.home, &raw_tip, &changes)).await
-    }
-}
-
 register!(Wait for ApplyTask);
 impl Wait for ApplyTask {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Applied> {
@@ -168,9 +169,10 @@ impl Wait for ApplyTask {
             Some(_) => fetch::fetch_left_behind(&runtime, id, limit).await?,
             None => *task,
         };
-        let (source, _, raw_tip) = changes_in(task)?;
+        let apply = if task.files.round.is_some() { Source::apply_rounds } else { Source::apply };
+        let (source, _, raw_tip) = task.into_changes()?;
         blocking(move || {
-            Ok(Applied { id, files: source.apply(&home, &raw_tip, limit)?, checkout: source.top })
+            Ok(Applied { id, files: apply(&source, &home, &raw_tip, limit)?, checkout: source.top })
         })
         .await
     }

@@ -4,19 +4,23 @@
 //! receipt is held back until they are.
 
 use bedo_api::{
-    Result,
+    Code, Error, Result,
     code::{Changes, Transfer},
+    tasks::TaskKind,
 };
 use bedo_proto::{
-    code::{Artifact, Blob, InnerPath, Oid},
+    code::{Artifact, Blob, InnerPath, Oid, Outputs},
     task::{Progress, State},
+    workspace::Round,
 };
 use serde::{Deserialize, Serialize};
 
+use super::workspaces::sent;
 use crate::{
     engine::Tx,
     fleet::Fleet,
     git::{results::Returned, source::Source},
+    store::Db,
     tasks::{Task, fault, origin, shorten},
     threads::Threads,
 };
@@ -29,6 +33,15 @@ pub struct Files {
     pub transfer: Option<Transfer>,
     pub held: Option<Progress>,
     pub brought: Brought,
+    /// Whether the source's history stays behind, although it is recorded.
+    #[serde(default)]
+    pub omits_history: bool,
+    /// Warnings about what was left out for this executor.
+    #[serde(default)]
+    pub omitted: Vec<String>,
+    /// Set if its changes come from a workspace. `source` is then the checkout that they build on.
+    #[serde(default)]
+    pub round: Option<Round>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -56,15 +69,42 @@ pub struct Landing {
 }
 
 impl Task {
-    /// The names to try for the task's branch. Git refuses the first if a branch `bedo` exists.
-    pub fn branch_names(&self) -> [String; 2] {
-        ["bedo/", "bedo-"].map(|prefix| format!("{prefix}{}", self.id.short()))
+    /// The names to try for the task's branch, first those of its workspace. Git refuses `bedo/…` if a
+    /// branch `bedo` exists.
+    pub fn branch_names(&self) -> Vec<String> {
+        let ids = self.files.round.iter().map(|round| round.workspace).chain([self.id]);
+        ids.flat_map(|id| ["bedo/", "bedo-"].map(|prefix| format!("{prefix}{}", id.short())))
+            .collect()
+    }
+
+    /// For a workspace's changes, takes over the checkout from the task that sent it to that machine.
+    pub fn adopt_source(&mut self, db: &Db, outputs: Option<&Outputs>) -> Result<()> {
+        let Some(round) = outputs.and_then(|outputs| outputs.round.clone()) else { return Ok(()) };
+        if round.sending != self.id {
+            let sending = Task::load(db, round.sending)?
+                .filter(|it| it.machine() == self.machine() && it.kind == TaskKind::Handoff);
+            self.files.source = sending.and_then(|it| it.files.source).map(Source::without_gaps);
+        }
+        self.files.round = Some(round);
+        Ok(())
+    }
+
+    /// The task's source checkout, its changes, and the last of their raw commits.
+    pub fn into_changes(self) -> Result<(Source, Changes, Oid)> {
+        match (self.raw_tip().cloned(), self.files.source, self.files.brought.changes) {
+            (Some(raw_tip), Some(source), Some(changes)) => Ok((source, changes, raw_tip)),
+            _ => Err(Error::new(
+                Code::NotFound,
+                "the task brought no changes back",
+                "only work with --repo that changes files does",
+            )),
+        }
     }
 
     /// The branch that holds its changes.
     pub fn branch(&self) -> Option<String> {
         let Brought { changes, landing, .. } = &self.files.brought;
-        let [usual, _] = self.branch_names();
+        let usual = format!("bedo/{}", self.id.short());
         landing.as_ref().map_or(changes.as_ref().map(|_| usual), |it| it.branch.clone())
     }
 
@@ -115,6 +155,7 @@ pub fn release(
         fault(fault::NOT_BROUGHT_BACK, format!("its results did not all come back: {why}"))
     });
     task.files.brought = brought;
+    sent::note(tx.db, task)?;
     task.files.transfer = None;
     origin::take_steps(tx, task, progress);
     match shortfall {

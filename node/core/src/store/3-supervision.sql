@@ -50,3 +50,16 @@ CREATE TABLE resumptions (
     value BLOB NOT NULL,
     PRIMARY KEY (bedo, thread)
 ) STRICT;
+
+-- code: the workspaces of this machine's Bedos. A closed one stays until its changes have gone back.
+CREATE TABLE workspaces (
+    id BLOB PRIMARY KEY,
+    thread BLOB NOT NULL,
+    bedo TEXT NOT NULL,
+    open INTEGER NOT NULL,
+    value BLOB NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX open_workspaces ON workspaces (thread, bedo) WHERE open;
+
+-- code: the latest changes that have come back from each workspace of a checkout that this machine sent.
+CREATE TABLE sent_workspaces (id BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;

@@ -3,7 +3,7 @@
 //! An errand that loses its link just ends. A follow-up starts it again, and it resumes from what
 //! is already on disk.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use bedo_api::{Code, Error, Result, code::Transfer};
 use bedo_proto::{
@@ -18,6 +18,7 @@ use crate::{
     code::{
         ops::code_store,
         outputs::{self, Brought},
+        workspaces,
     },
     engine::Tx,
     git::{
@@ -37,7 +38,16 @@ impl Fetcher<'_> {
     async fn code(&self, store: Store, limit: u64) -> Result<bool> {
         let (task, folder, asking) =
             (self.task, tidy::incoming(&self.runtime.home, self.task), store.clone());
-        let Some(have) = blocking(move || asking.have()).await? else { return Ok(true) };
+        let included = store.snapshot.included.clone();
+        let have = match blocking(move || asking.have()).await? {
+            None if included.is_empty() => return Ok(true),
+            // The asker offers the included files when it is asked for a pack, which is then empty.
+            None => vec![store.snapshot.tip().clone()],
+            Some(have) => have,
+        };
+        if included.iter().fold(0, |sum: u64, file| sum.saturating_add(file.size)) > limit {
+            return Err(git::too_large("the included files are", limit));
+        }
         let blob = match self.ask(Query::Pack { task, have }).await? {
             Some(Response::Blob(blob)) if blob.size > limit => {
                 return Err(git::too_large("the pack is", limit));
@@ -49,8 +59,17 @@ impl Fetcher<'_> {
             }
             Some(_) => return Err(unexpected()),
         };
-        if !self.fetch(blob, &folder, move |_, tx, _| Ok(awaits_code(tx, task)?.is_some())).await? {
+        let is_wanted = move |_: &mut Node, tx: &mut Tx, _| Ok(awaits_code(tx, task)?.is_some());
+        if !self.fetch(blob, &folder, is_wanted).await? {
             return Ok(false);
+        }
+        for file in included {
+            if !self
+                .fetch(file.blob(), &tidy::included(&self.runtime.home, task), is_wanted)
+                .await?
+            {
+                return Ok(false);
+            }
         }
         blocking(move || store.take(&blob::path(&folder, blob.sha256))).await?;
         self.finish().await.map(|()| true)
@@ -77,7 +96,9 @@ impl Fetcher<'_> {
             return Ok(None);
         }
         let pack = blob::path(&folder, blob.sha256);
-        blocking(move || source.take_back(&home, &pack, &tip, &names).map(Some)).await
+        let round = task.files.round.clone();
+        blocking(move || source.take_back(&home, &pack, &tip, &names, round.as_ref()).map(Some))
+            .await
     }
 
     /// Fetches as many of the offered outputs as it can, but only those that the task asked for.
@@ -227,6 +248,7 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
         let no_branch = task.note_changes(&mut brought, returned);
         brought.warnings.extend(no_branch);
         task.files.brought = brought;
+        workspaces::sent::note(tx.db, &task)?;
         task.save(tx, &node.fleet).map(|()| task)
     };
     let task = runtime.engine.run(note).await?;
@@ -235,6 +257,7 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
 
 /// Deletes the code, worktrees and artifacts that are too old or too many.
 pub async fn tidy(runtime: &Runtime) -> Result<()> {
+    workspaces::actions::tidy(runtime).await?;
     let home = runtime.home.clone();
     let spares = blocking(move || Ok(tidy::survey(&home))).await?;
     // This runs on the engine, so that no task can start to use a folder between the check and the
@@ -242,7 +265,7 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
     runtime
         .engine
         .run(move |node, tx| {
-            let (home, mut used) = (&node.home, Vec::new());
+            let (home, mut used) = (&node.home, workspaces::stores_in_use(tx.db)?);
             for task in Task::open(tx.db)? {
                 used.extend(
                     [tidy::outgoing, tidy::incoming, tidy::artifacts]
@@ -253,14 +276,17 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
                 );
             }
             for run in Run::open(tx.db)? {
-                used.extend([tidy::outgoing, tidy::incoming].map(|folder| folder(home, run.id)));
+                used.extend(
+                    [tidy::outgoing, tidy::incoming, tidy::included]
+                        .map(|folder| folder(home, run.id)),
+                );
                 used.extend(code_store(node, &run).map(|store| {
-                    run.worktree.map_or(store.dir.clone(), |number| store.worktree(number))
+                    run.worktree.map_or(store.dir.clone(), |number| store.worktree(number).top)
                 }));
             }
-            tidy::discard(home, &spares, &tx.config.code, |path| {
-                used.iter().any(|used| used.starts_with(path))
-            });
+            let is_in_use = |path: &Path| used.iter().any(|used| used.starts_with(path));
+            tidy::discard_included(home, &spares, is_in_use);
+            tidy::discard(home, &spares, &tx.config.code, is_in_use);
             Ok(())
         })
         .await?;

@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::pending;
 use crate::{
+    code::workspaces,
     daemon::queries::not_kept,
     engine::Tx,
     git::{
@@ -52,7 +53,9 @@ pub async fn pack(
     mut have: Vec<Oid>,
 ) -> Result<Response> {
     let look = move |node: &mut Node, tx: &mut Tx| {
-        let source = authorise(node, tx, peer, id)?.and_then(|task| task.files.source);
+        let source = authorise(node, tx, peer, id)?.and_then(|Task { files, .. }| {
+            files.source.map(|it| if files.omits_history { it.without_history() } else { it })
+        });
         Ok((source, tx.config.code.limit()))
     };
     let (Some(source), limit) = runtime.engine.run(look).await? else {
@@ -130,6 +133,7 @@ async fn read(runtime: &Runtime, Wanted { task, blob, offset }: Wanted) -> Resul
 pub async fn release(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<Response> {
     let fetched = move |node: &mut Node, tx: &mut Tx| {
         authorise(node, tx, peer, task)?;
+        workspaces::note_fetched(tx, task)?;
         pending::fetched(tx, &node.fleet, task)
     };
     runtime.engine.run(fetched).await?;

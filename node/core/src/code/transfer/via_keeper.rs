@@ -108,11 +108,11 @@ impl Upload<'_> {
         let Self { runtime, task, .. } = *self;
         let look = move |_: &mut Node, tx: &mut Tx| {
             let outputs = Run::load(tx.db, task)?.and_then(|run| run.progress.outputs);
-            Ok((Task::load(tx.db, task)?.is_some(), outputs.unwrap_or_default()))
+            Ok((Task::load(tx.db, task)?, outputs.unwrap_or_default()))
         };
-        let (asked_here, outputs) = runtime.engine.run(look).await?;
+        let (asked, outputs) = runtime.engine.run(look).await?;
         // The executor is away and cannot say what it has, so the whole snapshot is packed.
-        let pack = if asked_here {
+        let pack = if asked.is_some() {
             match serve::pack(runtime, self.to, task, Vec::new()).await? {
                 Response::Blob(pack) => Some(pack),
                 _ => return Ok(None),
@@ -120,7 +120,9 @@ impl Upload<'_> {
         } else {
             None
         };
-        let artifacts = outputs.artifacts.iter().map(|artifact| artifact.blob());
+        let included =
+            asked.and_then(|it| it.files.source).map(|it| it.snapshot.included).unwrap_or_default();
+        let artifacts = outputs.artifacts.iter().chain(&included).map(|artifact| artifact.blob());
         let blobs: Vec<Blob> = pack
             .into_iter()
             .chain(outputs.changes.map(|(_, changes)| changes))

@@ -1,0 +1,179 @@
+//! Which workspace a run works in, and opening one for it.
+
+use std::{
+    net::{Ipv4Addr, TcpListener},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use bedo_api::{Result, config::Config};
+use bedo_proto::{Name, ThreadId, code::Snapshot, task::Turn, workspace::Worktree};
+
+use super::{Origin, Stage, Workspace};
+use crate::{
+    agents::Bedo,
+    engine::Tx,
+    git::{tidy, worktree},
+    node::Node,
+    tasks::Run,
+    threads::{self, Thread},
+};
+
+/// Below the ports that Linux and macOS hand out by themselves.
+const PORTS: Range<u16> = 20_000..30_000;
+
+/// Puts `run` in its thread's workspace, which it opens if the turn asks for one. The inner error
+/// says why this machine cannot, worded to follow the machine's name.
+pub fn for_turn(
+    node: &Node,
+    tx: &mut Tx,
+    run: &mut Run,
+    turn: &Turn,
+) -> Result<Result<(), String>> {
+    let Some(bedo) = Bedo::load(tx.db, &turn.bedo)? else { return Ok(Ok(())) };
+    let existing = Workspace::of(tx.db, turn.thread, &turn.bedo)?;
+    let wish = turn.worktree.unwrap_or(if bedo.has_worktrees {
+        Worktree::Prefer
+    } else {
+        Worktree::Never
+    });
+    let workspace = match (run.inputs.repo.clone(), existing) {
+        (Some(_), _) if run.inputs.keep.is_none() => None,
+        (Some(snapshot), existing) => for_checkout(node, tx, run, turn, &snapshot, existing)?,
+        (None, Some(existing))
+            if turn.project.is_none() || turn.project.as_ref() == existing.project() =>
+        {
+            Some(existing).filter(|_| turn.worktree != Some(Worktree::Never))
+        }
+        (None, Some(_)) if wish == Worktree::Always => {
+            return Ok(Err(format!(
+                "has another workspace for @{} in this thread; close it, or use a new thread",
+                bedo.id
+            )));
+        }
+        (None, None) if wish != Worktree::Never => {
+            let name = turn.project.as_ref().or(bedo.project.as_ref());
+            let folder = name.and_then(|name| tx.config.project_dir(&node.home, name));
+            match name.zip(folder.as_deref().and_then(split_at_top)) {
+                Some((name, (clone, subfolder))) => {
+                    let (branch, setup) = (format!("bedo/{}", run.id.short()), tx.config.setup.get(name).cloned());
+                    Some(new(tx, run, turn, Origin::Project { name: name.clone(), clone, branch }, subfolder, setup)?)
+                }
+                None if wish == Worktree::Always => return Ok(Err("has no git checkout to make a worktree of; name one with --project, or leave out --worktree".to_owned())),
+                None => None,
+            }
+        }
+        (None, _) => None,
+    };
+    workspace.map_or(Ok(()), |workspace| enter(node, tx, run, workspace)).map(Ok)
+}
+
+/// Puts a command in the workspace of `bedo` in `thread`, if all of its askers are in that thread.
+pub fn for_command(
+    node: &Node,
+    tx: &mut Tx,
+    run: &mut Run,
+    thread: ThreadId,
+    bedo: &Name,
+) -> Result<Result<(), String>> {
+    let is_shared = |thread: Thread| {
+        run.askers().into_iter().all(|it| threads::goes_to(&node.fleet, &thread, it, tx.now))
+    };
+    let is_shared = Thread::load(tx.db, thread)?.is_some_and(is_shared);
+    match Workspace::of(tx.db, thread, bedo)?.filter(|_| is_shared) {
+        Some(workspace) => enter(node, tx, run, workspace).map(Ok),
+        None => Ok(Err(format!(
+            "has no workspace for @{bedo} in that thread; `bedo workspaces` lists them"
+        ))),
+    }
+}
+
+fn enter(node: &Node, tx: &Tx, run: &mut Run, workspace: Workspace) -> Result<()> {
+    run.workspace = Some(workspace.id);
+    run.folder = Some(workspace.folder(&node.home));
+    Workspace { used: tx.now, ..workspace }.save(tx.db)
+}
+
+/// The workspace that a sent checkout starts or is merged into. `None` if the thread has one of other code.
+fn for_checkout(
+    node: &Node,
+    tx: &mut Tx,
+    run: &Run,
+    turn: &Turn,
+    snapshot: &Snapshot,
+    existing: Option<Workspace>,
+) -> Result<Option<Workspace>> {
+    let mut workspace = match existing {
+        Some(existing) => existing,
+        None => {
+            let origin = Origin::Sent {
+                sender: run.asker,
+                repo: snapshot.repo,
+                stores: [].into(),
+                returned: None,
+            };
+            let setup = setup_for(tx.config, snapshot);
+            new(tx, run, turn, origin, worktree::folder(Path::new(""), snapshot), setup)?
+        }
+    };
+    match &mut workspace.origin {
+        Origin::Sent { sender, repo, stores, .. }
+            if (*sender, *repo) == (run.asker, snapshot.repo) =>
+        {
+            stores.insert(tidy::store(&node.home, run.asker, snapshot));
+            Ok(Some(workspace))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// The set-up command of the project that has the checkout's name, or whose folder has.
+fn setup_for(config: &Config, snapshot: &Snapshot) -> Option<String> {
+    let is_same = |name: &Name| {
+        name.as_str() == snapshot.name
+            || config.projects.get(name).is_some_and(|dir| dir.ends_with(&snapshot.name))
+    };
+    config
+        .setup
+        .iter()
+        .find(|(name, _)| !snapshot.name.is_empty() && is_same(name))
+        .map(|(_, command)| command.clone())
+}
+
+/// The top of the git checkout that holds `folder`, and the way from there to `folder`.
+fn split_at_top(folder: &Path) -> Option<(PathBuf, PathBuf)> {
+    let top = folder.ancestors().find(|it| it.join(".git").exists())?;
+    Some((top.to_owned(), folder.strip_prefix(top).ok()?.to_owned()))
+}
+
+fn new(
+    tx: &mut Tx,
+    run: &Run,
+    turn: &Turn,
+    origin: Origin,
+    subfolder: PathBuf,
+    setup: Option<String>,
+) -> Result<Workspace> {
+    let (thread, bedo, port) = (turn.thread, turn.bedo.clone(), free_port(tx)?);
+    Ok(Workspace {
+        id: run.id,
+        thread,
+        bedo,
+        origin,
+        subfolder,
+        port,
+        used: tx.now,
+        setup,
+        stage: Stage::Open,
+    })
+}
+
+/// The search starts at random, so that two nodes on one computer rarely choose the same port.
+fn free_port(tx: &mut Tx) -> Result<u16> {
+    let taken = Vec::from_iter(Workspace::all(tx.db)?.into_iter().map(|it| it.port));
+    let first = PORTS.start + u16::from_le_bytes(tx.random()) % (PORTS.end - PORTS.start);
+    let is_free = |port: &u16| {
+        !taken.contains(port) && TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok()
+    };
+    Ok((first..PORTS.end).chain(PORTS.start..first).find(is_free).unwrap_or(first))
+}

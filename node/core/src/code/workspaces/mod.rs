@@ -1,0 +1,182 @@
+//! Workspaces: a worktree that belongs to one thread and one Bedo, on that Bedo's machine.
+//!
+//! [`assign`] gives a turn its workspace, [`actions`] carries out what people ask of one, and [`ops`]
+//! is the side of the machine that asks.
+
+pub mod actions;
+pub mod assign;
+pub mod ops;
+pub mod sent;
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use bedo_api::{Result, config::Home};
+use bedo_proto::{
+    Digest, MachineId, Name, TaskId, ThreadId, Time,
+    code::Oid,
+    workspace::{Listing, WorkspaceId},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::Tx,
+    git::{project::ProjectWorktree, rounds::Rounds, tidy},
+    store::{Cbor, Db},
+    tasks::Run,
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Workspace {
+    pub id: WorkspaceId,
+    pub thread: ThreadId,
+    pub bedo: Name,
+    pub origin: Origin,
+    /// Where its work runs, from the top of the worktree.
+    subfolder: PathBuf,
+    pub port: u16,
+    used: Time,
+    /// The set-up command, until it has succeeded.
+    pub setup: Option<String>,
+    stage: Stage,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Origin {
+    Sent {
+        sender: MachineId,
+        repo: Digest,
+        /// The stores whose objects it borrows.
+        stores: BTreeSet<PathBuf>,
+        /// The last commit that the sender has fetched.
+        returned: Option<Oid>,
+    },
+    Project {
+        name: Name,
+        clone: PathBuf,
+        branch: String,
+    },
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    Open,
+    /// It takes no more work, and its files have yet to be saved and deleted.
+    Closing,
+    /// Its files are gone. Its changes up to this commit stay until the sender has fetched them.
+    Closed(Oid),
+}
+
+/// The part of a workspace that is on disk.
+pub enum Files {
+    Sent(Rounds),
+    Project(ProjectWorktree),
+}
+
+impl Workspace {
+    pub fn load(db: &Db, id: WorkspaceId) -> Result<Option<Self>> {
+        db.value("SELECT value FROM workspaces WHERE id = ?", &[&id])
+    }
+
+    /// The open workspace of `bedo` in `thread`.
+    pub fn of(db: &Db, thread: ThreadId, bedo: &Name) -> Result<Option<Self>> {
+        db.value(
+            "SELECT value FROM workspaces WHERE open AND thread = ? AND bedo = ?",
+            &[&thread, bedo],
+        )
+    }
+
+    pub fn of_run(db: &Db, run: &Run) -> Result<Option<Self>> {
+        run.workspace.map_or(Ok(None), |id| Self::load(db, id))
+    }
+
+    pub fn all(db: &Db) -> Result<Vec<Self>> {
+        db.values("SELECT value FROM workspaces ORDER BY rowid", &[])
+    }
+
+    fn save(&self, db: &Db) -> Result<()> {
+        let sql = "INSERT INTO workspaces VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET open = ?4, value = ?5";
+        db.run(
+            sql,
+            &[&self.id, &self.thread, &self.bedo, &(self.stage == Stage::Open), &Cbor(self)],
+        )
+        .map(drop)
+    }
+
+    pub fn folder(&self, home: &Home) -> PathBuf {
+        let mut folder = tidy::workspace(home, self.id);
+        folder.extend(&self.subfolder);
+        folder
+    }
+
+    pub fn files(&self, home: &Home, limit: u64) -> Files {
+        let top = tidy::workspace(home, self.id);
+        match self.origin.clone() {
+            Origin::Sent { .. } => Files::Sent(Rounds { id: self.id, top, limit }),
+            Origin::Project { clone, branch, .. } => {
+                Files::Project(ProjectWorktree { home: home.clone(), clone, top, branch, limit })
+            }
+        }
+    }
+
+    pub fn sender(&self) -> Option<MachineId> {
+        if let Origin::Sent { sender, .. } = self.origin { Some(sender) } else { None }
+    }
+
+    pub fn returned(&self) -> Option<Oid> {
+        if let Origin::Sent { returned, .. } = &self.origin { returned.clone() } else { None }
+    }
+
+    fn project(&self) -> Option<&Name> {
+        if let Origin::Project { name, .. } = &self.origin { Some(name) } else { None }
+    }
+
+    fn listing(&self, home: &Home) -> Listing {
+        Listing {
+            id: self.id,
+            thread: self.thread,
+            bedo: self.bedo.clone(),
+            project: self.project().cloned(),
+            branch: if let Origin::Project { branch, .. } = &self.origin {
+                Some(branch.clone())
+            } else {
+                None
+            },
+            sender: self.sender(),
+            path: self.folder(home).to_string_lossy().into_owned(),
+            port: self.port,
+            used: self.used,
+            is_closed: self.stage != Stage::Open,
+        }
+    }
+
+    /// Whether only its rounds are left, and the sender has them all.
+    fn is_spent(&self) -> bool {
+        matches!(&self.stage, Stage::Closed(tip) if Some(tip) == self.returned().as_ref())
+    }
+}
+
+/// The stores that must stay for the sake of a workspace.
+pub fn stores_in_use(db: &Db) -> Result<Vec<PathBuf>> {
+    let stores = |workspace: Workspace| match workspace.origin {
+        Origin::Sent { stores, .. } => stores,
+        Origin::Project { .. } => BTreeSet::new(),
+    };
+    Ok(Workspace::all(db)?.into_iter().flat_map(stores).collect())
+}
+
+pub fn note_set_up(db: &Db, run: &Run) -> Result<()> {
+    Workspace::of_run(db, run)?.map_or(Ok(()), |it| Workspace { setup: None, ..it }.save(db))
+}
+
+/// Notes that the asker of `task` has fetched its outputs.
+pub fn note_fetched(tx: &Tx, task: TaskId) -> Result<()> {
+    let outputs = Run::load(tx.db, task)?.and_then(|run| run.progress.outputs);
+    let Some((round, (tip, _))) = outputs.and_then(|it| it.round.zip(it.changes)) else {
+        return Ok(());
+    };
+    let Some(mut workspace) = Workspace::load(tx.db, round.workspace)? else { return Ok(()) };
+    if let Origin::Sent { returned, .. } = &mut workspace.origin {
+        *returned = Some(tip);
+    }
+    workspace.save(tx.db)
+}
