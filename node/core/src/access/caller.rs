@@ -18,7 +18,10 @@ use crate::{
     engine::Tx,
     node::Node,
     tasks::{origin::Order, view::Either},
-    threads::{Thread, view::Viewer},
+    threads::{
+        Thread,
+        view::{Viewer, chief},
+    },
 };
 
 /// Who is calling, as the node has decided it. There is no default, since none would be safe.
@@ -57,6 +60,10 @@ impl Caller {
 
     pub fn is_operator(&self) -> bool {
         matches!(self, Self::Operator)
+    }
+
+    pub fn is_chief(&self) -> bool {
+        self.cause().bedo == Some(chief())
     }
 
     /// Whether the caller is the MCP server of the agent whose process has this identity.

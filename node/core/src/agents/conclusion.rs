@@ -32,7 +32,7 @@ pub fn conclude(
 ) -> Result<(State, Option<Fault>)> {
     let Some(id) = run.bedo.clone() else { return Ok((state, why)) };
     let usage = charge(tx, run, &id, exit.usage)?;
-    let summary = steps::record::end(tx, fleet, run.id, usage, None)?;
+    let summary = steps::record::end(tx, fleet, run.id, usage, exit.changed)?;
     let summary =
         summary.filter(|it| *it != TurnSummary { task: it.task, ..TurnSummary::default() });
     let mut speaker = Speaker { tx, fleet, threads, run, own: BedoRef { machine: fleet.me, id } };

@@ -6,6 +6,7 @@ use bedo_proto::{
     code::Inputs,
     presence::Selector,
     task::{Cause, Turn, Work},
+    workspace::Worktree,
 };
 
 use crate::{
@@ -73,6 +74,7 @@ pub struct Handover {
     /// The thread of the turn that asks.
     pub asked_in: Option<Thread>,
     pub loadout: Option<Name>,
+    pub worktree: Option<Worktree>,
 }
 
 impl Handover {
@@ -102,6 +104,7 @@ impl Handover {
         let turn = Turn {
             inputs,
             loadout: self.loadout,
+            worktree: self.worktree,
             project: selector.project.clone(),
             ..Turn::new(bedo, thread.id, ids[ids.len() - 1])
         };

@@ -62,6 +62,9 @@ pub struct Bedo {
     /// Whether the Bedo runs in a terminal and takes its work from an inbox.
     #[serde(default)]
     pub is_registered: bool,
+    /// Whether it gets a worktree of its project for each thread.
+    #[serde(default)]
+    pub has_worktrees: bool,
 }
 
 impl Bedo {
@@ -84,6 +87,7 @@ impl Bedo {
             loadout: None,
             declared: false,
             is_registered: false,
+            has_worktrees: false,
         }
     }
 
@@ -242,7 +246,7 @@ pub fn register(tx: &mut Tx, id: &Name, job: Option<String>) -> Result<()> {
 
 /// Makes a Bedo, or changes the given fields of the one with that id.
 pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
-    let Recruit { id, name, job, charter, project, program, harness, loadout } = recruit;
+    let Recruit { id, name, job, charter, project, program, harness, loadout, worktree } = recruit;
     check_id(&id)?;
     if let Some(project) = project.as_ref().filter(|name| !tx.config.projects.contains_key(name)) {
         let hint = format!("add it there first: `bedo project add {project} DIR`");
@@ -289,6 +293,14 @@ pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
     bedo.job = limited("job", job, MAX_JOB)?.unwrap_or(bedo.job);
     bedo.charter = charter.unwrap_or(bedo.charter);
     bedo.project = project.or(bedo.project);
+    bedo.has_worktrees = worktree.unwrap_or(bedo.has_worktrees);
+    if bedo.has_worktrees && bedo.project.is_none() {
+        return Err(Error::new(
+            Code::Usage,
+            "--worktree needs a project to make worktrees of",
+            "name one with --project",
+        ));
+    }
     if program.is_some() || harness.is_some() || loadout.is_some() {
         if bedo.is_registered {
             return Err(Error::new(
@@ -342,6 +354,7 @@ pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
         loadout: entry.loadout.clone(),
         declared: true,
         is_registered: false,
+        has_worktrees: false,
     };
     let bedos: Vec<Bedo> = roster.iter().map(bedo).collect();
     if bedos != tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE declared ORDER BY rowid", &[])? {

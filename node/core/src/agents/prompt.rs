@@ -1,12 +1,14 @@
 //! The words that an agent is given: its standing instructions, and each turn's messages.
 
-use bedo_api::{code::Skill, config::agents::Kit, inbox::Mail, threads::MessageKind};
+use bedo_api::{Result, code::Skill, config::agents::Kit, inbox::Mail, threads::MessageKind};
 use bedo_proto::{BedoRef, MachineId, task::News};
 
 use super::Bedo;
 use crate::{
+    code::workspaces::{Origin, Workspace},
     fleet::Names,
-    tasks::shorten,
+    store::Db,
+    tasks::{Run, shorten},
     threads::{messages::Indexed, view::chief},
 };
 
@@ -29,8 +31,8 @@ ends, so do not wait or poll.
 a person choose or decide something, use bedos_question. Never ask for a secret in a \
 thread: ask the person to enter it on the machine that needs it.";
 
-pub const SENT_CODE: &str = "\
-Your folder is a copy of the asker's checkout. What you change in it during this turn goes back to them \
+const SENT_CODE: &str = "\
+Your folder is a copy of the asker's checkout. What you change in it goes back to them \
 as a branch, so do not push.";
 
 const CHIEF_RULES: &str = "\
@@ -61,6 +63,23 @@ pub fn instructions(bedo: &Bedo, handle: &str, kit: &Kit, skills: &[Skill]) -> S
     }));
     parts.extend(Some(bedo.charter.clone()).filter(|charter| !charter.is_empty()));
     parts.join("\n\n")
+}
+
+/// What the agent must know of the folder that `run` gives it.
+pub fn about_folder(db: &Db, run: &Run) -> Result<Option<String>> {
+    let Some(workspace) = Workspace::of_run(db, run)? else {
+        return Ok(run.worktree.map(|_| SENT_CODE.to_owned()));
+    };
+    let about = match &workspace.origin {
+        Origin::Sent { .. } => SENT_CODE.to_owned(),
+        Origin::Project { name, branch, .. } => {
+            format!("Your folder is a worktree of the project {name}, on the branch {branch}.")
+        }
+    };
+    Ok(Some(format!(
+        "{about} It is yours for this thread, and so is the port {}, which is in BEDO_PORT.",
+        workspace.port
+    )))
 }
 
 /// Wraps `text` in an element. Closing tags are escaped, so that the text cannot end its element

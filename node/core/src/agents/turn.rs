@@ -108,7 +108,7 @@ pub fn plan(
                 thread: first.thread,
                 equipment,
                 cwd,
-                is_sent: run.worktree.is_some(),
+                about_folder: prompt::about_folder(tx.db, run)?,
                 may_command: run
                     .askers()
                     .into_iter()
@@ -159,8 +159,7 @@ struct Agent<'a> {
     thread: ThreadId,
     equipment: Equipment,
     cwd: PathBuf,
-    /// Whether the agent works in a checkout that was sent with the task.
-    is_sent: bool,
+    about_folder: Option<String>,
     /// Whether the askers may use the harness's own commands, some of which change its settings.
     may_command: bool,
 }
@@ -175,7 +174,8 @@ impl Agent<'_> {
         news: Option<&News>,
         woke: Vec<(i64, Indexed)>,
     ) -> Result<(String, AgentTurn)> {
-        let Agent { bedo, skills, own, thread, mut equipment, cwd, is_sent, may_command } = self;
+        let Agent { bedo, skills, own, thread, mut equipment, cwd, about_folder, may_command } =
+            self;
         let names = fleet.names();
         let mut session = Session::load(tx.db, &bedo.id, thread)?;
         let keeper = Digest::derive(
@@ -224,8 +224,8 @@ impl Agent<'_> {
                 .collect::<Vec<_>>()
                 .join("\n"),
         };
-        if is_sent {
-            prompt = format!("{}\n\n{prompt}", prompt::SENT_CODE);
+        if let Some(about_folder) = about_folder {
+            prompt = format!("{about_folder}\n\n{prompt}");
         }
         equipment
             .kit

@@ -16,7 +16,11 @@ use tokio::{io::AsyncWriteExt, sync::Semaphore, time::timeout};
 
 use crate::{
     agents::{ops::sheet, skills::Shelf, steps},
-    code::transfer::{serve, via_keeper},
+    code::{
+        diffs,
+        transfer::{serve, via_keeper},
+        workspaces,
+    },
     node::{Opened, Runtime, blocking},
     tasks::output,
 };
@@ -59,7 +63,12 @@ pub async fn ask(
         Some(answer(runtime, me, query).await)
     } else if matches!(
         query,
-        Query::Skill(_) | Query::Keep(_) | Query::Kept { .. } | Query::Steps { .. }
+        Query::Skill(_)
+            | Query::Keep(_)
+            | Query::Kept { .. }
+            | Query::Steps { .. }
+            | Query::WorkspaceDiff(_)
+            | Query::TurnDiff(_)
     ) {
         ask_on_stream(runtime, peer, query).await?
     } else {
@@ -162,6 +171,9 @@ pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Respons
             via_keeper::respond(runtime, peer, query).await
         }
         Query::Sheet(bedo) => sheet::sheet(runtime, peer, bedo).await,
+        Query::Workspaces => workspaces::actions::serve_list(runtime, peer).await,
+        Query::WorkspaceDiff(id) => workspaces::actions::serve_diff(runtime, peer, id).await,
+        Query::TurnDiff(task) => diffs::serve(runtime, peer, task).await,
         Query::Skill(name) => skill(runtime, peer, name).await,
         Query::Steps { task, after } => steps::ops::serve(runtime, peer, task, after).await,
     };

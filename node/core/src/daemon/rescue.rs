@@ -32,7 +32,7 @@ pub const BORN: &str = "born";
 /// Less free space than this is low, since one snapshot or build can use it up.
 const LOW_DISK: u64 = 512 << 20;
 /// The tables that a repair copies row by row. Threads are rebuilt from their signed changes.
-const KEPT: [&str; 15] = [
+const KEPT: [&str; 17] = [
     "idem",
     "outbox",
     "cards",
@@ -47,6 +47,8 @@ const KEPT: [&str; 15] = [
     "inbox",
     "reservations",
     "workflows",
+    "workspaces",
+    "sent_workspaces",
     "profiles",
 ];
 

@@ -12,7 +12,10 @@ use super::{OUTBOX, keeper};
 use crate::{
     access::{answers, card_copies},
     agents::steps,
-    code::transfer::pending::{self, Pickup},
+    code::{
+        transfer::pending::{self, Pickup},
+        workspaces,
+    },
     delivery,
     engine::{Changes, FollowUp, Tx},
     fleet::{LEDGER, PRESENCE},
@@ -78,6 +81,7 @@ fn receive_offline(
             pending::expect(tx, author, task, Pickup { keeper, pack })
         }
         OfflineFrame::Fetched(task) if pending::recipient(tx.db, task)? == Some(author) => {
+            workspaces::note_fetched(tx, task)?;
             pending::fetched(tx, &node.fleet, task)
         }
         OfflineFrame::Fetched(_) => Ok(()),

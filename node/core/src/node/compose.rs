@@ -58,6 +58,13 @@ impl Calls {
         self.send(op, key, mpsc::channel(1).0).await
     }
 
+    /// For an operation whose items are of no interest.
+    pub async fn outcome<O: Operation>(&self, op: O) -> Result<O::Output> {
+        let (sender, mut written) = mpsc::channel(1);
+        let discard = async { while written.recv().await.is_some() {} };
+        tokio::join!(self.send(op, None, sender), discard).0
+    }
+
     /// Passes each item that `op` streams through `wrap`, and on to the client.
     pub async fn forward<O: Operation, T: Serialize>(
         &self,

@@ -4,6 +4,7 @@ mod acp;
 mod live;
 mod log;
 mod process;
+mod setup;
 pub mod supervisor;
 
 use std::{
@@ -17,7 +18,7 @@ use std::{
 use bedo_api::config::Home;
 use bedo_proto::{
     Name, TaskId,
-    step::{Step, Usage},
+    step::{Statistics, Step, Usage},
     wire::{Chunk, OutputPage, Read, ReadMode},
 };
 use bedo_sys::sockets::LocalStream;
@@ -49,6 +50,8 @@ pub struct Launch {
     pub output_limit: u64,
     /// If set, the task is an agent's turn, whose setup replaces `argv` and `cwd`.
     pub agent: Option<Box<AgentTurn>>,
+    /// A shell command that must succeed in `cwd` first.
+    pub setup: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -63,6 +66,8 @@ pub struct Exit {
     pub failure: Option<Failure>,
     /// What the agent reported. Its `cost` is that of the whole session so far.
     pub usage: Usage,
+    /// What a turn changed in its git folder, which is added once it has ended.
+    pub changed: Option<Statistics>,
 }
 
 impl Exit {
@@ -86,6 +91,8 @@ pub enum Progress {
     },
     /// A new state of the step with this key.
     Step(String, Box<Step>),
+    /// The set-up command has succeeded.
+    SetUp,
     /// The agent waits until [`Runner::answer`] is called.
     Asks(Box<Permission>),
 }
@@ -149,8 +156,9 @@ impl Runner {
     }
 
     /// Registers the task, which can be stopped and read from now on. The returned future awaits
-    /// `prepared`, which sets up the task's folder, and then runs the task.
-    pub fn start<F: Future<Output = Result<(), String>>>(
+    /// `prepared`, which sets up the task's folder and names any files with conflicts in it, and
+    /// then runs the task.
+    pub fn start<F: Future<Output = Result<Vec<String>, String>>>(
         &self,
         mut launch: Launch,
         progress: mpsc::Sender<Progress>,
@@ -166,18 +174,29 @@ impl Runner {
         let (runner, turn) = (self.clone(), launch.agent.take());
         async move {
             let job = Job { launch, running: running.clone(), progress };
-            let exit = match (prepared.await, turn) {
-                (Err(cause), _) => Exit::unstarted(cause),
-                (_, Some(turn)) => acp::run(&runner, &job, *turn).await,
-                (_, None) => runner
-                    .run_program(job)
-                    .await
-                    .unwrap_or_else(|error| Exit::unstarted(format!("cannot start it: {error}"))),
+            let exit = match prepared.await {
+                Ok(conflicts) => runner.run(job, turn, &conflicts).await,
+                Err(cause) => Exit::unstarted(cause),
             };
             running.ended.send_replace(Some(Instant::now()));
             runner.forget_ended();
             exit
         }
+    }
+
+    async fn run(&self, mut job: Job, turn: Option<Box<AgentTurn>>, conflicts: &[String]) -> Exit {
+        if let Err(cause) = setup::run(self, &job).await {
+            return Exit::unstarted(cause);
+        }
+        if let Some(turn) = turn {
+            return acp::run(self, &job, turn.with_conflicts(conflicts)).await;
+        }
+        job.launch.env.extend(
+            (!conflicts.is_empty()).then(|| ("BEDO_CONFLICTS".to_owned(), conflicts.join("\n"))),
+        );
+        self.run_program(job)
+            .await
+            .unwrap_or_else(|error| Exit::unstarted(format!("cannot start it: {error}")))
     }
 
     async fn run_program(&self, job: Job) -> std::io::Result<Exit> {
@@ -189,6 +208,8 @@ impl Runner {
             exit = &mut exit => return Ok(exit.unwrap_or_default()),
             () = running.stopped.notified() => control.shutdown(Shutdown::Write).ok(),
         };
+        // The stop also holds for whatever the task would run next.
+        running.stopped.notify_one();
         Ok(exit.await.unwrap_or_default())
     }
 

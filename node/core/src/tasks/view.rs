@@ -133,6 +133,7 @@ impl Task {
                 .source
                 .iter()
                 .flat_map(|source| &source.gaps)
+                .chain(&self.files.omitted)
                 .chain(&brought.warnings)
                 .cloned()
                 .collect(),

@@ -20,7 +20,7 @@ use crate::{
         speech::{self, Speech},
     },
     engine::Tx,
-    git::store::Workspace,
+    git::task_folder::{Prepared, TaskFolder},
     node::{
         Node, Runtime, blocking,
         operation::{Items, Transact, Wait, register},
@@ -29,7 +29,7 @@ use crate::{
     tasks::{
         self, Phase, Run, executor, fault,
         work::{
-            launch::{assign_worktree, workspace_of},
+            launch::{assign_worktree, folder_of},
             outcome::packed,
         },
     },
@@ -104,12 +104,12 @@ fn scratch_of(node: &Node, task: TaskId) -> PathBuf {
     node.home.sessions().join(task.to_string())
 }
 
-/// The workspace of a run that has inputs. Returns `None` unless `is_ready` matches whether the
+/// The folder of a run that has inputs. Returns `None` unless `is_ready` matches whether the
 /// folder has been prepared.
-fn workspace_by_hand(node: &Node, tx: &Tx, run: &Run, is_ready: bool) -> Result<Option<Workspace>> {
+fn folder_by_hand(node: &Node, tx: &Tx, run: &Run, is_ready: bool) -> Result<Option<TaskFolder>> {
     let fits = !run.inputs.is_empty() && work::has_folder(tx.db, run.id)? == is_ready;
     let is_scratch = run.folder == Some(scratch_of(node, run.id));
-    Ok(fits.then(|| Workspace { is_scratch, ..workspace_of(node, tx, &mut run.clone()) }))
+    Ok(fits.then(|| TaskFolder { is_scratch, ..folder_of(node, tx, &mut run.clone()) }))
 }
 
 fn open_run(tx: &Tx, id: TaskId) -> Result<Run> {
@@ -130,13 +130,15 @@ async fn pack_and_end<T: Send + 'static>(
 ) -> Result<T> {
     let claimed = runtime.packing.wait_for(id).await;
     let look = move |node: &mut Node, tx: &mut Tx| match Run::load(tx.db, id)? {
-        Some(run) if !run.state().has_ended() => workspace_by_hand(node, tx, &run, true),
+        Some(run) if !run.state().has_ended() => folder_by_hand(node, tx, &run, true),
         _ => Ok(None),
     };
-    let workspace = runtime.engine.run(look).await?;
+    let folder = runtime.engine.run(look).await?;
     // The lock moves into the blocking job, which keeps running if the caller disconnects.
-    let (outputs, workspace, _claimed) =
-        blocking(move || Ok((workspace.as_ref().map(Workspace::pack), workspace, claimed))).await?;
+    let (outputs, folder, _claimed) = blocking(move || {
+        Ok((folder.as_ref().map(|it| it.pack(&Prepared::default())), folder, claimed))
+    })
+    .await?;
     let finish = move |node: &mut Node, tx: &mut Tx| {
         if let Some(outputs) = outputs {
             packed(tx, id, outputs)?;
@@ -144,8 +146,8 @@ async fn pack_and_end<T: Send + 'static>(
         end(node, tx)
     };
     let ended = runtime.engine.run(finish).await?;
-    if let Some(workspace) = workspace {
-        tokio::task::spawn_blocking(move || workspace.clear_away()).await.ok();
+    if let Some(folder) = folder {
+        tokio::task::spawn_blocking(move || folder.clear_away()).await.ok();
     }
     Ok(ended)
 }
@@ -270,10 +272,10 @@ impl Wait for StartTask {
         let claimed = runtime.packing.wait_for(id).await;
         let look = move |node: &mut Node, tx: &mut Tx| {
             let run = open_run(tx, id)?;
-            Ok(workspace_by_hand(node, tx, &run, false)?.filter(|_| run.phase.is_by_hand()))
+            Ok(folder_by_hand(node, tx, &run, false)?.filter(|_| run.phase.is_by_hand()))
         };
-        if let Some(workspace) = runtime.engine.run(look).await? {
-            let _claimed = blocking(move || workspace.prepare().map(|()| claimed)).await?;
+        if let Some(folder) = runtime.engine.run(look).await? {
+            let _claimed = blocking(move || folder.prepare().map(|_| claimed)).await?;
             runtime.engine.run(move |_, tx| work::note_folder(tx, id)).await?;
         } else {
             drop(claimed);

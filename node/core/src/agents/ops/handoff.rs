@@ -7,7 +7,11 @@ use bedo_api::{
     tasks::{Handoff, TaskKind},
 };
 use bedo_crdt::{Content, Party, Setting};
-use bedo_proto::{BedoRef, TaskId, presence::Feature};
+use bedo_proto::{
+    BedoRef, TaskId,
+    presence::Feature,
+    workspace::{Keep, Worktree},
+};
 
 use crate::{
     access::Caller,
@@ -57,15 +61,22 @@ fn opening_of(
 register!(Transact for Handoff);
 impl Transact for Handoff {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
-        let Handoff { place, terms, to, thread, text, loadout } = self;
+        let Handoff { place, terms, to, thread, text, loadout, worktree } = self;
         node.fleet.own(tx.now)?;
         threads::masked(&text)?;
-        let (inputs, source) = inputs_of(tx, &terms)?;
+        let (mut inputs, source) = inputs_of(tx, &terms)?;
+        inputs.keep = source.as_ref().map(|source| Keep { applied: source.applied.clone() });
+        let worktree =
+            worktree.or((caller.is_chief() && terms.project.is_some()).then_some(Worktree::Prefer));
         let mut selector =
             handover::target(&node.fleet, &place, terms.project, to.as_deref(), tx.now)?;
         if loadout.is_some() {
             node.fleet.narrow(&mut selector, Feature::ThreadLoadouts, "--loadout", tx.now)?;
         }
+        if worktree == Some(Worktree::Always) {
+            node.fleet.narrow(&mut selector, Feature::Workspaces, "--worktree", tx.now)?;
+        }
+        crate::code::inputs::narrow(&node.fleet, &mut selector, source.as_ref(), tx.now)?;
         let first = caller.current_thread(tx)?;
         let in_routine = matches!(caller.turn(), Some((_, TaskKind::Routine)));
         let reused = match &thread {
@@ -98,6 +109,7 @@ impl Transact for Handoff {
             opening,
             asked_in: first,
             loadout,
+            worktree,
         };
         let task = handover.post(tx, &node.fleet, &mut node.threads, thread)?;
         if !terms.no_notify {

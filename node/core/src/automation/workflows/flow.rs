@@ -7,6 +7,7 @@ use bedo_proto::{
     code::{Inputs, Oid},
     presence::Selector,
     task::{Command, Manage, State, Work},
+    workspace::Worktree,
 };
 
 use super::{Chore, StoredStep, Workflow, plan::Check};
@@ -105,7 +106,7 @@ impl Lane {
     }
 
     fn inputs(&self) -> Inputs {
-        Inputs { repo: self.code.as_ref().map(|code| code.snapshot.clone()), artifacts: Vec::new() }
+        Inputs { repo: self.code.as_ref().map(|code| code.snapshot.clone()), ..Inputs::default() }
     }
 
     fn take_changes(&mut self, task: &Task) {
@@ -232,6 +233,7 @@ impl<'a, 't> Flow<'a, 't> {
             let (thread, plan) = (flow.thread(lane)?, &flow.workflow.plan);
             let handover = Handover {
                 loadout: None,
+                worktree: Some(Worktree::Never),
                 text: text.to_owned(),
                 selector: lane.selector.clone(),
                 cause: flow.workflow.cause.clone(),

@@ -16,6 +16,7 @@ use crate::{
     code::ops::inputs_of,
     engine::Tx,
     fleet::LINKS,
+    git::source::Source,
     node::{
         Node, Runtime, blocking,
         operation::{Items, Transact, Wait, register},
@@ -52,7 +53,9 @@ impl Transact for StartWorkflow {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
         let starter = Starter {
             cause: caller.cause().clone(),
-            source: inputs_of(tx, &Terms { snapshot: self.snapshot, ..Terms::default() })?.1,
+            source: inputs_of(tx, &Terms { snapshot: self.snapshot, ..Terms::default() })?
+                .1
+                .map(Source::without_history),
             report_in: caller.own_thread(node, tx)?.map(|thread| thread.origin),
         };
         Workflow::start(tx, &node.fleet, &mut node.threads, &self, starter)?.view(tx, &node.fleet)

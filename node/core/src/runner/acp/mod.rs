@@ -6,6 +6,7 @@ mod launch;
 mod limit;
 mod meter;
 mod narrative;
+mod patch;
 mod permission;
 mod reply;
 mod session;
@@ -37,6 +38,21 @@ pub struct AgentTurn {
     pub occasion: Occasion,
     pub silence: Duration,
     pub idle: Duration,
+}
+
+impl AgentTurn {
+    /// Tells the agent first of the files in which a merge has left conflicts.
+    pub fn with_conflicts(mut self, files: &[String]) -> Self {
+        if let (Occasion::Prompt(prompt), [_, ..]) = (&mut self.occasion, files) {
+            prompt.text = format!(
+                "The asker's newer edits were merged into your folder, and collide with yours in {:?}. \
+                 Resolve that first. A text has conflict markers, and of any other file their version is NAME.sent.\n\n{}",
+                &files[..files.len().min(100)],
+                prompt.text
+            );
+        }
+        self
+    }
 }
 
 #[derive(Debug)]

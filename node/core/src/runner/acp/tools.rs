@@ -13,8 +13,6 @@ use bedo_api::{
 use bedo_proto::{mask, step::MAX_OUTPUT, task::command_line};
 use serde_json::Value;
 
-use crate::git;
-
 /// More than any agent has under way at once.
 const MAX_OPEN: usize = 256;
 
@@ -214,7 +212,7 @@ impl Call {
     pub(super) fn diff(&self) -> Option<String> {
         let patch = |edit: &Value| {
             let path = text::line(self.shown(edit["path"].as_str()?));
-            git::diff::texts(&path, edit["oldText"].as_str(), edit["newText"].as_str()?).ok()
+            super::patch::between(&path, edit["oldText"].as_str(), edit["newText"].as_str()?).ok()
         };
         self.content("diff").map(patch).collect::<Option<String>>().filter(|it| !it.is_empty())
     }

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     access::grants,
-    code::transfer::pending,
+    code::{inputs, transfer::pending},
     delivery::{self, keeper},
     engine::{FollowUp, Topic, Tx},
     fleet::{Fleet, LEDGER, PRESENCE},
@@ -248,6 +248,7 @@ fn send(
         )?;
     }
     let mut work = load_work(tx.db, task.id)?;
+    inputs::fit(fleet, task, executor, &mut work);
     if let Work::Command(command) = &mut work {
         command.by_model =
             task.cause.model.is_some() && fleet.has_feature(executor, Feature::ModelCards);

@@ -177,14 +177,16 @@ pub fn retry(
         return Err(Error::new(Code::WrongState, message, hint));
     }
     fleet.require_match(&old.selector, tx.now)?;
+    let work = load_work(tx.db, old.id)?;
+    let sends_code = work.inputs().is_some_and(|inputs| inputs.repo.is_some());
     let order = Order {
         handoff: old.kind == TaskKind::Handoff,
         summary: Some(old.summary),
-        source: old.files.source,
+        source: old.files.source.filter(|_| sends_code),
         asked_in,
         start_within: Some(old.start_within),
         max_runtime: Some(old.max_runtime),
-        ..Order::new(load_work(tx.db, old.id)?, old.selector, cause)
+        ..Order::new(work, old.selector, cause)
     };
     create(tx, fleet, order)
 }
@@ -286,6 +288,7 @@ pub fn receive_receipt(
         return task.save(tx, fleet);
     }
     if progress.outputs.is_some() && progress.state().has_ended() {
+        task.adopt_source(tx.db, progress.outputs.as_ref())?;
         task.files.held = Some(progress);
         return task.save(tx, fleet);
     }

@@ -9,6 +9,7 @@ use bedo_proto::{
     code::Inputs,
     rights::Right,
     task::{Cause, Fault, Progress, State},
+    workspace::WorkspaceId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,7 @@ pub struct Row {
     #[serde(rename = "luggage")]
     inputs: Inputs,
     worktree: Option<u32>,
+    workspace: Option<WorkspaceId>,
     folder: Option<PathBuf>,
     arrived: Option<Moment>,
     asked: Option<Time>,
@@ -101,6 +103,7 @@ impl From<Row> for Run {
             permissions: row.permissions,
             inputs: row.inputs,
             worktree: row.worktree,
+            workspace: row.workspace,
             folder: row.folder,
             arrived: row.arrived,
             asked: row.asked,
@@ -137,6 +140,7 @@ impl From<Run> for Row {
             permissions: run.permissions,
             inputs: run.inputs,
             worktree: run.worktree,
+            workspace: run.workspace,
             folder: run.folder,
             arrived: run.arrived,
             asked: run.asked,

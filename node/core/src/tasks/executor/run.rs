@@ -8,6 +8,7 @@ use bedo_proto::{
     code::Inputs,
     rights::Right,
     task::{Cause, ModelTurn, Progress, State},
+    workspace::WorkspaceId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +55,7 @@ pub struct Run {
     pub permissions: Vec<Permission>,
     pub inputs: Inputs,
     pub worktree: Option<u32>,
+    pub workspace: Option<WorkspaceId>,
     /// Where it runs, unless that is a fresh folder.
     pub folder: Option<PathBuf>,
     /// When the request came. `deadline` and `asked` are corrected for clock changes since then.
@@ -89,6 +91,7 @@ impl Run {
             permissions: Vec::new(),
             inputs: Inputs::default(),
             worktree: None,
+            workspace: None,
             folder: None,
             arrived: None,
             asked: None,

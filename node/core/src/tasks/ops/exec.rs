@@ -3,9 +3,10 @@
 use bedo_api::{
     Code, Error, Result,
     tasks::{Exec, MAX_STDIN, ManageMachine},
+    workspaces::WhichWorkspace,
 };
 use bedo_proto::{
-    BedoRef, TaskId,
+    BedoRef, TaskId, ThreadId,
     presence::{Feature, Selector},
     task::{Command, Manage, Work},
 };
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 use crate::{
     access::Caller,
-    code::ops::inputs_of,
+    code::{inputs, ops::inputs_of},
     engine::Tx,
     node::{
         Node,
@@ -28,7 +29,7 @@ use crate::{
 register!(Transact for Exec);
 impl Transact for Exec {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<TaskId>> {
-        let Exec { place, terms, all, argv, cwd, env, stdin, live } = self;
+        let Exec { place, terms, all, argv, cwd, env, stdin, live, workspace } = self;
         node.fleet.own(tx.now)?;
         if argv.first().is_none_or(String::is_empty) {
             return Err(Error::new(
@@ -45,15 +46,38 @@ impl Transact for Exec {
                 hint,
             ));
         }
-        let selector =
+        let mut selector =
             Selector { project: terms.project.clone(), ..node.fleet.selector(place, tx.now)? };
+        let workspace =
+            workspace.map(|which| find_workspace(node, tx, caller, &which)).transpose()?;
+        if let Some((_, bedo)) = &workspace {
+            if all
+                || terms.project.is_some()
+                || terms.snapshot.is_some()
+                || selector.machine.is_some_and(|it| it != bedo.machine)
+            {
+                return Err(Error::new(
+                    Code::Usage,
+                    "--in names both the machine and the folder",
+                    "leave out --machine, --all, --project and --repo",
+                ));
+            }
+            selector.machine = Some(bedo.machine);
+            node.fleet.narrow(&mut selector, Feature::Workspaces, "--in", tx.now)?;
+        }
+        let (inputs, source) = inputs_of(tx, &terms)?;
+        if all {
+            for machine in node.fleet.matching(&selector, tx.now) {
+                inputs::narrow(&node.fleet, &mut Selector::only(machine), source.as_ref(), tx.now)?;
+            }
+        }
+        inputs::narrow(&node.fleet, &mut selector, source.as_ref(), tx.now)?;
         let matches = match node.fleet.matching(&selector, tx.now) {
             every if all && terms.snapshot.is_none() && !every.is_empty() => every,
             _ => node.fleet.require_match(&selector, tx.now)?,
         };
         let selectors =
             if all { matches.into_iter().map(Selector::only).collect() } else { vec![selector] };
-        let (inputs, source) = inputs_of(tx, &terms)?;
         let command = Command {
             inputs,
             argv,
@@ -63,6 +87,7 @@ impl Transact for Exec {
             stdin: stdin.map(|stdin| stdin.0.into()),
             answers: false,
             by_model: false,
+            workspace: workspace.map(|(thread, bedo)| (thread, bedo.id)),
         };
         let create = |selector| {
             let order = caller.order(Work::Command(command.clone()), selector);
@@ -93,12 +118,52 @@ impl Transact for Exec {
     }
 }
 
+/// The thread and the Bedo that `which` means. Only the Bedo's machine knows whether they have a workspace.
+fn find_workspace(
+    node: &Node,
+    tx: &Tx,
+    caller: &Caller,
+    which: &WhichWorkspace,
+) -> Result<(ThreadId, BedoRef)> {
+    let thread = caller.viewer(node).find(tx, &which.thread)?;
+    let bedo = match (&which.bedo, thread.lead()) {
+        (Some(name), _) => node.fleet.find_bedo_among(name, thread.bedos(), tx.now)?,
+        (None, Some(lead)) => lead.clone(),
+        (None, None) => {
+            let none = || {
+                Error::new(
+                    Code::NotFound,
+                    "that thread has no Bedo, and so no workspace",
+                    "`bedo workspaces` lists them",
+                )
+            };
+            bedo_api::only(
+                &which.thread,
+                thread.bedos(),
+                |it| format!("--bedo {}", node.fleet.names().handle(it)),
+                none,
+            )?
+        }
+    };
+    Ok((thread.id, bedo))
+}
+
 register!(Transact for ManageMachine);
 impl Transact for ManageMachine {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
+    fn run(mut self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let machine = node.fleet.find_machine(&self.machine, tx.now)?.id;
         if matches!(self.action, Manage::ReadLog { task: Some(_), .. }) {
             node.fleet.require_feature(machine, Feature::TaskLogs, "--task")?;
+        }
+        if let Manage::Recruit(recruit) = &mut self.action {
+            if recruit.worktree.is_some() {
+                node.fleet.require_feature(machine, Feature::Workspaces, "--worktree")?;
+            } else if caller.is_chief()
+                && recruit.project.is_some()
+                && node.fleet.has_feature(machine, Feature::Workspaces)
+            {
+                recruit.worktree = Some(true);
+            }
         }
         let mut start_within = None;
         if let Manage::StopTurns(id, thread) = &self.action {

@@ -5,6 +5,7 @@ use bedo_proto::task::Command;
 
 use super::launch;
 use crate::{
+    code::workspaces::assign,
     engine::Tx,
     node::Node,
     runner::Launch,
@@ -12,7 +13,13 @@ use crate::{
 };
 
 pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, command: Command) -> Result<()> {
-    let Command { argv, project, cwd, env, stdin, answers, .. } = command;
+    let Command { argv, project, cwd, env, stdin, answers, workspace, .. } = command;
+    launch::assign_worktree(node, tx.db, run)?;
+    if let Some((thread, bedo)) = workspace.filter(|_| run.inputs.repo.is_none())
+        && let Err(lack) = assign::for_command(node, tx, run, thread, &bedo)?
+    {
+        return ending::decline(tx, &node.fleet, run, &lack);
+    }
     let base = match project
         .map(|name| tx.config.project_dir(&node.home, &name).ok_or(name))
         .transpose()

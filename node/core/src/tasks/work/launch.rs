@@ -5,10 +5,17 @@ use bedo_proto::{Digest, Name, task::State};
 
 use super::process;
 use crate::{
-    code::ops::code_store,
+    code::{
+        ops::code_store,
+        workspaces::{Files, Workspace},
+    },
     engine::Tx,
     fleet::Fleet,
-    git::{store::Workspace, tidy},
+    git::{
+        rounds::Sending,
+        task_folder::{Checkout, TaskFolder},
+        tidy, worktree,
+    },
     node::Node,
     runner::Launch,
     store::Db,
@@ -34,7 +41,8 @@ pub fn assign_worktree(node: &Node, db: &Db, run: &mut Run) -> Result<()> {
     };
     let first = run.bedo.as_ref().filter(|_| run.phase.is_by_hand()).map_or(0, own);
     run.worktree = (first..u32::MAX).find(|number| !taken.contains(number));
-    run.folder = run.worktree.map(|number| store.folder(number));
+    run.folder =
+        run.worktree.map(|number| worktree::folder(&store.worktree(number).top, &store.snapshot));
     Ok(())
 }
 
@@ -43,14 +51,19 @@ pub fn sent_checkout(tx: &Tx, run: &Run) -> Result<Option<Run>> {
     Ok(run.lingerers(tx.db)?.into_iter().rfind(|handoff| handoff.worktree.is_some()))
 }
 
-pub fn workspace_of(node: &Node, tx: &Tx, run: &mut Run) -> Workspace {
+pub fn folder_of(node: &Node, tx: &Tx, run: &mut Run) -> TaskFolder {
     let (here, is_scratch) = (node.fleet.names().machine(node.fleet.me), run.folder.is_none());
     let folder =
         run.folder.get_or_insert_with(|| node.home.work().join(run.id.to_string())).clone();
-    Workspace {
+    let checkout = match code_store(node, run).zip(run.worktree) {
+        Some((store, number)) => Checkout::Lent(store.worktree(number).into()),
+        None => Checkout::Unwatched,
+    };
+    TaskFolder {
+        home: node.home.clone(),
         task: run.id,
         is_ready: false,
-        worktree: code_store(node, run).zip(run.worktree),
+        checkout,
         folder,
         is_scratch,
         artifacts: run.inputs.artifacts.clone(),
@@ -61,6 +74,49 @@ pub fn workspace_of(node: &Node, tx: &Tx, run: &mut Run) -> Workspace {
     }
 }
 
+/// The folder of a turn in `workspace`. A report's changes go back with the handoff that waits for it.
+fn folder_in(node: &Node, tx: &Tx, run: &mut Run, workspace: &Workspace) -> Result<TaskFolder> {
+    let mut handoff = run.lingerers(tx.db)?.into_iter().rfind(|it| it.workspace == run.workspace);
+    let sending = code_store(node, run).zip(run.inputs.keep.clone()).map(|(store, keep)| Sending {
+        task: run.id,
+        store,
+        applied: keep.applied,
+        included: tidy::included(&node.home, run.id),
+    });
+    let is_ready = handoff.is_some();
+    let recipient = handoff.as_mut().unwrap_or(run);
+    let checkout = match workspace.files(&node.home, tx.config.code.limit()) {
+        Files::Sent(rounds) => Checkout::Kept {
+            rounds,
+            sending: sending.map(Box::new),
+            delivers: workspace.sender() == Some(recipient.asker),
+            returned: workspace.returned(),
+        },
+        Files::Project(worktree) => Checkout::Project(worktree),
+    };
+    Ok(TaskFolder { is_ready, checkout, ..folder_of(node, tx, recipient) })
+}
+
+/// What must be done in the run's folder before and after its program, if anything.
+fn task_folder(
+    node: &Node,
+    tx: &Tx,
+    run: &mut Run,
+    workspace: Option<&Workspace>,
+) -> Result<Option<TaskFolder>> {
+    let is_turn = run.bedo.is_some();
+    if let Some(workspace) = workspace.filter(|_| is_turn) {
+        return folder_in(node, tx, run, workspace).map(Some);
+    }
+    if let Some(mut handoff) = sent_checkout(tx, run)? {
+        return Ok(Some(TaskFolder { is_ready: true, ..folder_of(node, tx, &mut handoff) }));
+    }
+    if is_turn && run.folder.as_ref().is_some_and(|folder| !folder.starts_with(node.home.path())) {
+        return Ok(Some(TaskFolder { checkout: Checkout::Watched, ..folder_of(node, tx, run) }));
+    }
+    Ok((!run.inputs.is_empty()).then(|| folder_of(node, tx, run)))
+}
+
 pub fn launch(node: &mut Node, tx: &mut Tx, run: &mut Run, mut launch: Launch) -> Result<()> {
     // An agent's process outlasts its turn, and keeps the token of its session.
     if launch.agent.is_none() {
@@ -69,18 +125,18 @@ pub fn launch(node: &mut Node, tx: &mut Tx, run: &mut Run, mut launch: Launch) -
     }
     launch.env.push(("BEDO_MACHINE".to_owned(), node.fleet.names().machine(node.fleet.me)));
     run.folder = launch.cwd.clone().or(run.folder.take());
-    let workspace = match sent_checkout(tx, run)? {
-        Some(mut handoff) => {
-            Some(Workspace { is_ready: true, ..workspace_of(node, tx, &mut handoff) })
-        }
-        None => (!run.inputs.is_empty()).then(|| workspace_of(node, tx, run)),
-    };
-    launch.cwd = workspace.as_ref().map(|workspace| workspace.folder.clone()).or(launch.cwd);
+    let workspace = Workspace::of_run(tx.db, run)?;
+    let folder = task_folder(node, tx, run, workspace.as_ref())?;
+    launch.cwd = folder.as_ref().map(|it| it.folder.clone()).or(launch.cwd);
+    if let Some(workspace) = workspace {
+        launch.env.push(("BEDO_PORT".to_owned(), workspace.port.to_string()));
+        launch.setup = workspace.setup.filter(|_| run.bedo.is_some());
+    }
     run.phase = Phase::live(Some(launch.session.clone()));
     run.enter(tx, &node.fleet, State::Running)?;
     let output_limit = u64::from(tx.config.tasks.output_mb.get()) << 20;
     let launch = Launch { task: run.id, live: run.live, output_limit, ..launch };
-    tx.effect(process::Start { launch, workspace });
+    tx.effect(process::Start { launch, folder });
     Ok(())
 }
 

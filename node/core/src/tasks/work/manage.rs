@@ -1,5 +1,5 @@
-//! Tasks that act on this node itself. Those that read the log or change a skill are errands, and
-//! the others are done within the step that starts them.
+//! Tasks that act on this node itself. Those that read the log, or change a skill or a
+//! workspace, are errands. The others are done within the step that starts them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,6 +17,7 @@ use crate::{
         sessions,
     },
     automation::routines::{self, Routine},
+    code::workspaces,
     engine::{Effect, Tx},
     fleet::profile::within_profile,
     node::{Node, Runtime, blocking},
@@ -41,6 +42,9 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Res
     let errand = match action {
         Manage::Skill(action) => Ok(Errand::new(task, move |runtime| async move {
             agents::skills::ops::carry_out(&runtime, task, action).await
+        })),
+        Manage::Workspace(id, action) => Ok(Errand::new(task, move |runtime| async move {
+            workspaces::actions::carry_out(&runtime, task, id, action).await
         })),
         Manage::ShowLog => Ok(read_log(task, log::Filter::default(), LOG_LINES)),
         Manage::ReadLog { level, within_ms, lines, task: prefix } => {
@@ -137,7 +141,7 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
             require_shared(node, tx, run, &bedo, thread)?;
             stop::stop_turns(tx, &node.fleet, run, &bedo, thread)?.into()
         }
-        Manage::ShowLog | Manage::ReadLog { .. } | Manage::Skill(_) => {
+        Manage::ShowLog | Manage::ReadLog { .. } | Manage::Skill(_) | Manage::Workspace(..) => {
             return Err(Error::internal("this is an errand's work"));
         }
         Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..) => Value::Null,

@@ -5,6 +5,7 @@ use bedo_proto::{BedoRef, TaskId, code::Outputs, task::State};
 
 use crate::{
     agents::{conclusion, harnesses, reports, steps, turn},
+    code::workspaces,
     delivery::receive::pending_uploads,
     engine::Tx,
     fleet::PROFILE,
@@ -18,10 +19,17 @@ use crate::{
 };
 
 /// Records the outputs of a run that is about to end.
-pub fn packed(tx: &mut Tx, task: TaskId, outputs: Outputs) -> Result<()> {
+pub fn packed(tx: &mut Tx, task: TaskId, mut outputs: Outputs) -> Result<()> {
     let Some(mut run) = Run::load(tx.db, task)?.filter(|run| !run.state().has_ended()) else {
         return Ok(());
     };
+    // A handoff that waited for reports has the changes of all its turns.
+    if let (Some(round), Some(earlier)) =
+        (&mut outputs.round, run.progress.outputs.take().and_then(|it| it.round))
+        && earlier.sending == round.sending
+    {
+        round.from = earlier.from;
+    }
     run.progress.outputs = Some(outputs).filter(|outputs| *outputs != Outputs::default());
     run.save(tx)
 }
@@ -38,6 +46,7 @@ pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress
             BedoRef { machine: node.fleet.me, id },
             text,
         ),
+        (Progress::SetUp, _) => workspaces::note_set_up(tx.db, &run),
         (Progress::Said(_), None) => Ok(()),
         (Progress::Greeted { harness, version }, _) => {
             harnesses::note_version(tx.db, &harness, version)

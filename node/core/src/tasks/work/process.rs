@@ -1,24 +1,28 @@
 //! The async half of a run: starting its program, and passing its progress and exit to the engine.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use bedo_proto::TaskId;
+use bedo_proto::{TaskId, code::Outputs};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use super::outcome::{exited, packed, progressed};
 use crate::{
+    code::diffs,
     engine::{Effect, Tx},
-    git::store::Workspace,
+    git::task_folder::{Prepared, TaskFolder},
     node::{Node, Runtime, blocking},
-    runner::{Launch, Progress, Verdict},
+    runner::{Exit, Launch, Progress, Verdict},
     tasks::log,
 };
 
-/// Starts a run's program, in its workspace if it has one.
+/// Starts a run's program, and sees to its folder before and after.
 pub struct Start {
     pub launch: Launch,
-    pub workspace: Option<Workspace>,
+    pub folder: Option<TaskFolder>,
 }
 
 impl Effect for Start {
@@ -29,23 +33,27 @@ impl Effect for Start {
 }
 
 /// The runner hears of the task before this returns, so that a stop in the same batch finds it.
-fn execute(runtime: Arc<Runtime>, Start { launch, workspace }: Start) -> impl Future<Output = ()> {
+fn execute(runtime: Arc<Runtime>, Start { launch, folder }: Start) -> impl Future<Output = ()> {
     let task = launch.task;
     let (progress, news) = mpsc::channel(64);
-    let unprepared = workspace.clone();
-    let prepared = async {
-        match unprepared {
-            Some(it) => blocking(move || it.prepare()).await.map_err(|error| error.in_words()),
-            None => Ok(()),
-        }
+    let (unprepared, prepared) = (folder.clone(), Arc::new(OnceLock::new()));
+    let noted = prepared.clone();
+    let preparing = async move {
+        let Some(folder) = unprepared else { return Ok(Vec::new()) };
+        let ready = blocking(move || folder.prepare()).await.map_err(|error| error.in_words())?;
+        Ok(noted.get_or_init(|| ready).conflicts.clone())
     };
-    let running = runtime.runner.start(launch, progress, prepared);
+    let running = runtime.runner.start(launch, progress, preparing);
     async move {
-        let exit = Arc::new(tokio::join!(running, pass_on(&runtime, task, news)).0);
-        let outputs = match workspace.filter(|_| !matches!(exit.status, Some(Err(_)))) {
-            Some(it) => blocking(move || Ok((it.task, it.collect()))).await.ok(),
-            None => None,
+        let exit = tokio::join!(running, pass_on(&runtime, task, news)).0;
+        let collect = move || {
+            let mut exit = exit;
+            let outputs = folder.zip(prepared.get()).map(|(folder, prepared)| {
+                (folder.task, collect(&folder, prepared, task, &mut exit))
+            });
+            (Arc::new(exit), outputs)
         };
+        let (exit, outputs) = tokio::task::spawn_blocking(collect).await.unwrap_or_default();
         // While the disk is full the exit cannot be stored, and must not be forgotten.
         loop {
             let (exit, outputs) = (exit.clone(), outputs.clone());
@@ -63,6 +71,20 @@ fn execute(runtime: Arc<Runtime>, Start { launch, workspace }: Start) -> impl Fu
             }
         }
     }
+}
+
+/// Packs what goes back from `folder`, and keeps the diff of the turn `task`. It blocks.
+fn collect(folder: &TaskFolder, prepared: &Prepared, task: TaskId, exit: &mut Exit) -> Outputs {
+    let has_started = !matches!(exit.status, Some(Err(_)));
+    let outputs = if has_started { folder.pack(prepared) } else { Outputs::default() };
+    if let Some((statistics, diff)) = folder.diff(prepared) {
+        exit.changed = Some(statistics).filter(|it| it.files > 0);
+        if let Err(error) = diffs::keep(&folder.home, task, diff) {
+            tracing::warn!(%error, "cannot store a turn's diff");
+        }
+    }
+    folder.clear_away();
+    outputs
 }
 
 /// Passes a task's progress to the engine. Text that queues up meanwhile is joined into one piece,

@@ -11,10 +11,6 @@ use crate::{
 };
 
 pub fn start(node: &mut Node, tx: &mut Tx, mut run: Run) -> Result<()> {
-    launch::assign_worktree(node, tx.db, &mut run)?;
-    if let Some(handoff) = launch::sent_checkout(tx, &run)? {
-        run.folder = handoff.folder;
-    }
     match admission::confirm(tx, &node.fleet, &mut run)? {
         Some(Work::Command(work)) => command::start(node, tx, &mut run, work),
         Some(Work::Git(work)) => proposal::start(node, tx, &mut run, &work),

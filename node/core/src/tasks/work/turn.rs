@@ -1,6 +1,7 @@
 //! Work that gives a Bedo a turn.
 
 use bedo_api::{Result, tasks::TaskKind, threads::MAX_TEXT};
+use bedo_crdt::Content;
 use bedo_proto::task::{State, Turn, Work};
 
 use super::{launch, outcome::exited};
@@ -9,11 +10,12 @@ use crate::{
         inbox, steps,
         turn::{self, TurnStart},
     },
+    code::workspaces::assign,
     engine::Tx,
     node::Node,
     runner::Exit,
     tasks::executor::{admission, ending, phase::Phase, run::Run, runs::Stage},
-    threads::messages,
+    threads::{Draft, Thread, messages},
 };
 
 /// The other runs and turns that wait for `lead`'s Bedo in the same thread, so that all messages
@@ -42,7 +44,11 @@ fn gather(node: &Node, tx: &mut Tx, lead: &Run) -> Result<(Vec<Run>, Vec<Turn>)>
 pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<()> {
     let (mut riders, mut turns) = gather(node, tx, run)?;
     turns.insert(0, turn);
-    let plan = match turn::plan(tx, &node.fleet, &node.home, run, &turns, &node.skills)? {
+    let planned = match choose_folder(node, tx, run, &turns[0])? {
+        Ok(()) => turn::plan(tx, &node.fleet, &node.home, run, &turns, &node.skills)?,
+        Err(lack) => Err(lack),
+    };
+    let plan = match planned {
         Ok(plan) => plan,
         Err(lack) => {
             riders.iter_mut().for_each(|rider| rider.progress.joined = Some(run.id));
@@ -57,11 +63,54 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<
     }
     steps::record::begin(tx, &node.fleet, run)?;
     match plan {
-        TurnStart::Launch(launch) => launch::launch(node, tx, run, *launch),
+        TurnStart::Launch(launch) => {
+            launch::launch(node, tx, run, *launch)?;
+            warn_about_folder(node, tx, run)
+        }
         TurnStart::Excuse(answer) => {
             run.phase = Phase::live(None);
             run.enter(tx, &node.fleet, State::Running)?;
             exited(node, tx, run.id, &Exit { status: Some(Ok(0)), answer, ..Exit::default() })
         }
     }
+}
+
+/// Gives the run its workspace or its sent checkout. With neither, the plan chooses the folder.
+fn choose_folder(
+    node: &Node,
+    tx: &mut Tx,
+    run: &mut Run,
+    turn: &Turn,
+) -> Result<Result<(), String>> {
+    if let Some(handoff) = launch::sent_checkout(tx, run)? {
+        run.folder = handoff.folder;
+        return Ok(Ok(()));
+    }
+    let assigned = assign::for_turn(node, tx, run, turn)?;
+    if run.workspace.is_none() {
+        launch::assign_worktree(node, tx.db, run)?;
+    }
+    Ok(assigned)
+}
+
+/// Tells the thread if the turn does not have its folder to itself, or will not keep it.
+fn warn_about_folder(node: &mut Node, tx: &mut Tx, run: &Run) -> Result<()> {
+    let (Some(bedo), Some(thread), Some(_)) = (&run.bedo, run.thread, &run.folder) else {
+        return Ok(());
+    };
+    let shares =
+        |other: &Run| other.id != run.id && other.bedo.is_some() && other.folder == run.folder;
+    let other =
+        [Run::running(tx.db)?, Run::at(tx.db, Stage::ByHand)?].into_iter().flatten().find(shares);
+    let notice = match other.and_then(|other| other.bedo) {
+        Some(other) => format!(
+            "@{other} is at work in the same folder as @{bedo}, so they may overwrite each other's edits. With --worktree each gets its own."
+        ),
+        None if run.inputs.keep.is_some() && run.workspace.is_none() => format!(
+            "@{bedo} has a workspace of other code in this thread, so this checkout is there for one turn only."
+        ),
+        None => return Ok(()),
+    };
+    let draft = Draft::of(Some(bedo.clone()), vec![Content::Notice(notice)]);
+    node.threads.try_post(tx, &node.fleet, Thread::load(tx.db, thread)?, draft).map(drop)
 }
