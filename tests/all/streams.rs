@@ -32,7 +32,7 @@ impl Done {
         let sum = executor.folder_as_repo("").sh(&format!("{script} | sha256sum"));
         let work = Work::Command(Command {
             argv: vec!["sh".into(), "-c".into(), script],
-            inputs: Inputs { repo: None, artifacts: vec!["numbers".parse().unwrap()] },
+            inputs: Inputs { artifacts: vec!["numbers".parse().unwrap()], ..Inputs::default() },
             ..Command::default()
         });
         let request = Request { work: Nested::new(&work), ..peer.request("true") };

@@ -49,6 +49,12 @@ pub enum Command {
         /// The project in whose folder it works
         #[arg(long, value_name = "NAME")]
         project: Option<Name>,
+        /// Give it a worktree of its project for each thread
+        #[arg(long, conflicts_with = "no_worktree")]
+        worktree: bool,
+        /// Let it work in the project's own folder again
+        #[arg(long)]
+        no_worktree: bool,
         /// The agent that it runs on; with a PROGRAM, that program speaks ACP
         #[arg(long)]
         harness: Option<Name>,
@@ -106,6 +112,8 @@ impl Command {
                 project,
                 harness,
                 loadout,
+                worktree,
+                no_worktree,
                 mut remote,
                 mut program,
             } => {
@@ -123,6 +131,7 @@ impl Command {
                     project,
                     harness,
                     loadout,
+                    worktree: input::switch(worktree, no_worktree),
                     program: Some(program).filter(|argv| !argv.is_empty()),
                 };
                 remote.run(

@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-use bedo_api::{Result, code::*};
+use bedo_api::{
+    Result,
+    code::{DeletedBranch, DeletedBranches, TidyBranches, *},
+    text::Table,
+};
 use serde_json::json;
 
 use crate::{
@@ -29,7 +33,11 @@ pub enum Command {
     /// Propose a push of the branch on a card
     Push(Place),
     /// Delete the worktrees and artifacts that are past `code.keep` or `code.keep_mb`, now
-    Tidy,
+    Tidy {
+        /// Instead, delete the bedo/* branches that have been applied or merged
+        #[arg(long)]
+        branches: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -47,7 +55,8 @@ impl Command {
             Command::Commit { message, files, no_push, place } => {
                 (place, Some(message), files, !no_push)
             }
-            Command::Tidy => {
+            Command::Tidy { branches: true } => return session.ask(&TidyBranches, deleted),
+            Command::Tidy { branches: false } => {
                 session.call(&Tidy)?;
                 return session.show(json!({}), |_| "Done.".to_owned());
             }
@@ -61,4 +70,12 @@ impl Command {
         })?;
         place.waiting.then(session, id)
     }
+}
+
+fn deleted(DeletedBranches { branches }: &DeletedBranches) -> String {
+    let mut table = Table::new(["DELETED", "WAS AT", "IN"]);
+    for DeletedBranch { checkout, branch, tip } in branches {
+        table.row([branch, &tip.short(), &checkout.display()]);
+    }
+    table.or("No bedo/* branch is left that has been applied or merged.")
 }

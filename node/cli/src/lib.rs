@@ -34,6 +34,7 @@ mod watch;
 mod web;
 mod workers;
 mod workflows;
+mod workspaces;
 
 use std::process::ExitCode;
 
@@ -100,6 +101,8 @@ enum Command {
     Routines(routines::Command),
     #[command(flatten)]
     Code(code::Command),
+    #[command(flatten)]
+    Workspaces(workspaces::Command),
     /// Install, adapt and share skills
     Skill(skills::Command),
     /// Talk in a thread, live, with cards and slash commands
@@ -170,6 +173,7 @@ impl Command {
             Command::Workflows(command) => command.run(session),
             Command::Routines(command) => command.run(session),
             Command::Code(command) => command.run(session),
+            Command::Workspaces(command) => command.run(session),
             Command::Skill(command) => command.run(session),
             Command::Chat { thread } => chat::run(session, thread),
             Command::Schema { operation } => schema::run(session, operation.as_deref()),

@@ -8,8 +8,10 @@ use bedo_api::{
     tasks::*,
     text::{self, Table},
     threads::{Say, When},
+    web::ReadDiff,
+    workspaces::WhichWorkspace,
 };
-use bedo_proto::{Name, task::State, wire::ReadMode};
+use bedo_proto::{Name, task::State, wire::ReadMode, workspace::Worktree};
 use serde_json::json;
 
 use crate::{
@@ -59,6 +61,12 @@ pub struct ExecArgs {
     /// Send this command's stdin, up to 4 MiB
     #[arg(long)]
     stdin: bool,
+    /// Run in this thread's workspace
+    #[arg(long = "in", value_name = "THREAD")]
+    thread: Option<String>,
+    /// With --in: whose workspace, if the thread has several
+    #[arg(long, value_name = "@BEDO", requires = "thread")]
+    bedo: Option<String>,
     #[arg(last = true, required = true, value_name = "PROGRAM")]
     argv: Vec<String>,
     #[command(flatten)]
@@ -76,6 +84,12 @@ pub struct HandoffArgs {
     /// Run the Bedo on this loadout, in this thread only
     #[arg(long, value_name = "NAME")]
     loadout: Option<Name>,
+    /// Work in a worktree of the project, which this thread keeps
+    #[arg(long, conflicts_with_all = ["repo", "no_worktree"])]
+    worktree: bool,
+    /// Work in the project's own folder, also if the Bedo usually gets worktrees
+    #[arg(long, conflicts_with = "repo")]
+    no_worktree: bool,
     #[command(flatten)]
     text: Text,
     #[command(flatten)]
@@ -88,9 +102,8 @@ struct Work {
     place: Where,
     #[command(flatten)]
     terms: Terms,
-    /// Send the checkout that holds this folder, as it is now, and work there
-    #[arg(long, value_name = "PATH", conflicts_with = "project")]
-    repo: Option<PathBuf>,
+    #[command(flatten)]
+    repo: transfer::Repo,
     #[command(flatten)]
     waiting: Waiting,
 }
@@ -125,6 +138,8 @@ pub enum Action {
     },
     /// Give up on a silent machine, and call the task lost
     Abandon { id: String },
+    /// Show its changes as a patch
+    Diff { id: String },
     /// Merge its changes into the checkout's files, beside your own edits
     Apply { id: String },
     /// Save its artifacts
@@ -158,11 +173,23 @@ impl Command {
                     thread,
                     text,
                     loadout,
+                    worktree,
+                    no_worktree,
                     work: Work { place, mut terms, repo, waiting },
                 } = *args;
                 let text = text.required()?;
-                terms.snapshot = transfer::snapshot(session, repo)?;
-                let id = session.change(&Handoff { place, terms, to, thread, text, loadout })?;
+                terms.snapshot = repo.snapshot(session, true)?;
+                let worktree = input::switch(worktree, no_worktree)
+                    .map(|on| if on { Worktree::Always } else { Worktree::Never });
+                let id = session.change(&Handoff {
+                    place,
+                    terms,
+                    to,
+                    thread,
+                    text,
+                    loadout,
+                    worktree,
+                })?;
                 waiting.then(session, id)
             }
             Command::Ask { bedo, text, timeout } => {
@@ -222,6 +249,10 @@ impl Action {
                 let id = session.change(&RetryTask(id))?;
                 waiting.then(session, id)
             }
+            Action::Diff { id } => {
+                let diff = session.call(&ReadDiff(id))?;
+                transfer::show_diff(session, diff)
+            }
             Action::Apply { id } => transfer::apply(session, id),
             Action::Fetch { id, out, force } => transfer::fetch(session, id, &out, force),
             Action::Inbox(verb) => verb.run(session),
@@ -231,14 +262,24 @@ impl Action {
 }
 
 fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
-    let ExecArgs { all, cwd, env, stdin, argv, work: Work { place, mut terms, repo, waiting } } =
-        args;
-    terms.snapshot = transfer::snapshot(session, repo)?;
+    let ExecArgs {
+        all,
+        cwd,
+        env,
+        stdin,
+        thread,
+        bedo,
+        argv,
+        work: Work { place, mut terms, repo, waiting },
+    } = args;
+    terms.snapshot = repo.snapshot(session, false)?;
+    let workspace = thread.map(|thread| WhichWorkspace { thread, bedo });
     let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;
     let live = !session.printer.json && !waiting.detach;
     // Before the task exists, so that no Ctrl-C can leave it running unseen.
     let follower = Follower::new()?;
-    let ids = session.change(&Exec { place, terms, all, argv, cwd, env, stdin, live })?;
+    let ids =
+        session.change(&Exec { place, terms, all, argv, cwd, env, stdin, live, workspace })?;
     if live {
         return follower.pass_through(session, ids, waiting.timeout, all);
     }

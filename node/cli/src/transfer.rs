@@ -5,8 +5,8 @@ use std::{
     sync::OnceLock,
 };
 
-use bedo_api::{Result, code::*, listing, tasks::Task, text};
-use bedo_proto::Digest;
+use bedo_api::{Result, code::*, listing, tasks::Task, text, web::Diff};
+use bedo_proto::{Digest, code::InnerPath};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
 
@@ -15,9 +15,39 @@ use crate::{
     session::{self, Session, Status},
 };
 
-pub fn snapshot(session: &mut Session, repo: Option<PathBuf>) -> Result<Option<Digest>> {
-    let Some(path) = repo else { return Ok(None) };
-    session.call(&TakeSnapshot(input::whole_path(&path))).map(warn_of_gaps).map(Some)
+/// The flags that send a checkout with work.
+#[derive(clap::Args)]
+pub struct Repo {
+    /// Send the checkout that holds this folder, as it is now, and work there
+    #[arg(long, value_name = "PATH", conflicts_with = "project")]
+    repo: Option<PathBuf>,
+    /// Send its history, tags and branch too [default: for a handoff to your own agent]
+    #[arg(long, requires = "repo", overrides_with = "no_history")]
+    history: bool,
+    /// Send only its files
+    #[arg(long, requires = "repo")]
+    no_history: bool,
+    /// Send the ignored files that match too, such as .env
+    #[arg(long, value_name = "GLOB", requires = "repo")]
+    include: Vec<InnerPath>,
+}
+
+impl Repo {
+    pub fn snapshot(self, session: &mut Session, for_handoff: bool) -> Result<Option<Digest>> {
+        let Some(path) = self.repo.as_deref().map(input::whole_path) else { return Ok(None) };
+        let history = input::switch(self.history, self.no_history);
+        let take = TakeSnapshotWith { path, history, for_handoff, include: self.include };
+        session.call(&take).map(warn_of_gaps).map(Some)
+    }
+}
+
+pub fn show_diff(session: &Session, Diff { patch, clipped }: Diff) -> Result<Status> {
+    if clipped {
+        session::warn("warning: only the first MiB of the diff is shown");
+    } else if patch.is_empty() {
+        session.remark("No file was changed.");
+    }
+    session.show(json!({ "diff": patch, "clipped": clipped }), |_| patch.clone())
 }
 
 /// The warnings that this command gave before the work, which its task then lists again.

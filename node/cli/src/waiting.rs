@@ -39,7 +39,8 @@ impl Waiting {
                 .map(|thread| format!(", or `bedo read {}`", thread.short()))
                 .unwrap_or_default();
             format!(
-                "{}\nFollow it with `bedo task wait {}`{thread}.",
+                "{}{}\nFollow it with `bedo task wait {}`{thread}.",
+                transfer::brought(task),
                 describe::task(task),
                 task.id.short()
             )

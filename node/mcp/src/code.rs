@@ -4,6 +4,8 @@ use bedo_api::{
     Result,
     client::{self, Client},
     code::{FindArtifacts, ListSkills, Propose, ShareSkill},
+    web::Diff,
+    workspaces::{self, WhichWorkspace},
 };
 use bedo_proto::{
     code::InnerPath,
@@ -15,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    tool::{Tool, bad_argument, given, no_such_action, parsed, path, pick},
+    tool::{Tool, bad_argument, clipped, given, no_such_action, parsed, path, pick},
     waiting,
 };
 
@@ -121,5 +123,40 @@ impl Tool for Skills {
             other => return Err(no_such_action(other)),
         };
         waiting::manage(node, self.machine, Manage::Skill(action))
+    }
+}
+
+/// The start of a diff.
+pub fn patch(diff: Diff) -> Value {
+    json!({ "diff": clipped(&diff.patch, 32 << 10) })
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Workspaces {
+    /// list (the default), diff, apply or close.
+    action: String,
+    /// The thread whose workspace is meant.
+    thread: String,
+    /// Whose workspace, if the thread has several.
+    bedo: String,
+}
+
+impl Tool for Workspaces {
+    const NAME: &str = "bedos_workspaces";
+    const ABOUT: &str = "List the worktrees that threads keep, show the changes of one, merge them \
+        into the checkout that it came from, or close it.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let which = WhichWorkspace { thread: self.thread.clone(), bedo: given(self.bedo) };
+        Ok(match self.action.as_str() {
+            "" | "list" => {
+                json!(node.call(&workspaces::ListWorkspaces { thread: given(self.thread) })?)
+            }
+            "diff" => patch(node.call(&workspaces::DiffWorkspace(which))?),
+            "apply" => json!(node.call(&workspaces::ApplyWorkspace(which))?),
+            "close" => json!(node.call(&workspaces::CloseWorkspace(which))?),
+            other => return Err(no_such_action(other)),
+        })
     }
 }

@@ -78,6 +78,7 @@ fn entries() -> Vec<Entry> {
         entry::<reservations::Reserve>(),
         entry::<workflows::Workflow>(),
         entry::<talk::Ask>(),
+        entry::<code::Workspaces>(),
     ]
 }
 

@@ -114,6 +114,9 @@ pub struct Recruit {
     harness: String,
     #[serde(default)]
     loadout: String,
+    /// Let it work in the project's own folder. The Chief's recruits otherwise get a worktree for each thread.
+    #[serde(default)]
+    no_worktree: bool,
     /// End this Bedo instead.
     #[serde(default)]
     retire: bool,
@@ -135,6 +138,7 @@ impl Tool for Recruit {
                 project: parsed(&self.project)?,
                 harness: parsed(&self.harness)?,
                 loadout: parsed(&self.loadout)?,
+                worktree: self.no_worktree.then_some(false),
                 ..task::Recruit::new(id)
             })
         };

@@ -3,11 +3,13 @@
 use bedo_api::{
     Result,
     client::Client,
-    code::{ApplyTask, TakeSnapshot},
+    code::{ApplyTask, TakeSnapshot, TakeSnapshotWith},
     steps::{ReadSteps, Step, Steps},
     tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms},
+    web::ReadDiff,
+    workspaces::WhichWorkspace,
 };
-use bedo_proto::step::end_of;
+use bedo_proto::{step::end_of, workspace::Worktree};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -30,6 +32,12 @@ struct Work {
     /// is done in them, and its changes come back as a branch.
     #[serde(default)]
     repo: String,
+    /// With `repo`: send its git history and tags too.
+    #[serde(default)]
+    history: bool,
+    /// With `repo`: globs of ignored files to send too.
+    #[serde(default)]
+    include: Vec<String>,
     /// Globs of files to bring back.
     #[serde(default)]
     artifacts: Vec<String>,
@@ -42,16 +50,20 @@ struct Work {
 }
 
 impl Work {
-    fn terms(&self, node: &mut Client) -> Result<Terms> {
-        let artifacts = self
-            .artifacts
-            .iter()
-            .map(|glob| glob.parse().map_err(bad_argument))
-            .collect::<Result<_>>()?;
+    fn terms(&self, node: &mut Client, for_handoff: bool) -> Result<Terms> {
+        let globs = |texts: &[String]| {
+            texts.iter().map(|glob| glob.parse().map_err(bad_argument)).collect::<Result<_>>()
+        };
+        let (artifacts, include) = (globs(&self.artifacts)?, globs(&self.include)?);
         let snapshot = given(self.repo.clone())
             .map(|repo| {
                 let path = tool::path(node, &repo);
-                node.call(&TakeSnapshot(path))
+                node.call(&TakeSnapshotWith {
+                    path,
+                    history: self.history.then_some(true),
+                    for_handoff,
+                    include,
+                })
             })
             .transpose()?
             .map(|taken| taken.id);
@@ -79,6 +91,9 @@ pub struct Handoff {
     /// A loadout of that machine, on which the Bedo runs in this thread only.
     #[serde(default)]
     loadout: String,
+    /// With `project`: work in a worktree of it, apart from other agents.
+    #[serde(default)]
+    worktree: bool,
     #[serde(flatten)]
     work: Work,
 }
@@ -89,7 +104,7 @@ impl Tool for Handoff {
         your thread. It returns at once. End your turn: you get a report when the work ends.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
-        let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
+        let (terms, place) = (self.work.terms(node, true)?, self.work.place.conditions()?);
         let id = node.call(&tasks::Handoff {
             place,
             terms,
@@ -97,6 +112,7 @@ impl Tool for Handoff {
             thread: given(self.thread),
             text: self.text,
             loadout: parsed(&self.loadout)?,
+            worktree: self.worktree.then_some(Worktree::Always),
         })?;
         Ok(brief(node.call(&ShowTask(id.to_string()))?))
     }
@@ -126,6 +142,9 @@ pub struct Exec {
     /// The folder to run in. Default: the project's, else a fresh one.
     #[serde(default)]
     cwd: String,
+    /// A thread in whose workspace it runs, instead of naming a machine.
+    #[serde(default)]
+    in_thread: String,
     #[serde(flatten)]
     work: Work,
 }
@@ -136,12 +155,13 @@ impl Tool for Exec {
         command has not ended by then, end your turn and you get a report.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
-        let (terms, place) = (self.work.terms(node)?, self.work.place.conditions()?);
+        let (terms, place) = (self.work.terms(node, false)?, self.work.place.conditions()?);
         let ids = node.call(&tasks::Exec {
             place,
             terms,
             argv: self.command,
             cwd: given(self.cwd),
+            workspace: given(self.in_thread).map(|thread| WhichWorkspace { thread, bedo: None }),
             ..Default::default()
         })?;
         wait(node, ids[0]).map(brief)
@@ -164,6 +184,9 @@ pub struct TaskState {
     /// List what its agent did: each command with its exit status, each edit, and so on.
     #[serde(default)]
     steps: bool,
+    /// Show its changes as a patch.
+    #[serde(default)]
+    diff: bool,
 }
 
 impl Tool for TaskState {
@@ -175,6 +198,7 @@ impl Tool for TaskState {
         match given(self.id) {
             Some(id) if self.cancel => node.call(&CancelTask(id)).map(brief),
             Some(id) if self.steps => steps(node, id),
+            Some(id) if self.diff => node.call(&ReadDiff(id)).map(code::patch),
             Some(id) if self.apply => Ok(serde_json::to_value(node.call(&ApplyTask(id))?)?),
             Some(id) if !self.fetch_to.is_empty() => code::fetch(node, id, &self.fetch_to),
             Some(id) => node.call(&ShowTask(id)).map(brief),

@@ -211,7 +211,7 @@ fn turns_that_wait_for_a_message_that_never_comes_hold_only_so_much() {
     let mut guest = Rogue::join(&a, "guest", "guest");
     let artifacts = vec!["x".repeat(1000).parse().unwrap(); 500];
     let turn = Turn {
-        inputs: Inputs { repo: None, artifacts },
+        inputs: Inputs { artifacts, ..Inputs::default() },
         ..Turn::new("chief".parse().unwrap(), Default::default(), Default::default())
     };
     let states = Vec::from_iter((0..6).map(|_| {
