@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bedo_proto::{
     BedoRef, Body, CardId, FleetId, Kind, MachineId, MessageId, Name, Nonce, PersonId, RecordId,
     TaskId, ThreadId, Time,
+    attachment::Attachment,
     cbor::{self, Nested},
     letter::{Envelope, LetterState},
     step::TurnSummary,
@@ -92,11 +93,13 @@ pub struct Entry {
     /// For the last words of a turn: what the turn did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<TurnSummary>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 impl Entry {
     pub fn new(bedo: Option<Name>, content: Content) -> Self {
-        Self { bedo, content, wakes: BTreeSet::new(), turn: None }
+        Self { bedo, content, wakes: BTreeSet::new(), turn: None, attachments: Vec::new() }
     }
 }
 

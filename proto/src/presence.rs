@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Body, Kind, MachineId, Name, Nonce, Short, Tag, Time, cbor, reservation::Reservation,
-    sealed::Mailbox, skill::Published,
+    sealed::Mailbox, skill::Published, task::State,
 };
 
 /// Bytes of a Bedo's name, icon or loadout, and of a routine's label.
@@ -80,6 +80,12 @@ pub enum Feature {
     ModelCards,
     /// It keeps workspaces and the diffs of turns, and takes history and ignored files.
     Workspaces,
+    /// It fetches the attachments of messages, and gives them to its Bedos.
+    Attachments,
+    /// It pauses routines, reports its disk, and shows its lists and changes its tags on request.
+    RemoteCare,
+    /// It carries another machine's workflows.
+    CarriesWorkflows,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -96,6 +102,9 @@ impl Feature {
         Self::CardRemarks,
         Self::ModelCards,
         Self::Workspaces,
+        Self::Attachments,
+        Self::RemoteCare,
+        Self::CarriesWorkflows,
     ];
 }
 
@@ -153,6 +162,14 @@ pub struct RoutineProfile {
     /// When it runs, in words.
     pub clock: Short<MAX_CLOCK>,
     pub next: Option<Time>,
+    /// When its latest run began, and how that stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<(Time, State)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// Its agent's commands or edits wait for a person to answer a card.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attended: bool,
 }
 
 impl Body for Profile {
@@ -179,6 +196,8 @@ impl Profile {
             bedo.icon = None;
             for routine in &mut bedo.routines {
                 routine.clock = Short::default();
+                routine.last = None;
+                routine.attended = false;
             }
         }
         for reservation in &mut self.reservations {
@@ -314,7 +333,14 @@ mod tests {
             reservations: widest(MAX_RESERVATIONS).map(reservation).collect(),
             ..Profile::default()
         };
-        let routine = RoutineProfile { label: longest(), clock: longest(), next: Some(late) };
+        let routine = RoutineProfile {
+            last: Some((Time(i64::MAX), State::Completed)),
+            paused: true,
+            attended: true,
+            label: longest(),
+            clock: longest(),
+            next: Some(late),
+        };
         profile.bedos[0].routines = vec![routine; MAX_ROUTINES];
         let signer = key(1).signer(FleetId::default());
         assert!(signer.sign(&profile).is_err());

@@ -295,6 +295,10 @@ pub enum Query {
     WorkspaceDiff(WorkspaceId),
     /// What a turn changed in its git folder.
     TurnDiff(TaskId),
+    /// How many bytes are free on the disk of the node's home.
+    Disk,
+    /// The steps of the workflow that this task of the sender's has the receiver carry.
+    WorkflowSteps(TaskId),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -333,6 +337,11 @@ pub enum Response {
     Kept(Option<Record>),
     Steps(Vec<Step>),
     Workspaces(Vec<workspace::Listing>),
+    Disk {
+        free: u64,
+    },
+    /// As JSON.
+    WorkflowSteps(String),
     Diff {
         patch: String,
         clipped: bool,

@@ -212,3 +212,10 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, usize> {
     };
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
+
+/// Whether bytes wait on stdin that do not come from a terminal. None of them is consumed.
+pub fn stdin_has_data() -> bool {
+    let stdin = io::stdin();
+    !io::IsTerminal::is_terminal(&stdin)
+        && rustix::io::ioctl_fionread(&stdin).is_ok_and(|count| count > 0)
+}

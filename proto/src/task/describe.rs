@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, cell::Cell};
 
-use super::{Manage, Work};
+use super::{Manage, TagChange, View, Work};
 use crate::{
     Name,
     code::{Inputs, Proposal},
@@ -116,6 +116,35 @@ impl Work {
                 detail("project", turn.project.as_ref().map(Name::as_str));
                 detail("loadout", turn.loadout.as_ref().map(Name::as_str));
                 format!("@{} answers a message in thread {}", turn.bedo, turn.thread.short())
+            }
+            Work::Workflow(workflow) => {
+                for (name, value) in &workflow.params {
+                    detail("parameter", Some(&format!("{name}={value}")));
+                }
+                format!("carry the workflow {}", quote(&workflow.template))
+            }
+            Work::Manage(Manage::PauseRoutine(id, label, pauses)) => format!(
+                "{} the routine {} of @{id}",
+                if *pauses { "pause" } else { "resume" },
+                quote(label)
+            ),
+            Work::Manage(Manage::Show(view)) => match view {
+                View::Audit { .. } => "show the audit log",
+                View::Tasks { .. } => "show the tasks",
+                View::Tags => "show the tags",
+                View::Loadouts => "show the loadouts",
+            }
+            .to_owned(),
+            Work::Manage(Manage::ChangeTags(change)) => {
+                let (verb, tags) = match change {
+                    TagChange::Set(tags) => ("set the tags to", tags),
+                    TagChange::Add(tags) => ("add the tags", tags),
+                    TagChange::Remove(tags) => ("remove the tags", tags),
+                };
+                format!(
+                    "{verb} {}",
+                    command_line(&Vec::from_iter(tags.iter().map(ToString::to_string)))
+                )
             }
             Work::Manage(Manage::ShowConfig) => "show the settings".to_owned(),
             Work::Manage(Manage::SetConfig { key, value: Some(value) }) => {

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 pub use describe::{MAX_DESCRIPTION, command_line};
 pub use state::{BadStep, Fault, Progress, State};
-pub use work::{Clock, Command, Manage, News, Recruit, Routine, Turn, Work};
+pub use work::{
+    Clock, Command, Manage, News, Recruit, Routine, TagChange, Turn, View, Work, Workflow,
+};
 
 use crate::{Body, Kind, MachineId, Name, Nonce, Record, TaskId, ThreadId, Time, cbor::Nested};
 

@@ -3,14 +3,14 @@
 //! Every type here refuses fields it does not know: a machine that ignored part of the work would
 //! run something other than what was asked and approved.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::{
-    MessageId, Name, TaskId, ThreadId,
+    MessageId, Name, Tag, TaskId, ThreadId,
     card::Question,
     code::{Inputs, Proposal},
     rights::Right,
@@ -25,6 +25,7 @@ pub enum Work {
     Turn(Turn),
     Manage(Manage),
     Git(Proposal),
+    Workflow(Workflow),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,6 +126,10 @@ pub enum Manage {
     /// By its Bedo and its label.
     RunRoutine(Name, String),
     RemoveRoutine(Name, String),
+    /// Pauses the routine, or with `false` resumes it.
+    PauseRoutine(Name, String, bool),
+    Show(View),
+    ChangeTags(TagChange),
     /// The Bedo's next turn in the thread starts with no memory of it.
     NewSession(Name, ThreadId),
     /// Cancels the Bedo's turns in the thread, whoever asked for them.
@@ -148,6 +153,33 @@ pub enum Manage {
     /// A Bedo's questions to the people of a thread. Only its own machine may ask this.
     Ask(ThreadId, Vec<Question>),
     Workspace(WorkspaceId, workspace::Action),
+}
+
+/// A list that a machine otherwise shows only to its own person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum View {
+    Audit { last: u32 },
+    Tasks { last: u32 },
+    Tags,
+    Loadouts,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TagChange {
+    Set(Vec<Tag>),
+    Add(Vec<Tag>),
+    Remove(Vec<Tag>),
+}
+
+/// A workflow that the executor carries through, asking for its steps on the asker's behalf.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Workflow {
+    pub template: String,
+    pub params: BTreeMap<String, String>,
+    pub inputs: Inputs,
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
@@ -253,13 +285,17 @@ impl Manage {
 impl Work {
     pub fn needs(&self) -> Right {
         match self {
-            Work::Command(_) => Right::Exec,
+            Work::Command(_) | Work::Workflow(_) => Right::Exec,
             Work::Manage(action) if action.names_a_program() => Right::Exec,
             Work::Turn(_)
             | Work::Manage(Manage::NewSession(..) | Manage::StopTurns(..) | Manage::Ask(..)) => {
                 Right::Talk
             }
-            Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => Right::Logs,
+            Work::Manage(
+                Manage::ShowLog
+                | Manage::ReadLog { .. }
+                | Manage::Show(View::Audit { .. } | View::Tasks { .. }),
+            ) => Right::Logs,
             Work::Manage(Manage::Workspace(_, workspace::Action::Close)) => Right::Talk,
             Work::Manage(Manage::Workspace(..)) => Right::Code,
             Work::Manage(Manage::Restart) => Right::Maintain,
@@ -279,7 +315,9 @@ impl Work {
 
     pub fn inputs(&self) -> Option<&Inputs> {
         match self {
-            Work::Command(Command { inputs, .. }) | Work::Turn(Turn { inputs, .. }) => Some(inputs),
+            Work::Command(Command { inputs, .. })
+            | Work::Turn(Turn { inputs, .. })
+            | Work::Workflow(Workflow { inputs, .. }) => Some(inputs),
             _ => None,
         }
     }
@@ -291,6 +329,9 @@ impl Work {
             Work::Command(command)
                 if command.inputs.repo.is_some() || command.workspace.is_some() =>
             {
+                vec![Right::Exec, Right::Code]
+            }
+            Work::Workflow(workflow) if workflow.inputs.repo.is_some() => {
                 vec![Right::Exec, Right::Code]
             }
             Work::Turn(turn) if !turn.inputs.is_empty() => vec![Right::Code, Right::Talk],
