@@ -19,7 +19,7 @@ operations! {
 /// The name of the MCP server through which every agent gets the node's tools.
 pub const MCP_SERVER: &str = "bedo";
 /// The tools that this server offers.
-pub const MCP_TOOLS: [&str; 23] = [
+pub const MCP_TOOLS: [&str; 24] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -43,6 +43,7 @@ pub const MCP_TOOLS: [&str; 23] = [
     "bedos_workflow",
     "bedos_question",
     "bedos_workspaces",
+    "bedos_attachment",
 ];
 
 pub fn check_id(id: &Name) -> Result<()> {
@@ -91,6 +92,19 @@ pub struct Routine {
     pub label: String,
     pub clock: String,
     pub next: Option<Stamp>,
+    /// Its latest run; null before the first, and for a machine of release 0.1.0.
+    pub last: Option<LastRun>,
+    #[serde(default)]
+    pub paused: bool,
+    /// Its agent's commands or edits wait for a person to answer a card.
+    #[serde(default)]
+    pub attended: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LastRun {
+    pub at: Stamp,
+    pub state: task::State,
 }
 
 /// What `routine run` answers.

@@ -205,6 +205,14 @@ impl Error {
         Self::new(Code::TooLarge, "the message is over the limit of 1 MiB", hint)
     }
 
+    pub fn too_large_to_attach(name: &str) -> Self {
+        let message = format!(
+            "{name} is over {} MiB, the most that an attachment can be",
+            bedo_proto::attachment::MAX_SIZE >> 20
+        );
+        Self::new(Code::TooLarge, message, "nothing was posted; send a large file with --repo")
+    }
+
     /// The cause and the next step in one text, for where there is no place for a hint.
     pub fn in_words(&self) -> String {
         if self.hint.is_empty() { self.message.clone() } else { format!("{self}; {}", self.hint) }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bedo_proto::{InviteId, MachineId, Name, Tag, rights::Role};
+use bedo_proto::{InviteId, MachineId, Name, Tag, rights::Role, task::TagChange};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -245,4 +245,14 @@ pub struct Removal {
     /// Its admissions, removals, pins and grants that no longer count, in words.
     pub voided: Vec<String>,
     pub dry_run: bool,
+}
+
+impl From<TagChange> for ChangeTags {
+    fn from(change: TagChange) -> Self {
+        match change {
+            TagChange::Set(tags) => Self::Set(tags),
+            TagChange::Add(tags) => Self::Add(tags),
+            TagChange::Remove(tags) => Self::Remove(tags),
+        }
+    }
 }

@@ -2,11 +2,13 @@
 //!
 //! A call is one line of JSON. Its answer is any number of `item` lines, then `ok` or `error`.
 
+pub mod attachments;
 pub mod bedos;
 pub mod client;
 pub mod code;
 pub mod config;
 pub mod describe;
+pub mod digest;
 pub mod doctor;
 mod error;
 pub mod fleet;

@@ -19,6 +19,7 @@ use crate::{
 operations! {
     GetStatus: "status", Anyone => Status;
     Authorize: "authorize", Anyone => ();
+    GetFreeDisk: "machine.disk", Anyone => Option<u64>;
     Stop: "stop", Operator => Option<Unfinished>;
     ShowConfig: "config.show", Reads(Configure) => Value;
     SetConfig: "config.set", Operator => Setting;
@@ -27,6 +28,10 @@ operations! {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetStatus;
+
+/// The bytes that are free on the disk of this machine's node; null if that cannot be asked.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GetFreeDisk(pub String);
 
 /// Does nothing, but is refused unless the caller meets this need. A command calls it before it
 /// works directly on the files in the home folder.
@@ -48,6 +53,9 @@ pub struct Status {
     /// How many sealed records this node holds for other machines, as their keeper.
     #[serde(default)]
     pub kept: u64,
+    /// How many cards wait for an answer that this machine can give.
+    #[serde(default)]
+    pub cards: usize,
     /// What a person should know or put right.
     pub warnings: Vec<String>,
 }

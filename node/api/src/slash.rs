@@ -17,14 +17,15 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("/bedos", "", "the fleet's Bedos"),
     ("/fleet", "", "the board"),
     ("/status", "", "this thread's Bedos, and its tasks that have not ended"),
-    ("/health", "", "this node, and the machines of this thread"),
+    ("/health", "", "the machines of this thread, with their disks"),
+    ("/digest", "", "what needs you, and what has happened"),
     ("/routines", "", "the fleet's routines"),
     ("/fork", "[TITLE]", "start a group from this thread"),
     ("/invite", "WHO...", "add people or Bedos"),
     ("/remove", "WHO...", "take them out"),
     ("/lead", "[@BEDO]", "who gets the messages that mention nobody"),
     ("/title", "TITLE", "rename the group"),
-    ("/loadout", "[@BEDO] [NAME]", "show or change what a Bedo runs on"),
+    ("/loadout", "[NAME] [@BEDO]", "show or change what a Bedo runs on"),
     ("/new", "[@BEDO]", "start its next turn here with no memory"),
     ("/stop", "[@BEDO]", "end the turns here"),
     ("/now", "TEXT", "say it, and interrupt the turn or deny its card"),
@@ -37,7 +38,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("/deny", "[CARD] [REASON]", "refuse it, and tell the agent why"),
     ("/answer", "[CARD] VALUE...", "answer a question card, with one value for each question"),
     ("/allowances", "", "the approvals that also cover later requests"),
-    ("/logs", "[MACHINE]", "the end of a node's log; needs `logs` there"),
+    ("/logs", "[MACHINE] [LEVEL] [SINCE]", "the end of a node's log; needs `logs` there"),
     ("/restart", "[MACHINE]", "restart a node; needs `maintain` there"),
 ];
 
@@ -60,6 +61,22 @@ pub fn split(line: &str) -> (String, &str) {
 pub fn is_command(line: &str) -> bool {
     let (word, _) = split(line);
     COMMANDS.iter().any(|(name, ..)| *name == word)
+}
+
+/// The command that the unknown `name` is probably a misspelling of. The distances are small, since the
+/// agents have commands of their own, such as `/init` and `/login`.
+pub fn nearest(name: &str) -> Option<&'static str> {
+    let allowed = if name.len() >= 8 { 2 } else { 1 };
+    let distances =
+        COMMANDS.iter().map(|(known, ..)| (strsim::damerau_levenshtein(name, known), *known));
+    let misspelt =
+        distances.min().filter(|(distance, _)| *distance <= allowed).map(|(_, known)| known);
+    misspelt.or_else(|| {
+        COMMANDS
+            .iter()
+            .map(|(known, ..)| *known)
+            .find(|known| name.len() >= 4 && known.starts_with(name))
+    })
 }
 
 /// Runs a slash command in a thread. The command calls other operations as the same caller, and

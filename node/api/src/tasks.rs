@@ -27,6 +27,7 @@ operations! {
     ShowTask: "task.show", Anyone => Task;
     WaitForTasks: "task.wait", Anyone => Tasks, streams Task;
     CancelTask: "task.cancel", Anyone => Task;
+    WaitForStart: "task.started", Anyone => ();
     AbandonTask: "task.abandon", Anyone => Task;
     RetryTask: "task.retry", Anyone => TaskId;
     ReadOutput: "task.output", Anyone => (), streams Output;
@@ -49,6 +50,8 @@ pub enum TaskKind {
     Commit,
     /// A Bedo's questions to the people of its thread.
     Question,
+    /// A workflow that another machine carries.
+    Workflow,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -181,6 +184,9 @@ pub struct Handoff {
     /// Whether it works in a worktree of the project. With null, the Bedo's own setting decides.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
+    /// The uploads to attach, from `attachment.upload`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Digest>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -213,6 +219,13 @@ pub struct WaitForTasks {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CancelTask(pub String);
+
+/// Answers once the task runs, waits for a card or has ended, or else when the timeout has passed.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct WaitForStart {
+    pub id: TaskId,
+    pub timeout: Period,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AbandonTask(pub String);

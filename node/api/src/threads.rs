@@ -1,10 +1,12 @@
 //! Threads and their messages.
 
-use bedo_proto::{CardId, MessageId, Name, TaskId, ThreadId, task::State};
+use bedo_proto::{CardId, Digest, MessageId, Name, TaskId, ThreadId, task::State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Base64, Period, Stamp, inbox::Mail, operations, steps::FoldedTurn};
+use crate::{
+    Base64, Period, Stamp, attachments::Attachment, inbox::Mail, operations, steps::FoldedTurn,
+};
 
 operations! {
     SayMany: "say.many", Anyone => Posted;
@@ -81,6 +83,8 @@ pub struct Message {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "FoldedTurn")]
     pub turn: Option<FoldedTurn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
     #[serde(flatten)]
     pub task_card: Option<TaskCard>,
 }
@@ -180,7 +184,7 @@ pub enum When {
 }
 
 /// Posts each text as a message, all in one commit.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Say {
     pub thread: String,
     pub texts: Vec<String>,
@@ -188,6 +192,9 @@ pub struct Say {
     pub when: When,
     /// How long the turns that the messages start may wait for their machines.
     pub start_within: Option<Period>,
+    /// The uploads to attach to the last text, from `attachment.upload`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Digest>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

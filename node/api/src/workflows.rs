@@ -23,6 +23,9 @@ pub struct StartWorkflow {
     pub params: BTreeMap<String, String>,
     /// The id that the operation `snapshot` gave for the parameter `repo`.
     pub snapshot: Option<Digest>,
+    /// The machine that carries it, so that this one may sleep. With null, this one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -64,6 +67,10 @@ pub struct Workflow {
     pub error: Option<String>,
     /// The git branch with all the changes that make up the workflow's result.
     pub branch: Option<String>,
+    /// The machine that carries it, if that is another one.
+    pub machine: Option<String>,
+    /// Why it waits, or why its steps are not shown.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

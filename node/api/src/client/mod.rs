@@ -1,5 +1,6 @@
 //! Calls a running node over its socket.
 
+mod attachments;
 mod reservations;
 pub mod terminal;
 mod workflows;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use super::Client;
 use crate::{
     Code, Result,
-    code::{CheckBase, TakeSnapshot, Taken},
+    code::{CheckBase, TakeSnapshotWith, Taken},
     templates::Template,
 };
 
@@ -17,6 +17,7 @@ impl Client {
         &mut self,
         template: &str,
         params: &BTreeMap<String, String>,
+        is_handed_over: bool,
         locate: impl FnOnce(&Self, &str) -> PathBuf,
     ) -> Result<Option<Taken>> {
         let template = Template::named(template)?;
@@ -25,7 +26,13 @@ impl Client {
         let folder = given.or(usual.filter(|_| !params.contains_key("project")));
         let Some(folder) = folder.filter(|folder| !folder.is_empty()) else { return Ok(None) };
         let path = locate(self, folder);
-        let taken = match self.call(&TakeSnapshot(path)) {
+        // Another machine needs the history to tell what a review is about.
+        let needs_history = is_handed_over && template.param("base").is_some();
+        let taken = match self.call(&TakeSnapshotWith {
+            path,
+            history: Some(needs_history),
+            ..TakeSnapshotWith::default()
+        }) {
             Err(error) if given.is_none() && error.code == Code::NotARepository => return Ok(None),
             taken => taken?,
         };

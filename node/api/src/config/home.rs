@@ -65,6 +65,10 @@ impl Home {
         self.0.join("code")
     }
 
+    pub fn attachments(&self) -> PathBuf {
+        self.0.join("attachments")
+    }
+
     pub fn skills(&self) -> PathBuf {
         self.0.join("skills")
     }

@@ -2,6 +2,7 @@
 //! print these, so `bedo fleet` and `/fleet` read alike.
 
 mod cards;
+mod digest;
 mod steps;
 
 use std::collections::BTreeSet;
@@ -19,6 +20,7 @@ use crate::{
 };
 
 pub use cards::*;
+pub use digest::digest;
 pub use steps::*;
 
 pub fn activity(bedo: &Bedo) -> &'static str {
@@ -56,14 +58,27 @@ pub fn bedos(Bedos { bedos }: &Bedos) -> String {
 }
 
 pub fn routines(routines: &[Routine]) -> String {
-    let mut table = Table::new(["BEDO", "ROUTINE", "CLOCK", "NEXT"]);
+    let mut table = Table::new(["BEDO", "ROUTINE", "CLOCK", "NEXT", "LAST"]);
     for routine in routines {
         table.row([
             &routine.bedo,
             &routine.label,
             &routine.clock,
-            &routine.next.map(text::relative).unwrap_or_default(),
+            &if routine.paused {
+                "paused".to_owned()
+            } else {
+                routine.next.map(text::relative).unwrap_or_default()
+            },
+            &text::joined(
+                routine
+                    .last
+                    .as_ref()
+                    .map(|last| format!("{}, {}", text::relative(last.at), last.state)),
+            ),
         ]);
+        if routine.attended {
+            table.under("its permission prompts wait for a person; the setting `unattended` on its machine spares them");
+        }
     }
     table.or("No routines. Make one with `bedo routine add`.")
 }
@@ -144,6 +159,10 @@ pub fn node(state: &Status) -> String {
         ),
         ("tasks", Some(format!("{} running", machine.running))),
         (
+            "cards",
+            (state.cards > 0).then(|| format!("{} waiting; see `bedo approvals`", state.cards)),
+        ),
+        (
             "outbox",
             (state.outbox > 0).then(|| format!("{} records wait for other machines", state.outbox)),
         ),
@@ -157,6 +176,19 @@ pub fn node(state: &Status) -> String {
         .warnings
         .iter()
         .fold(facts, |said, warning| format!("{said}warning: {}\n", text::line(warning)))
+}
+
+/// What the board knows of another machine, in the form of [`node`].
+pub fn machine(machine: &Machine) -> String {
+    text::fields([
+        (
+            "machine",
+            Some(format!("{} ({}, person {})", machine.name, machine.role, machine.person)),
+        ),
+        ("node", Some(format!("{}, version {}", presence(machine), machine.version))),
+        ("tasks", machine.online.then(|| format!("{} running", machine.running))),
+        ("harnesses", Some(listing(&machine.harnesses))),
+    ])
 }
 
 pub fn thread(thread: &Thread) -> String {

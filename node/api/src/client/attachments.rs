@@ -1,0 +1,34 @@
+//! Handing a file to the node as an attachment, and saving one.
+
+use std::path::Path;
+
+use bedo_proto::{attachment::MAX_SIZE, code::Artifact};
+
+use super::{Client, save_artifacts};
+use crate::{Base64, Error, Result, attachments::*};
+
+impl Client {
+    pub fn upload(&mut self, name: Option<String>, bytes: &[u8]) -> Result<Uploaded> {
+        if bytes.len() as u64 > MAX_SIZE {
+            return Err(Error::too_large_to_attach(name.as_deref().unwrap_or("stdin")));
+        }
+        let mut pieces = bytes.chunks(PIECE).map(|piece| Base64(piece.to_vec()));
+        let mut draft = self.call(&UploadPiece {
+            draft: None,
+            bytes: pieces.next().unwrap_or(Base64(Vec::new())),
+        })?;
+        for bytes in pieces {
+            draft = self.call(&UploadPiece { draft: Some(draft), bytes })?;
+        }
+        self.call(&FinishUpload { draft, name })
+    }
+}
+
+impl Found {
+    /// Copies the file into `out`, as [`save_artifacts`] does, and gives its new path.
+    pub fn save(&self, out: &Path, force: bool) -> Result<String> {
+        let Attachment { id, name, size, .. } = self.attachment.clone();
+        let file = Artifact { path: name, size, sha256: id, executable: false };
+        Ok(save_artifacts(&[(file, self.stored.clone())], out, force)?.concat())
+    }
+}
