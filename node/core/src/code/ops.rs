@@ -6,16 +6,11 @@ use std::{
     time::Duration,
 };
 
-use bedo_api::{
-    Code, Error, Need, Result,
-    code::*,
-    tasks::Terms,
-    web::{Diff, ReadDiff},
-};
+use bedo_api::{Code, Error, Need, Result, code::*, tasks::Terms};
 use bedo_crdt::Content;
 use bedo_proto::{
     Digest, TaskId, cbor,
-    code::{Inputs, Oid, Proposal},
+    code::{Inputs, Proposal},
     presence::Selector,
     rights::Right,
     task::Work,

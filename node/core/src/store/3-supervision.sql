@@ -63,3 +63,33 @@ CREATE UNIQUE INDEX open_workspaces ON workspaces (thread, bedo) WHERE open;
 
 -- code: the latest changes that have come back from each workspace of a checkout that this machine sent.
 CREATE TABLE sent_workspaces (id BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;
+
+-- threads: the attachments that messages name. It follows from `changes`, but for `wanted`.
+CREATE TABLE attachments (
+    id BLOB NOT NULL,
+    thread BLOB NOT NULL,
+    message BLOB NOT NULL,
+    sender BLOB NOT NULL,
+    -- Whether this machine is to fetch it.
+    wanted INTEGER NOT NULL,
+    value BLOB NOT NULL,
+    UNIQUE (id, message)
+) STRICT;
+CREATE INDEX attachments_by_thread ON attachments (thread);
+CREATE INDEX wanted_attachments ON attachments (wanted) WHERE wanted;
+
+-- threads: the attachments whose bytes came to this machine for that thread.
+CREATE TABLE held_attachments (
+    id BLOB NOT NULL,
+    thread BLOB NOT NULL,
+    sender BLOB NOT NULL,
+    size INTEGER NOT NULL,
+    UNIQUE (id, thread)
+) STRICT;
+
+-- threads: the files that wait for their message, and those that wait for a keeper.
+CREATE TABLE uploads (upload BLOB PRIMARY KEY, id BLOB NOT NULL, at INTEGER NOT NULL, value BLOB NOT NULL) STRICT;
+CREATE TABLE offered_attachments (transfer BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;
+
+-- automation: the tasks with which this machine has had others carry a workflow.
+CREATE TABLE handed_workflows (task BLOB NOT NULL UNIQUE) STRICT;

@@ -1,8 +1,8 @@
 //! How the product's types go into and come out of SQLite.
 
 use bedo_proto::{
-    CardId, Digest, InviteId, MachineId, MessageId, Name, PersonId, Record, RecordId, TaskId,
-    ThreadId, Time, WorkflowId, cbor,
+    CardId, Checksum, Digest, InviteId, MachineId, MessageId, Name, PersonId, Record, RecordId,
+    TaskId, ThreadId, Time, WorkflowId, cbor,
 };
 use rusqlite::{
     Row,
@@ -97,7 +97,7 @@ macro_rules! stored_ids {
 }
 
 stored_ids!(
-    CardId, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId, ThreadId,
+    CardId, Checksum, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId, ThreadId,
     WorkflowId
 );
 

@@ -14,11 +14,12 @@ use bedo_api::{
 use bedo_crdt::{Change, Content, Entry, TaskCard, message_id};
 use bedo_proto::{
     BedoRef, MachineId, MessageId, Name, PersonId, Record, RecordId, ThreadId, Time,
+    attachment::{self, Attachment},
     letter::{Envelope, LetterState},
 };
 use serde::{Deserialize, Serialize};
 
-use super::view::party_name;
+use super::{attachments, view::party_name};
 use crate::{
     engine::events,
     fleet::{Fleet, Names},
@@ -50,6 +51,10 @@ impl Indexed {
             Content::Text { text, .. } | Content::Letter { text, .. } => Some(text),
             _ => None,
         }
+    }
+
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.entry.attachments
     }
 
     pub fn envelope(&self) -> Option<&Envelope> {
@@ -85,6 +90,7 @@ impl Indexed {
             url: None,
             mail: None,
             turn: self.entry.turn.map(|summary| FoldedTurn { summary, failures: Vec::new() }),
+            attachments: self.entry.attachments.clone(),
             task_card: None,
         };
         let notice = |text| plain(MessageKind::Notice, text);
@@ -154,7 +160,7 @@ pub(super) fn index(
     };
     let count = entries.iter().filter(|(_, entry)| !is_update(entry)).count();
     let mut cursor = events::reserve(db, EVENT, change.thread, count as i64)?;
-    for (index, entry) in entries {
+    for (index, mut entry) in entries {
         if let Content::TaskCard { message, card } = entry.content {
             update_card(db, record.author(), change.thread, message, card)?;
             continue;
@@ -168,6 +174,9 @@ pub(super) fn index(
             || change.person != fleet.person_of(fleet.me)
             || matches!(entry.content, Content::Card { .. });
         let id = message_id(record.id(), index);
+        entry.attachments.retain(Attachment::is_valid);
+        entry.attachments.truncate(attachment::MAX_COUNT);
+        attachments::index(db, change.thread, id, record.author(), &entry.attachments)?;
         let message = Indexed {
             id,
             thread: change.thread,

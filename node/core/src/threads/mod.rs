@@ -1,5 +1,6 @@
 //! Threads: the log of signed changes, its index for reading, and sync with the other machines.
 
+pub mod attachments;
 mod audience;
 mod document;
 mod drafts;
@@ -28,6 +29,7 @@ use bedo_crdt::{
 };
 use bedo_proto::{
     BedoRef, MessageId, Name, RecordId, ThreadId,
+    attachment::Attachment,
     cbor::Nested,
     mask,
     step::TurnSummary,
@@ -42,7 +44,7 @@ use crate::{
 };
 
 pub use self::{
-    audience::{circles, follows, includes as goes_to},
+    audience::{add_reader, circles, follows, includes as goes_to},
     document::index_old_threads,
 };
 
@@ -145,6 +147,8 @@ pub struct Draft {
     pub wakes: BTreeMap<usize, BTreeSet<BedoRef>>,
     /// What the turn did whose last words are the last entry.
     pub turn: Option<TurnSummary>,
+    /// They go with the last entry, and their files are on this machine.
+    pub attachments: Vec<Attachment>,
 }
 
 impl Draft {
@@ -200,8 +204,10 @@ impl Threads {
         let count = draft.entries.len();
         let entry = |(index, content)| {
             let turn = draft.turn.filter(|_| index + 1 == count);
+            let attachments =
+                if index + 1 == count { draft.attachments.clone() } else { Vec::new() };
             let wakes = draft.wakes.get(&index).cloned().unwrap_or_default();
-            Nested::new(&Entry { bedo: draft.bedo.clone(), content, wakes, turn })
+            Nested::new(&Entry { bedo: draft.bedo.clone(), content, wakes, turn, attachments })
         };
         let change = Change {
             thread: thread.id,
@@ -217,6 +223,7 @@ impl Threads {
         let accepted = writer.judge(tx.db, fleet, &record, &change)?.map_err(refusal)?;
         writer.append(tx.db, fleet, accepted)?;
         writer.finish(tx, fleet)?;
+        attachments::transfer::offer(tx, fleet, thread, &draft.attachments)?;
         self.offline_sync.urgent.insert(thread.id);
         for peer in audience::linked(tx, fleet, thread, thread.count)? {
             fleet.send(

@@ -6,7 +6,7 @@
 use bedo_api::Result;
 use bedo_proto::{RecordId, ThreadId, Time};
 
-use super::{Thread, Threads, document};
+use super::{Thread, Threads, attachments, document};
 use crate::{engine::events, store::Db};
 
 pub fn quiet_since(db: &Db, moment: Time) -> Result<Vec<ThreadId>> {
@@ -27,6 +27,7 @@ impl Threads {
         }
         db.run("DELETE FROM threads WHERE id = ?", &[&id])?;
         document::forget(db, id)?;
+        attachments::forget_thread(db, id)?;
         self.reload();
         events::forget_thread(db, id)
     }

@@ -2,7 +2,7 @@
 
 use bedo_api::{
     Code, Result,
-    threads::{Edit, EditThread, ForkThread, NewThread, Say, ShowThread, When},
+    threads::{Edit, EditThread, ForkThread, NewThread, Say, ShowThread},
 };
 use bedo_proto::{
     Record, ThreadId,
@@ -26,7 +26,7 @@ impl TestNode {
 
     fn say(&mut self, thread: ThreadId, text: &str) -> Result<()> {
         let (thread, texts) = (thread.to_string(), vec![text.to_owned()]);
-        self.call(&Say { thread, texts, when: When::Idle, start_within: None }).map(drop)
+        self.call(&Say { thread, texts, ..Say::default() }).map(drop)
     }
 
     fn edit(&mut self, thread: ThreadId, edit: Edit) {

@@ -1,7 +1,7 @@
 //! Moving a task's files between machines.
 
 pub mod fetch;
-mod fetcher;
+pub mod fetcher;
 pub mod pending;
 pub mod serve;
 pub mod via_keeper;

@@ -19,6 +19,7 @@ use crate::{
     fleet::Fleet,
     store::{Cbor, Db},
     tasks::{Errand, RUNS, Run, TASKS, Task, view},
+    threads::attachments::ATTACHMENTS,
 };
 
 /// The most pickups stored for one sender. It exceeds the number of tasks that a sender can have
@@ -164,6 +165,7 @@ pub fn expect(tx: &mut Tx, sender: MachineId, task: TaskId, pickup: Pickup) -> R
         let sql = "REPLACE INTO pickups VALUES (?, ?, ?, ?, ?)";
         tx.db.run(sql, &[&sender, &task, &pickup.keeper, &tx.now, &Cbor(pickup)])?;
         tx.notify(RUNS, task);
+        tx.touch(ATTACHMENTS);
         tx.notify(TASKS, task);
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Giving a task's code to its executor, and its results to its asker.
 
-use std::io;
+use std::{io, path::PathBuf};
 
 use bedo_api::{Result, code::Transfer};
 use bedo_mesh::stream::Incoming;
@@ -20,6 +20,7 @@ use crate::{
     },
     node::{Node, Runtime, blocking},
     tasks::{Run, Task},
+    threads::attachments,
 };
 
 /// Bytes between two reports of progress. Each report is a write to the store, and an event.
@@ -77,8 +78,19 @@ pub async fn pack(
 
 /// One chunk, for a machine that asks for each with a call.
 pub async fn chunk(runtime: &Runtime, peer: MachineId, wanted: Wanted) -> Result<Vec<u8>> {
-    runtime.engine.run(move |node, tx| authorise_and_report(node, tx, peer, wanted)).await?;
-    read(runtime, wanted).await
+    read(locate(runtime, peer, wanted).await?, wanted).await
+}
+
+/// The folder that holds the blob, if `peer` may have it.
+async fn locate(runtime: &Runtime, peer: MachineId, wanted: Wanted) -> Result<PathBuf> {
+    let look = move |node: &mut Node, tx: &mut Tx| {
+        if attachments::transfer::may_serve(tx, &node.fleet, peer, wanted.task, wanted.blob)? {
+            return Ok(node.home.attachments());
+        }
+        authorise_and_report(node, tx, peer, wanted)
+            .map(|()| tidy::outgoing(&node.home, wanted.task))
+    };
+    runtime.engine.run(look).await
 }
 
 /// Sends the rest of the file. An error after the first chunk only breaks the stream. The peer then
@@ -89,8 +101,12 @@ pub async fn stream(
     mut wanted: Wanted,
     incoming: Incoming,
 ) -> io::Result<()> {
-    let mut bytes = match chunk(runtime, peer, wanted).await {
-        Ok(bytes) => bytes,
+    let first = async {
+        let folder = locate(runtime, peer, wanted).await?;
+        Ok::<_, bedo_api::Error>((read(folder.clone(), wanted).await?, folder))
+    };
+    let (mut bytes, folder) = match first.await {
+        Ok(first) => first,
         Err(error) => {
             incoming.refuse(&error.in_words());
             return Ok(());
@@ -103,7 +119,7 @@ pub async fn stream(
         let next = if wanted.offset.is_multiple_of(REPORT_EVERY) {
             chunk(runtime, peer, wanted).await
         } else {
-            read(runtime, wanted).await
+            read(folder.clone(), wanted).await
         };
         bytes = next.map_err(|error| io::Error::other(error.in_words()))?;
     }
@@ -123,8 +139,7 @@ fn authorise_and_report(node: &Node, tx: &mut Tx, peer: MachineId, wanted: Wante
     task.save(tx, &node.fleet)
 }
 
-async fn read(runtime: &Runtime, Wanted { task, blob, offset }: Wanted) -> Result<Vec<u8>> {
-    let folder = tidy::outgoing(&runtime.home, task);
+async fn read(folder: PathBuf, Wanted { blob, offset, .. }: Wanted) -> Result<Vec<u8>> {
     blocking(move || blob::chunk(&folder, blob, offset).map_err(|_| not_kept("that file any more")))
         .await
 }

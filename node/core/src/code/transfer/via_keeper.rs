@@ -1,6 +1,6 @@
 //! A task's blobs by way of a keeper: leaving them there in sealed chunks, and reading them back.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use bedo_api::{Code, Error, Result};
 use bedo_proto::{
@@ -22,6 +22,7 @@ use crate::{
     },
     node::{Node, Runtime, blocking},
     tasks::{Run, Task},
+    threads::attachments,
 };
 
 /// Chunks that are on their way to or from a keeper at once. Each takes two round trips.
@@ -108,9 +109,18 @@ impl Upload<'_> {
         let Self { runtime, task, .. } = *self;
         let look = move |_: &mut Node, tx: &mut Tx| {
             let outputs = Run::load(tx.db, task)?.and_then(|run| run.progress.outputs);
-            Ok((Task::load(tx.db, task)?, outputs.unwrap_or_default()))
+            Ok((
+                Task::load(tx.db, task)?,
+                outputs.unwrap_or_default(),
+                attachments::transfer::offered(tx.db, task)?,
+            ))
         };
-        let (asked, outputs) = runtime.engine.run(look).await?;
+        let (asked, outputs, attachment) = runtime.engine.run(look).await?;
+        let folder = if attachment.is_some() {
+            runtime.home.attachments()
+        } else {
+            tidy::outgoing(&runtime.home, task)
+        };
         // The executor is away and cannot say what it has, so the whole snapshot is packed.
         let pack = if asked.is_some() {
             match serve::pack(runtime, self.to, task, Vec::new()).await? {
@@ -127,6 +137,7 @@ impl Upload<'_> {
             .into_iter()
             .chain(outputs.changes.map(|(_, changes)| changes))
             .chain(artifacts)
+            .chain(attachment)
             .collect();
 
         let Some(Response::Slots(mut held)) = self.ask(Query::Slots(task)).await? else {
@@ -139,14 +150,19 @@ impl Upload<'_> {
                 chunks.extend(held.insert(envelope.slot).then_some((envelope, blob, offset)));
             }
         }
-        let left =
-            futures::stream::iter(chunks).map(|chunk| self.leave_chunk(chunk)).buffered(IN_FLIGHT);
+        let left = futures::stream::iter(chunks)
+            .map(|chunk| self.leave_chunk(&folder, chunk))
+            .buffered(IN_FLIGHT);
         let is_whole = left.try_all(std::future::ready).await?;
         Ok(is_whole.then_some(pack))
     }
 
-    async fn leave_chunk(&self, (envelope, blob, offset): (Envelope, Blob, u64)) -> Result<bool> {
-        let folder = tidy::outgoing(&self.runtime.home, self.task);
+    async fn leave_chunk(
+        &self,
+        folder: &Path,
+        (envelope, blob, offset): (Envelope, Blob, u64),
+    ) -> Result<bool> {
+        let folder = folder.to_owned();
         let bytes = blocking(move || {
             blob::chunk(&folder, blob.sha256, offset)
                 .map_err(|error| Error::io("read", &folder, &error))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bedo_api::{Error, Result, threads::*};
 use bedo_crdt::{Content, MAX_ENTRIES};
-use bedo_proto::{BedoRef, MessageId, mask};
+use bedo_proto::{BedoRef, MessageId, mask, presence::Feature};
 
 use super::groups::title;
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
         operation::{Transact, register},
     },
     tasks::shorten,
-    threads::{self, Draft, messages},
+    threads::{self, Draft, attachments, messages},
 };
 
 const MAX_URL: usize = 4096;
@@ -95,7 +95,11 @@ fn post_many(
     tx: &mut Tx,
     caller: &Caller,
 ) -> Result<(Posted, Vec<Remarks>)> {
-    let SayMany { say, masked: masked_by_caller } = many;
+    let SayMany { mut say, masked: masked_by_caller } = many;
+    let attachments = attachments::uploaded(tx.db, &say.attachments)?;
+    if let Some(last) = say.texts.pop() {
+        say.texts.push(attachments::caption(last, &attachments));
+    }
     let partner = partner_of(node, tx, caller, &say.thread)?;
     let mut thread = match &partner {
         Some(to) => {
@@ -118,6 +122,9 @@ fn post_many(
         let Addressees { mut woken, missed } =
             speech::addressees(&node.fleet, &thread, speaker.as_ref(), &text, tx.now)?;
         woken.extend(partner.clone());
+        for bedo in woken.iter().filter(|_| !attachments.is_empty()) {
+            node.fleet.require_feature(bedo.machine, Feature::Attachments, "--attach")?;
+        }
         let new: Vec<_> = woken.iter().filter(|bedo| !present.contains(bedo)).cloned().collect();
         remarks.push(Remarks {
             invited: new.iter().map(|bedo| node.fleet.names().handle(bedo)).collect(),
@@ -134,6 +141,7 @@ fn post_many(
         interrupt: say.when == When::Now,
         start_within: say.start_within,
         turn: None,
+        attachments,
     };
     let spoken = speech::speak(tx, &node.fleet, &mut node.threads, &mut thread, speech)?;
     if let Some(notice) = speech::notice(&all_missed) {
