@@ -3,7 +3,9 @@
 use bedo_api::{Result, threads::MAX_TEXT};
 use bedo_crdt::Content;
 use bedo_proto::{
-    BedoRef, Name, mask,
+    BedoRef, Name,
+    attachment::Attachment,
+    mask,
     step::{TurnSummary, Usage},
     task::{Fault, MAX_HOPS, State},
 };
@@ -18,7 +20,7 @@ use crate::{
     fleet::Fleet,
     runner::{Exit, Failure},
     tasks::{Run, fault, shorten},
-    threads::{Draft, Thread, Threads},
+    threads::{Draft, Thread, Threads, attachments},
 };
 
 /// Posts the answer of a turn that is over, and says how the run ends.
@@ -35,10 +37,18 @@ pub fn conclude(
     let summary = steps::record::end(tx, fleet, run.id, usage, exit.changed)?;
     let summary =
         summary.filter(|it| *it != TurnSummary { task: it.task, ..TurnSummary::default() });
-    let mut speaker = Speaker { tx, fleet, threads, run, own: BedoRef { machine: fleet.me, id } };
+    let mut speaker = Speaker {
+        tx,
+        fleet,
+        threads,
+        run,
+        own: BedoRef { machine: fleet.me, id },
+        attachments: Vec::new(),
+    };
     if !exit.aside.is_empty() {
         speaker.post(&exit.aside, None, Wakes::Mentioned)?;
     }
+    speaker.attachments = speaker.run.attached.clone();
     let Some(why) = why else {
         if let Some(thread) = speaker.run.thread {
             usage_limit::call_off(speaker.tx.db, &speaker.own.id, thread)?;
@@ -95,6 +105,8 @@ struct Speaker<'a, 'b> {
     threads: &'a mut Threads,
     run: &'a Run,
     own: BedoRef,
+    /// They go with the next words that are posted.
+    attachments: Vec<Attachment>,
 }
 
 impl Speaker<'_, '_> {
@@ -107,7 +119,7 @@ impl Speaker<'_, '_> {
         wakes: Wakes,
     ) -> Result<Option<String>> {
         let (text, masked) = mask::text(words.trim_end());
-        let text = shorten(&text, MAX_TEXT);
+        let text = attachments::caption(shorten(&text, MAX_TEXT), &self.attachments);
         let thread = self.run.thread.map(|id| Thread::load(self.tx.db, id)).transpose()?.flatten();
         let may_speak = |thread: &Thread| {
             thread.has(&self.own) && self.fleet.is_active(self.fleet.me, self.tx.now)
@@ -130,7 +142,9 @@ impl Speaker<'_, '_> {
         content: Content,
         turn: Option<TurnSummary>,
     ) -> Result<()> {
-        let draft = Draft { turn, ..Draft::of(Some(self.own.id.clone()), vec![content]) };
+        let attachments = std::mem::take(&mut self.attachments);
+        let draft =
+            Draft { turn, attachments, ..Draft::of(Some(self.own.id.clone()), vec![content]) };
         self.threads.try_post(self.tx, self.fleet, Some(thread), draft).map(drop)
     }
 
@@ -157,6 +171,7 @@ impl Speaker<'_, '_> {
             cause,
             messages: vec![(Content::Text { text: text.to_owned(), masked }, woken)],
             turn,
+            attachments: std::mem::take(&mut self.attachments),
             ..Speech::default()
         };
         match speech::speak(self.tx, self.fleet, self.threads, thread, speech) {

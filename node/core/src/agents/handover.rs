@@ -69,7 +69,8 @@ pub struct Handover {
     pub source: Option<Source>,
     pub start_within: Option<Period>,
     pub max_runtime: Option<Period>,
-    /// Settings and entries to post before the text, such as those that start a new group.
+    /// Settings and entries to post before the text, such as those that start a new group,
+    /// and the text's attachments.
     pub opening: Draft,
     /// The thread of the turn that asks.
     pub asked_in: Option<Thread>,
@@ -92,6 +93,7 @@ impl Handover {
         let mut draft = known.and_then(|bedo| dispatch::seat(&thread, bedo)).unwrap_or_default();
         draft.bedo = cause.bedo.clone();
         draft.settings.extend(opening.settings);
+        draft.attachments = opening.attachments;
         draft.entries.extend(opening.entries.into_iter().chain([threads::text(&text)?]));
         let ids = threads.post(tx, fleet, &mut thread, draft)?;
 

@@ -147,6 +147,10 @@ impl Bedo {
         }
     }
 
+    pub fn speaks_acp(&self) -> bool {
+        !self.is_registered && (self.program.is_empty() || self.harness.is_some())
+    }
+
     /// `None` for a Bedo that is a plain program.
     fn equipment(&self, config: &Config) -> Option<Result<Equipment, String>> {
         let is_agent = self.program.is_empty() || self.harness.is_some();

@@ -119,7 +119,13 @@ pub fn context(messages: Vec<Indexed>, names: &Names, own: Option<&BedoRef>) -> 
         .filter(|message| own.is_none() || message.speaker().as_ref() != own)
         .map(|message| message.view(names));
     let line = |message: bedo_api::threads::Message| {
-        let text = shorten(&message.text, MAX_CONTEXT_MESSAGE).replace('\n', "\n  ");
+        let mut text = shorten(&message.text, MAX_CONTEXT_MESSAGE).replace('\n', "\n  ");
+        text.extend(
+            message
+                .attachments
+                .iter()
+                .map(|it| format!(" [attachment {}: {:?}]", it.id.short(), it.name.as_str())),
+        );
         if message.kind == MessageKind::Text {
             format!("{}: {text}", message.author)
         } else {

@@ -6,6 +6,7 @@ use bedo_api::{Error, Period, Result};
 use bedo_crdt::{Content, Party, Setting};
 use bedo_proto::{
     BedoRef, MessageId, Name, TaskId,
+    attachment::Attachment,
     presence::Selector,
     step::TurnSummary,
     task::{Cause, News, Turn, Work},
@@ -29,6 +30,8 @@ pub struct Speech {
     pub start_within: Option<Period>,
     /// What the turn did that ends with these words.
     pub turn: Option<TurnSummary>,
+    /// They go with the last message.
+    pub attachments: Vec<Attachment>,
 }
 
 /// Posts the messages in one change, which also invites the Bedos that they wake. Returns each
@@ -40,7 +43,7 @@ pub fn speak(
     thread: &mut Thread,
     speech: Speech,
 ) -> Result<Vec<(MessageId, Vec<TaskId>)>> {
-    let Speech { cause, messages, interrupt, start_within, turn } = speech;
+    let Speech { cause, messages, interrupt, start_within, turn, attachments } = speech;
     let newcomers: BTreeSet<&BedoRef> =
         messages.iter().flat_map(|(_, woken)| woken).filter(|bedo| !thread.has(bedo)).collect();
     let mut draft = Draft::of(
@@ -49,6 +52,7 @@ pub fn speak(
     );
     draft.settings.extend(thread.archived.then_some(Setting::Archived(false)));
     draft.turn = turn;
+    draft.attachments = attachments;
     let first = draft.entries.len();
     for (content, woken) in &messages {
         draft.wakes.insert(draft.entries.len(), woken.clone());

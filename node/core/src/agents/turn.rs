@@ -9,7 +9,9 @@ use bedo_api::{
     tasks::TaskKind,
 };
 use bedo_proto::{
-    BedoRef, Digest, ThreadId, cbor,
+    BedoRef, Digest, ThreadId,
+    attachment::Attachment,
+    cbor,
     rights::Right,
     task::{News, Turn},
 };
@@ -23,10 +25,10 @@ use crate::{
     access,
     engine::{Tx, events},
     fleet::Fleet,
-    runner::{AgentTurn, Launch, Occasion, Prompt, Setup},
+    runner::{AgentTurn, Enclosure, Launch, Occasion, Prompt, Setup},
     tasks::{Run, session_token, shorten},
     threads::{
-        self,
+        self, attachments,
         messages::{self, Indexed},
     },
 };
@@ -94,12 +96,24 @@ pub fn plan(
     };
     let ids: Vec<_> = turns.iter().map(|turn| turn.message).collect();
     let woke = messages::in_order(tx.db, &ids)?;
+    let own_folder = home.sessions().join(first.thread.to_string());
+    let enclose = |attachment: &Attachment| Enclosure {
+        stored: attachments::path(home, attachment.id),
+        // A Bedo's id has no dot, so this is no Bedo's folder.
+        copy: own_folder.join(format!(
+            "{}.attachments/{}/{}",
+            bedo.id,
+            attachment.id.short(),
+            attachment.name
+        )),
+        media_type: attachment.media_type.to_string(),
+    };
+    launch.enclosures =
+        woke.iter().flat_map(|(_, message)| message.attachments()).map(enclose).collect();
     match equipment {
         Some(mut equipment) => {
             equipment.kit.skills.extend(skills.iter().map(|skill| skill.folder.clone()));
-            let cwd = folder.unwrap_or_else(|| {
-                home.sessions().join(first.thread.to_string()).join(bedo.id.as_str())
-            });
+            let cwd = folder.unwrap_or_else(|| own_folder.join(bedo.id.as_str()));
             run.folder = Some(cwd.clone());
             let agent = Agent {
                 bedo: &bedo,
@@ -138,6 +152,13 @@ pub fn plan(
                 [
                     ("BEDO_CHARTER", bedo.charter),
                     ("BEDO_AUTHOR", author),
+                    (
+                        "BEDO_ATTACHMENTS",
+                        Vec::from_iter(
+                            launch.enclosures.iter().map(|it| it.copy.to_string_lossy()),
+                        )
+                        .join("\n"),
+                    ),
                     ("BEDO_SKILLS", home.skills().to_string_lossy().into_owned()),
                 ]
                 .map(|(name, value)| (name.to_owned(), value.replace('\0', ""))),

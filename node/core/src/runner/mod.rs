@@ -1,6 +1,7 @@
 //! The programs that tasks run, and their output. It knows nothing of rights or states.
 
 mod acp;
+mod enclosures;
 mod live;
 mod log;
 mod process;
@@ -27,6 +28,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use self::live::Live;
 
 pub use acp::{AgentTurn, Failure, Occasion, Permission, Prompt, Setup, Unprompted, Verdict};
+pub use enclosures::Enclosure;
 
 pub const PAGE: usize = 1 << 20;
 /// How long a read waits for output before it answers with none.
@@ -52,6 +54,7 @@ pub struct Launch {
     pub agent: Option<Box<AgentTurn>>,
     /// A shell command that must succeed in `cwd` first.
     pub setup: Option<String>,
+    pub enclosures: Vec<Enclosure>,
 }
 
 #[derive(Debug, Default)]
@@ -185,7 +188,12 @@ impl Runner {
     }
 
     async fn run(&self, mut job: Job, turn: Option<Box<AgentTurn>>, conflicts: &[String]) -> Exit {
-        if let Err(cause) = setup::run(self, &job).await {
+        if let Err(cause) = async {
+            enclosures::copy(&job).await?;
+            setup::run(self, &job).await
+        }
+        .await
+        {
             return Exit::unstarted(cause);
         }
         if let Some(turn) = turn {

@@ -13,24 +13,23 @@ use crate::{
     },
     automation::routines,
     engine::Tx,
-    fleet::profile::within_profile,
+    fleet::{Fleet, profile::within_profile},
     node::{
         Node,
         operation::{Transact, register},
     },
-    store::Db,
     tasks::Run,
 };
 
 /// Adds the Bedo's routines and its registration details to its profile.
-pub fn complete(db: &Db, profile: &mut BedoProfile) -> Result<()> {
-    profile.routines = routines::profiles(db, &profile.id)?;
-    registry::complete(db, profile)
+pub fn complete(tx: &Tx, fleet: &Fleet, profile: &mut BedoProfile) -> Result<()> {
+    profile.routines = routines::profiles(tx, fleet, &profile.id)?;
+    registry::complete(tx.db, profile)
 }
 
 pub fn own_bedo(node: &Node, tx: &Tx, bedo: &agents::Bedo) -> Result<Bedo> {
     let mut profile = bedo.profile(tx, &Run::running(tx.db)?)?;
-    complete(tx.db, &mut profile)?;
+    complete(tx, &node.fleet, &mut profile)?;
     Ok(node.fleet.bedo(node.fleet.me, &profile))
 }
 

@@ -23,7 +23,7 @@ use crate::{
         operation::{Transact, register},
     },
     threads::{
-        self, Draft, Thread,
+        self, Draft, Thread, attachments,
         ops::groups::{new_group, title},
         view::not_a_group,
     },
@@ -61,7 +61,8 @@ fn opening_of(
 register!(Transact for Handoff);
 impl Transact for Handoff {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
-        let Handoff { place, terms, to, thread, text, loadout, worktree } = self;
+        let Handoff { place, terms, to, thread, text, loadout, worktree, attachments } = self;
+        let attachments = attachments::uploaded(tx.db, &attachments)?;
         node.fleet.own(tx.now)?;
         threads::masked(&text)?;
         let (mut inputs, source) = inputs_of(tx, &terms)?;
@@ -73,6 +74,9 @@ impl Transact for Handoff {
         if loadout.is_some() {
             node.fleet.narrow(&mut selector, Feature::ThreadLoadouts, "--loadout", tx.now)?;
         }
+        if !attachments.is_empty() {
+            node.fleet.narrow(&mut selector, Feature::Attachments, "--attach", tx.now)?;
+        }
         if worktree == Some(Worktree::Always) {
             node.fleet.narrow(&mut selector, Feature::Workspaces, "--worktree", tx.now)?;
         }
@@ -83,7 +87,7 @@ impl Transact for Handoff {
             Some(name) => Some(caller.viewer(node).find(tx, name)?),
             None => first.clone().filter(|thread| in_routine && thread.is_group()),
         };
-        let mut opening = Draft::default();
+        let mut opening = Draft { attachments, ..Draft::default() };
         if reused.is_none() {
             opening.settings.push(Setting::Title(title(&handover::topic(&text))?));
             opening.entries.extend(

@@ -64,6 +64,7 @@ pub struct Agent {
     pub prompted: Option<JoinHandle<acp::Result<PromptResponse>>>,
     /// Whether the session has the standing instructions, so that a prompt can omit them.
     pub is_instructed: bool,
+    pub takes_images: bool,
     /// The names of the harness's own commands, once it has listed them.
     commands: watch::Receiver<Option<Vec<String>>>,
     /// Closing this ends the process tree.
@@ -130,6 +131,7 @@ impl Agent {
             last_prompt: launch.task,
             prompted: None,
             is_instructed: false,
+            takes_images: false,
             commands,
             control,
             stderr,

@@ -1,6 +1,7 @@
 //! Agents that speak the Agent Client Protocol. Each session has a process, kept between turns.
 
 mod agent;
+mod blocks;
 mod idle;
 mod launch;
 mod limit;
@@ -127,7 +128,10 @@ pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
                 let preamble = if was_instructed { "" } else { &setup.instructions };
                 let mut parts = vec![preamble, &context, &text];
                 parts.retain(|part| !part.is_empty());
-                taking.converse(&mut agent, vec![parts.join("\n\n").into()]).await
+                let blocks =
+                    blocks::of(parts.join("\n\n"), &job.launch.enclosures, agent.takes_images)
+                        .await;
+                taking.converse(&mut agent, blocks).await
             }
         }
     };

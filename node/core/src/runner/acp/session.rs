@@ -33,6 +33,7 @@ impl Agent {
             .client_capabilities(ClientCapabilities::new().session(notices).meta(terminals));
         let greeting = self.call(hello, patience).await?;
         let (abilities, setup) = (greeting.agent_capabilities, self.setup.clone());
+        self.takes_images = abilities.prompt_capabilities.image;
         let version = greeting.agent_info.map(|info| info.version);
         let named = setup.equipment.harness.clone();
         job.tell(Progress::Greeted { harness: named, version: version.clone() }).await;

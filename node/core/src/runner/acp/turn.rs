@@ -328,7 +328,9 @@ impl<'a> Taking<'a> {
             self.calls.announced(&serde_json::to_value(&request.tool_call).unwrap_or_default());
         self.narrative.call(&call).await;
         // The node checks rights itself when one of its own tools is called.
-        let verdict = if call.is_the_nodes_own() || call.reads_within(skills) {
+        let enclosed = Vec::from_iter(self.job.launch.enclosures.iter().map(|it| it.copy.clone()));
+        let verdict = if call.is_the_nodes_own() || call.reads_within(&[skills, &enclosed].concat())
+        {
             Verdict::Allowed
         } else if self.may_act && self.redirection.is_none() {
             self.job.ask(call.permission()).await

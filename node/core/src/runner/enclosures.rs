@@ -1,0 +1,24 @@
+//! The attachments of the messages that a turn answers.
+
+use std::path::PathBuf;
+
+use bedo_sys::files;
+
+use super::Job;
+
+#[derive(Clone, Debug)]
+pub struct Enclosure {
+    pub stored: PathBuf,
+    /// Where the turn finds it. It gets a copy, so that it cannot change what the thread holds.
+    pub copy: PathBuf,
+    pub media_type: String,
+}
+
+pub async fn copy(job: &Job) -> Result<(), String> {
+    for Enclosure { stored, copy, .. } in &job.launch.enclosures {
+        let failed = |error| format!("cannot write the attachment {}: {error}", copy.display());
+        files::create_private_dir(files::folder_of(copy)).map_err(failed)?;
+        tokio::fs::copy(stored, copy).await.map_err(failed)?;
+    }
+    Ok(())
+}
