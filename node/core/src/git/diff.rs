@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bedo_api::{Result, web::Diff};
 use bedo_proto::{code::Oid, step::Statistics};
-use git2::{
-    Delta, DiffDelta, DiffFile, DiffFindOptions, DiffFormat, DiffHunk, DiffLine, DiffOptions, Patch,
-};
+use git2::{Delta, DiffDelta, DiffFile, DiffFindOptions, DiffFormat, DiffOptions};
 
 use super::{
     LARGE_FILE,

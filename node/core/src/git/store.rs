@@ -1,24 +1,15 @@
 //! The executor's side: one store for each repository and asker, and the worktrees that it lends.
 
 use std::{
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
-use bedo_api::{Code, Result};
-use bedo_proto::{
-    TaskId, cbor,
-    code::{InnerPath, Oid, Outputs, Snapshot},
-};
-use bedo_sys::files;
+use bedo_api::Result;
+use bedo_proto::code::{Oid, Snapshot};
 
 use super::{
-    Git, artifacts,
-    collect::Collector,
-    failed,
     history::Manifest,
-    identity,
     own::{self, Own},
     worktree::{self, Worktree},
 };

@@ -70,6 +70,11 @@ impl Worktree {
         done.inspect_err(|_| self.remove())
     }
 
+    /// Deletes the branches that the node has made in it, as it does in any checkout that sends work.
+    pub fn forget_node_branches(&self) {
+        files::remove_tree(&self.top.join(".git/refs/heads/bedo"));
+    }
+
     pub(super) fn remove(&self) {
         included::remove(&self.top);
         files::remove_tree(&self.top);

@@ -1,14 +1,16 @@
 //! Turns that Bedos take by the clock.
 
 mod probe;
+mod roster;
 
 use std::collections::BTreeSet;
 
 use bedo_api::{
     Code, Error, Result,
     config::{
+        agents::Act,
         clock::{Clock, SMALL_CORRECTION},
-        roster::{Declared, check_routine},
+        roster::check_routine,
     },
     listing,
 };
@@ -21,6 +23,7 @@ use bedo_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    access::allowances,
     agents::{
         Bedo,
         speech::{self, Prompting},
@@ -34,8 +37,10 @@ use crate::{
         origin::{self, Order},
         summary,
     },
-    threads::{Draft, Thread, Threads, view::Viewer},
+    threads::{self, Draft, Thread, Threads, view::Viewer},
 };
+
+pub use roster::declare;
 
 pub const ADVANCE: FollowUp<Node> = FollowUp {
     name: "running routines",
@@ -65,6 +70,11 @@ pub struct Routine {
     seen: Option<probe::Seen>,
     /// What `seen` becomes if the turn for the new items completes.
     shown: Option<probe::Seen>,
+    /// When the latest run began, and how it stands.
+    latest: Option<(Time, State)>,
+    /// While it is set, the clock starts no run.
+    #[serde(default)]
+    paused: bool,
 }
 
 impl Routine {
@@ -120,17 +130,38 @@ impl Routine {
         Ok(())
     }
 
-    pub fn profile(&self) -> RoutineProfile {
+    pub fn profile(&self, tx: &Tx, fleet: &Fleet) -> Result<RoutineProfile> {
         let clock = [
             self.terms.clock.to_string(),
             if self.terms.at_start { "at start" } else { "" }.to_owned(),
         ];
         let clock = listing(clock.iter().filter(|part| !part.is_empty()));
-        RoutineProfile {
+        let is_agent = Bedo::load(tx.db, &self.bedo)?.is_some_and(|bedo| bedo.speaks_acp());
+        let is_unattended =
+            |act| allowances::is_unattended(tx, fleet, &self.askers(fleet), act, None);
+        Ok(RoutineProfile {
             label: Short::cut(&mask::text(self.terms.label.trim()).0),
             clock: clock.into(),
-            next: self.due,
-        }
+            next: self.due.filter(|_| !self.paused),
+            last: self.latest,
+            paused: self.paused,
+            attended: is_agent && ![Act::Exec, Act::Edit].into_iter().all(is_unattended),
+        })
+    }
+
+    fn askers(&self, fleet: &Fleet) -> BTreeSet<MachineId> {
+        &self.creators | &[fleet.me].into()
+    }
+
+    /// Has the desk sent to the machines of those who added the routine. Nobody else gets a desk unasked.
+    fn share_desk(&self, tx: &Tx, fleet: &Fleet) -> Result<()> {
+        let creators = if self.creators.is_empty() { &self.askers(fleet) } else { &self.creators };
+        let people = BTreeSet::from_iter(creators.iter().map(|machine| fleet.person_of(*machine)));
+        let desk = self.desk(tx, fleet)?.id;
+        let mut readers = fleet
+            .active(tx.now)
+            .filter(|member| people.contains(&member.person.id) && member.id != fleet.me);
+        readers.try_for_each(|reader| threads::add_reader(tx.db, desk, reader.id))
     }
 
     /// Starts one run. `hops` counts the agents in a row that led to it.
@@ -150,6 +181,9 @@ impl Routine {
             ));
         }
         let bedo = Bedo::require(tx.db, &self.bedo)?;
+        if self.terms.thread.is_none() {
+            self.share_desk(tx, fleet)?;
+        }
         self.probing = self.terms.probe.is_some();
         self.task = Some(match self.terms.probe.clone() {
             None => self.wake(tx, fleet, threads, "", hops)?,
@@ -167,6 +201,7 @@ impl Routine {
                 origin::create(tx, fleet, Order { max_runtime: Some(probe::MAX_RUNTIME), ..order })?
             }
         });
+        self.latest = Some((tx.now, State::Running));
         self.save(tx)
     }
 
@@ -347,11 +382,15 @@ fn put(
         probing: false,
         seen: None,
         shown: None,
+        latest: None,
+        paused: false,
     };
     match Routine::load(tx.db, bedo, &routine.terms.label)? {
         Some(old) => {
             let same_probe = old.terms.probe == routine.terms.probe;
             routine.task = old.task;
+            routine.latest = old.latest;
+            routine.paused = old.paused;
             routine.probing = old.probing && same_probe;
             routine.seen = old.seen.filter(|_| same_probe);
             routine.shown = old.shown.filter(|_| same_probe);
@@ -392,25 +431,10 @@ pub fn remove(tx: &mut Tx, bedo: &Name, label: &str) -> Result<Routine> {
     routine.delete(tx).map(|()| Routine { due: None, ..routine })
 }
 
-/// Takes up the roster's routines, and drops those whose declaration or Bedo has gone.
-pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
-    let mut wanted: Vec<(&Name, &task::Routine)> = roster
-        .iter()
-        .flat_map(|bedo| bedo.routines.iter().map(move |terms| (&bedo.id, terms)))
-        .collect();
-    for routine in Routine::all(tx.db)?.iter().filter(|routine| routine.declared) {
-        match wanted.iter().position(|(bedo, terms)| {
-            **bedo == routine.bedo && key(&terms.label) == key(&routine.terms.label)
-        }) {
-            None => routine.delete(tx)?,
-            Some(at) if *wanted[at].1 == routine.terms => _ = wanted.remove(at),
-            Some(_) => {}
-        }
-    }
-    wanted.into_iter().try_for_each(|(bedo, terms)| {
-        put(tx, bedo, terms.clone(), BTreeSet::new(), true).map(drop)
-    })?;
-    drop_orphans(tx)
+/// The clock goes on meanwhile, so a resumed routine does not make up for the runs that it skipped.
+pub fn pause(tx: &mut Tx, bedo: &Name, label: &str, paused: bool) -> Result<Routine> {
+    let routine = Routine { paused, ..Routine::require(tx.db, bedo, label)? };
+    routine.save(tx).map(|()| routine)
 }
 
 pub fn drop_orphans(tx: &mut Tx) -> Result<()> {
@@ -442,10 +466,11 @@ pub fn groups(tx: &Tx, fleet: &Fleet) -> Result<Vec<ThreadId>> {
     Ok(in_groups.filter_map(|routine| Some(routine.thread(tx, fleet).ok()?.id)).collect())
 }
 
-pub fn profiles(db: &Db, bedo: &Name) -> Result<Vec<RoutineProfile>> {
-    let routines = db
+pub fn profiles(tx: &Tx, fleet: &Fleet, bedo: &Name) -> Result<Vec<RoutineProfile>> {
+    let routines = tx
+        .db
         .values::<Routine>("SELECT routine FROM routines WHERE bedo = ? ORDER BY label", &[bedo])?;
-    Ok(routines.iter().map(Routine::profile).collect())
+    routines.iter().map(|routine| routine.profile(tx, fleet)).collect()
 }
 
 fn advance_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
@@ -477,10 +502,18 @@ fn advance(
     mut routine: Routine,
     at_start: bool,
 ) -> Result<()> {
-    if let Some(id) = routine.task
-        && let ended = Task::load(tx.db, id)?
-        && ended.as_ref().is_none_or(|task| task.state().has_ended())
+    let ended = routine.task.map(|id| Task::load(tx.db, id)).transpose()?.flatten();
+    let state = match ended.as_ref().map_or(State::Lost, Task::state) {
+        state if state.has_ended() || state == State::Waiting => state,
+        _ => State::Running,
+    };
+    if let Some((_, shown)) =
+        routine.latest.as_mut().filter(|(_, shown)| routine.task.is_some() && *shown != state)
     {
+        *shown = state;
+        routine.save(tx)?;
+    }
+    if routine.task.is_some() && state.has_ended() {
         routine.task = None;
         let shown = routine
             .shown
@@ -494,8 +527,12 @@ fn advance(
         routine.save(tx)?;
     }
     let runs = routine.is_due(tx)? || (at_start && routine.terms.at_start);
-    if runs && routine.task.is_none() {
+    if runs && routine.task.is_none() && !routine.paused {
         let result = routine.run(tx, fleet, threads, 0);
+        if result.is_err() {
+            routine.latest = Some((tx.now, State::Failed));
+            routine.save(tx)?;
+        }
         routine.survive(tx, fleet, threads, result)?;
     }
     Ok(())

@@ -4,8 +4,10 @@
 //! step that exists gives its stored result, and a new one is recorded in the transaction that
 //! makes its task. So a restart goes on where it was, and no step is ever sent twice.
 
+pub mod carried;
 pub mod excerpt;
 mod flow;
+mod handed;
 pub mod ops;
 mod plan;
 mod templates;
@@ -32,13 +34,14 @@ use crate::{
         budget,
         speech::{self, Prompting},
     },
+    automation::workflows::plan::Shape,
     engine::{Changes, FollowUp, Topic, Tx},
     fleet::Fleet,
     git::source::Source,
     node::Node,
     store::{Cbor, Db, id_range},
     tasks::{
-        TASKS, Task,
+        RUNS, TASKS, Task,
         origin::{self, Order},
         shorten,
     },
@@ -46,7 +49,7 @@ use crate::{
 };
 
 pub const ADVANCE: FollowUp<Node> =
-    FollowUp { name: "advancing workflows", after: &[TASKS], run: advance_all };
+    FollowUp { name: "advancing workflows", after: &[TASKS, RUNS], run: advance_all };
 
 /// A workflow has changed. The key is its id.
 const WORKFLOWS: Topic = Topic("workflows");
@@ -76,6 +79,7 @@ pub struct Workflow {
     pub result: Option<(Oid, String)>,
     /// The final state, with the answer or the reason for failure.
     end: Option<(State, String)>,
+    carried_for: Option<TaskId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -108,6 +112,8 @@ pub struct Starter {
     pub cause: Cause,
     pub source: Option<Source>,
     pub report_in: Option<Origin>,
+    /// The task of another machine's for which this one carries it.
+    pub carried_for: Option<TaskId>,
 }
 
 impl Workflow {
@@ -147,6 +153,9 @@ impl Workflow {
             ON CONFLICT DO UPDATE SET open = ?2, workflow = ?3";
         tx.db.run(sql, &[&self.id, &!self.has_ended(), &Cbor(self)])?;
         tx.notify(WORKFLOWS, self.id);
+        if let Some(task) = self.carried_for.filter(|_| self.has_ended()) {
+            tx.notify(RUNS, task);
+        }
         Ok(())
     }
 
@@ -159,24 +168,27 @@ impl Workflow {
         fleet: &Fleet,
         threads: &mut Threads,
         start: &StartWorkflow,
-        Starter { cause, source, report_in }: Starter,
+        Starter { cause, source, report_in, carried_for }: Starter,
     ) -> Result<Self> {
         fleet.own(tx.now)?;
         if tx.db.number("SELECT count(*) FROM workflows WHERE open", &[])? >= MAX_OPEN {
             let message = format!("this machine has {MAX_OPEN} workflows that have not ended");
             return Err(Error::new(Code::LimitReached, message, "see `bedo workflows`"));
         }
-        let plan = Plan::read(fleet, tx.now, start, source.is_some())?;
+        let mut plan = Plan::read(fleet, tx.now, start, source.is_some())?;
+        // The checkout that could be pushed is on the machine that asked.
+        if let (Shape::Mend(mend), Some(_)) = (&mut plan.work, carried_for) {
+            mend.message = None;
+        }
         if let Some(bedo) = &cause.bedo {
             budget::take_thread(tx, bedo)?;
         }
-        let shown = |(name, value): (&String, &String)| {
-            (name.clone(), shorten(&mask::text(value).0, MAX_SHOWN))
-        };
+
         let mut workflow = Self {
-            id: WorkflowId(tx.random()),
+            id: WorkflowId(carried_for.map_or_else(|| tx.random(), |task| task.0)),
+            carried_for,
             template: start.template.trim().to_lowercase(),
-            params: start.params.iter().map(shown).collect(),
+            params: shown_params(&start.params),
             plan,
             cause,
             started: tx.now,
@@ -311,8 +323,17 @@ impl Workflow {
             answer,
             error,
             branch: self.result.clone().map(|(_, branch)| branch),
+            machine: None,
+            note: None,
         })
     }
+}
+
+fn shown_params(params: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    params
+        .iter()
+        .map(|(name, value)| (name.clone(), shorten(&mask::text(value).0, MAX_SHOWN)))
+        .collect()
 }
 
 /// Replays each workflow in which a step has ended, and requests any pending chore again.
@@ -333,7 +354,7 @@ fn advance_all(node: &mut Node, tx: &mut Tx, changes: &Changes) -> Result<()> {
             } else if workflow.chore.is_some() {
                 flow::ask_for_chore(tx, workflow.id);
             }
-            Ok(())
+            carried::keep_in_step(node, tx, &mut workflow)
         })?;
     }
     Ok(())

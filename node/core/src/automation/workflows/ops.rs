@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use bedo_api::{
     Code, Error, Result,
-    code::Applied,
+    code::{Applied, ApplyTask},
     tasks::Terms,
     workflows::{self as api, *},
 };
-use bedo_proto::{MachineId, WorkflowId, code::Proposal, mask, task::State};
+use bedo_proto::{MachineId, TaskId, WorkflowId, code::Proposal, mask, task::State};
 
-use super::{Chore, Done, Starter, WORKFLOWS, Workflow, excerpt};
+use super::{Chore, Done, Starter, WORKFLOWS, Workflow, excerpt, handed};
 use crate::{
     access::Caller,
     code::ops::inputs_of,
@@ -21,7 +21,7 @@ use crate::{
         Node, Runtime, blocking,
         operation::{Items, Transact, Wait, register},
     },
-    tasks::{Task, output, shorten, view},
+    tasks::{Task, origin, output, shorten, view},
 };
 
 /// More than a prompt quotes. The rest of a patch is in the code that goes with it.
@@ -51,12 +51,21 @@ fn find(node: &Node, tx: &Tx, caller: &Caller, id: &str) -> Result<Workflow> {
 register!(Transact for StartWorkflow);
 impl Transact for StartWorkflow {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
+        let carrier = self
+            .machine
+            .as_ref()
+            .map(|name| node.fleet.find_machine(name, tx.now).map(|it| it.id))
+            .transpose()?;
+        if let Some(carrier) = carrier.filter(|it| *it != node.fleet.me) {
+            return handed::start(node, tx, caller, carrier, self);
+        }
         let starter = Starter {
             cause: caller.cause().clone(),
             source: inputs_of(tx, &Terms { snapshot: self.snapshot, ..Terms::default() })?
                 .1
                 .map(Source::without_history),
             report_in: caller.own_thread(node, tx)?.map(|thread| thread.origin),
+            carried_for: None,
         };
         Workflow::start(tx, &node.fleet, &mut node.threads, &self, starter)?.view(tx, &node.fleet)
     }
@@ -67,11 +76,28 @@ impl Transact for StartWorkflow {
     }
 }
 
-register!(Transact for ShowWorkflow);
-impl Transact for ShowWorkflow {
-    fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
-        find(node, tx, caller, &self.0)?.view(tx, &node.fleet)
+register!(Wait for ShowWorkflow);
+impl Wait for ShowWorkflow {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+        _: Items<()>,
+    ) -> Result<api::Workflow> {
+        show(&runtime, caller, self.0).await
     }
+}
+
+async fn show(runtime: &Runtime, caller: Caller, id: String) -> Result<api::Workflow> {
+    let look = move |node: &mut Node, tx: &mut Tx| match handed::find(node, tx, &caller, &id) {
+        Some(task) => Ok((handed::view(tx, &node.fleet, &task)?, task.machine())),
+        None => Ok((find(node, tx, &caller, &id)?.view(tx, &node.fleet)?, None)),
+    };
+    let (mut workflow, carrier) = runtime.engine.run(look).await?;
+    if let Some(carrier) = carrier {
+        handed::add_steps(runtime, carrier, &mut workflow).await?;
+    }
+    Ok(workflow)
 }
 
 register!(Transact for ListWorkflows);
@@ -79,7 +105,14 @@ impl Transact for ListWorkflows {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Workflows> {
         let all = Workflow::recent(tx.db, self.last)?;
         let own = all.iter().filter(|workflow| shares(node, caller, workflow));
-        Ok(Workflows { workflows: own.map(|it| it.view(tx, &node.fleet)).collect::<Result<_>>()? })
+        let mut workflows = own.map(|it| it.view(tx, &node.fleet)).collect::<Result<Vec<_>>>()?;
+        for task in handed::recent(tx.db, self.last)? {
+            if handed::find(node, tx, caller, &task.id.to_string()).is_some() {
+                workflows.push(handed::view(tx, &node.fleet, &task)?);
+            }
+        }
+        workflows.sort_by_key(|workflow| workflow.started.0);
+        Ok(Workflows { workflows })
     }
 }
 
@@ -93,14 +126,16 @@ impl Wait for WaitForWorkflow {
     ) -> Result<api::Workflow> {
         let (mut watch, mut known) = (runtime.watch([LINKS.any()], self.timeout), Vec::new());
         loop {
-            let (show, caller) = (ShowWorkflow(self.id.clone()), caller.clone());
-            let workflow = runtime.engine.run(move |node, tx| show.run(node, tx, &caller)).await?;
+            let workflow = show(&runtime, caller.clone(), self.id.clone()).await?;
             for step in workflow.steps.iter().filter(|step| !known.contains(*step)) {
                 items.send(step.clone()).await?;
             }
             let is_held = self.until_card && workflow.state == State::Waiting;
             let mut may_have_missed = watch.waiter.add(WORKFLOWS.of(workflow.id));
-            for interest in workflow.steps.iter().flat_map(|step| view::interests(step.task)) {
+            let handed = workflow.machine.as_ref().map(|_| TaskId(workflow.id.0));
+            for interest in
+                workflow.steps.iter().map(|step| step.task).chain(handed).flat_map(view::interests)
+            {
                 may_have_missed |= watch.waiter.add(interest);
             }
             if workflow.state.has_ended() || is_held || !(may_have_missed || watch.next().await) {
@@ -116,6 +151,10 @@ impl Transact for CancelWorkflow {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<api::Workflow> {
+        if let Some(mut task) = handed::find(node, tx, caller, &self.0) {
+            origin::cancel(tx, &node.fleet, &mut node.threads, &mut task)?;
+            return handed::view(tx, &node.fleet, &task);
+        }
         let mut workflow = find(node, tx, caller, &self.0)?;
         workflow.finish(
             tx,
@@ -134,8 +173,16 @@ impl Wait for ApplyWorkflow {
         self,
         runtime: Arc<Runtime>,
         caller: Caller,
-        _: Items<()>,
+        items: Items<()>,
     ) -> Result<Applied<WorkflowId>> {
+        let (asker, id) = (caller.clone(), self.0.clone());
+        if let Some(task) =
+            runtime.engine.run(move |node, tx| Ok(handed::find(node, tx, &asker, &id))).await?
+        {
+            let Applied { id, checkout, files } =
+                ApplyTask(task.id.to_string()).run(runtime, caller, items).await?;
+            return Ok(Applied { id: WorkflowId(id.0), checkout, files });
+        }
         let look = move |node: &mut Node, tx: &mut Tx| {
             Ok((find(node, tx, &caller, &self.0)?, tx.config.code.limit()))
         };
