@@ -134,6 +134,16 @@ pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::C
     Ok(cards.filter(|card| all || card.state == CardState::Waiting).collect())
 }
 
+/// How many cards wait for an answer that this machine can give.
+pub fn count_answerable(tx: &Tx, fleet: &Fleet) -> Result<usize> {
+    let open = query(tx.db, "SELECT record FROM cards WHERE open", &[])?;
+    let waits = |held: &&Held| {
+        held.card.approvers.contains(&fleet.me)
+            && held.view(fleet, tx.now).state == CardState::Waiting
+    };
+    Ok(open.iter().filter(waits).count())
+}
+
 pub(super) fn store(tx: &mut Tx, fleet: &Fleet, held: &Held, record: &Record) -> Result<()> {
     let sql = "INSERT INTO cards VALUES (?1, ?2, ?3, ?4, ?5) \
                ON CONFLICT DO UPDATE SET open = ?4, record = ?5";

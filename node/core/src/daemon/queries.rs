@@ -16,11 +16,13 @@ use tokio::{io::AsyncWriteExt, sync::Semaphore, time::timeout};
 
 use crate::{
     agents::{ops::sheet, skills::Shelf, steps},
+    automation::workflows,
     code::{
         diffs,
         transfer::{serve, via_keeper},
         workspaces,
     },
+    monitor::disk,
     node::{Opened, Runtime, blocking},
     tasks::output,
 };
@@ -174,6 +176,8 @@ pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Respons
         Query::Workspaces => workspaces::actions::serve_list(runtime, peer).await,
         Query::WorkspaceDiff(id) => workspaces::actions::serve_diff(runtime, peer, id).await,
         Query::TurnDiff(task) => diffs::serve(runtime, peer, task).await,
+        Query::Disk => disk::serve(runtime, peer).await,
+        Query::WorkflowSteps(task) => workflows::carried::serve_steps(runtime, peer, task).await,
         Query::Skill(name) => skill(runtime, peer, name).await,
         Query::Steps { task, after } => steps::ops::serve(runtime, peer, task, after).await,
     };

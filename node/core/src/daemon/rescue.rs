@@ -32,7 +32,7 @@ pub const BORN: &str = "born";
 /// Less free space than this is low, since one snapshot or build can use it up.
 const LOW_DISK: u64 = 512 << 20;
 /// The tables that a repair copies row by row. Threads are rebuilt from their signed changes.
-const KEPT: [&str; 17] = [
+const KEPT: [&str; 19] = [
     "idem",
     "outbox",
     "cards",
@@ -49,6 +49,8 @@ const KEPT: [&str; 17] = [
     "workflows",
     "workspaces",
     "sent_workspaces",
+    "held_attachments",
+    "handed_workflows",
     "profiles",
 ];
 

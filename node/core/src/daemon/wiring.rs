@@ -27,6 +27,7 @@ use crate::{
         executor::{ending, intake, runs},
         origin,
     },
+    threads::attachments,
 };
 
 /// This many of the first [`FOLLOW_UPS`] also run in a node that is not serving: one that `init` or
@@ -43,6 +44,7 @@ const FOLLOW_UPS: &[FollowUp<Node>] = &[
     access::follow_ups::COUNTERSIGN,
     access::follow_ups::REVIEW_CARDS,
     tasks::executor::schedule::ADVANCE_RUNS,
+    attachments::transfer::FETCH,
     reports::DELIVER,
     usage_limit::RESUME,
     routines::ADVANCE,

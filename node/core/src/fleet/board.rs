@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bedo_api::{
     Code, Error, Result, Stamp,
-    bedos::{Bedo, Routine},
+    bedos::{Bedo, LastRun, Routine},
     fleet::{Machine, Where},
     listing,
 };
@@ -180,5 +180,8 @@ pub fn routine(handle: &str, routine: &RoutineProfile) -> Routine {
         label: routine.label.to_string(),
         clock: routine.clock.to_string(),
         next: routine.next.map(Stamp),
+        last: routine.last.map(|(at, state)| LastRun { at: Stamp(at), state }),
+        paused: routine.paused,
+        attended: routine.attended,
     }
 }

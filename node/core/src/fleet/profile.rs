@@ -26,7 +26,7 @@ fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
     let running = Run::running(tx.db)?;
     let mut bedos = agents::profiles(tx, &running)?;
     for bedo in &mut bedos {
-        crate::agents::ops::bedos::complete(tx.db, bedo)?;
+        crate::agents::ops::bedos::complete(tx, &node.fleet, bedo)?;
     }
     let max_running = node.max_running(config);
     let is_full = running.len() >= max_running as usize;

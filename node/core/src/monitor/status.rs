@@ -9,7 +9,7 @@ use bedo_api::{
 use bedo_sys::limits;
 
 use crate::{
-    access::Caller,
+    access::{Caller, cards},
     delivery::{self, OUTBOX, receive::pending_uploads},
     engine::Tx,
     fleet::{PRESENCE, profile::profile_warning},
@@ -56,6 +56,7 @@ impl Transact for GetStatus {
             online: fleet.active(tx.now).filter(|member| fleet.is_online(member.id)).count(),
             outbox: delivery::waiting(tx.db)?,
             kept: delivery::keeper::server::load(tx.db)?.0.unsigned_abs(),
+            cards: cards::count_answerable(tx, fleet)?,
             warnings,
         })
     }

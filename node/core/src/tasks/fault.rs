@@ -27,6 +27,7 @@ pub const RESTORED: &str = "RESTORED";
 pub const HUNG: &str = "HUNG";
 pub const AGENT_CRASHED: &str = "AGENT_CRASHED";
 pub const GAVE_UP: &str = "GAVE_UP";
+pub const WORKFLOW_FAILED: &str = "WORKFLOW_FAILED";
 pub const PERMISSION_REFUSED: &str = "PERMISSION_REFUSED";
 
 const MAX_SUMMARY: usize = 2048;

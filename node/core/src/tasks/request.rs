@@ -71,6 +71,7 @@ impl Parties {
         let titled = |kind, title: String| About { title: Some(title.into()), ..about(kind, "") };
         let about = match work {
             Work::Command(command) => self.about_command(fleet, simple(command).as_ref()),
+            Work::Workflow(_) => about(CardKind::Other, "have a workflow carried"),
             Work::Turn(_) => about(CardKind::Other, "give a Bedo work"),
             Work::Git(proposal) => {
                 let action = match (&proposal.commit, &proposal.remote) {

@@ -30,7 +30,7 @@ use crate::{
         stop,
         work::stored::load_work,
     },
-    threads::{self, Thread, Threads, messages},
+    threads::{self, Thread, Threads, attachments, messages},
 };
 
 /// Cards that one machine may have waiting here.
@@ -110,8 +110,7 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
         if let Some(why) = stop::overtaken(tx, fleet, run)? {
             return run.end(tx, fleet, State::Cancelled, Some(why));
         }
-        // The message and the Bedo's invitation travel in the thread, and may still be on their
-        // way.
+        // The message, its attachments and the Bedo's invitation may still be on their way.
         let Some(message) = messages::get(tx.db, turn.message)? else { return Ok(()) };
         let is_sayable =
             if turn.news.is_some() { run.asker == fleet.me } else { message.text().is_some() };
@@ -125,6 +124,7 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
         }
         if !Thread::load(tx.db, turn.thread)?
             .is_some_and(|thread| thread.has(&own_bedo(fleet, turn)))
+            || !attachments::are_here(tx, turn.thread, turn.message)?
         {
             return Ok(());
         }
@@ -195,7 +195,7 @@ fn needs_a_person(run: &Run, work: &Work) -> bool {
     run.cause.is_agent()
         && (action.names_a_program()
             || changes_skills
-            || matches!(action, Manage::SetConfig { .. } | Manage::Restart))
+            || matches!(action, Manage::SetConfig { .. } | Manage::ChangeTags(_) | Manage::Restart))
 }
 
 /// Whether a model asks for `work`, and the settings do not let it do that without a card.

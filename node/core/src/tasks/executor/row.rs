@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use bedo_api::{rights::Permission, tasks::TaskKind};
 use bedo_proto::{
     MachineId, Name, TaskId, ThreadId, Time,
+    attachment::Attachment,
     code::Inputs,
     rights::Right,
     task::{Cause, Fault, Progress, State},
@@ -55,6 +56,8 @@ pub struct Row {
     is_in_inbox: bool,
     #[serde(default)]
     speaks_acp: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attached: Vec<Attachment>,
 }
 
 impl Row {
@@ -109,6 +112,7 @@ impl From<Row> for Run {
             asked: row.asked,
             running_since: row.running_since,
             speaks_acp: row.speaks_acp,
+            attached: row.attached,
         }
     }
 }
@@ -146,6 +150,7 @@ impl From<Run> for Row {
             asked: run.asked,
             running_since: run.running_since,
             speaks_acp: run.speaks_acp,
+            attached: run.attached,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 use bedo_api::{rights::Permission, tasks::TaskKind};
 use bedo_proto::{
     MachineId, Name, RecordId, TaskId, ThreadId, Time,
+    attachment::Attachment,
     code::Inputs,
     rights::Right,
     task::{Cause, ModelTurn, Progress, State},
@@ -66,6 +67,8 @@ pub struct Run {
     pub running_since: Option<Moment>,
     /// It is the turn of an ACP agent, as opposed to a plain program or an agent in a terminal.
     pub speaks_acp: bool,
+    /// The files that go with the turn's answer.
+    pub attached: Vec<Attachment>,
 }
 
 impl Run {
@@ -97,6 +100,7 @@ impl Run {
             asked: None,
             running_since: None,
             speaks_acp: false,
+            attached: Vec::new(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_api::{Period, Result};
+use bedo_api::{Period, Result, tasks::TaskKind};
 use bedo_proto::{TaskId, ThreadId, task::State};
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
 use crate::{
     access::cards::CARDS,
     agents::{inbox, reports},
+    automation::workflows::carried,
     code::transfer::{fetch, pending},
     engine::{Changes, FollowUp, Tx},
     fleet::{Fleet, LEDGER, LINKS},
@@ -89,6 +90,7 @@ fn review(node: &mut Node, tx: &mut Tx, id: TaskId) -> Result<Option<Run>> {
             .effect(Errand::new(id, move |runtime| async move {
                 inbox::ops::salvage(&runtime, id).await
             })),
+        Phase::Lingering(_) if run.kind == TaskKind::Workflow => carried::review(tx, &run)?,
         Phase::Lingering((state, why)) if !reports::are_awaited(tx.db, &run)? => {
             return ending::finish(tx, &node.fleet, run, state, why).map(|()| None);
         }

@@ -108,6 +108,18 @@ impl Wait for WaitForTasks {
     }
 }
 
+register!(Wait for WaitForStart);
+impl Wait for WaitForStart {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<()> {
+        let id = self.id.to_string();
+        let look = move |node: &mut Node, tx: &mut Tx| {
+            Ok((caller.task(node, tx, &id)?.view(tx, &node.fleet)?.state >= State::Running)
+                .then_some(()))
+        };
+        runtime.until(view::interests(self.id), Some(self.timeout), look).await.map(drop)
+    }
+}
+
 register!(Transact for CancelTask);
 impl Transact for CancelTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Task> {

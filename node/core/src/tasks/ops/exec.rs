@@ -152,8 +152,17 @@ register!(Transact for ManageMachine);
 impl Transact for ManageMachine {
     fn run(mut self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let machine = node.fleet.find_machine(&self.machine, tx.now)?.id;
-        if matches!(self.action, Manage::ReadLog { task: Some(_), .. }) {
-            node.fleet.require_feature(machine, Feature::TaskLogs, "--task")?;
+        match self.action {
+            Manage::ReadLog { task: Some(_), .. } => {
+                node.fleet.require_feature(machine, Feature::TaskLogs, "--task")?
+            }
+            Manage::Show(_) | Manage::ChangeTags(_) => {
+                node.fleet.require_feature(machine, Feature::RemoteCare, "--machine")?
+            }
+            Manage::PauseRoutine(..) => {
+                node.fleet.require_feature(machine, Feature::RemoteCare, "a pause")?
+            }
+            _ => {}
         }
         if let Manage::Recruit(recruit) = &mut self.action {
             if recruit.worktree.is_some() {

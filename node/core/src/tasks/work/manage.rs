@@ -1,16 +1,22 @@
-//! Tasks that act on this node itself. Those that read the log, or change a skill or a
+//! Tasks that act on this node itself. Those that read a log, or change a skill or a
 //! workspace, are errands. The others are done within the step that starts them.
 
 use std::{sync::Arc, time::Duration};
 
-use bedo_api::{Code, Error, Result, bedos::RoutineRun, config::log};
+use bedo_api::{
+    Code, Error, Result,
+    bedos::{ListLoadouts, RoutineRun},
+    config::log,
+    fleet::{ChangeTags, GetTags},
+};
 use bedo_proto::{
     BedoRef, Kind, Name, TaskId, ThreadId, Time,
-    task::{Manage, State},
+    task::{Manage, State, View},
 };
 use serde_json::{Value, to_value};
 
 use crate::{
+    access::Caller,
     agents::{
         self,
         ops::bedos::{own_bedo, retire},
@@ -20,7 +26,8 @@ use crate::{
     code::workspaces,
     engine::{Effect, Tx},
     fleet::profile::within_profile,
-    node::{Node, Runtime, blocking},
+    monitor::views,
+    node::{Node, Runtime, blocking, operation::Transact},
     settings::{set_config, settings_of},
     tasks::{
         errand::Errand,
@@ -31,7 +38,7 @@ use crate::{
     threads::{self, Thread},
 };
 
-const LOG_LINES: u32 = 60;
+pub const LOG_LINES: u32 = 60;
 /// The largest answer. It leaves room in the receipt for the other fields, mainly a few steps.
 const MAX_ANSWER: usize = Kind::RECEIPT.max_len() - (16 << 10);
 
@@ -45,6 +52,12 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Res
         })),
         Manage::Workspace(id, action) => Ok(Errand::new(task, move |runtime| async move {
             workspaces::actions::carry_out(&runtime, task, id, action).await
+        })),
+        Manage::Show(View::Audit { last }) => Ok(Errand::new(task, move |runtime| async move {
+            conclude(&runtime, task, views::audit(&runtime, task, last).await).await
+        })),
+        Manage::Show(View::Tasks { last }) => Ok(Errand::new(task, move |runtime| async move {
+            conclude(&runtime, task, views::tasks(&runtime, task, last).await).await
         })),
         Manage::ShowLog => Ok(read_log(task, log::Filter::default(), LOG_LINES)),
         Manage::ReadLog { level, within_ms, lines, task: prefix } => {
@@ -123,15 +136,26 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
         Manage::Retire(id) => to_value(retire(node, tx, &id)?)?,
         Manage::AddRoutine(bedo, terms) => {
             let add = |tx: &mut Tx| routines::add(tx, &bedo, terms, run.askers());
-            manage_routine(node, within_profile(node, tx, add)?)?
+            let routine = within_profile(node, tx, add)?;
+            manage_routine(node, tx, routine)?
         }
         Manage::RemoveRoutine(bedo, label) => {
-            manage_routine(node, routines::remove(tx, &bedo, &label)?)?
+            let routine = routines::remove(tx, &bedo, &label)?;
+            manage_routine(node, tx, routine)?
+        }
+        Manage::PauseRoutine(bedo, label, pauses) => {
+            let routine = routines::pause(tx, &bedo, &label, pauses)?;
+            manage_routine(node, tx, routine)?
+        }
+        Manage::Show(View::Tags) => to_value(GetTags.run(node, tx, &Caller::Operator)?)?,
+        Manage::Show(View::Loadouts) => to_value(ListLoadouts.run(node, tx, &Caller::Operator)?)?,
+        Manage::ChangeTags(change) => {
+            to_value(ChangeTags::from(change).run(node, tx, &Caller::Operator)?)?
         }
         Manage::RunRoutine(bedo, label) => {
             let mut routine = Routine::require(tx.db, &bedo, &label)?;
             routine.run(tx, &node.fleet, &mut node.threads, run.cause.hops)?;
-            manage_routine(node, routine)?
+            manage_routine(node, tx, routine)?
         }
         Manage::NewSession(bedo, thread) => {
             require_shared(node, tx, run, &bedo, thread)?;
@@ -141,7 +165,11 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
             require_shared(node, tx, run, &bedo, thread)?;
             stop::stop_turns(tx, &node.fleet, run, &bedo, thread)?.into()
         }
-        Manage::ShowLog | Manage::ReadLog { .. } | Manage::Skill(_) | Manage::Workspace(..) => {
+        Manage::ShowLog
+        | Manage::ReadLog { .. }
+        | Manage::Skill(_)
+        | Manage::Workspace(..)
+        | Manage::Show(View::Audit { .. } | View::Tasks { .. }) => {
             return Err(Error::internal("this is an errand's work"));
         }
         Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..) => Value::Null,
@@ -152,11 +180,11 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
     })
 }
 
-fn manage_routine(node: &Node, routine: Routine) -> Result<Value> {
+fn manage_routine(node: &Node, tx: &Tx, routine: Routine) -> Result<Value> {
     let handle =
         node.fleet.names().handle(&BedoRef { machine: node.fleet.me, id: routine.bedo.clone() });
     Ok(to_value(RoutineRun {
-        routine: crate::fleet::routine(&handle, &routine.profile()),
+        routine: crate::fleet::routine(&handle, &routine.profile(tx, &node.fleet)?),
         task: routine.task,
     })?)
 }

@@ -3,8 +3,9 @@
 use bedo_api::Result;
 use bedo_proto::task::Work;
 
-use super::{command, launch, manage, proposal, turn};
+use super::{command, manage, proposal, turn};
 use crate::{
+    automation::workflows::carried,
     engine::Tx,
     node::Node,
     tasks::executor::{admission, run::Run},
@@ -16,6 +17,7 @@ pub fn start(node: &mut Node, tx: &mut Tx, mut run: Run) -> Result<()> {
         Some(Work::Git(work)) => proposal::start(node, tx, &mut run, &work),
         Some(Work::Turn(work)) => turn::start(node, tx, &mut run, work),
         Some(Work::Manage(work)) => manage::start(node, tx, &mut run, work),
+        Some(Work::Workflow(_)) => carried::start(node, tx, &mut run),
         None => Ok(()),
     }
 }

@@ -21,6 +21,7 @@ pub fn kind_of(work: &Work, handoff: bool) -> TaskKind {
         Work::Turn(_) => TaskKind::Turn,
         Work::Manage(Manage::Ask(..)) => TaskKind::Question,
         Work::Manage(_) => TaskKind::Configure,
+        Work::Workflow(_) => TaskKind::Workflow,
         Work::Git(_) => TaskKind::Commit,
     }
 }

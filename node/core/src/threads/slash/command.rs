@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use bedo_api::{Code, Error, Period, Result, rights::AnswerCard, slash, threads::Edit};
+use bedo_api::{
+    Code, Error, Period, Result, config::log::Level, rights::AnswerCard, slash, threads::Edit,
+};
 use bedo_proto::Name;
 
 /// Where a Bedo or a machine is left out, the thread's lead or its only Bedo is meant.
@@ -38,7 +40,12 @@ pub enum Command {
     Allowances,
     Logs {
         machine: Option<String>,
+        level: Option<String>,
+        since: Option<Period>,
     },
+    Digest,
+    /// No command of the node's, so perhaps one of the agent's own. It is posted as it was typed.
+    ForAgent(String),
     Restart {
         machine: Option<String>,
     },
@@ -58,16 +65,15 @@ impl FromStr for Command {
     fn from_str(line: &str) -> Result<Self> {
         let (name, rest) = slash::split(line);
         let words: Vec<String> = rest.split_whitespace().map(String::from).collect();
-        let (bedo, others) = match words.split_first() {
-            Some((first, others)) if first.starts_with('@') => (Some(first.clone()), others),
-            _ => (None, &words[..]),
-        };
+        let mut others = words.clone();
+        let bedo = others.iter().position(|word| word.starts_with('@')).map(|at| others.remove(at));
         Ok(match (name.as_str(), &words[..]) {
             ("/help", _) => Self::Help,
             ("/bedos", []) => Self::Bedos,
             ("/fleet", []) => Self::Fleet,
             ("/status", []) => Self::Status,
             ("/health", []) => Self::Health,
+            ("/digest", []) => Self::Digest,
             ("/routines", []) => Self::Routines,
             ("/fork", []) => Self::Fork { title: None },
             ("/fork", _) => Self::Fork { title: Some(rest.to_owned()) },
@@ -104,11 +110,33 @@ impl FromStr for Command {
                 let answers = shlex::split(values).unwrap_or_else(|| vec![values.to_owned()]);
                 Self::Answer(AnswerCard { id, allow: true, answers, ..AnswerCard::default() })
             }
-            ("/logs", [] | [_]) => Self::Logs { machine: words.first().cloned() },
+            ("/logs", _) => logs(words).ok_or_else(|| misuse(&name, rest))?,
             ("/restart", [] | [_]) => Self::Restart { machine: words.first().cloned() },
+            _ if name.starts_with('/')
+                && !slash::is_command(line)
+                && slash::nearest(&name).is_none() =>
+            {
+                Self::ForAgent(line.trim().to_owned())
+            }
             _ => return Err(misuse(&name, rest)),
         })
     }
+}
+
+/// Reads a machine, a level and a duration, in any order. `None` if one of them is there twice.
+fn logs(words: Vec<String>) -> Option<Command> {
+    let (mut machine, mut level, mut since) = (None, None, None);
+    for word in words {
+        let is_new = match word.parse::<Period>() {
+            Ok(period) if word.starts_with(|c: char| c.is_ascii_digit()) && since.is_none() => {
+                since.replace(period).is_none()
+            }
+            _ if word.parse::<Level>().is_ok() => level.replace(word).is_none(),
+            _ => machine.replace(word).is_none(),
+        };
+        is_new.then_some(())?;
+    }
+    Some(Command::Logs { machine, level, since })
 }
 
 /// A card's id has at least four hex digits, so `7d` is a duration and `100d` is a card.
@@ -154,10 +182,15 @@ fn misuse(name: &str, rest: &str) -> Error {
             let fault = if rest.is_empty() { "needs more words" } else { "does not take that" };
             usage(format!("{name} {fault}"), &format!("write it as {}", known.usage))
         }
-        None => usage(
-            format!("there is no command {name}"),
-            "/help lists them; start with // to say it as text",
-        ),
+        None => {
+            let guess = slash::nearest(name)
+                .map(|known| format!("; did you mean {known}?"))
+                .unwrap_or_default();
+            usage(
+                format!("there is no command {name}{guess}"),
+                "/help lists them; start with // to say it as text",
+            )
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! What each command does.
 
 use bedo_api::{
-    Code, Error, Result,
+    Code, Error, Period, Result,
     bedos::{Bedo, Bedos, ListBedos},
     describe,
+    digest::GetDigest,
     fleet::{GetBoard, Where},
-    node::GetStatus,
+    node::{GetFreeDisk, GetStatus},
     rights::{AnswerCard, ListAllowances, ListCards, ShowCard},
     slash::{self, *},
     tasks::ListTasks,
@@ -20,9 +21,12 @@ use futures::future::join_all;
 use serde::de::IgnoredAny;
 
 use super::{command::Command, context::Context};
-use crate::node::{
-    compose::{Calls, Compose},
-    operation::{Items, register},
+use crate::{
+    node::{
+        compose::{Calls, Compose},
+        operation::{Items, register},
+    },
+    tasks::work::manage::LOG_LINES,
 };
 
 register!(Compose for ListSlashCommands);
@@ -97,9 +101,28 @@ async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
             SlashAnswer::done(text).about(SlashSubject::Cards)
         }
         Command::Answer(answer) => SlashAnswer::done(answer_card(here, 0, answer).await?),
-        Command::Logs { machine } => {
+        Command::Digest => SlashAnswer::done(describe::digest(
+            &calls.call(GetDigest { since: Period::minutes(24 * 60) }).await?,
+        )),
+        Command::ForAgent(line) => {
+            let said = calls.change(Say { thread, texts: vec![line], ..Say::default() }).await?;
+            let tasks = Vec::from_iter(said.into_iter().flat_map(|said| said.tasks));
+            let text = if tasks.is_empty() {
+                "The node has no such command, so it was posted as a message. No Bedo was woken."
+            } else {
+                "Passed on to the Bedo."
+            };
+            SlashAnswer { tasks, ..SlashAnswer::done(text.to_owned()) }
+        }
+        Command::Logs { machine, level, since } => {
             let machine = here.machine(machine).await?;
-            here.manage(0, &machine, Manage::ShowLog, |lines: Vec<String>| lines.join("\n")).await?
+            let action = match (level, since.map(Period::millis)) {
+                (None, None) => Manage::ShowLog,
+                (level, within_ms) => {
+                    Manage::ReadLog { level, within_ms, lines: LOG_LINES, task: None }
+                }
+            };
+            here.manage(0, &machine, action, |lines: Vec<String>| lines.join("\n")).await?
         }
         Command::Restart { machine } => restart(here, &here.machine(machine).await?).await?,
     })
@@ -113,17 +136,30 @@ async fn status(here: &Context) -> Result<String> {
     Ok(format!("{}\n{}", bedos.trim_end(), open.join("\n")))
 }
 
+/// Describes the machines of the thread's Bedos, or this one if it has none.
 async fn health(here: &Context) -> Result<String> {
-    let node = here.calls.call(GetStatus).await?;
+    let (node, bedos) = (here.calls.call(GetStatus).await?, here.bedos().await?);
     let mut board = here.calls.call(GetBoard(Where::default())).await?;
     board.machines.retain(|machine| here.thread.machines.contains(&machine.name.to_string()));
-    let mut health = format!("{}\n{}", describe::node(&node), describe::board(&board));
-    for Bedo { handle, machine, loadout, .. } in here.bedos().await? {
-        if loadout.is_none() {
-            health += &text::harmless(&format!(
-                "{handle} has no harness: `bedo loadouts` on {machine} says what to install.\n"
-            ));
+    let mut health = String::new();
+    for machine in &board.machines {
+        if !(bedos.iter().any(|bedo| bedo.machine == machine.name)
+            || bedos.is_empty() && machine.local)
+        {
+            continue;
         }
+        let free = here.calls.call(GetFreeDisk(machine.id.to_string())).await?;
+        health += &if machine.local { describe::node(&node) } else { describe::machine(machine) };
+        health += &format!(
+            "disk:      {}\n\n",
+            free.map_or("not known here".to_owned(), |free| format!("{} free", text::size(free)))
+        );
+    }
+    health += &describe::board(&board);
+    for Bedo { handle, machine, .. } in bedos.iter().filter(|bedo| bedo.loadout.is_none()) {
+        health += &text::harmless(&format!(
+            "{handle} has no harness: `bedo loadouts --machine {machine}` says what to install.\n"
+        ));
     }
     Ok(health)
 }
@@ -226,7 +262,7 @@ async fn now(here: &Context, text: String) -> Result<SlashAnswer> {
         return Ok(SlashAnswer::done(verdicts.join("\n")));
     }
     let say =
-        Say { thread: here.name.clone(), texts: vec![text], when: When::Now, start_within: None };
+        Say { thread: here.name.clone(), texts: vec![text], when: When::Now, ..Say::default() };
     let tasks = here.calls.change(say).await?.into_iter().flat_map(|said| said.tasks).collect();
     Ok(SlashAnswer { tasks, ..SlashAnswer::done("Posted.".to_owned()) })
 }
