@@ -16,7 +16,7 @@ use bedo_api::{
 };
 use bedo_proto::{
     Name,
-    task::{self, Manage},
+    task::{self, Manage, View},
 };
 use bedo_sys::host;
 
@@ -76,7 +76,7 @@ pub enum Command {
     /// Set the status line of the Bedo in --as, or list them all
     StatusLine(Text),
     /// List what this machine's Bedos can run on
-    Loadouts,
+    Loadouts(Remote),
     /// Show each Bedo's turns, tokens and cost
     Usage(GetUsage),
     /// Work with a roster file
@@ -154,7 +154,9 @@ impl Command {
                     },
                 )
             }
-            Command::Loadouts => session.ask(&ListLoadouts, loadouts),
+            Command::Loadouts(remote) => {
+                remote.view(session, View::Loadouts, &ListLoadouts, loadouts)
+            }
             Command::Usage(usage) => session.ask(&usage, describe::usage_report),
             Command::Roster(RosterAction::Check { file, slot, device }) => {
                 check(session, &file, slot, device)

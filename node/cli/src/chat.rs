@@ -228,8 +228,7 @@ fn enter(
     let say = Say {
         thread: thread.to_owned(),
         texts: vec![escaped.unwrap_or(line).to_owned()],
-        when: When::Idle,
-        start_within: None,
+        ..Say::default()
     };
     let posted = session.call(&SayMany { say, masked: vec![masked] })?;
     asked.extend(posted.messages.into_iter().flat_map(|(_, _, tasks)| tasks));

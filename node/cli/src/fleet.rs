@@ -3,15 +3,20 @@
 use std::path::PathBuf;
 
 use bedo_api::{
-    Result, Stamp, describe,
+    Code, Error, Result, Stamp, describe,
     fleet::*,
     listing,
     text::{self, Table},
 };
-use bedo_proto::{Tag, rights::Role};
+use bedo_proto::{
+    Tag,
+    rights::Role,
+    task::{Manage, TagChange, View},
+};
 
 use crate::{
     input,
+    remote::Remote,
     session::{Session, Status},
 };
 
@@ -35,6 +40,8 @@ pub enum Command {
     },
     /// Show or change the tags by which work finds this machine
     Tags {
+        #[command(flatten)]
+        remote: Remote,
         #[command(subcommand)]
         action: Option<TagAction>,
     },
@@ -137,17 +144,28 @@ impl Command {
                 let place = if wait.place == Where::default() { place } else { wait.place };
                 session.ask(&WaitForFleet { place, ..wait }, describe::board)
             }
-            Command::Tags { action: None } => session.ask(&GetTags, tags),
-            Command::Tags { action: Some(TagAction::Set { tags: new }) } => {
-                session.order(&ChangeTags::Set(new), tags)
+            Command::Tags { remote, action } => {
+                let change = match action {
+                    None => return remote.view(session, View::Tags, &GetTags, tags),
+                    Some(TagAction::Pin(_)) if remote.machine.is_some() => {
+                        return Err(Error::new(
+                            Code::Usage,
+                            "a pin holds for the whole fleet",
+                            "name its machines after the tag, without --machine",
+                        ));
+                    }
+                    Some(TagAction::Pin(pin)) => return session.order(&pin, tags),
+                    Some(TagAction::Set { tags }) => TagChange::Set(tags),
+                    Some(TagAction::Add(new)) => TagChange::Add(new.tags),
+                    Some(TagAction::Remove(old)) => TagChange::Remove(old.tags),
+                };
+                remote.run(
+                    session,
+                    Manage::ChangeTags(change.clone()),
+                    |session| session.change(&ChangeTags::from(change)),
+                    |session, changed| session.show(changed, tags),
+                )
             }
-            Command::Tags { action: Some(TagAction::Add(new)) } => {
-                session.order(&ChangeTags::Add(new.tags), tags)
-            }
-            Command::Tags { action: Some(TagAction::Remove(old)) } => {
-                session.order(&ChangeTags::Remove(old.tags), tags)
-            }
-            Command::Tags { action: Some(TagAction::Pin(pin)) } => session.order(&pin, tags),
             Command::Machine(MachineAction::Remove { name, distrust_since, reason, dry_run }) => {
                 session.order(&RemoveMachine { name, reason, distrust_since, dry_run }, removal)
             }

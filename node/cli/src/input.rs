@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -168,4 +168,33 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
 /// What a flag and its `--no-` form say, if either was given.
 pub fn switch(on: bool, off: bool) -> Option<bool> {
     (on || off).then_some(on)
+}
+
+/// Says once that stdin holds data which the command does not read. It looks again when it is dropped,
+/// since the other end of a pipe may be slow.
+pub struct UnreadStdin(Option<&'static str>);
+
+impl UnreadStdin {
+    /// `flags` are those with which the command would read it.
+    pub fn watch(is_unread: bool, flags: &'static str) -> Self {
+        let mut watch = Self(is_unread.then_some(flags));
+        watch.look();
+        watch
+    }
+
+    fn look(&mut self) {
+        if let Some(flags) = self.0.take_if(|_| files::stdin_has_data()) {
+            writeln!(
+                io::stderr(),
+                "warning: stdin holds data that is not sent; {flags} would send it"
+            )
+            .ok();
+        }
+    }
+}
+
+impl Drop for UnreadStdin {
+    fn drop(&mut self) {
+        self.look();
+    }
 }

@@ -1,5 +1,6 @@
 //! The command line. It knows a node only by its API.
 
+mod attachments;
 mod bedos;
 mod chat;
 mod code;
@@ -14,6 +15,7 @@ mod install;
 mod messages;
 mod node;
 mod output;
+mod projects;
 mod remote;
 mod rescue;
 mod reservations;
@@ -79,6 +81,10 @@ enum Command {
     Fleet(fleet::Command),
     #[command(flatten)]
     Settings(settings::Command),
+    /// Name the folders that work on a machine may use
+    Project(projects::Command),
+    /// Show what needs you, and what has happened
+    Digest(bedo_api::digest::GetDigest),
     /// Follow machines, messages, tasks and cards as they change
     Watch(bedo_api::node::Watch),
     #[command(flatten)]
@@ -103,6 +109,9 @@ enum Command {
     Code(code::Command),
     #[command(flatten)]
     Workspaces(workspaces::Command),
+    /// Save a file that is attached to a message
+    #[command(subcommand)]
+    Attachment(attachments::Command),
     /// Install, adapt and share skills
     Skill(skills::Command),
     /// Talk in a thread, live, with cards and slash commands
@@ -162,6 +171,8 @@ impl Command {
             Command::Completions { shell } => completions(session, shell),
             Command::Fleet(command) => command.run(session),
             Command::Settings(command) => command.run(session),
+            Command::Project(command) => command.run(session),
+            Command::Digest(digest) => session.ask(&digest, bedo_api::describe::digest),
             Command::Watch(watch) => watch::run(session, &watch),
             Command::Threads(command) => command.run(session),
             Command::Tasks(command) => command.run(session),
@@ -174,6 +185,7 @@ impl Command {
             Command::Routines(command) => command.run(session),
             Command::Code(command) => command.run(session),
             Command::Workspaces(command) => command.run(session),
+            Command::Attachment(command) => command.run(session),
             Command::Skill(command) => command.run(session),
             Command::Chat { thread } => chat::run(session, thread),
             Command::Schema { operation } => schema::run(session, operation.as_deref()),

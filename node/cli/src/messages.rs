@@ -36,7 +36,17 @@ pub fn footer(message: &Message) -> String {
     let session = message.task.filter(|_| message.task_card.as_ref().is_some_and(has_session));
     let session = session
         .map(|task| format!("[the whole session: bedo task steps {} --session]", task.short()));
-    turn.iter()
+    let files = Vec::from_iter(message.attachments.iter().map(|file| {
+        text::line(&format!(
+            "[{}, {}: bedo attachment save {}]",
+            file.name,
+            text::size(file.size),
+            file.id.short()
+        ))
+    }));
+    files
+        .iter()
+        .chain(&turn)
         .chain(&session)
         .flat_map(|part| part.lines())
         .map(|line| format!(" {line}\n"))

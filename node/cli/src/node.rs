@@ -11,6 +11,7 @@ use bedo_api::{
     describe,
     node::{Enrolment, GetStatus, Joining, Setup, Stop},
     text,
+    workflows::ListWorkflows,
 };
 use bedo_sys::spawn;
 use serde_json::json;
@@ -104,7 +105,20 @@ impl Command {
                 })
             }
             Command::Down => {
+                let workflows = session
+                    .call(&ListWorkflows { last: 0 })
+                    .map(|it| it.workflows)
+                    .unwrap_or_default();
                 let was_running = stop(session)?;
+                for workflow in
+                    workflows.iter().filter(|it| it.machine.is_none() && !it.state.has_ended())
+                {
+                    session::warn(&format!(
+                        "warning: this machine carries workflow {} ({}), which takes no further step until `bedo up`",
+                        workflow.id.short(),
+                        workflow.template
+                    ));
+                }
                 let said =
                     if was_running { "The node has stopped." } else { "No node was running." };
                 session.show(json!({ "running": false, "was_running": was_running }), |_| {

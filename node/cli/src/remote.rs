@@ -1,11 +1,11 @@
 //! Commands that act on this machine, or with `--machine` on another, as a task.
 
 use bedo_api::{
-    Period, Result, describe,
+    Operation, Period, Result, describe,
     node::GetStatus,
     tasks::{ManageMachine, Task},
 };
-use bedo_proto::task::Manage;
+use bedo_proto::task::{Manage, View};
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     session::{Session, Status},
 };
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Remote {
     /// Do it on this machine of the fleet
     #[arg(long, global = true, value_name = "NAME")]
@@ -59,6 +59,22 @@ impl Remote {
         manage(session, machine, action, self.timeout)
     }
 
+    /// Prints the output of `op` here, or of the same list on the other machine.
+    pub fn view<O: Operation>(
+        self,
+        session: &mut Session,
+        view: View,
+        op: &O,
+        render: impl FnOnce(&O::Output) -> String,
+    ) -> Result<Status> {
+        self.run(
+            session,
+            Manage::Show(view),
+            |session| session.call(op),
+            |session, output| session.show(output, render),
+        )
+    }
+
     /// Gets a result from `here`, or from `action` on the other machine, and gives it to `show`.
     pub fn run<T: DeserializeOwned>(
         self,
@@ -67,11 +83,20 @@ impl Remote {
         here: impl FnOnce(&mut Session) -> Result<T>,
         show: impl FnOnce(&Session, T) -> Result<Status>,
     ) -> Result<Status> {
-        let outcome = match self.machine {
-            Some(machine) => manage(session, machine, action, self.timeout)?,
-            None => Outcome::Done(here(session)?),
-        };
-        outcome.show(session, show)
+        self.get(session, action, here)?.show(session, show)
+    }
+
+    /// Gets a result from `here`, or from `action` on the other machine.
+    pub fn get<T: DeserializeOwned>(
+        self,
+        session: &mut Session,
+        action: Manage,
+        here: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<Outcome<T>> {
+        match self.machine {
+            Some(machine) => manage(session, machine, action, self.timeout),
+            None => here(session).map(Outcome::Done),
+        }
     }
 }
 

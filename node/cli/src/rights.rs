@@ -5,9 +5,12 @@ use bedo_api::{
     rights::*,
     text::{self, Table},
 };
-use bedo_proto::RecordId;
+use bedo_proto::{RecordId, task::View};
 
-use crate::session::{Session, Status};
+use crate::{
+    remote::Remote,
+    session::{Session, Status},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -50,7 +53,12 @@ pub enum Command {
     #[command(subcommand)]
     Allowance(AllowanceAction),
     /// Show who asked what of this machine, what allowed it, and how it ended
-    Audit(GetAudit),
+    Audit {
+        #[command(flatten)]
+        query: GetAudit,
+        #[command(flatten)]
+        remote: Remote,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -101,7 +109,9 @@ impl Command {
                 let before = session.change(&RevokeAllowance(id))?;
                 show_verdict(session, false, &before)
             }
-            Command::Audit(last) => session.ask(&last, audit),
+            Command::Audit { query, remote } => {
+                remote.view(session, View::Audit { last: query.last }, &query, audit)
+            }
         }
     }
 }

@@ -57,6 +57,10 @@ pub enum Action {
     },
     /// Run it now
     Run(Which),
+    /// Stop its clock from starting it
+    Pause(Which),
+    /// Let its clock start it again
+    Resume(Which),
     /// End it
     Remove(Which),
 }
@@ -135,7 +139,11 @@ impl Command {
 
 impl Action {
     fn run(self, session: &mut Session, timeout: Option<Period>) -> Result<Status> {
-        let (Action::Add { which, .. } | Action::Run(which) | Action::Remove(which)) = &self;
+        let (Action::Add { which, .. }
+        | Action::Run(which)
+        | Action::Pause(which)
+        | Action::Resume(which)
+        | Action::Remove(which)) = &self;
         let bedo = session.call(&FindBedo(which.bedo.clone()))?;
         let id: Name = bedo.id.clone();
         let (action, verb) = match self {
@@ -155,12 +163,17 @@ impl Action {
                 (Manage::AddRoutine(id, routine), "is set")
             }
             Action::Run(which) => (Manage::RunRoutine(id, which.label), "runs now"),
+            Action::Pause(which) => (Manage::PauseRoutine(id, which.label, true), "is paused"),
+            Action::Resume(which) => (Manage::PauseRoutine(id, which.label, false), "is resumed"),
             Action::Remove(which) => (Manage::RemoveRoutine(id, which.label), "is removed"),
         };
         remote::manage(session, bedo.machine.to_string(), action, timeout)?.show(
             session,
             |session, run: RoutineRun| {
-                session.show(run, |RoutineRun { routine, .. }| {
+                if run.routine.attended && verb == "is set" {
+session.remark("Its permission prompts will wait for a person; the setting `unattended` on its machine spares them.");
+}
+session.show(run, |RoutineRun { routine, .. }| {
                     let next = routine
                         .next
                         .map(|next| format!(" Its next run is at {}.", text::local(next)));

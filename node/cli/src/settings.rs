@@ -1,15 +1,12 @@
-//! `config` and `project`.
-
-use std::path::PathBuf;
+//! `config`.
 
 use bedo_api::{
     Code, Error, Need, Result,
     config::{self, Config},
     node::{SetConfig, Setting, ShowConfig},
-    text::{self, Table},
+    text,
 };
-use bedo_proto::{Name, task::Manage};
-use serde::Serialize;
+use bedo_proto::task::Manage;
 use serde_json::{Value, json};
 
 use crate::{
@@ -27,9 +24,6 @@ pub enum Command {
         #[command(subcommand)]
         action: Action,
     },
-    /// Name the folders that work on this machine may use
-    #[command(subcommand)]
-    Project(Projects),
 }
 
 #[derive(clap::Subcommand)]
@@ -46,22 +40,6 @@ pub enum Action {
     },
     /// Put a setting back to its default
     Unset { key: String },
-}
-
-#[derive(clap::Subcommand)]
-pub enum Projects {
-    /// Give a folder a name
-    Add { name: Name, dir: PathBuf },
-    /// List the named folders
-    List,
-    /// Forget a name; its folder stays
-    Remove { name: Name },
-}
-
-#[derive(Serialize)]
-struct Project {
-    name: String,
-    dir: String,
 }
 
 impl Command {
@@ -93,57 +71,11 @@ impl Command {
             Command::Config { remote, action: Action::Unset { key } } => {
                 set_anywhere(session, remote, key, None)
             }
-            Command::Project(action) => action.run(session),
         }
     }
 }
 
-impl Projects {
-    fn run(self, session: &mut Session) -> Result<Status> {
-        match self {
-            Projects::Add { name, dir } => {
-                _ = set(session, format!("projects.{name}"), Some(folder(&dir)?))?
-            }
-            Projects::Remove { name }
-                if settings(session)?["projects"].get(name.as_str()).is_none() =>
-            {
-                return Err(Error::new(
-                    Code::NotFound,
-                    format!("this machine has no project `{name}`"),
-                    "`bedo project list` shows them",
-                ));
-            }
-            Projects::Remove { name } => _ = set(session, format!("projects.{name}"), None)?,
-            Projects::List => {}
-        }
-        let all = settings(session)?;
-        let named = all["projects"].as_object().into_iter().flatten();
-        let projects: Vec<_> =
-            named.map(|(name, dir)| Project { name: name.clone(), dir: plain(dir) }).collect();
-        session.show(json!({ "projects": projects }), |_| {
-            let mut table = Table::new(["PROJECT", "FOLDER"]);
-            for project in &projects {
-                table.row([&project.name, &project.dir]);
-            }
-            table.or("No projects. Name a folder with `bedo project add NAME DIR`.")
-        })
-    }
-}
-
-fn folder(dir: &std::path::Path) -> Result<String> {
-    let whole =
-        config::resolve_dir(".".as_ref(), dir).canonicalize().ok().filter(|whole| whole.is_dir());
-    let whole = whole.ok_or_else(|| {
-        Error::new(
-            Code::NotFound,
-            format!("there is no folder {}", dir.display()),
-            "create it first",
-        )
-    })?;
-    whole.into_os_string().into_string().map_err(|_| input::not_utf8("the folder's path"))
-}
-
-fn plain(value: &Value) -> String {
+pub fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => text::joined(items.iter().map(plain)),
@@ -157,7 +89,7 @@ fn has_no_node(error: &Error) -> bool {
     matches!(error.code, Code::NodeNotRunning | Code::NoFleet)
 }
 
-fn settings(session: &mut Session) -> Result<Value> {
+pub fn settings(session: &mut Session) -> Result<Value> {
     match session.call(&ShowConfig) {
         Err(error) if has_no_node(&error) => {
             Ok(serde_json::to_value(Config::load(&session.home)?)?)
@@ -166,7 +98,7 @@ fn settings(session: &mut Session) -> Result<Value> {
     }
 }
 
-fn set(session: &mut Session, key: String, value: Option<String>) -> Result<Setting> {
+pub fn set(session: &mut Session, key: String, value: Option<String>) -> Result<Setting> {
     let change = SetConfig { key, value };
     match session.change(&change) {
         Err(error) if has_no_node(&error) => {

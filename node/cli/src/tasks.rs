@@ -7,18 +7,25 @@ use bedo_api::{
     fleet::Where,
     tasks::*,
     text::{self, Table},
-    threads::{Say, When},
+    threads::Say,
     web::ReadDiff,
     workspaces::WhichWorkspace,
 };
-use bedo_proto::{Name, task::State, wire::ReadMode, workspace::Worktree};
+use bedo_proto::{
+    Name,
+    task::{Manage, State, View},
+    wire::ReadMode,
+    workspace::Worktree,
+};
 use serde_json::json;
 
 use crate::{
+    attachments::Composition,
     follow::{self, Follower},
     inbox,
     input::{self, Text},
     output::Copier,
+    remote::Remote,
     session::{Session, Status},
     slash, steps, threads, transfer,
     waiting::{self, Waiting},
@@ -35,13 +42,18 @@ pub enum Command {
         #[arg(value_name = "@HANDLE")]
         bedo: String,
         #[command(flatten)]
-        text: Text,
+        message: Composition,
         /// Stop waiting after this long, with exit status 124; the work goes on
         #[arg(long, value_name = "DURATION")]
         timeout: Option<Period>,
     },
     /// List the tasks that this machine asked for or executes
-    Tasks(ListTasks),
+    Tasks {
+        #[command(flatten)]
+        query: ListTasks,
+        #[command(flatten)]
+        remote: Remote,
+    },
     /// Look at, wait for or call off one task
     #[command(subcommand)]
     Task(Action),
@@ -91,7 +103,7 @@ pub struct HandoffArgs {
     #[arg(long, conflicts_with = "repo")]
     no_worktree: bool,
     #[command(flatten)]
-    text: Text,
+    message: Composition,
     #[command(flatten)]
     work: Work,
 }
@@ -171,13 +183,13 @@ impl Command {
                 let HandoffArgs {
                     to,
                     thread,
-                    text,
+                    message,
                     loadout,
                     worktree,
                     no_worktree,
                     work: Work { place, mut terms, repo, waiting },
                 } = *args;
-                let text = text.required()?;
+                let (text, attachments) = message.prepare(session, Text::required)?;
                 terms.snapshot = repo.snapshot(session, true)?;
                 let worktree = input::switch(worktree, no_worktree)
                     .map(|on| if on { Worktree::Always } else { Worktree::Never });
@@ -189,22 +201,22 @@ impl Command {
                     text,
                     loadout,
                     worktree,
+                    attachments,
                 })?;
                 waiting.then(session, id)
             }
-            Command::Ask { bedo, text, timeout } => {
+            Command::Ask { bedo, message, timeout } => {
+                let _stdin = message.watch_stdin();
                 let thread = format!("@{}", bedo.trim_start_matches('@'));
-                if let Some(line) = slash::in_text(&text) {
+                if let Some(line) =
+                    slash::in_text(&message.text).filter(|_| message.attach.is_empty())
+                {
                     return slash::answer(session, &thread, &line);
                 }
+                let (text, attachments) = message.prepare(session, slash::unescaped)?;
                 let said = threads::say(
                     session,
-                    &Say {
-                        thread,
-                        texts: vec![slash::unescaped(text)?],
-                        when: When::Idle,
-                        start_within: None,
-                    },
+                    &Say { thread, texts: vec![text], attachments, ..Say::default() },
                 )?;
                 let id = said.tasks.first().ok_or_else(|| {
                     Error::new(
@@ -215,7 +227,20 @@ impl Command {
                 })?;
                 waiting::wait(session, *id, timeout, waiting::outcome)
             }
-            Command::Tasks(tasks) => session.ask(&tasks, list),
+            Command::Tasks { query, remote } => {
+                let action = Manage::Show(View::Tasks { last: query.last });
+                remote.run(
+                    session,
+                    action,
+                    |session| session.call(&query),
+                    |session, mut found| {
+                        found
+                            .tasks
+                            .retain(|task| query.state.is_none_or(|state| state == task.state));
+                        session.show(found, list)
+                    },
+                )
+            }
             Command::Task(action) => action.run(session),
         }
     }
@@ -272,6 +297,7 @@ fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
         argv,
         work: Work { place, mut terms, repo, waiting },
     } = args;
+    let _stdin = input::UnreadStdin::watch(!stdin, "--stdin");
     terms.snapshot = repo.snapshot(session, false)?;
     let workspace = thread.map(|thread| WhichWorkspace { thread, bedo });
     let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;

@@ -10,9 +10,9 @@ use bedo_api::{
 use bedo_proto::{MessageId, TaskId, mask};
 
 use crate::{
+    attachments::Composition,
     export::Export,
-    input::{self, Text},
-    messages,
+    input, messages,
     session::{self, Session, Status},
     slash,
 };
@@ -33,9 +33,9 @@ pub enum Command {
         /// An id or its prefix, a title, @handle or desk:handle
         thread: String,
         #[command(flatten)]
-        text: Text,
+        message: Composition,
         /// Post each line of stdin as a message, and acknowledge each on a line
-        #[arg(long, conflicts_with_all = ["text", "message_file"])]
+        #[arg(long, conflicts_with_all = ["text", "message_file", "attach"])]
         lines: bool,
         /// When a busy Bedo gets it
         #[arg(long, value_enum, default_value_t)]
@@ -105,15 +105,19 @@ impl Command {
             }
             Command::Threads(threads) => session.ask(&threads, list),
             Command::Say { thread, lines: true, when, start_within, .. } => {
-                say_lines(session, Say { thread, texts: Vec::new(), when, start_within })
+                say_lines(session, Say { thread, when, start_within, ..Say::default() })
             }
-            Command::Say { thread, text, when, start_within, .. } => {
-                if let Some(line) = slash::in_text(&text) {
+            Command::Say { thread, message, when, start_within, .. } => {
+                let _stdin = message.watch_stdin();
+                if let Some(line) =
+                    slash::in_text(&message.text).filter(|_| message.attach.is_empty())
+                {
                     return slash::answer(session, &thread, &line);
                 }
+                let (text, attachments) = message.prepare(session, slash::unescaped)?;
                 let said = say(
                     session,
-                    &Say { thread, texts: vec![slash::unescaped(text)?], when, start_within },
+                    &Say { thread, texts: vec![text], when, start_within, attachments },
                 )?;
                 let unled = said.tasks.is_empty()
                     && said.notice.is_none()

@@ -3,15 +3,17 @@
 use std::{
     collections::BTreeMap,
     io::{self, IsTerminal},
+    time::Duration,
 };
 
 use bedo_api::{
     Code, Error, Period, Result,
+    tasks::WaitForStart,
     templates::{TEMPLATES, Template},
     text::{self, Table},
     workflows::*,
 };
-use bedo_proto::task::State;
+use bedo_proto::{TaskId, WorkflowId, task::State};
 use serde_json::json;
 
 use crate::{
@@ -19,6 +21,8 @@ use crate::{
     session::{self, Session, Status},
     transfer,
 };
+
+const HANDOVER_PATIENCE: Period = Period(Duration::from_secs(10));
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,6 +44,9 @@ pub enum Action {
         /// A parameter whose value is in a file; `-` is stdin
         #[arg(long, value_name = "K=FILE", value_parser = input::assignment)]
         param_file: Vec<(String, String)>,
+        /// Have this machine of the fleet carry it, so that yours may sleep
+        #[arg(long, value_name = "NAME")]
+        machine: Option<String>,
         /// Wait until it ends
         #[arg(long)]
         wait: bool,
@@ -71,13 +78,35 @@ impl Command {
             Command::Workflow(action) => action,
         };
         match action {
-            Action::Start { template, param, param_file, wait: waits, timeout } => {
+            Action::Start { template, param, param_file, machine, wait: waits, timeout } => {
                 let params = gather(param, param_file)?;
                 let locate = |_: &_, folder: &str| input::whole_path(folder.as_ref());
-                let taken = session.client()?.workflow_code(&template, &params, locate)?;
-                let start =
-                    StartWorkflow { template, params, snapshot: taken.map(transfer::warn_of_gaps) };
-                let id = session.change(&start)?.id;
+                let taken = session.client()?.workflow_code(
+                    &template,
+                    &params,
+                    machine.is_some(),
+                    locate,
+                )?;
+                let start = StartWorkflow {
+                    template,
+                    params,
+                    snapshot: taken.map(transfer::warn_of_gaps),
+                    machine,
+                };
+                let started = session.change(&start)?;
+                let id = started.id;
+                if started.machine.is_some() {
+                    if start.snapshot.is_some()
+                        && Template::named(&start.template)?.param("message").is_some()
+                    {
+                        session::warn(
+                            "warning: another machine pushes nothing; the result comes back here as a branch",
+                        );
+                    }
+                    handed_over(session, id)?;
+                } else if !started.state.has_ended() {
+                    session.remark("This machine carries the workflow, and must stay awake. With --machine another one would.");
+                }
                 if waits || timeout.is_some() {
                     return wait(session, id.to_string(), timeout);
                 }
@@ -151,9 +180,16 @@ fn wait(session: &mut Session, id: String, timeout: Option<Period>) -> Result<St
     session.show(workflow, outcome).map(|_| status)
 }
 
-fn headline(Workflow { id, template, state, .. }: &Workflow) -> String {
+/// Waits a little for the carrier to have the workflow and its code, after which this machine may sleep.
+fn handed_over(session: &mut Session, id: WorkflowId) -> Result<()> {
+    session.call(&WaitForStart { id: TaskId(id.0), timeout: HANDOVER_PATIENCE })
+}
+
+fn headline(Workflow { id, template, state, machine, note, .. }: &Workflow) -> String {
     let verb = if *state == State::Failed { "has" } else { "is" };
-    format!("Workflow {} ({template}) {verb} {state}.", id.short())
+    let place = machine.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
+    let note = note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+    text::line(&format!("Workflow {} ({template}){place} {verb} {state}{note}.", id.short()))
 }
 
 fn doer(step: &WorkflowStep) -> String {

@@ -79,6 +79,7 @@ fn entries() -> Vec<Entry> {
         entry::<workflows::Workflow>(),
         entry::<talk::Ask>(),
         entry::<code::Workspaces>(),
+        entry::<talk::Attachment>(),
     ]
 }
 

@@ -149,7 +149,7 @@ impl Tool for Recruit {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Routines {
-    /// list (the default), add, run or remove. Adding a label that exists replaces that routine.
+    /// list (the default), add, run, pause, resume or remove. Adding a label that exists replaces that routine.
     action: String,
     /// Whose routine, as @id or @id.machine.
     bedo: String,
@@ -174,7 +174,8 @@ pub struct Routines {
 
 impl Tool for Routines {
     const NAME: &str = "bedos_routines";
-    const ABOUT: &str = "List, add, run or remove routines: turns that a Bedo takes by the clock.";
+    const ABOUT: &str =
+        "List, add, run, pause or remove routines: turns that a Bedo takes by the clock.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
         if matches!(self.action.as_str(), "" | "list") {
@@ -204,10 +205,12 @@ impl Tool for Routines {
                 Manage::AddRoutine(bedo.id, routine)
             }
             "run" => Manage::RunRoutine(bedo.id, self.label),
+            "pause" => Manage::PauseRoutine(bedo.id, self.label, true),
+            "resume" => Manage::PauseRoutine(bedo.id, self.label, false),
             "remove" => Manage::RemoveRoutine(bedo.id, self.label),
             other => {
                 return Err(bad_argument(format!(
-                    "`{other}` is not one of list, add, run and remove"
+                    "`{other}` is not one of list, add, run, pause, resume and remove"
                 )));
             }
         };

@@ -2,10 +2,11 @@
 
 use bedo_api::{
     Code, Result,
+    attachments::{AttachToReply, FindAttachment},
     bedos::SetStatusLine,
     client::Client,
     rights::AskQuestions,
-    threads::{self, ListThreads, When},
+    threads::{self, ListThreads},
 };
 use bedo_proto::card::Question;
 use schemars::JsonSchema;
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    tool::{Tool, clipped, given, pick},
+    tool::{Tool, bad_argument, clipped, given, pick},
     waiting,
 };
 
@@ -63,7 +64,8 @@ impl Tool for Read {
         for message in &mut messages {
             message.text = clipped(&message.text, share);
         }
-        let fields = ["author", "at", "kind", "text", "task", "state", "last_line", "turn"];
+        let fields =
+            ["author", "at", "kind", "text", "task", "state", "last_line", "turn", "attachments"];
         let messages: Vec<Value> = messages.iter().map(|message| pick(message, &fields)).collect();
         Ok(json!({ "messages": messages }))
     }
@@ -86,8 +88,7 @@ impl Tool for Say {
         let said = node.call(&threads::Say {
             thread: self.thread,
             texts: vec![self.text],
-            when: When::Idle,
-            start_within: None,
+            ..Default::default()
         })?;
         Ok(pick(said.first(), &["id", "thread", "masked", "tasks", "invited", "notice"]))
     }
@@ -163,5 +164,35 @@ impl Tool for Ask {
         let questions = self.questions.into_iter().map(question).collect();
         let id = node.call(&AskQuestions { questions })?;
         waiting::wait(node, id).map(waiting::brief)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Attachment {
+    /// A file in your folder, to attach to your reply.
+    attach: String,
+    /// Or the id of a message's attachment, to save in your folder.
+    save: String,
+}
+
+impl Tool for Attachment {
+    const NAME: &str = "bedos_attachment";
+    const ABOUT: &str =
+        "Attach a file of up to 64 MiB to your reply, or save one that a message has.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        match (given(self.attach), given(self.save)) {
+            (Some(file), None) => {
+                Ok(json!(node.call(&AttachToReply(crate::tool::path(node, &file)))?))
+            }
+            (None, Some(id)) => {
+                let found = node.call(&FindAttachment(id))?;
+                Ok(
+                    json!({ "path": found.save(found.callers_folder.as_deref().unwrap_or(".".as_ref()), false)? }),
+                )
+            }
+            _ => Err(bad_argument("give either `attach` or `save`")),
+        }
     }
 }

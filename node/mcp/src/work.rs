@@ -3,7 +3,7 @@
 use bedo_api::{
     Result,
     client::Client,
-    code::{ApplyTask, TakeSnapshot, TakeSnapshotWith},
+    code::{ApplyTask, TakeSnapshotWith},
     steps::{ReadSteps, Step, Steps},
     tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms},
     web::ReadDiff,
@@ -113,6 +113,7 @@ impl Tool for Handoff {
             text: self.text,
             loadout: parsed(&self.loadout)?,
             worktree: self.worktree.then_some(Worktree::Always),
+            attachments: Vec::new(),
         })?;
         Ok(brief(node.call(&ShowTask(id.to_string()))?))
     }

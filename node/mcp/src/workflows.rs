@@ -62,9 +62,10 @@ impl Tool for Workflow {
                     pair.ok_or_else(|| bad_argument(format!("`{param}` is not NAME=VALUE")))
                 };
                 let params = params.iter().map(split).collect::<Result<BTreeMap<_, _>>>()?;
-                let snapshot =
-                    node.workflow_code(&template, &params, tool::path)?.map(|taken| taken.id);
-                brief(node.call(&StartWorkflow { template, params, snapshot })?)
+                let snapshot = node
+                    .workflow_code(&template, &params, false, tool::path)?
+                    .map(|taken| taken.id);
+                brief(node.call(&StartWorkflow { template, params, snapshot, machine: None })?)
             }
             "show" => brief(node.call(&ShowWorkflow(id))?),
             "cancel" => brief(node.call(&CancelWorkflow(id))?),
