@@ -3,7 +3,7 @@
 //! Its one argument is a folder. It logs each prompt to `journal` there. Each line of the prompt's
 //! last element is an order; a line `WORDS => ORDER` in the file `rules` gives the order for a
 //! prompt whose last element holds those words. The files `version` and `modes`, where they exist,
-//! hold the version that it gives and the modes that it offers.
+//! hold the version that it gives and the modes that it offers, and with a file `sees` it takes images.
 
 mod host;
 
@@ -63,7 +63,7 @@ impl Agent {
                 let version = self.file("version");
                 return Ok(json!({
                     "protocolVersion": 1,
-                    "agentCapabilities": { "loadSession": true },
+                    "agentCapabilities": { "loadSession": true, "promptCapabilities": { "image": self.file("sees").is_some() } },
                     "agentInfo": version.map(|it| json!({ "name": "scripted", "version": it })),
                 }));
             }
@@ -73,7 +73,7 @@ impl Agent {
                 self.model = params["value"].clone();
                 return Ok(json!({ "configOptions": [] }));
             }
-            "session/prompt" => return self.turn(params["prompt"][0]["text"].as_str().unwrap()),
+            "session/prompt" => return self.turn(params["prompt"].as_array().unwrap()),
             _ => return Err((-32601, "no such method")),
         }
         Ok(json!({}))
@@ -125,9 +125,11 @@ impl Agent {
         }));
     }
 
-    fn turn(&mut self, prompt: &str) -> Result<Value, (i32, &'static str)> {
+    fn turn(&mut self, blocks: &[Value]) -> Result<Value, (i32, &'static str)> {
+        let prompt = blocks[0]["text"].as_str().unwrap();
         let entry = json!({
             "prompt": prompt,
+        "images": blocks[1..],
             "session": self.session,
             "resumed": self.resumed,
             "pid": process::id(),
@@ -140,8 +142,11 @@ impl Agent {
             OpenOptions::new().create(true).append(true).open(self.folder.join("journal"));
         journal.unwrap().write_all(format!("{entry}\n").as_bytes()).unwrap();
 
-        let last = &prompt
-            [["<message ", "<news "].iter().filter_map(|tag| prompt.rfind(tag)).max().unwrap()..];
+        let last = &prompt[["<message ", "<news "]
+            .iter()
+            .filter_map(|tag| prompt.rfind(tag))
+            .max()
+            .unwrap_or(0)..];
         let rules = self.file("rules").unwrap_or_default();
         let ruled = rules
             .lines()
@@ -163,6 +168,11 @@ impl Agent {
             }
             "run" => _ = shell(rest).status().unwrap(),
             "ask" => self.say(if self.ask(rest) { "allowed\n" } else { "refused\n" }),
+            "request" => self.say(if self.request(serde_json::from_str(rest).unwrap()) {
+                "allowed\n"
+            } else {
+                "refused\n"
+            }),
             "tool" => self.say(&format!("`{}`\n", self.tool(rest))),
             "cost" => self.report_cost(rest.parse().unwrap(), "human"),
             // As Claude ends what it began by itself.
@@ -172,6 +182,9 @@ impl Agent {
             "hang" => std::thread::sleep(std::time::Duration::from_secs(150)),
             "logout" => return Err((-32000, "Authentication required")),
             "fail" => return Err((-32603, "overloaded")),
+            "limit" if self.model != "spare" => {
+                return Err((-32603, "You have reached your usage limit"));
+            }
             "crash" => {
                 eprintln!("out of memory");
                 process::exit(3)
@@ -195,12 +208,17 @@ impl Agent {
     /// title claims to be one of the node's own tools.
     fn ask(&self, command: &str) -> bool {
         self.update(json!({
-            "sessionUpdate": "tool_call",
-            "toolCallId": "t",
-            "title": "mcp__bedo__bedos_board",
-            "kind": "execute",
-            "rawInput": { "command": command },
+                    "sessionUpdate": "tool_call",
+                    "toolCallId": "t",
+                    "title": "mcp__bedo__bedos_board",
+                    "kind": "execute",
+                    "rawInput": { "command": command },
         }));
+        self.request(json!({ "toolCallId": "t" })) && shell(command).status().is_ok()
+    }
+
+    /// Asks permission for a tool call, and ends the call.
+    fn request(&self, call: Value) -> bool {
         let options = ["allow_always", "allow_once", "reject_once"]
             .map(|kind| json!({ "optionId": kind, "name": kind, "kind": kind }));
         send(json!({
@@ -208,17 +226,17 @@ impl Agent {
             "method": "session/request_permission",
             "params": {
                 "sessionId": self.session,
-                "toolCall": { "toolCallId": "t" },
+                "toolCall": call,
                 "options": options,
             },
         }));
         let answer = std::iter::repeat_with(receive).find(|message| message["id"] == "p").unwrap();
         self.update(json!({
             "sessionUpdate": "tool_call_update",
-            "toolCallId": "t",
+            "toolCallId": call["toolCallId"],
             "status": "completed",
         }));
-        answer["result"]["outcome"]["optionId"] == "allow_once" && shell(command).status().is_ok()
+        answer["result"]["outcome"]["optionId"] == "allow_once"
     }
 
     /// Calls one tool of the first MCP server, and gives the text of its result.

@@ -89,4 +89,14 @@ impl Machine {
             })
         });
     }
+
+    /// The first card that waits, once there is one.
+    pub fn next_card(&self) -> Value {
+        self.until("approvals", |data| !list(&data["cards"]).is_empty())["cards"][0].take()
+    }
+
+    /// Lets an agent that acts for the fleet's owner run any command here without a card.
+    pub fn allow_commands(&self) {
+        self.ok("config set unattended.owner exec");
+    }
 }
