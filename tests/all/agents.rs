@@ -62,7 +62,7 @@ fn a_loadout_sets_the_model_and_adds_its_kits() {
         row(&a.ok("loadouts")["loadouts"], "name", "deep"),
         json!({
             "name": "deep", "harness": "scripted", "model": "large", "kits": ["web"], "lacks": null,
-            "version": null,
+            "version": null, "reports_cost": null, "fallback": null, "continue_after_limit": false,
             "warning": "the node does not know the harness scripted, so it may act with no card; \
                 check in its own settings that it asks first",
         })

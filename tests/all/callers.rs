@@ -10,17 +10,23 @@ use crate::{harness::*, inbox::next_task};
 /// Who may call each operation. This is a second opinion on what the operations declare, so that
 /// none is opened up unnoticed. One that is not listed is tried against its own declaration.
 const TABLE: &[(Need, &str)] = &[
-    (Approver, "card.answer"),
+    (Approver, "card.answer allowance.revoke"),
     (Operator, "stop config.set tidy notice recruit retire grant.new grant.revoke"),
     (Operator, "invite invite.list invite.revoke machine.remove machine.role leave recover"),
     (Operator, "connect tags.change tags.pin web.open web.close"),
-    (Operator, "thread.window thread.reach thread.writing fleet.behind task.tail task.diff"),
-    (Operator, "bedo.sheet"),
+    (Operator, "thread.window thread.reach thread.writing fleet.behind task.tail"),
+    (Operator, "bedo.sheet allowances digest tidy.branches"),
+    (Holds(Right::Code), "snapshot.with task.diff workspace.diff workspace.apply"),
     (Holds(Right::Exec), "spawn"),
     (Holds(Right::Configure), "register"),
     (Holds(Right::Code), "snapshot snapshot.base task.apply task.artifacts workflow.apply"),
     (Reads(Right::Configure), "config.show loadouts"),
-    (Reads(Right::Logs), "doctor"),
+    (Reads(Right::Logs), "doctor usage"),
+    (
+        Anyone,
+        "task.steps task.started thread.turns card.ask workspaces workspace.close machine.disk",
+    ),
+    (Anyone, "attachment.piece attachment.upload attachment.reply attachment.find attachment.read"),
     (Anyone, "status authorize watch fleet fleet.wait tags grants approvals card.show audit"),
     (Anyone, "say say.many read search link threads slash slash.list"),
     (Anyone, "thread.new thread.edit thread.fork thread.show thread.save"),

@@ -224,6 +224,7 @@ fn a_bedo_sends_its_checkout_and_is_told_how_to_take_the_changes_in() {
     let repo = a.repo("shop");
     repo.commit("echo 1 > one");
     a.ok("project add shop shop");
+    mac.ok("config set callers.trust_models true");
     a.ok("recruit lead --project shop");
     let build = format!("port it => run {BEDO} exec --machine mac --detach -- true");
     mac.rules(&[

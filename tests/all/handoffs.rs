@@ -80,6 +80,7 @@ tool bedos_start_task {"project": "app", "text": "build it"}"#,
 #[test]
 fn work_that_ends_during_a_turn_makes_one_report_unless_it_opted_out() {
     let a = Machine::found("a").0.with_agent("lead");
+    a.allow_commands();
     let held = |name: &str, then: &str| {
         make_pipe(&a.path(name));
         format!("-- sh -c 'cat {}; {then}'", a.path(name).display())
@@ -147,6 +148,7 @@ fn a_bedo_starts_six_threads_an_hour() {
 fn a_handoff_ends_only_when_the_work_that_its_bedo_started_has() {
     let [a, mac] = fleet(["a", "mac"]);
     let mac = mac.with_agent("chief");
+    mac.ok("config set callers.trust_models true");
     mac.reach(&a);
     let build =
         format!("run {BEDO} exec --machine mac --detach -- cat {}", mac.path("gate").display());

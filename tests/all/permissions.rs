@@ -53,10 +53,10 @@ fn the_chief_recruits_and_keeps_routines_and_a_setting_needs_a_card() {
     let [a, member] = fleet(["a", "member"]);
     a.install_agent("scripted");
     a.reach(&member);
-    assert_eq!(
-        a.use_tool("@chief.a", "bedos_recruit", json!({ "id": "scribe", "job": "Writes" }))["handle"],
-        "@scribe.a"
-    );
+    a.use_tool("@chief.a", "bedos_recruit", json!({ "id": "scribe", "job": "Writes" }));
+    assert_eq!(a.next_card()["title"], "@chief.a wants to recruit or change a Bedo on a");
+    a.ok("say @chief.a /approve");
+    a.settled("report", 1);
     a.use_tool(
         "@chief.a",
         "bedos_routines",
@@ -75,7 +75,7 @@ fn the_chief_recruits_and_keeps_routines_and_a_setting_needs_a_card() {
         .take();
     assert_eq!((&asked["state"], a.ok("tags")["tags"].clone()), (&json!("waiting"), json!([])));
     a.ok("say @chief.a /approve");
-    a.settled("report", 1);
+    a.settled("report", 2);
     assert_eq!(a.ok("tags")["tags"], json!(["fast"]));
 
     // It has only the rights of whoever woke it.
@@ -113,6 +113,7 @@ fn a_bedo_shows_one_person_nothing_of_anothers_threads_or_tasks() {
 #[test]
 fn the_small_tools_do_what_they_say() {
     let a = Machine::found("a").0.with_agent("scout");
+    a.allow_commands();
     let call = |tool, arguments| a.use_tool("@scout", tool, arguments);
     call("bedos_status_line", json!({ "text": "Counting" }));
     assert_eq!(
