@@ -4,6 +4,7 @@ mod apply;
 mod artifacts;
 mod diffs;
 mod filters;
+mod history;
 mod obstacles;
 mod pushes;
 mod setups;
