@@ -1,6 +1,14 @@
 //! Every test that needs real processes or the simulator, in one target so that it links once.
 
+mod allowances;
+mod attachments;
 mod harness;
+mod model_commands;
+mod morning;
+mod questions;
+mod steps;
+mod workspaces;
+mod worktrees;
 
 mod agents;
 mod bad_input;
