@@ -25,11 +25,18 @@ function calledOperations() {
 /** Every named type, once. Each schema of `bedo schema` carries its own copy. @type {Record<string, any>} */
 const definitions = {};
 
-/** @param {string} name @param {object} schema */
+/**
+ * A field with a default is optional in a call and always there in an answer. A type that is used in
+ * both keeps only the required fields that they share.
+ * @param {string} name
+ * @param {any} schema
+ */
 function define(name, schema) {
-  if (name in definitions && !isDeepStrictEqual(definitions[name], schema))
+  const known = definitions[name] ?? schema;
+  if (!isDeepStrictEqual({ ...known, required: [] }, { ...schema, required: [] }))
     throw new Error(`two different types are named ${name}; give one a #[schemars(rename = "...")]`);
-  definitions[name] = schema;
+  const required = known.required?.filter((/** @type {string} */ field) => schema.required?.includes(field));
+  definitions[name] = required ? { ...known, required } : known;
 }
 
 /** Moves a schema's named types into `definitions`, and gives what refers to them. @param {any} root */

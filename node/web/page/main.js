@@ -12,9 +12,11 @@ import { accessPage } from "./views/access.js";
 import { bedoPage } from "./views/bedo.js";
 import { boardPage } from "./views/board.js";
 import { cardsPage } from "./views/cards.js";
+import { digestPage } from "./views/digest.js";
 import { handoffPage } from "./views/handoff.js";
 import { editPage, recruitPage } from "./views/recruit.js";
 import { searchPage } from "./views/search.js";
+import { sessionPage } from "./views/session.js";
 import { applyTheme, listenForShortcuts, shell } from "./views/shell.js";
 import { taskPage, tasksPage } from "./views/tasks.js";
 import { newThreadPage, threadsPage } from "./views/threads.js";
@@ -27,8 +29,10 @@ const VIEWS = {
   recruit: recruitPage,
   threads: threadsPage,
   "threads/*": threadsPage,
+  "threads/*/session": sessionPage,
   "new-thread": newThreadPage,
   search: searchPage,
+  digest: digestPage,
   cards: cardsPage,
   tasks: tasksPage,
   "tasks/*": taskPage,

@@ -1,11 +1,26 @@
 // Generated from `bedo schema` by `node tests/browser/types.js`. Do not edit it.
 
+/**
+ * Ends the allowance with this id.
+ */
+export type RevokeAllowance = string;
 export type CardId = string;
 export type ThreadId = string;
 export type TaskId = string;
 export type Right = ("logs" | "maintain") | "talk" | "exec" | "code" | "configure";
 export type Stamp = string;
 export type CardState = "waiting" | "approved" | "denied" | "expired" | "withdrawn";
+export type CardKind =
+  ("command" | "edit" | "read" | "fetch" | "plan" | "tool" | "question") | "commit" | "pick" | "gate" | "other";
+export type ListAllowances = null;
+export type Nonce = string;
+export type Base64 = string;
+export type Digest = string;
+export type Checksum = string;
+/**
+ * A path that stays inside its folder, and out of any repository's own files.
+ */
+export type InnerPath = string;
 /**
  * The name of a machine, a Bedo or a project.
  */
@@ -14,6 +29,20 @@ export type Name = string;
  * A length of time, such as `90s`, `15m` or `7d`.
  */
 export type Period = string;
+export type TaskKind =
+  ("exec" | "handoff" | "turn" | "routine" | "configure") | "report" | "commit" | "question" | "workflow";
+export type State =
+  | ("running" | "completed" | "failed" | "cancelled" | "denied" | "expired")
+  | "queued"
+  | "sent"
+  | "delivered"
+  | "waiting"
+  | "lost";
+/**
+ * The id of a git object.
+ */
+export type Oid = string;
+export type ThreadKind = "group" | "direct" | "desk";
 export type GetBoard = Where;
 /**
  * Something a machine says of itself: a tag, its platform, a tool or a harness.
@@ -34,11 +63,10 @@ export type LinkKind = "direct" | "relayed";
  */
 export type ListFarBehind = null;
 export type RecordId = string;
-export type Digest = string;
 /**
- * A path that stays inside its folder, and out of any repository's own files.
+ * Whether a turn in a project gets a workspace, or works in the project's own folder.
  */
-export type InnerPath = string;
+export type Worktree = ("always" | "never") | "prefer";
 export type InviteId = string;
 export type ListInvites = null;
 /**
@@ -81,6 +109,19 @@ export type Manage =
     }
   | {
       /**
+       * @minItems 3
+       * @maxItems 3
+       */
+      pause_routine: [Name, string, boolean];
+    }
+  | {
+      show: View;
+    }
+  | {
+      change_tags: TagChange;
+    }
+  | {
+      /**
        * @minItems 2
        * @maxItems 2
        */
@@ -109,6 +150,48 @@ export type Manage =
     }
   | {
       gate: string;
+    }
+  | {
+      pick: string;
+    }
+  | {
+      /**
+       * @minItems 2
+       * @maxItems 2
+       */
+      ask: [ThreadId, Question[]];
+    }
+  | {
+      /**
+       * @minItems 2
+       * @maxItems 2
+       */
+      workspace: [TaskId, WorkspaceAction];
+    };
+/**
+ * A list that a machine otherwise shows only to its own person.
+ */
+export type View =
+  | ("tags" | "loadouts")
+  | {
+      audit: {
+        last: number;
+      };
+    }
+  | {
+      tasks: {
+        last: number;
+      };
+    };
+export type TagChange =
+  | {
+      set: Tag[];
+    }
+  | {
+      add: Tag[];
+    }
+  | {
+      remove: Tag[];
     };
 export type SkillAction =
   | "list"
@@ -161,6 +244,7 @@ export type SkillSource =
         machine?: string | null;
       };
     };
+export type WorkspaceAction = "close" | "collect" | "apply";
 export type MessageId = string;
 export type MessageKind = "text" | "notice" | "task" | "card" | "link";
 export type Category = "HANDOFF" | "BLOCKED" | "DECISION" | "INFO";
@@ -168,13 +252,8 @@ export type Category = "HANDOFF" | "BLOCKED" | "DECISION" | "INFO";
  * It only ever moves forward, so the order in which changes arrive does not matter.
  */
 export type LetterState = "unread" | "returned" | "read" | "acked";
-export type State =
-  | ("running" | "completed" | "failed" | "cancelled" | "denied" | "expired")
-  | "queued"
-  | "sent"
-  | "delivered"
-  | "waiting"
-  | "lost";
+export type StepKind = "text" | "thought" | "plan" | "command" | "edit" | "read" | "fetch" | "tool";
+export type StepState = "running" | "completed" | "failed" | "denied";
 export type When = "idle" | "now";
 export type SlashState = "done" | "needs_person" | "timed_out";
 export type SlashSubject =
@@ -189,12 +268,6 @@ export type SlashProgress =
   | {
       if_stopped: string;
     };
-export type TaskKind = ("exec" | "handoff" | "turn" | "routine" | "configure") | "report" | "commit";
-/**
- * The id of a git object.
- */
-export type Oid = string;
-export type Checksum = string;
 /**
  * Lists the slash commands, for a menu or for completion.
  */
@@ -210,7 +283,6 @@ export type CancelTask = string;
 export type ReadDiff = string;
 export type RetryTask = string;
 export type ShowTask = string;
-export type Base64 = string;
 export type Edit =
   | {
       invite: string[];
@@ -227,12 +299,15 @@ export type Edit =
   | {
       archived: boolean;
     };
-export type ThreadKind = "group" | "direct" | "desk";
 /**
  * For each other machine in a thread, how much of the thread it is known to have received.
  */
 export type GetReach = string;
 export type ShowThread = string;
+/**
+ * The latest 200 turns in a thread of which this machine has steps, oldest first.
+ */
+export type ListTurns = string;
 export type Anchor =
   | ("start" | "end")
   | {
@@ -271,12 +346,49 @@ export type Event =
       event: "reply";
       cursor: number;
       reply: Reply;
+    }
+  | {
+      event: "step";
+      cursor: number;
+      thread: ThreadId;
+      task: TaskId;
+      author: string;
+      step: Step;
     };
+/**
+ * Merges what has not been applied yet into the checkout that was sent, or the project's folder.
+ */
+export type ApplyWorkspace = WhichWorkspace;
+export type CloseWorkspace = WhichWorkspace;
+/**
+ * All that differs in a workspace from the checkout or the commit that it was made of.
+ */
+export type DiffWorkspace = WhichWorkspace;
 
 export interface Operations {
+  "allowance.revoke": {
+    args: RevokeAllowance;
+    output: Card;
+  };
+  allowances: {
+    args: ListAllowances;
+    output: Allowances;
+  };
   approvals: {
     args: ListCards;
     output: Cards;
+  };
+  "attachment.piece": {
+    args: UploadPiece;
+    output: Nonce;
+  };
+  "attachment.read": {
+    args: ReadAttachment;
+    output: Base64;
+  };
+  "attachment.upload": {
+    args: FinishUpload;
+    output: Uploaded;
   };
   "bedo.sheet": {
     args: ReadSheet;
@@ -285,6 +397,10 @@ export interface Operations {
   "card.answer": {
     args: AnswerCard;
     output: Card;
+  };
+  digest: {
+    args: GetDigest;
+    output: MorningDigest;
   };
   fleet: {
     args: GetBoard;
@@ -367,6 +483,11 @@ export interface Operations {
     args: ShowTask;
     output: Task;
   };
+  "task.steps": {
+    args: ReadSteps;
+    output: Steps;
+    item: Step;
+  };
   "task.tail": {
     args: ReadTail;
     output: Tail;
@@ -396,6 +517,10 @@ export interface Operations {
     args: ShowThread;
     output: Thread;
   };
+  "thread.turns": {
+    args: ListTurns;
+    output: Turns;
+  };
   "thread.window": {
     args: ReadWindow;
     output: Window;
@@ -408,20 +533,31 @@ export interface Operations {
     args: ListThreads;
     output: Threads;
   };
+  usage: {
+    args: GetUsage;
+    output: UsageReport;
+  };
   watch: {
     args: Watch;
     output: null;
     item: Event;
   };
-}
-export interface ListCards {
-  /**
-   * Also the last 200 that were settled or have expired
-   */
-  all: boolean;
-}
-export interface Cards {
-  cards: Card[];
+  "workspace.apply": {
+    args: ApplyWorkspace;
+    output: WorkspaceApplied;
+  };
+  "workspace.close": {
+    args: CloseWorkspace;
+    output: Closed;
+  };
+  "workspace.diff": {
+    args: DiffWorkspace;
+    output: Diff;
+  };
+  workspaces: {
+    args: ListWorkspaces;
+    output: Workspaces;
+  };
 }
 export interface Card {
   id: CardId;
@@ -440,9 +576,125 @@ export interface Card {
   state: CardState;
   answered_by: string | null;
   /**
-   * Until when the same asker may repeat the request without a new card.
+   * Until when the same request, or those that fit `always`, need no new card.
    */
   repeat_until: Stamp | null;
+  /**
+   * Who wants to do what, in one sentence.
+   */
+  title: string;
+  /**
+   * The handle of the Bedo that asks.
+   */
+  bedo: string | null;
+  kind: CardKind & string;
+  /**
+   * The edit or the commit, as a patch.
+   */
+  diff: string | null;
+  questions: Question[];
+  /**
+   * A pattern for `always` that covers this request; null if none can.
+   */
+  suggestion: string | null;
+  /**
+   * The pattern of the later requests that its approval covers, until `repeat_until`.
+   */
+  always: string | null;
+  /**
+   * The reason that was given for denying it.
+   */
+  denial: string | null;
+  answers: string[];
+}
+export interface Question {
+  text: string;
+  /**
+   * With none, the answer is free text.
+   */
+  choices?: string[];
+  /**
+   * Whether free text is taken besides the choices.
+   */
+  free_text?: boolean;
+}
+export interface Allowances {
+  allowances: Allowance[];
+}
+/**
+ * An approval that also covers later requests.
+ */
+export interface Allowance {
+  /**
+   * The id of the card that was approved.
+   */
+  id: CardId;
+  machine: string;
+  thread: ThreadId | null;
+  bedo: string | null;
+  kind: CardKind;
+  /**
+   * Null if it covers only exact repeats of `summary`.
+   */
+  pattern: string | null;
+  summary: string;
+  /**
+   * The machine from which it was given.
+   */
+  by: string | null;
+  until: Stamp;
+}
+export interface ListCards {
+  /**
+   * Also the last 200 that were settled or have expired
+   */
+  all: boolean;
+}
+export interface Cards {
+  cards: Card[];
+}
+/**
+ * Adds bytes to a file that is to be attached. It answers with the `draft` for the next piece.
+ */
+export interface UploadPiece {
+  /**
+   * Null for a file's first piece.
+   */
+  draft?: Nonce | null;
+  bytes: Base64;
+}
+/**
+ * Reads up to 2 MiB of an attachment.
+ */
+export interface ReadAttachment {
+  id: string;
+  offset: number;
+}
+export interface FinishUpload {
+  draft: Nonce;
+  /**
+   * With null, the file is named after its type.
+   */
+  name?: string | null;
+}
+export interface Uploaded {
+  /**
+   * Pass it in `attachments` of `say` or `handoff`, within a day.
+   */
+  upload: Digest;
+  attachment: Attachment;
+}
+export interface Attachment {
+  /**
+   * The SHA-256 of its bytes.
+   */
+  id: Checksum;
+  name: InnerPath;
+  size: number;
+  /**
+   * Its media type, as its sender's machine judged it from its bytes.
+   */
+  type: string;
 }
 /**
  * Reads the details of a machine, and optionally of one of its Bedos, that the board does not
@@ -491,6 +743,15 @@ export interface Loadout {
    * Why its harness may act without asking for approval, or may not work as the node expects.
    */
   warning: string | null;
+  /**
+   * Whether its harness reports costs, as `budget.cost` needs; null for an unknown harness.
+   */
+  reports_cost: boolean | null;
+  /**
+   * The loadout that takes over while this one is at its usage limit.
+   */
+  fallback: Name | null;
+  continue_after_limit: boolean;
 }
 export interface AnswerCard {
   /**
@@ -499,6 +760,187 @@ export interface AnswerCard {
   id: string;
   allow: boolean;
   repeat_for?: Period | null;
+  /**
+   * Also allows the later commands in the card's thread that fit this pattern. On the card of an
+   * edit, `edits` allows all edits within the agent's folder.
+   */
+  always?: string | null;
+  /**
+   * Why the card is denied. The agent is told.
+   */
+  reason?: string | null;
+  /**
+   * One for each question of a question card: a choice, its number, or free text.
+   */
+  answers?: string[];
+}
+export interface GetDigest {
+  /**
+   * How far back to look for ended work and routine runs
+   */
+  since: Period;
+}
+export interface MorningDigest {
+  since: Stamp;
+  /**
+   * All that wait, however old.
+   */
+  cards: Card[];
+  /**
+   * The work that has ended, and the turns that have failed, oldest first.
+   */
+  tasks: Task[];
+  /**
+   * All that have unread messages.
+   */
+  threads: Thread[];
+  /**
+   * Those that have run.
+   */
+  routines: Routine[];
+}
+export interface Task {
+  id: TaskId;
+  kind: TaskKind;
+  state: State;
+  /**
+   * The machine that executes it, once that is known.
+   */
+  machine: string | null;
+  /**
+   * The machine that asked.
+   */
+  origin: string;
+  bedo: string | null;
+  thread: ThreadId | null;
+  project: Name | null;
+  loadout: string | null;
+  /**
+   * Set if this task's message was merged into another turn: the id of that turn's task.
+   */
+  joined: TaskId | null;
+  summary: string;
+  exit_code: number | null;
+  output: string | null;
+  answer: string | null;
+  error: string | null;
+  error_code: string | null;
+  card: CardId | null;
+  /**
+   * Why it has not started or ended, in words.
+   */
+  note: string | null;
+  /**
+   * The executing machine cannot be reached now, so `state` is the last one that it reported.
+   */
+  out_of_reach: boolean;
+  /**
+   * The machine that has the work, or its result, now: the asker, a keeper or the executor.
+   */
+  held_by: string | null;
+  deadline: Stamp | null;
+  branch: string | null;
+  changes: Changes | null;
+  artifacts: Artifact[];
+  transfer: Transfer | null;
+  /**
+   * The size of the git pack that the executing machine needed for the task's code.
+   */
+  sent_bytes: number;
+  warnings: string[];
+  history: Transition[];
+  usage: Usage;
+}
+/**
+ * What a task changed in the checkout that it was sent.
+ */
+export interface Changes {
+  /**
+   * The commit on the task's branch that holds the snapshot.
+   */
+  base: Oid;
+  /**
+   * The last commit on that branch.
+   */
+  tip: Oid;
+  files: number;
+  added: number;
+  removed: number;
+  /**
+   * Shell commands with which the user can review the changes and apply them.
+   */
+  commands: string[];
+}
+export interface Artifact {
+  path: InnerPath;
+  size: number;
+  sha256: Checksum;
+  executable: boolean;
+}
+/**
+ * The progress, in bytes, of sending a task's inputs or of fetching its outputs.
+ */
+export interface Transfer {
+  /**
+   * True while the outputs are coming back.
+   */
+  back: boolean;
+  done: number;
+  total: number;
+}
+export interface Transition {
+  state: State;
+  at: Stamp;
+  /**
+   * The machine that reported this state.
+   */
+  machine: string;
+}
+/**
+ * What one turn used. A field is null where the agent does not report it.
+ */
+export interface Usage {
+  tokens: number | null;
+  /**
+   * In the currency that the agent reports.
+   */
+  cost: number | null;
+  /**
+   * How full the model's context was at the end of the turn, from 0 to 1.
+   */
+  context: number | null;
+}
+export interface Thread {
+  id: ThreadId;
+  kind: ThreadKind;
+  title: string;
+  lead: string | null;
+  participants: string[];
+  /**
+   * The machines that hold its text.
+   */
+  machines: string[];
+  unread: number;
+  archived: boolean;
+}
+export interface Routine {
+  bedo: string;
+  label: string;
+  clock: string;
+  next: Stamp | null;
+  /**
+   * Its latest run; null before the first, and for a machine of release 0.1.0.
+   */
+  last: LastRun | null;
+  paused: boolean;
+  /**
+   * Its agent's commands or edits wait for a person to answer a card.
+   */
+  attended: boolean;
+}
+export interface LastRun {
+  at: Stamp;
+  state: State;
 }
 /**
  * Conditions on a machine, all of which must hold.
@@ -570,6 +1012,10 @@ export interface Bedo {
   status: string | null;
   status_at: Stamp | null;
   working: boolean;
+  /**
+   * A card holds its turn, or work that it has asked for.
+   */
+  waiting: boolean;
   routines: Routine[];
   machine: Name;
   online: boolean;
@@ -592,12 +1038,6 @@ export interface Bedo {
    * When the Bedo was last active; null while it is working.
    */
   idle_since: Stamp | null;
-}
-export interface Routine {
-  bedo: string;
-  label: string;
-  clock: string;
-  next: Stamp | null;
 }
 export interface Link {
   kind: LinkKind;
@@ -659,6 +1099,18 @@ export interface Handoff {
   to?: string | null;
   thread?: string | null;
   text: string;
+  /**
+   * The loadout that the Bedo runs on in this thread from now on.
+   */
+  loadout?: Name | null;
+  /**
+   * Whether it works in a worktree of the project. With null, the Bedo's own setting decides.
+   */
+  worktree?: Worktree | null;
+  /**
+   * The uploads to attach, from `attachment.upload`.
+   */
+  attachments?: Digest[];
 }
 export interface Terms {
   /**
@@ -768,6 +1220,10 @@ export interface Recruit {
   program?: string[] | null;
   harness?: Name | null;
   loadout?: Name | null;
+  /**
+   * Whether it gets a worktree of its project for each thread.
+   */
+  worktree?: boolean | null;
 }
 /**
  * A turn that a Bedo takes by the clock.
@@ -832,6 +1288,11 @@ export interface Message {
   card?: CardId;
   url?: string;
   mail?: Mail;
+  /**
+   * For the last words of a turn: what the turn did.
+   */
+  turn?: FoldedTurn;
+  attachments?: Attachment[];
   title?: string;
   project?: Name | null;
   loadout?: string | null;
@@ -847,6 +1308,66 @@ export interface Mail {
   pending: boolean;
 }
 /**
+ * A turn with its steps folded away.
+ */
+export interface FoldedTurn {
+  task: TaskId;
+  /**
+   * How many commands, edits, reads, fetches and tool calls the turn had.
+   */
+  actions: number;
+  /**
+   * How many of those failed or were denied.
+   */
+  failed: number;
+  usage: Usage;
+  /**
+   * What the turn changed, if it worked in a git checkout.
+   */
+  changed: Statistics | null;
+  /**
+   * The last few steps that failed or were denied, as far as this machine has them.
+   */
+  failures: Step[];
+}
+/**
+ * The size of a change to a checkout.
+ */
+export interface Statistics {
+  files: number;
+  added: number;
+  removed: number;
+}
+/**
+ * One thing that an agent did or said in a turn.
+ */
+export interface Step {
+  /**
+   * Its place in the turn, from 1.
+   */
+  number: number;
+  at: Stamp;
+  kind: StepKind;
+  title: string;
+  state: StepState;
+  command: string | null;
+  exit_code: number | null;
+  /**
+   * The end of what the step printed. For words, a thought or a plan, it is their text.
+   */
+  output: string | null;
+  path: string | null;
+  diff: string | null;
+  /**
+   * The card on which a person was asked to allow the step.
+   */
+  card: CardId | null;
+  /**
+   * The task that ran the command, if the agent asked a node to run it.
+   */
+  task: TaskId | null;
+}
+/**
  * Posts each text as a message, all in one commit.
  */
 export interface Say {
@@ -857,6 +1378,10 @@ export interface Say {
    * How long the turns that the messages start may wait for their machines.
    */
   start_within?: Period | null;
+  /**
+   * The uploads to attach to the last text, from `attachment.upload`.
+   */
+  attachments?: Digest[];
 }
 /**
  * The current state of the task that a message refers to.
@@ -874,6 +1399,11 @@ export interface Said {
   card?: CardId;
   url?: string;
   mail?: Mail;
+  /**
+   * For the last words of a turn: what the turn did.
+   */
+  turn?: FoldedTurn;
+  attachments?: Attachment[];
   title?: string;
   project?: Name | null;
   loadout?: string | null;
@@ -940,102 +1470,6 @@ export interface SlashAnswer {
    */
   subject: SlashSubject | null;
 }
-export interface Task {
-  id: TaskId;
-  kind: TaskKind;
-  state: State;
-  /**
-   * The machine that executes it, once that is known.
-   */
-  machine: string | null;
-  /**
-   * The machine that asked.
-   */
-  origin: string;
-  bedo: string | null;
-  thread: ThreadId | null;
-  project: Name | null;
-  loadout: string | null;
-  /**
-   * Set if this task's message was merged into another turn: the id of that turn's task.
-   */
-  joined: TaskId | null;
-  summary: string;
-  exit_code: number | null;
-  output: string | null;
-  answer: string | null;
-  error: string | null;
-  error_code: string | null;
-  card: CardId | null;
-  /**
-   * Why it has not started or ended, in words.
-   */
-  note: string | null;
-  /**
-   * The executing machine cannot be reached now, so `state` is the last one that it reported.
-   */
-  out_of_reach: boolean;
-  /**
-   * The machine that has the work, or its result, now: the asker, a keeper or the executor.
-   */
-  held_by: string | null;
-  deadline: Stamp | null;
-  branch: string | null;
-  changes: Changes | null;
-  artifacts: Artifact[];
-  transfer: Transfer | null;
-  /**
-   * The size of the git pack that the executing machine needed for the task's code.
-   */
-  sent_bytes: number;
-  warnings: string[];
-  history: Transition[];
-}
-/**
- * What a task changed in the checkout that it was sent.
- */
-export interface Changes {
-  /**
-   * The commit on the task's branch that holds the snapshot.
-   */
-  base: Oid;
-  /**
-   * The last commit on that branch.
-   */
-  tip: Oid;
-  files: number;
-  added: number;
-  removed: number;
-  /**
-   * Shell commands with which the user can review the changes and apply them.
-   */
-  commands: string[];
-}
-export interface Artifact {
-  path: InnerPath;
-  size: number;
-  sha256: Checksum;
-  executable: boolean;
-}
-/**
- * The progress, in bytes, of sending a task's inputs or of fetching its outputs.
- */
-export interface Transfer {
-  /**
-   * True while the outputs are coming back.
-   */
-  back: boolean;
-  done: number;
-  total: number;
-}
-export interface Transition {
-  state: State;
-  at: Stamp;
-  /**
-   * The machine that reported this state.
-   */
-  machine: string;
-}
 export interface SlashCommand {
   /**
    * Such as `/stop`.
@@ -1075,6 +1509,10 @@ export interface Status {
    */
   kept: number;
   /**
+   * How many cards wait for an answer that this machine can give.
+   */
+  cards: number;
+  /**
    * What a person should know or put right.
    */
   warnings: string[];
@@ -1082,6 +1520,31 @@ export interface Status {
 export interface Diff {
   patch: string;
   clipped: boolean;
+}
+/**
+ * Reads the steps of a turn from its machine. If that is out of reach, the answer holds the short
+ * form that this machine keeps.
+ */
+export interface ReadSteps {
+  /**
+   * The id of the turn's task, or the start of it.
+   */
+  id: string;
+  /**
+   * Streams each new state of a step, and answers when the turn has ended.
+   */
+  follow?: boolean;
+}
+export interface Steps {
+  id: TaskId;
+  thread: ThreadId | null;
+  bedo: string | null;
+  steps: Step[];
+  usage: Usage;
+  /**
+   * Why steps are shortened or missing.
+   */
+  note: string | null;
 }
 /**
  * Reads a task's stored output from the given offsets, without waiting for more.
@@ -1140,19 +1603,6 @@ export interface EditThread {
   thread: string;
   edit: Edit;
 }
-export interface Thread {
-  id: ThreadId;
-  kind: ThreadKind;
-  title: string;
-  lead: string | null;
-  participants: string[];
-  /**
-   * The machines that hold its text.
-   */
-  machines: string[];
-  unread: number;
-  archived: boolean;
-}
 export interface NewThread {
   title: string;
   /**
@@ -1166,6 +1616,38 @@ export interface Reached {
    * The machine holds every message up to this cursor.
    */
   through: number;
+}
+export interface Turns {
+  turns: Turn[];
+}
+/**
+ * A turn with its steps folded away.
+ */
+export interface Turn {
+  task: TaskId;
+  /**
+   * How many commands, edits, reads, fetches and tool calls the turn had.
+   */
+  actions: number;
+  /**
+   * How many of those failed or were denied.
+   */
+  failed: number;
+  usage: Usage;
+  /**
+   * What the turn changed, if it worked in a git checkout.
+   */
+  changed: Statistics | null;
+  /**
+   * The last few steps that failed or were denied, as far as this machine has them.
+   */
+  failures: Step[];
+  bedo: string;
+  started: Stamp;
+  /**
+   * False until this machine has heard of the turn's end.
+   */
+  ended: boolean;
 }
 /**
  * Reads the messages around one place in a thread. The cost does not grow with the thread.
@@ -1206,6 +1688,11 @@ export interface Placed {
   card?: CardId;
   url?: string;
   mail?: Mail;
+  /**
+   * For the last words of a turn: what the turn did.
+   */
+  turn?: FoldedTurn;
+  attachments?: Attachment[];
   title?: string;
   project?: Name | null;
   loadout?: string | null;
@@ -1242,6 +1729,32 @@ export interface ListThreads {
 export interface Threads {
   threads: Thread[];
 }
+export interface GetUsage {
+  /**
+   * Count the turns that started within this time
+   */
+  since: Period;
+}
+export interface UsageReport {
+  since: Stamp;
+  /**
+   * This machine's Bedos, and the other machines' agents in this machine's threads.
+   */
+  bedos: BedoUsage[];
+}
+export interface BedoUsage {
+  handle: string;
+  turns: number;
+  /**
+   * Null if none of the turns reported any.
+   */
+  tokens: number | null;
+  cost: number | null;
+  /**
+   * How full the model's context was after the latest turn that reported it, from 0 to 1.
+   */
+  context: number | null;
+}
 export interface Watch {
   /**
    * Only the messages, tasks and cards of this thread
@@ -1251,6 +1764,10 @@ export interface Watch {
    * Start after this cursor, not from now
    */
   since?: number | null;
+  /**
+   * Also each step of the agents' turns, as it starts and ends
+   */
+  steps?: boolean;
 }
 /**
  * The next piece of an answer that a Bedo is still writing. Append it to the earlier pieces.
@@ -1260,4 +1777,79 @@ export interface Reply {
   task: TaskId;
   author: string;
   text: string;
+}
+export interface WhichWorkspace {
+  thread: string;
+  /**
+   * Whose workspace, if the thread has several
+   */
+  bedo?: string | null;
+}
+export interface WorkspaceApplied {
+  id: TaskId;
+  checkout: string;
+  files: string[];
+  /**
+   * The machine whose files were changed.
+   */
+  machine: string;
+  /**
+   * Why the workspace may hold later changes.
+   */
+  note: string | null;
+}
+export interface Closed {
+  id: TaskId;
+  /**
+   * Where its changes are now, in words.
+   */
+  note: string;
+}
+export interface ListWorkspaces {
+  /**
+   * Only those of this thread
+   */
+  thread?: string | null;
+}
+export interface Workspaces {
+  workspaces: Workspace[];
+  /**
+   * The machines that could not be asked, and may have more.
+   */
+  out_of_reach: string[];
+}
+export interface Workspace {
+  id: TaskId;
+  machine: string;
+  thread: ThreadId;
+  bedo: string;
+  /**
+   * Set for a worktree of a project.
+   */
+  project: Name | null;
+  /**
+   * In the project's clone, or else in the checkout on this machine that was sent.
+   */
+  branch: string | null;
+  /**
+   * Set for a sent checkout: the machine that its changes go back to.
+   */
+  sent_from: string | null;
+  /**
+   * Its folder on `machine`. This and the next two are null while that is out of reach.
+   */
+  path: string | null;
+  /**
+   * The value of `BEDO_PORT` there.
+   */
+  port: number | null;
+  used: Stamp | null;
+  /**
+   * Its files are gone, and it is listed because its last changes have yet to come back.
+   */
+  closed: boolean;
+  /**
+   * The task that has brought its latest changes to this machine.
+   */
+  task: TaskId | null;
 }

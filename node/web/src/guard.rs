@@ -32,11 +32,12 @@ const REFUSAL_STYLE: &str = "html{color-scheme:light dark;font:16px/1.5 system-u
     h1::first-letter,p::first-letter{text-transform:uppercase}";
 
 /// Nothing loads from elsewhere, nothing inline runs, and no script can turn text into markup.
+/// An attached picture is a `blob:`, because its bytes come from an operation and not from a GET.
 static POLICY: LazyLock<HeaderValue> = LazyLock::new(|| {
     let refusal = BASE64.encode(&Sha256::digest(REFUSAL_STYLE));
     let policy = format!(
         "default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{refusal}'; \
-         img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+         img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
          frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
     );
     policy.try_into().expect("the policy is ASCII")

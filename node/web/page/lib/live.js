@@ -40,7 +40,7 @@ export function follow() {
   // No cursor is needed: after `ready` every view asks again for all that it shows.
   navigator.locks.request("news", async () => {
     for (;;) {
-      const failure = await stream("watch", {}, { each }).catch(Failure.from);
+      const failure = await stream("watch", { steps: true }, { each }).catch(Failure.from);
       each([{ event: failure?.code === "SIGNED_OUT" ? "locked" : "down" }]);
       await new Promise((resume) => setTimeout(resume, RETRY_MS));
     }

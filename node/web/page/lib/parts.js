@@ -60,6 +60,9 @@ const TONES = {
   waiting: "wait",
   completed: "good",
   approved: "good",
+  answered: "good",
+  "under way": "busy",
+  paused: "wait",
   active: "good",
   open: "good",
   failed: "bad",
@@ -141,7 +144,7 @@ export function facts(rows) {
   return h(
     "dl.facts",
     null,
-    given.map(([term, value]) => h("div", { key: term }, h("dt", null, term), h("dd", null, value))),
+    given.map(([term, value]) => h("div", null, h("dt", null, term), h("dd", null, value))),
   );
 }
 
@@ -161,7 +164,7 @@ export function copyButton(text) {
 
 /**
  * A button that keeps the keyboard's focus while its work is under way.
- * @param {string} label
+ * @param {Child} label
  * @param {Action} action
  * @param {() => Promise<unknown>} work
  * @param {Props} [props]
@@ -182,6 +185,16 @@ export function field(label, control, help) {
 }
 
 /**
+ * @param {string} label
+ * @param {Props} props
+ * @param {string} help
+ */
+export function checkbox(label, props, help) {
+  const box = h("input", { type: "checkbox", ...props });
+  return h("label.field.check", null, box, h("span.label", null, label), h("span.help", null, said(help)));
+}
+
+/**
  * @param {Props} props
  * @param {string[][]} options Each a value and its label.
  * @param {string | null} [chosen]
@@ -196,10 +209,10 @@ export function select(props, options, chosen) {
 
 /**
  * The fields keep their own values, so nothing that was typed is lost to an update or an error.
- * @param {{ action: Action, verb: string, submit: (value: (name: string) => string, all: FormData) => Promise<unknown>, beside?: Child }} terms
+ * @param {{ action: Action, verb: string, submit: (value: (name: string) => string, all: FormData) => Promise<unknown>, beside?: Child, props?: Props }} terms
  * @param {...Child} fields
  */
-export function form({ action, verb, submit, beside }, ...fields) {
+export function form({ action, verb, submit, beside, props }, ...fields) {
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     const all = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
@@ -207,7 +220,7 @@ export function form({ action, verb, submit, beside }, ...fields) {
   };
   return h(
     "form.panel.form",
-    { onsubmit, autocomplete: "off" },
+    { onsubmit, autocomplete: "off", ...props },
     fields,
     failure(action.error),
     h("div.actions", null, h("button.primary", { "aria-disabled": action.isBusy && "true" }, verb), beside),

@@ -9,8 +9,9 @@ import { listeners } from "./live.js";
 
 /**
  * When an answer may be out of date: at events for which `when` holds, and, where a change raises no
- * event, `every` so many milliseconds while the tab is shown.
- * @typedef {{ when?: (news: News) => boolean, every?: number }} Freshness
+ * event, `every` so many milliseconds while the tab is shown. An answer that is costly names a longer
+ * `pause` between two questions.
+ * @typedef {{ when?: (news: News) => boolean, every?: number, pause?: number }} Freshness
  */
 
 /** The least pause between two questions, so that a burst of events costs a few. */
@@ -52,7 +53,7 @@ export class Query {
     while (this.#isStale && !this.#isDisposed) {
       this.#isStale = false;
       await this.#ask();
-      if (!document.hidden) await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+      if (!document.hidden) await new Promise((resume) => setTimeout(resume, this.freshness.pause ?? PAUSE_MS));
     }
     this.#isBusy = false;
     this.#poll();
@@ -70,6 +71,14 @@ export class Query {
       this.error = failure;
     }
     redraw();
+  }
+
+  /** Starts or stops asking by the clock. @param {number | undefined} every */
+  pollEvery(every) {
+    if (every === this.freshness.every) return;
+    this.freshness.every = every;
+    clearTimeout(this.#timer);
+    if (!this.#isBusy) this.#poll();
   }
 
   #poll() {

@@ -16,6 +16,8 @@ const segment = (/** @type {string} */ name) => encodeURIComponent(name).replace
 export const to = {
   /** @param {string} name @param {string} [message] */
   thread: (name, message) => address(`/threads/${segment(name)}`, { at: message }),
+  /** @param {string} thread @param {string} bedo */
+  session: (thread, bedo) => address(`/threads/${segment(thread)}/session`, { bedo }),
   /** @param {string} handle */
   bedo: (handle) => `/bedos/${segment(handle)}`,
   /** @param {string} id */

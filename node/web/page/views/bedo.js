@@ -1,13 +1,13 @@
 // A Bedo's card.
 
-import { manage } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { bike, icon } from "../lib/icons.js";
-import { avatar, button, empty, facts, failure, loaded, note, page, said, section } from "../lib/parts.js";
-import { action, bedos, board, look, machines, on } from "../lib/query.js";
-import { address, go, to } from "../lib/router.js";
-import { until } from "../lib/time.js";
-import { presence, statusLine } from "./board.js";
+import { icon } from "../lib/icons.js";
+import { avatar, empty, facts, loaded, note, page, plural, said, section } from "../lib/parts.js";
+import { bedos, board, look, machines, on, ownName } from "../lib/query.js";
+import { address, to } from "../lib/router.js";
+import { activity, presence, statusLine } from "./board.js";
+import { routineList } from "./routines.js";
+import { usageOf, usageWords } from "./usage.js";
 /** @import { Bedo, Machine, Sheet } from "../types.js" */
 /** @import { Page } from "../lib/parts.js" */
 
@@ -50,19 +50,15 @@ function routines(bedo) {
       said(`None yet. Ask its Chief, or run \`bedo routine add ${bedo.handle} LABEL --every 1d --goal TEXT\`.`),
     );
   }
-  const running = action(`routine ${bedo.handle}`);
-  const row = (/** @type {Bedo["routines"][number]} */ { label, clock, next }) => {
-    const run = () =>
-      manage(bedo.machine, { run_routine: [bedo.id, label] }).then(() => go(to.thread(`desk:${bedo.handle.slice(1)}`)));
-    return h(
-      "li",
-      { key: label },
-      icon("clock"),
-      h("div.grow", null, h("strong", null, label), h("p.aside", null, clock, next && [" · next ", until(next)])),
-      button("Run now", running, run, { class: "small", "aria-label": `Run now: ${label}` }),
-    );
-  };
-  return [failure(running.error), h("ul.panel.rows", null, bedo.routines.map(row))];
+  return routineList(bedo.routines, { namesBedo: false });
+}
+
+/** @param {Bedo} bedo */
+function usage({ handle, machine }) {
+  const used = usageOf("24h").data?.bedos.find((it) => it.handle === handle);
+  if (!used) return null;
+  const scope = machine === ownName() ? "In the last 24 hours" : "In the last 24 hours, in this machine's threads";
+  return [[plural(used.turns, "turn"), usageWords(used)].filter(Boolean).join(" · "), h("p.aside", null, scope)];
 }
 
 /** @param {string} handle */
@@ -87,7 +83,7 @@ export const bedoPage = (handle) =>
     return page(
       {
         title: bedo.name || bedo.id,
-        lead: [bedo.handle, bedo.working && bike()],
+        lead: [bedo.handle, activity(bedo)],
         mark: avatar(bedo.handle, bedo.icon),
       },
       h("div.actions", null, actions),
@@ -106,6 +102,7 @@ export const bedoPage = (handle) =>
             !isInTerminal && (bedo.loadout ?? said(`None. \`bedo loadouts\` on ${machine.name} says what to install.`)),
           ],
           ["Program", own?.program && h("code", null, own.program)],
+          ["Usage", usage(bedo)],
         ]),
       ),
       !isInTerminal && section("Instructions", instructions),

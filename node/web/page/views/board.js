@@ -3,8 +3,8 @@
 import { h } from "../lib/dom.js";
 import { memo } from "../lib/frame.js";
 import { bike, icon, platformIcon } from "../lib/icons.js";
-import { avatar, empty, loaded, note, page, plural, unseen } from "../lib/parts.js";
-import { board, look, machines, on, status } from "../lib/query.js";
+import { avatar, badge, empty, loaded, note, page, plural, unseen } from "../lib/parts.js";
+import { bedos, board, look, machines, on, status } from "../lib/query.js";
 import { address, param, refine, to } from "../lib/router.js";
 import { ago, span, until } from "../lib/time.js";
 /** @import { Bedo, Machine } from "../types.js" */
@@ -105,15 +105,19 @@ export function statusLine({ status, status_at, job }) {
   return h("p.line", null, h("bdi", null, status), status_at && h("span.age", null, " · ", ago(status_at)));
 }
 
+/** A Bedo that a card holds up is shown as waiting, even if its turn still runs. @param {Bedo} bedo */
+export const activity = ({ waiting, working }) => (waiting ? badge("waiting") : working && bike());
+
 /** @param {Bedo} bedo */
 function bedoRow(bedo) {
-  const routine = (/** @type {Bedo["routines"][number]} */ { label, clock, next }) =>
+  const routine = (/** @type {Bedo["routines"][number]} */ { label, clock, next, last, paused }) =>
     h(
       "li",
       { key: label, title: clock },
       icon("clock"),
       h("span.label", null, label),
-      next && bedo.online ? until(next) : h("span", null, clock),
+      last && last.state !== "completed" && h("span", { title: "Its last run" }, badge(last.state)),
+      paused ? badge("paused") : next && bedo.online ? until(next) : h("span", null, clock),
     );
   return h(
     "li.bedo",
@@ -127,7 +131,7 @@ function bedoRow(bedo) {
         null,
         h("a", { href: to.bedo(bedo.handle) }, bedo.name || bedo.id),
         bedo.name !== bedo.id && h("span.id", null, `@${bedo.id}`),
-        bedo.working && bike(),
+        activity(bedo),
       ),
       statusLine(bedo),
       bedo.routines.length > 0 && h("ul.routines", { "aria-label": "Routines" }, bedo.routines.map(routine)),
@@ -223,12 +227,14 @@ function tiles(all) {
 
 export function boardPage() {
   const all = machines();
-  const working = all.flatMap((machine) => machine.bedos).filter((bedo) => bedo.working).length;
+  const working = bedos().filter((bedo) => bedo.working && !bedo.waiting).length;
+  const waiting = bedos().filter((bedo) => bedo.waiting).length;
   const online = `${all.filter((machine) => machine.online).length} of ${plural(all.length, "machine")} online`;
   const { warnings = [], outbox = 0 } = status().data ?? {};
   const lead = [
     online,
     working > 0 && `${plural(working, "Bedo")} at work`,
+    waiting > 0 && `${plural(waiting, "Bedo")} waiting for a person`,
     outbox > 0 && `${plural(outbox, "record")} in the outbox`,
   ];
   const actions = [

@@ -1,81 +1,45 @@
-// Cards: what asks a person for a yes.
+// Cards: what asks a person for a yes, or for answers.
 
-import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { keep, redraw } from "../lib/frame.js";
-import { icon } from "../lib/icons.js";
-import { badge, button, empty, failure, listed, loaded, page, said, section, spelledOut } from "../lib/parts.js";
-import { action, cards, ownName } from "../lib/query.js";
+import { badge, empty, facts, loaded, page, said, section, spelledOut } from "../lib/parts.js";
+import { cards } from "../lib/query.js";
 import { until } from "../lib/time.js";
+import { allowanceSection, covered } from "./allowances.js";
+import { answers, mayAnswer } from "./card-answers.js";
 import { threadLink } from "./names.js";
+import { patchView } from "./patch.js";
 /** @import { Card } from "../types.js" */
 
 const RECENT = 10;
-const SETTLE_MS = 800;
-
-/** Whether an element has kept its place for a while. An asker can time a card to slide under the pointer. */
-class Stillness {
-  isStill = false;
-  /** @type {Element | undefined} */
-  #element;
-  /** @type {number | undefined} */
-  #top;
-  #since = performance.now();
-  #timer = setInterval(() => this.look(), SETTLE_MS / 4);
-
-  look(element = this.#element) {
-    const [top, now, wasStill] = [element?.getBoundingClientRect().top, performance.now(), this.isStill];
-    if (top !== this.#top) this.#since = now;
-    [this.#element, this.#top, this.isStill] = [element, top, now - this.#since >= SETTLE_MS];
-    if (this.isStill !== wasStill) redraw();
-    return this.isStill;
-  }
-
-  dispose() {
-    clearInterval(this.#timer);
-  }
-}
+/** The kinds of card whose summary is written for a person, and not for a shell. */
+const IN_WORDS = ["plan", "question", "pick", "gate"];
 
 /** A line may not end at a hyphen, where `--force` would read as `-` and `-force`. @param {string} text */
 const unbroken = (text) => text.split(/(\s+)/).map((word) => (word.includes("-") ? h("span.word", null, word) : word));
 
-/** @param {Card} card */
-function answers(card) {
-  const own = ownName();
-  if (own && !card.approvers.includes(own)) {
-    const who = card.approvers.length
-      ? `It must be answered on ${listed(card.approvers).replaceAll(", ", " or ")}.`
-      : "No machine can answer it now.";
-    return h("p.aside.who", null, icon("lock"), `You cannot answer this here. ${who}`);
+/** All that the card would allow. @param {Card} card */
+function request(card) {
+  const { id, kind, summary, diff, questions, answers } = card;
+  // The form, or else the list of answers, shows the questions of which the summary is made.
+  if (kind === "question" && card.state === "waiting" && mayAnswer(card)) return null;
+  if (kind === "question" && answers.length) {
+    return facts(questions.map(({ text }, at) => [spelledOut(text), spelledOut(answers[at] ?? "")]));
   }
-  const given = keep(`answer ${card.id}`, () => ({ isSent: false }));
-  if (given.isSent) return h("p.aside", { role: "status" }, `Your answer is on its way to ${card.machine}.`);
-  const answering = action(`answer ${card.id}`);
-  const place = keep(`place ${card.id}`, () => new Stillness());
-  const around = (/** @type {Element} */ element, /** @type {() => void} */ fill) => {
-    fill();
-    place.look(element);
-  };
-  const held = !place.isStill && { "aria-disabled": "true" };
-  /** @param {boolean} allow @param {string | null} repeat_for */
-  const answer = (allow, repeat_for) => async () => {
-    if (allow && !place.look()) return;
-    await call("card.answer", { id: card.id, allow, repeat_for });
-    given.isSent = true;
-  };
+  const text = spelledOut(summary);
   return [
-    h(
-      "div.actions",
-      { around },
-      button("Allow", answering, answer(true, null), { class: "primary", ...held }),
-      button("Deny", answering, answer(false, null)),
-      button("Allow for an hour", answering, answer(true, "1h"), {
-        class: "quiet",
-        title: "The same asker may repeat the same request for an hour",
-        ...held,
-      }),
-    ),
-    failure(answering.error),
+    IN_WORDS.includes(kind)
+      ? h("div.request", null, kind === "pick" ? said(text) : text)
+      : h(kind === "command" ? "pre.request.shell" : "pre.request", { tabindex: 0 }, unbroken(text)),
+    diff && patchView(`card ${id}`, diff),
+  ];
+}
+
+/** What came with the answer to a settled card. @param {Card} card */
+function remarks({ kind, always, repeat_until, denial }) {
+  return [
+    denial && h("p.denial", null, h("strong", null, "Reason:"), " ", spelledOut(denial)),
+    repeat_until &&
+      h("p.aside", null, "It also allows ", covered(kind, always), ". That ends ", until(repeat_until), "."),
   ];
 }
 
@@ -84,33 +48,25 @@ function answers(card) {
  * @param {boolean} [isInThread]
  */
 export function approvalCard(card, isInThread = false) {
-  const { state, asker, machine, needs } = card;
+  const { state, kind } = card;
   const isWaiting = state === "waiting";
   const thread = !isInThread && threadLink(card.thread);
+  const why = kind === "question" || kind === "pick" ? "Ends " : [said(card.reason), " · ends "];
   return h(
     "article.panel.card",
-    { key: card.id, class: isWaiting ? "asks" : "", "aria-label": `Card from ${asker}` },
+    { key: card.id, class: isWaiting ? "asks" : "", "aria-label": `Card from ${card.bedo ?? card.asker}` },
     h(
       "header",
       null,
-      h(
-        "p.grow",
-        null,
-        h("strong", null, asker),
-        " asks for ",
-        h("code", null, needs),
-        " on ",
-        h("strong", null, machine),
-      ),
-      badge(state),
+      h("p.grow.title", null, said(spelledOut(card.title))),
+      badge(kind === "question" && state === "approved" ? "answered" : state),
     ),
-    h("pre.request", { tabindex: 0 }, unbroken(spelledOut(card.summary))),
+    request(card),
+    !isWaiting && remarks(card),
     h(
       "p.aside",
       null,
-      isWaiting
-        ? [said(card.reason), " · ends ", until(card.expires)]
-        : card.answered_by && `Answered on ${card.answered_by}`,
+      isWaiting ? [why, until(card.expires)] : card.answered_by && `Answered on ${card.answered_by}`,
       thread && [" · in ", thread],
     ),
     isWaiting && answers(card),
@@ -132,6 +88,7 @@ export function cardsPage() {
             "No card waits",
             "When somebody asks for more than their rights allow, it shows here, and in this tab's title.",
           ),
+      allowanceSection(),
       settled.length > 0 &&
         section(
           "Settled lately",

@@ -7,25 +7,21 @@ import { icon } from "../lib/icons.js";
 import { failure, unseen } from "../lib/parts.js";
 import { bedos, look } from "../lib/query.js";
 import { go, to } from "../lib/router.js";
+import { store } from "../lib/storage.js";
+import { attachButton, trayList, trayOf } from "./tray.js";
+/** @import { Uploaded } from "./tray.js" */
 /** @import { Bedo, SlashCommand, SlashProgress, Thread } from "../types.js" */
 
 /** @typedef {{ insert: string, label: string, about: string }} Option */
-/** A line that the node has yet to acknowledge. @typedef {{ line: string, thread: string, key: string }} Unsent */
+/** A line that the node has yet to acknowledge. @typedef {{ line: string, thread: string, key: string, files?: Uploaded[] }} Unsent */
 
 const MAX_OPTIONS = 50;
+/** A line for the node's `slash`, which knows which commands exist. A path such as `/etc/hosts` is not one. */
+const COMMAND = /^\/[a-z][\w:-]*(\s|$)/i;
 
 let isLeaving = false;
 addEventListener("beforeunload", () => (isLeaving = true));
 addEventListener("pageshow", () => (isLeaving = false));
-
-/** @param {string} name @param {string} text */
-function store(name, text) {
-  try {
-    sessionStorage.setItem(name, text);
-  } catch {
-    // The storage is full, and the page still has the text.
-  }
-}
 
 /**
  * Has the node run a slash command, and gives its answer. If the page has a view of what the answer
@@ -53,6 +49,8 @@ class Composer {
   caret = 0;
   chosen = 0;
   isDismissed = false;
+  /** Whether the message is to be sent as soon as its files are uploaded. */
+  awaitsFiles = false;
   /** @type {Failure | undefined} */
   error;
   /** What the last command said. */
@@ -68,8 +66,9 @@ class Composer {
   /** @param {string} thread */
   constructor(thread) {
     this.#storage = `draft ${thread}`;
+    this.tray = trayOf(thread);
     this.text = sessionStorage.getItem(this.#storage) ?? "";
-    for (const unsent of this.unsent) this.#enqueue(unsent.line, () => this.#say(unsent));
+    for (const unsent of this.unsent) this.#enqueue(unsent, () => this.#say(unsent));
   }
 
   /** @returns {Unsent[]} */
@@ -104,22 +103,39 @@ class Composer {
   }
 
   /** @param {string} name @param {() => void} onSaid */
-  send(name, onSaid) {
-    const line = this.text;
-    if (!line.trim()) return;
-    [this.error, this.answer] = [undefined, ""];
+  async send(name, onSaid) {
+    if (!COMMAND.test(this.text) && this.tray.isUploading) {
+      if (this.awaitsFiles) return;
+      this.awaitsFiles = true;
+      redraw();
+      await this.tray.finishUploads();
+      this.awaitsFiles = false;
+      redraw();
+    }
+    const [line, files] = [this.text, this.tray.uploaded];
+    if (!line.trim() && !this.tray.entries.length) return;
+    const isCommand = COMMAND.test(line);
+    this.answer = "";
+    this.error = isCommand ? undefined : this.tray.flaw;
+    if (this.error) return redraw();
     this.write("");
-    if (/^\/[a-z]+(\s|$)/i.test(line)) return this.#enqueue(line, () => runCommand(name, line));
-    const unsent = this.#failed?.line === line ? this.#failed : { line, thread: name, key: crypto.randomUUID() };
-    [this.#failed, this.unsent] = [undefined, [...this.unsent, unsent]];
-    this.#enqueue(line, () => this.#say(unsent).then((answer) => (onSaid(), answer)));
+    if (isCommand) return this.#enqueue({ line }, () => runCommand(name, line));
+
+    this.tray.set([]);
+    const failed = this.#failed;
+    const isRetry = failed?.line === line && JSON.stringify(failed.files) === JSON.stringify(files);
+    const unsent = isRetry ? failed : { line, thread: name, key: crypto.randomUUID(), files };
+    this.#failed = undefined;
+    this.unsent = [...this.unsent, unsent];
+    this.#enqueue(unsent, () => this.#say(unsent).then((answer) => (onSaid(), answer)));
   }
 
   /** @param {Unsent} unsent */
   async #say(unsent) {
-    const { line, thread, key } = unsent;
+    const { line, thread, key, files = [] } = unsent;
+    const attachments = files.map(({ upload }) => upload);
     try {
-      await call("say", { thread, texts: [line.replace(/^\/(?=\/\S)/, "")], when: "idle" }, key);
+      await call("say", { thread, texts: [line.replace(/^\/(?=\/\S)/, "")], when: "idle", attachments }, key);
       return "";
     } catch (error) {
       // A reload fails the call too, and the next page sends it again.
@@ -131,10 +147,11 @@ class Composer {
     }
   }
 
-  /** @param {string} line @param {() => Promise<string>} deliver */
-  #enqueue(line, deliver) {
+  /** @param {{ line: string, files?: Uploaded[] }} written @param {() => Promise<string>} deliver */
+  #enqueue({ line, files = [] }, deliver) {
     const giveBack = (/** @type {unknown} */ error) => {
       this.error = Failure.from(error);
+      this.tray.set([...files, ...this.tray.entries]);
       this.write([this.text, line].filter(Boolean).join("\n"));
     };
     this.#queue = this.#queue
@@ -255,6 +272,8 @@ export function composer(name, thread, onSaid) {
         h("pre", { tabindex: 0 }, state.answer),
         h("button.quiet.square", { type: "button", onclick: forget }, icon("close"), unseen("Dismiss")),
       ),
+    trayList(state.tray),
+    state.awaitsFiles && h("p.aside", { role: "status" }, "The message will be sent when its files are uploaded."),
     h(
       "div.entry",
       null,
@@ -271,6 +290,7 @@ export function composer(name, thread, onSaid) {
         onkeydown,
         onselectionchange,
       }),
+      attachButton(state.tray, { hasLabel: false }),
       h("button.primary.square", { title: "Enter sends, and Shift+Enter starts a line" }, icon("send"), unseen("Send")),
     ),
   );

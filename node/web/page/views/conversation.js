@@ -12,6 +12,7 @@ import { messageRows } from "./message.js";
 import { threadMark, threadTitle } from "./names.js";
 import { Timeline } from "./timeline.js";
 import { turnRows } from "./turns.js";
+import { workspaceBar } from "./workspaces.js";
 /** @import { Thread } from "../types.js" */
 
 const BEGINNINGS = {
@@ -100,6 +101,7 @@ export function conversation(name, thread, refresh) {
   };
   return [
     heading(name, thread),
+    workspaceBar(thread),
     h(
       "div.timeline",
       null,

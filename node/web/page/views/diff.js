@@ -1,54 +1,33 @@
-// What a task changed, file by file.
+// What a task or a workspace changed, as the node reports it.
 
 import { h } from "../lib/dom.js";
 import { memo } from "../lib/frame.js";
-import { loaded, note, spelledOut } from "../lib/parts.js";
-import { codeBlock } from "../lib/prose.js";
+import { loaded, note, short } from "../lib/parts.js";
 import { look } from "../lib/query.js";
+import { patchView } from "./patch.js";
+/** @import { Diff } from "../types.js" */
+/** @import { Query } from "../lib/query.js" */
 
 const MAX_LINES = 5000;
-/** @type {Record<string, string>} */
-const LINE_TAGS = { "+": "ins", "-": "del", "@": "span.hunk" };
-
-/** One file's part of a patch, less its first words. @param {string} part */
-function file(part) {
-  const [names, ...lines] = spelledOut(part.replaceAll("\r\n", "\n")).trimEnd().split("\n");
-  const firstHunk = lines.findIndex((line) => line.startsWith("@@"));
-  const [head, body] = firstHunk < 0 ? [lines, []] : [lines.slice(0, firstHunk), lines.slice(firstHunk)];
-  const events = head.filter((line) => !/^(index|---|\+\+\+|similarity) /.test(line));
-  // The line is `a/OLD b/NEW`, and the two are the same but for a rename, which `events` spells out.
-  const renamed = head.find((line) => line.startsWith("rename to "))?.slice("rename to ".length);
-  const path = renamed ?? names.slice((names.length + 1) / 2).replace("b/", "");
-  return h(
-    "div.code.patch",
-    null,
-    h("div.code-head", null, h("strong", null, path), h("span", null, events.join(", "))),
-    body.length > 0 &&
-      h(
-        "pre",
-        { tabindex: 0 },
-        h(
-          "code",
-          null,
-          body.map((line) => h(LINE_TAGS[line[0]] ?? "span", null, `${line}\n`)),
-        ),
-      ),
-  );
-}
 
 /**
- * @param {string} task
- * @param {string[]} commands
+ * @param {string} key
+ * @param {Query<Diff>} query
+ * @param {string} command It prints more of a diff that is too long for the page.
  */
-export function diff(task, commands) {
-  const files = (/** @type {{ patch: string, clipped: boolean }} */ { patch, clipped }) =>
-    memo(`diff ${task}`, [patch], () => {
-      const shown = patch.split("\n", MAX_LINES).join("\n");
-      const isCut = clipped || shown.length < patch.length;
-      return [
-        `\n${shown}`.split("\ndiff --git ").slice(1).map(file),
-        isCut && note("this is only the start. The first command below shows all of it."),
-      ];
-    });
-  return [loaded(look("task.diff", task), files), codeBlock(commands.join("\n"), "To review it, and to take it in")];
+export function diff(key, query, command) {
+  return loaded(query, ({ patch, clipped }) => {
+    if (!patch.trim()) return h("p.aside", null, "Nothing has changed.");
+    const shown = memo(`start of ${key}`, [patch], () => patch.split("\n", MAX_LINES).join("\n"));
+    const more = shown.length < patch.length ? ` \`${command}\` shows more.` : "";
+    return [patchView(key, shown), (clipped || more) && note(`this is only the start of the diff.${more}`)];
+  });
+}
+
+/** @param {string} task */
+export function taskDiff(task) {
+  const query = look("task.diff", task);
+  // The task may not have ended here yet, or its machine may be away.
+  query.freshness.when = (news) => Boolean(query.error) && (news.event === "task" || news.event === "machine");
+  return diff(task, query, `bedo task diff ${short(task)}`);
 }

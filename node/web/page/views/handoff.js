@@ -2,16 +2,39 @@
 
 import { Retries, call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { keep } from "../lib/frame.js";
-import { field, form, loaded, page, select } from "../lib/parts.js";
+import { keep, redraw } from "../lib/frame.js";
+import { checkbox, field, form, loaded, page, select } from "../lib/parts.js";
 import { action, board } from "../lib/query.js";
 import { go, param, to } from "../lib/router.js";
+import { sheetOf } from "./bedo.js";
 import { threadLink } from "./names.js";
-/** @import { Machine } from "../types.js" */
+import { attachButton, takesFiles, trayList, trayOf } from "./tray.js";
+/** @import { Handoff, Machine } from "../types.js" */
+
+/**
+ * The loadouts that a Bedo or a tag can be given. Only a machine that this one may configure lists its
+ * own, but every harness is a loadout too.
+ * @param {Machine[]} machines
+ * @param {string} worker
+ */
+function loadoutsFor(machines, worker) {
+  const hosts = machines.filter(
+    ({ tags, bedos }) => tags.includes(worker) || bedos.some(({ handle }) => handle === worker),
+  );
+  const sheet = hosts.length === 1 ? sheetOf(hosts[0].name, null).data : undefined;
+  const usable = sheet?.loadouts.filter(({ lacks }) => !lacks).map(({ name }) => name);
+  return usable ?? [...new Set(hosts.flatMap(({ harnesses }) => harnesses))].sort();
+}
 
 /** @param {Machine[]} machines */
 function handoffForm(machines) {
   const retries = keep("handoff", () => new Retries());
+  const tray = trayOf("handoff");
+  const chosen = keep("handoff choices", () => ({ to: param("to"), project: "" }));
+  const choose = (/** @type {"to" | "project"} */ name) => (/** @type {Event} */ event) => {
+    chosen[name] = /** @type {HTMLSelectElement} */ (event.target).value;
+    redraw();
+  };
   const distinct = (/** @type {"tags" | "projects"} */ name) =>
     [...new Set(machines.flatMap((machine) => machine[name]))].sort();
   const workers = [
@@ -24,6 +47,9 @@ function handoffForm(machines) {
   const submit = async (/** @type {(name: string) => string} */ value) => {
     const [worker, repo] = [value("to"), value("repo")];
     const isBedo = worker.startsWith("@");
+    await tray.finishUploads();
+    if (tray.flaw) throw tray.flaw;
+    /** @type {Handoff} */
     const request = {
       to: isBedo ? worker : null,
       place: { tags: isBedo ? [] : [worker] },
@@ -34,8 +60,12 @@ function handoffForm(machines) {
       },
       thread: param("thread") || null,
       text: value("text"),
+      loadout: value("loadout") || null,
+      worktree: value("project") ? (value("worktree") ? "prefer" : "never") : null,
+      attachments: tray.uploaded.map(({ upload }) => upload),
     };
     const id = await retries.once(request, (key) => call("handoff", request, key));
+    tray.set([]);
     const thread = await call("task.show", id).then(
       (task) => task.thread,
       () => null,
@@ -43,11 +73,16 @@ function handoffForm(machines) {
     go(thread ? to.thread(thread) : to.task(id));
   };
   return form(
-    { action: action("handoff"), verb: "Hand off", submit },
+    { action: action("handoff"), verb: "Hand off", submit, props: takesFiles(tray) },
     h(
       "div.pair",
       null,
-      field("To", select({ name: "to", required: true }, workers, param("to"))),
+      field("To", select({ name: "to", required: true, onchange: choose("to") }, workers, param("to"))),
+      field(
+        "Loadout",
+        select({ name: "loadout" }, [["", "Its own"], ...loadoutsFor(machines, chosen.to).map((name) => [name])]),
+        "For this thread only.",
+      ),
       field(
         "Start within",
         select({ name: "within" }, [
@@ -58,12 +93,17 @@ function handoffForm(machines) {
       ),
     ),
     field("The work", h("textarea", { name: "text", rows: 6, required: true }), "Its first line becomes the title."),
+    h("div.actions", null, attachButton(tray, { hasLabel: true }), h("span.help", null, "Or paste or drop them here.")),
+    trayList(tray),
     h(
       "div.pair",
       null,
       field(
         "In a project there",
-        select({ name: "project" }, [["", "Its own"], ...distinct("projects").map((name) => [name])]),
+        select({ name: "project", onchange: choose("project") }, [
+          ["", "Its own"],
+          ...distinct("projects").map((name) => [name]),
+        ]),
       ),
       field(
         "Or on a checkout here",
@@ -71,6 +111,12 @@ function handoffForm(machines) {
         "Its files go along, and the changes come back as a branch.",
       ),
     ),
+    chosen.project &&
+      checkbox(
+        "Use a worktree",
+        { name: "worktree", checked: true },
+        "The thread gets its own folder and branch, if the project is a git checkout. Otherwise the Bedo edits the project's folder.",
+      ),
   );
 }
 

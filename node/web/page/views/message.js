@@ -6,8 +6,10 @@ import { avatar, badge, button, failure, listed, outward, plural, said } from ".
 import { action, cards, ownName } from "../lib/query.js";
 import { param, to } from "../lib/router.js";
 import { clock, day, whole } from "../lib/time.js";
+import { attachments } from "./attachments.js";
 import { approvalCard } from "./cards.js";
 import { threadLink } from "./names.js";
+import { foldedTurn } from "./steps.js";
 import { taskInThread } from "./task-card.js";
 /** @import { Message, Operations, Placed, Reached, Stamp } from "../types.js" */
 /** @import { Timeline } from "./timeline.js" */
@@ -71,6 +73,14 @@ function content(message, timeline) {
   ];
 }
 
+/** What the turn did that ends with this message. @param {Placed} message */
+function work({ turn, thread, author }) {
+  const more =
+    author.startsWith("@") &&
+    h("p.aside", null, h("a", { href: to.session(thread, author) }, "All turns of this session"));
+  return turn && foldedTurn(turn, { more });
+}
+
 /**
  * @param {Placed} message
  * @param {Placed | undefined} last
@@ -100,7 +110,8 @@ export function messageRows({ messages, earlier }, timeline, reach) {
     const isNewDay = last ? date(last.at) !== date(message.at) : !earlier;
     const divider = isNewDay ? [h("div.day", { key: `day ${id}` }, h("span", null, day(message.at)))] : [];
     const props = { key: id, "data-message": id, class: id === sought ? "sought" : "" };
-    if (message.kind === "notice") return [...divider, h("div.notice", props, notice(message.text))];
+    if (message.kind === "notice")
+      return [...divider, h("div.notice", props, notice(message.text), attachments(message), work(message))];
 
     const isRun = !isNewDay && continues(message, last);
     const state = delivery(message, reach);
@@ -128,6 +139,8 @@ export function messageRows({ messages, earlier }, timeline, reach) {
             time,
           ),
         content(message, timeline),
+        attachments(message),
+        work(message),
         state &&
           !isImplied &&
           h(

@@ -3,23 +3,15 @@
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { decoded } from "../lib/files.js";
 import { keep } from "../lib/frame.js";
 import { failure } from "../lib/parts.js";
 import { Query } from "../lib/query.js";
+import { settled } from "../lib/terminal.js";
 /** @import { Task } from "../types.js" */
 
 const KEPT = 64 << 10;
 const POLL_MS = 400;
-/** Colours, cursor moves and titles, which mean nothing outside a terminal. */
-const ESCAPES = new RegExp(String.raw`\x1b(\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z0-9])`, "g");
-
-/** As a terminal would leave it: of a progress bar, only its last state. @param {string} text */
-const settled = (text) =>
-  text
-    .replace(ESCAPES, "")
-    .split("\n")
-    .map((line) => line.split("\r").findLast(Boolean) ?? "")
-    .join("\n");
 
 class Tail {
   /** @type {[number, number]} */
@@ -41,8 +33,7 @@ class Tail {
   async #read(id) {
     const { pieces, at } = await call("task.tail", { id, at: this.#at });
     for (const { stderr, skipped, bytes } of pieces) {
-      const raw = Uint8Array.from(atob(bytes), (letter) => letter.charCodeAt(0));
-      this.#text += (skipped ? "\n…\n" : "") + this.#decoders[Number(stderr)].decode(raw, { stream: true });
+      this.#text += (skipped ? "\n…\n" : "") + this.#decoders[Number(stderr)].decode(decoded(bytes), { stream: true });
     }
     this.#isCut ||= this.#text.length > KEPT;
     [this.#text, this.#at] = [this.#text.slice(-KEPT), at];

@@ -3,11 +3,11 @@
 import { Failure, manage } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { keep } from "../lib/frame.js";
-import { button, field, form, loaded, note, page, select } from "../lib/parts.js";
+import { button, checkbox, field, form, loaded, note, page, select } from "../lib/parts.js";
 import { action, board, machines } from "../lib/query.js";
 import { go, param, refine, to } from "../lib/router.js";
 import { rosterNotes, sheetOf, withBedo } from "./bedo.js";
-/** @import { Bedo, Machine, Sheet } from "../types.js" */
+/** @import { Bedo, Machine, Recruit, Sheet } from "../types.js" */
 
 /** @typedef {Record<"name" | "job" | "charter" | "project" | "loadout", string>} Terms */
 
@@ -69,15 +69,24 @@ function fields(machine, sheet, terms) {
 }
 
 /**
- * Sends only what differs from `before`, so that another's change to another field stays.
- * @param {string} machine
- * @param {string} id
+ * Only what differs from `before`, so that another's change to another field stays.
  * @param {(name: string) => string} value
  * @param {Terms} before
  */
-async function save(machine, id, value, before) {
+function changes(value, before) {
   const changed = Object.entries(before).filter(([name, old]) => value(name) !== old.trim());
-  const recruit = { id, ...Object.fromEntries(changed.map(([name]) => [name, value(name)])) };
+  return Object.fromEntries(changed.map(([name]) => [name, value(name)]));
+}
+
+/** Whether the node refused, before it sent anything, because the machine's release has no worktrees. @param {unknown} error */
+const lacksWorktrees = (error) =>
+  error instanceof Failure && error.code === "INVALID_INPUT" && error.message.includes("--worktree");
+
+/**
+ * @param {string} machine
+ * @param {Recruit} recruit
+ */
+async function save(machine, recruit) {
   try {
     go(to.bedo((await manage(machine, { recruit })).handle));
   } catch (error) {
@@ -106,7 +115,14 @@ export function recruitPage() {
         hint: "choose another id, or edit that one",
       });
     }
-    await save(machine.name, id, value, BLANK);
+    const recruit = { id, ...changes(value, BLANK) };
+    if (!value("project") || !value("worktree")) return save(machine.name, recruit);
+    try {
+      await save(machine.name, { ...recruit, worktree: true });
+    } catch (error) {
+      if (!lacksWorktrees(error)) throw error;
+      await save(machine.name, recruit);
+    }
   };
   const onchange = (/** @type {Event} */ event) =>
     refine({ machine: /** @type {HTMLSelectElement} */ (event.target).value });
@@ -132,6 +148,11 @@ export function recruitPage() {
         field("Machine", select({ onchange }, places, machine.name), "Without `configure` there, a card asks for it."),
       ),
       fields(machine, sheetOf(machine.name, null).data, BLANK),
+      checkbox(
+        "With a project, use a worktree for each thread",
+        { name: "worktree", checked: true },
+        "Each thread gets its own folder and branch. A machine of release 0.1.0 has no worktrees, and uses the project's folder.",
+      ),
     ),
   );
 }
@@ -163,9 +184,20 @@ function editForm(bedo, machine, sheet) {
   const submit = async (/** @type {(name: string) => string} */ value) => {
     const losesProgram = sheet.bedo?.program && value("loadout") !== before.loadout;
     if (losesProgram && !confirm(`A loadout replaces the program that ${bedo.handle} runs. Go on?`)) return;
-    await save(machine.name, bedo.id, value, before);
+    const worktree = value("worktree") ? value("worktree") === "yes" : undefined;
+    await save(machine.name, { id: bedo.id, ...changes(value, before), worktree });
   };
-  return form({ action: editing, verb: "Save", submit, beside }, fields(machine, sheet, before));
+  // The sheet does not say how this is set, so the form can only offer to change it.
+  const worktrees = select({ name: "worktree" }, [
+    ["", "Leave as it is"],
+    ["yes", "One for each thread"],
+    ["no", "None: work in the project's folder"],
+  ]);
+  return form(
+    { action: editing, verb: "Save", submit, beside },
+    fields(machine, sheet, before),
+    field("Worktrees", worktrees),
+  );
 }
 
 /** @param {string} handle */

@@ -19,6 +19,7 @@ const TROUBLE = {
 /** Each place, with the first parts of the paths that belong to it. @type {[IconName, string, string[]][]} */
 const PLACES = [
   ["fleet", "Fleet", ["", "bedos", "recruit"]],
+  ["digest", "Digest", ["digest"]],
   ["threads", "Threads", ["threads", "new-thread", "search"]],
   ["cards", "Cards", ["cards"]],
   ["tasks", "Tasks", ["tasks", "handoff"]],

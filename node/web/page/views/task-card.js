@@ -2,15 +2,18 @@
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { keep, redraw } from "../lib/frame.js";
+import { fold } from "../lib/fold.js";
 import { bike, icon } from "../lib/icons.js";
 import { badge, button, failure, note, plural, said, short } from "../lib/parts.js";
+import { codeBlock } from "../lib/prose.js";
 import { action, look, ownName } from "../lib/query.js";
 import { go, to } from "../lib/router.js";
 import { lasted, stopwatch } from "../lib/time.js";
-import { diff } from "./diff.js";
+import { taskDiff } from "./diff.js";
 import { threadLink } from "./names.js";
 import { output } from "./output.js";
+import { changedWords } from "./patch.js";
+import { foldedTurn, turnsIn } from "./steps.js";
 /** @import { Placed, State, Task } from "../types.js" */
 /** @import { Child } from "../lib/dom.js" */
 
@@ -32,21 +35,14 @@ export function runtime(task) {
 }
 
 /**
- * A part that asks the node for nothing until it is opened.
- * @param {string} key
- * @param {Child} label
- * @param {boolean} opensItself
- * @param {() => Child} content
+ * The task's own turn, and a link to all turns that its Bedo has taken in the thread.
+ * @param {{ id: string, bedo?: string | null, thread?: string | null, joined?: string | null }} task
  */
-export function fold(key, label, opensItself, content) {
-  const state = keep(`fold ${key}`, () => ({ isOpen: false, hasOpened: false }));
-  if (opensItself && !state.hasOpened) state.isOpen = state.hasOpened = true;
-  const onclick = (/** @type {Event} */ event) => {
-    event.preventDefault();
-    state.isOpen = !state.isOpen;
-    redraw();
-  };
-  return h("details.fold", { open: state.isOpen }, h("summary", { onclick }, label), state.isOpen && content());
+function sessionOf({ id, bedo, thread, joined }) {
+  const turns = thread ? (turnsIn(thread).data?.turns ?? []) : [];
+  const turn = turns.find(({ task }) => task === (joined ?? id));
+  const handle = turn?.bedo ?? turns.find((it) => it.bedo === bedo)?.bedo;
+  return { turn, link: thread && handle && h("a.button.small", { href: to.session(thread, handle) }, "Whole session") };
 }
 
 /** @param {Task} task */
@@ -77,13 +73,12 @@ export function taskCard(task, title, { isAlone = false, within }) {
   ]
     .filter(Boolean)
     .join(" · ");
-  const changed = changes && [
-    plural(changes.files, "file"),
-    " changed ",
-    h("span.added", null, `+${changes.added}`),
-    " ",
-    h("span.removed", null, `−${changes.removed}`),
-  ];
+  const { turn, link } = task.bedo ? sessionOf(task) : {};
+  // In the task's own thread, the steps are under the turn's last message.
+  const steps =
+    turn &&
+    task.thread !== within &&
+    foldedTurn(turn, { isLive: !hasEnded(state), isOpen: isAlone, isShownIfEmpty: isAlone, hasDiff: !changes });
   return h(
     "article.panel.card.task",
     { "aria-label": "Task" },
@@ -92,6 +87,7 @@ export function taskCard(task, title, { isAlone = false, within }) {
       "div.meta",
       null,
       h("p.aside.grow", null, where, startOf(task) && [" · ", runtime(task)], thread && [" · in ", thread]),
+      link,
       control,
     ),
     error,
@@ -99,10 +95,15 @@ export function taskCard(task, title, { isAlone = false, within }) {
     task.error && note(task.error, state === "cancelled" ? "plain" : "bad"),
     task.warnings.map((warning) => note(warning)),
     task.answer && (isAlone || thread) && h("div.result", { tabindex: 0 }, task.answer),
+    steps,
     startOf(task) &&
       task.kind !== "configure" &&
       fold(`output ${id}`, "Output", isAlone ? !task.answer : state === "running", () => output(task)),
-    changes && fold(`diff ${id}`, changed, isAlone, () => diff(id, changes.commands)),
+    changes &&
+      fold(`diff ${id}`, changedWords(changes), isAlone, () => [
+        taskDiff(id),
+        codeBlock(changes.commands.join("\n"), "To review it, and to take it in"),
+      ]),
     task.artifacts.length > 0 &&
       h(
         "p.aside",
@@ -124,6 +125,6 @@ export function taskInThread({ task: id = "", text, state, last_line, thread }) 
     "article.panel.card.task",
     { "aria-label": "Task" },
     h("header", null, state === "running" ? bike() : icon("tasks"), h("p.grow", null, text), state && badge(state)),
-    last_line && h("p.aside", null, last_line),
+    h("div.meta", null, h("p.aside.grow", null, last_line), sessionOf({ id, thread }).link),
   );
 }

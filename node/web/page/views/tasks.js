@@ -15,26 +15,22 @@ const RECENT = 50;
 /** @param {Task} task */
 const summary = ({ kind, summary }) => h(kind === "exec" ? "span.command" : "span", null, summary);
 
-/** @param {Task} task */
-function row(task) {
-  const first = task.history.at(0);
+/** @param {Task} task @param {import("../lib/dom.js").Child} about */
+export function taskRow(task, about) {
   return h(
     "li",
     { key: task.id },
-    h(
-      "div.grow",
-      null,
-      h("a.cover", { href: to.task(task.id) }, summary(task)),
-      h(
-        "p.aside",
-        null,
-        `${task.kind} · ${task.origin} → ${task.bedo ?? task.machine ?? "any match"}`,
-        first && [" · ", ago(first.at)],
-      ),
-    ),
+    h("div.grow", null, h("a.cover", { href: to.task(task.id) }, summary(task)), h("p.aside", null, about)),
     startOf(task) && h("span.aside.lasted", null, runtime(task)),
     badge(task.state),
   );
+}
+
+/** @param {Task} task */
+function row(task) {
+  const first = task.history.at(0);
+  const route = `${task.kind} · ${task.origin} → ${task.bedo ?? task.machine ?? "any match"}`;
+  return taskRow(task, [route, first && [" · ", ago(first.at)]]);
 }
 
 export function tasksPage() {

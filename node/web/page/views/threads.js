@@ -11,6 +11,7 @@ import { conversation } from "./conversation.js";
 import { threadMark, threadTitle } from "./names.js";
 import { searchBox } from "./search.js";
 import { count } from "./shell.js";
+import { takesFiles, trayOf } from "./tray.js";
 /** @import { Thread } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
 /** @import { Page } from "../lib/parts.js" */
@@ -87,7 +88,12 @@ export function threadsPage(name) {
   const pane = name && open ? loaded(open, (thread) => conversation(name, thread, () => open.refresh())) : welcome();
   return {
     title: open?.data ? threadTitle(open.data) : "Threads",
-    body: h("div.threads", { class: name ? "is-open" : "" }, list, h("div.pane", { key: name }, pane)),
+    body: h(
+      "div.threads",
+      { class: name ? "is-open" : "" },
+      list,
+      h("div.pane", { key: name, ...(open?.data && takesFiles(trayOf(open.data.id))) }, pane),
+    ),
   };
 }
 

@@ -6,7 +6,7 @@ import { redraw } from "../lib/frame.js";
 import { prose } from "../lib/prose.js";
 import { Query } from "../lib/query.js";
 import { hasEnded } from "./task-card.js";
-/** @import { Anchor, Message, Placed } from "../types.js" */
+/** @import { Anchor, Message, Operations, Placed } from "../types.js" */
 /** @import { View } from "../lib/dom.js" */
 
 /** Messages on each side of the reader. Even of one line each, they fill several screens. */
@@ -43,8 +43,12 @@ export class Timeline {
     this.#name = name;
     this.isFollowing = !message;
     this.#anchor = this.#destination = message ? { message } : "end";
+    /** @type {Query<Operations["thread.window"]["output"]>} */
     this.query = new Query(() => this.#load(), {
-      when: (news) => news.event === "message" && news.message.thread === id,
+      when: (news) =>
+        (news.event === "message" && news.message.thread === id) ||
+        // A turn's failures can arrive after its last message.
+        (news.event === "step" && Boolean(this.query.data?.messages.some(({ turn }) => turn?.task === news.task))),
     });
   }
 

@@ -1,16 +1,19 @@
-// The turns that are under way in a thread: how long each has run, and its answer as it is written.
+// The turns that are under way in a thread: how long each has run, its answer as it is written, and its steps.
 
 import { call, manage, parseMarkdown } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { fold } from "../lib/fold.js";
 import { keep, memo } from "../lib/frame.js";
 import { bike } from "../lib/icons.js";
 import { avatar, badge, button, failure, said } from "../lib/parts.js";
 import { prose } from "../lib/prose.js";
-import { Query, action, bedos, look, on } from "../lib/query.js";
+import { Query, action, bedos, look, on, waitingCards } from "../lib/query.js";
 import { stopwatch } from "../lib/time.js";
 import { output } from "./output.js";
-import { fold, startOf } from "./task-card.js";
-/** @import { Placed, Stamp, Task, Thread } from "../types.js" */
+import { isUnderWay } from "./session.js";
+import { foldedTurn, listenToSteps, turnsIn } from "./steps.js";
+import { startOf } from "./task-card.js";
+/** @import { Placed, Stamp, Task, Thread, Turn } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
 /** @import { Prose } from "../lib/api.js" */
 
@@ -32,21 +35,36 @@ function draftsIn(name, thread) {
 }
 
 /**
- * Only the two machines of a task know when it started. The others count from its first words.
- * @param {{ id: string, author: string, thread: string, task?: Task, since?: Stamp, tree?: Prose[] }} turn
+ * Whether a card holds up the Bedo's turn. A turn goes on while a question or a commit waits.
+ * @param {string} author
+ * @param {string} thread
  */
-function turnRow({ id, author, thread, task, since, tree }) {
+const isHeld = (author, thread) =>
+  waitingCards().some(
+    (card) => card.bedo === author && card.thread === thread && card.kind !== "question" && card.kind !== "commit",
+  );
+
+/**
+ * Only the two machines of a task hold it. The others know a turn by its steps, or else by its first words.
+ * @param {{ id: string, author: string, thread: string, task?: Task, turn?: Turn, draft?: { since: Stamp, tree: Prose[] } }} known
+ */
+function turnRow({ id, author, thread, task, turn, draft }) {
   const bedo = bedos().find(({ handle }) => handle === author);
   const stopping = action(`stop ${id}`);
-  const isRunning = !task || task.state === "running";
-  const state = isRunning
-    ? h(
-        "span.working",
-        null,
-        bike(),
-        since && h("span", { "aria-hidden": "true" }, !task && "at least ", stopwatch(since)),
-      )
-    : badge(task.state);
+  const start = (task && startOf(task)) ?? turn?.started;
+  const [since, tree] = [start ?? draft?.since, draft?.tree];
+  const reported = task?.state ?? (bedo?.working ? "running" : "waiting");
+  const phase = reported === "running" && isHeld(author, thread) ? "waiting" : reported;
+  const state =
+    phase === "running"
+      ? h(
+          "span.working",
+          null,
+          bike(),
+          since && h("span", { "aria-hidden": "true" }, !start && "at least ", stopwatch(since)),
+        )
+      : badge(phase);
+  listenToSteps(id);
   const stop =
     bedo &&
     button("Stop", stopping, () => manage(bedo.machine, { stop_turns: [bedo.id, thread] }), { class: "quiet small" });
@@ -60,7 +78,8 @@ function turnRow({ id, author, thread, task, since, tree }) {
       h("div.byline", null, h("strong", null, author), state, bedo?.online && stop),
       task?.note && !task.card && h("p.aside", null, said(task.note)),
       tree && memo(`draft ${id}`, [tree], () => prose(tree)),
-      task && isRunning && fold(`turn ${id}`, "Output", false, () => output(task)),
+      turn && foldedTurn(turn, { isLive: true }),
+      task?.state === "running" && !turn?.actions && fold(`turn ${id}`, "Output", false, () => output(task)),
       failure(stopping.error),
     ),
   );
@@ -76,18 +95,30 @@ export function turnRows(name, thread, shown) {
   const isTurn = (/** @type {Task} */ task) => task.thread === thread.id && task.bedo && !task.joined;
   // A draft stays until the message that takes its place is on the page.
   const drafts = draftsIn(name, thread.id).filter((draft) => !shown.some(({ id }) => id === draft.message));
+  const turns = turnsIn(thread.id).data?.turns ?? [];
+  /** Each turn's Bedo, by its task. @type {Map<string, string>} */
+  const authors = new Map();
   // A handoff that has not started says so on its own card.
-  const tasks = open.filter(isTurn).filter((task) => task.kind !== "handoff" || task.state === "running");
-  const known = tasks.map((task) => ({
-    id: task.id,
-    author: task.bedo ?? "",
-    task,
-    since: startOf(task),
-    tree: drafts.find((draft) => draft.task === task.id)?.tree,
-  }));
-  const overheard = drafts
-    .filter((draft) => !draft.message && !open.some((task) => task.id === draft.task))
-    .filter((draft) => bedos().some((bedo) => bedo.handle === draft.author && bedo.working))
-    .map(({ task, author, since, tree }) => ({ id: task, author, since, tree }));
-  return [...known, ...overheard].map((turn) => turnRow({ ...turn, thread: thread.id }));
+  for (const task of open.filter(isTurn))
+    if (task.kind !== "handoff" || startOf(task)) authors.set(task.id, task.bedo ?? "");
+  const isElsewhere = (/** @type {string} */ id) =>
+    !open.some((task) => task.id === id) && !shown.some((message) => message.turn?.task === id);
+  for (const turn of turns.filter(isUnderWay)) {
+    const isLatest = turn === turns.findLast(({ bedo }) => bedo === turn.bedo);
+    if (isLatest && isElsewhere(turn.task)) authors.set(turn.task, turn.bedo);
+  }
+  for (const { task, author, message } of drafts) {
+    const isWorking = bedos().some((bedo) => bedo.handle === author && bedo.working);
+    if (!message && isWorking && isElsewhere(task)) authors.set(task, author);
+  }
+  return [...authors].map(([id, author]) =>
+    turnRow({
+      id,
+      author,
+      thread: thread.id,
+      task: open.find((task) => task.id === id),
+      turn: turns.find(({ task }) => task === id),
+      draft: drafts.find(({ task }) => task === id),
+    }),
+  );
 }

@@ -1,0 +1,221 @@
+// The ways to answer a card that waits.
+
+import { call } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { keep, redraw } from "../lib/frame.js";
+import { icon } from "../lib/icons.js";
+import { button, failure, field, listed, spelledOut } from "../lib/parts.js";
+import { action, ownName } from "../lib/query.js";
+import { ALL_EDITS } from "./allowances.js";
+/** @import { AnswerCard, Card, Question } from "../types.js" */
+/** @import { Child } from "../lib/dom.js" */
+
+const SETTLE_MS = 800;
+/** The node's limit for a pattern, a reason or an answer. */
+const MAX_REMARK = 4096;
+/** The labels for yes and no, where Allow and Deny would mislead. @type {Record<string, string[]>} */
+const VERBS = { pick: ["Keep this attempt", "Drop this attempt"], gate: ["Go on", "Stop here"] };
+
+/** Whether an element has kept its place for a while. An asker can time a card to slide under the pointer. */
+class Stillness {
+  isStill = false;
+  /** @type {Element | undefined} */
+  #element;
+  /** @type {number | undefined} */
+  #top;
+  #since = performance.now();
+  #timer = setInterval(() => this.look(), SETTLE_MS / 4);
+
+  look(element = this.#element) {
+    const [top, now, wasStill] = [element?.getBoundingClientRect().top, performance.now(), this.isStill];
+    if (top !== this.#top) this.#since = now;
+    [this.#element, this.#top, this.isStill] = [element, top, now - this.#since >= SETTLE_MS];
+    if (this.isStill !== wasStill) redraw();
+    return this.isStill;
+  }
+
+  dispose() {
+    clearInterval(this.#timer);
+  }
+}
+
+/** @param {Card} card */
+export function mayAnswer(card) {
+  const own = ownName();
+  return !own || card.approvers.includes(own);
+}
+
+/** A card's answer, from the first click until the card is settled. */
+class Answering {
+  isSent = false;
+  /** The form that is open below the buttons. @type {"always" | "reason" | undefined} */
+  form;
+
+  /** @param {Card} card */
+  constructor(card) {
+    this.id = card.id;
+  }
+
+  /** @param {Omit<AnswerCard, "id">} answer */
+  async send(answer) {
+    await call("card.answer", { id: this.id, ...answer });
+    this.isSent = true;
+  }
+}
+
+/**
+ * @param {Card} card
+ * @param {(all: FormData) => Promise<void>} submit
+ * @param {...Child} content
+ */
+function answerForm(card, submit, ...content) {
+  const sending = action(`answer ${card.id}`);
+  const onsubmit = (/** @type {SubmitEvent} */ event) => {
+    event.preventDefault();
+    const all = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
+    sending.run(() => submit(all));
+  };
+  return h("form.remark", { onsubmit, autocomplete: "off" }, content);
+}
+
+/** The one field of a form that a button has just opened. @param {import("../lib/dom.js").Props} props */
+const remarkInput = (props) =>
+  h("input", {
+    name: "remark",
+    required: true,
+    maxlength: MAX_REMARK,
+    mount: (/** @type {HTMLElement} */ input) => requestAnimationFrame(() => input.focus()),
+    ...props,
+  });
+
+/** @param {Card} card @param {Answering} state */
+function patternForm(card, state) {
+  const input = remarkInput({ class: "command", value: card.suggestion, spellcheck: "false", autocapitalize: "none" });
+  const help =
+    "Later commands in this thread that fit it need no card for 30 days. `*` matches within a word, and a last `...` " +
+    "any further words. It never covers a second command that is chained to the first.";
+  return answerForm(
+    card,
+    (all) => state.send({ allow: true, always: String(all.get("remark")) }),
+    field("Pattern", input, help),
+    h("button.primary", null, "Allow these commands"),
+  );
+}
+
+/** @param {Card} card @param {Answering} state */
+function reasonForm(card, state) {
+  return answerForm(
+    card,
+    (all) => state.send({ allow: false, reason: String(all.get("remark")) }),
+    field("Reason", remarkInput({}), `${card.bedo ?? card.asker} is told this.`),
+    h("button.primary", null, "Deny and send the reason"),
+  );
+}
+
+/** @param {Question} question @param {number} at */
+function questionField({ text, choices = [], free_text }, at) {
+  const words = { name: `words ${at}`, maxlength: MAX_REMARK };
+  if (!choices.length) return field(spelledOut(text), h("input", { ...words, required: true }));
+
+  // A choice and a person's own words exclude each other, and one of them is needed.
+  const onchoice = (/** @type {Event} */ event) => {
+    const group = /** @type {Element} */ (event.currentTarget);
+    const own = /** @type {HTMLInputElement | null} */ (group.querySelector("input:not([type=radio])"));
+    if (own && event.target !== own) own.value = "";
+    for (const radio of /** @type {NodeListOf<HTMLInputElement>} */ (group.querySelectorAll("[type=radio]"))) {
+      radio.required = !own?.value.trim();
+      radio.checked &&= radio.required;
+    }
+  };
+  const choice = (/** @type {string} */ value) =>
+    h("label", null, h("input", { type: "radio", name: `choice ${at}`, value, required: true }), spelledOut(value));
+  return h(
+    "fieldset.choices",
+    { oninput: onchoice },
+    h("legend.label", null, spelledOut(text)),
+    h("div", null, choices.map(choice)),
+    free_text && h("input", { ...words, placeholder: "Or your own words", "aria-label": `Your own words: ${text}` }),
+  );
+}
+
+/** @param {Card} card @param {Answering} state */
+function questionForm(card, state) {
+  const { questions } = card;
+  const submit = (/** @type {FormData} */ all) =>
+    state.send({
+      allow: true,
+      answers: questions.map((_, at) => String(all.get(`choice ${at}`) ?? all.get(`words ${at}`))),
+    });
+  const decline = button("Decline", action(`answer ${card.id}`), () => state.send({ allow: false }));
+  return answerForm(
+    card,
+    submit,
+    questions.map(questionField),
+    h("div.actions", null, h("button.primary", null, "Answer"), decline),
+  );
+}
+
+/** @param {Card} card @param {Answering} state */
+function buttons(card, state) {
+  const sending = action(`answer ${card.id}`);
+  const place = keep(`place ${card.id}`, () => new Stillness());
+  const around = (/** @type {Element} */ element, /** @type {() => void} */ fill) => {
+    fill();
+    place.look(element);
+  };
+  /** @param {string} label @param {Partial<AnswerCard>} terms @param {import("../lib/dom.js").Props} props */
+  const allow = (label, terms, props) =>
+    button(label, sending, async () => place.look() && state.send({ allow: true, ...terms }), {
+      ...props,
+      ...(!place.isStill && { "aria-disabled": "true" }),
+    });
+  /** @param {string} label @param {"always" | "reason"} form */
+  const opener = (label, form) => {
+    const onclick = () => {
+      state.form = state.form === form ? undefined : form;
+      redraw();
+    };
+    return h("button.quiet", { type: "button", "aria-expanded": String(state.form === form), onclick }, label);
+  };
+  const verbs = VERBS[card.kind];
+  const [yes, no] = verbs ?? ["Allow", "Deny"];
+  const standing =
+    card.kind === "edit"
+      ? allow(
+          "Allow all edits in the workspace",
+          { always: ALL_EDITS },
+          { class: "quiet", title: "In this thread, for 30 days" },
+        )
+      : opener("Always allow…", "always");
+  const hour = { class: "quiet", title: "The same asker may repeat the same request for an hour" };
+  return [
+    h(
+      "div.actions",
+      { around },
+      allow(yes, {}, { class: "primary" }),
+      button(no, sending, () => state.send({ allow: false })),
+      !verbs && [
+        card.suggestion ? standing : allow("Allow for an hour", { repeat_for: "1h" }, hour),
+        opener("Deny with a reason…", "reason"),
+      ],
+    ),
+    state.form === "always" && patternForm(card, state),
+    state.form === "reason" && reasonForm(card, state),
+  ];
+}
+
+/** @param {Card} card */
+export function answers(card) {
+  if (!mayAnswer(card)) {
+    const who = card.approvers.length
+      ? `It must be answered on ${listed(card.approvers).replaceAll(", ", " or ")}.`
+      : "No machine can answer it now.";
+    return h("p.aside.who", null, icon("lock"), `You cannot answer this here. ${who}`);
+  }
+  const state = keep(`answer ${card.id}`, () => new Answering(card));
+  if (state.isSent) return h("p.aside", { role: "status" }, `Your answer is on its way to ${card.machine}.`);
+  return [
+    card.kind === "question" ? questionForm(card, state) : buttons(card, state),
+    failure(action(`answer ${card.id}`).error),
+  ];
+}

@@ -1,0 +1,103 @@
+// The digest: what needs a person, and what has happened while they were away.
+
+import { h } from "../lib/dom.js";
+import { empty, loaded, page, section, select } from "../lib/parts.js";
+import { look, on } from "../lib/query.js";
+import { param, refine, to } from "../lib/router.js";
+import { ago, whole } from "../lib/time.js";
+import { approvalCard } from "./cards.js";
+import { threadMark, threadTitle } from "./names.js";
+import { changedWords } from "./patch.js";
+import { routineList } from "./routines.js";
+import { count } from "./shell.js";
+import { taskRow } from "./tasks.js";
+import { usageTable } from "./usage.js";
+/** @import { MorningDigest, Task, Thread } from "../types.js" */
+
+const PERIODS = [
+  ["12h", "The last 12 hours"],
+  ["24h", "The last 24 hours"],
+  ["3d", "The last 3 days"],
+  ["7d", "The last 7 days"],
+];
+/** How many tasks a section lists. Its heading gives the whole count. */
+const MAX_ROWS = 50;
+
+/** @param {Task} task */
+function outcome({ bedo, machine, error, exit_code, changes, history }) {
+  const end = history.at(-1);
+  const result = error?.split("\n")[0] ?? (exit_code ? `exit ${exit_code}` : changes && changedWords(changes));
+  return [bedo ?? machine ?? "no machine", end && [" · ", ago(end.at)], result && [" · ", result]];
+}
+
+/** @param {string} title @param {Task[]} tasks */
+function taskSection(title, tasks) {
+  const rows = tasks
+    .slice(-MAX_ROWS)
+    .reverse()
+    .map((task) => taskRow(task, outcome(task)));
+  return (
+    tasks.length > 0 &&
+    section(
+      `${title} (${tasks.length})`,
+      h("ul.panel.rows", null, rows),
+      tasks.length > MAX_ROWS && h("p.aside", null, `These are the latest ${MAX_ROWS}.`),
+    )
+  );
+}
+
+/** @param {Thread} thread */
+const threadRow = (thread) =>
+  h(
+    "li",
+    { key: thread.id },
+    threadMark(thread),
+    h("div.grow", null, h("a.cover", { href: to.thread(thread.id) }, threadTitle(thread))),
+    count(thread.unread, "unread"),
+  );
+
+/** @param {MorningDigest} digest */
+function sections({ since, cards, tasks, threads, routines }) {
+  if ([cards, tasks, threads, routines].every((list) => !list.length)) {
+    const advice = `No card waits, nothing is unread, and this machine knows of no work since ${whole(since)}.`;
+    return empty("digest", "Nothing needs you", advice);
+  }
+  return [
+    cards.length > 0 &&
+      section(
+        `Cards that wait (${cards.length})`,
+        cards.map((card) => approvalCard(card)),
+      ),
+    taskSection(
+      "Did not complete",
+      tasks.filter(({ state }) => state !== "completed"),
+    ),
+    taskSection(
+      "Finished",
+      tasks.filter(({ state }) => state === "completed"),
+    ),
+    threads.length > 0 &&
+      section(`Unread threads (${threads.length})`, h("ul.panel.rows", null, threads.map(threadRow))),
+    routines.length > 0 && section(`Routine runs (${routines.length})`, routineList(routines, { namesBedo: true })),
+  ];
+}
+
+export function digestPage() {
+  const since = param("since") || "24h";
+  const periods = PERIODS.some(([value]) => value === since) ? PERIODS : [...PERIODS, [since, `The last ${since}`]];
+  const onchange = (/** @type {Event} */ event) =>
+    refine({ since: /** @type {HTMLSelectElement} */ (event.target).value });
+  const digest = look(
+    "digest",
+    { since },
+    { when: on("card", "task", "message", "machine"), every: 15_000, pause: 500 },
+  );
+  return page(
+    {
+      title: "Digest",
+      lead: "What needs you, and what has happened.",
+      actions: select({ "aria-label": "Period", onchange }, periods, since),
+    },
+    loaded(digest, (data) => [sections(data), section("Usage", usageTable(since))]),
+  );
+}

@@ -1,0 +1,58 @@
+// A session: every turn that one Bedo has taken in one thread.
+
+import { h } from "../lib/dom.js";
+import { badge, empty, loaded, page, plural } from "../lib/parts.js";
+import { bedos, look } from "../lib/query.js";
+import { param, to } from "../lib/router.js";
+import { whole } from "../lib/time.js";
+import { threadTitle } from "./names.js";
+import { foldedTurn, turnsIn } from "./steps.js";
+/** @import { Thread, Turn } from "../types.js" */
+
+/** How many of the latest turns start unfolded. Each costs a question to the Bedo's machine. */
+const UNFOLDED = 3;
+/** The node lists no more turns of a thread than this. */
+const LISTED = 200;
+
+/** Whether a turn that has not ended can still be under way. @param {Turn} turn */
+export const isUnderWay = (turn) =>
+  !turn.ended && bedos().some(({ handle, working, waiting }) => handle === turn.bedo && (working || waiting));
+
+/** @param {Thread} thread @param {string} handle */
+function turnList(thread, handle) {
+  return loaded(turnsIn(thread.id), ({ turns }) => {
+    const own = turns.filter(({ bedo }) => !handle || bedo === handle);
+    if (!own.length) return empty("tasks", "No turns", "This machine has no steps of that Bedo in this thread.");
+    const panel = (/** @type {Turn} */ turn, /** @type {number} */ at) =>
+      h(
+        "article.panel.card",
+        { key: turn.task, "aria-label": `Turn ${at + 1}` },
+        h(
+          "header",
+          null,
+          h("p.grow", null, h("strong", null, `Turn ${at + 1}`), !handle && ` of ${turn.bedo}`),
+          !turn.ended && badge(isUnderWay(turn) ? "under way" : "end not known"),
+          h("time.aside", { datetime: turn.started }, whole(turn.started)),
+        ),
+        foldedTurn(turn, { isLive: isUnderWay(turn), isOpen: at >= own.length - UNFOLDED, isShownIfEmpty: true }),
+      );
+    return [
+      turns.length >= LISTED && h("p.aside", null, `Only the thread's last ${plural(LISTED, "turn")} are listed.`),
+      own.map(panel),
+    ];
+  });
+}
+
+/** @param {string} name The thread. */
+export function sessionPage(name) {
+  const [query, handle] = [look("thread.show", name), param("bedo")];
+  const lead = query.data && [
+    "Its turns in ",
+    h("a", { href: to.thread(name) }, threadTitle(query.data)),
+    ", oldest first.",
+  ];
+  return page(
+    { title: handle ? `Session of ${handle}` : "Session", lead },
+    loaded(query, (thread) => turnList(thread, handle)),
+  );
+}
