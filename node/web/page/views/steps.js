@@ -100,7 +100,8 @@ export function foldedTurn(
 ) {
   const { task, actions, failed, failures, changed } = turn;
   const used = usageWords(turn.usage);
-  if (!actions && !changed && !used && !isShownIfEmpty) return null;
+  const hasSteps = Boolean(actions || used || isShownIfEmpty);
+  if (!hasSteps && !changed) return null;
   const running = isLive ? [...underWay(task).values()] : [];
   const label = [
     actions ? plural(actions, "action") : "Steps",
@@ -118,7 +119,7 @@ export function foldedTurn(
   return h(
     "div.work",
     null,
-    fold(`steps ${task}`, label, isOpen, () => [stepList(task, isLive), more], inSight),
+    hasSteps && fold(`steps ${task}`, label, isOpen, () => [stepList(task, isLive), more], inSight),
     hasDiff && changed && fold(`changes ${task}`, changedWords(changed), false, () => taskDiff(task)),
   );
 }

@@ -76,7 +76,7 @@ export function workspaceBar(thread) {
   const { workspaces = [], out_of_reach = [] } = query.data ?? {};
   const acting = action(`workspaces ${thread.id}`);
   const last = keep(`workspace result ${thread.id}`, () => ({ words: "" }));
-  if (!workspaces.length && !last.words && !acting.error) return null;
+  if (!workspaces.length && !acting.error) return null;
 
   const control = (/** @type {string} */ label, /** @type {() => Promise<string>} */ work) => {
     const run = async () => {
@@ -90,6 +90,7 @@ export function workspaceBar(thread) {
     workspaces.length === 1 ? ["Workspace", coordinates(workspaces[0])] : plural(workspaces.length, "workspace"),
   ];
   const list = () => [
+    last.words && h("p.aside.outcome", { role: "status" }, said(last.words)),
     h(
       "ul",
       null,
@@ -102,7 +103,6 @@ export function workspaceBar(thread) {
     "section.workspaces",
     { "aria-label": "Workspaces" },
     failure(acting.error),
-    last.words && h("p.aside.outcome", { role: "status" }, said(last.words)),
     workspaces.length > 0 && fold(`workspaces ${thread.id}`, label, false, list),
   );
 }
