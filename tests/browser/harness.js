@@ -4,13 +4,13 @@ import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { chromium } from "playwright-core";
-/** @import { BrowserContextOptions, Page } from "playwright-core" */
+/** @import { BrowserContextOptions, Locator, Page } from "playwright-core" */
 
 /** Only a test that fails waits this long. */
 const PATIENCE_MS = 30_000;
@@ -45,6 +45,12 @@ export class Machine {
     return data;
   }
 
+  /** Posts a message, and waits until the turn that it starts has ended or needs a person. @param {string} thread @param {string} text */
+  async wake(thread, text) {
+    const { tasks } = await this.ok("say", thread, text);
+    await this.ok("task wait", ...tasks);
+  }
+
   /** @param {string} thread @param {string[]} lines */
   async sayLines(thread, lines) {
     const say = spawn(BEDO, ["say", thread, "--lines"], { ...this.options, stdio: ["pipe", "ignore", "inherit"] });
@@ -71,6 +77,21 @@ export class Machine {
   async recruitAgent(id) {
     await this.ok("config set harnesses.scripted", JSON.stringify([AGENT, this.folder]));
     await this.ok(`recruit ${id} --harness scripted`);
+  }
+
+  /** A Bedo that asks permission for the tool call on each line `ask JSON` of a message. @param {string} id */
+  async recruitAsker(id) {
+    await this.ok(
+      "config set harnesses.asking",
+      JSON.stringify([process.execPath, join(import.meta.dirname, "asking-agent.js")]),
+    );
+    await this.ok(`recruit ${id} --harness asking`);
+  }
+
+  /** The prompts that this machine's scripted agents have had. @returns {Promise<{ prompt: string, model: string | null, folder: string }[]>} */
+  async journal() {
+    const lines = (await readFile(join(this.folder, "journal"), "utf8")).trimEnd().split("\n");
+    return lines.map((line) => JSON.parse(line));
   }
 
   /** A named pipe. Whoever reads it waits until the returned function is called. @param {string} name */
@@ -123,6 +144,7 @@ export class Fleet {
     const key = invite.startsWith("invite") ? (await founder?.ok(invite))?.key : invite;
     const enrol = key ? `join ${key}` : "init";
     await machine.ok(`${enrol} --name ${name} --listen ${host}:0 --no-start`);
+    await machine.ok("config set lan.mdns false");
     await machine.start();
     return machine;
   }
@@ -142,11 +164,31 @@ export class Fleet {
       "console",
       (line) => /Content Security Policy|Trusted/.test(line.text()) && this.faults.push(line.text()),
     );
-    context.on("request", (request) => request.url().startsWith(`${baseURL}/`) || this.faults.push(request.url()));
+    const isOwn = (/** @type {string} */ url) => url.replace(/^blob:/, "").startsWith(`${baseURL}/`);
+    context.on("request", (request) => isOwn(request.url()) || this.faults.push(request.url()));
     const page = await context.newPage();
     await page.goto(url);
     await page.getByRole("article", { name: machine.name, exact: true }).waitFor();
     return page;
+  }
+
+  /** The page of a new group. @param {Machine} machine @param {string} title @param {...string} others */
+  async openGroup(machine, title, ...others) {
+    const { id } = await machine.ok("thread new", title, ...others.flatMap((other) => ["--with", other]));
+    return this.openAt(machine, `/threads/${id}`);
+  }
+
+  /** @param {Machine} machine @param {string} path */
+  async openAt(machine, path) {
+    const page = await this.open(machine);
+    await page.goto(path);
+    return page;
+  }
+
+  /** Fails if any page has had a fault. */
+  async closePages() {
+    await Promise.all(this.browser.contexts().map((context) => context.close()));
+    assert.deepEqual(this.faults.splice(0), []);
   }
 
   async close() {
@@ -158,6 +200,22 @@ export class Fleet {
 
 /** @param {Page} page @param {string} name */
 export const tile = (page, name) => page.getByRole("article", { name, exact: true });
+
+/** @param {Page | Locator} within @param {string} name */
+export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
+
+/**
+ * Presses a button that approves a card, until it takes. It ignores presses for a while after the card
+ * has moved, which in a thread it does as long as the turn below it grows.
+ * @param {Page | Locator} within
+ * @param {string} name
+ */
+export async function approve(within, name) {
+  const button = within.getByRole("button", { name, exact: true });
+  const pressUntilGone = (/** @type {HTMLElement | SVGElement | null} */ element) =>
+    !element?.isConnected || void element.dispatchEvent(new MouseEvent("click"));
+  await button.page().waitForFunction(pressUntilGone, await button.elementHandle());
+}
 
 /** @param {Page} page @param {string} text */
 export async function say(page, text) {

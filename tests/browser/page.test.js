@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
-import { Fleet, say, tile } from "./harness.js";
+import { Fleet, press, say, tile } from "./harness.js";
 /** @import { Page } from "playwright-core" */
 /** @import { Machine } from "./harness.js" */
 
@@ -18,18 +18,11 @@ before(async () => {
   [laptop, gpu, mac] = [await fleet.add("laptop"), await fleet.add("gpu"), await fleet.add("mac")];
   await fleet.meet();
 });
-afterEach(async () => {
-  await Promise.all(fleet.browser.contexts().map((context) => context.close()));
-  assert.deepEqual(fleet.faults.splice(0), []);
-});
+afterEach(() => fleet.closePages());
 after(() => fleet.close());
 
 /** @param {Machine} machine @param {string} path */
-async function at(machine, path) {
-  const page = await fleet.open(machine);
-  await page.goto(path);
-  return page;
-}
+const at = (machine, path) => fleet.openAt(machine, path);
 
 /** Gives its path. @param {string} title @param {...string} others */
 async function group(title, ...others) {
@@ -39,8 +32,6 @@ async function group(title, ...others) {
 
 /** @param {Page} page @param {string | RegExp} text */
 const message = (page, text) => page.locator(".message", { hasText: text });
-/** @param {Page} page @param {string} name */
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 /** @param {Page} page @param {string} name */
 const follow = (page, name) => page.getByRole("link", { name, exact: true }).last().click();
 /** Gives a check that the page has not been loaded again since. @param {Page} page */
@@ -137,7 +128,7 @@ test("a click approves a card and the task runs; who cannot answer is told who c
   await card("allowed").getByRole("button", { name: "Allow", exact: true }).click();
   assert.equal((await mac.ok(`task wait ${allowed.id}`)).output, "allowed\n");
   await card("allowed").getByText("approved").waitFor();
-  await card("refused").getByRole("button", { name: "Deny" }).click();
+  await card("refused").getByRole("button", { name: "Deny", exact: true }).click();
   await owner.waitForFunction(() => document.title.startsWith("Cards"));
   assert.equal((await mac.ok(`task wait ${refused.id}`)).state, "denied");
 });
@@ -158,7 +149,7 @@ test("a card that has just slid under the pointer is not approved", async () => 
   await allow("first").waitFor({ state: "detached" });
   await page.mouse.down();
   await page.mouse.up();
-  await card("second").getByRole("button", { name: "Deny" }).click();
+  await card("second").getByRole("button", { name: "Deny", exact: true }).click();
   await card("second").getByText("denied").waitFor();
   assert.equal((await mac.ok(`task wait ${unread.id}`)).state, "denied");
 });

@@ -1,7 +1,8 @@
 // A fleet with something in every view, for the screenshots and the check of accessibility.
 
-import { writeFile } from "node:fs/promises";
+import { appendFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { DOT, command, edit, editCall, plan, question, usage } from "./orders.js";
 /** @import { Fleet } from "./harness.js" */
 
 const PLAN = `The release is blocked on two things:
@@ -40,7 +41,7 @@ export async function stage(fleet) {
     gpu.gate("epoch"),
     laptop.repository("app", { "retry.toml": "[retry]\nattempts = 3\nbase_ms = 500\n" }),
   ]);
-  const edit =
+  const script =
     "sed -i s/500/200/ retry.toml; echo 'cap_ms = 12800' >> retry.toml; echo 'Lowered the base delay, and capped it.'";
   await build.ok(
     "recruit fixer --name Fixer --job",
@@ -50,7 +51,7 @@ export async function stage(fleet) {
     "--",
     "sh",
     "-c",
-    edit,
+    script,
   );
   await gpu.recruitAgent("trainer");
   await gpu.ok("recruit trainer --name Trainer --job", "Runs and watches training jobs");
@@ -85,6 +86,42 @@ export async function stage(fleet) {
   await laptop.ok("ask @reviewer", "Is the retry branch ready?");
   await build.ok("exec --machine gpu-box -- nvidia-smi --query-gpu=memory.used --format=csv");
 
+  await gpu.ok(
+    "project add app",
+    await gpu.repository("app", { "retry.toml": "[retry]\nattempts = 3\nbase_ms = 500\n" }),
+  );
+  await gpu.ok("recruit dev --harness scripted --name Developer --job", "Writes and tests changes");
+  await writeFile(join(laptop.folder, "dot.png"), DOT);
+  await writeFile(join(laptop.folder, "ci.log"), "test sync::retries ... FAILED\n");
+  const job = [
+    "=> say I will reproduce the failure first.",
+    `=> ${plan({ "Reproduce the failure": "completed", "Shorten the delay": "in_progress", "Run all tests": "pending" })}`,
+    `=> ${command("cargo test sync", 101, "running 12 tests\ntest sync::retries ... FAILED\n\n11 passed; 1 failed")}`,
+    `=> ${edit("retry.toml", "attempts = 3\nbase_ms = 500\n", "attempts = 3\nbase_ms = 200\n")}`,
+    "=> run sed -i s/500/200/ retry.toml",
+    `=> ${command("cargo test sync", 0, "12 passed")}`,
+    `=> ${usage(62_000, 200_000, 0.18)}`,
+    "=> say The delay is now **200 ms**, and the test passes.",
+  ].map((order) => `flaky ${order}`);
+  const asked = question([
+    { text: "Which branch should it go to?", choices: ["main", "release"], free_text: true },
+    { text: "What should the changelog say?" },
+  ]);
+  await appendFile(
+    join(gpu.folder, "rules"),
+    ["", ...job, `Ship it => ${asked}`, "Ship it => ask cargo publish --dry-run"].join("\n"),
+  );
+  const { id: steps, thread: supervised } = await laptop.ok(
+    "handoff --to @dev --project app --worktree --attach dot.png --attach ci.log --wait",
+    "Mend the flaky sync test",
+  );
+  await laptop.wake(supervised, "@dev Ship it");
+  await gpu.recruitAsker("writer");
+  await laptop.ok(
+    "ask @writer",
+    `ask ${JSON.stringify(editCall("NOTES.md", "Retries wait 500 ms.\n", "Retries wait 200 ms.\n"))}`,
+  );
+
   const views = {
     board: "/",
     filtered: "/?q=nothing",
@@ -93,6 +130,11 @@ export async function stage(fleet) {
     recruit: "/recruit",
     threads: "/threads",
     thread: `/threads/${release}`,
+    supervised: `/threads/${supervised}`,
+    session: `/threads/${supervised}/session?bedo=@dev.gpu-box`,
+    steps: `/tasks/${steps}`,
+    digest: "/digest",
+    routines: "/bedos/@reviewer.laptop",
     desk: "/threads/desk:chief.gpu-box",
     unwritten: "/threads/@chief.laptop",
     group: "/new-thread",

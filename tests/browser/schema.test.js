@@ -9,6 +9,7 @@ import { after, before, test } from "node:test";
 import { Ajv } from "ajv";
 import formats from "ajv-formats";
 import { Fleet } from "./harness.js";
+import { command } from "./orders.js";
 /** @import { ValidateFunction } from "ajv" */
 /** @import { Machine } from "./harness.js" */
 
@@ -196,6 +197,29 @@ test("cards, grants and the inbox", async () => {
   await call(laptop, "read", { thread: letter.thread, all: true, unread: false });
   await call(laptop, "inbox", { wait: true }, { as: "fixer" });
   await call(laptop, "task.cancel", task);
+});
+
+test("steps, attachments, workspaces and the digest", async () => {
+  await gpu.recruitAgent("dev");
+  await gpu.ok("project add app", await gpu.repository("app", { "a.txt": "one\n" }));
+  const draft = await call(gpu, "attachment.piece", { bytes: btoa("words") });
+  const { upload, attachment } = await call(gpu, "attachment.upload", { draft, name: "notes.txt" });
+  const text = ["Work", command("make", 2, "failed"), "ask touch b.txt", "cost 1"].join("\n");
+  const handoff = { place: {}, terms: { project: "app" }, to: "@dev", text, worktree: "always", attachments: [upload] };
+  const id = await call(gpu, "handoff", handoff);
+  const { card, thread } = await settled(gpu, id, true);
+  await call(gpu, "card.answer", { id: card, allow: true, always: "touch ..." });
+  await settled(gpu, id);
+
+  await call(gpu, "allowances");
+  await call(gpu, "allowance.revoke", card);
+  await call(gpu, "task.steps", { id, follow: true });
+  await call(gpu, "thread.turns", thread);
+  await call(gpu, "thread.window", { thread, anchor: "end", radius: 20 });
+  await call(gpu, "attachment.read", { id: attachment.id, offset: 0 });
+  await call(gpu, "workspaces", { thread });
+  for (const op of ["workspace.diff", "workspace.apply", "workspace.close"]) await call(gpu, op, { thread });
+  for (const op of ["usage", "digest"]) await call(gpu, op, { since: "24h" });
 });
 
 test("events", async () => {
