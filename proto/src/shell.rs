@@ -34,11 +34,15 @@ impl SimpleCommand {
         pattern.with_open_end().matches(&self.0)
     }
 
-    /// A pattern for this program and its subcommand, with any further arguments.
+    /// A pattern for this program and its subcommand, with any further arguments. A flag such as `-c`
+    /// says little of what will run, so then the pattern is the command itself.
     pub fn suggestion(&self) -> Option<String> {
-        let is_literal = |word: &&String| !word.contains(['*', '?']);
-        let words = Vec::from_iter(self.0.iter().take(2).take_while(is_literal).cloned());
-        (words.len() == self.0.len().min(2)).then(|| format!("{} ...", command_line(&words)))
+        let has_flag = self.0.get(1).is_some_and(|word| word.starts_with('-'));
+        let (words, more) =
+            if has_flag { (&self.0[..], "") } else { (&self.0[..self.0.len().min(2)], " ...") };
+        let pattern = command_line(words) + more;
+        let is_literal = !words.iter().any(|word| word.contains(['*', '?']) || word == "...");
+        (is_literal && pattern.parse().is_ok_and(|it| self.fits(&it))).then_some(pattern)
     }
 }
 
@@ -81,6 +85,14 @@ mod tests {
         assert!(covers("sh check.sh ...", "sh check.sh"));
         assert!(!covers("cargo test ...", "cargo testament"));
         assert!(!covers("cat docs/*", "cat docs/a /etc/passwd"));
+    }
+
+    #[test]
+    fn a_suggestion_is_no_wider_than_a_subcommand() {
+        let suggest = |line| SimpleCommand::from_line(line).unwrap().suggestion();
+        assert_eq!(suggest("cargo test --lib").unwrap(), "cargo test ...");
+        assert_eq!(suggest("python3 -c 'print(1)'").unwrap(), "python3 -c 'print(1)'");
+        assert_eq!(suggest("rm *"), None);
     }
 
     #[test]

@@ -68,6 +68,13 @@ fn the_targets_settings_and_patterns_spare_the_card_and_a_reason_comes_back() {
     a.settled("report", 2);
     assert_eq!(run(json!(["printf", "two"]))["output"], "two");
 
+    for extra in [json!({ "cwd": "/" }), json!({ "artifacts": ["*"] })] {
+        let mut call =
+            json!({ "machine": "mac", "command": ["printf", "three"], "no_notify": true });
+        call.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        assert_eq!(a.use_tool("@lead", "bedos_exec", call)["state"], "waiting", "{extra}");
+    }
+
     mac.ok("config set callers.trust_models true");
     assert_eq!(run(json!(["sh", "-c", "true; true"]))["state"], "completed");
 }
@@ -108,4 +115,28 @@ fn a_worker_whose_card_is_denied_never_opens() {
     a.ok(&format!("deny {}", text(&card["id"])));
     a.until("bedos", |data| row(&data["bedos"], "id", "helper").is_null());
     assert!(!a.path("tmux").exists());
+}
+
+#[test]
+fn a_model_runs_no_set_up_on_its_own_code_and_applies_no_worktree_without_a_card() {
+    let [a, _] = with_lead();
+    a.repo("app").commit("touch one");
+    a.ok("recruit other --harness scripted");
+    a.ok(&format!("project add app app --setup {}", quoted(&a.tally())));
+    let repo = a.path("app");
+    let handed = a.use_tool(
+        "@lead",
+        "bedos_handoff",
+        json!({ "to": "@other", "repo": repo, "text": "say Hello.", "no_notify": true }),
+    );
+    a.until_state(&text(&handed["id"]), "completed");
+    assert_eq!(a.tallied(), 0);
+
+    let apply = format!("run touch two\ntool bedos_workspaces {}", json!({ "action": "apply" }));
+    a.ok(&format!("handoff --to @other --project app --worktree {}", quoted(&apply)));
+    let card = a.next_card();
+    assert!(!repo.join("two").exists() && a.tallied() == 1);
+    a.ok(&format!("approve {}", text(&card["id"])));
+    a.until_state(&text(&card["task"]), "completed");
+    assert!(repo.join("two").exists());
 }

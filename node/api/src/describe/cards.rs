@@ -1,6 +1,9 @@
 //! Cards and standing allowances, in words.
 
-use bedo_proto::card::{ALL_EDITS, CardKind};
+use bedo_proto::{
+    card::{ALL_EDITS, CardKind},
+    shell::SimpleCommand,
+};
 
 use crate::{
     Result, listing,
@@ -83,7 +86,11 @@ pub fn verdict(allowed: bool, before: &Card, now: &Card) -> Result<String> {
                 let covered = text::line(&covered(now.kind, Some(pattern)));
                 format!("\nUntil {}, {covered} need no card in this thread.", text::local(until))
             });
-            format!("Approved on {machine}: {summary}{}", standing.unwrap_or_default())
+            format!(
+                "Approved on {machine}: {summary}{}{}",
+                standing.unwrap_or_default(),
+                doubt_about_pattern(now)
+            )
         }
         (CardState::Denied, false) => format!("Denied on {machine}: {summary}"),
         (CardState::Approved, false) if before.repeat_until.is_some() => match now.repeat_until {
@@ -92,6 +99,23 @@ pub fn verdict(allowed: bool, before: &Card, now: &Card) -> Result<String> {
         },
         _ => return Err(now.already_settled()),
     })
+}
+
+/// Warns of a pattern that would not have covered the very command that it was given for.
+fn doubt_about_pattern(card: &Card) -> &'static str {
+    let pattern = card.always.as_ref().filter(|_| card.kind == CardKind::Command);
+    let Some(pattern) = pattern.and_then(|pattern| pattern.parse().ok()) else { return "" };
+    match card.summary.lines().next().and_then(SimpleCommand::from_line) {
+        Some(command) if !command.fits(&pattern) => {
+            "\nThis command itself does not fit that pattern. A last word `...` takes any further \
+             arguments."
+        }
+        None if card.suggestion.is_none() => {
+            "\nThis command itself needs a card each time, since no pattern covers one that is \
+             chained or does more than run a program."
+        }
+        _ => "",
+    }
 }
 
 pub fn allowances(Allowances { allowances }: &Allowances) -> String {

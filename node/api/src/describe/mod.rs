@@ -2,6 +2,7 @@
 //! print these, so `bedo fleet` and `/fleet` read alike.
 
 mod cards;
+mod code;
 mod digest;
 mod steps;
 
@@ -20,6 +21,7 @@ use crate::{
 };
 
 pub use cards::*;
+pub use code::*;
 pub use digest::digest;
 pub use steps::*;
 

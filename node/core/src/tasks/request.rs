@@ -8,6 +8,7 @@ use bedo_proto::{
     shell::SimpleCommand,
     shorten,
     task::{Command, Manage, ModelTurn, Work},
+    workspace,
 };
 
 use crate::{
@@ -106,6 +107,9 @@ impl Parties {
                 titled(CardKind::Gate, format!("{} asks whether to go on", self.who(fleet)))
             }
             Work::Manage(Manage::Recruit(_)) => about(CardKind::Other, "recruit or change a Bedo"),
+            Work::Manage(Manage::Workspace(_, workspace::Action::Apply)) => {
+                about(CardKind::Other, "change the files of a project")
+            }
             Work::Manage(Manage::SetConfig { .. }) => about(CardKind::Other, "change a setting"),
             Work::Manage(_) => about(CardKind::Other, &format!("use the right `{}`", work.needs())),
         };
@@ -132,15 +136,24 @@ impl Parties {
     }
 }
 
-/// The command as a pattern can cover it. Variables or input could make it run anything else.
+/// The command as a pattern can cover it. Variables, input or another folder could make it run
+/// anything else, and artifacts could read any file there.
 pub fn simple(command: &Command) -> Option<SimpleCommand> {
-    SimpleCommand::from_argv(&command.argv)
-        .filter(|_| command.env.is_empty() && command.stdin.is_none())
+    SimpleCommand::from_argv(&command.argv).filter(|_| {
+        command.env.is_empty()
+            && command.stdin.is_none()
+            && command.cwd.is_none()
+            && command.inputs.artifacts.is_empty()
+    })
 }
 
 /// Whether `work` needs a card if a model asks for it, although its askers hold the right.
 pub fn is_beyond_a_model(work: &Work) -> bool {
-    matches!(work, Work::Command(_) | Work::Manage(Manage::Recruit(_)))
+    matches!(
+        work,
+        Work::Command(_)
+            | Work::Manage(Manage::Recruit(_) | Manage::Workspace(_, workspace::Action::Apply))
+    )
 }
 
 /// Adds `diff` to the summary, which is all that a node of release 0.1.0 shows. Returns its start.

@@ -108,40 +108,44 @@ impl Transact for FindBedo {
 register!(Transact for ListLoadouts);
 impl Transact for ListLoadouts {
     fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Loadouts> {
-        let harnesses = tx.config.all_harnesses().into_iter().map(|(name, _)| name);
-        let names: BTreeSet<Name> = harnesses.chain(tx.config.loadouts.keys().cloned()).collect();
-        let mut loadouts = Vec::new();
-        for name in names {
-            let Some(terms) = tx.config.loadout(&name) else { continue };
-            let equipped = tx.config.equip(Some(&name), None, &[]);
-            let mut loadout = Loadout {
-                name,
-                harness: terms.harness,
-                model: terms.model,
-                kits: terms.kits,
-                lacks: None,
-                version: None,
-                warning: None,
-                reports_cost: None,
-                fallback: terms.fallback,
-                continue_after_limit: terms.continue_after_limit,
-            };
-            let known =
-                loadout.harness.as_ref().and_then(|name| Known::of(name, &[name.to_string()]));
-            loadout.reports_cost =
-                equipped.as_ref().map_or(known, |it| it.known).map(Known::reports_cost);
-            match equipped {
-                Ok(equipment) => {
-                    loadout.version = agents::harnesses::version(tx.db, &equipment.harness)?;
-                    loadout.warning = agents::harnesses::warning(tx.db, &equipment)?;
-                    loadout.harness = Some(equipment.harness);
-                }
-                Err(lack) => loadout.lacks = Some(format!("this machine {lack}")),
-            }
-            loadouts.push(loadout);
-        }
-        let mut warnings = agents::harnesses::warnings(tx)?;
-        warnings.retain(|warning| loadouts.iter().all(|it| it.warning.as_ref() != Some(warning)));
-        Ok(Loadouts { loadouts, warnings })
+        loadouts(tx, "this machine")
     }
+}
+
+/// `here` is what the reader calls this machine.
+pub fn loadouts(tx: &Tx, here: &str) -> Result<Loadouts> {
+    let harnesses = tx.config.all_harnesses().into_iter().map(|(name, _)| name);
+    let names: BTreeSet<Name> = harnesses.chain(tx.config.loadouts.keys().cloned()).collect();
+    let mut loadouts = Vec::new();
+    for name in names {
+        let Some(terms) = tx.config.loadout(&name) else { continue };
+        let equipped = tx.config.equip(Some(&name), None, &[]);
+        let mut loadout = Loadout {
+            name,
+            harness: terms.harness,
+            model: terms.model,
+            kits: terms.kits,
+            lacks: None,
+            version: None,
+            warning: None,
+            reports_cost: None,
+            fallback: terms.fallback,
+            continue_after_limit: terms.continue_after_limit,
+        };
+        let known = loadout.harness.as_ref().and_then(|name| Known::of(name, &[name.to_string()]));
+        loadout.reports_cost =
+            equipped.as_ref().map_or(known, |it| it.known).map(Known::reports_cost);
+        match equipped {
+            Ok(equipment) => {
+                loadout.version = agents::harnesses::version(tx.db, &equipment.harness)?;
+                loadout.warning = agents::harnesses::warning(tx.db, &equipment)?;
+                loadout.harness = Some(equipment.harness);
+            }
+            Err(lack) => loadout.lacks = Some(format!("{here} {lack}")),
+        }
+        loadouts.push(loadout);
+    }
+    let mut warnings = agents::harnesses::warnings(tx)?;
+    warnings.retain(|warning| loadouts.iter().all(|it| it.warning.as_ref() != Some(warning)));
+    Ok(Loadouts { loadouts, warnings })
 }

@@ -6,11 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bedo_api::{Result, config::Config};
+use bedo_api::{
+    Result,
+    config::{Config, agents::Act},
+};
 use bedo_proto::{Name, ThreadId, code::Snapshot, task::Turn, workspace::Worktree};
 
 use super::{Origin, Stage, Workspace};
 use crate::{
+    access::allowances,
     agents::Bedo,
     engine::Tx,
     git::{tidy, worktree},
@@ -116,6 +120,13 @@ fn for_checkout(
             new(tx, run, turn, origin, worktree::folder(Path::new(""), snapshot), setup)?
         }
     };
+    // The set-up command runs whatever the checkout says, and a model may have written that.
+    if run.cause.model.is_some()
+        && !tx.config.callers.trust_models
+        && !allowances::is_unattended(tx, &node.fleet, &run.askers(), Act::Exec, None)
+    {
+        workspace.setup = None;
+    }
     match &mut workspace.origin {
         Origin::Sent { sender, repo, stores, .. }
             if (*sender, *repo) == (run.asker, snapshot.repo) =>

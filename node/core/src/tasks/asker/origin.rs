@@ -156,7 +156,11 @@ impl Task {
 
 /// The task that has not ended and asks for exactly `work`.
 pub fn open_with(db: &Db, work: &Work) -> Result<Option<TaskId>> {
-    db.one(
+    Ok(all_open_with(db, work)?.pop())
+}
+
+pub fn all_open_with(db: &Db, work: &Work) -> Result<Vec<TaskId>> {
+    db.all(
         "SELECT id FROM tasks JOIN works ON works.task = id WHERE open AND work = ?",
         &[&Cbor(Nested::new(work))],
     )
@@ -345,7 +349,10 @@ pub fn record(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, task: &Task) ->
     };
     let changes =
         task.files.brought.changes.as_ref().zip(task.branch()).map(|(changes, branch)| {
-            format!("On {}, {}", fleet.names().machine(fleet.me), changes.describe(&branch))
+            let is_later =
+                task.files.round.as_ref().is_some_and(|round| round.workspace != task.id);
+            let scope = if is_later { "over all turns, " } else { "" };
+            format!("On {}, {scope}{}", fleet.names().machine(fleet.me), changes.describe(&branch))
         });
     let notices: Vec<Content> = outcome
         .into_iter()

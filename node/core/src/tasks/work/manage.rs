@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use bedo_api::{
     Code, Error, Result,
-    bedos::{ListLoadouts, RoutineRun},
+    bedos::RoutineRun,
     config::log,
     fleet::{ChangeTags, GetTags},
 };
@@ -19,7 +19,7 @@ use crate::{
     access::Caller,
     agents::{
         self,
-        ops::bedos::{own_bedo, retire},
+        ops::bedos::{loadouts, own_bedo, retire},
         sessions,
     },
     automation::routines::{self, Routine},
@@ -148,7 +148,9 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
             manage_routine(node, tx, routine)?
         }
         Manage::Show(View::Tags) => to_value(GetTags.run(node, tx, &Caller::Operator)?)?,
-        Manage::Show(View::Loadouts) => to_value(ListLoadouts.run(node, tx, &Caller::Operator)?)?,
+        Manage::Show(View::Loadouts) => {
+            to_value(loadouts(tx, &node.fleet.names().machine(node.fleet.me))?)?
+        }
         Manage::ChangeTags(change) => {
             to_value(ChangeTags::from(change).run(node, tx, &Caller::Operator)?)?
         }
