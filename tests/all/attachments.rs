@@ -81,6 +81,11 @@ fn a_bedo_attaches_a_file_of_its_own_folder_to_its_reply() {
     assert_eq!(fs::read_to_string(a.path("got/report.txt")).unwrap(), "1\n2\n3\n");
     fs::write(a.path("got/report.txt"), "mine").unwrap();
     a.refused(&format!("attachment save {id} --out got"), "CONFLICT");
+
+    host.ok("recruit counter -- sh -c 'wc -l < \"$BEDO_ATTACHMENTS\"'");
+    let call = json!({ "to": "@counter", "text": "Count", "attach": ["report.txt"] });
+    let handed = text(&a.use_tool("@scout", "bedos_handoff", call)["id"]);
+    assert_eq!(host.until_state(&handed, "completed")["answer"], "3");
 }
 
 #[test]
@@ -148,4 +153,21 @@ fn unread_stdin_is_named_and_left_alone() {
         assert!(!run(line).stderr.contains("stdin"), "{line}");
     }
     assert!(!a.run("ask @echo hi").stderr.contains("stdin"));
+}
+
+#[test]
+fn a_store_with_attachments_is_sound_and_a_lost_file_is_fetched_again() {
+    let [mut a, b] = fleet(["a", "b"]);
+    let thread = a.id("thread new Files --with b");
+    a.feed(&format!("say {thread} --attach -"), WORDS.as_bytes());
+    let id = text(&last_attachment(&b, &thread)["id"]);
+    b.ok(&format!("attachment save {id}"));
+    a.ok("backup copy");
+    a.stop();
+    fs::remove_dir_all(a.home().join("attachments")).unwrap();
+    a.start();
+    meet(&[&a, &b]);
+    a.ok("tidy");
+    let saved = text(&a.ok(&format!("attachment save {id}"))["path"]);
+    assert_eq!(fs::read_to_string(a.path(&saved)).unwrap(), WORDS);
 }

@@ -13,6 +13,7 @@ operations! {
     UploadPiece: "attachment.piece", Anyone => Nonce;
     FinishUpload: "attachment.upload", Anyone => Uploaded;
     AttachToReply: "attachment.reply", Anyone => Attachment;
+    UploadOwnFile: "attachment.own", Anyone => Uploaded;
     FindAttachment: "attachment.find", Anyone => Found;
     ReadAttachment: "attachment.read", Anyone => Base64;
 }
@@ -41,6 +42,10 @@ pub struct Uploaded {
     pub upload: Digest,
     pub attachment: Attachment,
 }
+
+/// As an upload, for a file in the folder of the calling task, which the node reads itself.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct UploadOwnFile(pub PathBuf);
 
 /// Attaches a file in the folder of the calling turn to the answer with which that turn ends.
 #[derive(Serialize, Deserialize, JsonSchema)]

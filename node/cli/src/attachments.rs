@@ -1,6 +1,6 @@
 //! Attaching files to a message, and saving them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bedo_api::{
     Code, Error, Result,
@@ -86,14 +86,15 @@ impl Composition {
         let has_text = self.text.text.is_some() || self.text.message_file.is_some();
         let text =
             if has_text || self.attach.is_empty() { read(self.text)? } else { String::new() };
-        let upload = |path: &PathBuf| {
-            let name = path
-                .file_name()
-                .filter(|_| path != "-")
-                .map(|name| name.to_string_lossy().into_owned());
-            let bytes = input::read(path, MAX_SIZE as usize)?;
-            Ok(session.client()?.upload(name, &bytes)?.upload)
-        };
-        Ok((text, self.attach.iter().map(upload).collect::<Result<_>>()?))
+
+        Ok((text, self.attach.iter().map(|path| upload(session, path)).collect::<Result<_>>()?))
     }
+}
+
+/// Hands a file to the node, or stdin for `-`.
+pub fn upload(session: &mut Session, path: &Path) -> Result<Digest> {
+    let name =
+        path.file_name().filter(|_| path != "-").map(|name| name.to_string_lossy().into_owned());
+    let bytes = input::read(path, MAX_SIZE as usize)?;
+    Ok(session.client()?.upload(name, &bytes)?.upload)
 }

@@ -96,16 +96,10 @@ pub fn plan(
     };
     let ids: Vec<_> = turns.iter().map(|turn| turn.message).collect();
     let woke = messages::in_order(tx.db, &ids)?;
-    let own_folder = home.sessions().join(first.thread.to_string());
+
     let enclose = |attachment: &Attachment| Enclosure {
         stored: attachments::path(home, attachment.id),
-        // A Bedo's id has no dot, so this is no Bedo's folder.
-        copy: own_folder.join(format!(
-            "{}.attachments/{}/{}",
-            bedo.id,
-            attachment.id.short(),
-            attachment.name
-        )),
+        copy: attachments::path_for_turn(home, run.id, attachment),
         media_type: attachment.media_type.to_string(),
     };
     launch.enclosures =
@@ -113,7 +107,9 @@ pub fn plan(
     match equipment {
         Some(mut equipment) => {
             equipment.kit.skills.extend(skills.iter().map(|skill| skill.folder.clone()));
-            let cwd = folder.unwrap_or_else(|| own_folder.join(bedo.id.as_str()));
+            let cwd = folder.unwrap_or_else(|| {
+                home.sessions().join(first.thread.to_string()).join(bedo.id.as_str())
+            });
             run.folder = Some(cwd.clone());
             let agent = Agent {
                 bedo: &bedo,

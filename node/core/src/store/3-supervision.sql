@@ -68,12 +68,12 @@ CREATE TABLE sent_workspaces (id BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;
 CREATE TABLE attachments (
     id BLOB NOT NULL,
     thread BLOB NOT NULL,
-    message BLOB NOT NULL,
+    message_id BLOB NOT NULL,
     sender BLOB NOT NULL,
     -- Whether this machine is to fetch it.
     wanted INTEGER NOT NULL,
     value BLOB NOT NULL,
-    UNIQUE (id, message)
+    UNIQUE (id, message_id)
 ) STRICT;
 CREATE INDEX attachments_by_thread ON attachments (thread);
 CREATE INDEX wanted_attachments ON attachments (wanted) WHERE wanted;

@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use bedo_api::{Code, Error, Result, config::Home};
 use bedo_proto::{
-    Checksum, Digest, MachineId, MessageId, ThreadId,
+    Checksum, Digest, MachineId, MessageId, TaskId, ThreadId,
     attachment::{Attachment, MAX_COUNT},
 };
 use bedo_sys::files;
@@ -30,6 +30,15 @@ const UPLOAD_KEPT: Duration = Duration::from_secs(24 * 3600);
 
 pub fn path(home: &Home, id: Checksum) -> PathBuf {
     blob::path(&home.attachments(), id)
+}
+
+/// Where a turn gets its own copy. [`tidy`] deletes that after a day.
+pub fn path_for_turn(
+    home: &Home,
+    turn: TaskId,
+    Attachment { id, name, .. }: &Attachment,
+) -> PathBuf {
+    home.attachments().join(format!("turn-{}/{}/{name}", turn.short(), id.short()))
 }
 
 /// An attachment of one message.
@@ -98,7 +107,7 @@ pub(super) fn index(
 /// Whether this machine holds every attachment of `message`. Those that it lacks will be fetched.
 pub fn are_here(tx: &mut Tx, thread: ThreadId, message: MessageId) -> Result<bool> {
     let mut are_here = true;
-    for named in Named::select(tx.db, "thread = ? AND message = ?", &[&thread, &message])? {
+    for named in Named::select(tx.db, "thread = ? AND message_id = ?", &[&thread, &message])? {
         are_here &= named.want(tx)?;
     }
     Ok(are_here)
@@ -164,7 +173,7 @@ fn needed(db: &Db) -> Result<BTreeSet<Checksum>> {
         .collect())
 }
 
-/// Deletes the files of forgotten threads, and of uploads that no message took.
+/// Deletes the files of forgotten threads, uploads that no message took, and the copies of old turns.
 pub async fn tidy(runtime: &Runtime) -> Result<()> {
     let look = |_: &mut _, tx: &mut Tx| {
         tx.db.run("DELETE FROM uploads WHERE at < ?", &[&(tx.now - UPLOAD_KEPT)])?;
@@ -175,9 +184,13 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
         needed(tx.db)
     };
     let (needed, folder) = (runtime.engine.run(look).await?, runtime.home.attachments());
-    blocking(move || {
+    let missing = blocking(move || {
+        let mut missing = needed.clone();
         for path in files::children(&folder) {
             let id = path.file_name().and_then(|name| name.to_str()?.parse().ok());
+            if let Some(id) = &id {
+                missing.remove(id);
+            }
             // A file is written before the store hears of it.
             let is_old = path
                 .metadata()
@@ -190,7 +203,19 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
                 files::remove_tree(&path);
             }
         }
-        Ok(())
-    })
-    .await
+        Ok(missing)
+    });
+    let missing = missing.await?;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    runtime.engine.run(move |_, tx| missing.iter().try_for_each(|id| fetch_again(tx, *id))).await
+}
+
+/// For a file that is gone, as after a backup was restored into a new home.
+fn fetch_again(tx: &mut Tx, id: Checksum) -> Result<()> {
+    tx.touch(ATTACHMENTS);
+    tx.db.run("DELETE FROM uploads WHERE id = ?", &[&id])?;
+    tx.db.run("DELETE FROM held_attachments WHERE id = ?", &[&id])?;
+    tx.db.run("UPDATE attachments SET wanted = 1 WHERE id = ?", &[&id]).map(drop)
 }

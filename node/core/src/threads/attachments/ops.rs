@@ -110,9 +110,32 @@ impl Wait for FinishUpload {
     }
 }
 
+register!(Wait for UploadOwnFile);
+impl Wait for UploadOwnFile {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Uploaded> {
+        let path = locate(&caller, &self.0)?;
+        // No card shows this read, so it must not reach the machine's other files.
+        if !path.is_file() || !caller.works_in(&path) {
+            let message = format!("{} is no file in the turn's folder", self.0.display());
+            return Err(Error::new(
+                Code::NotFound,
+                message,
+                "copy it there first; outside a turn, use `bedo say --attach`",
+            ));
+        }
+        let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
+        take_in(&runtime, path, name).await
+    }
+}
+
 register!(Wait for AttachToReply);
 impl Wait for AttachToReply {
-    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Attachment> {
+    async fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+        items: Items<()>,
+    ) -> Result<Attachment> {
         let no_turn = || {
             Error::new(
                 Code::Usage,
@@ -122,14 +145,8 @@ impl Wait for AttachToReply {
         };
         let (bedo, (thread, _)) =
             caller.cause().bedo.clone().zip(caller.turn()).ok_or_else(no_turn)?;
-        let path = locate(&caller, &self.0)?;
-        // No card shows this read, so it must not reach the machine's other files.
-        if !path.is_file() || !caller.works_in(&path) {
-            let message = format!("{} is no file in the turn's folder", self.0.display());
-            return Err(Error::new(Code::NotFound, message, "copy it there first"));
-        }
-        let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
-        let Uploaded { attachment, .. } = take_in(&runtime, path, name).await?;
+        let Uploaded { attachment, .. } =
+            UploadOwnFile(self.0).run(runtime.clone(), caller, items).await?;
         let add = move |_: &mut Node, tx: &mut Tx| {
             let mut run =
                 Run::of_bedo(tx.db, &bedo, thread, Stage::Live)?.pop().ok_or_else(no_turn)?;
