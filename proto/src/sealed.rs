@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Body, Checksum, Digest, Kind, MachineId, Nonce, Record, RecordId, SecretKey, TaskId, cbor,
-    code::Blob, wire::ThreadFrame,
+    code::Blob, wire::ThreadFrame, workspace::WorkspaceId,
 };
 
 const PURPOSE: &[u8] = b"bedo sealed mail 1";
@@ -79,6 +79,8 @@ pub enum OfflineFrame {
     },
     /// The author needs no more of the task's blobs.
     Fetched(TaskId),
+    /// The workspace of a checkout that the recipient sent has changes that no task is bringing back.
+    Changed(WorkspaceId),
 }
 
 impl Body for Sealed {

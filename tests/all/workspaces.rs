@@ -161,10 +161,12 @@ fn the_agents_own_commits_survive_later_rounds() {
 }
 
 #[test]
-fn a_turn_from_another_machine_is_applied_too_and_closing_loses_nothing() {
+fn a_turn_from_another_machine_comes_back_too_and_closing_loses_nothing() {
     let mut scene = Scene::after("", "run echo 1 > one");
     let (thread, folder) = (scene.thread.clone(), scene.folder());
     scene.host.until_state(&scene.host.tell(&thread, "run echo 2 > two"), "completed");
+    scene.laptop.settled("configure", 1);
+    assert_eq!(scene.repo.sh(&format!("git show {}:two", text(&scene.first["branch"]))), "2");
     assert_eq!(scene.workspace("apply")["files"], json!(["one", "two"]));
 
     scene.laptop.tell(&thread, "read gate");
@@ -184,7 +186,7 @@ fn a_turn_from_another_machine_is_applied_too_and_closing_loses_nothing() {
     assert_eq!(scene.workspace("apply")["files"], json!(["three"]));
     scene.host.ok("tidy");
     assert_eq!(scene.laptop.ok("workspaces")["workspaces"], json!([]));
-    assert_eq!(files_under(&scene.host.home().join("code/workspaces")), [PathBuf::new(); 0]);
+    assert_eq!(files_under(&scene.host.home().join("code/workspaces")), Vec::<PathBuf>::new());
 }
 
 #[test]
@@ -215,6 +217,7 @@ fn an_included_file_enters_no_branch_and_goes_with_the_workspace() {
     );
     assert_eq!(scene.reply("run cat .env | wc -l > size")["changes"]["files"], 2);
     scene.workspace("close");
+    assert_eq!(scene.workspace("apply")["files"], json!([".gitignore", "size"]));
     assert!(!scene.folder().exists() && !scene.host.has_on_disk("TOKEN=plum"));
 
     let ran =
@@ -251,4 +254,25 @@ fn tidy_deletes_only_the_branches_that_were_applied_or_merged() {
         repo.sh("git branch --format='%(refname:short)'"),
         format!("{}\nmain\nmine", text(&open["branch"]))
     );
+}
+
+#[test]
+fn chat_sends_a_file_and_shows_and_takes_in_the_work() {
+    let scene = Scene::after("", "run echo 1 > one\nsay Written.");
+    fs::write(scene.laptop.path("my notes"), "x").unwrap();
+    let lines = b"/steps\n/workspace\n/workspace diff\n/workspace apply\n/usage\n/attach 'my notes' here's more\n";
+    let ran = scene.laptop.feed(&format!("chat {}", scene.thread), lines);
+    for words in [
+        "     | Written.",
+        &text(&scene.first["branch"]),
+        "+++ b/one",
+        "Changed in",
+        "TOKENS",
+        "[my notes, 1 B",
+    ] {
+        assert!(ran.text().contains(words), "{words}: {ran:?}");
+    }
+    assert!(scene.host.prompts()[1].contains("here's more"));
+    let proposed = scene.reply(&format!("tool bedos_commit {}", json!({ "message": "No" })));
+    assert!(text(&proposed["answer"]).contains("goes back as a branch by itself"), "{proposed}");
 }

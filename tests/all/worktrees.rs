@@ -49,13 +49,19 @@ fn two_agents_work_in_one_project_at_once_without_touching_each_others_files() {
     assert_eq!(a.ok(&format!("workspace apply {thread}"))["files"], json!(["notes"]));
     assert_eq!(repo.sh("tail -1 notes"), "deux");
 
-    a.ok(&format!("workspace close {}", text(&first["thread"])));
+    for task in [&first, &second] {
+        a.ok(&format!("workspace close {}", text(&task["thread"])));
+    }
+    assert_eq!(
+        column(&host.ok("tidy --branches")["branches"], "branch"),
+        json!([listed[1]["branch"]])
+    );
     assert_eq!(
         repo.sh(&format!(
             "git show {}:notes | tail -1; git worktree list | wc -l",
             text(&listed[0]["branch"])
         )),
-        "one\n2"
+        "one\n1"
     );
 }
 

@@ -30,7 +30,7 @@ pub struct Workspace {
     /// The value of `BEDO_PORT` there.
     pub port: Option<u16>,
     pub used: Option<Stamp>,
-    /// Its files are gone, and it is listed because its last changes have yet to come back.
+    /// Its files are gone. Without `all`, it is listed only until its last changes have come back.
     pub closed: bool,
     /// The task that has brought its latest changes to this machine.
     pub task: Option<TaskId>,
@@ -40,6 +40,10 @@ pub struct Workspace {
 pub struct ListWorkspaces {
     /// Only those of this thread
     pub thread: Option<String>,
+    /// Also the closed ones whose changes came back to this machine
+    #[arg(long)]
+    #[serde(default)]
+    pub all: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::{
     sync::OnceLock,
 };
 
-use bedo_api::{Result, code::*, listing, tasks::Task, text, web::Diff};
+use bedo_api::{Result, code::*, describe, listing, tasks::Task, text, web::Diff};
 use bedo_proto::{Digest, code::InnerPath};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
@@ -63,18 +63,7 @@ pub fn warn_of_gaps(Taken { id, gaps }: Taken) -> Digest {
 }
 
 pub fn apply(session: &mut Session, id: String) -> Result<Status> {
-    session.ask(&ApplyTask(id), applied)
-}
-
-pub fn applied<Id>(Applied { checkout, files, .. }: &Applied<Id>) -> String {
-    match &files[..] {
-        [] => "The checkout has these changes already.".to_owned(),
-        _ => format!(
-            "Changed in {}, and not staged:\n{}",
-            checkout.display(),
-            files.iter().map(|file| text::indented(&text::line(file))).collect::<String>()
-        ),
-    }
+    session.ask(&ApplyTask(id), describe::applied)
 }
 
 pub fn fetch(session: &mut Session, id: String, out: &Path, force: bool) -> Result<Status> {

@@ -1,10 +1,6 @@
 //! The worktrees that threads keep.
 
-use bedo_api::{
-    Result, listing,
-    text::{self, Table},
-    workspaces::*,
-};
+use bedo_api::{Result, describe, workspaces::*};
 
 use crate::{
     session::{Session, Status},
@@ -33,55 +29,17 @@ pub enum Action {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
-            Command::Workspaces(workspaces) => session.ask(&workspaces, list),
+            Command::Workspaces(workspaces) => session.ask(&workspaces, describe::workspaces),
             Command::Workspace(Action::Diff(which)) => {
                 let diff = session.call(&DiffWorkspace(which))?;
                 transfer::show_diff(session, diff)
             }
-            Command::Workspace(Action::Apply(which)) => session.order(
-                &ApplyWorkspace(which),
-                |WorkspaceApplied { applied, machine, note }| {
-                    let note = note.as_ref().map(|note| format!("Note: {note}.\n"));
-                    format!(
-                        "{}On {machine}: {}",
-                        note.unwrap_or_default(),
-                        transfer::applied(applied)
-                    )
-                },
-            ),
+            Command::Workspace(Action::Apply(which)) => {
+                session.order(&ApplyWorkspace(which), describe::workspace_applied)
+            }
             Command::Workspace(Action::Close(which)) => {
                 session.order(&CloseWorkspace(which), |closed| closed.note.clone())
             }
         }
     }
-}
-
-fn list(Workspaces { workspaces, out_of_reach }: &Workspaces) -> String {
-    let mut table = Table::new(["THREAD", "BEDO", "FROM", "BRANCH", "PORT", "USED"]);
-    for workspace in workspaces {
-        let from = workspace
-            .project
-            .as_ref()
-            .map(|name| format!("project {name}"))
-            .or(workspace.sent_from.clone());
-        table.row([
-            &workspace.thread.short(),
-            &workspace.bedo,
-            &from.unwrap_or_default(),
-            &text::joined(&workspace.branch),
-            &text::joined(workspace.port),
-            &text::joined(workspace.used.map(text::relative)),
-        ]);
-        match &workspace.path {
-            _ if workspace.closed => {
-                table.under("closed; `bedo workspace apply` fetches its last changes")
-            }
-            Some(path) => table.under(path),
-            None => table.under("its machine is out of reach"),
-        }
-    }
-    let away = (!out_of_reach.is_empty())
-        .then(|| format!("\nNot asked, as out of reach: {}.", listing(out_of_reach)));
-    table.or("No workspaces. A handoff with --repo or --worktree opens one.").trim_end().to_owned()
-        + &away.unwrap_or_default()
 }

@@ -15,7 +15,6 @@ use crate::{
     node::{Facts, Node, Runtime, blocking},
     settings::refresh_settings,
     store::{Anchor, Db, Readers},
-    threads::attachments,
 };
 
 const LOOK_AT_FILE: Duration = Duration::from_secs(1);
@@ -76,7 +75,6 @@ pub async fn keep_tidy(runtime: Arc<Runtime>) {
     loop {
         fetch::tidy(&runtime)
             .await
-            .and(attachments::tidy(&runtime).await)
             .inspect_err(|error| tracing::warn!(%error, "cannot tidy the code folder"))
             .ok();
         tokio::time::sleep(TIDY_CODE).await;

@@ -85,6 +85,7 @@ fn receive_offline(
             pending::fetched(tx, &node.fleet, task)
         }
         OfflineFrame::Fetched(_) => Ok(()),
+        OfflineFrame::Changed(id) => workspaces::sent::collect(tx, &node.fleet, author, id),
     }
 }
 

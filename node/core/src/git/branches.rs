@@ -92,6 +92,7 @@ pub fn delete_spent(home: &Home, path: &Path, landed: &[Landed]) -> Result<Vec<D
         let mut known = landed.iter().filter(|it| it.changes.tip == tip).peekable();
         let is_spent = (branch.starts_with("bedo/") || known.peek().is_some())
             && (user.leads_to(tip.as_str(), &head)
+                || applied.contains(&tip)
                 || known.any(|it| {
                     applied.contains(&it.raw_tip) || is_in_head(&it.changes) == Ok(true)
                 }));

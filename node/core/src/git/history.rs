@@ -18,7 +18,7 @@ use super::{
     Git, failed,
     objects::{Objects, failure},
     own::Own,
-    proposal::on_index_copy,
+    proposal::{self, on_index_copy},
     source::Opened,
 };
 
@@ -176,6 +176,7 @@ impl Manifest {
                 &format!("+refs/heads/*:refs/remotes/{remote}/*"),
             ])?;
         }
+        git.run(&["config", proposal::IS_SENT, "true"])?;
         git.run(&["read-tree", "--reset", staged.as_str()])?;
         git.feed_each(&["update-index", "-z", "--assume-unchanged", "--stdin"], converted).map(drop)
     }

@@ -8,8 +8,9 @@ use bedo_sys::files;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Git, failed, folder,
-    source::{Extras, Source},
+    Git, applied, failed, folder,
+    source::{Extras, Opened, Source},
+    tidy,
 };
 
 #[derive(Clone)]
@@ -88,6 +89,11 @@ impl ProjectWorktree {
         self.save(&State { applied: start.snapshot.commit.clone(), start })
     }
 
+    /// The node's repository that holds the commits from which it is diffed and applied.
+    pub fn source(&self) -> Option<PathBuf> {
+        Some(tidy::source(&self.home, self.state().ok()?.start.snapshot.repo))
+    }
+
     pub fn diff(&self) -> Result<Diff> {
         Ok(folder::diff(&self.home, &self.top, &self.state()?.start.snapshot.commit, self.limit)?.1)
     }
@@ -109,7 +115,8 @@ impl ProjectWorktree {
     /// Commits whatever is uncommitted, and deletes the worktree. Gives the branch that holds its work,
     /// if there is any.
     pub fn close(&self) -> Result<Option<String>> {
-        let start = self.state().ok().and_then(|state| state.start.snapshot.head);
+        let state = self.state().ok();
+        let start = state.as_ref().and_then(|state| state.start.snapshot.head.clone());
         let mut branch = self.branch.clone();
         if self.top.join(".git").exists() && start.is_some() {
             let git = Git::at(&self.top)
@@ -125,6 +132,9 @@ impl ProjectWorktree {
                     "--message",
                     "Changes when the workspace was closed",
                 ])?;
+            }
+            if let Some((state, tip)) = state.zip(git.head()) {
+                self.note_if_applied(&state, &tip)?;
             }
             branch = git.run(&["symbolic-ref", "--quiet", "--short", "HEAD"]).or_else(|_| {
                 let saved = format!("{branch}-saved");
@@ -142,6 +152,16 @@ impl ProjectWorktree {
             .run(&["rev-parse", "--verify", "--quiet", &format!("refs/heads/{branch}")])
             .ok()
             .map(|_| branch))
+    }
+
+    /// Lets the branch at `tip` count as applied, if the project's folder has had all of the files.
+    fn note_if_applied(&self, state: &State, tip: &Oid) -> Result<()> {
+        let (opened, tree) = folder::capture(&self.home, &self.top, self.limit)?;
+        if opened.own.objects.tree_of(&state.applied).ok() != Some(tree) {
+            return Ok(());
+        }
+        drop(opened);
+        applied::note(&Opened::new(&self.home, Git::checkout(&self.clone)?, None)?, tip)
     }
 
     fn remove(&self) {

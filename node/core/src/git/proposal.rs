@@ -23,6 +23,8 @@ use super::{
 };
 
 const MAX_COMMITS: usize = 200;
+/// The git setting that marks a checkout which was sent with its history, and so is on a branch.
+pub(super) const IS_SENT: &str = "bedo.sent";
 
 fn refused(message: impl Into<String>, hint: &str) -> Error {
     Error::new(Code::WrongState, message, hint)
@@ -145,6 +147,12 @@ pub(super) fn branch(git: &Git) -> Result<String> {
 fn outline(path: &Path, pushes: bool) -> Result<(Git, Proposal)> {
     version::require()?;
     let git = Git::checkout(path)?.without_hooks();
+    if git.run(&["config", "--local", "--get", IS_SENT]).is_ok() {
+        return Err(refused(
+            "this is a checkout that was sent",
+            "what a task changes in it goes back as a branch by itself",
+        ));
+    }
     let (branch, head) = (branch(&git)?, git.head());
     let remote =
         if pushes { remote::for_new_push(&git, &branch) } else { Err("no push was asked for") };

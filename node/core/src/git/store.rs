@@ -1,9 +1,6 @@
 //! The executor's side: one store for each repository and asker, and the worktrees that it lends.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use bedo_api::Result;
 use bedo_proto::code::{Oid, Snapshot};

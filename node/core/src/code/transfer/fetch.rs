@@ -30,6 +30,7 @@ use crate::{
     },
     node::{Node, Runtime, blocking},
     tasks::{Phase, Run, Task, executor},
+    threads::attachments,
 };
 
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
@@ -258,6 +259,7 @@ pub async fn fetch_left_behind(runtime: &Runtime, id: TaskId, limit: u64) -> Res
 /// Deletes the code, worktrees and artifacts that are too old or too many.
 pub async fn tidy(runtime: &Runtime) -> Result<()> {
     workspaces::actions::tidy(runtime).await?;
+    attachments::tidy(runtime).await?;
     let home = runtime.home.clone();
     let spares = blocking(move || Ok(tidy::survey(&home))).await?;
     // This runs on the engine, so that no task can start to use a folder between the check and the
@@ -265,7 +267,8 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
     runtime
         .engine
         .run(move |node, tx| {
-            let (home, mut used) = (&node.home, workspaces::stores_in_use(tx.db)?);
+            let (home, mut used) =
+                (&node.home, workspaces::repositories_in_use(tx.db, &node.home)?);
             for task in Task::open(tx.db)? {
                 used.extend(
                     [tidy::outgoing, tidy::incoming, tidy::artifacts]

@@ -205,8 +205,7 @@ async fn close(runtime: &Runtime, id: WorkspaceId, is_by_sender: bool) -> Result
                 format!("Its changes are on its branch on {}.", name(sender))
             }
             (Some(_), _, Some(sender)) => format!(
-                "Its last changes are saved, and `bedo workspace apply {}` on {} fetches them.",
-                workspace.thread.short(),
+                "Its last changes are saved, and go to its branch when {} is in reach.",
                 name(sender)
             ),
             _ => "It had no changes.".to_owned(),
@@ -224,6 +223,9 @@ async fn close(runtime: &Runtime, id: WorkspaceId, is_by_sender: bool) -> Result
         }
         match tip {
             Some(tip) => {
+                if !is_by_sender && Some(&tip) != workspace.returned().as_ref() {
+                    workspace.tell_sender(tx, &node.fleet)?;
+                }
                 workspace.stage = Stage::Closed(tip);
                 workspace.save(tx.db)?;
             }

@@ -14,15 +14,18 @@ use bedo_api::{Result, config::Home};
 use bedo_proto::{
     Digest, MachineId, Name, TaskId, ThreadId, Time,
     code::Oid,
+    sealed::OfflineFrame,
     workspace::{Listing, WorkspaceId},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    delivery,
     engine::Tx,
+    fleet::Fleet,
     git::{project::ProjectWorktree, rounds::Rounds, tidy},
     store::{Cbor, Db},
-    tasks::Run,
+    tasks::{Run, Task},
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -149,19 +152,42 @@ impl Workspace {
         }
     }
 
+    fn tell_sender(&self, tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+        let Some(sender) = self.sender().filter(|it| fleet.is_active(*it, tx.now)) else {
+            return Ok(());
+        };
+        let notice = fleet.sign(&OfflineFrame::Changed(self.id))?;
+        delivery::post(tx, fleet, sender, &format!("changed {}", self.id), &notice, None)
+    }
+
     /// Whether only its rounds are left, and the sender has them all.
     fn is_spent(&self) -> bool {
         matches!(&self.stage, Stage::Closed(tip) if Some(tip) == self.returned().as_ref())
     }
 }
 
-/// The stores that must stay for the sake of a workspace.
-pub fn stores_in_use(db: &Db) -> Result<Vec<PathBuf>> {
-    let stores = |workspace: Workspace| match workspace.origin {
-        Origin::Sent { stores, .. } => stores,
-        Origin::Project { .. } => BTreeSet::new(),
-    };
-    Ok(Workspace::all(db)?.into_iter().flat_map(stores).collect())
+/// The stores and repositories that must stay for the sake of a workspace, here or elsewhere.
+pub fn repositories_in_use(db: &Db, home: &Home) -> Result<Vec<PathBuf>> {
+    let mut used = Vec::new();
+    for workspace in Workspace::all(db)? {
+        if let Origin::Sent { stores, .. } = workspace.origin {
+            used.extend(stores);
+        } else if let Files::Project(worktree) = workspace.files(home, 0) {
+            used.extend(worktree.source());
+        }
+    }
+    for sent in sent::all(db)?.into_iter().filter(|it| !it.is_closed) {
+        let source = Task::load(db, sent.task)?.and_then(|task| task.files.source);
+        used.extend(source.map(|source| tidy::source(home, source.snapshot.repo)));
+    }
+    Ok(used)
+}
+
+/// Has the sender fetch the changes of a turn that somebody else asked for.
+pub fn announce_changes(tx: &mut Tx, fleet: &Fleet, run: &Run) -> Result<()> {
+    let workspace = Workspace::of_run(tx.db, run)?.filter(|_| run.progress.outputs.is_none());
+    let is_awaited = run.lingerers(tx.db)?.iter().any(|it| it.progress.outputs.is_some());
+    workspace.filter(|_| !is_awaited).map_or(Ok(()), |workspace| workspace.tell_sender(tx, fleet))
 }
 
 pub fn note_set_up(db: &Db, run: &Run) -> Result<()> {

@@ -8,7 +8,9 @@ use std::{
 use bedo_api::{
     Code, Error, Result, Stamp,
     code::ApplyTask,
-    describe, listing, only,
+    describe, listing,
+    node::GetStatus,
+    only,
     tasks::{ManageMachine, Task, WaitForTasks},
     web::Diff,
     workspaces::*,
@@ -39,7 +41,7 @@ use crate::{
 register!(Wait for ListWorkspaces);
 impl Wait for ListWorkspaces {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Workspaces> {
-        Ok(list(&runtime, caller, self.thread).await?.0)
+        Ok(list(&runtime, caller, self).await?.0)
     }
 }
 
@@ -47,7 +49,7 @@ impl Wait for ListWorkspaces {
 async fn list(
     runtime: &Runtime,
     caller: Caller,
-    thread: Option<String>,
+    ListWorkspaces { thread, all }: ListWorkspaces,
 ) -> Result<(Workspaces, BTreeMap<WorkspaceId, MachineId>)> {
     let look = move |node: &mut Node, tx: &mut Tx| {
         let (fleet, viewer) = (&node.fleet, caller.viewer(node));
@@ -73,28 +75,30 @@ async fn list(
     let (mut workspaces, mut out_of_reach, mut machines, mut gone) =
         (Vec::new(), Vec::new(), BTreeMap::new(), Vec::new());
     for (host, answer) in hosts.into_iter().zip(answers) {
-        let mut sent = Vec::from_iter(sent.iter().filter(|it| it.bedo.machine == host));
-        let found = if let Ok(Some(Response::Workspaces(listings))) = answer {
-            gone.extend(
-                sent.extract_if(.., |it| listings.iter().all(|listing| listing.id != it.id))
-                    .map(|it| it.id),
-            );
-            Vec::from_iter(listings.into_iter().map(|it| {
-                view(&names, host, sent.iter().find(|sent| sent.id == it.id).copied(), it)
-            }))
+        let mut sent =
+            Vec::from_iter(sent.iter().rev().filter(|it| it.bedo.machine == host).cloned());
+        let mut found = Vec::new();
+        if let Ok(Some(Response::Workspaces(listings))) = answer {
+            for listing in listings {
+                let known = sent.extract_if(.., |it| it.id == listing.id).next();
+                found.push(view(&names, host, known.as_ref(), listing));
+            }
+            for ended in sent.iter_mut().filter(|it| !it.is_closed) {
+                ended.is_closed = true;
+                gone.push(ended.clone());
+            }
         } else {
             out_of_reach.push(names.machine(host));
-            Vec::from_iter(sent.into_iter().map(|it| remembered(&names, me, it)))
-        };
+        }
+        found.extend(
+            sent.iter().filter(|it| all || !it.is_closed).map(|it| remembered(&names, me, it)),
+        );
         machines.extend(found.iter().map(|workspace| (workspace.id, host)));
         workspaces
             .extend(found.into_iter().filter(|workspace| threads.contains(&workspace.thread)));
     }
     if !gone.is_empty() {
-        runtime
-            .engine
-            .run(move |_, tx| gone.into_iter().try_for_each(|id| sent::forget(tx.db, id)))
-            .await?;
+        runtime.engine.run(move |_, tx| gone.iter().try_for_each(|it| it.save(tx.db))).await?;
     }
     Ok((Workspaces { workspaces, out_of_reach }, machines))
 }
@@ -130,13 +134,13 @@ fn remembered(names: &Names, me: MachineId, sent: &Sent) -> Workspace {
         path: None,
         port: None,
         used: None,
-        closed: false,
+        closed: sent.is_closed,
         task: Some(sent.task),
     }
 }
 
-/// The one workspace that `which` means among those of its thread. Changes that wait in a closed one
-/// come before those of the Bedo's next.
+/// The one workspace that `which` means among those of its thread. Of one Bedo's, the first listed
+/// counts: one whose changes still wait, then the open one, then the latest that was closed.
 fn choose(
     Workspaces { mut workspaces, out_of_reach }: Workspaces,
     which: &WhichWorkspace,
@@ -162,6 +166,10 @@ fn choose(
     only(&which.thread, workspaces, |it| format!("--bedo {}", it.bedo), none)
 }
 
+fn of_thread(which: &WhichWorkspace, all: bool) -> ListWorkspaces {
+    ListWorkspaces { thread: Some(which.thread.clone()), all }
+}
+
 fn require_in_reach(workspace: &Workspace) -> Result<()> {
     if workspace.path.is_some() {
         return Ok(());
@@ -178,7 +186,7 @@ fn require_in_reach(workspace: &Workspace) -> Result<()> {
 register!(Wait for DiffWorkspace);
 impl Wait for DiffWorkspace {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Diff> {
-        let (all, machines) = list(&runtime, caller, Some(self.0.thread.clone())).await?;
+        let (all, machines) = list(&runtime, caller, of_thread(&self.0, false)).await?;
         let workspace = choose(all, &self.0)?;
         require_in_reach(&workspace)?;
         diffs::fetch(&runtime, machines[&workspace.id], Query::WorkspaceDiff(workspace.id)).await
@@ -186,7 +194,7 @@ impl Wait for DiffWorkspace {
 }
 
 async fn find(calls: &Calls, which: &WhichWorkspace) -> Result<Workspace> {
-    choose(calls.call(ListWorkspaces { thread: Some(which.thread.clone()) }).await?, which)
+    choose(calls.call(of_thread(which, true)).await?, which)
 }
 
 /// Has the workspace's machine carry out `action`, and gives the task once it has ended.
@@ -218,12 +226,25 @@ impl Compose for ApplyWorkspace {
                 serde_json::from_value(ask(&calls, &workspace, Action::Apply).await?.result()?)?;
             return Ok(WorkspaceApplied { applied, machine: workspace.machine, note: None });
         };
+        if calls.call(GetStatus).await?.machine.name.as_str() != machine {
+            return Err(Error::new(
+                Code::WrongState,
+                format!("its checkout is on {machine}"),
+                "apply it there; `bedo workspace diff` works here too",
+            ));
+        }
         let (mut latest, mut note) = (workspace.task, None);
         if workspace.path.is_some() {
             let task = ask(&calls, &workspace, Action::Collect).await?;
             task.result()?;
-            latest = task.changes.map(|_| task.id).or(latest);
-        } else {
+            // Another task may have brought the last changes meanwhile.
+            let brought = find(&calls, &self.0).await?;
+            latest = task
+                .changes
+                .map(|_| task.id)
+                .or(brought.task.filter(|_| brought.id == workspace.id))
+                .or(latest);
+        } else if !workspace.closed {
             note = Some(format!(
                 "{} is out of reach, so this is what had come back before",
                 workspace.machine
@@ -243,7 +264,7 @@ impl Compose for ApplyWorkspace {
 register!(Compose for CloseWorkspace);
 impl Compose for CloseWorkspace {
     async fn run(self, calls: Calls, _: Items<()>) -> Result<Closed> {
-        let mut all = calls.call(ListWorkspaces { thread: Some(self.0.thread.clone()) }).await?;
+        let mut all = calls.call(of_thread(&self.0, false)).await?;
         all.workspaces.retain(|workspace| !workspace.closed);
         let task = ask(&calls, &choose(all, &self.0)?, Action::Close).await?;
         Ok(serde_json::from_value(task.result()?)?)

@@ -61,6 +61,9 @@ pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress
 
 pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result<()> {
     let Some(mut run) = Run::load(tx.db, task)?.filter(Run::is_live) else { return Ok(()) };
+    if exit.changed.is_some() {
+        workspaces::announce_changes(tx, &node.fleet, &run)?;
+    }
     let end = ending::judge_exit(&mut run, exit);
     let (state, why) =
         conclusion::conclude(tx, &node.fleet, &mut node.threads, &mut run, exit, end)?;
