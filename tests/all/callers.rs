@@ -26,7 +26,10 @@ const TABLE: &[(Need, &str)] = &[
         Anyone,
         "task.steps task.started thread.turns card.ask workspaces workspace.close machine.disk",
     ),
-    (Anyone, "attachment.piece attachment.upload attachment.reply attachment.find attachment.read"),
+    (
+        Anyone,
+        "attachment.piece attachment.upload attachment.own attachment.reply attachment.find attachment.read",
+    ),
     (Anyone, "status authorize watch fleet fleet.wait tags grants approvals card.show audit"),
     (Anyone, "say say.many read search link threads slash slash.list"),
     (Anyone, "thread.new thread.edit thread.fork thread.show thread.save"),

@@ -128,7 +128,11 @@ fn lists_and_tags_of_another_machine_need_the_right_there() {
         "a"
     );
     assert_eq!(row(&a.ok("audit --machine box")["entries"], "task", &ran)["allowed_by"], "role");
-    assert_eq!(a.ok("loadouts --machine box"), host.ok("loadouts"));
+    host.install_agent("scripted");
+    assert_eq!(
+        column(&a.ok("loadouts --machine box")["loadouts"], "name"),
+        column(&host.ok("loadouts")["loadouts"], "name")
+    );
     a.ok("tags add gpu,fast --machine box");
     assert_eq!(a.ok("tags remove fast --machine box")["tags"], json!(["gpu"]));
     assert_eq!((a.ok("tags --machine box"), &a.ok("tags")["tags"]), (host.ok("tags"), &json!([])));

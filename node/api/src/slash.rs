@@ -29,6 +29,9 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("/new", "[@BEDO]", "start its next turn here with no memory"),
     ("/stop", "[@BEDO]", "end the turns here"),
     ("/now", "TEXT", "say it, and interrupt the turn or deny its card"),
+    ("/steps", "[TASK]", "what the agent did; with no task, in the latest turn here"),
+    ("/workspace", "[diff|apply|close] [@BEDO]", "this thread's workspace"),
+    ("/usage", "", "each Bedo's turns, tokens and cost in the last day"),
     ("/approvals", "", "the cards that wait"),
     (
         "/approve",
@@ -37,7 +40,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ),
     ("/deny", "[CARD] [REASON]", "refuse it, and tell the agent why"),
     ("/answer", "[CARD] VALUE...", "answer a question card, with one value for each question"),
-    ("/allowances", "", "the approvals that also cover later requests"),
+    ("/allowances", "[revoke ID]", "list the approvals that also cover later requests, or end one"),
     ("/logs", "[MACHINE] [LEVEL] [SINCE]", "the end of a node's log; needs `logs` there"),
     ("/restart", "[MACHINE]", "restart a node; needs `maintain` there"),
 ];

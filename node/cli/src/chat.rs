@@ -26,7 +26,7 @@ use bedo_proto::{
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
 use crate::{
-    messages,
+    attachments, input, messages,
     session::{self, Session, Status},
     slash,
 };
@@ -166,7 +166,7 @@ pub fn run(session: &mut Session, thread: Option<String>) -> Result<Status> {
         drafts: BTreeMap::new(),
     }));
     session.remark(&text::line(&format!(
-        "{}: /help lists the commands, and Ctrl-D leaves.",
+        "{}: /help lists the commands, /attach FILE [TEXT] sends a file, and Ctrl-D leaves.",
         thread.title
     )));
     follow(session, screen.clone())?;
@@ -217,6 +217,9 @@ fn enter(
     asked: &mut Vec<TaskId>,
 ) -> Result<String> {
     let word = line.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    if word == Some("attach") {
+        return attach(session, thread, line.trim_start().trim_start_matches("/attach"), asked);
+    }
     if word.is_some_and(|word| !word.is_empty() && word.chars().all(char::is_alphabetic)) {
         let answer = slash::run(session, thread, line, false)?;
         asked.extend(answer.tasks);
@@ -232,6 +235,33 @@ fn enter(
     };
     let posted = session.call(&SayMany { say, masked: vec![masked] })?;
     asked.extend(posted.messages.into_iter().flat_map(|(_, _, tasks)| tasks));
+    Ok(String::new())
+}
+
+/// Reads `FILE [TEXT]`. Only this program can read the file, so the node has no such command.
+fn attach(
+    session: &mut Session,
+    thread: &str,
+    words: &str,
+    asked: &mut Vec<TaskId>,
+) -> Result<String> {
+    let words = words.trim();
+    // The text may hold an apostrophe, so the file's name is the shortest start that is one whole word.
+    let ends = words.match_indices(' ').map(|(at, _)| at).chain([words.len()]);
+    let split = ends
+        .filter(|at| !words[..*at].ends_with('\\'))
+        .find_map(|at| Some((shlex::split(&words[..at])?.pop()?, words[at..].trim())));
+    let (file, text) = split.ok_or_else(|| {
+        Error::new(Code::Usage, "/attach needs a file", "write it as /attach FILE [TEXT]")
+    })?;
+    let attachments = vec![attachments::upload(session, &input::whole_path(file.as_ref()))?];
+    let say = Say {
+        thread: thread.to_owned(),
+        texts: vec![text.to_owned()],
+        attachments,
+        ..Say::default()
+    };
+    asked.extend(session.call(&say)?.into_iter().flat_map(|said| said.tasks));
     Ok(String::new())
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bedo_api::{
-    Code, Error, Period, Result,
+    Code, Error, Period, Result, describe,
     tasks::WaitForStart,
     templates::{TEMPLATES, Template},
     text::{self, Table},
@@ -125,7 +125,7 @@ impl Command {
             Action::Show { id } => session.ask(&ShowWorkflow(id), details),
             Action::Wait { id, timeout } => wait(session, id, timeout),
             Action::Cancel { id } => session.order(&CancelWorkflow(id), headline),
-            Action::Apply { id } => session.ask(&ApplyWorkflow(id), transfer::applied),
+            Action::Apply { id } => session.ask(&ApplyWorkflow(id), describe::applied),
             Action::Templates { template } => {
                 let one = template.as_deref().map(Template::named).transpose()?;
                 let all: Vec<_> = one.map_or_else(|| TEMPLATES.iter().collect(), |one| vec![one]);

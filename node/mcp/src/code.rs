@@ -151,7 +151,12 @@ impl Tool for Workspaces {
         let which = WhichWorkspace { thread: self.thread.clone(), bedo: given(self.bedo) };
         Ok(match self.action.as_str() {
             "" | "list" => {
-                json!(node.call(&workspaces::ListWorkspaces { thread: given(self.thread) })?)
+                json!(
+                    node.call(&workspaces::ListWorkspaces {
+                        thread: given(self.thread),
+                        all: false
+                    })?
+                )
             }
             "diff" => patch(node.call(&workspaces::DiffWorkspace(which))?),
             "apply" => json!(node.call(&workspaces::ApplyWorkspace(which))?),

@@ -74,6 +74,9 @@ impl Tool for Read {
 #[derive(Deserialize, JsonSchema)]
 pub struct Say {
     text: String,
+    /// Files in your folder to attach.
+    #[serde(default)]
+    attach: Vec<String>,
     /// Default: the thread of your turn.
     #[serde(default)]
     thread: String,
@@ -85,7 +88,9 @@ impl Tool for Say {
         anyway, so use this only for another thread or for news in mid-turn.";
 
     fn call(self, node: &mut Client) -> Result<Value> {
+        let attachments = crate::tool::uploads(node, &self.attach)?;
         let said = node.call(&threads::Say {
+            attachments,
             thread: self.thread,
             texts: vec![self.text],
             ..Default::default()

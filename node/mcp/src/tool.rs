@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use bedo_api::{Error, Result, client::Client};
+use bedo_api::{Error, Result, attachments::UploadOwnFile, client::Client};
+use bedo_proto::Digest;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -63,4 +64,15 @@ pub fn path(node: &Client, path: &str) -> PathBuf {
     } else {
         std::env::current_dir().unwrap_or_default().join(path)
     }
+}
+
+/// Hands files in the folder of the caller's turn to the node, to be attached.
+pub fn uploads(node: &mut Client, files: &[String]) -> Result<Vec<Digest>> {
+    files
+        .iter()
+        .map(|file| {
+            let upload = UploadOwnFile(path(node, file));
+            Ok(node.call(&upload)?.upload)
+        })
+        .collect()
 }

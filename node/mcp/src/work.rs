@@ -1,10 +1,10 @@
 //! Tools that start work, and follow it.
 
 use bedo_api::{
-    Result,
+    Period, Result,
     client::Client,
     code::{ApplyTask, TakeSnapshotWith},
-    steps::{ReadSteps, Step, Steps},
+    steps::{GetUsage, ReadSteps, Step, Steps},
     tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms},
     web::ReadDiff,
     workspaces::WhichWorkspace,
@@ -91,9 +91,15 @@ pub struct Handoff {
     /// A loadout of that machine, on which the Bedo runs in this thread only.
     #[serde(default)]
     loadout: String,
-    /// With `project`: work in a worktree of it, apart from other agents.
+    /// With `project`: work in a worktree of it, apart from other agents. It is the Chief's default.
     #[serde(default)]
     worktree: bool,
+    /// With `project`: work in its own folder.
+    #[serde(default)]
+    no_worktree: bool,
+    /// Files in your folder to attach.
+    #[serde(default)]
+    attach: Vec<String>,
     #[serde(flatten)]
     work: Work,
 }
@@ -105,6 +111,7 @@ impl Tool for Handoff {
 
     fn call(self, node: &mut Client) -> Result<Value> {
         let (terms, place) = (self.work.terms(node, true)?, self.work.place.conditions()?);
+        let attachments = tool::uploads(node, &self.attach)?;
         let id = node.call(&tasks::Handoff {
             place,
             terms,
@@ -112,8 +119,11 @@ impl Tool for Handoff {
             thread: given(self.thread),
             text: self.text,
             loadout: parsed(&self.loadout)?,
-            worktree: self.worktree.then_some(Worktree::Always),
-            attachments: Vec::new(),
+            worktree: self
+                .worktree
+                .then_some(Worktree::Always)
+                .or(self.no_worktree.then_some(Worktree::Never)),
+            attachments,
         })?;
         Ok(brief(node.call(&ShowTask(id.to_string()))?))
     }
@@ -185,6 +195,9 @@ pub struct TaskState {
     /// List what its agent did: each command with its exit status, each edit, and so on.
     #[serde(default)]
     steps: bool,
+    /// With no id: show each Bedo's turns, tokens and cost in the last day.
+    #[serde(default)]
+    usage: bool,
     /// Show its changes as a patch.
     #[serde(default)]
     diff: bool,
@@ -203,6 +216,9 @@ impl Tool for TaskState {
             Some(id) if self.apply => Ok(serde_json::to_value(node.call(&ApplyTask(id))?)?),
             Some(id) if !self.fetch_to.is_empty() => code::fetch(node, id, &self.fetch_to),
             Some(id) => node.call(&ShowTask(id)).map(brief),
+            None if self.usage => {
+                Ok(json!(node.call(&GetUsage { since: Period::minutes(24 * 60) })?))
+            }
             None => {
                 let tasks = node
                     .call(&ListTasks { last: 20, state: None })?

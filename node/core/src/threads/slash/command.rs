@@ -38,6 +38,18 @@ pub enum Command {
     /// With an empty id, the card that waits in the thread is meant.
     Answer(AnswerCard),
     Allowances,
+    Revoke {
+        id: String,
+    },
+    Steps {
+        task: Option<String>,
+    },
+    Usage,
+    Workspaces,
+    Workspace {
+        verb: WorkspaceVerb,
+        bedo: Option<String>,
+    },
     Logs {
         machine: Option<String>,
         level: Option<String>,
@@ -49,6 +61,13 @@ pub enum Command {
     Restart {
         machine: Option<String>,
     },
+}
+
+#[derive(Debug)]
+pub enum WorkspaceVerb {
+    Diff,
+    Apply,
+    Close,
 }
 
 impl Command {
@@ -92,6 +111,16 @@ impl FromStr for Command {
             ("/now", [_, ..]) => Self::Now { text: rest.to_owned() },
             ("/approvals", []) => Self::Approvals,
             ("/allowances", []) => Self::Allowances,
+            ("/allowances", [verb, id]) if verb == "revoke" => Self::Revoke { id: id.clone() },
+            ("/steps", [] | [_]) => Self::Steps { task: words.first().cloned() },
+            ("/usage", []) => Self::Usage,
+            ("/workspace", _) => match &Vec::from_iter(others.iter().map(String::as_str))[..] {
+                [] => Self::Workspaces,
+                ["diff"] => Self::Workspace { verb: WorkspaceVerb::Diff, bedo },
+                ["apply"] => Self::Workspace { verb: WorkspaceVerb::Apply, bedo },
+                ["close"] => Self::Workspace { verb: WorkspaceVerb::Close, bedo },
+                _ => return Err(misuse(&name, rest)),
+            },
             ("/approve", _) => Self::Answer(approval(rest)?),
             ("/deny", _) => {
                 let (id, reason) = card_and_rest(rest);

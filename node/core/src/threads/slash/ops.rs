@@ -6,12 +6,12 @@ use bedo_api::{
     describe,
     digest::GetDigest,
     fleet::{GetBoard, Where},
-    node::{GetFreeDisk, GetStatus},
-    rights::{AnswerCard, ListAllowances, ListCards, ShowCard},
+    rights::{ListAllowances, ListCards},
     slash::{self, *},
+    steps::GetUsage,
     tasks::ListTasks,
-    text,
-    threads::{EditThread, ForkThread, PostNotice, Say, ShowThread, ThreadKind, When},
+    threads::{EditThread, ForkThread, PostNotice, Say, ShowThread, ThreadKind},
+    workspaces::ListWorkspaces,
 };
 use bedo_proto::{
     Name,
@@ -20,7 +20,7 @@ use bedo_proto::{
 use futures::future::join_all;
 use serde::de::IgnoredAny;
 
-use super::{command::Command, context::Context};
+use super::{cards, command::Command, context::Context, health::health, work};
 use crate::{
     node::{
         compose::{Calls, Compose},
@@ -28,6 +28,8 @@ use crate::{
     },
     tasks::work::manage::LOG_LINES,
 };
+
+const DAY: Period = Period::minutes(24 * 60);
 
 register!(Compose for ListSlashCommands);
 impl Compose for ListSlashCommands {
@@ -89,7 +91,7 @@ async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
         }
         Command::Stop { bedo: None } => stop(here, here.bedos().await?).await?,
         Command::Stop { bedo } => stop(here, vec![here.bedo(bedo).await?]).await?,
-        Command::Now { text } => now(here, text).await?,
+        Command::Now { text } => cards::now(here, text).await?,
         Command::Allowances => {
             SlashAnswer::done(describe::allowances(&calls.call(ListAllowances).await?))
         }
@@ -100,10 +102,21 @@ async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
             };
             SlashAnswer::done(text).about(SlashSubject::Cards)
         }
-        Command::Answer(answer) => SlashAnswer::done(answer_card(here, 0, answer).await?),
-        Command::Digest => SlashAnswer::done(describe::digest(
-            &calls.call(GetDigest { since: Period::minutes(24 * 60) }).await?,
+        Command::Answer(answer) => SlashAnswer::done(cards::answer_card(here, 0, answer).await?),
+        Command::Revoke { id } => SlashAnswer::done(cards::revoke(here, id).await?),
+        Command::Steps { task } => SlashAnswer::done(work::steps(here, task).await?),
+        Command::Usage => {
+            SlashAnswer::done(describe::usage_report(&calls.call(GetUsage { since: DAY }).await?))
+        }
+        Command::Workspaces => SlashAnswer::done(describe::workspaces(
+            &calls.call(ListWorkspaces { thread: Some(thread), all: false }).await?,
         )),
+        Command::Workspace { verb, bedo } => {
+            SlashAnswer::done(work::workspace(here, verb, bedo).await?)
+        }
+        Command::Digest => {
+            SlashAnswer::done(describe::digest(&calls.call(GetDigest { since: DAY }).await?))
+        }
         Command::ForAgent(line) => {
             let said = calls.change(Say { thread, texts: vec![line], ..Say::default() }).await?;
             let tasks = Vec::from_iter(said.into_iter().flat_map(|said| said.tasks));
@@ -134,34 +147,6 @@ async fn status(here: &Context) -> Result<String> {
     let open: Vec<String> = open.iter().map(describe::task).collect();
     let bedos = describe::bedos(&Bedos { bedos: here.bedos().await? });
     Ok(format!("{}\n{}", bedos.trim_end(), open.join("\n")))
-}
-
-/// Describes the machines of the thread's Bedos, or this one if it has none.
-async fn health(here: &Context) -> Result<String> {
-    let (node, bedos) = (here.calls.call(GetStatus).await?, here.bedos().await?);
-    let mut board = here.calls.call(GetBoard(Where::default())).await?;
-    board.machines.retain(|machine| here.thread.machines.contains(&machine.name.to_string()));
-    let mut health = String::new();
-    for machine in &board.machines {
-        if !(bedos.iter().any(|bedo| bedo.machine == machine.name)
-            || bedos.is_empty() && machine.local)
-        {
-            continue;
-        }
-        let free = here.calls.call(GetFreeDisk(machine.id.to_string())).await?;
-        health += &if machine.local { describe::node(&node) } else { describe::machine(machine) };
-        health += &format!(
-            "disk:      {}\n\n",
-            free.map_or("not known here".to_owned(), |free| format!("{} free", text::size(free)))
-        );
-    }
-    health += &describe::board(&board);
-    for Bedo { handle, machine, .. } in bedos.iter().filter(|bedo| bedo.loadout.is_none()) {
-        health += &text::harmless(&format!(
-            "{handle} has no harness: `bedo loadouts --machine {machine}` says what to install.\n"
-        ));
-    }
-    Ok(health)
 }
 
 async fn loadout(here: &Context, bedo: Bedo, name: Option<Name>) -> Result<SlashAnswer> {
@@ -229,40 +214,4 @@ async fn restart(here: &Context, machine: &str) -> Result<SlashAnswer> {
     }
     let done = |_: IgnoredAny| format!("The node of {machine} is restarting.");
     here.manage(0, machine, Manage::Restart, done).await
-}
-
-async fn answer_card(here: &Context, part: usize, mut answer: AnswerCard) -> Result<String> {
-    if answer.id.is_empty() {
-        answer.id = here.card().await?.id.to_string();
-    }
-    let allow = answer.allow;
-    let before = here.calls.change_part(part, answer).await?;
-    let now = here.calls.call(ShowCard(before.id)).await?;
-    describe::verdict(allow, &before, &now)
-}
-
-/// Denies with `text` the cards on which the thread's Bedos wait. If the caller can deny none, it
-/// says `text` and interrupts them.
-async fn now(here: &Context, text: String) -> Result<SlashAnswer> {
-    let mut cards = here.calls.call(ListCards { all: false }).await?.cards;
-    cards.retain(|card| card.thread == Some(here.thread.id) && card.bedo.is_some());
-    let mut verdicts = Vec::new();
-    for (part, card) in (1..).zip(cards) {
-        let denial = AnswerCard {
-            id: card.id.to_string(),
-            reason: Some(text.clone()),
-            ..AnswerCard::default()
-        };
-        match answer_card(here, part, denial).await {
-            Err(error) if error.is_failure() => return Err(error),
-            verdict => verdicts.extend(verdict),
-        }
-    }
-    if !verdicts.is_empty() {
-        return Ok(SlashAnswer::done(verdicts.join("\n")));
-    }
-    let say =
-        Say { thread: here.name.clone(), texts: vec![text], when: When::Now, ..Say::default() };
-    let tasks = here.calls.change(say).await?.into_iter().flat_map(|said| said.tasks).collect();
-    Ok(SlashAnswer { tasks, ..SlashAnswer::done("Posted.".to_owned()) })
 }
