@@ -12,6 +12,8 @@ pub enum Move {
     Say(String),
     Tool(&'static str, Value),
     Shell(String),
+    /// Makes a file of this name with one line, by the agent's own tool for edits.
+    Write(&'static str, &'static str),
     /// A command that Claude leaves running when its turn ends.
     Background(String),
     Fail,
@@ -87,6 +89,9 @@ fn anthropic(next: Move, id: &str, shell: &str) -> Vec<Value> {
     let (block, delta, stop) = match next {
         Move::Tool(name, input) => call(&format!("mcp__bedo__{name}"), input),
         Move::Shell(command) => call(shell, json!({ "command": command })),
+        Move::Write(name, line) => {
+            call("Write", json!({ "file_path": name, "content": format!("{line}\n") }))
+        }
         Move::Background(command) => {
             call(shell, json!({ "command": command, "run_in_background": true }))
         }
@@ -142,6 +147,12 @@ fn openai(next: Move, id: &str) -> Vec<Value> {
                 "name": "exec_command",
                 "arguments": input.to_string(),
             })
+        }
+        Move::Write(name, line) => {
+            let patch = format!(
+                "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {name}\n+{line}\n*** End Patch\nEOF"
+            );
+            json!({ "type": "function_call", "call_id": id, "name": "exec_command", "arguments": json!({ "cmd": patch }).to_string() })
         }
         Move::Say(words) => {
             let message = |content: Value| {
