@@ -328,3 +328,87 @@ fn a_flag_that_a_released_node_cannot_honour_is_refused_with_its_version() {
     let refusal = laptop.refused("logs --machine desk --task abcd", "INVALID_INPUT");
     assert!(refusal.contains("desk runs bedo 0.1.0"), "{refusal}");
 }
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_released_executor_gets_no_new_default_and_refuses_each_new_flag() {
+    let [laptop, desk, _server] = mixed_fleet([New, Old, Old]);
+    let desk = desk.with_agent("dev");
+    desk.ok("project add here .");
+    desk.reach(&laptop);
+    checkout(&laptop, "app").sh("git tag v1; touch run.log");
+    let task = laptop.ok("handoff --to @dev --repo app --wait 'run touch new'");
+    let warnings = task["warnings"].to_string();
+    assert!(
+        task["changes"]["files"] == 1
+            && warnings.contains("too old to keep")
+            && warnings.contains("tags stay here"),
+        "{task}"
+    );
+    assert!(
+        text(&laptop.ok(&format!("task steps {}", text(&task["id"])))["note"]).contains("too old")
+    );
+
+    let card = text(&laptop.ask("@dev", "ask true")["card"]);
+    assert_eq!(laptop.next_card()["title"], "laptop asks for `exec` on desk");
+    for line in [
+        "handoff --to @dev --repo app --history go",
+        "handoff --to @dev --repo app --include run.log go",
+        "handoff --to @dev --project here --worktree go",
+        "handoff --to @dev --loadout scripted go",
+        "ask @dev go --attach app/notes",
+        "exec --in @dev -- true",
+        "recruit dev --project here --worktree --machine desk",
+        "workflow start exec -p command=true -p machine=desk --machine desk",
+        "tasks --machine desk",
+        &format!("approve {card} --always true"),
+        &format!("deny {card} --reason no"),
+    ] {
+        assert!(laptop.refused(line, "INVALID_INPUT").contains("desk runs bedo 0.1.0"), "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn the_asker_raises_the_card_for_a_models_command_on_a_released_node() {
+    let [laptop, desk, _server] = mixed_fleet([New, Old, Old]);
+    let laptop = laptop.with_agent("lead");
+    laptop.ok("config set agents.report_card_after 10m");
+    let order = format!("run {BEDO} exec --machine desk --no-notify --detach -- {}", desk.tally());
+    for (answer, end, runs) in
+        [("deny", "denied", 0), ("task cancel", "cancelled", 0), ("approve", "completed", 1)]
+    {
+        laptop.ask("@lead", &order);
+        let card = laptop.next_card();
+        assert_eq!(card["title"], "@lead.laptop wants to run a command on desk");
+        laptop.ok(&format!("{answer} {}", text(&card["task"])));
+        laptop.until_state(&text(&card["task"]), end);
+        assert_eq!((desk.tallied(), laptop.ok("approvals")["cards"].take()), (runs, json!([])));
+    }
+}
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_released_node_sees_all_of_a_card_and_the_text_of_a_message_and_answers_no_question() {
+    let [laptop, desk, _server] = mixed_fleet([New, Old, Old]);
+    let laptop = laptop.with_agent("lead");
+    laptop.reach(&desk);
+    let content =
+        json!([{ "type": "diff", "path": "notes", "oldText": "old\n", "newText": "new\n" }]);
+    let task = desk.tell(
+        "@lead",
+        &format!("request {}", json!({ "toolCallId": "e", "kind": "edit", "content": content })),
+    );
+    assert!(text(&desk.next_card()["summary"]).ends_with("-old\n+new\n"));
+    desk.ok(&format!("approve {task}"));
+    assert_eq!(desk.until_state(&task, "completed")["answer"], "allowed");
+
+    laptop.rules(&[]);
+    let thread = laptop.id("thread new Files");
+    laptop.ok(&format!("say {thread} Look --attach rules"));
+    desk.texts(&thread, 1);
+    desk.use_tool("@lead", "bedos_question", json!({ "questions": [{ "text": "Which?" }] }));
+    let card = laptop.next_card();
+    assert_eq!(card["approvers"], json!(["laptop"]));
+    desk.refused(&format!("approve {}", text(&card["id"])), "NOT_FOUND");
+}
