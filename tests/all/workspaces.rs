@@ -220,6 +220,8 @@ fn an_included_file_enters_no_branch_and_goes_with_the_workspace() {
     assert_eq!(scene.workspace("apply")["files"], json!([".gitignore", "size"]));
     assert!(!scene.folder().exists() && !scene.host.has_on_disk("TOKEN=plum"));
 
+    assert_eq!(scene.repo.sh("git log --all --oneline -- .env"), "");
+    scene.repo.sh("git checkout -q .gitignore");
     let ran =
         scene.laptop.ok("exec --machine box --repo app --include .env -- sh -c 'wc -c < .env'");
     assert_eq!(ran["output"], "11\n");
@@ -275,4 +277,33 @@ fn chat_sends_a_file_and_shows_and_takes_in_the_work() {
     assert!(scene.host.prompts()[1].contains("here's more"));
     let proposed = scene.reply(&format!("tool bedos_commit {}", json!({ "message": "No" })));
     assert!(text(&proposed["answer"]).contains("goes back as a branch by itself"), "{proposed}");
+}
+
+#[test]
+fn applying_again_brings_back_a_file_that_was_undone_and_keeps_later_edits() {
+    let scene = Scene::after("", "run sed -i s/1/one/ notes; echo new > added");
+    scene.workspace("apply");
+    scene.repo.sh("rm added; sed -i s/one/mine/ notes");
+    assert_eq!(scene.workspace("apply")["files"], json!(["added"]));
+    assert_eq!(scene.notes(), "mine 2 3 4 5 6 7 8 9");
+}
+
+#[test]
+fn a_conflict_that_the_agent_left_unresolved_is_not_applied() {
+    let scene = Scene::after("", "run sed -i s/1/one/ notes");
+    scene.repo.sh("sed -i s/1/uno/ notes");
+    scene.send_again("say Later.");
+    let before = scene.repo.state();
+    scene.laptop.refused(&format!("workspace apply {}", scene.thread), "CONFLICT");
+    assert_eq!(scene.repo.state(), before);
+    scene.reply("run echo both > notes");
+    scene.workspace("apply");
+    assert_eq!(scene.notes(), "both");
+}
+
+#[test]
+fn a_stash_that_does_not_come_back_is_named_in_any_round() {
+    let scene = Scene::after("", "run echo 1 > one");
+    let second = scene.reply("run echo 10 >> notes; git -c user.name=n -c user.email=e stash -q");
+    assert!(second["warnings"].to_string().contains("refs/stash"), "{second}");
 }

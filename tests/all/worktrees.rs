@@ -160,3 +160,13 @@ fn the_chief_chooses_a_worktree_where_there_can_be_one() {
     assert!(text(&refused["error"]).contains("no git checkout"), "{refused}");
     host.refused("recruit two --worktree", "USAGE");
 }
+
+#[test]
+fn a_worktree_with_work_in_a_nested_repository_is_not_closed() {
+    let (a, _host, _repo) = with_project();
+    let nest = "run git init -q lib; git -C lib -c user.name=n -c user.email=e commit -qm Lib --allow-empty";
+    let thread = text(&hand(&a, "--to @one --worktree --wait", nest)["thread"]);
+    a.refused(&format!("workspace close {thread}"), "CONFLICT");
+    a.ok(&format!("exec --in {thread} -- rm -r lib"));
+    a.ok(&format!("workspace close {thread}"));
+}

@@ -106,8 +106,9 @@ impl Command {
             }
             Command::Down => {
                 // A node that has too many clients refuses this and hangs up, so it gets its own connection.
-let listed = session.connect().and_then(|mut node| node.call(&ListWorkflows { last: 0 }));
-let workflows = listed.map(|it| it.workflows).unwrap_or_default();
+                let listed =
+                    session.connect().and_then(|mut node| node.call(&ListWorkflows { last: 0 }));
+                let workflows = listed.map(|it| it.workflows).unwrap_or_default();
                 let was_running = stop(session)?;
                 for workflow in
                     workflows.iter().filter(|it| it.machine.is_none() && !it.state.has_ended())

@@ -25,8 +25,10 @@ pub fn workspaces(Workspaces { workspaces, out_of_reach }: &Workspaces) -> Strin
             &text::joined(workspace.used.map(text::relative)),
         ]);
         match &workspace.path {
-            Some(_) if workspace.closed => table.under("closed, and its last changes have yet to come back"),
-None if workspace.closed => table.under("closed"),
+            Some(_) if workspace.closed => {
+                table.under("closed, and its last changes have yet to come back")
+            }
+            None if workspace.closed => table.under("closed"),
             Some(path) => table.under(path),
             None => table.under("its machine is out of reach"),
         }
@@ -39,7 +41,9 @@ None if workspace.closed => table.under("closed"),
 
 pub fn applied<Id>(Applied { checkout, files, .. }: &Applied<Id>) -> String {
     match &files[..] {
-        [] => "The checkout has these changes already.".to_owned(),
+        [] => {
+            "Nothing is new: the checkout has these changes, or had them applied before.".to_owned()
+        }
         _ => format!(
             "Changed in {}, and not staged:\n{}",
             checkout.display(),

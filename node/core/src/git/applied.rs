@@ -6,7 +6,7 @@ use bedo_api::Result;
 use bedo_proto::code::Oid;
 use bedo_sys::files;
 
-use super::{failed, objects::Objects, source::Opened};
+use super::{change::find, failed, objects::Objects, source::Opened};
 
 const MAX_KEPT: usize = 1024;
 /// How many of them a merge looks at. Each costs a short walk of commits.
@@ -52,4 +52,12 @@ pub fn reached(
         }
     }
     Ok(snapshot.clone())
+}
+
+/// `tip`, with those of its files as in `snapshot` that `files` has as in `snapshot` too.
+pub fn without_undone(objects: &Objects, snapshot: &Oid, tip: &Oid, files: &Oid) -> Result<Oid> {
+    let edited = objects.changes(Some(snapshot), files)?;
+    let changes = objects.changes(Some(snapshot), tip)?;
+    let undone = changes.iter().filter(|change| find(&edited, &change.name).is_none());
+    objects.edit(Some(tip), &Vec::from_iter(undone.map(|change| (&change.name[..], change.old))))
 }

@@ -76,7 +76,11 @@ impl Source {
             None => now.clone(),
         };
 
-        let reached = applied::reached(objects, earlier, base, tip, &before)?;
+        let mut reached = applied::reached(objects, earlier, base, tip, &before)?;
+        // Whoever applies the same changes twice in a row wants back the files that they have undone.
+        if reached == *tip && earlier.first() == Some(tip) {
+            reached = applied::without_undone(objects, base, tip, &before)?;
+        }
         if reached == *tip && unfinished.is_none() {
             return Ok(Vec::new());
         }
@@ -85,6 +89,7 @@ impl Source {
             Merge::Conflicts(names) => return Err(collision(names)),
         };
         let changes = objects.changes(Some(&now), &merged)?;
+        merge::require_resolved(objects, &changes)?;
         let taken = in_the_way(&self.top, &changes);
         if !taken.is_empty() {
             return Err(collision(taken));

@@ -61,7 +61,7 @@ impl Collector<'_> {
         let mut others = self.refs_left_out(&own.objects, &tip)?;
         // If HEAD has no change and exactly one branch has, that branch is the result.
         let branches = others.iter().filter(|(name, _)| name != STASH).count();
-        if branches == 1 && tip == *base {
+        if branches == 1 && tip == *base && own.objects.leads_to(base, &others[0].1) {
             tip = others.remove(0).1;
         }
         let left = |(name, _)| format!("the work left commits on {name}, which do not come back");
@@ -109,13 +109,14 @@ impl Collector<'_> {
 
     /// The first branches, and then the stash, that build on the snapshot and do not lead to `tip`.
     fn refs_left_out(&self, objects: &Objects, tip: &Oid) -> Result<Vec<(String, Oid)>> {
-        let base = self.previous;
-        let returned = objects.history(tip, Some(base))?;
+        let snapshot = &self.worktree.snapshot;
+        // With history, the work's commits stand on the asker's HEAD and not on the snapshot.
+        let start =
+            snapshot.history.as_ref().and(snapshot.head.as_ref()).unwrap_or(&snapshot.commit);
         let is_left_out = |(name, commit): &(String, Oid)| {
             (name.starts_with("refs/heads/") || name == STASH)
-                && commit != base
-                && returned.iter().all(|it| it.id != *commit)
-                && objects.leads_to(base, commit)
+                && objects.leads_to(start, commit)
+                && !objects.leads_to(commit, tip)
         };
         Ok(objects.refs()?.into_iter().filter(is_left_out).take(MAX_NAMED).collect())
     }

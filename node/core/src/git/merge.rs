@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bedo_api::Result;
+use bedo_api::{Code, Error, Result};
 use bedo_proto::code::Oid;
 use git2::{Index, MergeFileInput, MergeFileOptions, MergeOptions, ObjectType};
 
@@ -18,6 +18,9 @@ use super::{
 const MAX_MERGED_FILE: u64 = 32 << 20;
 /// Among more changed files than this, only exact renames are found. It is git's default.
 const RENAME_LIMIT: u32 = 7000;
+
+/// What a conflict marker calls the workspace's side.
+const OUR_LABEL: &str = "this workspace";
 
 type Names = BTreeSet<Vec<u8>>;
 
@@ -150,7 +153,7 @@ fn marked_text(
     }
     let mut options = MergeFileOptions::new();
     options
-        .our_label("this workspace")
+        .our_label(OUR_LABEL)
         .and_then(|it| it.their_label("the checkout that was sent"))
         .map_err(failure)?;
     let merged = git2::merge_file(
@@ -160,6 +163,27 @@ fn marked_text(
         Some(&mut options),
     );
     Ok(Some(Entry { mode, ..objects.file(merged.map_err(failure)?.content())? }))
+}
+
+/// Refuses `changes` that would bring the markers of [`with_markers`] into the user's files.
+pub(super) fn require_resolved(objects: &Objects, changes: &[Change]) -> Result<()> {
+    let marker = format!("<<<<<<< {OUR_LABEL}");
+    let is_marked = |entry: Option<Entry>| -> Result<bool> {
+        let Some(file) = entry.filter(|entry| entry.is_file()) else { return Ok(false) };
+        let blob = objects.small_blob(file.id, MAX_MERGED_FILE)?;
+        let is_marker = |line: &[u8]| line.trim_ascii_end() == marker.as_bytes();
+        Ok(blob.is_some_and(|blob| blob.content().split(|byte| *byte == b'\n').any(is_marker)))
+    };
+    for change in changes.iter().filter(|change| change.old.is_some()) {
+        if is_marked(change.new)? && !is_marked(change.old)? {
+            return Err(Error::new(
+                Code::Conflict,
+                format!("the workspace has an unresolved conflict in {}", change.path().display()),
+                "nothing was changed; ask its Bedo to resolve it, or merge its branch with git",
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn input(bytes: &[u8]) -> MergeFileInput<'_> {

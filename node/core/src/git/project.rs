@@ -1,6 +1,9 @@
 //! A workspace that is a linked worktree of a project's clone, on a branch of its own.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use bedo_api::{Code, Error, Result, config::Home, web::Diff};
 use bedo_proto::{cbor, code::Oid};
@@ -8,7 +11,7 @@ use bedo_sys::files;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Git, applied, failed, folder,
+    Git, applied, as_path, failed, fields, folder,
     source::{Extras, Opened, Source},
     tidy,
 };
@@ -118,13 +121,22 @@ impl ProjectWorktree {
         let state = self.state().ok();
         let start = state.as_ref().and_then(|state| state.start.snapshot.head.clone());
         let mut branch = self.branch.clone();
-        if self.top.join(".git").exists() && start.is_some() {
+        if let Some(start) = start.as_ref().filter(|_| self.top.is_dir()) {
+            if !self.top.join(".git").exists() {
+                return Err(unsaved(&self.top, "is no longer a git worktree"));
+            }
             let git = Git::at(&self.top)
                 .without_hooks()
                 .setting("commit.gpgSign=false")
                 .setting("user.name=Bedo Mesh")
                 .setting("user.email=bedo@localhost");
             git.run(&["add", "--all"])?;
+            if let Some(nested) = self.changed_repository(&git, start)? {
+                return Err(unsaved(
+                    &nested,
+                    "is a repository of its own, whose changes no branch holds",
+                ));
+            }
             if git.run(&["diff", "--cached", "--quiet"]).is_err() {
                 git.run(&[
                     "commit",
@@ -154,6 +166,18 @@ impl ProjectWorktree {
             .map(|_| branch))
     }
 
+    /// A submodule or nested repository that differs from what `start` has there.
+    fn changed_repository(&self, git: &Git, start: &Oid) -> Result<Option<PathBuf>> {
+        let args =
+            ["diff", "--raw", "-z", "--no-renames", "--ignore-submodules=none", start.as_str()];
+        let listed = git.feed(&args, b"")?;
+        let fields = Vec::from_iter(fields(&listed));
+        let links = fields.chunks_exact(2).filter(|change| change[0].get(8..14) == Some(b"160000"));
+        Ok(links
+            .map(|change| self.top.join(as_path(change[1])))
+            .find(|it| it.join(".git").exists()))
+    }
+
     /// Lets the branch at `tip` count as applied, if the project's folder has had all of the files.
     fn note_if_applied(&self, state: &State, tip: &Oid) -> Result<()> {
         let (opened, tree) = folder::capture(&self.home, &self.top, self.limit)?;
@@ -168,4 +192,12 @@ impl ProjectWorktree {
         files::remove_tree(&self.top);
         self.user().run(&["worktree", "remove", "--force", &self.top.to_string_lossy()]).ok();
     }
+}
+
+fn unsaved(folder: &Path, why: &str) -> Error {
+    Error::new(
+        Code::Conflict,
+        format!("the workspace stays open, because {} {why}", folder.display()),
+        "push or move what you need from there, then delete that folder and close it again",
+    )
 }

@@ -184,7 +184,6 @@ impl Rounds {
             return Ok(None);
         }
         let mut open = self.open()?;
-        included::remove(&self.top);
         if let Some(why) = open.capture("Changes when the workspace was closed")?.shortfall {
             return Err(Error::new(
                 bedo_api::Code::Conflict,

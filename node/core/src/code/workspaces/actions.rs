@@ -202,7 +202,7 @@ async fn close(runtime: &Runtime, id: WorkspaceId, is_by_sender: bool) -> Result
                 format!("Its work is on the branch {branch} on {}.", name(node.fleet.me))
             }
             (Some(_), _, Some(sender)) if is_by_sender || tip == workspace.returned() => {
-                format!("Its changes are on its branch on {}.", name(sender))
+                format!("Its changes have gone back to {}.", name(sender))
             }
             (Some(_), _, Some(sender)) => format!(
                 "Its last changes are saved, and go to its branch when {} is in reach.",
@@ -210,7 +210,10 @@ async fn close(runtime: &Runtime, id: WorkspaceId, is_by_sender: bool) -> Result
             ),
             _ => "It had no changes.".to_owned(),
         };
-        let note = format!("The workspace of @{} is closed. {whereabouts}", workspace.bedo);
+        let note = format!(
+            "The workspace of @{} is closed, so later turns do not have its files. {whereabouts}",
+            workspace.bedo
+        );
         if workspace.stage == Stage::Closing {
             let notice =
                 Draft::of(Some(workspace.bedo.clone()), vec![Content::Notice(note.clone())]);
