@@ -97,6 +97,14 @@ fn a_guest_gets_only_kinds_states_and_exit_statuses_and_an_outsider_nothing() {
     );
     assert_eq!(json!([step["title"], step["command"], step["output"]]), json!(["", null, null]));
     other.refused(&format!("task steps {task}"), "NOT_FOUND");
+
+    a.tell(&thread, "@scout\nask true");
+    let has_card = |data: &Value| column(&data["messages"], "kind").to_string().contains("card");
+    let read = guest.until(&format!("read {thread}"), has_card);
+    assert_eq!(
+        row(&read["messages"], "kind", "card")["text"],
+        "@scout.box wants to run a command on box"
+    );
 }
 
 #[test]
@@ -177,4 +185,19 @@ fn a_loadout_can_go_on_once_when_the_limit_lifts() {
         resumed["error_code"] == "USAGE_LIMIT" && !text(&resumed["error"]).contains("once more")
     );
     assert_eq!(host.journal().len(), 2);
+}
+
+#[test]
+fn the_digest_names_a_failed_step_of_a_turn_that_claims_success_and_who_is_out_of_reach() {
+    let [a, mut host] = with_scout(["a", "box"]);
+    let task = a.ask("@scout", &format!("{}\nsay All pass.", command("make test", "1 failed", 1)));
+    let digest = a.until("digest", |data| data["turns"][0]["ended"] == true);
+    assert_eq!(
+        json!([digest["turns"][0]["task"], digest["out_of_reach"]]),
+        json!([task["id"], []])
+    );
+    host.stop();
+    a.until_offline(&host);
+    let words = a.run("digest").text();
+    assert!(words.contains("$ make test") && words.contains("may be missing: box"), "{words}");
 }

@@ -57,3 +57,11 @@ test("a routine shows its last run and that it needs a person, and is paused and
   await page.getByRole("button", { name: "Pause: nightly" }).waitFor();
   assert.equal(await isPaused(), false);
 });
+
+test("a step that failed shows in the digest, although the agent says that all is well", async () => {
+  const step = { sessionUpdate: "tool_call", toolCallId: "t", title: "make test", kind: "execute", status: "failed" };
+  await laptop.ok("handoff --to @dev --wait", `update ${JSON.stringify(step)}\nsay All pass`);
+  const page = await fleet.openAt(laptop, "/digest");
+  const turns = page.locator("section", { has: page.getByRole("heading", { name: "Turns with failed steps (1)" }) });
+  await turns.getByText("make test").waitFor();
+});

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Period, Stamp, bedos::Routine, operations, rights::Card, tasks::Task, threads::Thread,
+    Period, Stamp, bedos::Routine, operations, rights::Card, steps::Turn, tasks::Task,
+    threads::Thread,
 };
 
 operations! {
@@ -26,8 +27,12 @@ pub struct Digest {
     pub cards: Vec<Card>,
     /// The work that has ended, and the turns that have failed, oldest first.
     pub tasks: Vec<Task>,
+    /// The turns in which a step failed or was denied, however the turn ended, oldest first.
+    pub turns: Vec<Turn>,
     /// All that have unread messages.
     pub threads: Vec<Thread>,
     /// Those that have run.
     pub routines: Vec<Routine>,
+    /// The machines whose latest news may be missing.
+    pub out_of_reach: Vec<String>,
 }

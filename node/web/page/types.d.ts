@@ -42,6 +42,8 @@ export type State =
  * The id of a git object.
  */
 export type Oid = string;
+export type StepKind = "text" | "thought" | "plan" | "command" | "edit" | "read" | "fetch" | "tool";
+export type StepState = "running" | "completed" | "failed" | "denied";
 export type ThreadKind = "group" | "direct" | "desk";
 export type GetBoard = Where;
 /**
@@ -252,8 +254,6 @@ export type Category = "HANDOFF" | "BLOCKED" | "DECISION" | "INFO";
  * It only ever moves forward, so the order in which changes arrive does not matter.
  */
 export type LetterState = "unread" | "returned" | "read" | "acked";
-export type StepKind = "text" | "thought" | "plan" | "command" | "edit" | "read" | "fetch" | "tool";
-export type StepState = "running" | "completed" | "failed" | "denied";
 export type When = "idle" | "now";
 export type SlashState = "done" | "needs_person" | "timed_out";
 export type SlashSubject =
@@ -791,6 +791,10 @@ export interface MorningDigest {
    */
   tasks: Task[];
   /**
+   * The turns in which a step failed or was denied, however the turn ended, oldest first.
+   */
+  turns: Turn[];
+  /**
    * All that have unread messages.
    */
   threads: Thread[];
@@ -798,6 +802,10 @@ export interface MorningDigest {
    * Those that have run.
    */
   routines: Routine[];
+  /**
+   * The machines whose latest news may be missing.
+   */
+  out_of_reach: string[];
 }
 export interface Task {
   id: TaskId;
@@ -909,6 +917,72 @@ export interface Usage {
    * How full the model's context was at the end of the turn, from 0 to 1.
    */
   context: number | null;
+}
+/**
+ * A turn with its steps folded away.
+ */
+export interface Turn {
+  task: TaskId;
+  /**
+   * How many commands, edits, reads, fetches and tool calls the turn had.
+   */
+  actions: number;
+  /**
+   * How many of those failed or were denied.
+   */
+  failed: number;
+  usage: Usage;
+  /**
+   * What the turn changed, if it worked in a git checkout.
+   */
+  changed: Statistics | null;
+  /**
+   * The last few steps that failed or were denied, as far as this machine has them.
+   */
+  failures: Step[];
+  bedo: string;
+  started: Stamp;
+  /**
+   * False until this machine has heard of the turn's end.
+   */
+  ended: boolean;
+}
+/**
+ * The size of a change to a checkout.
+ */
+export interface Statistics {
+  files: number;
+  added: number;
+  removed: number;
+}
+/**
+ * One thing that an agent did or said in a turn.
+ */
+export interface Step {
+  /**
+   * Its place in the turn, from 1.
+   */
+  number: number;
+  at: Stamp;
+  kind: StepKind;
+  title: string;
+  state: StepState;
+  command: string | null;
+  exit_code: number | null;
+  /**
+   * The end of what the step printed. For words, a thought or a plan, it is their text.
+   */
+  output: string | null;
+  path: string | null;
+  diff: string | null;
+  /**
+   * The card on which a person was asked to allow the step.
+   */
+  card: CardId | null;
+  /**
+   * The task that ran the command, if the agent asked a node to run it.
+   */
+  task: TaskId | null;
 }
 export interface Thread {
   id: ThreadId;
@@ -1331,43 +1405,6 @@ export interface FoldedTurn {
   failures: Step[];
 }
 /**
- * The size of a change to a checkout.
- */
-export interface Statistics {
-  files: number;
-  added: number;
-  removed: number;
-}
-/**
- * One thing that an agent did or said in a turn.
- */
-export interface Step {
-  /**
-   * Its place in the turn, from 1.
-   */
-  number: number;
-  at: Stamp;
-  kind: StepKind;
-  title: string;
-  state: StepState;
-  command: string | null;
-  exit_code: number | null;
-  /**
-   * The end of what the step printed. For words, a thought or a plan, it is their text.
-   */
-  output: string | null;
-  path: string | null;
-  diff: string | null;
-  /**
-   * The card on which a person was asked to allow the step.
-   */
-  card: CardId | null;
-  /**
-   * The task that ran the command, if the agent asked a node to run it.
-   */
-  task: TaskId | null;
-}
-/**
  * Posts each text as a message, all in one commit.
  */
 export interface Say {
@@ -1621,35 +1658,6 @@ export interface Turns {
   turns: Turn[];
 }
 /**
- * A turn with its steps folded away.
- */
-export interface Turn {
-  task: TaskId;
-  /**
-   * How many commands, edits, reads, fetches and tool calls the turn had.
-   */
-  actions: number;
-  /**
-   * How many of those failed or were denied.
-   */
-  failed: number;
-  usage: Usage;
-  /**
-   * What the turn changed, if it worked in a git checkout.
-   */
-  changed: Statistics | null;
-  /**
-   * The last few steps that failed or were denied, as far as this machine has them.
-   */
-  failures: Step[];
-  bedo: string;
-  started: Stamp;
-  /**
-   * False until this machine has heard of the turn's end.
-   */
-  ended: boolean;
-}
-/**
  * Reads the messages around one place in a thread. The cost does not grow with the thread.
  */
 export interface ReadWindow {
@@ -1810,6 +1818,10 @@ export interface ListWorkspaces {
    * Only those of this thread
    */
   thread?: string | null;
+  /**
+   * Also the closed ones whose changes came back to this machine
+   */
+  all?: boolean;
 }
 export interface Workspaces {
   workspaces: Workspace[];
@@ -1845,7 +1857,7 @@ export interface Workspace {
   port: number | null;
   used: Stamp | null;
   /**
-   * Its files are gone, and it is listed because its last changes have yet to come back.
+   * Its files are gone. Without `all`, it is listed only until its last changes have come back.
    */
   closed: boolean;
   /**

@@ -2,12 +2,27 @@
 
 use bedo_proto::task::State;
 
-use crate::{digest::Digest, tasks::Task, text};
+use super::steps::step_line;
+use crate::{
+    digest::Digest,
+    steps::{FoldedTurn, Turn},
+    tasks::Task,
+    text,
+};
 
 /// How many lines a section has. Its heading gives the whole count.
 const MAX_LINES: usize = 20;
 
-pub fn digest(Digest { since, cards, tasks, threads, routines }: &Digest) -> String {
+pub fn digest(digest: &Digest) -> String {
+    let news = news(digest);
+    if digest.out_of_reach.is_empty() {
+        return news;
+    }
+    let away = digest.out_of_reach.join(", ");
+    format!("{}\n\nOut of reach, so their latest news may be missing: {away}", news.trim_end())
+}
+
+fn news(Digest { since, cards, tasks, turns, threads, routines, .. }: &Digest) -> String {
     let (finished, failed): (Vec<_>, Vec<_>) =
         tasks.iter().partition(|task| task.state == State::Completed);
     let sections = [
@@ -22,6 +37,11 @@ pub fn digest(Digest { since, cards, tasks, threads, routines }: &Digest) -> Str
             "Did not complete",
             "`bedo task show ID` says more",
             failed.into_iter().map(task).collect(),
+        ),
+        (
+            "Turns with failed steps",
+            "`bedo task steps ID` shows them",
+            turns.iter().map(turn).collect(),
         ),
         (
             "Finished",
@@ -80,6 +100,17 @@ fn task(task: &Task) -> String {
         (None, None) => String::new(),
     };
     format!("{}  {doer}  {}{result}", task.id.short(), first_line(&task.summary))
+}
+
+fn turn(Turn { folded: FoldedTurn { summary, failures }, bedo, .. }: &Turn) -> String {
+    let last = failures.last().map(|step| format!(", the last: {}", step_line(step)));
+    format!(
+        "{}  {bedo}  {} of {}{}",
+        summary.task.short(),
+        summary.failed,
+        summary.actions,
+        last.unwrap_or_default()
+    )
 }
 
 fn first_line(words: &str) -> String {

@@ -10,9 +10,10 @@ import { threadMark, threadTitle } from "./names.js";
 import { changedWords } from "./patch.js";
 import { routineList } from "./routines.js";
 import { count } from "./shell.js";
+import { foldedTurn } from "./steps.js";
 import { taskRow } from "./tasks.js";
 import { usageTable } from "./usage.js";
-/** @import { MorningDigest, Task, Thread } from "../types.js" */
+/** @import { MorningDigest, Task, Thread, Turn } from "../types.js" */
 
 const PERIODS = [
   ["12h", "The last 12 hours"],
@@ -56,9 +57,22 @@ const threadRow = (thread) =>
     count(thread.unread, "unread"),
   );
 
+/** @param {Turn} turn */
+const turnRow = (turn) =>
+  h(
+    "li",
+    { key: turn.task },
+    h("div.grow", null, turn.bedo, " · ", ago(turn.started), foldedTurn(turn, { hasDiff: false })),
+  );
+
 /** @param {MorningDigest} digest */
-function sections({ since, cards, tasks, threads, routines }) {
-  if ([cards, tasks, threads, routines].every((list) => !list.length)) {
+const caveat = ({ out_of_reach }) =>
+  out_of_reach.length > 0 &&
+  h("p.aside", null, `Out of reach, so their latest news may be missing: ${out_of_reach.join(", ")}`);
+
+/** @param {MorningDigest} digest */
+function sections({ since, cards, tasks, turns, threads, routines }) {
+  if ([cards, tasks, turns, threads, routines].every((list) => !list.length)) {
     const advice = `No card waits, nothing is unread, and this machine knows of no work since ${whole(since)}.`;
     return empty("digest", "Nothing needs you", advice);
   }
@@ -72,6 +86,11 @@ function sections({ since, cards, tasks, threads, routines }) {
       "Did not complete",
       tasks.filter(({ state }) => state !== "completed"),
     ),
+    turns.length > 0 &&
+      section(
+        `Turns with failed steps (${turns.length})`,
+        h("ul.panel.rows", null, turns.slice(-MAX_ROWS).reverse().map(turnRow)),
+      ),
     taskSection(
       "Finished",
       tasks.filter(({ state }) => state === "completed"),
@@ -98,6 +117,6 @@ export function digestPage() {
       lead: "What needs you, and what has happened.",
       actions: select({ "aria-label": "Period", onchange }, periods, since),
     },
-    loaded(digest, (data) => [sections(data), section("Usage", usageTable(since))]),
+    loaded(digest, (data) => [sections(data), caveat(data), section("Usage", usageTable(since))]),
   );
 }
