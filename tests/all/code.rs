@@ -226,7 +226,10 @@ fn a_bedo_sends_its_checkout_and_is_told_how_to_take_the_changes_in() {
     a.ok("project add shop shop");
     mac.ok("config set callers.trust_models true");
     a.ok("recruit lead --project shop");
-    let build = format!("port it => run {BEDO} exec --machine mac --detach -- true");
+    // A Bedo that has seen its command end gets no report, so the command waits until it has looked.
+    let gate = mac.path("gate").display().to_string();
+    let build =
+        format!("port it => run {BEDO} exec --machine mac --detach -- cat {gate}; echo > {gate}");
     mac.rules(&[
         "port it => run echo 2 > two; git add two; \
          git -c user.name=n -c user.email=e commit -qm Port",

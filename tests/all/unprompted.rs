@@ -40,15 +40,20 @@ fn its_request_gets_a_card_by_the_rights_of_whoever_woke_it_last() {
 }
 
 #[test]
-fn it_may_not_act_in_a_checkout_whose_handoff_has_ended() {
+fn it_may_act_in_its_workspace_but_not_in_a_checkout_whose_handoff_has_ended() {
     let a = Machine::found("a").0.with_agent("scout");
     a.ok("config set unattended.owner exec");
-    a.repo("shop").commit("touch one");
+    a.repo("kept").commit("touch one");
+    a.repo("lent").commit("touch two");
     let orders = quoted(&afterwards(&[&format!("ask {}", a.tally())]));
-    a.ok(&format!("handoff --to @scout --repo shop --wait {orders}"));
+    let thread = a.ok(&format!("handoff --to @scout --repo kept --wait {orders}"))["thread"].take();
     drop(a.at_gate());
-    assert_eq!(a.settled("report", 1)[0]["answer"], "refused");
-    assert_eq!(a.tallied(), 0);
+    assert_eq!(a.settled("report", 1)[0]["answer"], "allowed");
+
+    a.ok(&format!("handoff --to @scout --thread {} --repo lent --wait {orders}", text(&thread)));
+    drop(a.at_gate());
+    assert_eq!(a.settled("report", 2)[1]["answer"], "refused");
+    assert_eq!(a.tallied(), 1);
 }
 
 #[test]
