@@ -63,8 +63,7 @@ pub struct Sealed {
     ciphertext: Vec<u8>,
 }
 
-/// A message for offline sync, which goes through the outbox because there is no link to its
-/// recipient.
+/// A message that goes through the outbox, so that it also reaches a recipient with no link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OfflineFrame {

@@ -3,6 +3,11 @@
 use crate::{grant::Pattern, task::command_line};
 
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
+/// Programs whose arguments are another command, so that their first words say nothing of it.
+const WRAPPERS: [&str; 12] = [
+    "command", "doas", "env", "eval", "exec", "nice", "nohup", "ssh", "sudo", "time", "timeout",
+    "xargs",
+];
 
 /// A command that runs one program, and neither chains, substitutes nor redirects.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +26,10 @@ impl SimpleCommand {
         let program = argv.first()?;
         let name = ["/bin/", "/usr/bin/"].iter().find_map(|folder| program.strip_prefix(folder));
         if !SHELLS.contains(&name.unwrap_or(program)) {
-            return Some(Self(argv.to_vec()));
+            let starts_shell = |pair: &[String]| {
+                SHELLS.contains(&file_name(&pair[0])) && pair[1].starts_with(['-', '+'])
+            };
+            return (!argv[1..].windows(2).any(starts_shell)).then(|| Self(argv.to_vec()));
         }
         match &argv[1..] {
             [flag, line] if flag == "-c" || flag == "-lc" => Self::from_line(line),
@@ -34,16 +42,22 @@ impl SimpleCommand {
         pattern.with_open_end().matches(&self.0)
     }
 
-    /// A pattern for this program and its subcommand, with any further arguments. A flag such as `-c`
-    /// says little of what will run, so then the pattern is the command itself.
+    /// A pattern for this program and its subcommand, with any further arguments. A flag such as `-c`,
+    /// a variable or a wrapper says little of what will run, so then the pattern is the command itself.
     pub fn suggestion(&self) -> Option<String> {
-        let has_flag = self.0.get(1).is_some_and(|word| word.starts_with('-'));
+        let is_vague = self.0.get(1).is_some_and(|word| word.starts_with('-'))
+            || self.0[0].contains('=')
+            || WRAPPERS.contains(&file_name(&self.0[0]));
         let (words, more) =
-            if has_flag { (&self.0[..], "") } else { (&self.0[..self.0.len().min(2)], " ...") };
+            if is_vague { (&self.0[..], "") } else { (&self.0[..self.0.len().min(2)], " ...") };
         let pattern = command_line(words) + more;
         let is_literal = !words.iter().any(|word| word.contains(['*', '?']) || word == "...");
         (is_literal && pattern.parse().is_ok_and(|it| self.fits(&it))).then_some(pattern)
     }
+}
+
+fn file_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
 }
 
 /// Whether a shell would find nothing in `line` but words, quotes and file name patterns.
@@ -93,6 +107,8 @@ mod tests {
         assert_eq!(suggest("cargo test --lib").unwrap(), "cargo test ...");
         assert_eq!(suggest("python3 -c 'print(1)'").unwrap(), "python3 -c 'print(1)'");
         assert_eq!(suggest("rm *"), None);
+        assert_eq!(suggest("timeout 60 cargo test").unwrap(), "timeout 60 cargo test");
+        assert!(!suggest("A=1 B=2 cargo test").unwrap().contains("..."));
     }
 
     #[test]
@@ -123,6 +139,7 @@ mod tests {
             assert_eq!(SimpleCommand::from_argv(&wrapped), None, "{line}");
         }
         assert!(!covers("sh ...", "sh -ec 'true; rm x'"));
+        assert!(!covers("timeout 60 ...", "timeout 60 /bin/sh -c 'true; rm x'"));
         assert!(!covers("cargo test ...", "./bash -c 'cargo test'"));
     }
 }

@@ -106,3 +106,21 @@ fn an_adapter_that_is_too_old_or_too_new_is_named_with_its_version() {
         }
     }
 }
+
+#[test]
+fn only_a_person_with_exec_moves_a_thread_to_a_loadout_that_raises_no_cards() {
+    let [a, member] = fleet(["a", "member"]);
+    a.install_agent("claude");
+    let command = a.ok("config get harnesses.claude")["value"].to_string();
+    a.ok(&format!("config set harnesses.loose {}", quoted(&command)));
+    a.ok("recruit scout --harness claude");
+    a.ok("recruit lead --harness claude");
+    a.reach(&member);
+    let line = "handoff --to @scout --loadout loose --wait 'say hello'";
+    let refused = member.data(line).1;
+    assert!(text(&refused["error"]).contains("may act with no card"), "{refused}");
+    let wish = json!({ "to": "@scout", "loadout": "loose", "text": "say hello" });
+    let by_model = text(&a.use_tool("@lead", "bedos_handoff", wish)["id"]);
+    assert!(text(&a.until_state(&by_model, "failed")["error"]).contains("may act with no card"));
+    assert_eq!(a.ok(line)["answer"], "hello");
+}

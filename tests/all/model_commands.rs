@@ -140,3 +140,16 @@ fn a_model_runs_no_set_up_on_its_own_code_and_applies_no_worktree_without_a_card
     a.until_state(&text(&card["task"]), "completed");
     assert!(repo.join("two").exists());
 }
+
+#[test]
+fn a_models_command_is_hidden_from_a_machine_outside_its_thread() {
+    let [a, mac, admin] = fleet(["a", "mac", "admin --role admin"]);
+    let a = a.with_agent("lead");
+    mac.ok("config set unattended.owner exec");
+    a.use_tool("@lead", "bedos_exec", json!({ "machine": "mac", "command": ["echo", "plums"] }));
+    for list in ["tasks", "audit"] {
+        let line = format!("{list} --machine mac");
+        assert!(a.ok(&line).to_string().contains("plums"), "{list}");
+        assert!(!admin.ok(&line).to_string().contains("plums"), "{list}");
+    }
+}

@@ -56,7 +56,7 @@ pub fn plan(
     let Some(bedo) = Bedo::load(tx.db, &first.bedo)? else {
         return Ok(Err(format!("has no Bedo `{}`", first.bedo)));
     };
-    let bedo = match equip_for_thread(tx, bedo, first)? {
+    let bedo = match equip_for_thread(tx, fleet, run, bedo, first)? {
         Ok(bedo) => bedo,
         Err(lack) => return Ok(Err(lack)),
     };
@@ -279,17 +279,31 @@ pub fn opened(tx: &Tx, run: &Run, id: String, is_caught_up: bool) -> Result<()> 
 }
 
 /// The Bedo as it runs in the turn's thread. A loadout that the turn names is kept for later turns.
-fn equip_for_thread(tx: &Tx, bedo: Bedo, turn: &Turn) -> Result<Result<Bedo, String>> {
+fn equip_for_thread(
+    tx: &Tx,
+    fleet: &Fleet,
+    run: &Run,
+    bedo: Bedo,
+    turn: &Turn,
+) -> Result<Result<Bedo, String>> {
     let mut session = Session::load(tx.db, &bedo.id, turn.thread)?;
     if let Some(name) = &turn.loadout {
-        if bedo.equipment(tx.config).is_none() {
+        let Some(usual) = bedo.equipment(tx.config) else {
             return Ok(Err(format!(
                 "runs @{} as a plain program, which takes no loadout",
                 bedo.id
             )));
-        }
-        if let Err(lack) = tx.config.equip(Some(name), None, &[]) {
-            return Ok(Err(lack));
+        };
+        let chosen = match tx.config.equip(Some(name), None, &[]) {
+            Ok(chosen) => chosen,
+            Err(lack) => return Ok(Err(lack)),
+        };
+        let may_run_anything = (run.cause.model.is_none() || tx.config.callers.trust_models)
+            && run.askers().into_iter().all(|it| access::holds(tx, fleet, it, Right::Exec));
+        if !chosen.must_ask && !usual.is_ok_and(|usual| !usual.must_ask) && !may_run_anything {
+            return Ok(Err(format!(
+                "has a loadout `{name}` that may act with no card, so only a person with `exec` can choose it"
+            )));
         }
         session.choice = Choice { loadout: Some(name.clone()), fallback: None };
         session.save(tx.db, &bedo.id, turn.thread)?;

@@ -135,3 +135,7 @@ pub fn shared(
 pub fn threads_of(db: &Db, machine: MachineId, person: PersonId) -> Result<Vec<ThreadId>> {
     db.all("SELECT DISTINCT thread FROM audience WHERE holder IN (?, ?)", &[&machine, &person])
 }
+
+pub fn has_guest(fleet: &Fleet, thread: &Thread, now: Time) -> bool {
+    fleet.active(now).any(|it| fleet.is_guest(it.id) && includes(fleet, thread, it.id, now))
+}

@@ -44,7 +44,7 @@ use crate::{
 };
 
 pub use self::{
-    audience::{add_reader, circles, follows, includes as goes_to},
+    audience::{add_reader, circles, follows, has_guest, includes as goes_to},
     document::index_old_threads,
 };
 

@@ -8,7 +8,7 @@ use super::task::Task;
 use crate::{
     engine::Tx,
     fleet::Fleet,
-    threads::{Draft, Thread, Threads},
+    threads::{self, Draft, Thread, Threads},
 };
 
 const MAX_LINE: usize = 200;
@@ -75,17 +75,20 @@ pub(super) fn point_to_question(
     else {
         return Ok(());
     };
-    let text = format!(
-        "Task {} waits for a person on {}: {}",
+    let thread = Thread::load(tx.db, thread)?;
+    let mut text = format!(
+        "Task {} waits for a person on {}",
         task.id.short(),
-        fleet.names().machine(machine),
-        shorten(&task.summary, MAX_LINE)
+        fleet.names().machine(machine)
     );
+    if !thread.as_ref().is_some_and(|it| threads::has_guest(fleet, it, tx.now)) {
+        text += &format!(": {}", shorten(&task.summary, MAX_LINE));
+    }
     threads
         .try_post(
             tx,
             fleet,
-            Thread::load(tx.db, thread)?,
+            thread,
             Draft::of(task.cause.bedo.clone(), vec![Content::Card { card, text }]),
         )
         .map(drop)

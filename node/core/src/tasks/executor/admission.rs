@@ -257,7 +257,8 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
     }
     let mut verdict = access::check(tx, fleet, &askers, work)?;
     if verdict.is_ok() && needs_a_person(run, work) {
-        verdict = Err((work.needs(), "only a person can allow this".to_owned()));
+        let verb = if matches!(work, Work::Manage(Manage::Ask(..))) { "answer" } else { "allow" };
+        verdict = Err((work.needs(), format!("only a person can {verb} this")));
     } else if verdict.is_ok() && is_attended(tx, fleet, run, work) {
         verdict = Err((work.needs(), "a model asks for it, and no setting allows that".to_owned()));
     }

@@ -14,7 +14,7 @@ use crate::{
         fault::summary,
         request::{CardRequest, Parties},
     },
-    threads::{Draft, Thread, Threads, view::chief},
+    threads::{self, Draft, Thread, Threads, view::chief},
 };
 
 impl Run {
@@ -78,7 +78,8 @@ pub fn raise_card(
         post(tx, Some(desk), text)?;
     } else {
         let thread = run.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
-        post(tx, thread, text.clone())?;
+        let is_watched = thread.as_ref().is_some_and(|it| threads::has_guest(fleet, it, tx.now));
+        post(tx, thread, if is_watched && !is_question { title.clone() } else { text.clone() })?;
         // Every member can read a desk, so it gets no more than the title of what comes from a thread.
         let is_from_thread = model.is_some() || run.thread.is_some();
         if !is_question {
