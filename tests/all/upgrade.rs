@@ -207,6 +207,11 @@ fn a_node_is_upgraded_in_place_and_answers_the_commands_of_either_version() {
         text(&row(&laptop.ok("doctor")["findings"], "subject", "version")["hint"])
             .contains("restart")
     );
+    for line in
+        ["exec --in any -- true", "handoff --worktree go", "workflow start review --machine desk"]
+    {
+        assert!(laptop.run(line).stderr.contains("restart the node"), "{line}");
+    }
     share_a_thread(laptop, desk);
     send_code(laptop, desk);
     let repo = checkout(laptop, "site");

@@ -153,6 +153,17 @@ pub fn other_version(state: &bedo_api::node::Status) -> Option<String> {
     })
 }
 
+/// For a `flag` that a node of an earlier release would pass over in silence.
+pub fn require_restarted(session: &mut Session, flag: &str) -> Result<()> {
+    other_version(&session.call(&GetStatus)?).map_or(Ok(()), |mismatch| {
+        Err(Error::new(
+            Code::Usage,
+            format!("{flag} cannot be used yet: {mismatch}"),
+            "restart the node: `bedo down && bedo up`",
+        ))
+    })
+}
+
 fn ask_for_call(addresses: &[String]) {
     let commands: String =
         addresses.iter().map(|address| format!("  bedo connect {address}\n")).collect();

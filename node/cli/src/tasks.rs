@@ -24,6 +24,7 @@ use crate::{
     follow::{self, Follower},
     inbox,
     input::{self, Text},
+    node,
     output::Copier,
     remote::Remote,
     session::{Session, Status},
@@ -189,6 +190,12 @@ impl Command {
                     no_worktree,
                     work: Work { place, mut terms, repo, waiting },
                 } = *args;
+                if worktree || loadout.is_some() {
+                    node::require_restarted(
+                        session,
+                        if worktree { "--worktree" } else { "--loadout" },
+                    )?;
+                }
                 let (text, attachments) = message.prepare(session, Text::required)?;
                 terms.snapshot = repo.snapshot(session, true)?;
                 let worktree = input::switch(worktree, no_worktree)
@@ -298,6 +305,9 @@ fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
         work: Work { place, mut terms, repo, waiting },
     } = args;
     let _stdin = input::UnreadStdin::watch(!stdin, "--stdin");
+    if thread.is_some() {
+        node::require_restarted(session, "--in")?;
+    }
     terms.snapshot = repo.snapshot(session, false)?;
     let workspace = thread.map(|thread| WhichWorkspace { thread, bedo });
     let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;

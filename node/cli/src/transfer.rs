@@ -37,7 +37,7 @@ impl Repo {
         let Some(path) = self.repo.as_deref().map(input::whole_path) else { return Ok(None) };
         let history = input::switch(self.history, self.no_history);
         let take = TakeSnapshotWith { path, history, for_handoff, include: self.include };
-        session.call(&take).map(warn_of_gaps).map(Some)
+        session.client()?.snapshot(take).map(warn_of_gaps).map(Some)
     }
 }
 

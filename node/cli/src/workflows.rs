@@ -18,6 +18,7 @@ use serde_json::json;
 
 use crate::{
     input::{self, Text},
+    node,
     session::{self, Session, Status},
     transfer,
 };
@@ -80,6 +81,9 @@ impl Command {
         match action {
             Action::Start { template, param, param_file, machine, wait: waits, timeout } => {
                 let params = gather(param, param_file)?;
+                if machine.is_some() {
+                    node::require_restarted(session, "--machine")?;
+                }
                 let locate = |_: &_, folder: &str| input::whole_path(folder.as_ref());
                 let taken = session.client()?.workflow_code(
                     &template,

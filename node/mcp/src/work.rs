@@ -58,7 +58,7 @@ impl Work {
         let snapshot = given(self.repo.clone())
             .map(|repo| {
                 let path = tool::path(node, &repo);
-                node.call(&TakeSnapshotWith {
+                node.snapshot(TakeSnapshotWith {
                     path,
                     history: self.history.then_some(true),
                     for_handoff,

@@ -2,6 +2,7 @@
 
 mod attachments;
 mod reservations;
+mod snapshots;
 pub mod terminal;
 mod workflows;
 

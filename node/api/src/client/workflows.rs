@@ -28,7 +28,7 @@ impl Client {
         let path = locate(self, folder);
         // Another machine needs the history to tell what a review is about.
         let needs_history = is_handed_over && template.param("base").is_some();
-        let taken = match self.call(&TakeSnapshotWith {
+        let taken = match self.snapshot(TakeSnapshotWith {
             path,
             history: Some(needs_history),
             ..TakeSnapshotWith::default()
