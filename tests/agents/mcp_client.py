@@ -45,6 +45,12 @@ async def main():
         assert held["reservations"] == []
         started = await call("workflow", action="start", template="exec", params=["command=true"])
         assert started["steps"][0]["key"] == "exec"
+        assert (await call("workspaces"))["workspaces"] == []
+        question = await call("question", questions=[{"text": "Which?", "choices": ["a", "b"]}])
+        assert question["state"] == "waiting"
+        refusal = await client.call_tool("bedos_attachment", {})
+        assert "either `attach` or `save`" in refusal.content[0].text
+        uncalled.remove("bedos_attachment")
         assert not uncalled, uncalled
         assert (await client.call_tool("bedos_exec", {"command": "true"})).is_error
 

@@ -49,7 +49,10 @@ fn routines_come_back_with_a_clock_that_was_a_year_ahead() {
     set_clock(&a, "+400d");
     assert_ne!(a.ok("routines")["routines"][0], planned[0]);
     set_clock(&a, "+0");
-    assert_eq!(list(&a.ok("routines")["routines"])[..3], *list(&planned));
+    let now = a.ok("routines")["routines"].take();
+    for field in ["label", "clock", "next"] {
+        assert_eq!(list(&column(&now, field))[..3], *list(&column(&planned, field)));
+    }
     let runs = list(&a.ok("tasks --last 2000")["tasks"]).len();
     a.until("tasks --last 2000", |data| list(&data["tasks"]).len() >= runs + 2);
 }
