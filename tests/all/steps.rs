@@ -12,7 +12,10 @@ fn update(update: Value) -> String {
 fn command(line: &str, output: &str, status: i32) -> String {
     let meta =
         json!({ "terminal_output": { "data": output }, "terminal_exit": { "exit_code": status } });
-    let call = json!({ "sessionUpdate": "tool_call", "toolCallId": line, "title": "Run", "kind": "execute", "rawInput": { "command": line } });
+    let call = json!({
+        "sessionUpdate": "tool_call", "toolCallId": line, "title": "Run", "kind": "execute",
+        "rawInput": { "command": line },
+    });
     let end = json!({ "sessionUpdate": "tool_call_update", "toolCallId": line, "status": "completed", "_meta": meta });
     format!("{}\n{}", update(call), update(end))
 }

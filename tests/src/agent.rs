@@ -63,7 +63,10 @@ impl Agent {
                 let version = self.file("version");
                 return Ok(json!({
                     "protocolVersion": 1,
-                    "agentCapabilities": { "loadSession": true, "promptCapabilities": { "image": self.file("sees").is_some() } },
+                    "agentCapabilities": {
+                        "loadSession": true,
+                        "promptCapabilities": { "image": self.file("sees").is_some() },
+                    },
                     "agentInfo": version.map(|it| json!({ "name": "scripted", "version": it })),
                 }));
             }

@@ -109,7 +109,10 @@ impl Command {
                     }
                     handed_over(session, id)?;
                 } else if !started.state.has_ended() {
-                    session.remark("This machine carries the workflow, and must stay awake. With --machine another one would.");
+                    session.remark(
+                        "This machine carries the workflow, and must stay awake. \
+                         With --machine another one would.",
+                    );
                 }
                 if waits || timeout.is_some() {
                     return wait(session, id.to_string(), timeout);

@@ -2,12 +2,14 @@
 
 use crate::harness::*;
 
-const LOOK: &str = "git describe --dirty --tags; git describe; git status --porcelain --branch; git log --format='%H %D'; git diff; git diff --cached";
+const LOOK: &str = "git describe --dirty --tags; git describe; git status --porcelain --branch; \
+    git log --format='%H %D'; git diff; git diff --cached";
 
 fn tagged(machine: &Machine) -> Repo {
     let repo = machine.repo("app");
     repo.commit("seq 3 > notes; head -c 300000 /dev/urandom > old").sh("git tag -a v1.0 -m first");
-    repo.commit("rm old; echo 4 >> notes").sh("git tag light; git init -q --bare ../hub; git remote add origin ../hub; git push -qu origin main");
+    repo.commit("rm old; echo 4 >> notes").sh("git tag light; git init -q --bare ../hub; \
+         git remote add origin ../hub; git push -qu origin main");
     repo.commit("echo 5 >> notes");
     repo
 }

@@ -152,7 +152,10 @@ fn openai(next: Move, id: &str) -> Vec<Value> {
             let patch = format!(
                 "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {name}\n+{line}\n*** End Patch\nEOF"
             );
-            json!({ "type": "function_call", "call_id": id, "name": "exec_command", "arguments": json!({ "cmd": patch }).to_string() })
+            json!({
+                "type": "function_call", "call_id": id, "name": "exec_command",
+                "arguments": json!({ "cmd": patch }).to_string(),
+            })
         }
         Move::Say(words) => {
             let message = |content: Value| {

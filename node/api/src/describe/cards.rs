@@ -95,7 +95,9 @@ pub fn verdict(allowed: bool, before: &Card, now: &Card) -> Result<String> {
         (CardState::Denied, false) => format!("Denied on {machine}: {summary}"),
         (CardState::Approved, false) if before.repeat_until.is_some() => match now.repeat_until {
             Some(_) => format!("The end of the allowance is on its way to {machine}."),
-            None => "That card was approved before. Its allowance has ended, so such a request needs a new card.".to_owned(),
+            None => "That card was approved before. Its allowance has ended, \
+                     so such a request needs a new card."
+                .to_owned(),
         },
         _ => return Err(now.already_settled()),
     })

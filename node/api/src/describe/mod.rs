@@ -79,7 +79,10 @@ pub fn routines(routines: &[Routine]) -> String {
             ),
         ]);
         if routine.attended {
-            table.under("its permission prompts wait for a person; the setting `unattended` on its machine spares them");
+            table.under(
+                "its permission prompts wait for a person; \
+                 the setting `unattended` on its machine spares them",
+            );
         }
     }
     table.or("No routines. Make one with `bedo routine add`.")

@@ -54,7 +54,8 @@ pub fn reached(
     Ok(snapshot.clone())
 }
 
-/// `tip`, with those of its files as in `snapshot` that `files` has as in `snapshot` too.
+/// The tree of `tip` without the changes that the user has undone. A change counts as undone if its
+/// file is the same in `files` as in `snapshot`.
 pub fn without_undone(objects: &Objects, snapshot: &Oid, tip: &Oid, files: &Oid) -> Result<Oid> {
     let edited = objects.changes(Some(snapshot), files)?;
     let changes = objects.changes(Some(snapshot), tip)?;

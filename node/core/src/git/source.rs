@@ -69,7 +69,8 @@ pub struct Extras {
     pub include: Vec<InnerPath>,
 }
 
-pub const TAGS_STAY_BEHIND: &str = "the repository's history and tags stay here, so `git describe` fails there; `--history` on exec or handoff sends them";
+pub const TAGS_STAY_BEHIND: &str = "the repository's history and tags stay here, \
+    so `git describe` fails there; `--history` on exec or handoff sends them";
 
 /// A checkout, and the node's repository for it.
 pub(super) struct Opened {

@@ -127,7 +127,10 @@ impl TaskFolder {
         };
         if !prepared.conflicts.is_empty() {
             let names = some_of(&prepared.conflicts);
-            outputs.warnings.push(format!("your edits collided with the workspace's in {names}, and the Bedo was asked to resolve that"));
+            outputs.warnings.push(format!(
+                "your edits collided with the workspace's in {names}, \
+                 and the Bedo was asked to resolve that"
+            ));
         }
         artifacts::gather(self, &mut outputs);
         outputs

@@ -60,10 +60,22 @@ pub fn for_turn(
             let folder = name.and_then(|name| tx.config.project_dir(&node.home, name));
             match name.zip(folder.as_deref().and_then(split_at_top)) {
                 Some((name, (clone, subfolder))) => {
-                    let (branch, setup) = (format!("bedo/{}", run.id.short()), tx.config.setup.get(name).cloned());
-                    Some(new(tx, run, turn, Origin::Project { name: name.clone(), clone, branch }, subfolder, setup)?)
+                    let (branch, setup) =
+                        (format!("bedo/{}", run.id.short()), tx.config.setup.get(name).cloned());
+                    Some(new(
+                        tx,
+                        run,
+                        turn,
+                        Origin::Project { name: name.clone(), clone, branch },
+                        subfolder,
+                        setup,
+                    )?)
                 }
-                None if wish == Worktree::Always => return Ok(Err("has no git checkout to make a worktree of; name one with --project, or leave out --worktree".to_owned())),
+                None if wish == Worktree::Always => {
+                    return Ok(Err("has no git checkout to make a worktree of; \
+                         name one with --project, or leave out --worktree"
+                        .to_owned()));
+                }
                 None => None,
             }
         }

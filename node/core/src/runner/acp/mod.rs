@@ -47,7 +47,8 @@ impl AgentTurn {
         if let (Occasion::Prompt(prompt), [_, ..]) = (&mut self.occasion, files) {
             prompt.text = format!(
                 "The asker's newer edits were merged into your folder, and collide with yours in {:?}. \
-                 Resolve that first. A text has conflict markers, and of any other file their version is NAME.sent.\n\n{}",
+                 Resolve that first. A text has conflict markers, \
+                 and of any other file their version is NAME.sent.\n\n{}",
                 &files[..files.len().min(100)],
                 prompt.text
             );

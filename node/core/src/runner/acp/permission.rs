@@ -158,7 +158,12 @@ impl Call {
             let real = existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?);
             real.strip_prefix(self.folder.canonicalize().ok()?).ok().map(Path::to_owned)
         };
-        let is_ordinary = |part: Component| matches!(part, Component::Normal(name) if !RUNS_COMMANDS.iter().any(|it| name.eq_ignore_ascii_case(it)));
+        let is_ordinary = |part: Component| match part {
+            Component::Normal(name) => {
+                !RUNS_COMMANDS.iter().any(|it| name.eq_ignore_ascii_case(it))
+            }
+            _ => false,
+        };
         resolve().is_some_and(|inner| inner.components().all(is_ordinary))
     }
 }

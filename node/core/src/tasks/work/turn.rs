@@ -104,7 +104,8 @@ fn warn_about_folder(node: &mut Node, tx: &mut Tx, run: &Run) -> Result<()> {
         [Run::running(tx.db)?, Run::at(tx.db, Stage::ByHand)?].into_iter().flatten().find(shares);
     let notice = match other.and_then(|other| other.bedo) {
         Some(other) => format!(
-            "@{other} is at work in the same folder as @{bedo}, so they may overwrite each other's edits. With --worktree each gets its own."
+            "@{other} is at work in the same folder as @{bedo}, \
+             so they may overwrite each other's edits. With --worktree each gets its own."
         ),
         None if run.inputs.keep.is_some() && run.workspace.is_none() => format!(
             "@{bedo} has a workspace of other code in this thread, so this checkout is there for one turn only."
