@@ -11,7 +11,16 @@ export type Right = ("logs" | "maintain") | "talk" | "exec" | "code" | "configur
 export type Stamp = string;
 export type CardState = "waiting" | "approved" | "denied" | "expired" | "withdrawn";
 export type CardKind =
-  ("command" | "edit" | "read" | "fetch" | "plan" | "tool" | "question") | "commit" | "pick" | "gate" | "other";
+  | ("command" | "edit" | "read" | "fetch" | "plan" | "tool" | "question")
+  | "commit"
+  | "secret"
+  | "pick"
+  | "gate"
+  | "other";
+/**
+ * The name of a machine, a Bedo or a project.
+ */
+export type Name = string;
 export type ListAllowances = null;
 export type Nonce = string;
 export type Base64 = string;
@@ -21,10 +30,6 @@ export type Checksum = string;
  * A path that stays inside its folder, and out of any repository's own files.
  */
 export type InnerPath = string;
-/**
- * The name of a machine, a Bedo or a project.
- */
-export type Name = string;
 /**
  * A length of time, such as `90s`, `15m` or `7d`.
  */
@@ -38,6 +43,10 @@ export type State =
   | "delivered"
   | "waiting"
   | "lost";
+/**
+ * A kind of sandbox, the weakest first.
+ */
+export type SandboxLevel = "none" | "guarded" | "confined";
 /**
  * The id of a git object.
  */
@@ -165,11 +174,23 @@ export type Manage =
     }
   | {
       /**
+       * @minItems 3
+       * @maxItems 3
+       */
+      ask_secret: [ThreadId, Name, string];
+    }
+  | {
+      /**
        * @minItems 2
        * @maxItems 2
        */
       workspace: [TaskId, WorkspaceAction];
     };
+/**
+ * The least sandbox that work must get. Each value asks for all that those before it do, so several
+ * requirements combine by `max`, and none can lower another.
+ */
+export type Isolation = ("none" | "guarded" | "confined") | "guarded_if_possible" | "offline";
 /**
  * A list that a machine otherwise shows only to its own person.
  */
@@ -255,6 +276,8 @@ export type Category = "HANDOFF" | "BLOCKED" | "DECISION" | "INFO";
  */
 export type LetterState = "unread" | "returned" | "read" | "acked";
 export type When = "idle" | "now";
+export type ListSecrets = null;
+export type RemoveSecret = Name;
 export type SlashState = "done" | "needs_person" | "timed_out";
 export type SlashSubject =
   | ("board" | "cards")
@@ -410,6 +433,10 @@ export interface Operations {
     args: ListFarBehind;
     output: MachineId[];
   };
+  "grant.new": {
+    args: NewGrant;
+    output: Grant;
+  };
   "grant.revoke": {
     args: RevokeGrant;
     output: Grant;
@@ -449,6 +476,18 @@ export interface Operations {
   search: {
     args: Search;
     output: Messages;
+  };
+  "secret.list": {
+    args: ListSecrets;
+    output: Secrets;
+  };
+  "secret.remove": {
+    args: RemoveSecret;
+    output: Secret;
+  };
+  "secret.set": {
+    args: SetSecret;
+    output: Secret;
   };
   slash: {
     args: RunSlash;
@@ -593,6 +632,10 @@ export interface Card {
    */
   diff: string | null;
   questions: Question[];
+  /**
+   * The name of the secret that a secret card asks for.
+   */
+  secret: Name | null;
   /**
    * A pattern for `always` that covers this request; null if none can.
    */
@@ -823,6 +866,11 @@ export interface Task {
   thread: ThreadId | null;
   project: Name | null;
   loadout: string | null;
+  /**
+   * The sandbox that its program got. Null until that starts, and for work that runs none.
+   */
+  sandbox: SandboxLevel | null;
+  no_network: boolean;
   /**
    * Set if this task's message was merged into another turn: the id of that turn's task.
    */
@@ -1056,6 +1104,10 @@ export interface Machine {
   arch: string;
   tools: Tag[];
   harnesses: Tag[];
+  /**
+   * The levels at which it can run work. `none` is always among them.
+   */
+  sandboxes: SandboxLevel[];
   version: string;
   running: number;
   bedos: Bedo[];
@@ -1100,6 +1152,10 @@ export interface Bedo {
   loadout: string | null;
   origin: BedoOrigin | null;
   /**
+   * The sandbox that it was recruited with. Null if its machine's settings decide.
+   */
+  sandbox: SandboxLevel | null;
+  /**
    * The Bedo that spawned this one, or else the person who owns its machine.
    */
   owner: string;
@@ -1125,8 +1181,59 @@ export interface Link {
   via: Name | null;
   rtt_ms: number | null;
 }
-export interface RevokeGrant {
-  id: string;
+export interface NewGrant {
+  /**
+   * The machine that will hold it
+   */
+  to: string;
+  /**
+   * talk, exec, code, configure, logs or maintain
+   */
+  allow: Right[];
+  /**
+   * The machines on which it holds
+   */
+  on: string[];
+  /**
+   * It holds on every machine
+   */
+  on_all: boolean;
+  /**
+   * Only commands like this: `*` and `?` match within an argument, a last `...` any more
+   */
+  commands: string[];
+  /**
+   * Only this Bedo
+   */
+  bedo?: Name | null;
+  /**
+   * Only in this project
+   */
+  project?: Name | null;
+  /**
+   * Only this many times; needs exactly one machine in --on
+   */
+  uses?: number | null;
+  /**
+   * How long it holds
+   */
+  expires: Period;
+  /**
+   * The holder may pass it on
+   */
+  delegate: boolean;
+  /**
+   * Pass on this grant of yours [default: one that fits, where your role is not enough]
+   */
+  from?: string | null;
+  /**
+   * Demand at least this sandbox: none, guarded or confined
+   */
+  sandbox?: SandboxLevel | null;
+  /**
+   * Demand a confined sandbox that has no network
+   */
+  no_network?: boolean;
 }
 export interface Grant {
   id: RecordId;
@@ -1146,6 +1253,11 @@ export interface Grant {
    * How many of its `uses` are spent. Only the machine on which it holds knows this.
    */
   used: number | null;
+  /**
+   * The sandbox that it demands, with the grants that it was made from. Null if there is no demand.
+   */
+  sandbox: SandboxLevel | null;
+  no_network: boolean;
   expires: Stamp;
   delegate: boolean;
   /**
@@ -1156,7 +1268,14 @@ export interface Grant {
    * The machines that have revoked it for themselves, while it stands for any others.
    */
   revoked_on?: string[];
+  /**
+   * In the answer to `grant.new`: how the grant could be safer.
+   */
+  advice?: string | null;
   note?: string;
+}
+export interface RevokeGrant {
+  id: string;
 }
 export interface ListGrants {
   /**
@@ -1211,6 +1330,14 @@ export interface Terms {
    * When a Bedo asks: give it no report on how the work ends
    */
   no_notify?: boolean;
+  /**
+   * Demand at least this sandbox: none, guarded or confined
+   */
+  sandbox?: SandboxLevel | null;
+  /**
+   * Demand a confined sandbox that has no network
+   */
+  no_network?: boolean;
 }
 export interface NewInvite {
   /**
@@ -1298,6 +1425,10 @@ export interface Recruit {
    * Whether it gets a worktree of its project for each thread.
    */
   worktree?: boolean | null;
+  /**
+   * The sandbox that its turns get at least.
+   */
+  sandbox?: Isolation | null;
 }
 /**
  * A turn that a Bedo takes by the clock.
@@ -1470,6 +1601,23 @@ export interface Search {
    * The newest N that match
    */
   last: number;
+}
+export interface Secrets {
+  secrets: Secret[];
+}
+export interface Secret {
+  name: Name;
+  /**
+   * The settings that name it.
+   */
+  used_by: string[];
+}
+/**
+ * Stores a value on this machine, and answers the cards that ask for it.
+ */
+export interface SetSecret {
+  name: Name;
+  value: string;
 }
 /**
  * Runs a slash command in a thread. The command calls other operations as the same caller, and

@@ -209,14 +209,15 @@ export function select(props, options, chosen) {
 
 /**
  * The fields keep their own values, so nothing that was typed is lost to an update or an error.
- * @param {{ action: Action, verb: string, submit: (value: (name: string) => string, all: FormData) => Promise<unknown>, beside?: Child, props?: Props }} terms
+ * @param {{ action: Action, verb: string, submit: (value: (name: string) => string, all: FormData, element: HTMLFormElement) => Promise<unknown>, beside?: Child, props?: Props }} terms
  * @param {...Child} fields
  */
 export function form({ action, verb, submit, beside, props }, ...fields) {
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
-    const all = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
-    action.run(() => submit((name) => String(all.get(name) ?? "").trim(), all));
+    const element = /** @type {HTMLFormElement} */ (event.currentTarget);
+    const all = new FormData(element);
+    action.run(() => submit((name) => String(all.get(name) ?? "").trim(), all, element));
   };
   return h(
     "form.panel.form",

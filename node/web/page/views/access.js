@@ -1,28 +1,15 @@
-// Who may join, and who may do what: join keys and grants.
+// Who may join, and who may do what: join keys, grants and secrets.
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { keep, redraw } from "../lib/frame.js";
-import {
-  badge,
-  button,
-  empty,
-  failure,
-  field,
-  form,
-  listed,
-  loaded,
-  note,
-  page,
-  said,
-  section,
-  select,
-  short,
-} from "../lib/parts.js";
+import { button, failure, field, form, loaded, note, page, said, section, select, short } from "../lib/parts.js";
 import { codeBlock } from "../lib/prose.js";
 import { action, look, on, status } from "../lib/query.js";
 import { until } from "../lib/time.js";
-/** @import { Grant, Invite, Machine, Operations, Role } from "../types.js" */
+import { grantSection } from "./grants.js";
+import { secretSection } from "./secrets.js";
+/** @import { Invite, Machine, Operations, Role } from "../types.js" */
 
 const OWNERS = [
   ["nobody", "Nobody's: a server"],
@@ -41,12 +28,17 @@ const LIFETIMES = [
   ["7d", "A week"],
 ];
 
+const LIMITED_JOIN =
+  "That lets this fleet give work to its Bedos, and run nothing else there without a card. " +
+  "Without `--allow`, the owner and the admins can run any command on it.";
+
 /** @param {Machine["role"]} own */
 function invitation(own) {
   const roles = ROLES.slice(ROLES.findIndex(([role]) => role === own) + 1);
   if (!roles.length) return note("a guest cannot invite a machine. Ask a member or an admin for a key.", "plain");
   const state = keep("invitation", () => ({
     owner: "nobody",
+    isForPerson: false,
     made: /** @type {Operations["invite"]["output"] | undefined} */ (undefined),
   }));
   const keys = look("invite.list", null, { when: on("machine"), every: 3000 });
@@ -54,6 +46,7 @@ function invitation(own) {
     const role = /** @type {Role} */ (value("role"));
     const terms = { mine: value("owner") === "mine", person: value("person") || null, role };
     state.made = await call("invite", { ...terms, uses: 1, expires: value("expires") });
+    state.isForPerson = value("owner") === "person";
     keys.refresh();
   };
   const onchange = (/** @type {Event} */ event) => {
@@ -102,7 +95,11 @@ function invitation(own) {
       h(
         "div.key",
         { role: "status" },
-        codeBlock(`bedo join ${made.key}`, `Run this on the new machine. It joins as ${made.role}, once.`),
+        codeBlock(
+          `bedo join ${made.key}${state.isForPerson ? " --allow talk --confirm" : ""}`,
+          `Run this on the new machine. It joins as ${made.role}, once.`,
+        ),
+        state.isForPerson && h("p.aside", null, said(LIMITED_JOIN)),
         made.known_person && note(`the new machine gets every thread of ${made.person}.`),
       ),
     failure(revoking.error),
@@ -110,67 +107,13 @@ function invitation(own) {
   ];
 }
 
-function grants() {
-  const query = look("grants", { all: false }, { when: on("machine", "task"), every: 2000 });
-  const revoking = action("revoke grant");
-  const row = (/** @type {Grant} */ grant) => {
-    const { id, from, to, allow, uses, used, state } = grant;
-    const limits = [
-      grant.bedo && `only @${grant.bedo}`,
-      grant.project && `only in ${grant.project}`,
-      uses && (used === null ? `${uses} uses` : `used ${used} of ${uses}`),
-      grant.delegate && "may be passed on",
-    ];
-    const revoke = async () => {
-      if (confirm(`Revoke the grant to ${to}? That is final.`))
-        await call("grant.revoke", { id }).then(() => query.refresh());
-    };
-    return h(
-      "li",
-      { key: id },
-      h(
-        "div.grow",
-        null,
-        h(
-          "p",
-          null,
-          h("strong", null, to),
-          " holds ",
-          h("code", null, allow.join(", ")),
-          ` on ${grant.on ? listed(grant.on) : "every machine"}`,
-        ),
-        grant.commands.map((pattern) => h("p.aside", null, "only ", h("code", null, pattern))),
-        h(
-          "p.aside",
-          null,
-          [`From ${from}`, ...limits].filter(Boolean).join(" · "),
-          state === "active" && [" · ends ", until(grant.expires)],
-        ),
-        grant.note && note(`${grant.note}.`),
-      ),
-      state === "active"
-        ? button("Revoke", revoking, revoke, { class: "small danger", "aria-label": `Revoke the grant to ${to}` })
-        : badge(grant.revoked_on && grant.note ? "partly revoked" : state),
-    );
-  };
-  const how = "`bedo grant new --to MACHINE --allow exec --on MACHINE` lets a machine do more than its role does.";
-  return section(
-    "Grants",
-    failure(revoking.error),
-    loaded(query, ({ grants }) =>
-      grants.length
-        ? [h("ul.panel.rows", null, grants.map(row)), h("p.aside", null, said(how))]
-        : empty("access", "No grants", how),
-    ),
-  );
-}
-
 export const accessPage = () =>
   page(
-    { title: "Access", lead: "Who may join the fleet, and who may ask what of a machine." },
+    { title: "Access", lead: "Who may join the fleet, who may ask what of a machine, and this machine's secrets." },
     section(
       "Invite a machine",
       loaded(status(), ({ machine }) => invitation(machine.role)),
     ),
-    grants(),
+    grantSection(),
+    secretSection(),
   );

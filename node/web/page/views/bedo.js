@@ -102,6 +102,7 @@ export const bedoPage = (handle) =>
             !isInTerminal && (bedo.loadout ?? said(`None. \`bedo loadouts\` on ${machine.name} says what to install.`)),
           ],
           ["Program", own?.program && h("code", null, own.program)],
+          ["Sandbox", bedo.sandbox && `At least ${bedo.sandbox}`],
           ["Usage", usage(bedo)],
         ]),
       ),

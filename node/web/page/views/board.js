@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { memo } from "../lib/frame.js";
 import { bike, icon, platformIcon } from "../lib/icons.js";
-import { avatar, badge, empty, loaded, note, page, plural, unseen } from "../lib/parts.js";
+import { avatar, badge, empty, loaded, note, page, plural, said, unseen } from "../lib/parts.js";
 import { bedos, board, look, machines, on, status } from "../lib/query.js";
 import { address, param, refine, to } from "../lib/router.js";
 import { ago, span, until } from "../lib/time.js";
@@ -139,6 +139,16 @@ function bedoRow(bedo) {
   );
 }
 
+/** Its strongest sandbox. A machine that has not described itself yet has no version. @param {Machine} machine */
+function sandboxMark({ sandboxes, version, local }) {
+  const strongest = sandboxes.at(-1);
+  if (!version || !strongest) return null;
+  if (strongest !== "none")
+    return h("span.badge", { title: "The strongest sandbox that it can give" }, `sandbox: up to ${strongest}`);
+  const title = `Its tasks can read its key. ${local ? "" : "Run bedo doctor there to see why."}`.trim();
+  return h("span.badge.wait", { title }, "no sandbox");
+}
+
 /**
  * @param {Machine} machine
  * @param {{ isBehind: boolean, versionsDiffer: boolean }} marks
@@ -153,6 +163,7 @@ function tile(machine, { isBehind, versionsDiffer }) {
     versionsDiffer &&
       machine.online &&
       h("span.badge.wait", { title: "The machines that are online run different versions" }, "versions differ"),
+    sandboxMark(machine),
     machine.keeper && h("span.badge", { title: "It holds sealed mail for machines that are away" }, "keeper"),
     machine.relay && h("span.badge", { title: "It carries links between machines that cannot meet" }, "relay"),
     machine.tags.map((tag) => h("a.tag", { key: tag, href: address("/", { tag }) }, unseen("tag "), tag)),
@@ -173,6 +184,13 @@ function tile(machine, { isBehind, versionsDiffer }) {
       presence(machine),
     ),
     h("div.marks", null, marks),
+    machine.local &&
+      machine.sandboxes.at(-1) === "none" &&
+      h(
+        "p.aside.caveat",
+        null,
+        said("Tasks here can read this machine's key. `bedo doctor` says why, and gives the cure."),
+      ),
     h("ul.bedos", { "aria-label": "Bedos" }, machine.bedos.map(bedoRow)),
     h(
       "footer",

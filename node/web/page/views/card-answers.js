@@ -7,6 +7,7 @@ import { icon } from "../lib/icons.js";
 import { button, failure, field, listed, spelledOut } from "../lib/parts.js";
 import { action, ownName } from "../lib/query.js";
 import { ALL_EDITS } from "./allowances.js";
+import { answeredElsewhere, secretField, secrets, storeSecret, usedBy } from "./secrets.js";
 /** @import { AnswerCard, Card, Question } from "../types.js" */
 /** @import { Child } from "../lib/dom.js" */
 
@@ -65,15 +66,15 @@ class Answering {
 
 /**
  * @param {Card} card
- * @param {(all: FormData) => Promise<void>} submit
+ * @param {(all: FormData, element: HTMLFormElement) => Promise<void>} submit
  * @param {...Child} content
  */
 function answerForm(card, submit, ...content) {
   const sending = action(`answer ${card.id}`);
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
-    const all = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
-    sending.run(() => submit(all));
+    const element = /** @type {HTMLFormElement} */ (event.currentTarget);
+    sending.run(() => submit(new FormData(element), element));
   };
   return h("form.remark", { onsubmit, autocomplete: "off" }, content);
 }
@@ -155,6 +156,45 @@ function questionForm(card, state) {
   );
 }
 
+/** @param {Answering} state @param {string} label @param {"always" | "reason"} form */
+function opener(state, label, form) {
+  const onclick = () => {
+    state.form = state.form === form ? undefined : form;
+    redraw();
+  };
+  return h("button.quiet", { type: "button", "aria-expanded": String(state.form === form), onclick }, label);
+}
+
+/** Storing the value settles the card. @param {Card} card @param {string} name @param {Answering} state */
+function secretForm(card, name, state) {
+  const sending = action(`answer ${card.id}`);
+  const stored = secrets().data?.secrets.find((secret) => secret.name === name);
+  const submit = async (/** @type {FormData} */ _, /** @type {HTMLFormElement} */ element) => {
+    await storeSecret(name, element);
+    state.isSent = true;
+  };
+  const help =
+    `It stays on ${card.machine}, and the Bedo is told only that it is set. ` +
+    `Pipe a value of several lines to \`bedo secret set ${name}\`.`;
+  return [
+    answerForm(
+      card,
+      submit,
+      secretField(`Value of ${name}`, help),
+      stored && h("p.aside", null, "It is set already, and Store replaces it. ", usedBy(stored), "."),
+      h(
+        "div.actions",
+        null,
+        h("button.primary", { "aria-disabled": sending.isBusy && "true" }, "Store"),
+        stored && button("Keep the stored value", sending, () => state.send({ allow: true })),
+        button("Deny", sending, () => state.send({ allow: false })),
+        opener(state, "Deny with a reason…", "reason"),
+      ),
+    ),
+    state.form === "reason" && reasonForm(card, state),
+  ];
+}
+
 /** @param {Card} card @param {Answering} state */
 function buttons(card, state) {
   const sending = action(`answer ${card.id}`);
@@ -169,14 +209,6 @@ function buttons(card, state) {
       ...props,
       ...(!place.isStill && { "aria-disabled": "true" }),
     });
-  /** @param {string} label @param {"always" | "reason"} form */
-  const opener = (label, form) => {
-    const onclick = () => {
-      state.form = state.form === form ? undefined : form;
-      redraw();
-    };
-    return h("button.quiet", { type: "button", "aria-expanded": String(state.form === form), onclick }, label);
-  };
   const verbs = VERBS[card.kind];
   const [yes, no] = verbs ?? ["Allow", "Deny"];
   const standing =
@@ -186,7 +218,7 @@ function buttons(card, state) {
           { always: ALL_EDITS },
           { class: "quiet", title: "In this thread, for 30 days" },
         )
-      : opener("Always allow…", "always");
+      : opener(state, "Always allow…", "always");
   const hour = { class: "quiet", title: "The same asker may repeat the same request for an hour" };
   return [
     h(
@@ -196,7 +228,7 @@ function buttons(card, state) {
       button(no, sending, () => state.send({ allow: false })),
       !verbs && [
         card.suggestion ? standing : allow("Allow for an hour", { repeat_for: "1h" }, hour),
-        opener("Deny with a reason…", "reason"),
+        opener(state, "Deny with a reason…", "reason"),
       ],
     ),
     state.form === "always" && patternForm(card, state),
@@ -206,6 +238,9 @@ function buttons(card, state) {
 
 /** @param {Card} card */
 export function answers(card) {
+  // A value that is typed on another machine would be stored there.
+  if (card.secret && !ownName()) return null;
+  if (card.secret && !mayAnswer(card)) return answeredElsewhere("It is", card.secret, card.machine);
   if (!mayAnswer(card)) {
     const who = card.approvers.length
       ? `It must be answered on ${listed(card.approvers).replaceAll(", ", " or ")}.`
@@ -214,8 +249,7 @@ export function answers(card) {
   }
   const state = keep(`answer ${card.id}`, () => new Answering(card));
   if (state.isSent) return h("p.aside", { role: "status" }, `Your answer is on its way to ${card.machine}.`);
-  return [
-    card.kind === "question" ? questionForm(card, state) : buttons(card, state),
-    failure(action(`answer ${card.id}`).error),
-  ];
+  const error = failure(action(`answer ${card.id}`).error);
+  if (card.secret) return [secretForm(card, card.secret, state), error];
+  return [card.kind === "question" ? questionForm(card, state) : buttons(card, state), error];
 }

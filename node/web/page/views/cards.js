@@ -12,7 +12,7 @@ import { patchView } from "./patch.js";
 
 const RECENT = 10;
 /** The kinds of card whose summary is written for a person, and not for a shell. */
-const IN_WORDS = ["plan", "question", "pick", "gate"];
+const IN_WORDS = ["plan", "question", "secret", "pick", "gate"];
 
 /** A line may not end at a hyphen, where `--force` would read as `-` and `-force`. @param {string} text */
 const unbroken = (text) => text.split(/(\s+)/).map((word) => (word.includes("-") ? h("span.word", null, word) : word));
@@ -35,8 +35,9 @@ function request(card) {
 }
 
 /** What came with the answer to a settled card. @param {Card} card */
-function remarks({ kind, always, repeat_until, denial }) {
+function remarks({ kind, state, always, repeat_until, denial }) {
   return [
+    kind === "secret" && state === "approved" && h("p.aside", null, "The secret was set. The Bedo is told only that."),
     denial && h("p.denial", null, h("strong", null, "Reason:"), " ", spelledOut(denial)),
     repeat_until &&
       h("p.aside", null, "It also allows ", covered(kind, always), ". That ends ", until(repeat_until), "."),
@@ -51,7 +52,7 @@ export function approvalCard(card, isInThread = false) {
   const { state, kind } = card;
   const isWaiting = state === "waiting";
   const thread = !isInThread && threadLink(card.thread);
-  const why = kind === "question" || kind === "pick" ? "Ends " : [said(card.reason), " · ends "];
+  const why = ["question", "secret", "pick"].includes(kind) ? "Ends " : [said(card.reason), " · ends "];
   return h(
     "article.panel.card",
     { key: card.id, class: isWaiting ? "asks" : "", "aria-label": `Card from ${card.bedo ?? card.asker}` },
@@ -59,7 +60,7 @@ export function approvalCard(card, isInThread = false) {
       "header",
       null,
       h("p.grow.title", null, said(spelledOut(card.title))),
-      badge(kind === "question" && state === "approved" ? "answered" : state),
+      badge((kind === "question" || kind === "secret") && state === "approved" ? "answered" : state),
     ),
     request(card),
     !isWaiting && remarks(card),

@@ -8,6 +8,7 @@ import { action, board } from "../lib/query.js";
 import { go, param, to } from "../lib/router.js";
 import { sheetOf } from "./bedo.js";
 import { threadLink } from "./names.js";
+import { LEVELS, NO_DEMAND, OFFLINE, sandboxField, sandboxTerms } from "./sandbox.js";
 import { attachButton, takesFiles, trayList, trayOf } from "./tray.js";
 /** @import { Handoff, Machine } from "../types.js" */
 
@@ -57,6 +58,7 @@ function handoffForm(machines) {
         project: value("project") || null,
         snapshot: repo ? (await call("snapshot", repo)).id : null,
         start_within: value("within"),
+        ...sandboxTerms(value("sandbox")),
       },
       thread: param("thread") || null,
       text: value("text"),
@@ -117,6 +119,7 @@ function handoffForm(machines) {
         { name: "worktree", checked: true },
         "The thread gets its own folder and branch, if the project is a git checkout. Otherwise the Bedo edits the project's folder.",
       ),
+    sandboxField([["", NO_DEMAND], ...LEVELS, OFFLINE], "A machine that lacks this sandbox declines the task."),
   );
 }
 

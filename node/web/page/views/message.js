@@ -9,6 +9,7 @@ import { clock, day, whole } from "../lib/time.js";
 import { attachments } from "./attachments.js";
 import { approvalCard } from "./cards.js";
 import { threadLink } from "./names.js";
+import { answeredElsewhere } from "./secrets.js";
 import { foldedTurn } from "./steps.js";
 import { taskInThread } from "./task-card.js";
 /** @import { Message, Operations, Placed, Reached, Stamp } from "../types.js" */
@@ -18,6 +19,19 @@ import { taskInThread } from "./task-card.js";
 const RUN_MS = 5 * 60_000;
 /** How the node names the thread that a handoff or a fork came from. */
 const SOURCE = /^((?:Started by \S+|Forked) from )thread ([0-9a-f]{8,})(.*)$/s;
+/** How the node words the message of a card that asks for a secret. */
+const SECRET_CARD = /^@\S+ asks for the secret ([\p{L}\p{N}._-]+) on /u;
+
+/** A card of which this machine has only the message. @param {Placed} message */
+function cardElsewhere({ text, machine }) {
+  const secret = machine !== ownName() && SECRET_CARD.exec(text)?.[1];
+  return h(
+    "div.panel.card",
+    null,
+    h("p", null, said(text)),
+    secret && answeredElsewhere("If it still waits, it is", secret, machine),
+  );
+}
 
 /** @param {string} text */
 function notice(text) {
@@ -59,7 +73,7 @@ function content(message, timeline) {
   if (kind === "link") return h("p.shared", null, outward(url, icon("link"), text.slice(0, -url.length).trim() || url));
   if (kind === "card") {
     const card = cards().data?.cards.find(({ id }) => id === message.card);
-    return card ? approvalCard(card, true) : h("div.panel.card", null, h("p", null, said(text)));
+    return card ? approvalCard(card, true) : cardElsewhere(message);
   }
   const opening = timeline.isClipped(message) && action(`unclip ${message.id}`);
   return [
@@ -75,7 +89,7 @@ function content(message, timeline) {
 
 /** What the turn did that ends with this message. @param {Placed} message */
 function work({ turn, thread, author }) {
-  const more =
+  const more = () =>
     author.startsWith("@") &&
     h("p.aside", null, h("a", { href: to.session(thread, author) }, "All turns of this session"));
   return turn && foldedTurn(turn, { more });

@@ -7,7 +7,8 @@ import { button, checkbox, field, form, loaded, note, page, select } from "../li
 import { action, board, machines } from "../lib/query.js";
 import { go, param, refine, to } from "../lib/router.js";
 import { rosterNotes, sheetOf, withBedo } from "./bedo.js";
-/** @import { Bedo, Machine, Recruit, Sheet } from "../types.js" */
+import { LEVELS, NO_DEMAND, OFFLINE, sandboxField } from "./sandbox.js";
+/** @import { Bedo, Isolation, Machine, Recruit, Sheet } from "../types.js" */
 
 /** @typedef {Record<"name" | "job" | "charter" | "project" | "loadout", string>} Terms */
 
@@ -78,6 +79,15 @@ function changes(value, before) {
   return Object.fromEntries(changed.map(([name]) => [name, value(name)]));
 }
 
+/** Undefined leaves it as it is. @param {(name: string) => string} value */
+const chosenSandbox = (value) => /** @type {Isolation | undefined} */ (value("sandbox") || undefined);
+
+/** @param {Machine} machine */
+const sandboxHelp = ({ name, sandboxes }) =>
+  sandboxes.at(-1) === "none"
+    ? `With a demand it takes no turns, because ${name} has no sandbox.`
+    : "Each of its turns gets at least this.";
+
 /** Whether the node refused, before it sent anything, because the machine's release has no worktrees. @param {unknown} error */
 const lacksWorktrees = (error) =>
   error instanceof Failure && error.code === "INVALID_INPUT" && error.message.includes("--worktree");
@@ -115,7 +125,7 @@ export function recruitPage() {
         hint: "choose another id, or edit that one",
       });
     }
-    const recruit = { id, ...changes(value, BLANK) };
+    const recruit = { id, ...changes(value, BLANK), sandbox: chosenSandbox(value) };
     if (!value("project") || !value("worktree")) return save(machine.name, recruit);
     try {
       await save(machine.name, { ...recruit, worktree: true });
@@ -148,6 +158,7 @@ export function recruitPage() {
         field("Machine", select({ onchange }, places, machine.name), "Without `configure` there, a card asks for it."),
       ),
       fields(machine, sheetOf(machine.name, null).data, BLANK),
+      sandboxField([["", NO_DEMAND], ...LEVELS], sandboxHelp(machine)),
       checkbox(
         "With a project, use a worktree for each thread",
         { name: "worktree", checked: true },
@@ -185,7 +196,7 @@ function editForm(bedo, machine, sheet) {
     const losesProgram = sheet.bedo?.program && value("loadout") !== before.loadout;
     if (losesProgram && !confirm(`A loadout replaces the program that ${bedo.handle} runs. Go on?`)) return;
     const worktree = value("worktree") ? value("worktree") === "yes" : undefined;
-    await save(machine.name, { id: bedo.id, ...changes(value, before), worktree });
+    await save(machine.name, { id: bedo.id, ...changes(value, before), worktree, sandbox: chosenSandbox(value) });
   };
   // The sheet does not say how this is set, so the form can only offer to change it.
   const worktrees = select({ name: "worktree" }, [
@@ -193,10 +204,18 @@ function editForm(bedo, machine, sheet) {
     ["yes", "One for each thread"],
     ["no", "None: work in the project's folder"],
   ]);
+  // The board does not say whether a confined Bedo has the network, so no level is chosen here.
+  const sandboxes = [
+    ["", `Leave as it is: ${bedo.sandbox ?? "no demand"}`],
+    ["none", NO_DEMAND],
+    ...LEVELS,
+    ...(sheet.bedo?.program ? [OFFLINE] : []),
+  ];
   return form(
     { action: editing, verb: "Save", submit, beside },
     fields(machine, sheet, before),
     field("Worktrees", worktrees),
+    sandboxField(sandboxes, sandboxHelp(machine)),
   );
 }
 

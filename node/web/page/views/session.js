@@ -1,12 +1,14 @@
 // A session: every turn that one Bedo has taken in one thread.
 
 import { h } from "../lib/dom.js";
-import { badge, empty, loaded, page, plural } from "../lib/parts.js";
+import { badge, empty, loaded, note, page, plural } from "../lib/parts.js";
 import { bedos, look } from "../lib/query.js";
 import { param, to } from "../lib/router.js";
 import { whole } from "../lib/time.js";
 import { threadTitle } from "./names.js";
+import { sandboxWords, unguardedWarning } from "./sandbox.js";
 import { foldedTurn, turnsIn } from "./steps.js";
+import { taskOf } from "./task-card.js";
 /** @import { Thread, Turn } from "../types.js" */
 
 /** How many of the latest turns start unfolded. Each costs a question to the Bedo's machine. */
@@ -17,6 +19,14 @@ const LISTED = 200;
 /** Whether a turn that has not ended can still be under way. @param {Turn} turn */
 export const isUnderWay = (turn) =>
   !turn.ended && bedos().some(({ handle, working, waiting }) => handle === turn.bedo && (working || waiting));
+
+/** Only the two machines of a turn's task know this. @param {Turn} turn */
+function sandboxOf(turn) {
+  const task = taskOf(turn.task).data;
+  if (!task?.sandbox) return null;
+  const warning = unguardedWarning(task);
+  return warning ? note(warning) : h("p.aside", null, sandboxWords(task));
+}
 
 /** @param {Thread} thread @param {string} handle */
 function turnList(thread, handle) {
@@ -34,7 +44,12 @@ function turnList(thread, handle) {
           !turn.ended && badge(isUnderWay(turn) ? "under way" : "end not known"),
           h("time.aside", { datetime: turn.started }, whole(turn.started)),
         ),
-        foldedTurn(turn, { isLive: isUnderWay(turn), isOpen: at >= own.length - UNFOLDED, isShownIfEmpty: true }),
+        foldedTurn(turn, {
+          isLive: isUnderWay(turn),
+          isOpen: at >= own.length - UNFOLDED,
+          isShownIfEmpty: true,
+          more: () => sandboxOf(turn),
+        }),
       );
     return [
       turns.length >= LISTED && h("p.aside", null, `Only the thread's last ${plural(LISTED, "turn")} are listed.`),

@@ -91,7 +91,7 @@ export const listenToSteps = (task) => void underWay(task);
 
 /**
  * @param {FoldedTurn} turn
- * @param {{ isLive?: boolean, isOpen?: boolean, isShownIfEmpty?: boolean, hasDiff?: boolean, more?: Child }} [options]
+ * @param {{ isLive?: boolean, isOpen?: boolean, isShownIfEmpty?: boolean, hasDiff?: boolean, more?: () => Child }} [options]
  *   `more` follows the steps. A turn is empty if it only spoke, and reported no usage.
  */
 export function foldedTurn(
@@ -119,7 +119,7 @@ export function foldedTurn(
   return h(
     "div.work",
     null,
-    hasSteps && fold(`steps ${task}`, label, isOpen, () => [stepList(task, isLive), more], inSight),
+    hasSteps && fold(`steps ${task}`, label, isOpen, () => [stepList(task, isLive), more?.()], inSight),
     hasDiff && changed && fold(`changes ${task}`, changedWords(changed), false, () => taskDiff(task)),
   );
 }

@@ -13,6 +13,7 @@ import { taskDiff } from "./diff.js";
 import { threadLink } from "./names.js";
 import { output } from "./output.js";
 import { changedWords } from "./patch.js";
+import { sandboxWords } from "./sandbox.js";
 import { foldedTurn, turnsIn } from "./steps.js";
 /** @import { Placed, State, Task } from "../types.js" */
 /** @import { Child } from "../lib/dom.js" */
@@ -69,6 +70,7 @@ export function taskCard(task, title, { isAlone = false, within }) {
     task.bedo ?? task.machine,
     task.project,
     task.loadout,
+    sandboxWords(task),
     task.exit_code ? `exit ${task.exit_code}` : null,
   ]
     .filter(Boolean)

@@ -7,6 +7,7 @@ import { cards, look, on } from "../lib/query.js";
 import { to } from "../lib/router.js";
 import { ago, whole } from "../lib/time.js";
 import { approvalCard } from "./cards.js";
+import { unguardedBadge } from "./sandbox.js";
 import { hasEnded, runtime, startOf, taskCard, taskOf } from "./task-card.js";
 /** @import { Task } from "../types.js" */
 
@@ -22,6 +23,7 @@ export function taskRow(task, about) {
     { key: task.id },
     h("div.grow", null, h("a.cover", { href: to.task(task.id) }, summary(task)), h("p.aside", null, about)),
     startOf(task) && h("span.aside.lasted", null, runtime(task)),
+    unguardedBadge(task),
     badge(task.state),
   );
 }

@@ -10,9 +10,10 @@ import { prose } from "../lib/prose.js";
 import { Query, action, bedos, look, on, waitingCards } from "../lib/query.js";
 import { stopwatch } from "../lib/time.js";
 import { output } from "./output.js";
+import { sandboxWords, unguardedNote } from "./sandbox.js";
 import { isUnderWay } from "./session.js";
 import { foldedTurn, listenToSteps, turnsIn } from "./steps.js";
-import { startOf } from "./task-card.js";
+import { startOf, taskOf } from "./task-card.js";
 /** @import { Placed, Stamp, Task, Thread, Turn } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
 /** @import { Prose } from "../lib/api.js" */
@@ -75,8 +76,16 @@ function turnRow({ id, author, thread, task, turn, draft }) {
     h(
       "div.said",
       null,
-      h("div.byline", null, h("strong", null, author), state, bedo?.online && stop),
+      h(
+        "div.byline",
+        null,
+        h("strong", null, author),
+        state,
+        task?.sandbox && h("span", null, sandboxWords(task)),
+        bedo?.online && stop,
+      ),
       task?.note && !task.card && h("p.aside", null, said(task.note)),
+      unguardedNote(task),
       tree && memo(`draft ${id}`, [tree], () => prose(tree)),
       turn && foldedTurn(turn, { isLive: true }),
       task?.state === "running" && !turn?.actions && fold(`turn ${id}`, "Output", false, () => output(task)),
@@ -111,7 +120,7 @@ export function turnRows(name, thread, shown) {
     const isWorking = bedos().some((bedo) => bedo.handle === author && bedo.working);
     if (!message && isWorking && isElsewhere(task)) authors.set(task, author);
   }
-  return [...authors].map(([id, author]) =>
+  const rows = [...authors].map(([id, author]) =>
     turnRow({
       id,
       author,
@@ -121,4 +130,8 @@ export function turnRows(name, thread, shown) {
       draft: drafts.find(({ task }) => task === id),
     }),
   );
+  // The warning would be the same for every turn, so it stays only for the latest.
+  const latest = turns.at(-1);
+  const warning = latest && !authors.has(latest.task) && unguardedNote(taskOf(latest.task).data);
+  return [rows, warning && h("div.unguarded", null, warning)];
 }
