@@ -73,6 +73,16 @@ export class Machine {
     if (node?.kill()) await once(node, "exit");
   }
 
+  /** Starts the node again as on a machine where bubblewrap does not work. */
+  async loseSandbox() {
+    const folder = join(this.folder, "broken");
+    await mkdir(folder);
+    await writeFile(join(folder, "bwrap"), "#!/bin/sh\necho 'bwrap: not allowed here' >&2\nexit 1\n", { mode: 0o755 });
+    this.options.env.PATH = folder + delimiter + this.options.env.PATH;
+    await this.stop();
+    await this.start();
+  }
+
   /** A Bedo that does what each line of a message says, such as `say WORDS` or `read gate`. @param {string} id */
   async recruitAgent(id) {
     await this.ok("config set harnesses.scripted", JSON.stringify([AGENT, this.folder]));

@@ -47,3 +47,6 @@ export const usage = (used, size, amount) =>
 
 /** @param {object[]} questions */
 export const question = (questions) => `tool bedos_question ${JSON.stringify({ questions })}`;
+
+/** @param {string} name @param {string} why */
+export const secret = (name, why) => `tool bedos_secret ${JSON.stringify({ name, why })}`;

@@ -86,7 +86,11 @@ test("a tile says how its machine is linked, and when versions differ", async ()
   );
   await page.reload();
   await tile(page, "gpu").getByText("versions differ").waitFor();
-  assert.deepEqual(await tile(page, "gpu").locator(".badge").allTextContents(), ["versions differ", "relay"]);
+  assert.deepEqual(await tile(page, "gpu").locator(".badge").allTextContents(), [
+    "versions differ",
+    "sandbox: up to confined",
+    "relay",
+  ]);
   assert.deepEqual(await page.locator(".route").allTextContents(), [
     "this machine",
     "direct · QUIC · 12 ms",
@@ -310,6 +314,8 @@ test("work that is handed off shows its output as it comes, and then its diff", 
   const [gate, repo] = [await gpu.gate("edit"), await laptop.repository("app", { "notes.txt": "old\n" })];
   await gpu.ok("recruit editor -- sh -c", `echo Starting; cat ${gate.path}; echo new > notes.txt`);
   const page = await at(laptop, "/bedos/@editor.gpu");
+  // Until the Bedo has loaded, the only such link is the general one, which names no Bedo.
+  await page.getByRole("link", { name: "Open desk" }).waitFor();
   await follow(page, "Hand off work");
   await page.getByLabel("The work").fill("Update the notes");
   await page.getByLabel("Or on a checkout here").fill(laptop.folder);

@@ -2,7 +2,7 @@
 
 import { appendFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { DOT, command, edit, editCall, plan, question, usage } from "./orders.js";
+import { DOT, command, edit, editCall, plan, question, secret, usage } from "./orders.js";
 /** @import { Fleet } from "./harness.js" */
 
 const PLAN = `The release is blocked on two things:
@@ -29,6 +29,7 @@ export async function stage(fleet) {
   const gpu = await fleet.add("gpu-box", "invite --mine");
   const build = await fleet.add("build-1");
   const spare = await fleet.add("workstation");
+  await spare.loseSandbox();
   await fleet.meet();
   await Promise.all([
     laptop.ok("tags set dev"),
@@ -71,7 +72,7 @@ export async function stage(fleet) {
   await build.ok("--as fixer status-line", "Main is green again");
   await laptop.ok("routine add @fixer.build-1 dependency-audit --every 2d --at 02:30 --goal", "Audit the dependencies");
   await laptop.ok("routine add @reviewer.laptop open-branches --every 6h --goal", "Review what is open");
-  await laptop.ok("grant new --to build-1 --allow exec --on gpu-box --command", "cargo test ...");
+  await laptop.ok("grant new --to build-1 --allow exec --on gpu-box --no-network --command", "cargo test ...");
   await laptop.ok("invite --role guest");
 
   const { id: release } = await laptop.ok("thread new", "Release 0.2", "--with", "build-1", "--with", "workstation");
@@ -121,6 +122,9 @@ export async function stage(fleet) {
     "ask @writer",
     `ask ${JSON.stringify(editCall("NOTES.md", "Retries wait 500 ms.\n", "Retries wait 200 ms.\n"))}`,
   );
+
+  await laptop.recruitAgent("publisher");
+  await laptop.ok("ask @publisher", secret("registry", "To publish the crate. Make a token under Account settings."));
 
   const views = {
     board: "/",
