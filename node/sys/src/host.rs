@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     env,
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -63,19 +63,26 @@ pub fn has_program(program: &str) -> bool {
     static SEEN: Mutex<BTreeMap<String, (Instant, bool)>> = Mutex::new(BTreeMap::new());
     let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
     seen.retain(|_, (at, _)| at.elapsed() < Duration::from_secs(1));
-    seen.entry(program.to_owned()).or_insert_with(|| (Instant::now(), is_on_path(program))).1
+    seen.entry(program.to_owned())
+        .or_insert_with(|| (Instant::now(), find_program(program).is_some()))
+        .1
 }
 
-fn is_on_path(program: &str) -> bool {
-    is_on(&env::var_os("PATH").unwrap_or_default(), program)
+/// Where `program` is on the PATH. An absolute path stands for itself.
+pub fn find_program(program: &str) -> Option<PathBuf> {
+    find_on(&env::var_os("PATH").unwrap_or_default(), program)
 }
 
 /// As [`has_program`], for another process's `path`.
 pub fn is_on(path: &std::ffi::OsStr, program: &str) -> bool {
+    find_on(path, program).is_some()
+}
+
+fn find_on(path: &std::ffi::OsStr, program: &str) -> Option<PathBuf> {
     let runnable = |path: &Path| {
         path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
     };
-    env::split_paths(path).any(|folder| runnable(&folder.join(program)))
+    env::split_paths(path).map(|folder| folder.join(program)).find(|file| runnable(file))
 }
 
 /// The first label of the host name.

@@ -22,6 +22,11 @@ pub fn of(pid: u32) -> Option<String> {
     Some(format!("{pid} {}", describe(pid)?.started))
 }
 
+/// Whether two identities have the same start time, as one process has in two namespaces.
+pub fn started_together(one: &str, other: &str) -> bool {
+    one.split_once(' ').map(|it| it.1) == other.split_once(' ').map(|it| it.1)
+}
+
 pub fn is_alive(identity: &str) -> bool {
     let pid = identity.split(' ').next().and_then(|pid| pid.parse().ok());
     pid.and_then(of).is_some_and(|now| now == identity)

@@ -66,7 +66,7 @@ pub fn reset_signals_for_children() -> io::Result<()> {
 
 /// Installs a handler for each signal, because `exec` keeps an ignored signal ignored but resets a
 /// handled one. The handlers outlive the temporary runtime.
-fn catch(signals: &[Signal]) -> io::Result<()> {
+pub(crate) fn catch(signals: &[Signal]) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     signals.iter().try_for_each(|number| signal(SignalKind::from_raw(*number as i32)).map(drop))

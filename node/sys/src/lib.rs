@@ -5,14 +5,17 @@
 //! what Linux and macOS have in common, and the `linux` and `macos` folders hold what differs.
 
 pub mod ancestry;
+pub mod caps;
 pub mod clocks;
 pub mod files;
+pub mod folder;
 pub mod host;
 pub mod identity;
 pub mod inherited;
 pub mod limits;
 pub mod process;
 pub mod program;
+pub mod sandbox;
 pub mod scratch;
 pub mod service;
 pub mod sockets;

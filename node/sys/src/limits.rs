@@ -22,8 +22,8 @@ pub struct OpenFiles(u64);
 impl OpenFiles {
     /// For the store, the listeners and the links.
     const RESERVED: u64 = 48;
-    /// A task's pipes, logs and supervisor socket, counted at the moment when it starts.
-    const PER_TASK: u64 = 10;
+    /// A task's pipes, logs and sockets, counted at the moment when it starts.
+    const PER_TASK: u64 = 11;
 
     /// Raises this process's soft limit as far as is useful and allowed.
     pub fn raise() -> Self {

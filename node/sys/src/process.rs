@@ -10,7 +10,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::os::processes;
 
-pub use crate::os::processes::{CAN_ADOPT_ORPHANS, adopt_orphans, own_program, with_variable};
+pub use crate::os::processes::{
+    CAN_ADOPT_ORPHANS, adopt_orphans, forbid_tracing, own_program, with_variable,
+};
 
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()

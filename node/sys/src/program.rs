@@ -1,11 +1,15 @@
 //! Where this program is. An upgrade may replace, move or remove its file while a node runs.
 
 use std::{
-    env, io,
+    env,
+    ffi::OsString,
+    io,
     os::unix::process::CommandExt,
     path::{self, Path, PathBuf},
     process::Command,
 };
+
+use nix::sys::signal::Signal;
 
 use crate::{os, process::own_program};
 
@@ -44,4 +48,27 @@ pub fn start_over(installed: &Path) -> io::Error {
     let path = installed.display();
     tracing::warn!(%error, %path, "cannot run the installed program, so the same version restarts");
     own_program().map_or(error, |program| run(&program))
+}
+
+/// A file that holds this very program. If an upgrade has removed its own, that is a copy at `spare`.
+pub fn on_disk(spare: &Path) -> io::Result<PathBuf> {
+    let program = own_program()?;
+    if program == env::current_exe()? {
+        return Ok(program);
+    }
+    if !spare.exists() {
+        crate::files::copy_durably(&program, spare, true)?;
+    }
+    Ok(spare.to_owned())
+}
+
+/// Replaces this process with `argv`, which gets the default action for Ctrl-C and Ctrl-\ even if this
+/// process ignores them. It returns only if the program cannot be run.
+pub fn become_interruptible(argv: &[OsString]) -> io::Error {
+    let Some((program, args)) = argv.split_first() else {
+        return io::ErrorKind::InvalidInput.into();
+    };
+    crate::inherited::catch(&[Signal::SIGINT, Signal::SIGQUIT])
+        .err()
+        .unwrap_or_else(|| Command::new(program).args(args).exec())
 }

@@ -1,8 +1,8 @@
-//! Files that have no name until they are complete.
+//! Files that have no name until they are complete, and opening a path that must have no link.
 
 use std::{fs::File, io, os::fd::AsRawFd, path::Path};
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, linkat, open, openat2};
 
 use crate::files::folder_of;
 
@@ -20,4 +20,10 @@ pub fn create_unnamed(
     let descriptor = format!("/proc/self/fd/{}", file.as_raw_fd());
     linkat(CWD, descriptor, CWD, path, AtFlags::SYMLINK_FOLLOW)?;
     Ok(true)
+}
+
+/// Opens a file or folder for reading, and fails if any part of `path` is a symbolic link.
+pub fn open_without_links(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
 }
