@@ -1,8 +1,10 @@
 //! What is done in macOS's own way. The `linux` folder has the same items.
 
 pub mod ancestry;
+pub mod caps;
 pub mod files;
 pub mod processes;
+pub mod sandbox;
 pub mod sockets;
 
 use std::{env, path::PathBuf, process::Command};

@@ -64,3 +64,8 @@ pub fn describe(pid: u32) -> Option<Description> {
 fn ps(args: &[&str]) -> String {
     super::printed(Command::new(PS).args(args))
 }
+
+/// Does nothing. On macOS, tracing another process takes a privilege.
+pub fn forbid_tracing() -> io::Result<()> {
+    Ok(())
+}
