@@ -1,9 +1,10 @@
 //! Hiding credentials before text is signed or stored.
 //!
-//! Only text with a known prefix or context is masked. Nothing is judged by how random it looks, so
-//! commit hashes and UUIDs stay whole.
+//! Only this machine's stored secrets, and text with a known prefix or context, are masked. Nothing is
+//! judged by how random it looks, so commit hashes and UUIDs stay whole.
 
 mod keys;
+mod known;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -13,7 +14,10 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use regex::bytes::Regex;
 
+use self::known::Known;
+
 pub use keys::Lines;
+pub use known::{MIN_SECRET, SecretStream, set_secrets};
 
 /// What stands in a text in place of a credential.
 pub const MASK: &str = "[masked]";
@@ -23,8 +27,7 @@ const MAX_HELD: usize = 32 << 10;
 struct Found {
     /// Where the match starts, including context that is not hidden, such as the word `Bearer`.
     from: usize,
-    /// The bytes to hide. The range starts and ends beside an ASCII byte, and so on character
-    /// boundaries.
+    /// The bytes to hide. The range starts and ends on character boundaries.
     secret: Range<usize>,
 }
 
@@ -37,6 +40,10 @@ fn pattern(source: &str) -> Regex {
 fn find(bytes: &[u8]) -> Vec<Found> {
     let mut found = find_shapes(bytes);
     found.extend(find_behind_colours(bytes));
+    merged(found)
+}
+
+fn merged(mut found: Vec<Found>) -> Vec<Found> {
     found.sort_by_key(|found| found.secret.start);
     found.dedup_by(|next, kept| {
         let overlaps = next.secret.start < kept.secret.end;
@@ -50,7 +57,16 @@ fn find(bytes: &[u8]) -> Vec<Found> {
 }
 
 fn find_shapes(bytes: &[u8]) -> Vec<Found> {
-    tokens::find(bytes).chain(urls::find(bytes)).chain(keys::find(bytes)).collect()
+    tokens::find(bytes)
+        .chain(urls::find(bytes))
+        .chain(keys::find(bytes))
+        .chain(find_stored(bytes))
+        .collect()
+}
+
+fn find_stored(bytes: &[u8]) -> Vec<Found> {
+    let Some(known) = Known::current() else { return Vec::new() };
+    known.find(bytes).map(|secret| Found { from: secret.start, secret }).collect()
 }
 
 /// Looks at the text as a terminal shows it: `grep --color` puts its codes inside what it finds.
@@ -80,8 +96,22 @@ fn find_behind_colours(bytes: &[u8]) -> Vec<Found> {
 
 /// `text` with its credentials replaced, and how many there were.
 pub fn text(text: &str) -> (Cow<'_, str>, u32) {
+    replace(text, find(text.as_bytes()))
+}
+
+/// As [`text`], but only for this machine's stored secrets. It suits a card, which must show all else that will run.
+pub fn stored_secrets(text: &str) -> Cow<'_, str> {
+    replace(text, merged(find_stored(text.as_bytes()))).0
+}
+
+/// Whether `text` holds what is a credential by its shape alone.
+pub fn has_known_shape(text: &str) -> bool {
+    tokens::find(text.as_bytes()).next().is_some()
+}
+
+fn replace(text: &str, found: Vec<Found>) -> (Cow<'_, str>, u32) {
     let (mut masked, mut copied, mut count) = (String::new(), 0, 0);
-    for Found { secret, .. } in find(text.as_bytes()) {
+    for Found { secret, .. } in found {
         masked.extend([&text[copied..secret.start], MASK]);
         copied = secret.end;
         count += 1;
@@ -125,7 +155,9 @@ impl Stream {
         {
             settled = edge.start();
         }
-        self.release(overdue + settled)
+        let unfinished =
+            Known::current().map_or(self.held.len(), |known| known.unfinished(&self.held));
+        self.release(unfinished.min(overdue + settled))
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
