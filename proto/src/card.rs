@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BedoRef, Body, CardId, Digest, Kind, MachineId, Short, TaskId, ThreadId, Time, cbor::Nested,
-    rights::Right,
+    BedoRef, Body, CardId, Digest, Kind, MachineId, Name, Short, TaskId, ThreadId, Time,
+    cbor::Nested, rights::Right,
 };
 
 /// What a card shows.
@@ -43,6 +43,9 @@ pub struct About {
     pub scope: Option<Digest>,
     /// A pattern that would cover this request and others like it.
     pub suggestion: Option<String>,
+    /// The name of the secret that a secret card asks for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +60,8 @@ pub enum CardKind {
     /// A commit, a push, or both.
     Commit,
     Question,
+    /// It asks for a secret, which is entered on the card's own machine.
+    Secret,
     /// It picks one of a workflow's attempts.
     Pick,
     /// It lets a workflow go on.

@@ -20,6 +20,7 @@ pub mod presence;
 mod record;
 pub mod reservation;
 pub mod rights;
+pub mod sandbox;
 pub mod sealed;
 pub mod shell;
 pub mod skill;

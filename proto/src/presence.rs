@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Body, Kind, MachineId, Name, Nonce, Short, Tag, Time, cbor, reservation::Reservation,
-    sealed::Mailbox, skill::Published, task::State,
+    sandbox::Isolation, sealed::Mailbox, skill::Published, task::State,
 };
 
 /// Bytes of a Bedo's name, icon or loadout, and of a routine's label.
@@ -45,6 +45,9 @@ pub struct Profile {
     pub tools: BTreeSet<Tag>,
     pub harnesses: BTreeSet<Tag>,
     pub projects: BTreeSet<Name>,
+    /// The strongest sandbox that worked when the node started.
+    #[serde(skip_serializing_if = "Isolation::is_none")]
+    pub sandbox: Isolation,
     /// The release of `bedo` that runs there.
     pub release: String,
     /// Empty for release 0.1.0.
@@ -86,6 +89,8 @@ pub enum Feature {
     RemoteCare,
     /// It carries another machine's workflows.
     CarriesWorkflows,
+    /// It reads the sandbox that work or a grant demands, and declines what it cannot give.
+    Sandboxes,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -105,6 +110,7 @@ impl Feature {
         Self::Attachments,
         Self::RemoteCare,
         Self::CarriesWorkflows,
+        Self::Sandboxes,
     ];
 }
 
@@ -135,6 +141,9 @@ pub struct BedoProfile {
     pub starting: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub active_at: Option<Time>,
+    /// The sandbox that it was recruited with.
+    #[serde(default, skip_serializing_if = "Isolation::is_none")]
+    pub sandbox: Isolation,
 }
 
 /// How a Bedo came to be.
@@ -292,6 +301,7 @@ mod tests {
     fn the_fullest_profile_can_be_signed_once_it_is_abridged() {
         let late = Time(i64::MAX);
         let bedo = |id: Name| BedoProfile {
+            sandbox: Isolation::Confined,
             owner: Some(id.clone()),
             id,
             name: longest(),

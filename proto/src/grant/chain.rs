@@ -11,6 +11,7 @@ use crate::{
     ledger::{Ledger, Signed},
     membership::Membership,
     rights::{Policy, Right, Role},
+    sandbox::Isolation,
     task::Work,
 };
 
@@ -82,6 +83,11 @@ impl<'a> Chain<'a> {
 
     pub fn ids(&self) -> Vec<RecordId> {
         self.0.iter().map(|link| link.id).collect()
+    }
+
+    /// The sandbox that the strictest link demands.
+    pub fn sandbox(&self) -> Isolation {
+        self.0.iter().map(|link| link.body.sandbox).max().unwrap_or_default()
     }
 
     /// Whether `machine` may revoke the last link, for every machine.
@@ -196,9 +202,9 @@ impl<'a> Judge<'a> {
                 Err(flaw) => _ = refusal.link.get_or_insert(flaw),
             }
         }
-        // Prefer a chain without a limit of uses, so that no use is spent needlessly.
+        // Prefer a chain without a limit of uses, so that no use is spent needlessly, and then the freest.
         let counted = |chain: &Chain| chain.0.iter().any(|link| link.body.uses.is_some());
-        allowing.into_iter().min_by_key(counted).ok_or(refusal)
+        allowing.into_iter().min_by_key(|chain| (counted(chain), chain.sandbox())).ok_or(refusal)
     }
 
     fn check(

@@ -15,6 +15,7 @@ pub use pattern::{BadPattern, Pattern};
 use crate::{
     Body, Kind, MachineId, Name, Nonce, RecordId, Time,
     rights::{Right, Rights},
+    sandbox::Isolation,
     task::{Manage, Work},
 };
 
@@ -31,6 +32,9 @@ pub struct Grant {
     pub bedo: Option<Name>,
     pub project: Option<Name>,
     pub uses: Option<u32>,
+    /// The sandbox that work under this grant gets at least.
+    #[serde(default, skip_serializing_if = "Isolation::is_none")]
+    pub sandbox: Isolation,
     pub issued: Time,
     pub expires: Time,
     /// Whether the holder may pass it on.

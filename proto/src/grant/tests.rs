@@ -5,6 +5,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::*;
 use crate::{
     rights::{Policy, Role},
+    sandbox::Isolation,
     task::{Command, Turn},
     testing::{NOW, World, id},
 };
@@ -19,6 +20,7 @@ fn world() -> World {
 
 fn grant(holder: u8, parent: Option<RecordId>) -> Grant {
     Grant {
+        sandbox: Isolation::None,
         holder: id(holder),
         rights: [Right::Exec].into(),
         machines: Some([id(EXECUTOR)].into()),

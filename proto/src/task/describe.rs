@@ -62,6 +62,10 @@ impl Work {
             }
             artifacts.iter().for_each(|glob| detail("artifact", Some(glob.as_str())));
         }
+        detail(
+            "sandbox",
+            self.sandbox().is_demand().then(|| self.sandbox().to_string()).as_deref(),
+        );
         let main = match self {
             Work::Git(Proposal {
                 checkout,
@@ -160,6 +164,7 @@ impl Work {
                 detail("loadout", recruit.loadout.as_ref().map(Name::as_str));
                 detail("program", recruit.program.as_deref().map(command_line).as_deref());
                 detail("worktree", recruit.worktree.map(|it| if it { "yes" } else { "no" }));
+                detail("sandbox", recruit.sandbox.map(|it| it.to_string()).as_deref());
                 format!("recruit @{}", recruit.id)
             }
             Work::Manage(Manage::Retire(id)) => format!("retire @{id}"),
@@ -188,6 +193,7 @@ impl Work {
             Work::Manage(Manage::Ask(thread, _)) => {
                 format!("ask the people of thread {}", thread.short())
             }
+            Work::Manage(Manage::AskSecret(_, name, _)) => format!("ask for the secret {name}"),
             Work::Manage(Manage::ShowLog | Manage::ReadLog { .. }) => {
                 "show the node's log".to_owned()
             }

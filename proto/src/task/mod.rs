@@ -14,7 +14,10 @@ pub use work::{
     Clock, Command, Manage, News, Recruit, Routine, TagChange, Turn, View, Work, Workflow,
 };
 
-use crate::{Body, Kind, MachineId, Name, Nonce, Record, TaskId, ThreadId, Time, cbor::Nested};
+use crate::{
+    Body, Kind, MachineId, Name, Nonce, Record, TaskId, ThreadId, Time, cbor::Nested,
+    sandbox::Isolation,
+};
 
 /// How many agents in a row may ask for work before a person must.
 pub const MAX_HOPS: u8 = 6;
@@ -30,6 +33,9 @@ pub struct Cause {
     /// The ACP agent's turn that led to this request, with no person or other Bedo in between.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelTurn>,
+    /// The sandbox of the task that asks, which the new work inherits.
+    #[serde(default, skip_serializing_if = "Isolation::is_none")]
+    pub sandbox: Isolation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CardId, TaskId, Time, code::Outputs, rights::words, step::Usage};
+use crate::{CardId, TaskId, Time, code::Outputs, rights::words, sandbox::Isolation, step::Usage};
 
 words! {
     State {
@@ -90,6 +90,9 @@ pub struct Progress {
     pub ran_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// The sandbox that its program got. `GuardedIfPossible` here means that it was not possible.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Isolation>,
 }
 
 impl Progress {

@@ -14,6 +14,7 @@ use crate::{
     card::Question,
     code::{Inputs, Proposal},
     rights::Right,
+    sandbox::Isolation,
     skill,
     workspace::{self, WorkspaceId, Worktree},
 };
@@ -47,6 +48,9 @@ pub struct Command {
     pub workspace: Option<(ThreadId, Name)>,
     #[serde(rename = "luggage", default, skip_serializing_if = "Inputs::is_empty")]
     pub inputs: Inputs,
+    /// The sandbox that its asker demands.
+    #[serde(default, skip_serializing_if = "Isolation::is_none")]
+    pub sandbox: Isolation,
 }
 
 /// A Bedo answers one message. The text travels in the thread, so only its machines hold it.
@@ -69,6 +73,9 @@ pub struct Turn {
     /// With `None`, the Bedo's own setting decides.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
+    /// The sandbox that its asker demands.
+    #[serde(default, skip_serializing_if = "Isolation::is_none")]
+    pub sandbox: Isolation,
 }
 
 impl Turn {
@@ -83,6 +90,7 @@ impl Turn {
             inputs: Inputs::default(),
             loadout: None,
             worktree: None,
+            sandbox: Isolation::None,
         }
     }
 }
@@ -152,6 +160,8 @@ pub enum Manage {
     Pick(String),
     /// A Bedo's questions to the people of a thread. Only its own machine may ask this.
     Ask(ThreadId, Vec<Question>),
+    /// A Bedo asks for the secret of this name, and says what for. Only its own machine may ask this.
+    AskSecret(ThreadId, Name, String),
     Workspace(WorkspaceId, workspace::Action),
 }
 
@@ -180,6 +190,9 @@ pub struct Workflow {
     pub template: String,
     pub params: BTreeMap<String, String>,
     pub inputs: Inputs,
+    /// The sandbox that its asker demands.
+    #[serde(default, skip_serializing_if = "Isolation::is_none")]
+    pub sandbox: Isolation,
 }
 
 /// Makes a Bedo, or changes the given fields of one that exists.
@@ -198,6 +211,9 @@ pub struct Recruit {
     /// Whether it gets a worktree of its project for each thread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<bool>,
+    /// The sandbox that its turns get at least.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Isolation>,
 }
 
 impl Recruit {
@@ -213,6 +229,7 @@ impl Recruit {
             harness: None,
             loadout: None,
             worktree: None,
+            sandbox: None,
         }
     }
 }
@@ -259,7 +276,7 @@ impl fmt::Display for Clock {
 
 impl Manage {
     /// The settings that decide what others may do. No task changes them.
-    pub const LOCAL_SETTINGS: [&str; 3] = ["rights", "unattended", "callers"];
+    pub const LOCAL_SETTINGS: [&str; 5] = ["rights", "unattended", "callers", "sandbox", "limits"];
 
     /// Whether this action lets the asker choose a program that the machine will run.
     pub fn names_a_program(&self) -> bool {
@@ -278,7 +295,7 @@ impl Manage {
 
     /// Whether it only puts something to a person, for a workflow or a Bedo of the same machine.
     pub fn is_question(&self) -> bool {
-        matches!(self, Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..))
+        matches!(self, Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..) | Manage::AskSecret(..))
     }
 }
 
@@ -288,9 +305,12 @@ impl Work {
             Work::Command(_) | Work::Workflow(_) => Right::Exec,
             Work::Manage(action) if action.names_a_program() => Right::Exec,
             Work::Turn(_)
-            | Work::Manage(Manage::NewSession(..) | Manage::StopTurns(..) | Manage::Ask(..)) => {
-                Right::Talk
-            }
+            | Work::Manage(
+                Manage::NewSession(..)
+                | Manage::StopTurns(..)
+                | Manage::Ask(..)
+                | Manage::AskSecret(..),
+            ) => Right::Talk,
             Work::Manage(
                 Manage::ShowLog
                 | Manage::ReadLog { .. }
@@ -308,8 +328,30 @@ impl Work {
         match self {
             Work::Turn(turn) => (Some(turn.bedo.clone()), Some(turn.thread)),
             Work::Git(proposal) => (None, proposal.thread),
-            Work::Manage(Manage::Ask(thread, _)) => (None, Some(*thread)),
+            Work::Manage(Manage::Ask(thread, _) | Manage::AskSecret(thread, ..)) => {
+                (None, Some(*thread))
+            }
             _ => (None, None),
+        }
+    }
+
+    /// The sandbox that the work itself demands.
+    pub fn sandbox(&self) -> Isolation {
+        match self {
+            Work::Command(Command { sandbox, .. })
+            | Work::Turn(Turn { sandbox, .. })
+            | Work::Workflow(Workflow { sandbox, .. }) => *sandbox,
+            Work::Manage(_) | Work::Git(_) => Isolation::None,
+        }
+    }
+
+    /// Makes the work demand at least `least`, if it is of a kind that runs in a sandbox.
+    pub fn demand(&mut self, least: Isolation) {
+        if let Work::Command(Command { sandbox, .. })
+        | Work::Turn(Turn { sandbox, .. })
+        | Work::Workflow(Workflow { sandbox, .. }) = self
+        {
+            *sandbox = least.demand().max(*sandbox);
         }
     }
 
