@@ -15,7 +15,7 @@ use bedo_proto::{
 use bedo_sys::host;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, harnesses::Known};
+use super::{Config, harnesses::Known, secrets::Binding};
 use crate::{Code, Error, Period, listing};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,6 +179,8 @@ pub struct Loadout {
     pub fallback: Option<Name>,
     /// Whether a turn that a usage limit ended goes on, once, when the limit lifts.
     pub continue_after_limit: bool,
+    /// The variables that the agent's process gets from secrets.
+    pub secrets: Vec<Binding>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -187,6 +189,8 @@ pub struct Kit {
     /// Folders that each hold a `SKILL.md`.
     pub skills: Vec<PathBuf>,
     pub mcp: BTreeMap<Name, CommandLine>,
+    /// By MCP server: the variables that its process gets from secrets.
+    pub secrets: BTreeMap<Name, Vec<Binding>>,
 }
 
 /// Everything that is needed to start an agent.
@@ -199,6 +203,7 @@ pub struct Equipment {
     pub argv: Vec<String>,
     pub model: Option<String>,
     pub kit: Kit,
+    pub secrets: Vec<Binding>,
 }
 
 impl Config {
@@ -217,6 +222,44 @@ impl Config {
         let found =
             self.all_harnesses().into_iter().filter(|(_, argv)| host::has_program(&argv[0]));
         found.filter_map(|(name, _)| name.as_str().parse().ok()).collect()
+    }
+
+    /// Each setting that names secrets, with its variables.
+    pub fn bindings(&self) -> BTreeMap<String, &[Binding]> {
+        let mut all = BTreeMap::new();
+        for (name, loadout) in &self.loadouts {
+            all.insert(format!("loadouts.{name}.secrets"), &loadout.secrets[..]);
+        }
+        for (name, kit) in &self.kits {
+            all.extend(
+                kit.secrets
+                    .iter()
+                    .map(|(server, it)| (format!("kits.{name}.secrets.{server}"), &it[..])),
+            );
+        }
+        all.retain(|_, bindings| !bindings.is_empty());
+        all
+    }
+
+    /// Every setting that decides which program gets which secret. Compare two of these values.
+    pub fn secret_holders(&self) -> impl PartialEq + '_ {
+        let loadouts =
+            self.loadouts.iter().filter(|(_, it)| !it.secrets.is_empty()).map(|(name, it)| {
+                let harness = it.harness.as_ref().or(self.harnesses.keys().next());
+                (
+                    name,
+                    &it.secrets,
+                    &it.kits,
+                    harness,
+                    harness.and_then(|name| self.harnesses.get(name)),
+                )
+            });
+        let kits = self
+            .kits
+            .iter()
+            .filter(|(_, it)| !it.secrets.is_empty())
+            .map(|(name, it)| (name, &it.secrets, &it.mcp));
+        (Vec::from_iter(loadouts), Vec::from_iter(kits))
     }
 
     /// The loadout called `name`. A harness's name also works as a loadout, with that harness's
@@ -245,6 +288,7 @@ impl Config {
             })
             .transpose()?
             .unwrap_or_default();
+        let harness_choice = harness;
         let wanted = harness.or(loadout.harness.as_ref());
         let (harness, argv) = match wanted.filter(|_| !own_command.is_empty()) {
             Some(name) => (name.clone(), own_command.to_vec()),
@@ -258,16 +302,24 @@ impl Config {
                     .ok_or_else(|| how_to_install(wanted))?
             }
         };
+        // A loadout's secrets are for its own harness, and not for a program that a Bedo brings.
+        let is_own_harness = own_command.is_empty()
+            && harness_choice.is_none_or(|it| loadout.harness.as_ref() == Some(it));
+        let secrets = if is_own_harness { loadout.secrets } else { Vec::new() };
         let mut kit = Kit::default();
         for name in &loadout.kits {
-            let Kit { skills, mcp } =
+            let Kit { skills, mcp, mut secrets } =
                 self.kits.get(name).cloned().ok_or(format!("has no kit `{name}`"))?;
             kit.skills.extend(skills);
+            // A server gets only the secrets of its own kit, also where it replaces one of the same name.
+            secrets.retain(|server, _| mcp.contains_key(server));
+            kit.secrets.retain(|server, _| !mcp.contains_key(server));
+            kit.secrets.extend(secrets);
             kit.mcp.extend(mcp);
         }
         let known = Known::of(&harness, &argv);
         let must_ask = known.is_some() && !self.unattended.harnesses.contains(&harness);
-        Ok(Equipment { harness, known, must_ask, argv, model: loadout.model, kit })
+        Ok(Equipment { harness, known, must_ask, argv, model: loadout.model, kit, secrets })
     }
 }
 

@@ -13,6 +13,20 @@ pub enum Known {
     OpenCode,
 }
 
+/// The files and variables that a confined harness gets. The files are within `folder`.
+pub struct Needs {
+    /// Its folder in the user's home, and the variable that can name another.
+    pub folder: (&'static str, Option<&'static str>),
+    /// These stay writable, since a harness replaces its tokens as they expire.
+    pub logins: &'static [&'static str],
+    /// These are read-only, since they can name programs that the user's own sessions run.
+    pub settings: &'static [&'static str],
+    /// The folders of its conversations. Each thread gets its own, apart from the user's.
+    pub sessions: &'static [&'static str],
+    /// The starts of the variables' names.
+    pub variables: &'static [&'static str],
+}
+
 /// A major and a minor version.
 type Release = (u32, u32);
 
@@ -58,6 +72,53 @@ impl Known {
             Known::Gemini => "@google/gemini-cli",
             Known::Qwen => "@qwen-code/qwen-code",
             Known::OpenCode => "opencode-ai",
+        }
+    }
+
+    /// What it needs of the user's when it is confined.
+    pub fn needs(self) -> Needs {
+        match self {
+            Known::Claude => Needs {
+                folder: (".claude", Some("CLAUDE_CONFIG_DIR")),
+                logins: &[".credentials.json"],
+                settings: &["settings.json"],
+                sessions: &["projects"],
+                variables: &["ANTHROPIC_", "CLAUDE_", "DISABLE_", "ENABLE_TOOL_SEARCH"],
+            },
+            Known::Codex => Needs {
+                folder: (".codex", Some("CODEX_HOME")),
+                logins: &["auth.json"],
+                settings: &["config.toml"],
+                sessions: &["sessions"],
+                variables: &["OPENAI_", "CODEX_", "NO_BROWSER"],
+            },
+            Known::Gemini => Needs {
+                folder: (".gemini", None),
+                logins: &["oauth_creds.json"],
+                settings: &["settings.json", "google_accounts.json"],
+                sessions: &["tmp"],
+                variables: &[
+                    "GEMINI_",
+                    "GOOGLE_API_KEY",
+                    "GOOGLE_GEMINI_",
+                    "GOOGLE_GENAI_",
+                    "GOOGLE_CLOUD_",
+                ],
+            },
+            Known::Qwen => Needs {
+                folder: (".qwen", None),
+                logins: &["oauth_creds.json"],
+                settings: &["settings.json"],
+                sessions: &["projects"],
+                variables: &["QWEN_", "DASHSCOPE_", "OPENAI_"],
+            },
+            Known::OpenCode => Needs {
+                folder: ("", None),
+                logins: &[".local/share/opencode/auth.json"],
+                settings: &[".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"],
+                sessions: &[],
+                variables: &["OPENCODE_"],
+            },
         }
     }
 

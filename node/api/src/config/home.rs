@@ -10,13 +10,16 @@ use std::{
 use bedo_proto::{Digest, SecretKey};
 use bedo_sys::files;
 use data_encoding::HEXLOWER_PERMISSIVE as HEX;
+use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, SOCKET_VARIABLE};
 
 /// A Unix socket's path must fit 104 bytes on macOS.
 const MAX_SOCKET_PATH: usize = 100;
+/// For `/ID/NAME.sock`, below the folder of the sockets for sandboxes.
+const TASK_SOCKET_ROOM: usize = 24;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Home(PathBuf);
 
 /// Held by the one process that may change a home. The system frees it when that process ends.
@@ -73,6 +76,81 @@ impl Home {
         self.0.join("skills")
     }
 
+    pub fn secrets(&self) -> PathBuf {
+        self.0.join("secrets")
+    }
+
+    /// Whether the real path `path` is the home, or is or could be one of the node's own files in it. A person may
+    /// keep folders there too, such as a kit's skills, and a server's user may have it as their own home.
+    pub fn owns(&self, path: &Path) -> bool {
+        const FOLDERS: [&str; 7] =
+            ["attachments", "code", "output", "run", "secrets", "sessions", "work"];
+        const DRAFTS: [&str; 4] = ["replaced-", "damaged-", "bedo-partial-", ".tmp"];
+        let Ok(inner) = path.strip_prefix(&self.0) else { return false };
+        let Some(first) = inner.iter().next().map(|name| name.to_string_lossy()) else {
+            return true;
+        };
+        FOLDERS.contains(&&*first)
+            || DRAFTS.iter().any(|prefix| first.starts_with(prefix))
+            || !(first.starts_with('.') || self.0.join(&*first).is_dir())
+    }
+
+    /// Whether this process runs in a sandbox that hides the home. Only the node can then get at its files.
+    pub fn is_hidden(&self) -> bool {
+        self.task_socket().is_some()
+    }
+
+    /// For a process in a sandbox of this home's node: the socket that the node made for it.
+    fn task_socket(&self) -> Option<PathBuf> {
+        let named = std::env::var_os(SOCKET_VARIABLE).map(PathBuf::from);
+        let linked = fs::read_link(self.0.join("node.sock")).ok();
+        let folder = self.task_sockets_path();
+        named.into_iter().chain(linked).find(|socket| socket.starts_with(&folder))
+    }
+
+    fn task_sockets_path(&self) -> PathBuf {
+        let inside = self.0.join("run");
+        if inside.as_os_str().len() + TASK_SOCKET_ROOM <= MAX_SOCKET_PATH {
+            inside
+        } else {
+            self.short_name("run")
+        }
+    }
+
+    /// The folder of the sockets that the node makes for sandboxes. Like [`Self::socket`], it may be elsewhere.
+    pub fn task_sockets(&self) -> Result<PathBuf> {
+        self.prepared(self.task_sockets_path())
+    }
+
+    /// A short path that is particular to this home, in a folder of the user's.
+    fn short_name(&self, ending: &str) -> PathBuf {
+        let digest = Digest::derive("home", &[files::path_bytes(&self.real())]);
+        Self::short_folder().join(format!("{digest}.{ending}"))
+    }
+
+    /// Where the sockets of this user's nodes are, if their homes' paths are too long.
+    pub fn short_folder() -> PathBuf {
+        format!("/tmp/bedo-{}", bedo_sys::process::user_id()).into()
+    }
+
+    fn real(&self) -> PathBuf {
+        fs::canonicalize(&self.0).unwrap_or_else(|_| self.0.clone())
+    }
+
+    /// Gives `path`, once its folder exists if that is [`Self::short_folder`].
+    fn prepared(&self, path: PathBuf) -> Result<PathBuf> {
+        let folder = Self::short_folder();
+        if path.parent() != Some(&folder) {
+            return Ok(path);
+        }
+        files::create_private_dir(&folder).map_err(|error| Error::io("create", &folder, &error))?;
+        if !files::is_private_dir(&folder) {
+            let message = format!("{} is open to other users", folder.display());
+            return Err(Error::new(Code::Io, message, "remove it, or use a shorter --home"));
+        }
+        Ok(path)
+    }
+
     /// The file from which the node can find its fleet again if the store is lost.
     pub fn lifeline(&self) -> PathBuf {
         self.0.join("fleet.cbor")
@@ -92,18 +170,15 @@ impl Home {
 
     /// The node's socket: in the home, or in a private folder if that path would be too long.
     pub fn socket(&self) -> Result<PathBuf> {
-        let home = fs::canonicalize(&self.0).unwrap_or_else(|_| self.0.clone());
-        let inside = home.join("node.sock");
-        if inside.as_os_str().len() <= MAX_SOCKET_PATH {
-            return Ok(inside);
+        if let Some(own) = self.task_socket() {
+            return Ok(own);
         }
-        let folder = PathBuf::from(format!("/tmp/bedo-{}", bedo_sys::process::user_id()));
-        files::create_private_dir(&folder).map_err(|error| Error::io("create", &folder, &error))?;
-        if !files::is_private_dir(&folder) {
-            let message = format!("{} is open to other users", folder.display());
-            return Err(Error::new(Code::Io, message, "remove it, or use a shorter --home"));
-        }
-        Ok(folder.join(format!("{}.sock", Digest::derive("home", &[files::path_bytes(&home)]))))
+        let inside = self.real().join("node.sock");
+        self.prepared(if inside.as_os_str().len() <= MAX_SOCKET_PATH {
+            inside
+        } else {
+            self.short_name("sock")
+        })
     }
 
     pub fn create(&self) -> Result<()> {
@@ -113,7 +188,7 @@ impl Home {
     }
 
     pub fn has_fleet(&self) -> bool {
-        self.store().exists() || self.lifeline().exists()
+        self.store().exists() || self.lifeline().exists() || self.is_hidden()
     }
 
     pub fn require_fleet(&self) -> Result<()> {
@@ -153,6 +228,14 @@ impl Home {
     }
 
     pub fn lock(&self) -> Result<Lock> {
+        if self.is_hidden() {
+            let hint = "ask a person to run it in a terminal";
+            return Err(Error::new(
+                Code::AgentForbidden,
+                "a sandbox hides the node's home from this process",
+                hint,
+            ));
+        }
         let path = self.lock_file();
         let failed = |error| Error::io("lock", &path, &error);
         let mut file = files::private().open(&path).map_err(failed)?;

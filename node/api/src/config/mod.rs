@@ -7,6 +7,8 @@ pub mod harnesses;
 mod home;
 pub mod log;
 pub mod roster;
+pub mod sandbox;
+pub mod secrets;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +19,7 @@ use std::{
 };
 
 use bedo_proto::{Name, Tag, presence::MAX_TAGS, rights::Policy};
-use bedo_sys::files;
+use bedo_sys::{caps::Caps, files};
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, Code, Error, Period, Result};
@@ -48,6 +50,9 @@ pub struct Config {
     pub code: Travel,
     pub rights: Policy,
     pub callers: Callers,
+    pub sandbox: sandbox::Sandboxes,
+    /// For each task.
+    pub limits: Caps,
     pub projects: BTreeMap<Name, PathBuf>,
     /// By project: the shell command that runs once in each new workspace.
     pub setup: BTreeMap<Name, String>,
@@ -192,6 +197,11 @@ impl Config {
         }
         if config.metrics.is_some_and(|socket| !socket.ip().is_loopback()) {
             let cause = "`metrics` must be a loopback address, such as 127.0.0.1:9464".to_owned();
+            return Err(Flaw { line: None, cause });
+        }
+        if config.limits.cpu_percent.is_some_and(|share| share.get() > 100) {
+            let cause =
+                "`limits.cpu_percent` is a share of all cores together, so at most 100".to_owned();
             return Err(Flaw { line: None, cause });
         }
         if config.budget.cost.is_nan() || config.budget.cost < 0.0 {
