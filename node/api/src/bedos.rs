@@ -1,7 +1,7 @@
 //! The agents that machines keep, and their routines.
 
 pub use bedo_proto::presence::MAX_BEDOS;
-use bedo_proto::{Name, presence::BedoOrigin, task};
+use bedo_proto::{Name, presence::BedoOrigin, sandbox::SandboxLevel, task};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ operations! {
 /// The name of the MCP server through which every agent gets the node's tools.
 pub const MCP_SERVER: &str = "bedo";
 /// The tools that this server offers.
-pub const MCP_TOOLS: [&str; 24] = [
+pub const MCP_TOOLS: [&str; 25] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -44,6 +44,7 @@ pub const MCP_TOOLS: [&str; 24] = [
     "bedos_question",
     "bedos_workspaces",
     "bedos_attachment",
+    "bedos_secret",
 ];
 
 pub fn check_id(id: &Name) -> Result<()> {
@@ -75,6 +76,11 @@ pub struct Bedo {
     /// The loadout that the Bedo runs on; null if its machine has no harness for it.
     pub loadout: Option<String>,
     pub origin: Option<BedoOrigin>,
+    /// The sandbox that it was recruited with. Null if its machine's settings decide.
+    #[serde(default)]
+    pub sandbox: Option<SandboxLevel>,
+    #[serde(default)]
+    pub no_network: bool,
     /// The Bedo that spawned this one, or else the person who owns its machine.
     #[serde(default)]
     pub owner: String,

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use bedo_proto::{
-    Digest, Name, TaskId,
+    Checksum, Digest, Name, TaskId,
     code::{Artifact, InnerPath, Oid},
     skill::Published,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{operations, threads::Message};
+use crate::{Base64, operations, threads::Message};
 
 operations! {
     TakeSnapshot: "snapshot", Holds(Code) => Taken;
@@ -18,6 +18,7 @@ operations! {
     CheckBase: "snapshot.base", Holds(Code) => ();
     ApplyTask: "task.apply", Holds(Code) => Applied;
     FindArtifacts: "task.artifacts", Holds(Code) => Artifacts;
+    ReadArtifact: "task.artifact", Holds(Code) => Base64;
     Propose: "propose", Anyone => TaskId;
     Tidy: "tidy", Operator => ();
     TidyBranches: "tidy.branches", Operator => DeletedBranches;
@@ -127,6 +128,15 @@ pub struct Applied<Id = TaskId> {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FindArtifacts(pub String);
+
+/// The next piece of one of a task's artifacts, which is empty at its end. It serves a caller whose
+/// sandbox hides the home folder.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ReadArtifact {
+    pub id: TaskId,
+    pub sha256: Checksum,
+    pub offset: u64,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Artifacts {

@@ -24,6 +24,8 @@ pub enum Subject {
     Version,
     Disk,
     Harness,
+    Sandbox,
+    Secret,
     Right,
     Task,
 }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bedo_proto::{InviteId, MachineId, Name, Tag, rights::Role, task::TagChange};
+use bedo_proto::{
+    InviteId, MachineId, Name, Tag, rights::Role, sandbox::SandboxLevel, task::TagChange,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +61,9 @@ pub struct Machine {
     pub arch: String,
     pub tools: BTreeSet<Tag>,
     pub harnesses: BTreeSet<Tag>,
+    /// The levels at which it can run work. `none` is always among them.
+    #[serde(default)]
+    pub sandboxes: Vec<SandboxLevel>,
     pub version: String,
     pub running: u32,
     pub bedos: Vec<Bedo>,

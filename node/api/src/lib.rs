@@ -19,7 +19,9 @@ pub mod node;
 mod operation;
 pub mod reservations;
 pub mod rights;
+pub mod sandbox;
 pub mod schema;
+pub mod secrets;
 pub mod slash;
 pub mod steps;
 pub mod tasks;
@@ -43,6 +45,8 @@ pub use units::{Address, Base64, Period, Stamp};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Holds the session token in every process that a task starts.
 pub const SESSION_VARIABLE: &str = "BEDO_SESSION";
+/// In a sandbox, holds the path of the socket that the node made for it.
+pub const SOCKET_VARIABLE: &str = "BEDO_SOCKET";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Call {

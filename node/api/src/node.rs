@@ -1,12 +1,12 @@
 //! This node: its state, its settings and its event log.
 
-use bedo_proto::{FleetId, Name, Tag, TaskId};
+use bedo_proto::{FleetId, Name, Tag, TaskId, rights::Rights};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Address, Need, Period,
+    Address, Need, Period, Result,
     doctor::Finding,
     fleet::Machine,
     operations,
@@ -23,6 +23,7 @@ operations! {
     Stop: "stop", Operator => Option<Unfinished>;
     ShowConfig: "config.show", Reads(Configure) => Value;
     SetConfig: "config.set", Operator => Setting;
+    ReadLog: "log.read", Reads(Logs) => Vec<String>;
     Watch: "watch", Anyone => (), streams Event;
 }
 
@@ -69,6 +70,17 @@ pub struct Unfinished(pub Vec<TaskId>);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ShowConfig;
+
+/// The last `lines` of the node's log, for a caller whose sandbox hides the file.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ReadLog {
+    /// Only those of at least this level.
+    pub level: Option<String>,
+    pub within_ms: Option<u64>,
+    pub lines: u32,
+    /// Only those of the task whose id starts with this.
+    pub task: Option<String>,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetConfig {
@@ -172,6 +184,10 @@ pub struct Joining<'a> {
     /// Called when the inviter cannot be reached, with the addresses at which the inviter can
     /// connect to this machine instead.
     pub waits: &'a dyn Fn(&[String]),
+    /// The only rights that any role gets on this machine. With `None`, its settings stay as they are.
+    pub allow: Option<Rights>,
+    /// Called before the key is redeemed, with who will be able to do what here. An error calls the join off.
+    pub consents: &'a dyn Fn(&[String]) -> Result<()>,
 }
 
 /// What `init` and `join` answer.

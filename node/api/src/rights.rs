@@ -4,12 +4,13 @@ use bedo_proto::{
     CardId, Name, RecordId, TaskId, ThreadId,
     card::{CardKind, Question},
     rights::{Right, Rights},
+    sandbox::SandboxLevel,
     task::State,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error, Period, Stamp, operations, tasks::TaskKind};
+use crate::{Code, Error, Period, Stamp, operations, sandbox::SandboxTerms, tasks::TaskKind};
 
 operations! {
     NewGrant: "grant.new", Operator => Grant;
@@ -65,6 +66,9 @@ pub struct NewGrant {
     /// Pass on this grant of yours [default: one that fits, where your role is not enough]
     #[arg(long, value_name = "GRANT")]
     pub from: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub isolation: SandboxTerms,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +86,11 @@ pub struct Grant {
     pub uses: Option<u32>,
     /// How many of its `uses` are spent. Only the machine on which it holds knows this.
     pub used: Option<u32>,
+    /// The sandbox that it demands, with the grants that it was made from. Null if there is no demand.
+    #[serde(default)]
+    pub sandbox: Option<SandboxLevel>,
+    #[serde(default)]
+    pub no_network: bool,
     pub expires: Stamp,
     pub delegate: bool,
     /// `active`, `used`, `expired`, `revoked` or `void`.
@@ -89,6 +98,9 @@ pub struct Grant {
     /// The machines that have revoked it for themselves, while it stands for any others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revoked_on: Vec<String>,
+    /// In the answer to `grant.new`: how the grant could be safer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub note: Option<String>,
@@ -161,6 +173,9 @@ pub struct Card {
     pub diff: Option<String>,
     #[serde(default)]
     pub questions: Vec<Question>,
+    /// The name of the secret that a secret card asks for.
+    #[serde(default)]
+    pub secret: Option<Name>,
     /// A pattern for `always` that covers this request; null if none can.
     pub suggestion: Option<String>,
     /// The pattern of the later requests that its approval covers, until `repeat_until`.

@@ -3,6 +3,7 @@
 use bedo_proto::{
     CardId, Digest, Name, TaskId, ThreadId,
     code::{Artifact, InnerPath},
+    sandbox::SandboxLevel,
     step::Usage,
     task::{Manage, State},
     wire::ReadMode,
@@ -16,6 +17,7 @@ use crate::{
     code::{Changes, Transfer},
     fleet::Where,
     operations,
+    sandbox::SandboxTerms,
     workspaces::WhichWorkspace,
 };
 
@@ -67,6 +69,11 @@ pub struct Task {
     pub thread: Option<ThreadId>,
     pub project: Option<Name>,
     pub loadout: Option<String>,
+    /// The sandbox that its program got. Null until that starts, and for work that runs none.
+    #[serde(default)]
+    pub sandbox: Option<SandboxLevel>,
+    #[serde(default)]
+    pub no_network: bool,
     /// Set if this task's message was merged into another turn: the id of that turn's task.
     pub joined: Option<TaskId>,
     pub summary: String,
@@ -152,6 +159,9 @@ pub struct Terms {
     /// When a Bedo asks: give it no report on how the work ends
     #[arg(long)]
     pub no_notify: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub isolation: SandboxTerms,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

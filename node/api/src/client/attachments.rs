@@ -4,8 +4,11 @@ use std::path::Path;
 
 use bedo_proto::{attachment::MAX_SIZE, code::Artifact};
 
-use super::{Client, save_artifacts};
-use crate::{Base64, Error, Result, attachments::*};
+use super::Client;
+use crate::{
+    Base64, Error, Result,
+    attachments::{ReadAttachment, *},
+};
 
 impl Client {
     pub fn upload(&mut self, name: Option<String>, bytes: &[u8]) -> Result<Uploaded> {
@@ -22,13 +25,12 @@ impl Client {
         }
         self.call(&FinishUpload { draft, name })
     }
-}
 
-impl Found {
-    /// Copies the file into `out`, as [`save_artifacts`] does, and gives its new path.
-    pub fn save(&self, out: &Path, force: bool) -> Result<String> {
-        let Attachment { id, name, size, .. } = self.attachment.clone();
+    /// Copies the file into `out`, as [`Client::save_artifacts`] does, and gives its new path.
+    pub fn save_attachment(&mut self, found: &Found, out: &Path, force: bool) -> Result<String> {
+        let Attachment { id, name, size, .. } = found.attachment.clone();
         let file = Artifact { path: name, size, sha256: id, executable: false };
-        Ok(save_artifacts(&[(file, self.stored.clone())], out, force)?.concat())
+        let piece = |_: &Artifact, offset| ReadAttachment { id: id.to_string(), offset };
+        Ok(self.save(vec![(file, found.stored.clone())], piece, out, force)?.concat())
     }
 }

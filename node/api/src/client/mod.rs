@@ -1,18 +1,15 @@
 //! Calls a running node over its socket.
 
+mod artifacts;
 mod attachments;
 mod reservations;
 mod snapshots;
 pub mod terminal;
 mod workflows;
 
-use std::{
-    io::{self, BufRead, BufReader, Write},
-    path::{Path, PathBuf},
-};
+use std::io::{self, BufRead, BufReader, Write};
 
-use bedo_proto::code::Artifact;
-use bedo_sys::{files, sockets::LocalStream};
+use bedo_sys::sockets::LocalStream;
 
 use crate::{
     Call, Code, Error, Identity, Operation, Reply, Result,
@@ -23,6 +20,8 @@ use crate::{
 
 pub struct Client {
     socket: BufReader<LocalStream>,
+    /// Whether a sandbox hides the home, so that its files must come through the node.
+    is_sandboxed: bool,
     identity: Identity,
 }
 
@@ -31,7 +30,11 @@ impl Client {
         home.require_fleet()?;
         let path = home.socket()?;
         match LocalStream::connect(&path) {
-            Ok(socket) => Ok(Self { socket: BufReader::with_capacity(64 << 10, socket), identity }),
+            Ok(socket) => Ok(Self {
+                socket: BufReader::with_capacity(64 << 10, socket),
+                identity,
+                is_sandboxed: home.is_hidden(),
+            }),
             Err(error)
                 if matches!(
                     error.kind(),
@@ -40,6 +43,7 @@ impl Client {
             {
                 let message = format!("no node is running (home: {})", home.path().display());
                 let hint = match Config::load(home) {
+                    _ if home.is_hidden() => "a person can start it with `bedo up`".to_owned(),
                     Ok(_) if !home.store().exists() => {
                         "its store is missing: put store.db back, or run `bedo doctor --repair`"
                             .to_owned()
@@ -51,6 +55,10 @@ impl Client {
             }
             Err(error) => Err(Error::io("connect to", &path, &error)),
         }
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.is_sandboxed
     }
 
     /// Whether this process runs inside a task. The node then knows its working folder.
@@ -113,38 +121,4 @@ impl Client {
             }
         }
     }
-}
-
-/// Copies artifacts from the home folder into `out`, and returns their new paths. Nothing is
-/// written if any path goes through a symbolic link, or if, without `force`, a file with other
-/// contents would be replaced.
-pub fn save_artifacts(
-    stored: &[(Artifact, PathBuf)],
-    out: &Path,
-    force: bool,
-) -> Result<Vec<String>> {
-    for (artifact, source) in stored {
-        let target = out.join(artifact.path.as_str());
-        if let Some(link) = files::link_on_the_way(out, artifact.path.as_str().as_ref()) {
-            return Err(Error::new(
-                Code::Conflict,
-                format!("{} is a link, and no artifact is written through one", link.display()),
-                "nothing was saved; name another folder with --out",
-            ));
-        }
-        if !force && target.exists() && !files::are_same(source, &target) {
-            return Err(Error::new(
-                Code::Conflict,
-                format!("{} exists, and differs", target.display()),
-                "nothing was saved; replace it with --force, or name another folder with --out",
-            ));
-        }
-    }
-    let save = |(artifact, source): &(Artifact, PathBuf)| {
-        let target = out.join(artifact.path.as_str());
-        files::copy_durably(source, &target, artifact.executable)
-            .map_err(|error| Error::io("write", &target, &error))?;
-        Ok(target.to_string_lossy().into_owned())
-    };
-    stored.iter().map(save).collect()
 }

@@ -71,6 +71,7 @@ impl Client {
     pub fn recognise(&mut self) -> Result<()> {
         if self.identity.bedo.is_none()
             && !self.is_in_task()
+            && !self.is_sandboxed
             && let Some(process) = identity::of_agent()
         {
             self.identity.bedo = self.call(&FindRegistered { process, surely_agent: false })?;

@@ -51,6 +51,11 @@ fn request(card: &Card) -> String {
 /// The commands that answer the card. Each starts with `prefix`, which is `bedo ` or a slash.
 pub fn ways_to_answer(card: &Card, prefix: &str) -> String {
     let id = card.id.short();
+    if let Some(name) = &card.secret {
+        return format!(
+            "`bedo secret set {name}` in a terminal or on the page, or `{prefix}deny {id}`"
+        );
+    }
     if card.kind == CardKind::Question {
         return format!("`{prefix}answer {id}{}`", " VALUE".repeat(card.questions.len()));
     }
@@ -80,6 +85,9 @@ pub fn verdict(allowed: bool, before: &Card, now: &Card) -> Result<String> {
         }
         (CardState::Approved, true) if now.kind == CardKind::Question => {
             format!("Answered on {machine}: {}", text::line(&now.answers.join("; ")))
+        }
+        (CardState::Approved, true) if let Some(name) = &now.secret => {
+            format!("The secret {name} is set on {machine}. The Bedo is told only that.")
         }
         (CardState::Approved, true) => {
             let standing = now.always.as_deref().zip(now.repeat_until).map(|(pattern, until)| {

@@ -113,8 +113,8 @@ pub fn board(Board { machines }: &Board) -> String {
         machines.iter().map(|m| m.version.as_str()).filter(|version| !version.is_empty()).collect();
     let mark = if versions.len() > 1 { "!" } else { "" };
     let mut table = Table::new([
-        "MACHINE", "STATE", "LINK", "ROLE", "PERSON", "TAGS", "PLATFORM", "VERSION", "TASKS",
-        "TOOLS",
+        "MACHINE", "STATE", "LINK", "ROLE", "PERSON", "TAGS", "PLATFORM", "VERSION", "SANDBOX",
+        "TASKS", "TOOLS",
     ]);
     for machine in machines {
         let roles = [
@@ -131,6 +131,7 @@ pub fn board(Board { machines }: &Board) -> String {
             &text::joined(&machine.tags),
             &format!("{} {}", machine.platform, machine.arch).trim(),
             &format!("{}{mark}", machine.version),
+            &text::joined(machine.sandboxes.last()),
             &machine.running,
             &text::joined(&machine.harnesses | &machine.tools),
         ]);
@@ -162,6 +163,7 @@ pub fn node(state: &Status) -> String {
                 state.machines
             )),
         ),
+        ("sandboxes", Some(text::joined(&machine.sandboxes)).filter(|all| !all.is_empty())),
         ("tasks", Some(format!("{} running", machine.running))),
         (
             "cards",
