@@ -15,6 +15,8 @@ mod monitor;
 mod node;
 mod reservations;
 mod runner;
+mod sandbox;
+mod secrets;
 mod settings;
 #[cfg(feature = "simulation")]
 pub mod simulation;
@@ -37,6 +39,8 @@ pub fn run_helper() -> Option<ExitCode> {
             Some(supervisor::supervise().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
         }
         git::commit::SUBCOMMAND => Some(git::commit::carry_out()),
+        runner::RELAY => Some(runner::relay()),
+        agents::worker_sandbox::SUBCOMMAND => Some(agents::worker_sandbox::enter()),
         _ => None,
     }
 }
