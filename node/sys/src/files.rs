@@ -70,14 +70,6 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode))
 }
 
-/// Creates a file that must not exist yet with exactly this mode, whatever the umask is.
-pub fn create_with_mode(path: &Path, mode: u32) -> io::Result<File> {
-    let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
-    // Some file systems have no modes, and refuse this.
-    file.set_permissions(fs::Permissions::from_mode(mode)).ok();
-    Ok(file)
-}
-
 /// Creates a symbolic link at `link` that leads to `target`.
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)

@@ -1,12 +1,19 @@
 //! Snapshots, taking a task's results in, and proposing commits.
 
 use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use bedo_api::{Code, Error, Need, Result, code::*, tasks::Terms};
+use bedo_api::{
+    Base64, Code, Error, Need, Result,
+    attachments::PIECE,
+    code::{ReadArtifact, *},
+    tasks::Terms,
+};
 use bedo_crdt::Content;
 use bedo_proto::{
     Digest, TaskId, cbor,
@@ -40,7 +47,10 @@ const MAX_GLOBS: usize = 32;
 
 pub fn code_store(node: &Node, run: &Run) -> Option<Store> {
     let snapshot = run.inputs.repo.clone()?;
-    Some(Store { dir: tidy::store(&node.home, run.asker, &snapshot), snapshot })
+    Some(Store {
+        dir: tidy::store(&node.home, run.asker, &snapshot, run.worker.as_ref()),
+        snapshot,
+    })
 }
 
 /// The inputs that go with a task on these terms, and the checkout that its snapshot came from.
@@ -126,8 +136,10 @@ impl Wait for TakeSnapshotWith {
             _ => HistoryWish::Nobody,
         };
         let extras = Extras { history, include: self.include };
-        let source =
-            blocking(move || Source::take(&home, &path, &extras, settings.limit())).await?;
+        let source = blocking(move || {
+            Source::take(&home, &path, caller.sandbox(), &extras, settings.limit())
+        })
+        .await?;
         runtime
             .engine
             .run(move |_, tx| {
@@ -155,6 +167,7 @@ impl Wait for CheckBase {
 register!(Wait for ApplyTask);
 impl Wait for ApplyTask {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Applied> {
+        let sandbox = caller.sandbox().clone();
         let look = move |node: &mut Node, tx: &mut Tx| {
             Ok((ended_task(node, tx, &caller, &self.0)?, tx.config.code.limit()))
         };
@@ -167,6 +180,7 @@ impl Wait for ApplyTask {
         let apply = if task.files.round.is_some() { Source::apply_rounds } else { Source::apply };
         let (source, _, raw_tip) = task.into_changes()?;
         blocking(move || {
+            let source = source.for_caller(&sandbox)?;
             Ok(Applied { id, files: apply(&source, &home, &raw_tip, limit)?, checkout: source.top })
         })
         .await
@@ -196,6 +210,31 @@ impl Inspect for FindArtifacts {
     }
 }
 
+register!(Wait for ReadArtifact);
+impl Wait for ReadArtifact {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Base64> {
+        let id = self.id.to_string();
+        let task = runtime.engine.run(move |node, tx| ended_task(node, tx, &caller, &id)).await?;
+        read_piece(blob::path(&tidy::artifacts(&runtime.home, task.id), self.sha256), self.offset)
+            .await
+    }
+}
+
+/// As much of a stored file from `offset` on as fits one answer.
+pub async fn read_piece(stored: PathBuf, offset: u64) -> Result<Base64> {
+    blocking(move || {
+        let mut bytes = Vec::new();
+        let mut read = || {
+            let mut file = File::open(&stored)?;
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(PIECE as u64).read_to_end(&mut bytes)
+        };
+        read().map_err(|error| Error::io("read", &stored, &error))?;
+        Ok(Base64(bytes))
+    })
+    .await
+}
+
 register!(Wait for Propose);
 impl Wait for Propose {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<TaskId> {
@@ -208,9 +247,10 @@ impl Wait for Propose {
                 .run(move |node, tx| asker.require(node, tx, Need::Holds(Right::Code)))
                 .await?;
         }
+        let sandbox = caller.sandbox().clone();
         let proposal = blocking(move || match message {
-            Some(message) => proposal::commit(&path, message, &files, push),
-            None => proposal::push(&path),
+            Some(message) => proposal::commit(&path, &sandbox, message, &files, push),
+            None => proposal::push(&path, &sandbox),
         })
         .await?;
 

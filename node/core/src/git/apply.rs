@@ -14,7 +14,7 @@ use std::{
 
 use bedo_api::{Code, Error, Result, config::Home};
 use bedo_proto::code::Oid;
-use bedo_sys::files;
+use bedo_sys::{files, folder::Folder};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -58,7 +58,9 @@ impl Source {
     ) -> Result<Vec<String>> {
         let (objects, base) = (&opened.own.objects, &self.snapshot.commit);
         let journal = opened.own_file(&format!("apply-{tip}"));
-        let writer = Writer { top: &self.top, draft: format!(".bedo-{}.tmp", tip.short()) };
+        let folder =
+            self.sandbox.sight().folder(&self.top).map_err(failed("write to", &self.top))?;
+        let writer = Writer { top: &self.top, folder, draft: format!(".bedo-{}.tmp", tip.short()) };
 
         let unfinished: Option<Journal> =
             fs::read(&journal).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
@@ -158,6 +160,8 @@ fn collision(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Error {
 
 struct Writer<'a> {
     top: &'a Path,
+    /// The same folder. Every change goes through this, since a task may be putting links there meanwhile.
+    folder: Folder,
     /// The temporary name of a file while it is written, in the folder where it belongs.
     draft: String,
 }
@@ -176,7 +180,7 @@ impl Writer<'_> {
         for change in changes {
             for folder in change.path().ancestors().skip(1) {
                 let is_emptied = change.new.is_none() && folder != "";
-                if !(is_emptied && fs::remove_dir(self.top.join(folder)).is_ok()) {
+                if !(is_emptied && self.folder.remove_empty_dir(folder).is_ok()) {
                     folders.insert(self.top.join(folder));
                 }
             }
@@ -195,52 +199,54 @@ impl Writer<'_> {
         let before = whole.symlink_metadata().ok();
         let is_folder = before.as_ref().is_some_and(fs::Metadata::is_dir);
         if is_folder {
-            remove_empty_folders(whole);
+            self.remove_empty_folders(change.path());
         }
         let is_submodule = change.new.is_some_and(|entry| entry.is_submodule());
         if change.new.is_none() || is_submodule {
             if before.is_some() && !is_folder {
-                fs::remove_file(whole)?;
+                self.folder.remove_file(change.path())?;
             }
-            return if is_submodule { fs::create_dir_all(whole) } else { Ok(()) };
+            return if is_submodule { self.folder.create_dir_all(change.path()) } else { Ok(()) };
         }
-        fs::create_dir_all(self.top.join(parent))?;
+        self.folder.create_dir_all(parent)?;
         let (draft, new) = (self.draft_of(change), staged.symlink_metadata()?);
         if new.is_symlink() {
-            files::symlink(&fs::read_link(staged)?, &draft)?;
+            self.folder.symlink(&fs::read_link(staged)?, &draft)?;
         } else {
             // Git knows only whether a file is executable, and a private one must stay private.
             let mut mode = files::mode(&new);
             if let Some(old) = before.filter(fs::Metadata::is_file).as_ref().map(files::mode) {
                 mode = old & 0o666 | mode & (old >> 2) & 0o111;
             }
-            let mut file = files::create_with_mode(&draft, mode)?;
+            let mut file = self.folder.create_file(&draft, mode)?;
             io::copy(&mut File::open(staged)?, &mut file)?;
             file.sync_all()?;
         }
-        fs::rename(&draft, whole)
+        self.folder.rename(&draft, change.path())
     }
 
     fn draft_of(&self, change: &Change) -> PathBuf {
-        self.top.join(change.path()).with_file_name(&self.draft)
+        change.path().with_file_name(&self.draft)
     }
 
     fn remove_drafts(&self, changes: &[Change]) {
         let drafts: BTreeSet<PathBuf> = changes.iter().map(|it| self.draft_of(it)).collect();
         for draft in drafts {
-            fs::remove_file(draft).ok();
+            self.folder.remove_file(&draft).ok();
         }
     }
-}
 
-/// Removes `top` and the folders in it, as far as they hold no file.
-fn remove_empty_folders(top: &Path) {
-    let mut folders = Vec::new();
-    files::walk(top, &mut |path, meta| {
-        folders.extend(meta.is_dir().then(|| path.to_owned()));
-        true
-    });
-    for folder in folders.iter().rev() {
-        fs::remove_dir(folder).ok();
+    /// Removes the folder `inner` and those in it, as far as they hold no file.
+    fn remove_empty_folders(&self, inner: &Path) {
+        let mut folders = Vec::new();
+        files::walk(&self.top.join(inner), &mut |path, meta| {
+            folders.extend(
+                path.strip_prefix(self.top).ok().filter(|_| meta.is_dir()).map(Path::to_owned),
+            );
+            true
+        });
+        for folder in folders.iter().rev() {
+            self.folder.remove_empty_dir(folder).ok();
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File, Metadata},
+    fs::{self, Metadata},
     path::{Path, PathBuf},
 };
 
@@ -13,6 +13,7 @@ use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_NAMED, blob, failed, some_of, task_folder::TaskFolder, too_large};
+use crate::sandbox::Sight;
 
 /// In a task folder's `notes`: the files that its globs named before the work began.
 const EARLIER: &str = "earlier-artifacts.json";
@@ -48,7 +49,11 @@ pub fn names(pattern: &Pattern, path: &Path) -> bool {
 }
 
 /// The files in `folder` that `glob` matches, up to `MAX_ARTIFACTS + 1`. Links are not followed.
-pub(super) fn find(folder: &Path, glob: &InnerPath) -> Result<Vec<(PathBuf, Metadata)>> {
+pub(super) fn find(
+    sight: &Sight,
+    folder: &Path,
+    glob: &InnerPath,
+) -> Result<Vec<(PathBuf, Metadata)>> {
     let (pattern, mut found) = (pattern(glob)?, Vec::new());
     let folder = &folder.canonicalize().unwrap_or(folder.to_owned());
     let fixed: PathBuf =
@@ -56,7 +61,7 @@ pub(super) fn find(folder: &Path, glob: &InnerPath) -> Result<Vec<(PathBuf, Meta
     files::walk(folder, &mut |path, meta| {
         let inner = path.strip_prefix(folder).unwrap_or(path);
         let is_named = names(&pattern, inner) || (meta.is_symlink() && fixed.starts_with(inner));
-        if !meta.is_dir() && is_named && found.len() <= MAX_ARTIFACTS {
+        if !meta.is_dir() && is_named && sight.shows(path) && found.len() <= MAX_ARTIFACTS {
             found.push((inner.to_owned(), meta.clone()));
         }
         !inner.ends_with(".git") && (inner.starts_with(&fixed) || fixed.starts_with(inner))
@@ -90,7 +95,11 @@ pub fn within<T>(
 
 /// Records what is there before the work begins, such as an earlier task's ignored files.
 pub(super) fn note_earlier(task: &TaskFolder) -> Result<()> {
-    let found = task.artifacts.iter().flat_map(|glob| find(&task.folder, glob)).flatten();
+    let found = task
+        .artifacts
+        .iter()
+        .flat_map(|glob| find(&task.sandbox.sight(), &task.folder, glob))
+        .flatten();
     let stamps: BTreeSet<Stamp> = found.map(|(_, meta)| Stamp::of(&meta)).collect();
     if stamps.is_empty() {
         return Ok(());
@@ -111,10 +120,11 @@ pub(super) fn gather(task: &TaskFolder, outputs: &mut Outputs) {
     }
     let noted = fs::read(task.notes.join(EARLIER)).unwrap_or_default();
     let earlier: BTreeSet<Stamp> = serde_json::from_slice(&noted).unwrap_or_default();
-    let (mut stale, mut failures) = (Vec::new(), Vec::new());
+    let (mut stale, mut failures, sight) = (Vec::new(), Vec::new(), task.sandbox.sight());
     for (path, meta) in chosen {
         let whole = task.folder.join(path.as_str());
-        let kept = File::open(&whole)
+        let kept = sight
+            .open(&whole)
             .map_err(failed("read", path.as_str().as_ref()))
             .and_then(|file| blob::keep(file, &task.blobs, task.limit, "it is"));
         match kept {
@@ -149,7 +159,7 @@ pub fn note_failures(failures: &[(InnerPath, Error)], outputs: &mut Outputs) {
 fn choose(task: &TaskFolder, outputs: &mut Outputs) -> Vec<(InnerPath, Metadata)> {
     let (mut chosen, mut odd) = (Vec::<(InnerPath, Metadata)>::new(), Vec::new());
     for glob in &task.artifacts {
-        let found = match find(&task.folder, glob) {
+        let found = match find(&task.sandbox.sight(), &task.folder, glob) {
             Ok(found) => found,
             Err(error) => {
                 outputs.fall_short(error.in_words());

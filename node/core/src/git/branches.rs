@@ -11,6 +11,7 @@ use bedo_proto::{cbor, code::Oid, workspace::Round};
 use bedo_sys::files;
 
 use super::{Git, applied, change::find, failed, source::Opened};
+use crate::sandbox::Sandbox;
 
 /// Puts `tip` on the first of `names` that works. An existing branch is moved only to a later round
 /// of its workspace, and only while it is as the node left it and not checked out.
@@ -68,7 +69,7 @@ pub struct Landed {
 /// Deletes the node's branches in the checkout that holds `path`, if HEAD has their work or they were
 /// applied. A branch that is checked out anywhere stays.
 pub fn delete_spent(home: &Home, path: &Path, landed: &[Landed]) -> Result<Vec<DeletedBranch>> {
-    let opened = Opened::new(home, Git::checkout(path)?, None)?;
+    let opened = Opened::new(home, Git::checkout(path, &Sandbox::NONE)?, None)?;
     let (user, objects, applied) =
         (opened.user.clone().without_hooks(), &opened.own.objects, applied::all(&opened));
     let Some(head) = user.head() else { return Ok(Vec::new()) };

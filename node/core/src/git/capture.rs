@@ -5,7 +5,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File},
     io::ErrorKind,
     path::{Path, PathBuf},
 };
@@ -21,11 +20,13 @@ use super::{
     settings::Settings,
     some_of, succeeded, too_large,
 };
+use crate::sandbox::Sandbox;
 
 const MAX_NESTING: usize = 16;
 
 pub struct Listing {
     top: PathBuf,
+    sandbox: Sandbox,
     /// Nothing in this folder is listed.
     private: Option<PathBuf>,
     files: BTreeMap<Vec<u8>, Found>,
@@ -60,6 +61,7 @@ impl Listing {
     pub fn of(git: &Git, private: Option<&Path>) -> Result<Self> {
         let mut listing = Self {
             top: git.dir.clone(),
+            sandbox: git.sandbox.clone(),
             private: private.map(Path::to_owned),
             files: BTreeMap::new(),
             absent: BTreeMap::new(),
@@ -109,7 +111,9 @@ impl Listing {
                 Ok(_) if whole.join(".git").exists() && depth < MAX_NESTING => {
                     self.nested.push(name.clone());
                     let prefix = [&name[..], b"/"].concat();
-                    if let Err(error) = self.add(&Git::at(&whole), &prefix, depth + 1) {
+                    if let Err(error) =
+                        self.add(&Git::at(&whole, &self.sandbox), &prefix, depth + 1)
+                    {
                         self.unreadable.insert(name, error.to_string());
                     }
                 }
@@ -157,8 +161,10 @@ impl Listing {
     /// Warnings about what the snapshot will lack: absent submodules, LFS content and unreadable
     /// files.
     pub fn gaps(&self) -> Vec<String> {
+        let sight = self.sandbox.sight();
         let says = |name: &[u8], words: &[u8]| {
-            fs::read(self.top.join(as_path(name)))
+            sight
+                .read(&self.top.join(as_path(name)))
                 .is_ok_and(|bytes| bytes.windows(words.len()).any(|window| window == words))
         };
         let uses_lfs = self
@@ -212,9 +218,9 @@ impl Listing {
             }
             Ok(())
         };
-        note(&Git::at(&self.top), settings, b"")?;
+        note(&Git::at(&self.top, &self.sandbox), settings, b"")?;
         for name in self.nested.iter().filter(|name| !self.unreadable.contains_key(*name)) {
-            let git = Git::at(&self.top.join(as_path(name)));
+            let git = Git::at(&self.top.join(as_path(name)), &self.sandbox);
             note(&git, &Settings::of(&git)?, &[name, &b"/"[..]].concat())?;
         }
         let warning = |(filter, names): (String, Vec<Vec<u8>>)| {
@@ -274,9 +280,9 @@ impl Listing {
         let mut changed: Vec<_> = self.files.iter().filter(|(name, _)| is_changed(name)).collect();
         changed.sort_by_key(|(_, found)| found.size);
         let (mut taken, mut too_large, mut unreadable) = (BTreeSet::new(), Vec::new(), Vec::new());
-        let mut room = limit;
+        let (mut room, sight) = (limit, self.sandbox.sight());
         for (name, found) in changed {
-            if !found.is_link && File::open(self.top.join(as_path(name))).is_err() {
+            if !found.is_link && sight.open(&self.top.join(as_path(name))).is_err() {
                 unreadable.push(name.clone());
             } else if found.size > room {
                 too_large.push(name.clone());

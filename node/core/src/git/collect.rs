@@ -27,13 +27,12 @@ pub(super) struct Collector<'a> {
 
 impl Collector<'_> {
     pub fn changes(&self) -> Outputs {
-        self.with_commits()
+        let worktree = self.worktree;
+        // The work may have repacked the history that it was sent, besides adding to it.
+        worktree
+            .with_commits(self.limit.saturating_mul(2), |own, git| self.with_commits(own, git))
             .or_else(|error| {
-                let apart = self.worktree.top.with_extension("git");
-                files::remove_tree(&apart);
-                let outputs = self.as_one_commit(&apart);
-                files::remove_tree(&apart);
-                outputs.map(|mut outputs| {
+                worktree.with_files(|own, git| self.as_one_commit(own, git)).map(|mut outputs| {
                     outputs.warnings.push(format!(
                         "the files come back without any commits that the work made: {error}"
                     ));
@@ -47,16 +46,16 @@ impl Collector<'_> {
     }
 
     /// The work's own commits, and one more for what it left uncommitted.
-    fn with_commits(&self) -> Result<Outputs> {
-        let ((own, git), base) = (self.worktree.enter()?, self.previous);
+    fn with_commits(&self, own: &Own, git: &Git) -> Result<Outputs> {
+        let base = self.previous;
         let parents = self.parents(&own.objects)?;
         // This comes before the listing, so that an ignored file which the work committed stays.
         git.run(&["read-tree", "--reset", parents[0].as_str()])?;
-        let (mut listing, mut outputs) = (Listing::of(&git, None)?, Outputs::default());
+        let (mut listing, mut outputs) = (Listing::of(git, None)?, Outputs::default());
         if let Some(head) = parents.get(1) {
             listing.include(&own.objects.changes(self.worktree.snapshot.head.as_ref(), head)?);
         }
-        let mut tip = self.commit(&own, &git, listing, &parents, self.limit, &mut outputs)?;
+        let mut tip = self.commit(own, git, listing, &parents, self.limit, &mut outputs)?;
 
         let mut others = self.refs_left_out(&own.objects, &tip)?;
         // If HEAD has no change and exactly one branch has, that branch is the result.
@@ -66,9 +65,9 @@ impl Collector<'_> {
         }
         let left = |(name, _)| format!("the work left commits on {name}, which do not come back");
         outputs.warnings.extend(others.into_iter().map(left));
-        outputs.warnings.extend(self.staged_but_ignored(&own, &tip));
+        outputs.warnings.extend(self.staged_but_ignored(own, &tip));
         self.require_no_included_file(&own.objects, &tip)?;
-        self.pack(&own, tip, outputs)
+        self.pack(own, tip, outputs)
     }
 
     /// What the next commit stands on. The work's HEAD stays where the work left it, so commits that
@@ -139,30 +138,25 @@ impl Collector<'_> {
         })
     }
 
-    /// The files alone, by way of a new repository in `apart`. It needs nothing of the worktree's
+    /// The files alone. It needs nothing of the worktree's
     /// `.git`, which the work may have damaged, or filled with commits that are too large.
-    fn as_one_commit(&self, apart: &Path) -> Result<Outputs> {
-        let own = self.worktree.borrower(apart)?;
-        fs::write(apart.join("info/exclude"), &self.worktree.snapshot.ignores)
-            .map_err(failed("set up", apart))?;
-        let listing = Listing::of(
-            &own.on(&self.worktree.top, &self.worktree.top.with_extension("index")),
-            None,
-        )?;
-        let index = apart.join("index");
+    fn as_one_commit(&self, own: &Own, git: &Git) -> Result<Outputs> {
+        fs::write(own.dir.join("info/exclude"), &self.worktree.snapshot.ignores)
+            .map_err(failed("set up", &own.dir))?;
+        let (listing, index) = (Listing::of(git, None)?, own.dir.join("index"));
         own.objects.write_index(&index, Some(self.previous), &[])?;
         let git = own.on(&self.worktree.top, &index);
         // The pack of files that do not compress is a little larger than they are.
         let (room, mut outputs) = (self.limit / 16 * 15, Outputs::default());
         let tip = self.commit(
-            &own,
+            own,
             &git,
             listing,
             std::slice::from_ref(self.previous),
             room,
             &mut outputs,
         )?;
-        self.pack(&own, tip, outputs)
+        self.pack(own, tip, outputs)
     }
 
     /// Commits the files on top of `parents`, whose first the index holds, and notes what is left out.

@@ -1,6 +1,6 @@
 //! Carrying out an approved proposal, with the user's git, settings and hooks.
 //!
-//! This runs as a task's program, so it has no terminal, and a hook that hangs ends with the task.
+//! This runs as a task's program, in that task's sandbox. It has no terminal, and a hook that hangs ends with it.
 //! Before the push, only the branch's ref has moved, so one `update-ref` undoes the commit.
 
 use std::{
@@ -22,6 +22,7 @@ use super::{
     proposal::{self, changed_files, on_index_copy, on_paths, stage},
     remote, words,
 };
+use crate::sandbox::Sandbox;
 
 /// The hidden subcommand that runs [`carry_out`].
 pub const SUBCOMMAND: &str = "__git";
@@ -45,7 +46,7 @@ fn stopped(why: String) -> Error {
 }
 
 fn run(proposal: &Proposal) -> Result<String> {
-    let git = Git::checkout(Path::new(&proposal.checkout))?;
+    let git = Git::checkout(Path::new(&proposal.checkout), &Sandbox::NONE)?;
     if let Some(shown) = &proposal.remote
         && remote::of(&git, &proposal.branch, Some(&shown.name)).as_ref() != Some(shown)
     {
@@ -242,7 +243,7 @@ impl Committing<'_> {
         let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
         let (path, quiet) = (folder.path().to_string_lossy(), self.git.clone().without_hooks());
         quiet.run(&["worktree", "add", "--quiet", "--detach", &path, made.as_str()])?;
-        let apart = Git::at(folder.path())
+        let apart = Git::at(folder.path(), &Sandbox::NONE)
             .without_hooks()
             .setting("core.quotePath=false")
             .setting("rebase.updateRefs=false")

@@ -4,13 +4,13 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use bedo_api::Result;
 use bedo_proto::code::Oid;
-use bedo_sys::files;
+use bedo_sys::{files, sandbox::Access};
 
 use super::{
     Git, LARGE_FILE, as_path,
@@ -82,7 +82,7 @@ impl Filters<'_> {
         }
         let mut rules = Rules { ignored_files: self.ignored_files(&names)?, ..Rules::default() };
         let scratch = self.scratch(raw, &rules)?;
-        for attribute in self.users_git(&scratch).attributes(&names)? {
+        for attribute in self.with_users_git(&scratch, |git| git.attributes(&names))? {
             if attribute.name == "filter" && attribute.value != LFS {
                 rules.filtered.insert(attribute.file.clone());
             }
@@ -130,14 +130,16 @@ impl Filters<'_> {
         let scratch = self.scratch(raw, rules)?;
         scratch.extract(names())?;
         objects.write_index(&scratch.index, parent, edits)?;
-        let git = self.users_git(&scratch);
         let add = ["update-index", "-z", "--add", "--replace", "--stdin"];
-        git.feed_each(&add, names()).map_err(|mut error| {
-            error.message = error.message.replace(&format!("{BEFORE_FILTER} "), "");
-            error.hint = "check that the filter's program is on the node's PATH, and works".into();
-            error
-        })?;
-        git.oid(&["write-tree"])
+        self.with_users_git(&scratch, |git| {
+            git.feed_each(&add, names()).map_err(|mut error| {
+                error.message = error.message.replace(&format!("{BEFORE_FILTER} "), "");
+                error.hint =
+                    "check that the filter's program is on the node's PATH, and works".into();
+                error
+            })?;
+            git.oid(&["write-tree"])
+        })
     }
 
     /// A scratch folder whose index holds `raw`, and whose only files are the ignored attributes
@@ -147,20 +149,29 @@ impl Filters<'_> {
         for path in &rules.ignored_files {
             let (from, to) = (self.opened.user.dir.join(path), scratch.files.join(path));
             fs::create_dir_all(files::folder_of(&to))
-                .and_then(|()| fs::copy(&from, &to))
+                .and_then(|()| {
+                    io::copy(
+                        &mut self.opened.user.sandbox.sight().open(&from)?,
+                        &mut fs::File::create(&to)?,
+                    )
+                })
                 .map_err(failed("copy", &from))?;
         }
         Ok(scratch)
     }
 
-    fn users_git(&self, scratch: &Scratch) -> Git {
+    fn with_users_git<T>(
+        &self,
+        scratch: &Scratch,
+        run: impl FnOnce(&Git) -> Result<T>,
+    ) -> Result<T> {
         let Opened { user, own, git_dir, .. } = self.opened;
-        let mut git = Git::at(&scratch.files)
+        let mut git = Git::at(&scratch.files, &user.sandbox)
+            .sharing(files::folder_of(&scratch.index), Access::Write)
             .without_hooks()
             .with("GIT_DIR", git_dir)
             .with("GIT_WORK_TREE", &scratch.files)
             .with("GIT_INDEX_FILE", &scratch.index)
-            .with("GIT_OBJECT_DIRECTORY", own.objects_folder())
             .with("BEDO_CHECKOUT", &user.dir);
         git.settings.extend(SCRATCH_SETTINGS.map(String::from));
         for filter in self.settings.filters() {
@@ -169,7 +180,7 @@ impl Filters<'_> {
                 // Otherwise git stores the raw bytes when the filter fails.
                 .setting(format!("filter.{}.required=true", filter.name));
         }
-        git
+        own.receiving(git, run)
     }
 
     /// The ignored attributes files in the checkout's folders that lead to `names`.

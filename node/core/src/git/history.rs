@@ -64,10 +64,8 @@ pub(super) fn record(opened: &Opened, head: &Oid, commit: &Oid) -> Result<Histor
     let (Opened { user, own, .. }, objects) = (opened, &opened.own.objects);
     let (index, _folder) = on_index_copy(user)?;
     // An index with an open conflict has no tree.
-    let staged = index
-        .with("GIT_OBJECT_DIRECTORY", own.objects_folder())
-        .oid(&["write-tree"])
-        .or_else(|_| objects.tree_of(head))?;
+    let staged =
+        own.receiving(index, |git| git.oid(&["write-tree"])).or_else(|_| objects.tree_of(head))?;
     let date = objects.date_of(head)?;
     let mut parents =
         BTreeSet::from([commit.clone(), objects.commit(&staged, Some(head), "Staged", date)?]);
@@ -99,7 +97,7 @@ pub(super) fn record(opened: &Opened, head: &Oid, commit: &Oid) -> Result<Histor
     converted.retain(|change| {
         change.old.is_some() && change.new.is_some() && !edited.contains(&change.name)
     });
-    let shallow = fs::read_to_string(user.path(&["--git-path", "shallow"])?).unwrap_or_default();
+    let shallow = user.text_of(&user.path(&["--git-path", "shallow"])?);
     let manifest = Manifest {
         head: head.clone(),
         upstream: setting("remote").zip(setting("merge")),

@@ -1,18 +1,19 @@
 //! Which repository a checkout is a clone of.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use bedo_api::{Code, Error, Result, reservations::Checkout};
 use bedo_proto::{Digest, Short, cbor, reservation::Repository};
 
 use super::{Git, failed};
+use crate::sandbox::Sandbox;
 
 /// A file in the `.git` of a sent checkout. It names the repository of which the asker's is a
 /// clone.
 pub(super) const NOTE: &str = "bedo-repository";
 
-pub fn locate(path: &Path) -> Result<Checkout> {
-    let git = Git::checkout(path)?;
+pub fn locate(path: &Path, sandbox: &Sandbox) -> Result<Checkout> {
+    let git = Git::checkout(path, sandbox)?;
     Ok(Checkout {
         repository: repository(&git)?,
         folder: path.canonicalize().map_err(failed("find", path))?,
@@ -24,7 +25,12 @@ pub fn locate(path: &Path) -> Result<Checkout> {
 /// `git` must be at the top of its checkout.
 pub(super) fn repository(git: &Git) -> Result<Repository> {
     let [note, is_shallow] = git.ask([&format!("--git-path {NOTE}"), "--is-shallow-repository"])?;
-    let noted = fs::read(git.dir.join(note)).ok().and_then(|bytes| cbor::decode(&bytes).ok());
+    let noted = git
+        .sandbox
+        .sight()
+        .read(&git.dir.join(note))
+        .ok()
+        .and_then(|bytes| cbor::decode(&bytes).ok());
     if let Some(repository) = noted {
         return Ok(repository);
     }

@@ -10,13 +10,15 @@ use std::{
 
 use bedo_api::{Code, Error, Result};
 use bedo_proto::code::{Artifact, InnerPath, MAX_ARTIFACTS};
-use bedo_sys::files;
+use bedo_sys::{files, folder::Folder};
 
 use super::{artifacts, blob, capture::Listing, failed, too_large};
+use crate::sandbox::Sight;
 
 /// The files under `folder` that `globs` name and that the snapshot lacks. A glob that names no file
 /// is an error, since the work would fail later for want of it.
 pub(super) fn find(
+    sight: &Sight,
     top: &Path,
     folder: Option<&InnerPath>,
     globs: &[InnerPath],
@@ -26,7 +28,7 @@ pub(super) fn find(
     let folder = Path::new(folder.map_or("", InnerPath::as_str));
     let (mut included, mut room) = (Vec::<Artifact>::new(), limit);
     for glob in globs {
-        let mut found = artifacts::find(&top.join(folder), glob)?;
+        let mut found = artifacts::find(sight, &top.join(folder), glob)?;
         if found.is_empty() {
             return Err(Error::new(
                 Code::NotFound,
@@ -52,7 +54,8 @@ pub(super) fn find(
             room = room
                 .checked_sub(meta.len())
                 .ok_or_else(|| too_large("the included files are", limit))?;
-            let blob = File::open(&whole)
+            let blob = sight
+                .open(&whole)
                 .and_then(|file| blob::copy(file, &mut io::sink()))
                 .map_err(failed("read", &whole))?;
             included.push(Artifact {
@@ -74,11 +77,11 @@ pub(super) fn find(
 }
 
 /// Copies the files from the checkout to `blobs`, from where the executor fetches them.
-pub(super) fn offer(top: &Path, included: &[Artifact], blobs: &Path) -> Result<()> {
+pub(super) fn offer(sight: &Sight, top: &Path, included: &[Artifact], blobs: &Path) -> Result<()> {
     for file in included {
         let whole = top.join(file.path.as_str());
         let kept = blob::keep(
-            File::open(&whole).map_err(failed("read", &whole))?,
+            sight.open(&whole).map_err(failed("read", &whole))?,
             blobs,
             u64::MAX / 2,
             "it is",
@@ -134,10 +137,10 @@ pub(super) fn place(top: &Path, included: &[Artifact], blobs: &Path) -> Result<(
             ) {
                 return Err(io::Error::other(format!("{} is a link", link.display())));
             }
-            fs::create_dir_all(files::folder_of(&whole))?;
-            fs::remove_file(&whole).ok();
-            let mut copy =
-                files::create_with_mode(&whole, if file.executable { 0o700 } else { 0o600 })?;
+            let (top, inner) = (Folder::open(top)?, Path::new(file.path.as_str()));
+            top.create_dir_all(files::folder_of(inner))?;
+            top.remove_file(inner).ok();
+            let mut copy = top.create_file(inner, if file.executable { 0o700 } else { 0o600 })?;
             io::copy(&mut File::open(blob::path(blobs, file.sha256))?, &mut copy)
         };
         write().map_err(failed("write", &whole))?;
@@ -151,7 +154,7 @@ pub fn remove(top: &Path) {
     for path in paths(top) {
         let inner = Path::new(path.as_str());
         if files::link_on_the_way(top, inner.parent().unwrap_or(Path::new(""))).is_none() {
-            fs::remove_file(top.join(inner)).ok();
+            Folder::open(top).and_then(|top| top.remove_file(inner)).ok();
         }
     }
     fs::remove_file(list_of(top)).ok();

@@ -8,6 +8,9 @@
 //!   and merge.
 //! - The `git` program, as [`Git`], makes and indexes packs, reads and writes working files, and
 //!   does whatever touches the user's checkout or remotes. Only [`commit`] runs the user's hooks.
+//!
+//! A checkout that a task can write may hold settings, hooks and links of that task's making. So git runs
+//! there in the task's [`Sandbox`], and this module reads and writes its files only through that.
 
 mod applied;
 mod apply;
@@ -24,6 +27,7 @@ mod filters;
 pub mod folder;
 mod history;
 pub mod identity;
+mod import;
 pub mod included;
 pub mod merge;
 mod objects;
@@ -47,7 +51,7 @@ use std::{
     ffi::OsString,
     io::{self, Write},
     path::{Path, PathBuf},
-    process::{Command, Output, Stdio},
+    process::{Child, Command, Output, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
@@ -55,9 +59,14 @@ use std::{
 
 use bedo_api::{Code, Error, Result, listing};
 use bedo_proto::{code::Oid, mask};
-use bedo_sys::{files, spawn};
+use bedo_sys::{
+    files,
+    sandbox::{Access, Leader},
+    spawn,
+};
 
 use self::objects::Objects;
+use crate::sandbox::Sandbox;
 
 /// Variables that an outer git sets for its hooks. They would point our git at another repository.
 const INHERITED: [&str; 7] = [
@@ -91,12 +100,26 @@ pub struct Git {
     dir: PathBuf,
     env: Vec<(&'static str, OsString)>,
     settings: Vec<String>,
+    sandbox: Sandbox,
+    /// The node's own folders that it gets besides.
+    shared: Vec<(PathBuf, Access)>,
 }
 
 impl Git {
     /// With the user's own settings.
-    pub fn at(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), env: Vec::new(), settings: Vec::new() }
+    pub fn at(dir: &Path, sandbox: &Sandbox) -> Self {
+        Self {
+            dir: dir.to_owned(),
+            env: Vec::new(),
+            settings: Vec::new(),
+            sandbox: sandbox.clone(),
+            shared: Vec::new(),
+        }
+    }
+
+    fn sharing(mut self, folder: &Path, access: Access) -> Self {
+        self.shared.push((folder.to_owned(), access));
+        self
     }
 
     fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -113,8 +136,26 @@ impl Git {
         self.setting("core.hooksPath=/dev/null")
     }
 
-    fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new("git");
+    /// Starts git with pipes for its streams. `adjust` can change that.
+    fn start(
+        &self,
+        args: &[&str],
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<Child> {
+        let own_variables =
+            Vec::from_iter(QUIET.iter().map(|it| it.0).chain(self.env.iter().map(|it| it.0)));
+        let Some(mut view) = self.sandbox.view_with(&own_variables) else {
+            return spawn::start(adjust(&mut self.command(Vec::new(), args))).map_err(cannot_run);
+        };
+        self.shared.iter().for_each(|(folder, access)| view.show(folder, *access));
+        view.start(adjust(&mut self.command(view.prefix(Leader::Background), args)))
+            .map_err(cannot_run)
+    }
+
+    fn command(&self, mut words: Vec<OsString>, args: &[&str]) -> Command {
+        words.push("git".into());
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
         for name in INHERITED {
             command.env_remove(name);
         }
@@ -126,7 +167,7 @@ impl Git {
 
     /// Runs git and returns its output, whatever its exit status.
     fn attempt(&self, args: &[&str], input: &[u8]) -> Result<Output> {
-        let mut child = spawn::start(&mut self.command(args)).map_err(cannot_run)?;
+        let mut child = self.start(args, |command| command)?;
         let stdin = child.stdin.take();
         thread::scope(|scope| {
             scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
@@ -194,13 +235,31 @@ impl Git {
     /// A read-only view of this repository's objects. `sample` is any id in it, to tell the hash
     /// format.
     fn objects(&self, sample: &Oid) -> Result<Objects> {
-        Objects::reading(&[&self.path(&["--git-path", "objects"])?], sample)
+        Objects::reading(&[&self.objects_folder()?], sample)
+    }
+
+    fn objects_folder(&self) -> Result<PathBuf> {
+        self.within_reach(&self.path(&["--git-path", "objects"])?)
+    }
+
+    /// The real path of `path`, which git has named, unless it leads out of the sandbox.
+    fn within_reach(&self, path: &Path) -> Result<PathBuf> {
+        self.sandbox
+            .sight()
+            .require(path, Access::Read)
+            .and_then(|()| path.canonicalize())
+            .map_err(failed("find", path))
+    }
+
+    /// The text of a small file that git has named. It is empty if there is none within the sandbox.
+    fn text_of(&self, path: &Path) -> String {
+        String::from_utf8_lossy(&self.sandbox.sight().read(path).unwrap_or_default()).into_owned()
     }
 
     /// The top folder of the checkout that holds `path`, and git there.
-    fn checkout(path: &Path) -> Result<Self> {
-        match Self::at(path).path(&["--show-toplevel"]) {
-            Ok(top) => Ok(Self::at(&top)),
+    fn checkout(path: &Path, sandbox: &Sandbox) -> Result<Self> {
+        match Self::at(path, sandbox).path(&["--show-toplevel"]) {
+            Ok(top) => Ok(Self::at(&top, sandbox)),
             Err(error) if error.code == Code::GitFailed => Err(Error::new(
                 Code::NotARepository,
                 format!("{} is not in a git checkout: {error}", path.display()),
@@ -213,12 +272,12 @@ impl Git {
 
 /// Checks out the newest commit of a repository into the empty folder `into`.
 pub fn clone(url: &str, into: &Path) -> Result<()> {
-    let git = Git::at(into)
+    let git = Git::at(into, &Sandbox::NONE)
         .without_hooks()
         .setting("core.autocrlf=false")
         .with("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
     let args = ["clone", "--quiet", "--depth=1", "--no-local", "--", url, "."];
-    let child = spawn::start(spawn::in_own_group(&mut git.command(&args))).map_err(cannot_run)?;
+    let child = git.start(&args, spawn::in_own_group)?;
     let (group, (done, finished)) = (child.id(), mpsc::channel::<()>());
     thread::spawn(move || {
         if finished.recv_timeout(CLONE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -228,6 +287,11 @@ pub fn clone(url: &str, into: &Path) -> Result<()> {
     let output = child.wait_with_output().map_err(cannot_run)?;
     drop(done);
     succeeded(&args, output).map(drop)
+}
+
+fn out_of_reach(path: &Path, error: &io::Error) -> Error {
+    let message = format!("this task cannot change {}: {error}", path.display());
+    Error::new(Code::AgentForbidden, message, "nothing was changed; ask a person to do it")
 }
 
 fn cannot_run(error: io::Error) -> Error {

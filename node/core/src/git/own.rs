@@ -10,12 +10,13 @@ use std::{
 
 use bedo_api::Result;
 use bedo_proto::code::{Blob, Oid};
-use bedo_sys::{files, spawn};
+use bedo_sys::{files, sandbox::Access};
 use tempfile::TempDir;
 
 use super::{
-    Git, LARGE_FILE, blob, cannot_run, failed, objects::Objects, quoted, succeeded, version,
+    Git, LARGE_FILE, blob, cannot_run, failed, import, objects::Objects, quoted, succeeded, version,
 };
+use crate::sandbox::Sandbox;
 
 /// Packs are mapped in small windows, so memory does not grow with a repository. What git writes is
 /// on disk when it returns.
@@ -75,7 +76,8 @@ impl Own {
         if let Some(head) = head {
             end_history_at(dir, head).map_err(failed("set up", dir))?;
         }
-        let mut git = Git::at(dir)
+        let mut git = Git::at(dir, &Sandbox::NONE)
+            .sharing(dir, Access::Write)
             .without_hooks()
             .setting(format!("core.bigFileThreshold={LARGE_FILE}"))
             .with("GIT_DIR", dir)
@@ -83,6 +85,32 @@ impl Own {
             .with("GIT_CONFIG_NOSYSTEM", "1");
         git.settings.extend(SETTINGS.map(String::from));
         Ok(Self { dir: dir.to_owned(), git, objects: Objects::open(dir, lender)?, _lock: lock })
+    }
+
+    /// Has its git run in `sandbox`, because it will read files that a task can change meanwhile.
+    pub fn within(mut self, sandbox: &Sandbox) -> Self {
+        self.git.sandbox = sandbox.clone();
+        self
+    }
+
+    /// Runs the user's `git` so that the objects which it writes end up here. In a sandbox it can only
+    /// read this repository, since its filters may be a task's, and the objects are copied in afterwards.
+    pub fn receiving<T>(&self, git: Git, run: impl FnOnce(&Git) -> Result<T>) -> Result<T> {
+        let objects = self.objects_folder();
+        if git.sandbox.is_none() {
+            return run(&git.with("GIT_OBJECT_DIRECTORY", objects));
+        }
+        let apart =
+            TempDir::with_prefix_in("tmp_", &objects).map_err(failed("write to", &self.dir))?;
+        let git = git
+            .sharing(&objects, Access::Read)
+            .sharing(apart.path(), Access::Write)
+            .with("GIT_OBJECT_DIRECTORY", apart.path())
+            .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&objects));
+        let result = run(&git)?;
+        // Every process of that sandbox has ended with git, so nothing changes the folder any more.
+        import::copy(&Sandbox::NONE.sight(), apart.path(), &objects, import::is_object, u64::MAX)
+            .map(|()| result)
     }
 
     /// Makes diffs and merges here independent of `/etc/gitattributes`, which libgit2 always reads.
@@ -132,7 +160,7 @@ impl Own {
         let args =
             [&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"], flags]
                 .concat();
-        let mut child = spawn::start(&mut self.git.command(&args)).map_err(cannot_run)?;
+        let mut child = self.git.start(&args, |command| command)?;
         let revisions =
             known.iter().fold(format!("{tip}\n"), |lines, commit| format!("{lines}^{commit}\n"));
         child.stdin.take().map(|mut stdin| stdin.write_all(revisions.as_bytes()));
@@ -217,7 +245,7 @@ pub fn unpack(git: &Git, objects: &Path, pack: &Path, flags: &[&str]) -> Result<
     let (args, before) =
         ([&["index-pack", "--stdin", "--fix-thin"], flags].concat(), drafts(objects));
     let pack = File::open(pack).map_err(failed("read", pack))?;
-    let child = spawn::start(git.command(&args).stdin(pack)).map_err(cannot_run)?;
+    let child = git.start(&args, |command| command.stdin(pack))?;
     let output = child.wait_with_output().map_err(cannot_run)?;
     succeeded(&args, output)
         .map(drop)

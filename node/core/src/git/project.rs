@@ -15,6 +15,7 @@ use super::{
     source::{Extras, Opened, Source},
     tidy,
 };
+use crate::sandbox::Sandbox;
 
 #[derive(Clone)]
 pub struct ProjectWorktree {
@@ -23,6 +24,7 @@ pub struct ProjectWorktree {
     pub clone: PathBuf,
     pub top: PathBuf,
     pub branch: String,
+    pub sandbox: Sandbox,
     pub limit: u64,
 }
 
@@ -55,8 +57,9 @@ impl ProjectWorktree {
             .map_err(failed("write", &self.state_file()))
     }
 
+    /// Confined work cannot write the clone's settings, but guarded work can.
     fn user(&self) -> Git {
-        Git::at(&self.clone).without_hooks()
+        Git::at(&self.clone, &self.sandbox.at_most_guarded()).without_hooks()
     }
 
     /// Makes the worktree from the clone's HEAD, or again from its branch if it was deleted.
@@ -76,19 +79,31 @@ impl ProjectWorktree {
         }
         // A crash may have left half of it.
         self.remove();
-        files::create_private_dir(files::folder_of(&self.top))
-            .map_err(failed("create", &self.top))?;
+        files::create_private_dir(&self.top).map_err(failed("create", &self.top))?;
         if user
             .oid(&["rev-parse", "--verify", "--quiet", &format!("refs/heads/{}", self.branch)])
             .is_err()
         {
             user.run(&["branch", "--no-track", &self.branch, "HEAD"])?;
         }
-        user.run(&["worktree", "add", "--quiet", "--force", &top, &self.branch])?;
+        // Other tasks cannot see the folder, so without the lock their `git worktree prune` would forget it.
+        let add = [
+            "worktree",
+            "add",
+            "--quiet",
+            "--force",
+            "--lock",
+            "--reason",
+            "a workspace of bedo",
+            &top,
+            &self.branch,
+        ];
+        user.run(&add).inspect_err(|_| self.remove())?;
         if has_state {
             return Ok(());
         }
-        let start = Source::take(&self.home, &self.top, &Extras::default(), self.limit)?;
+        let start =
+            Source::take(&self.home, &self.top, &self.sandbox, &Extras::default(), self.limit)?;
         self.save(&State { applied: start.snapshot.commit.clone(), start })
     }
 
@@ -98,20 +113,31 @@ impl ProjectWorktree {
     }
 
     pub fn diff(&self) -> Result<Diff> {
-        Ok(folder::diff(&self.home, &self.top, &self.state()?.start.snapshot.commit, self.limit)?.1)
+        Ok(folder::diff(
+            &self.home,
+            &self.top,
+            &self.sandbox,
+            &self.state()?.start.snapshot.commit,
+            self.limit,
+        )?
+        .1)
     }
 
     /// Merges what has not been applied yet into the files of the project's own checkout.
     pub fn apply(&self) -> Result<Vec<String>> {
         let State { start, applied } = self.state()?;
-        let (opened, tree) = folder::capture(&self.home, &self.top, self.limit)?;
+        let (opened, tree) = folder::capture(&self.home, &self.top, &self.sandbox, self.limit)?;
         let earlier = Some(&applied)
             .filter(|it| opened.own.objects.has(it))
             .unwrap_or(&start.snapshot.commit);
         let tip = opened.commit_unless_same(&tree, Some(earlier))?;
         drop(opened);
-        let files = Source { top: self.clone.clone(), ..start.clone() }
-            .apply_rounds(&self.home, &tip, self.limit)?;
+        let files = Source {
+            top: self.clone.clone(),
+            sandbox: self.sandbox.at_most_guarded(),
+            ..start.clone()
+        }
+        .apply_rounds(&self.home, &tip, self.limit)?;
         self.save(&State { start, applied: tip }).map(|()| files)
     }
 
@@ -125,7 +151,7 @@ impl ProjectWorktree {
             if !self.top.join(".git").exists() {
                 return Err(unsaved(&self.top, "is no longer a git worktree"));
             }
-            let git = Git::at(&self.top)
+            let git = Git::at(&self.top, &self.sandbox)
                 .without_hooks()
                 .setting("commit.gpgSign=false")
                 .setting("user.name=Bedo Mesh")
@@ -180,17 +206,22 @@ impl ProjectWorktree {
 
     /// Lets the branch at `tip` count as applied, if the project's folder has had all of the files.
     fn note_if_applied(&self, state: &State, tip: &Oid) -> Result<()> {
-        let (opened, tree) = folder::capture(&self.home, &self.top, self.limit)?;
+        let (opened, tree) = folder::capture(&self.home, &self.top, &self.sandbox, self.limit)?;
         if opened.own.objects.tree_of(&state.applied).ok() != Some(tree) {
             return Ok(());
         }
         drop(opened);
-        applied::note(&Opened::new(&self.home, Git::checkout(&self.clone)?, None)?, tip)
+        applied::note(
+            &Opened::new(&self.home, Git::checkout(&self.clone, &self.user().sandbox)?, None)?,
+            tip,
+        )
     }
 
     fn remove(&self) {
         files::remove_tree(&self.top);
-        self.user().run(&["worktree", "remove", "--force", &self.top.to_string_lossy()]).ok();
+        self.user()
+            .run(&["worktree", "remove", "--force", "--force", &self.top.to_string_lossy()])
+            .ok();
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
+    io,
     path::Path,
 };
 
@@ -12,6 +13,7 @@ use bedo_proto::{
     mask, shorten,
     task::MAX_DESCRIPTION,
 };
+use bedo_sys::sandbox::Access;
 use tempfile::TempDir;
 
 use super::{
@@ -21,6 +23,7 @@ use super::{
     objects::Objects,
     quoted, remote, some_of, version,
 };
+use crate::sandbox::Sandbox;
 
 const MAX_COMMITS: usize = 200;
 /// The git setting that marks a checkout which was sent with its history, and so is on a branch.
@@ -35,11 +38,14 @@ pub(super) fn on_index_copy(git: &Git) -> Result<(Git, TempDir)> {
     let folder = tempfile::tempdir().map_err(failed("use", &std::env::temp_dir()))?;
     let (index, copy) = (git.path(&["--git-path", "index"])?, folder.path().join("index"));
     if let Ok(written) = index.metadata().and_then(|meta| meta.modified()) {
-        fs::copy(&index, &copy)
-            .and_then(|_| File::open(&copy)?.set_modified(written))
-            .map_err(failed("copy", &index))?;
+        let fill = || {
+            let mut file = File::create(&copy)?;
+            io::copy(&mut git.sandbox.sight().open(&index)?, &mut file)?;
+            file.set_modified(written)
+        };
+        fill().map_err(failed("copy", &index))?;
     }
-    Ok((git.clone().with("GIT_INDEX_FILE", copy), folder))
+    Ok((git.clone().sharing(folder.path(), Access::Write).with("GIT_INDEX_FILE", copy), folder))
 }
 
 /// Runs git on exactly these paths, whatever characters they hold.
@@ -144,13 +150,19 @@ pub(super) fn branch(git: &Git) -> Result<String> {
 }
 
 /// The checkout that holds `path`, and a push of its branch.
-fn outline(path: &Path, pushes: bool) -> Result<(Git, Proposal)> {
+fn outline(path: &Path, sandbox: &Sandbox, pushes: bool) -> Result<(Git, Proposal)> {
     version::require()?;
-    let git = Git::checkout(path)?.without_hooks();
+    let git = Git::checkout(path, sandbox)?.without_hooks();
     if git.run(&["config", "--local", "--get", IS_SENT]).is_ok() {
         return Err(refused(
             "this is a checkout that was sent",
             "what a task changes in it goes back as a branch by itself",
+        ));
+    }
+    if sandbox.sight().require(&git.path(&["--git-dir"])?, Access::Write).is_err() {
+        return Err(refused(
+            "confined work cannot commit in a project's own checkout",
+            "hand the work over with --worktree, or let a person commit",
         ));
     }
     let (branch, head) = (branch(&git)?, git.head());
@@ -205,8 +217,8 @@ fn outline(path: &Path, pushes: bool) -> Result<(Git, Proposal)> {
     Ok((git, proposal))
 }
 
-pub fn push(path: &Path) -> Result<Proposal> {
-    let (_, proposal) = outline(path, true)?;
+pub fn push(path: &Path, sandbox: &Sandbox) -> Result<Proposal> {
+    let (_, proposal) = outline(path, sandbox, true)?;
     match &proposal.remote {
         None => Err(refused(
             format!(
@@ -225,11 +237,17 @@ pub fn push(path: &Path) -> Result<Proposal> {
 }
 
 /// Proposes a commit of `paths`, which are relative to `path`. With none, it takes every change.
-pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> Result<Proposal> {
+pub fn commit(
+    path: &Path,
+    sandbox: &Sandbox,
+    message: String,
+    paths: &[String],
+    pushes: bool,
+) -> Result<Proposal> {
     if message.trim().is_empty() || message.contains('\0') {
         return Err(Error::invalid("the commit has no message", "say what it changes, and why"));
     }
-    let (git, mut proposal) = outline(path, pushes)?;
+    let (git, mut proposal) = outline(path, sandbox, pushes)?;
     if !proposal.files.is_empty() {
         proposal.commits.push(format!(
             "(those change {})",
@@ -238,11 +256,11 @@ pub fn commit(path: &Path, message: String, paths: &[String], pushes: bool) -> R
     }
     let (copy, folder) = on_index_copy(&git)?;
     // New objects go beside the copy, so a proposal that is denied leaves none behind.
-    let users_objects = git.path(&["--git-path", "objects"])?;
+    let users_objects = git.objects_folder()?;
     let copy = copy
         .with("GIT_OBJECT_DIRECTORY", folder.path())
         .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&users_objects));
-    let prefix = Git::at(path).run(&["rev-parse", "--show-prefix"])?;
+    let prefix = Git::at(path, sandbox).run(&["rev-parse", "--show-prefix"])?;
     let from_top = |path: &String| Path::new(&prefix).join(path).to_string_lossy().into_owned();
     let paths =
         if paths.is_empty() { vec![".".to_owned()] } else { paths.iter().map(from_top).collect() };

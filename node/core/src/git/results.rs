@@ -78,7 +78,7 @@ impl Source {
         let pack =
             own.pack(&["--local"], tip, self.snapshot.head.as_slice(), folder, u64::MAX / 2)?;
         let user = user.clone().setting("core.fsync=committed");
-        let objects = user.path(&["--git-path", "objects"])?;
+        let objects = user.objects_folder()?;
         own::unpack(&user, &objects, &blob::path(folder, pack.sha256), &[])
     }
 
@@ -96,15 +96,17 @@ impl Source {
             Ok(opened) => {
                 diff::patch(&opened.own.objects, from.unwrap_or(&self.snapshot.commit), raw_tip)
             }
-            Err(_) => {
-                diff::patch(&Git::at(&self.top).objects(&changes.tip)?, &changes.base, &changes.tip)
-            }
+            Err(_) => diff::patch(
+                &Git::at(&self.top, &self.sandbox).objects(&changes.tip)?,
+                &changes.base,
+                &changes.tip,
+            ),
         }
     }
 
     /// The merge base of the snapshot's HEAD and the user's branch or commit `base`.
     pub fn branch_point(&self, base: &str) -> Result<Oid> {
-        let user = Git::checkout(&self.top)?;
+        let user = Git::checkout(&self.top, &self.sandbox)?;
         let refused = |why: &str| {
             Error::invalid(
                 format!("the base `{base}` {why} in {}", self.top.display()),
@@ -138,12 +140,12 @@ impl Source {
     /// Takes in the changes up to the raw commit `tip`, and proposes to commit their files and
     /// push. A repeat does no harm.
     pub fn propose(&self, home: &Home, tip: &Oid, message: String, limit: u64) -> Result<Proposal> {
-        let user = Git::checkout(&self.top)?;
+        let user = Git::checkout(&self.top, &self.sandbox)?;
         proposal::branch(&user)?;
         proposal::require_no_conflict(&user)?;
         let paths = self.paths_to_commit(home, tip, limit)?;
         self.apply(home, tip, limit)?;
-        proposal::commit(&self.top, message, &paths, true)
+        proposal::commit(&self.top, &self.sandbox, message, &paths, true)
     }
 
     fn paths_to_commit(&self, home: &Home, tip: &Oid, limit: u64) -> Result<Vec<String>> {

@@ -27,11 +27,13 @@ use super::{
     store::Store,
     worktree::Worktree,
 };
+use crate::sandbox::Sandbox;
 
 #[derive(Clone)]
 pub struct Rounds {
     pub id: WorkspaceId,
     pub top: PathBuf,
+    pub sandbox: Sandbox,
     pub limit: u64,
 }
 
@@ -62,9 +64,14 @@ struct Open<'a> {
     state: State,
 }
 
+/// The repository of the rounds of the workspace at `top`.
+pub fn repository_of(top: &Path) -> PathBuf {
+    top.with_extension("rounds")
+}
+
 impl Rounds {
     fn dir(&self) -> PathBuf {
-        self.top.with_extension("rounds")
+        repository_of(&self.top)
     }
 
     fn state(&self) -> Option<State> {
@@ -208,6 +215,7 @@ impl Open<'_> {
             top: self.rounds.top.clone(),
             snapshot: self.state.snapshot.clone(),
             lender: self.own.objects_folder(),
+            sandbox: self.rounds.sandbox.clone(),
         }
     }
 

@@ -14,14 +14,15 @@ use bedo_proto::{
     Digest,
     code::{Blob, History, InnerPath, Oid, Snapshot},
 };
-use bedo_sys::files;
+use bedo_sys::{files, sandbox::Access};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
     Git, MAX_NAMED, applied, blob, capture::Listing, failed, fields, history, identity, included,
-    own::Own, settings::Settings, stored::Converter, tidy,
+    out_of_reach, own::Own, settings::Settings, stored::Converter, tidy,
 };
+use crate::sandbox::Sandbox;
 
 const MAX_IGNORES: usize = 500;
 /// The date of a snapshot of a repository that has no commit. Any fixed one would do.
@@ -47,6 +48,9 @@ pub struct Source {
     /// The latest results that were applied to the checkout.
     #[serde(default)]
     pub applied: Vec<Oid>,
+    /// The sandbox of the task that sent it, in which all later work on the checkout is done too.
+    #[serde(default, skip_serializing_if = "Sandbox::is_none")]
+    pub sandbox: Sandbox,
 }
 
 /// Whom a checkout's history goes to.
@@ -89,10 +93,10 @@ impl Opened {
     pub fn new(home: &Home, user: Git, head: Option<&Oid>) -> Result<Self> {
         let [objects, format, git_dir] =
             user.ask(["--git-path objects", "--show-object-format", "--git-dir"])?;
-        let objects = user.dir.join(objects);
-        let objects = objects.canonicalize().map_err(failed("find", &objects))?;
+        let objects = user.within_reach(&user.dir.join(objects))?;
         let repo = digest(&format, &objects);
-        let own = Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects), head)?;
+        let own = Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects), head)?
+            .within(&user.sandbox);
         own.override_system_attributes()?;
         Ok(Self { own, git_dir: user.dir.join(git_dir), user, repo })
     }
@@ -174,7 +178,7 @@ impl Opened {
             Some(folder.join("git/ignore"))
         };
         let lists = [named.or_else(usual), self.user.path(&["--git-path", "info/exclude"]).ok()]
-            .map(|path| fs::read_to_string(path?).ok());
+            .map(|path| Some(self.user.text_of(&path?)));
         let rules = lists
             .iter()
             .flatten()
@@ -197,8 +201,14 @@ impl Opened {
 }
 
 impl Source {
-    pub fn take(home: &Home, path: &Path, extras: &Extras, limit: u64) -> Result<Self> {
-        let user = Git::checkout(path)?;
+    pub fn take(
+        home: &Home,
+        path: &Path,
+        sandbox: &Sandbox,
+        extras: &Extras,
+        limit: u64,
+    ) -> Result<Self> {
+        let user = Git::checkout(path, sandbox)?;
         let (head, top) = (user.head(), user.dir.clone());
         if top.to_str().is_none() {
             return Err(Error::new(
@@ -221,8 +231,15 @@ impl Source {
             gaps.push(format!("{more} more will be missing"));
         }
         gaps.extend(listing.unfiltered(&settings)?);
-        let folder = Git::at(path).run(&["rev-parse", "--show-prefix"])?.parse().ok();
-        let included = included::find(&top, folder.as_ref(), &extras.include, &listing, limit)?;
+        let folder = Git::at(path, sandbox).run(&["rev-parse", "--show-prefix"])?.parse().ok();
+        let included = included::find(
+            &sandbox.sight(),
+            &top,
+            folder.as_ref(),
+            &extras.include,
+            &listing,
+            limit,
+        )?;
         let history = opened.history(extras.history, &settings, head.as_ref(), &commit, limit)?;
         let has_tags = history::has_tags(&opened.user);
         gaps.extend((has_tags && history.is_none()).then(|| TAGS_STAY_BEHIND.to_owned()));
@@ -246,6 +263,7 @@ impl Source {
             wish: extras.history,
             has_tags,
             applied: applied::latest(&opened),
+            sandbox: sandbox.clone(),
         };
         if source.snapshot.head.as_ref() != Some(&source.snapshot.commit) {
             // A filter that fails need not stop the work. It is tried again, and reported, when a
@@ -254,6 +272,19 @@ impl Source {
             source.stored = stored.map(|stored| (source.snapshot.commit.clone(), stored));
         }
         Ok(source)
+    }
+
+    /// The same, for changing the checkout at the request of a caller in `sandbox`, which must be able to
+    /// write there itself.
+    pub fn for_caller(mut self, sandbox: &Sandbox) -> Result<Self> {
+        sandbox
+            .sight()
+            .require(&self.top, Access::Write)
+            .map_err(|error| out_of_reach(&self.top, &error))?;
+        if sandbox.isolation() > self.sandbox.isolation() {
+            self.sandbox = sandbox.clone();
+        }
+        Ok(self)
     }
 
     pub fn without_gaps(self) -> Self {
@@ -291,7 +322,11 @@ impl Source {
     }
 
     fn open_if_it_has(&self, home: &Home, commit: &Oid) -> Result<Option<Opened>> {
-        let opened = Opened::new(home, Git::checkout(&self.top)?, self.snapshot.head.as_ref())?;
+        let opened = Opened::new(
+            home,
+            Git::checkout(&self.top, &self.sandbox)?,
+            self.snapshot.head.as_ref(),
+        )?;
         Ok(opened.own.objects.has(commit).then_some(opened))
     }
 
@@ -319,7 +354,7 @@ impl Source {
             flags.push("--shallow");
         }
         let blob = own.pack(&flags, self.snapshot.tip(), &have, folder, limit)?;
-        included::offer(&self.top, &self.snapshot.included, folder)?;
+        included::offer(&self.sandbox.sight(), &self.top, &self.snapshot.included, folder)?;
         fs::write(&memo, serde_json::to_vec(&(asked, blob))?).map_err(failed("write", &memo))?;
         Ok(blob)
     }

@@ -10,6 +10,7 @@ use super::{
     own::{self, Own},
     worktree::{self, Worktree},
 };
+use crate::sandbox::Sandbox;
 
 /// How many earlier snapshots an asker is told of. Each costs the asker a walk of that tree.
 pub const MAX_HAVE: usize = 4;
@@ -48,10 +49,15 @@ impl Store {
         self.dir.join("store.git/objects")
     }
 
-    /// The worktree with this number, which one task after another gets.
-    pub fn worktree(&self, number: u32) -> Worktree {
+    /// The folder of the worktree with this number, which one task after another gets.
+    pub fn top(&self, number: u32) -> PathBuf {
+        self.dir.join(number.to_string())
+    }
+
+    pub fn worktree(&self, number: u32, sandbox: Sandbox) -> Worktree {
         Worktree {
-            top: self.dir.join(number.to_string()),
+            sandbox,
+            top: self.top(number),
             snapshot: self.snapshot.clone(),
             lender: self.objects_folder(),
         }

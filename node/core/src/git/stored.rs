@@ -205,7 +205,8 @@ impl<'a> Converter<'a> {
                 .any(|other| other[..] != *name && as_path(name).starts_with(as_path(other)))
         };
         let entries = nested.iter().filter(|name| is_outermost(name)).filter_map(|name| {
-            let head = Git::at(&self.opened.user.dir.join(as_path(name))).head()?;
+            let user = &self.opened.user;
+            let head = Git::at(&user.dir.join(as_path(name)), &user.sandbox).head()?;
             Some((name.as_slice(), Some(Entry::new(Entry::SUBMODULE, head.as_str())?)))
         });
         entries.collect()

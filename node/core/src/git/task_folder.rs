@@ -19,6 +19,7 @@ use super::{
     some_of, tidy,
     worktree::Worktree,
 };
+use crate::sandbox::Sandbox;
 
 #[derive(Clone)]
 pub struct TaskFolder {
@@ -29,6 +30,7 @@ pub struct TaskFolder {
     pub is_ready: bool,
     pub checkout: Checkout,
     pub folder: PathBuf,
+    pub sandbox: Sandbox,
     /// The folder is made for this task, and deleted after it.
     pub is_scratch: bool,
     pub artifacts: Vec<InnerPath>,
@@ -92,7 +94,7 @@ impl TaskFolder {
             files::create_private_dir(&self.folder).map_err(failed("create", &self.folder))?;
         }
         if matches!(self.checkout, Checkout::Watched | Checkout::Project(_)) {
-            prepared.start = folder::mark(&self.home, &self.folder, self.limit).ok();
+            prepared.start = folder::mark(&self.home, &self.folder, &self.sandbox, self.limit).ok();
         }
         if !self.is_ready {
             artifacts::note_earlier(self)?;
@@ -141,7 +143,7 @@ impl TaskFolder {
         let start = prepared.start.as_ref()?;
         let diff = match &self.checkout {
             Checkout::Kept { rounds, .. } => rounds.diff(Some(start)),
-            _ => folder::diff(&self.home, &self.folder, start, self.limit),
+            _ => folder::diff(&self.home, &self.folder, &self.sandbox, start, self.limit),
         };
         diff.inspect_err(|error| tracing::warn!(%error, "cannot tell what the turn changed")).ok()
     }

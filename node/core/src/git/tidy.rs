@@ -7,7 +7,7 @@ use std::{
 };
 
 use bedo_api::config::{Home, Travel};
-use bedo_proto::{Digest, MachineId, TaskId, code::Snapshot, workspace::WorkspaceId};
+use bedo_proto::{Digest, MachineId, Name, TaskId, code::Snapshot, workspace::WorkspaceId};
 use bedo_sys::files::{self, Inode};
 
 use super::own::Own;
@@ -20,12 +20,26 @@ pub fn source(home: &Home, repo: Digest) -> PathBuf {
     home.code().join(format!("sources/{repo}"))
 }
 
-pub fn store(home: &Home, asker: MachineId, snapshot: &Snapshot) -> PathBuf {
+/// The folder that a guarded worker's sandbox shows. Nothing can be added to a sandbox later, so the
+/// stores and scratch folders of the worker's tasks are in there.
+pub fn worker(home: &Home, id: &Name) -> PathBuf {
+    home.code().join(format!("workers/{id}"))
+}
+
+pub fn store(
+    home: &Home,
+    asker: MachineId,
+    snapshot: &Snapshot,
+    for_worker: Option<&Name>,
+) -> PathBuf {
     // A store promises that it has all that its commits lead to, so histories of different depths
     // cannot share one.
     let mut parts = vec![&asker.0[..], &snapshot.repo.0];
     parts.extend(snapshot.history.as_ref().map(|history| &history.depth.0[..]));
-    home.code().join("stores").join(Digest::derive("store", &parts).to_string())
+    for_worker
+        .map_or(home.code(), |id| worker(home, id))
+        .join("stores")
+        .join(Digest::derive("store", &parts).to_string())
 }
 
 pub fn workspace(home: &Home, id: WorkspaceId) -> PathBuf {
@@ -93,7 +107,9 @@ pub fn survey(home: &Home) -> Vec<Spare> {
     let mut all: Vec<Spare> =
         ["outgoing", "incoming", "artifacts"].into_iter().flat_map(under).map(weigh).collect();
     all.extend(under("sources").into_iter().map(weigh).filter(|source| source.idle > GRACE));
-    for store in under("stores") {
+    let of_workers =
+        under("workers").into_iter().flat_map(|worker| files::children(&worker.join("stores")));
+    for store in under("stores").into_iter().chain(of_workers) {
         let is_worktree = |path: &PathBuf| path.is_dir() && path.extension().is_none();
         let worktrees: Vec<Spare> =
             files::children(&store).into_iter().filter(is_worktree).map(weigh).collect();

@@ -8,13 +8,14 @@ use std::{
 use bedo_api::{Code, Error, Result};
 
 use super::Git;
+use crate::sandbox::Sandbox;
 
 /// The oldest release that is supported. The settings that make its writes durable came in 2.36.
 const OLDEST: (u32, u32) = (2, 38);
 
 /// Fails if git is missing or too old, and says what to install. It runs git each time.
 pub fn check() -> Result<()> {
-    let said = Git::at(Path::new("/")).run(&["version"])?;
+    let said = Git::at(Path::new("/"), &Sandbox::NONE).run(&["version"])?;
     match release(&said) {
         Some((major, minor)) if (major, minor) < OLDEST => Err(Error::new(
             Code::GitFailed,

@@ -26,10 +26,10 @@ impl Wait for Locate {
         // parent folder is allowed too, because git runs hooks at the top of the checkout.
         let is_above = caller.folder().is_some_and(|own| own.starts_with(&path));
         if caller.turn().is_some() && !is_above && !caller.works_in(&path) {
-            let need = Need::Reads(Right::Code);
+            let (need, caller) = (Need::Reads(Right::Code), caller.clone());
             runtime.engine.run(move |node, tx| caller.require(node, tx, need)).await?;
         }
-        blocking(move || identity::locate(&path)).await
+        blocking(move || identity::locate(&path, caller.sandbox())).await
     }
 }
 

@@ -284,7 +284,7 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
                         .map(|folder| folder(home, run.id)),
                 );
                 used.extend(code_store(node, &run).map(|store| {
-                    run.worktree.map_or(store.dir.clone(), |number| store.worktree(number).top)
+                    run.worktree.map_or(store.dir.clone(), |number| store.top(number))
                 }));
             }
             let is_in_use = |path: &Path| used.iter().any(|used| used.starts_with(path));

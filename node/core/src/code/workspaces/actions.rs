@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Code, Error, Result, code::Applied, workspaces::Closed};
+use bedo_api::{Code, Error, Result, code::Applied, config::Config, workspaces::Closed};
 use bedo_crdt::Content;
 use bedo_proto::{
     MachineId, TaskId,
@@ -75,7 +75,7 @@ pub async fn serve_diff(runtime: &Runtime, peer: MachineId, id: WorkspaceId) -> 
         if workspace.sender() != Some(peer) {
             diffs::require_no_guest(&node.fleet, peer)?;
         }
-        Ok(workspace.files(&node.home, tx.config.code.limit()))
+        Ok(workspace.files(&node.home, tx.config))
     };
     let files = runtime.engine.run(look).await?;
     let diff = blocking(move || match files {
@@ -104,10 +104,8 @@ async fn act(runtime: &Runtime, task: TaskId, id: WorkspaceId, action: Action) -
     let look = move |node: &mut Node, tx: &mut Tx| {
         let run = Run::load(tx.db, task)?.ok_or_else(|| Error::internal("a run is not stored"))?;
         let workspace = shared(node, tx, id, &run.askers())?;
-        let (files, is_sender) = (
-            workspace.files(&node.home, tx.config.code.limit()),
-            workspace.sender() == Some(run.asker),
-        );
+        let (files, is_sender) =
+            (workspace.files(&node.home, tx.config), workspace.sender() == Some(run.asker));
         Ok((files, is_sender))
     };
     let (files, is_sender) = runtime.engine.run(look).await?;
@@ -138,8 +136,7 @@ async fn act(runtime: &Runtime, task: TaskId, id: WorkspaceId, action: Action) -
 /// Makes the changes that have not gone back yet the outputs of `task`.
 async fn send_back(runtime: &Runtime, task: TaskId, id: WorkspaceId) -> Result<()> {
     let look = move |node: &mut Node, tx: &mut Tx| {
-        Ok(Workspace::load(tx.db, id)?
-            .map(|it| (it.files(&node.home, tx.config.code.limit()), it.returned())))
+        Ok(Workspace::load(tx.db, id)?.map(|it| (it.files(&node.home, tx.config), it.returned())))
     };
     let Some((Files::Sent(rounds), returned)) = runtime.engine.run(look).await? else {
         return Ok(());
@@ -168,7 +165,7 @@ async fn close(runtime: &Runtime, id: WorkspaceId, is_by_sender: bool) -> Result
             workspace.stage = Stage::Closing;
             workspace.save(tx.db)?;
         }
-        Ok((workspace.files(&node.home, tx.config.code.limit()), workspace))
+        Ok((workspace.files(&node.home, tx.config), workspace))
     };
     let (files, workspace) = runtime.engine.run(begin).await?;
     let saved = blocking(move || match files {
@@ -255,7 +252,7 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
     for workspace in workspaces {
         let (id, top) = (workspace.id, tidy::workspace(&runtime.home, workspace.id));
         if workspace.is_spent()
-            && let Files::Sent(rounds) = workspace.files(&runtime.home, 0)
+            && let Files::Sent(rounds) = workspace.files(&runtime.home, &Config::default())
         {
             blocking(move || {
                 rounds.forget();

@@ -10,7 +10,9 @@ use bedo_api::{
     Result,
     config::{Config, agents::Act},
 };
-use bedo_proto::{Name, ThreadId, code::Snapshot, task::Turn, workspace::Worktree};
+use bedo_proto::{
+    Name, ThreadId, code::Snapshot, sandbox::Isolation, task::Turn, workspace::Worktree,
+};
 
 use super::{Origin, Stage, Workspace};
 use crate::{
@@ -143,7 +145,7 @@ fn for_checkout(
         Origin::Sent { sender, repo, stores, .. }
             if (*sender, *repo) == (run.asker, snapshot.repo) =>
         {
-            stores.insert(tidy::store(&node.home, run.asker, snapshot));
+            stores.insert(tidy::store(&node.home, run.asker, snapshot, None));
             Ok(Some(workspace))
         }
         _ => Ok(None),
@@ -188,6 +190,7 @@ fn new(
         used: tx.now,
         setup,
         stage: Stage::Open,
+        isolation: Isolation::None,
     })
 }
 

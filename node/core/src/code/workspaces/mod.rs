@@ -10,10 +10,14 @@ pub mod sent;
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use bedo_api::{Result, config::Home};
+use bedo_api::{
+    Result,
+    config::{Config, Home},
+};
 use bedo_proto::{
     Digest, MachineId, Name, TaskId, ThreadId, Time,
     code::Oid,
+    sandbox::Isolation,
     sealed::OfflineFrame,
     workspace::{Listing, WorkspaceId},
 };
@@ -23,7 +27,12 @@ use crate::{
     delivery,
     engine::Tx,
     fleet::Fleet,
-    git::{project::ProjectWorktree, rounds::Rounds, tidy},
+    git::{
+        project::ProjectWorktree,
+        rounds::{self, Rounds},
+        tidy,
+    },
+    sandbox::{Place, Sandbox},
     store::{Cbor, Db},
     tasks::{Run, Task},
 };
@@ -41,6 +50,9 @@ pub struct Workspace {
     /// The set-up command, until it has succeeded.
     pub setup: Option<String>,
     stage: Stage,
+    /// The strictest sandbox that any work in it has had. The node's own git runs in that one here.
+    #[serde(default)]
+    isolation: Isolation,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -111,13 +123,37 @@ impl Workspace {
         folder
     }
 
-    pub fn files(&self, home: &Home, limit: u64) -> Files {
+    pub fn place(&self, home: &Home) -> Place {
         let top = tidy::workspace(home, self.id);
-        match self.origin.clone() {
-            Origin::Sent { .. } => Files::Sent(Rounds { id: self.id, top, limit }),
-            Origin::Project { clone, branch, .. } => {
-                Files::Project(ProjectWorktree { home: home.clone(), clone, top, branch, limit })
+        match &self.origin {
+            Origin::Sent { stores, .. } => {
+                let repositories = stores
+                    .iter()
+                    .map(|store| store.join("store.git"))
+                    .chain([rounds::repository_of(&top)]);
+                Place::Sent { lenders: repositories.map(|it| it.join("objects")).collect(), top }
             }
+            Origin::Project { clone, .. } => Place::Worktree { top, clone: clone.clone() },
+        }
+    }
+
+    pub fn sandbox(&self, home: &Home, config: &Config) -> Sandbox {
+        Sandbox::new(self.isolation, home, config, self.place(home))
+    }
+
+    pub fn files(&self, home: &Home, config: &Config) -> Files {
+        let (top, sandbox, limit) =
+            (tidy::workspace(home, self.id), self.sandbox(home, config), config.code.limit());
+        match self.origin.clone() {
+            Origin::Sent { .. } => Files::Sent(Rounds { id: self.id, top, sandbox, limit }),
+            Origin::Project { clone, branch, .. } => Files::Project(ProjectWorktree {
+                home: home.clone(),
+                clone,
+                top,
+                branch,
+                sandbox,
+                limit,
+            }),
         }
     }
 
@@ -172,7 +208,7 @@ pub fn repositories_in_use(db: &Db, home: &Home) -> Result<Vec<PathBuf>> {
     for workspace in Workspace::all(db)? {
         if let Origin::Sent { stores, .. } = workspace.origin {
             used.extend(stores);
-        } else if let Files::Project(worktree) = workspace.files(home, 0) {
+        } else if let Files::Project(worktree) = workspace.files(home, &Config::default()) {
             used.extend(worktree.source());
         }
     }
@@ -188,6 +224,13 @@ pub fn announce_changes(tx: &mut Tx, fleet: &Fleet, run: &Run) -> Result<()> {
     let workspace = Workspace::of_run(tx.db, run)?.filter(|_| run.progress.outputs.is_none());
     let is_awaited = run.lingerers(tx.db)?.iter().any(|it| it.progress.outputs.is_some());
     workspace.filter(|_| !is_awaited).map_or(Ok(()), |workspace| workspace.tell_sender(tx, fleet))
+}
+
+/// Gives the workspace of `run`, once it has noted the sandbox in which the run is about to start there.
+pub fn note_sandbox(db: &Db, run: &Run) -> Result<Option<Workspace>> {
+    let Some(mut workspace) = Workspace::of_run(db, run)? else { return Ok(None) };
+    workspace.isolation = workspace.isolation.max(run.progress.sandbox.unwrap_or_default());
+    workspace.save(db).map(|()| Some(workspace))
 }
 
 pub fn note_set_up(db: &Db, run: &Run) -> Result<()> {
