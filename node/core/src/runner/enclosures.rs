@@ -1,6 +1,6 @@
 //! The attachments of the messages that a turn answers.
 
-use std::path::PathBuf;
+use std::{fs::File, path::PathBuf, time::SystemTime};
 
 use bedo_sys::files;
 
@@ -15,6 +15,14 @@ pub struct Enclosure {
 }
 
 pub async fn copy(job: &Job) -> Result<(), String> {
+    if let Some(folder) = &job.launch.bounds.attachments {
+        // A sandbox shows the folder only if it exists, and its date keeps it from being tidied away.
+        let touch = || {
+            files::create_private_dir(folder)
+                .and_then(|()| File::open(folder)?.set_modified(SystemTime::now()))
+        };
+        touch().map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
+    }
     for Enclosure { stored, copy, .. } in &job.launch.enclosures {
         let failed = |error| format!("cannot write the attachment {}: {error}", copy.display());
         files::create_private_dir(files::folder_of(copy)).map_err(failed)?;

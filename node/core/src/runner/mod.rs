@@ -1,6 +1,8 @@
 //! The programs that tasks run, and their output. It knows nothing of rights or states.
 
 mod acp;
+mod cell;
+pub mod doors;
 mod enclosures;
 mod live;
 mod log;
@@ -27,7 +29,11 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use self::live::Live;
 
-pub use acp::{AgentTurn, Failure, Occasion, Permission, Prompt, Setup, Unprompted, Verdict};
+pub use acp::{
+    AgentTurn, Failure, Occasion, Permission, Prompt, RELAY, Setup, Unprompted, Verdict, relay,
+};
+pub use cell::{Bounds, shared_program};
+pub use doors::{Arrival, Door, Occupant};
 pub use enclosures::Enclosure;
 
 pub const PAGE: usize = 1 << 20;
@@ -42,7 +48,7 @@ pub struct Launch {
     /// Marks every process of the task, and tells the node who is calling.
     pub session: String,
     pub argv: Vec<String>,
-    /// With `None`, the task runs in a fresh folder that is deleted afterwards.
+    /// With `None`, the task runs in its [`fresh_folder`], which is deleted afterwards.
     pub cwd: Option<PathBuf>,
     pub env: Vec<(String, String)>,
     pub stdin: Vec<u8>,
@@ -55,6 +61,7 @@ pub struct Launch {
     /// A shell command that must succeed in `cwd` first.
     pub setup: Option<String>,
     pub enclosures: Vec<Enclosure>,
+    pub bounds: Bounds,
 }
 
 #[derive(Debug, Default)]
@@ -128,6 +135,10 @@ impl Job {
     }
 }
 
+pub fn fresh_folder(home: &Home, task: TaskId) -> PathBuf {
+    home.work().join(task.to_string())
+}
+
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -139,16 +150,26 @@ pub struct Runner {
     /// The session token of each supervisor, by process id.
     supervisors: Arc<Mutex<BTreeMap<u32, String>>>,
     idle: acp::Idle,
+    arrivals: mpsc::Sender<Arrival>,
+    /// The doors of the workers, by their ids.
+    workers: Arc<Mutex<BTreeMap<Name, Door>>>,
 }
 
 impl Runner {
-    /// `unprompted` hears of each agent that goes on by itself between turns.
-    pub fn new(home: Home, unprompted: mpsc::UnboundedSender<Unprompted>) -> Self {
+    /// `unprompted` hears of each agent that goes on by itself between turns, and `arrivals` gets
+    /// the connections from sandboxes.
+    pub fn new(
+        home: Home,
+        unprompted: mpsc::UnboundedSender<Unprompted>,
+        arrivals: mpsc::Sender<Arrival>,
+    ) -> Self {
         Self {
             home,
             tasks: Arc::default(),
             supervisors: Arc::default(),
             idle: acp::Idle::new(unprompted),
+            arrivals,
+            workers: Arc::default(),
         }
     }
 

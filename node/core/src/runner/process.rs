@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     io::{self, Read, Write},
     path::Path,
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
     sync::{Mutex, PoisonError},
     thread,
 };
@@ -16,12 +16,14 @@ use bedo_api::{
 };
 use bedo_proto::mask;
 use bedo_sys::{
-    files, inherited, limits,
+    files, inherited,
     sockets::{self, LocalStream},
 };
 
 use super::{
-    Exit, Job, Progress, Runner, lock, log,
+    Exit, Job, Progress, Runner,
+    cell::Cell,
+    fresh_folder, lock, log,
     supervisor::{self, Program, Report},
 };
 
@@ -33,6 +35,8 @@ pub struct Supervised {
     runner: Runner,
     pid: u32,
     pub session: String,
+    /// Its sockets close with it.
+    _cell: Cell,
 }
 
 impl Drop for Supervised {
@@ -45,31 +49,33 @@ impl Drop for Supervised {
 pub fn spawn(
     runner: &Runner,
     session: &str,
-    cwd: &Path,
+    cell: Cell,
     control: LocalStream,
     stdout: Stdio,
 ) -> io::Result<(Child, Supervised)> {
-    let mut command = Command::new(bedo_sys::process::own_program()?);
-    command.arg(supervisor::SUBCOMMAND).current_dir(cwd);
-    command.args(limits::users_open_files().map(|count| count.to_string()));
+    let mut command = cell.supervisor();
     // The node's own variables would mislead a `bedo` that the program starts.
     let own = [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES];
     for name in own.as_flattened().iter().chain(&inherited::AGENT_VARIABLES) {
         command.env_remove(name);
     }
-    command.env("PWD", cwd).env("BEDO_HOME", runner.home.path()).env(SESSION_VARIABLE, session);
+    command.env("BEDO_HOME", runner.home.path()).env(SESSION_VARIABLE, session);
     command.stdin(sockets::into_stdio(control)).stdout(stdout).stderr(Stdio::piped());
-    let child = bedo_sys::spawn::start(&mut command)?;
+    let child = cell.start(&mut command)?;
     lock(&runner.supervisors).insert(child.id(), session.to_owned());
-    let supervised =
-        Supervised { runner: runner.clone(), pid: child.id(), session: session.to_owned() };
+    let supervised = Supervised {
+        runner: runner.clone(),
+        pid: child.id(),
+        session: session.to_owned(),
+        _cell: cell,
+    };
     Ok((child, supervised))
 }
 
 /// Runs a job's program, and blocks until it and all its descendants have ended. Closing
 /// `sockets.0` stops them.
 pub fn run(runner: &Runner, job: &Job, sockets: (LocalStream, LocalStream)) -> Exit {
-    let fresh = runner.home.work().join(job.launch.task.to_string());
+    let fresh = fresh_folder(&runner.home, job.launch.task);
     let cwd = job.launch.cwd.as_ref().unwrap_or(&fresh);
     if job.launch.cwd.is_none() {
         files::create_private_dir(&fresh).ok();
@@ -94,13 +100,17 @@ fn supervise(
     (mut socket, theirs): (LocalStream, LocalStream),
 ) -> io::Result<Exit> {
     let launch = &job.launch;
+    let cell = Cell::new(runner, &launch.session, &launch.bounds, None)?;
     let program = Program {
+        cwd: cwd.to_owned(),
+        caps: cell.caps,
+        is_sandboxed: cell.is_sandboxed(),
         argv: launch.argv.clone(),
         env: launch.env.clone(),
         stdin: Some(Base64(launch.stdin.clone())),
     }
     .line()?;
-    let (mut child, _supervised) = spawn(runner, &launch.session, cwd, theirs, Stdio::piped())?;
+    let (mut child, _supervised) = spawn(runner, &launch.session, cell, theirs, Stdio::piped())?;
 
     let tail = Mutex::new(VecDeque::new());
     let log = |stream| {
@@ -122,12 +132,19 @@ fn supervise(
     });
     child.wait().ok();
 
+    let output = text_of(tail.into_inner().unwrap_or_else(PoisonError::into_inner));
     Ok(Exit {
-        status: report,
-        output: text_of(tail.into_inner().unwrap_or_else(PoisonError::into_inner)),
+        status: report.or_else(|| unmade_sandbox(&output)),
+        output,
         answer: String::from_utf8_lossy(&answer).into_owned(),
         ..Exit::default()
     })
+}
+
+/// The report for a supervisor that never started, if its `stderr` says that the sandbox is why.
+pub fn unmade_sandbox(stderr: &str) -> Option<Report> {
+    bedo_sys::sandbox::is_complaint(stderr)
+        .then(|| Err(format!("its sandbox could not be made: {:.300}", stderr.trim())))
 }
 
 /// Copies one pipe to the live window, the log and the tail. If the stream is the task's answer,
@@ -142,7 +159,7 @@ fn pump(
     let keep = if job.launch.answers && stream == 0 { MAX_TEXT + 1 } else { 0 };
     let (mut buffer, mut kept, mut masker) =
         (vec![0; 64 << 10], Vec::new(), mask::Stream::default());
-    let mut warned = false;
+    let (mut secrets, mut warned) = (mask::SecretStream::default(), false);
     loop {
         let bytes = match pipe.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -150,7 +167,7 @@ fn pump(
         };
         kept.extend(&bytes[..bytes.len().min(keep - kept.len())]);
         if let Some(live) = &job.running.live {
-            live.push(stream, bytes);
+            live.push(stream, &secrets.push(bytes));
         }
         let masked = if bytes.is_empty() { masker.finish() } else { masker.push(bytes) };
         if let Err(error) = log.append(&masked)

@@ -19,7 +19,7 @@ pub async fn run(runner: &Runner, job: &Job) -> Result<(), String> {
     let tell = async |step: Step| job.tell(Progress::Step("set-up".to_owned(), step.into())).await;
     tell(step.clone()).await;
 
-    let Launch { task, session, cwd, env, output_limit, .. } = &job.launch;
+    let Launch { task, session, cwd, env, output_limit, bounds, .. } = &job.launch;
     let launch = Launch {
         // Its output is stored apart from the turn's own.
         task: TaskId::derive("set-up", &[&task.0]),
@@ -28,6 +28,7 @@ pub async fn run(runner: &Runner, job: &Job) -> Result<(), String> {
         cwd: cwd.clone(),
         env: env.clone(),
         output_limit: *output_limit,
+        bounds: bounds.clone(),
         ..Launch::default()
     };
     let own_job = Job { launch, running: job.running.clone(), progress: job.progress.clone() };

@@ -2,10 +2,12 @@
 //!
 //! It adopts every orphan below it, so nothing that the program starts can leave its tree, and it
 //! ends that tree when the program exits or its socket to the node closes. A node that is killed
-//! closes that socket too, so even then nothing is left running.
+//! closes that socket too, so even then nothing is left running. In a sandbox on Linux it is the first
+//! process, which no other there can signal, and with which they all end.
 
 use std::{
     io::{self, BufRead, BufReader, Write},
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::mpsc,
     thread,
@@ -14,23 +16,31 @@ use std::{
 
 use bedo_api::{Base64, SESSION_VARIABLE};
 use bedo_sys::{
+    caps::Caps,
     inherited, limits, process,
     sockets::{self, LocalStream},
     spawn,
 };
 use serde::{Deserialize, Serialize};
 
+use super::cell::Cell;
+
 /// The hidden subcommand that runs [`supervise`]. Its argument is the program's limit of open
 /// files.
 pub const SUBCOMMAND: &str = "__supervise";
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+/// A program takes about this long to fill a few hundred megabytes.
+const WATCH_EVERY: Duration = Duration::from_millis(100);
 
 /// The first line on the socket, from the node. The asker's variables are set only here, so that
 /// they cannot affect the supervisor.
 #[derive(Serialize, Deserialize)]
 pub struct Program {
     pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    pub caps: Caps,
+    pub is_sandboxed: bool,
     pub env: Vec<(String, String)>,
     /// The program's input. With `None`, the supervisor's stdout is a socket, which also serves as
     /// the program's stdin.
@@ -38,6 +48,23 @@ pub struct Program {
 }
 
 impl Program {
+    /// A program that the node, or an agent, talks to on its stdin and stdout.
+    pub(super) fn conversing(
+        argv: Vec<String>,
+        env: Vec<(String, String)>,
+        cwd: &Path,
+        cell: &Cell,
+    ) -> Self {
+        Self {
+            argv,
+            env,
+            cwd: cwd.to_owned(),
+            caps: cell.caps,
+            is_sandboxed: cell.is_sandboxed(),
+            stdin: None,
+        }
+    }
+
     pub fn line(&self) -> io::Result<Vec<u8>> {
         Ok((serde_json::to_string(self)? + "\n").into_bytes())
     }
@@ -67,18 +94,27 @@ pub fn supervise() -> io::Result<()> {
     if let Some(count) = std::env::args().nth(2).and_then(|count| count.parse().ok()) {
         limits::set_open_files(count);
     }
-    let report: Report = run(serde_json::from_str(&line)?, input);
+    let program: Program = serde_json::from_str(&line)?;
+    program.caps.apply();
+    if program.is_sandboxed {
+        process::forbid_tracing()?;
+    }
+    let report: Report = run(program, input);
     socket.write_all(&serde_json::to_vec(&report)?)
 }
 
 fn run(program: Program, node: BufReader<LocalStream>) -> Report {
     let (name, args) = program.argv.split_first().ok_or("no program was named")?;
+    if std::env::set_current_dir(&program.cwd).is_err() {
+        let place = if program.is_sandboxed { "in its sandbox" } else { "on this machine" };
+        return Err(format!("there is no folder {} {place}", program.cwd.display()));
+    }
     let mut command = Command::new(name);
     let stdin = match program.stdin {
         Some(_) => Stdio::piped(),
         None => sockets::into_stdio(sockets::from_stdout().map_err(|error| error.to_string())?),
     };
-    command.args(args).envs(program.env).stdin(stdin);
+    command.args(args).env("PWD", &program.cwd).envs(program.env).stdin(stdin);
     // In a group of its own, the program's `kill 0` does not reach this process.
     let mut child = spawn::start(spawn::in_own_group(&mut command))
         .map_err(|error| format!("cannot start {name}: {error}"))?;
@@ -90,6 +126,9 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Report {
         stdin.zip(program.stdin).filter(|(_, bytes)| !bytes.0.is_empty())
     {
         thread::spawn(move || pipe.write_all(&bytes.0));
+    }
+    if program.caps.need_watching() {
+        thread::spawn(move || watch(program.caps));
     }
     thread::spawn(move || reap(main, &tell));
     thread::spawn(move || {
@@ -132,6 +171,18 @@ fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
         }
     }
     tell.send(Happening::Childless).ok();
+}
+
+/// Ends the tree as soon as it is seen to pass one of `caps`, and says so in its output.
+fn watch(caps: Caps) {
+    loop {
+        thread::sleep(WATCH_EVERY);
+        if let Some(excess) = caps.excess() {
+            writeln!(io::stderr(), "bedo: the task was ended, because {excess}").ok();
+            // Each round also catches what was forked during the one before.
+            (0..10).for_each(|_| signal_tree(process::kill));
+        }
+    }
 }
 
 fn end_orphans(main: u32) {

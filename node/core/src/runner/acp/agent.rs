@@ -4,9 +4,12 @@ use std::{io, sync::Arc, time::Duration};
 
 use agent_client_protocol::{
     self as acp, JsonRpcRequest, Lines,
-    v1::{ConnectionTo, Responder, schema::*},
+    v1::{
+        ConnectionTo, Responder,
+        schema::{McpServer, *},
+    },
 };
-use bedo_proto::TaskId;
+use bedo_proto::{Digest, TaskId};
 use bedo_sys::{
     files,
     sockets::{self, AsyncLocalStream, LocalStream},
@@ -18,9 +21,10 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Failure, Setup, launch, limit};
+use super::{Failure, Setup, launch, limit, tool_servers};
 use crate::runner::{
-    Launch, Runner,
+    Bounds, Launch, Runner,
+    cell::Cell,
     process::{self, Supervised},
     supervisor::{self, Report},
 };
@@ -54,6 +58,10 @@ impl Incoming {
 
 pub struct Agent {
     pub setup: Arc<Setup>,
+    bounds: Bounds,
+    secrets: Digest,
+    /// The node's own tools, and the kit's.
+    pub servers: Vec<McpServer>,
     pub session: SessionId,
     pub connection: ConnectionTo<acp::Agent>,
     pub inbox: mpsc::Receiver<Incoming>,
@@ -91,13 +99,17 @@ impl Agent {
                 setup.cwd.display()
             )));
         }
-        let program = launch::program(launch, &setup)?.line()?;
+        let secrets = launch::secrets_digest(runner, &setup);
+        let harness = setup.equipment.known.map(|known| (known.needs(), setup.kept.clone()));
+        let mut cell = Cell::new(runner, &launch.session, &launch.bounds, harness)?;
+        let servers = tool_servers::prepare(runner, launch, &setup, &mut cell)?;
+        let program = launch::program(runner, launch, &setup, &cell)?.line()?;
         let ((control, their_control), (talk, their_talk)) =
             (LocalStream::pair()?, LocalStream::pair()?);
         let (mut child, supervised) = process::spawn(
             runner,
             &launch.session,
-            &setup.cwd,
+            cell,
             their_control,
             sockets::into_stdio(their_talk),
         )?;
@@ -124,6 +136,9 @@ impl Agent {
         let connection = connection.await.map_err(io::Error::other)?;
         Ok(Self {
             setup,
+            bounds: launch.bounds.clone(),
+            secrets,
+            servers,
             session: SessionId::new(""),
             connection,
             inbox,
@@ -143,6 +158,13 @@ impl Agent {
     /// The token by which the node knows its session.
     pub fn token(&self) -> &str {
         &self.supervised.session
+    }
+
+    /// Whether a new process for this launch and setup would be started just as this one was.
+    pub fn suits(&self, runner: &Runner, launch: &Launch, setup: &Setup) -> bool {
+        *self.setup == *setup
+            && self.bounds == launch.bounds
+            && self.secrets == launch::secrets_digest(runner, setup)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -219,14 +241,9 @@ impl Agent {
             let session = self.supervised.session.clone();
             tokio::task::spawn_blocking(move || supervisor::end_session(&session)).await.ok();
         }
-        Remains {
-            report,
-            stderr: timeout(CANCEL_GRACE, self.stderr)
-                .await
-                .ok()
-                .and_then(Result::ok)
-                .unwrap_or_default(),
-        }
+        let stderr =
+            timeout(CANCEL_GRACE, self.stderr).await.ok().and_then(Result::ok).unwrap_or_default();
+        Remains { report: report.or_else(|| process::unmade_sandbox(&stderr)), stderr }
     }
 }
 

@@ -1,13 +1,16 @@
-//! What an agent is started with: its arguments, its variables and its MCP servers.
+//! What an agent is started with: its arguments and its variables.
 
 use std::io;
 
-use agent_client_protocol::v1::schema::{EnvVariable, McpServer, McpServerStdio};
-use bedo_api::{SESSION_VARIABLE, bedos::MCP_SERVER, config::harnesses::Known};
+use bedo_api::config::{
+    harnesses::Known,
+    secrets::{Binding, SecretStore},
+};
+use bedo_proto::{Digest, cbor};
 use serde_json::{Map, Value, json};
 
 use super::Setup;
-use crate::runner::{Launch, Runner, supervisor::Program};
+use crate::runner::{Launch, Runner, cell::Cell, supervisor::Program};
 
 const OPENCODE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 /// OpenCode has no asking mode, and allows everything by default. Each rule has its action's name
@@ -25,8 +28,14 @@ const OPENCODE_RULES: [(&str, &str, &str); 8] = [
     ("bedo_bedos_*", "bedo_bedos_*", "allow"),
 ];
 
-pub fn program(launch: &Launch, setup: &Setup) -> io::Result<Program> {
+pub fn program(
+    runner: &Runner,
+    launch: &Launch,
+    setup: &Setup,
+    cell: &Cell,
+) -> io::Result<Program> {
     let (mut argv, mut env) = (setup.equipment.argv.clone(), launch.env.clone());
+    env.extend(secret_variables(runner, &setup.equipment.secrets)?);
     let mut set = |name: &str, value: &str| env.push((name.to_owned(), value.to_owned()));
     match setup.equipment.known {
         Some(Known::Gemini) => {
@@ -50,7 +59,20 @@ pub fn program(launch: &Launch, setup: &Setup) -> io::Result<Program> {
         }
         Some(Known::Claude | Known::Qwen) | None => {}
     }
-    Ok(Program { argv, env, stdin: None })
+    Ok(Program::conversing(argv, env, &setup.cwd, cell))
+}
+
+pub fn secret_variables(
+    runner: &Runner,
+    bindings: &[Binding],
+) -> io::Result<Vec<(String, String)>> {
+    let store = SecretStore::of(&runner.home);
+    let read = |it: &Binding| store.read(&it.secret).map(|value| (it.variable.clone(), value));
+    bindings
+        .iter()
+        .map(read)
+        .collect::<Result<_, _>>()
+        .map_err(|error| io::Error::other(error.in_words()))
 }
 
 /// The settings in `inherited`, with the node's rules after any of their own. Both versions read
@@ -77,19 +99,9 @@ fn opencode_config(inherited: &str) -> io::Result<Value> {
     Ok(config.into())
 }
 
-/// The node's own tools, and the kit's. Not every agent passes its environment on to them.
-pub fn servers(runner: &Runner, launch: &Launch, setup: &Setup) -> io::Result<Vec<McpServer>> {
-    let env = vec![
-        EnvVariable::new("BEDO_HOME", runner.home.path().to_string_lossy()),
-        EnvVariable::new(SESSION_VARIABLE, &launch.session),
-    ];
-    let own = McpServerStdio::new(MCP_SERVER, bedo_sys::program::while_running()?)
-        .args(vec!["mcp".to_owned()])
-        .env(env);
-    let others =
-        setup.equipment.kit.mcp.iter().filter(|(name, _)| !name.as_str().starts_with(MCP_SERVER));
-    let others = others.map(|(name, command)| {
-        McpServerStdio::new(name.as_str(), &command.0[0]).args(command.0[1..].to_vec())
-    });
-    Ok([own].into_iter().chain(others).map(McpServer::Stdio).collect())
+/// Changes with the value of any secret that the agent or its servers get.
+pub fn secrets_digest(runner: &Runner, setup: &Setup) -> Digest {
+    let bindings = setup.equipment.kit.secrets.values().chain([&setup.equipment.secrets]);
+    let values = Vec::from_iter(bindings.map(|bindings| secret_variables(runner, bindings).ok()));
+    Digest::derive("secrets", &[&cbor::encode(&values)])
 }

@@ -12,6 +12,7 @@ mod permission;
 mod reply;
 mod session;
 mod step;
+mod tool_servers;
 mod tools;
 mod turn;
 
@@ -25,6 +26,7 @@ use super::{Exit, Job, Progress, Runner, log};
 
 pub use idle::{Idle, Unprompted};
 pub use permission::{Permission, Verdict};
+pub use tool_servers::{RELAY, relay};
 
 /// What an agent's process is started with. An idle process is reused only for an equal setup.
 #[derive(Debug, PartialEq)]
@@ -32,6 +34,8 @@ pub struct Setup {
     pub equipment: Equipment,
     pub cwd: PathBuf,
     pub instructions: String,
+    /// Where a confined harness keeps its conversations.
+    pub kept: PathBuf,
 }
 
 #[derive(Debug)]
@@ -114,7 +118,7 @@ pub async fn run(runner: &Runner, job: &Job, turn: AgentTurn) -> Exit {
             }
             Occasion::Prompt(prompt) => {
                 let Prompt { setup, resume, catch_up, history, text, command } = *prompt;
-                let remembers = agent.open(runner, job, resume, silence).await?;
+                let remembers = agent.open(job, resume, silence).await?;
                 let id = agent.session.to_string();
                 // A harness takes a command only if it is the whole prompt.
                 if let Some(command) = command
@@ -167,7 +171,9 @@ async fn agent_for(runner: &Runner, job: &Job, occasion: &Occasion) -> Result<Ag
         return kept.ok_or_else(|| Failure::CannotStart(cause.to_owned()));
     };
     match kept {
-        Some(agent) if agent.is_alive() && agent.setup == prompt.setup => return Ok(agent),
+        Some(agent) if agent.is_alive() && agent.suits(runner, &job.launch, &prompt.setup) => {
+            return Ok(agent);
+        }
         Some(unfit) => _ = unfit.close().await,
         None => {}
     }

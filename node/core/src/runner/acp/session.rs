@@ -6,8 +6,8 @@ use agent_client_protocol::{schema::ProtocolVersion, v1::schema::*};
 use bedo_api::config::{agents::Equipment, harnesses::Known};
 use serde_json::Map;
 
-use super::{Failure, agent::Agent, launch};
-use crate::runner::{Job, Progress, Runner};
+use super::{Failure, agent::Agent};
+use crate::runner::{Job, Progress};
 
 /// The modes in which the known agents ask before they act. Most start in one that does not.
 const ASKING_MODES: [&str; 3] = ["default", "read-only", "ask"];
@@ -18,7 +18,7 @@ impl Agent {
     /// earlier turns.
     pub async fn open(
         &mut self,
-        runner: &Runner,
+
         job: &Job,
         resume: Option<String>,
         patience: Duration,
@@ -41,8 +41,7 @@ impl Agent {
             SystemPrompt::new(vec![setup.instructions.clone().into()])
                 .mode(SystemPromptMode::Append)
         });
-        let servers = launch::servers(runner, &job.launch, &setup)
-            .map_err(|error| Failure::CannotStart(error.to_string()))?;
+        let servers = self.servers.clone();
 
         let mut resumed = None;
         if let Some(id) = resume.filter(|_| abilities.load_session).map(SessionId::new) {

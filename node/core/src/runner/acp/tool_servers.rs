@@ -1,0 +1,125 @@
+//! The MCP servers that an agent is told of: the node's own, and those of its kits.
+//!
+//! An agent starts its servers itself, so it would see their variables, and some put those on a command
+//! line. A server that gets secrets is therefore started by the node, in a sandbox of its own. The agent
+//! starts only a relay to it.
+
+use std::{io, process::ExitCode, thread};
+
+use agent_client_protocol::v1::schema::{EnvVariable, McpServer, McpServerStdio};
+use bedo_api::{SESSION_VARIABLE, SOCKET_VARIABLE, bedos::MCP_SERVER};
+use bedo_sys::sockets::{self, AsyncLocalStream, LocalStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Setup, launch::secret_variables};
+use crate::runner::{Bounds, Launch, Runner, cell::Cell, process, supervisor::Program};
+
+/// The hidden subcommand that runs [`relay`]. Its argument is a socket.
+pub const RELAY: &str = "__relay";
+
+/// Gives the servers as the agent in `cell` is to start them.
+pub fn prepare(
+    runner: &Runner,
+    launch: &Launch,
+    setup: &Setup,
+    cell: &mut Cell,
+) -> io::Result<Vec<McpServer>> {
+    let bedo = if cell.is_sandboxed() {
+        cell.program.clone()
+    } else {
+        bedo_sys::program::while_running()?
+    };
+    // Not every agent passes its own environment on.
+    let mut env = vec![
+        EnvVariable::new("BEDO_HOME", runner.home.path().to_string_lossy()),
+        EnvVariable::new(SESSION_VARIABLE, &launch.session),
+    ];
+    env.extend(
+        cell.door
+            .iter()
+            .map(|door| EnvVariable::new(SOCKET_VARIABLE, door.socket().to_string_lossy())),
+    );
+    let mut servers =
+        vec![McpServerStdio::new(MCP_SERVER, &bedo).args(vec!["mcp".to_owned()]).env(env)];
+    let kit = &setup.equipment.kit;
+    for (name, command) in kit.mcp.iter().filter(|(name, _)| !name.as_str().starts_with(MCP_SERVER))
+    {
+        let Some(bindings) = kit.secrets.get(name).filter(|bindings| !bindings.is_empty()) else {
+            servers.push(
+                McpServerStdio::new(name.as_str(), &command.0[0]).args(command.0[1..].to_vec()),
+            );
+            continue;
+        };
+        let server = Server {
+            runner: runner.clone(),
+            session: launch.session.clone(),
+            bounds: launch.bounds.clone(),
+            argv: command.0.clone(),
+            env: secret_variables(runner, bindings)?,
+            cwd: setup.cwd.clone(),
+        };
+        let door = match &mut cell.door {
+            Some(door) => door,
+            none => none.insert(runner.open_door(&launch.session)?),
+        };
+        let socket = door
+            .listen(&format!("{}.sock", servers.len()), move |agent| server.clone().serve(agent))?;
+        let args = vec![RELAY.to_owned(), socket.to_string_lossy().into_owned()];
+        servers.push(McpServerStdio::new(name.as_str(), &bedo).args(args));
+    }
+    Ok(servers.into_iter().map(McpServer::Stdio).collect())
+}
+
+#[derive(Clone)]
+struct Server {
+    runner: Runner,
+    session: String,
+    bounds: Bounds,
+    argv: Vec<String>,
+    env: Vec<(String, String)>,
+    cwd: std::path::PathBuf,
+}
+
+impl Server {
+    /// Runs the server with `agent` as its stdin and stdout. It ends when this future does.
+    async fn serve(self, agent: AsyncLocalStream) {
+        let name = self.argv[0].clone();
+        if let Err(error) = self.run(agent).await {
+            tracing::warn!(%error, name, "a kit's MCP server has failed");
+        }
+    }
+
+    async fn run(self, agent: AsyncLocalStream) -> io::Result<()> {
+        let cell = Cell::new(&self.runner, &self.session, &self.bounds, None)?;
+        let program = Program::conversing(self.argv, self.env, &self.cwd, &cell).line()?;
+        let (talk, (control, theirs)) = (agent.into_std()?, LocalStream::pair()?);
+        talk.set_nonblocking(false)?;
+        let (mut child, _supervised) =
+            process::spawn(&self.runner, &self.session, cell, theirs, sockets::into_stdio(talk))?;
+        let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let stderr =
+            tokio::task::spawn_blocking(move || (process::masked_end(stderr), child.wait()).0);
+        let (mut control, mut report) = (sockets::into_async(control)?, Vec::new());
+        control.write_all(&program).await?;
+        control.read_to_end(&mut report).await?;
+        match serde_json::from_slice(&report) {
+            Ok(Ok::<i32, String>(0)) => Ok(()),
+            Ok(Err(cause)) => Err(io::Error::other(cause)),
+            _ => Err(io::Error::other(stderr.await?)),
+        }
+    }
+}
+
+/// Joins this process's stdin and stdout to the socket in its argument, until the other end closes.
+pub fn relay() -> ExitCode {
+    let join = || {
+        let mut socket = LocalStream::connect(std::env::args_os().nth(2).unwrap_or_default())?;
+        let mut input = socket.try_clone()?;
+        thread::spawn(move || {
+            io::copy(&mut io::stdin(), &mut input).ok();
+            input.shutdown(std::net::Shutdown::Write)
+        });
+        io::copy(&mut socket, &mut io::stdout())
+    };
+    join().map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS)
+}
