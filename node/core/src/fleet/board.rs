@@ -12,6 +12,7 @@ use bedo_proto::{
     BedoRef, MachineId, Tag, Time,
     presence::{BedoProfile, Profile, RoutineProfile, Selector},
     rights::Role,
+    sandbox::{Isolation, SandboxLevel},
 };
 
 use super::Fleet;
@@ -112,6 +113,11 @@ impl Fleet {
             arch: profile.arch,
             tools: profile.tools,
             harnesses: profile.harnesses,
+            sandboxes: SandboxLevel::ALL
+                .iter()
+                .copied()
+                .filter(|it| *it <= profile.sandbox.level())
+                .collect(),
             version: profile.release,
             running: if online { profile.running } else { 0 },
             projects: profile.projects,
@@ -129,6 +135,8 @@ impl Fleet {
         let handle = self.names.handle(&BedoRef { machine, id: bedo.id.clone() });
         Bedo {
             id: bedo.id.clone(),
+            sandbox: bedo.sandbox.is_demand().then(|| bedo.sandbox.level()),
+            no_network: bedo.sandbox == Isolation::Offline,
             name: bedo.name.to_string(),
             job: bedo.job.to_string(),
             status: bedo.status.clone().map(String::from),

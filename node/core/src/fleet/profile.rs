@@ -44,6 +44,7 @@ fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
         tools: node.facts.tools.clone(),
         harnesses: config.found_harnesses(),
         projects: config.projects.keys().cloned().collect(),
+        sandbox: node.sandboxes.best,
         release: VERSION.to_owned(),
         features: Feature::ALL.iter().copied().collect(),
         running: lasting as u32,

@@ -22,6 +22,7 @@ use crate::{
     delivery::keeper::client::KeeperClient,
     fleet::{Fleet, RateLimit, links::Circles},
     reservations::Review,
+    sandbox::Abilities,
     store::Db,
     tasks::{self, asker::dispatch::Dispatcher},
     threads::Threads,
@@ -42,6 +43,7 @@ pub struct Facts {
 pub struct Node {
     pub home: Home,
     pub facts: Facts,
+    pub sandboxes: Abilities,
     pub fleet: Fleet,
     pub threads: Threads,
     /// What a check of the store has found since the start.
@@ -76,6 +78,7 @@ impl Node {
         Ok(Self {
             home,
             facts,
+            sandboxes: Abilities::default(),
             fleet: Fleet::load(db, key, start)?,
             threads: Threads::default(),
             bells: Bells::default(),

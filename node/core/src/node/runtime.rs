@@ -60,6 +60,8 @@ pub struct Runtime {
     pub packing: TaskLocks,
     /// Held while a skill is changed.
     pub shelf: tokio::sync::Mutex<()>,
+    /// Held while a secret is changed.
+    pub secrets: tokio::sync::Mutex<()>,
 }
 
 impl Runtime {

@@ -4,6 +4,7 @@ use bedo_api::config::agents::Act;
 use bedo_proto::{
     BedoRef, Digest, MachineId, TaskId, ThreadId,
     card::{ALL_EDITS, About, CardKind, Question, Shown},
+    mask,
     rights::Right,
     shell::SimpleCommand,
     shorten,
@@ -31,7 +32,13 @@ pub struct CardRequest {
 
 impl CardRequest {
     pub fn shown(self, tx: &Tx, task: TaskId, thread: Option<ThreadId>, asker: MachineId) -> Shown {
-        let Self { needs, summary, reason, about, .. } = self;
+        let Self { needs, summary, reason, mut about, .. } = self;
+        // Masking moves the place at which the diff starts.
+        let (text, diff) = summary.split_at(about.diff_start.unwrap_or(summary.len()));
+        let text = mask::stored_secrets(text);
+        about.diff_start = about.diff_start.and(Some(text.len()));
+        about.suggestion.take_if(|pattern| mask::stored_secrets(pattern) != **pattern);
+        let summary = format!("{text}{}", mask::stored_secrets(diff));
         let expires = tx.now + tx.config.cards.expire.0;
         Shown { task, thread, asker, needs, summary, reason, raised: tx.now, expires, about }
     }
@@ -99,6 +106,15 @@ impl Parties {
                 summary = numbered(questions);
                 let title = format!("{} asks", self.who(fleet));
                 About { questions: questions.clone(), ..titled(CardKind::Question, title) }
+            }
+            Work::Manage(Manage::AskSecret(_, name, why)) => {
+                summary = why.clone();
+                let title = format!(
+                    "{} asks for the secret {name} on {}",
+                    self.who(fleet),
+                    fleet.names().machine(self.executor)
+                );
+                About { secret: Some(name.clone()), ..titled(CardKind::Secret, title) }
             }
             Work::Manage(Manage::Pick(_)) => {
                 titled(CardKind::Pick, "Which attempt do you want to keep?".to_owned())

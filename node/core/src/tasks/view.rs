@@ -2,8 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Code, Error, Result, Stamp, listing, tasks::Transition};
-use bedo_proto::{BedoRef, CardId, MachineId, TaskId, Time, card::CardKind, shorten, task::State};
+use bedo_api::{
+    Code, Error, Result, Stamp, listing,
+    rights::Card,
+    tasks::{TaskKind, Transition},
+};
+use bedo_proto::{
+    BedoRef, CardId, MachineId, TaskId, Time,
+    card::CardKind,
+    presence::Feature,
+    sandbox::{Isolation, SandboxLevel},
+    shorten,
+    task::State,
+};
 
 use super::{
     asker::task::{TASKS, Task},
@@ -83,19 +94,34 @@ fn card_note(tx: &Tx, fleet: &Fleet, card: Option<CardId>, state: State) -> Resu
         return Ok(None);
     };
     let card = cards::get(tx.db, id)?.map(|held| held.view(fleet, tx.now));
-    let verb = if card.as_ref().is_some_and(|card| card.kind == CardKind::Question) {
-        "answer"
-    } else {
-        "approve"
+    let command = match &card {
+        Some(Card { secret: Some(name), .. }) => format!("secret set {name}"),
+        Some(Card { kind: CardKind::Question, .. }) => format!("answer {}", id.short()),
+        _ => format!("approve {}", id.short()),
     };
     let who = card.map(|card| format!("{}; on one of {}, ", card.reason, listing(card.approvers)));
-    Ok(Some(format!("{}somebody must run `bedo {verb} {}`", who.unwrap_or_default(), id.short())))
+    Ok(Some(format!("{}somebody must run `bedo {command}`", who.unwrap_or_default())))
+}
+
+fn level_of(given: Isolation) -> SandboxLevel {
+    given.demand().level()
+}
+
+/// The warning for work that would have been guarded, had `executor` been able to.
+fn unguarded(fleet: &Fleet, executor: MachineId, given: Option<Isolation>) -> Option<String> {
+    (given == Some(Isolation::GuardedIfPossible)).then(|| {
+let name = fleet.names().machine(executor);
+let is_current = fleet.has_feature(executor, Feature::Sandboxes);
+let next = if is_current { "`bedo doctor` there says why" } else { "upgrade bedo there" };
+format!("this task was not guarded, and could read the key of {name}, which has no sandbox; {next}")
+})
 }
 
 impl Task {
     pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::tasks::Task> {
         let (names, state, brought) = (fleet.names(), self.state(), &self.files.brought);
         let machine = self.machine().or(self.selector.machine);
+        let given = self.sandbox(fleet);
         let bedo = self.bedo.clone().map(|id| match machine {
             Some(machine) => names.handle(&BedoRef { machine, id }),
             None => format!("@{id}"),
@@ -110,6 +136,8 @@ impl Task {
             thread: self.thread,
             project: self.selector.project.clone(),
             loadout: self.progress.loadout.clone(),
+            sandbox: given.map(level_of),
+            no_network: given == Some(Isolation::Offline),
             joined: self.progress.joined,
             summary: self.summary.clone(),
             exit_code: self.progress.exit_code,
@@ -136,10 +164,22 @@ impl Task {
                 .chain(&self.files.omitted)
                 .chain(&brought.warnings)
                 .cloned()
+                .chain(machine.and_then(|it| unguarded(fleet, it, given)))
                 .collect(),
             history: self.history.iter().map(|entry| step(fleet, *entry)).collect(),
             usage: self.progress.usage.unwrap_or_default(),
         })
+    }
+
+    /// The sandbox that its program got. A release that has none does not say so.
+    fn sandbox(&self, fleet: &Fleet) -> Option<Isolation> {
+        let runs_a_program = !matches!(self.kind, TaskKind::Configure | TaskKind::Question);
+        let is_old = self.machine().is_some_and(|it| !fleet.has_feature(it, Feature::Sandboxes));
+        let was_to_be_guarded = self.bedo.is_some() || !self.cause.sandbox.is_none();
+        let given = if was_to_be_guarded { Isolation::GuardedIfPossible } else { Isolation::None };
+        self.progress
+            .sandbox
+            .or((is_old && runs_a_program && self.progress.has_run()).then_some(given))
     }
 
     fn note(&self, tx: &Tx, fleet: &Fleet) -> Result<Option<String>> {
@@ -268,6 +308,8 @@ impl Run {
             thread: self.thread,
             project: None,
             loadout: progress.loadout.clone(),
+            sandbox: progress.sandbox.map(level_of),
+            no_network: progress.sandbox == Some(Isolation::Offline),
             joined: progress.joined,
             summary: self.summary.clone(),
             exit_code: progress.exit_code,
@@ -286,7 +328,7 @@ impl Run {
             artifacts: Vec::new(),
             transfer: None,
             sent_bytes: 0,
-            warnings: Vec::new(),
+            warnings: Vec::from_iter(unguarded(fleet, fleet.me, progress.sandbox)),
             usage: progress.usage.unwrap_or_default(),
             history: progress
                 .steps()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bedo_api::{Result, config::roster::Declared};
-use bedo_proto::{Name, task};
+use bedo_proto::{Name, sandbox::Isolation, task};
 
 use super::{Routine, drop_orphans, key, put};
 use crate::engine::Tx;
@@ -24,7 +24,7 @@ pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
         }
     }
     wanted.into_iter().try_for_each(|(bedo, terms)| {
-        put(tx, bedo, terms.clone(), BTreeSet::new(), true).map(drop)
+        put(tx, bedo, terms.clone(), BTreeSet::new(), true, Isolation::None).map(drop)
     })?;
     drop_orphans(tx)
 }

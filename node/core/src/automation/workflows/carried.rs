@@ -31,7 +31,11 @@ use crate::{
 };
 
 pub fn start(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
+    if let Err(lack) = run.isolate(node) {
+        return ending::decline(tx, &node.fleet, run, &lack);
+    }
     launch::assign_worktree(node, tx.db, run)?;
+    run.place = launch::lent_place(node, run).unwrap_or_default();
     run.phase = Phase::Lingering((State::Completed, None));
     run.enter(tx, &node.fleet, State::Running)
 }
@@ -86,7 +90,9 @@ async fn advance(runtime: &Runtime, task: TaskId) -> Result<()> {
 
 async fn begin(runtime: &Runtime, task: TaskId, folder: Option<TaskFolder>) -> Result<()> {
     let take = |it: TaskFolder| {
-        it.prepare().and_then(|_| Source::take(&it.home, &it.folder, &Extras::default(), it.limit))
+        it.prepare().and_then(|_| {
+            Source::take(&it.home, &it.folder, &it.sandbox, &Extras::default(), it.limit)
+        })
     };
     let source =
         blocking(move || folder.map(|folder| take(folder).map(Source::without_gaps)).transpose())
@@ -102,7 +108,8 @@ async fn begin(runtime: &Runtime, task: TaskId, folder: Option<TaskFolder>) -> R
             snapshot: None,
             machine: None,
         };
-        let cause = Cause { bedo: None, behalf: run.askers(), ..run.cause.clone() };
+        let cause =
+            Cause { bedo: None, behalf: run.askers(), sandbox: run.isolation, ..run.cause.clone() };
         let started = source.and_then(|source| {
             let starter = Starter { cause, source, report_in: None, carried_for: Some(task) };
             Workflow::start(tx, &node.fleet, &mut node.threads, &start, starter)

@@ -6,6 +6,7 @@ use bedo_proto::{
     BedoRef, Nonce, TaskId, ThreadId, WorkflowId,
     code::{Inputs, Oid},
     presence::Selector,
+    sandbox::Isolation,
     task::{Command, Manage, State, Work},
     workspace::Worktree,
 };
@@ -232,6 +233,7 @@ impl<'a, 't> Flow<'a, 't> {
         let ended = self.step(key, |flow| {
             let (thread, plan) = (flow.thread(lane)?, &flow.workflow.plan);
             let handover = Handover {
+                sandbox: Isolation::None,
                 loadout: None,
                 worktree: Some(Worktree::Never),
                 text: text.to_owned(),

@@ -10,6 +10,7 @@ use bedo_api::{
 use bedo_proto::{
     MachineId, TaskId, WorkflowId,
     presence::{Feature, Selector},
+    sandbox::Isolation,
     task::{self, State, Work},
     wire::{Query, Response},
 };
@@ -48,6 +49,7 @@ pub fn start(
     let (inputs, source) = inputs_of(tx, &Terms { snapshot: start.snapshot, ..Terms::default() })?;
     let plan = Plan::read(&node.fleet, tx.now, &start, source.is_some())?;
     let work = Work::Workflow(task::Workflow {
+        sandbox: Isolation::None,
         template: start.template.trim().to_lowercase(),
         params: start.params,
         inputs,

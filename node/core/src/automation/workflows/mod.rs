@@ -168,7 +168,7 @@ impl Workflow {
         fleet: &Fleet,
         threads: &mut Threads,
         start: &StartWorkflow,
-        Starter { cause, source, report_in, carried_for }: Starter,
+        Starter { mut cause, source, report_in, carried_for }: Starter,
     ) -> Result<Self> {
         fleet.own(tx.now)?;
         if tx.db.number("SELECT count(*) FROM workflows WHERE open", &[])? >= MAX_OPEN {
@@ -184,6 +184,8 @@ impl Workflow {
             budget::take_thread(tx, bedo)?;
         }
 
+        // Its checks run what its agents have written.
+        cause.sandbox = cause.sandbox.max(tx.config.sandbox.wish());
         let mut workflow = Self {
             id: WorkflowId(carried_for.map_or_else(|| tx.random(), |task| task.0)),
             carried_for,

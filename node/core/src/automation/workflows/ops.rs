@@ -183,6 +183,7 @@ impl Wait for ApplyWorkflow {
                 ApplyTask(task.id.to_string()).run(runtime, caller, items).await?;
             return Ok(Applied { id: WorkflowId(id.0), checkout, files });
         }
+        let sandbox = caller.sandbox().clone();
         let look = move |node: &mut Node, tx: &mut Tx| {
             Ok((find(node, tx, &caller, &self.0)?, tx.config.code.limit()))
         };
@@ -197,6 +198,7 @@ impl Wait for ApplyWorkflow {
             return Err(Error::new(Code::NotFound, "the workflow's result has no changes", hint));
         };
         blocking(move || {
+            let source = source.for_caller(&sandbox)?;
             Ok(Applied { id, files: source.apply(&home, &tip, limit)?, checkout: source.top })
         })
         .await

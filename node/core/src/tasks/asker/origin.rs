@@ -9,7 +9,7 @@ use bedo_proto::{
     card::Outcome,
     cbor::Nested,
     letter::LetterState,
-    presence::Selector,
+    presence::{Feature, Selector},
     task::{Cancel, Cause, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Turn, Work},
 };
 
@@ -70,8 +70,14 @@ impl Order {
     }
 }
 
-pub fn create(tx: &mut Tx, fleet: &Fleet, order: Order) -> Result<TaskId> {
+pub fn create(tx: &mut Tx, fleet: &Fleet, mut order: Order) -> Result<TaskId> {
     fleet.own(tx.now)?;
+    // A machine that would not honour the sandbox which the work inherits must not get it.
+    if order.cause.sandbox.is_demand() {
+        order.work.demand(order.cause.sandbox);
+        let what = format!("work that a {} task starts", order.cause.sandbox.level());
+        fleet.narrow(&mut order.selector, Feature::Sandboxes, &what, tx.now)?;
+    }
     if order.cause.hops > MAX_HOPS {
         let message =
             format!("{MAX_HOPS} agents in a row have asked for work, and now a person must");
@@ -190,7 +196,11 @@ pub fn retry(
         asked_in,
         start_within: Some(old.start_within),
         max_runtime: Some(old.max_runtime),
-        ..Order::new(work, old.selector, cause)
+        ..Order::new(
+            work,
+            old.selector,
+            Cause { sandbox: cause.sandbox.max(old.cause.sandbox), ..cause },
+        )
     };
     create(tx, fleet, order)
 }

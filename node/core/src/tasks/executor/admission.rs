@@ -9,13 +9,15 @@ use bedo_proto::{
     card::Outcome,
     cbor,
     rights::{Right, Role},
+    sandbox::Isolation,
     skill,
     task::{Manage, State, Turn, Work},
+    workspace,
 };
 
 use super::{
     card::raise_card,
-    ending,
+    ending, isolation,
     run::{Basis, Run},
     runs::Stage,
 };
@@ -24,6 +26,7 @@ use crate::{
     agents::questions,
     engine::Tx,
     fleet::Fleet,
+    sandbox,
     tasks::{
         fault::{self, fault},
         request::{self, CardRequest},
@@ -63,6 +66,7 @@ pub fn confirm(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<Option<Work>
             }
         }
     }
+    run.isolation = isolation::required(tx, fleet, run, &work)?;
     Ok(Some(work))
 }
 
@@ -129,6 +133,10 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
             return Ok(());
         }
     }
+    // Nobody should answer a card, or send code, for work that will be declined anyway.
+    if work.sandbox() > fleet.profile(fleet.me).map_or(Isolation::None, |own| own.sandbox) {
+        return ending::decline(tx, fleet, run, &sandbox::cannot_give(work.sandbox()));
+    }
     let Err(reason) = allow(tx, fleet, run, &work)? else {
         if let Work::Turn(turn @ Turn { interrupt: true, .. }) = &work {
             interrupt(tx, fleet, run.asker, turn)?;
@@ -186,16 +194,19 @@ fn interrupt(tx: &mut Tx, fleet: &Fleet, asker: MachineId, turn: &Turn) -> Resul
 }
 
 /// Whether the work needs a person's approval, whatever rights its askers hold.
-fn needs_a_person(run: &Run, work: &Work) -> bool {
+fn needs_a_person(run: &Run, work: &Work, imposed: Isolation) -> bool {
     let Work::Manage(action) = work else { return matches!(work, Work::Git(_)) };
     if action.is_question() {
         return true;
     }
     let changes_skills = matches!(action, Manage::Skill(action) if *action != skill::Action::List);
-    run.cause.is_agent()
-        && (action.names_a_program()
-            || changes_skills
-            || matches!(action, Manage::SetConfig { .. } | Manage::ChangeTags(_) | Manage::Restart))
+    let outlasts_a_sandbox =
+        action.names_a_program() || changes_skills || matches!(action, Manage::SetConfig { .. });
+    let writes_a_project = matches!(action, Manage::Workspace(_, workspace::Action::Apply));
+    (run.cause.is_agent()
+        && (outlasts_a_sandbox || matches!(action, Manage::ChangeTags(_) | Manage::Restart)))
+        || (imposed.is_demand() && outlasts_a_sandbox)
+        || (imposed >= Isolation::Confined && writes_a_project)
 }
 
 /// Whether a model asks for `work`, and the settings do not let it do that without a card.
@@ -256,8 +267,14 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
         }
     }
     let mut verdict = access::check(tx, fleet, &askers, work)?;
-    if verdict.is_ok() && needs_a_person(run, work) {
-        let verb = if matches!(work, Work::Manage(Manage::Ask(..))) { "answer" } else { "allow" };
+    if verdict.as_ref().is_ok_and(|grants| {
+        needs_a_person(run, work, isolation::imposed_with(tx, fleet, run, grants))
+    }) {
+        let verb = if matches!(work, Work::Manage(Manage::Ask(..) | Manage::AskSecret(..))) {
+            "answer"
+        } else {
+            "allow"
+        };
         verdict = Err((work.needs(), format!("only a person can {verb} this")));
     } else if verdict.is_ok() && is_attended(tx, fleet, run, work) {
         verdict = Err((work.needs(), "a model asks for it, and no setting allows that".to_owned()));

@@ -48,7 +48,7 @@ pub fn raise_card(
     request: CardRequest,
 ) -> Result<()> {
     let Parties { bedo, model, .. } = run.parties(fleet);
-    let is_question = request.about.kind == CardKind::Question;
+    let is_question = matches!(request.about.kind, CardKind::Question | CardKind::Secret);
     let title = request.about.title.as_deref().unwrap_or_default().to_owned();
     let (masked, secrets) = mask::text(&request.summary);
     let separator = if masked.contains('\n') { ":\n" } else { ": " };

@@ -31,6 +31,7 @@ const MAX_RIDERS_ANSWER: usize = 16 << 10;
 /// follows this machine's name.
 pub fn decline(tx: &mut Tx, fleet: &Fleet, run: &mut Run, why: &str) -> Result<()> {
     run.progress.declined = true;
+    run.progress.sandbox = None;
     let why = fault(fault::DECLINED, format!("{} {why}", fleet.names().machine(fleet.me)));
     run.end(tx, fleet, State::Failed, Some(why))
 }

@@ -11,6 +11,7 @@ use bedo_proto::{
 
 use super::{ending, run::Run, runs};
 use crate::{
+    agents::worker_sandbox,
     engine::Tx,
     fleet::Fleet,
     tasks::{
@@ -74,6 +75,7 @@ pub fn receive_request(
         run.summary = summary(&work.describe());
         run.inputs = work.inputs().cloned().unwrap_or_default();
         (run.bedo, run.thread) = work.place();
+        run.worker = worker_sandbox::if_guarded(tx.db, run.bedo.as_ref())?;
     }
     if !fleet.vouches_for(request.start) {
         return run.end(tx, fleet, State::Lost, Some(from_before_restart()));

@@ -5,6 +5,7 @@ pub mod admission;
 mod card;
 pub mod ending;
 pub mod intake;
+pub mod isolation;
 pub mod permission;
 pub mod phase;
 mod row;

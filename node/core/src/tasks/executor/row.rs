@@ -9,6 +9,7 @@ use bedo_proto::{
     attachment::Attachment,
     code::Inputs,
     rights::Right,
+    sandbox::Isolation,
     task::{Cause, Fault, Progress, State},
     workspace::WorkspaceId,
 };
@@ -18,7 +19,7 @@ use super::{
     phase::{End, Phase},
     run::{Basis, Run},
 };
-use crate::engine::Moment;
+use crate::{engine::Moment, sandbox::Place};
 
 #[derive(Serialize, Deserialize)]
 pub struct Row {
@@ -58,6 +59,11 @@ pub struct Row {
     speaks_acp: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attached: Vec<Attachment>,
+    #[serde(default)]
+    isolation: Isolation,
+    #[serde(default)]
+    place: Place,
+    worker: Option<Name>,
 }
 
 impl Row {
@@ -113,6 +119,9 @@ impl From<Row> for Run {
             running_since: row.running_since,
             speaks_acp: row.speaks_acp,
             attached: row.attached,
+            isolation: row.isolation,
+            place: row.place,
+            worker: row.worker,
         }
     }
 }
@@ -151,6 +160,9 @@ impl From<Run> for Row {
             running_since: run.running_since,
             speaks_acp: run.speaks_acp,
             attached: run.attached,
+            isolation: run.isolation,
+            place: run.place,
+            worker: run.worker,
         }
     }
 }

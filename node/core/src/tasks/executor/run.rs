@@ -8,13 +8,17 @@ use bedo_proto::{
     attachment::Attachment,
     code::Inputs,
     rights::Right,
+    sandbox::Isolation,
     task::{Cause, ModelTurn, Progress, State},
     workspace::WorkspaceId,
 };
 use serde::{Deserialize, Serialize};
 
 use super::phase::Phase;
-use crate::engine::{Moment, Topic, Tx};
+use crate::{
+    engine::{Moment, Topic, Tx},
+    sandbox::Place,
+};
 
 /// A run on this machine has changed. The key is its id.
 pub const RUNS: Topic = Topic("runs");
@@ -69,6 +73,12 @@ pub struct Run {
     pub speaks_acp: bool,
     /// The files that go with the turn's answer.
     pub attached: Vec<Attachment>,
+    /// The least sandbox that it must get, and that the work which it starts inherits. It is known from
+    /// just before the start. `progress.sandbox` is the one that it got.
+    pub isolation: Isolation,
+    pub place: Place,
+    /// Its Bedo, if that is a guarded worker, whose tasks' files are kept where its sandbox shows them.
+    pub worker: Option<Name>,
 }
 
 impl Run {
@@ -101,6 +111,9 @@ impl Run {
             running_since: None,
             speaks_acp: false,
             attached: Vec::new(),
+            isolation: Isolation::None,
+            place: Place::Nowhere,
+            worker: None,
         }
     }
 
@@ -133,6 +146,7 @@ impl Run {
             behalf: self.askers(),
             hops: self.cause.hops.saturating_add(1),
             model: self.model_turn(here),
+            sandbox: self.isolation,
         }
     }
 

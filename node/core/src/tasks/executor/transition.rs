@@ -73,6 +73,7 @@ impl Run {
             .behalf
             .extend(rider.askers().into_iter().filter(|machine| *machine != self.asker));
         self.cause.hops = self.cause.hops.min(rider.cause.hops);
+        rider.progress.sandbox = self.progress.sandbox;
         rider.progress.joined = Some(self.id);
         rider.progress.loadout = self.progress.loadout.clone();
         rider.phase = Phase::Riding;

@@ -66,12 +66,19 @@ impl Transact for Exec {
             node.fleet.narrow(&mut selector, Feature::Workspaces, "--in", tx.now)?;
         }
         let (inputs, source) = inputs_of(tx, &terms)?;
+        let sandbox = terms.isolation.demand();
+        let narrow = |selector: &mut Selector| {
+            if sandbox.is_demand() {
+                node.fleet.narrow(selector, Feature::Sandboxes, terms.isolation.flag(), tx.now)?;
+            }
+            inputs::narrow(&node.fleet, selector, source.as_ref(), tx.now)
+        };
         if all {
             for machine in node.fleet.matching(&selector, tx.now) {
-                inputs::narrow(&node.fleet, &mut Selector::only(machine), source.as_ref(), tx.now)?;
+                narrow(&mut Selector::only(machine))?;
             }
         }
-        inputs::narrow(&node.fleet, &mut selector, source.as_ref(), tx.now)?;
+        narrow(&mut selector)?;
         let matches = match node.fleet.matching(&selector, tx.now) {
             every if all && terms.snapshot.is_none() && !every.is_empty() => every,
             _ => node.fleet.require_match(&selector, tx.now)?,
@@ -87,6 +94,7 @@ impl Transact for Exec {
             stdin: stdin.map(|stdin| stdin.0.into()),
             answers: false,
             by_model: false,
+            sandbox,
             workspace: workspace.map(|(thread, bedo)| (thread, bedo.id)),
         };
         let create = |selector| {
@@ -165,6 +173,9 @@ impl Transact for ManageMachine {
             _ => {}
         }
         if let Manage::Recruit(recruit) = &mut self.action {
+            if recruit.sandbox.is_some() {
+                node.fleet.require_feature(machine, Feature::Sandboxes, "--sandbox")?;
+            }
             if recruit.worktree.is_some() {
                 node.fleet.require_feature(machine, Feature::Workspaces, "--worktree")?;
             } else if caller.is_chief()

@@ -1,7 +1,7 @@
 //! Work that runs a program.
 
 use bedo_api::{Result, config::resolve_dir};
-use bedo_proto::task::Command;
+use bedo_proto::{sandbox::Isolation, task::Command};
 
 use super::launch;
 use crate::{
@@ -9,11 +9,17 @@ use crate::{
     engine::Tx,
     node::Node,
     runner::Launch,
-    tasks::executor::{ending, run::Run},
+    tasks::{
+        Run,
+        executor::{ending, isolation},
+    },
 };
 
 pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, command: Command) -> Result<()> {
     let Command { argv, project, cwd, env, stdin, answers, workspace, .. } = command;
+    if let Err(lack) = run.isolate(node) {
+        return ending::decline(tx, &node.fleet, run, &lack);
+    }
     launch::assign_worktree(node, tx.db, run)?;
     if let Some((thread, bedo)) = workspace.filter(|_| run.inputs.repo.is_none())
         && let Err(lack) = assign::for_command(node, tx, run, thread, &bedo)?
@@ -29,23 +35,19 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, command: Command) -> R
             return ending::decline(tx, &node.fleet, run, &format!("has no project `{name}`"));
         }
     };
-    let cwd = match cwd {
-        Some(cwd) => {
-            Some(resolve_dir(&base.or_else(std::env::home_dir).unwrap_or_default(), cwd.as_ref()))
-        }
-        None => base,
+    let start = base.clone().or_else(std::env::home_dir).unwrap_or_default();
+    let cwd = cwd.map(|cwd| resolve_dir(&start, cwd.as_ref()));
+    // Whoever is made to work confined must not get a folder to write to by naming it.
+    let may_choose =
+        run.is_by_right() && isolation::imposed(tx, &node.fleet, run) < Isolation::Confined;
+    let chosen = cwd.clone().filter(|_| may_choose);
+    let launch = Launch {
+        argv,
+        env,
+        cwd: cwd.or(base.clone()),
+        answers,
+        stdin: stdin.unwrap_or_default().into_vec(),
+        ..Launch::default()
     };
-    launch::launch(
-        node,
-        tx,
-        run,
-        Launch {
-            argv,
-            env,
-            cwd,
-            answers,
-            stdin: stdin.unwrap_or_default().into_vec(),
-            ..Launch::default()
-        },
-    )
+    launch::launch(node, tx, run, launch, base.or(chosen))
 }

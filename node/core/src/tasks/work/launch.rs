@@ -1,5 +1,7 @@
 //! Giving a run its folder and its token, and asking for its program to be started.
 
+use std::path::PathBuf;
+
 use bedo_api::Result;
 use bedo_proto::{Digest, Name, task::State};
 
@@ -7,7 +9,7 @@ use super::process;
 use crate::{
     code::{
         ops::code_store,
-        workspaces::{Files, Workspace},
+        workspaces::{self, Files, Workspace},
     },
     engine::Tx,
     fleet::Fleet,
@@ -17,7 +19,8 @@ use crate::{
         tidy, worktree,
     },
     node::Node,
-    runner::Launch,
+    runner::{self, Launch},
+    sandbox::Place,
     store::Db,
     tasks::executor::{phase::Phase, run::Run, runs::Stage},
 };
@@ -41,8 +44,7 @@ pub fn assign_worktree(node: &Node, db: &Db, run: &mut Run) -> Result<()> {
     };
     let first = run.bedo.as_ref().filter(|_| run.phase.is_by_hand()).map_or(0, own);
     run.worktree = (first..u32::MAX).find(|number| !taken.contains(number));
-    run.folder =
-        run.worktree.map(|number| worktree::folder(&store.worktree(number).top, &store.snapshot));
+    run.folder = run.worktree.map(|number| worktree::folder(&store.top(number), &store.snapshot));
     Ok(())
 }
 
@@ -53,10 +55,10 @@ pub fn sent_checkout(tx: &Tx, run: &Run) -> Result<Option<Run>> {
 
 pub fn folder_of(node: &Node, tx: &Tx, run: &mut Run) -> TaskFolder {
     let (here, is_scratch) = (node.fleet.names().machine(node.fleet.me), run.folder.is_none());
-    let folder =
-        run.folder.get_or_insert_with(|| node.home.work().join(run.id.to_string())).clone();
+    let folder = run.folder.get_or_insert_with(|| runner::fresh_folder(&node.home, run.id)).clone();
+    let sandbox = run.sandbox(node, tx.config);
     let checkout = match code_store(node, run).zip(run.worktree) {
-        Some((store, number)) => Checkout::Lent(store.worktree(number).into()),
+        Some((store, number)) => Checkout::Lent(store.worktree(number, sandbox.clone()).into()),
         None => Checkout::Unwatched,
     };
     TaskFolder {
@@ -65,6 +67,7 @@ pub fn folder_of(node: &Node, tx: &Tx, run: &mut Run) -> TaskFolder {
         is_ready: false,
         checkout,
         folder,
+        sandbox,
         is_scratch,
         artifacts: run.inputs.artifacts.clone(),
         title: format!("Changes from task {} on {here}", run.id.short()),
@@ -84,8 +87,9 @@ fn folder_in(node: &Node, tx: &Tx, run: &mut Run, workspace: &Workspace) -> Resu
         included: tidy::included(&node.home, run.id),
     });
     let is_ready = handoff.is_some();
+    let sandbox = workspace.sandbox(&node.home, tx.config);
     let recipient = handoff.as_mut().unwrap_or(run);
-    let checkout = match workspace.files(&node.home, tx.config.code.limit()) {
+    let checkout = match workspace.files(&node.home, tx.config) {
         Files::Sent(rounds) => Checkout::Kept {
             rounds,
             sending: sending.map(Box::new),
@@ -94,7 +98,7 @@ fn folder_in(node: &Node, tx: &Tx, run: &mut Run, workspace: &Workspace) -> Resu
         },
         Files::Project(worktree) => Checkout::Project(worktree),
     };
-    Ok(TaskFolder { is_ready, checkout, ..folder_of(node, tx, recipient) })
+    Ok(TaskFolder { is_ready, checkout, sandbox, ..folder_of(node, tx, recipient) })
 }
 
 /// What must be done in the run's folder before and after its program, if anything.
@@ -109,6 +113,7 @@ fn task_folder(
         return folder_in(node, tx, run, workspace).map(Some);
     }
     if let Some(mut handoff) = sent_checkout(tx, run)? {
+        handoff.progress.sandbox = handoff.progress.sandbox.max(run.progress.sandbox);
         return Ok(Some(TaskFolder { is_ready: true, ..folder_of(node, tx, &mut handoff) }));
     }
     if is_turn && run.folder.as_ref().is_some_and(|folder| !folder.starts_with(node.home.path())) {
@@ -117,15 +122,50 @@ fn task_folder(
     Ok((!run.inputs.is_empty()).then(|| folder_of(node, tx, run)))
 }
 
-pub fn launch(node: &mut Node, tx: &mut Tx, run: &mut Run, mut launch: Launch) -> Result<()> {
+/// The checkout that was sent with `run` for it alone.
+pub fn lent_place(node: &Node, run: &Run) -> Option<Place> {
+    let (store, number) = code_store(node, run).zip(run.worktree)?;
+    Some(Place::Sent { top: store.top(number), lenders: vec![store.objects_folder()] })
+}
+
+/// The folder that a sandbox lets `run` write to. `folder` is the one that it has if it has no code.
+fn place_of(node: &Node, tx: &Tx, run: &Run, folder: Option<PathBuf>) -> Result<Place> {
+    if let Some(workspace) = Workspace::of_run(tx.db, run)? {
+        return Ok(workspace.place(&node.home));
+    }
+    let handoff = sent_checkout(tx, run)?;
+    Ok(match (lent_place(node, handoff.as_ref().unwrap_or(run)), folder) {
+        (Some(lent), _) => lent,
+        (None, Some(folder)) => Place::Project(folder),
+        (None, None) => Place::Own(runner::fresh_folder(&node.home, run.id)),
+    })
+}
+
+/// Starts a run that has been isolated. Unless it has a place already, its sandbox shows its code, or else
+/// the user's `folder`, or else a fresh one.
+pub fn launch(
+    node: &mut Node,
+    tx: &mut Tx,
+    run: &mut Run,
+    mut launch: Launch,
+    folder: Option<PathBuf>,
+) -> Result<()> {
+    if run.place == Place::Nowhere {
+        run.place = place_of(node, tx, run, folder)?;
+    }
+    launch.bounds.sandbox = run.sandbox(node, tx.config);
+    launch.bounds.caps = tx.config.limits;
     // An agent's process outlasts its turn, and keeps the token of its session.
     if launch.agent.is_none() {
         launch.session = session_token(tx, &node.fleet);
         launch.env.push(("BEDO_TASK".to_owned(), run.id.to_string()));
     }
     launch.env.push(("BEDO_MACHINE".to_owned(), node.fleet.names().machine(node.fleet.me)));
+    launch
+        .env
+        .push(("BEDO_SANDBOX".to_owned(), launch.bounds.sandbox.isolation().level().to_string()));
     run.folder = launch.cwd.clone().or(run.folder.take());
-    let workspace = Workspace::of_run(tx.db, run)?;
+    let workspace = workspaces::note_sandbox(tx.db, run)?;
     let folder = task_folder(node, tx, run, workspace.as_ref())?;
     launch.cwd = folder.as_ref().map(|it| it.folder.clone()).or(launch.cwd);
     if let Some(workspace) = workspace {

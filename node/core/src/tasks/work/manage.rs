@@ -1,7 +1,7 @@
 //! Tasks that act on this node itself. Those that read a log, or change a skill or a
 //! workspace, are errands. The others are done within the step that starts them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bedo_api::{
     Code, Error, Result,
@@ -10,25 +10,26 @@ use bedo_api::{
     fleet::{ChangeTags, GetTags},
 };
 use bedo_proto::{
-    BedoRef, Kind, Name, TaskId, ThreadId, Time,
-    task::{Manage, State, View},
+    BedoRef, Kind, Name, TaskId, ThreadId,
+    rights::Right,
+    task::{Cause, Manage, State, View},
 };
 use serde_json::{Value, to_value};
 
 use crate::{
-    access::Caller,
+    access::{self, Caller},
     agents::{
-        self,
+        self, Bedo,
         ops::bedos::{loadouts, own_bedo, retire},
         sessions,
     },
     automation::routines::{self, Routine},
-    code::workspaces,
+    code::workspaces::{self, Workspace},
     engine::{Effect, Tx},
     fleet::profile::within_profile,
-    monitor::views,
+    monitor::{self, views},
     node::{Node, Runtime, blocking, operation::Transact},
-    settings::{set_config, settings_of},
+    settings::{set_config_by_task, settings_of},
     tasks::{
         errand::Errand,
         executor::{phase::Phase, run::Run},
@@ -61,8 +62,8 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Res
         })),
         Manage::ShowLog => Ok(read_log(task, log::Filter::default(), LOG_LINES)),
         Manage::ReadLog { level, within_ms, lines, task: prefix } => {
-            let since = within_ms.map(|within| tx.now - Duration::from_millis(within));
-            log_filter(level, since, prefix).map(|filter| read_log(task, filter, lines))
+            monitor::log::filter(tx, level, within_ms, prefix)
+                .map(|filter| read_log(task, filter, lines))
         }
         action => {
             return match act(node, tx, run, action) {
@@ -78,17 +79,6 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Res
         }
         Err(refusal) => managed(node, tx, run, Err(refusal)),
     }
-}
-
-fn log_filter(
-    level: Option<String>,
-    since: Option<Time>,
-    task: Option<String>,
-) -> Result<log::Filter> {
-    let invalid = |cause: String| Error::invalid(cause, "nothing was read");
-    let level = level.map(|level| level.parse()).transpose().map_err(invalid)?;
-    let task = task.map(|task| task.parse()).transpose().map_err(invalid)?;
-    Ok(log::Filter { level, since, task })
 }
 
 fn read_log(task: TaskId, filter: log::Filter, count: u32) -> Errand {
@@ -127,15 +117,19 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
     Ok(match action {
         Manage::ShowConfig => settings_of(node, tx)?,
         Manage::SetConfig { key, value } => {
-            to_value(set_config(node, tx, &key, value.as_deref())?)?
+            to_value(set_config_by_task(node, tx, &key, value.as_deref())?)?
         }
-        Manage::Recruit(recruit) => {
+        Manage::Recruit(mut recruit) => {
+            if run.isolation.is_demand() {
+                let present = Bedo::load(tx.db, &recruit.id)?.map(|bedo| bedo.sandbox);
+                recruit.sandbox = recruit.sandbox.max(present).max(Some(run.isolation));
+            }
             let bedo = within_profile(node, tx, |tx| agents::recruit(tx, recruit))?;
             to_value(own_bedo(node, tx, &bedo)?)?
         }
         Manage::Retire(id) => to_value(retire(node, tx, &id)?)?,
         Manage::AddRoutine(bedo, terms) => {
-            let add = |tx: &mut Tx| routines::add(tx, &bedo, terms, run.askers());
+            let add = |tx: &mut Tx| routines::add(tx, &bedo, terms, run.askers(), run.isolation);
             let routine = within_profile(node, tx, add)?;
             manage_routine(node, tx, routine)?
         }
@@ -156,12 +150,24 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
         }
         Manage::RunRoutine(bedo, label) => {
             let mut routine = Routine::require(tx.db, &bedo, &label)?;
-            routine.run(tx, &node.fleet, &mut node.threads, run.cause.hops)?;
+            routine.run(
+                tx,
+                &node.fleet,
+                &mut node.threads,
+                &Cause { sandbox: run.isolation, ..run.cause.clone() },
+            )?;
             manage_routine(node, tx, routine)?
         }
         Manage::NewSession(bedo, thread) => {
             require_shared(node, tx, run, &bedo, thread)?;
-            sessions::renew(tx.db, &bedo, thread).map(|()| Value::Null)?
+            let may_lift = run.isolation.is_none()
+                && !run.cause.is_agent()
+                && run
+                    .askers()
+                    .into_iter()
+                    .all(|it| access::holds(tx, &node.fleet, it, Right::Exec))
+                && Workspace::of(tx.db, thread, &bedo)?.is_none();
+            sessions::renew(tx.db, &bedo, thread, !may_lift).map(|()| Value::Null)?
         }
         Manage::StopTurns(bedo, thread) => {
             require_shared(node, tx, run, &bedo, thread)?;
@@ -174,7 +180,7 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
         | Manage::Show(View::Audit { .. } | View::Tasks { .. }) => {
             return Err(Error::internal("this is an errand's work"));
         }
-        Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..) => Value::Null,
+        Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..) | Manage::AskSecret(..) => Value::Null,
         Manage::Restart => {
             tx.effect(Restart);
             Value::Null

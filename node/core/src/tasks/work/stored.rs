@@ -19,7 +19,7 @@ pub fn kind_of(work: &Work, handoff: bool) -> TaskKind {
         Work::Turn(Turn { news: Some(News::Routine(_)), .. }) => TaskKind::Routine,
         Work::Turn(_) if handoff => TaskKind::Handoff,
         Work::Turn(_) => TaskKind::Turn,
-        Work::Manage(Manage::Ask(..)) => TaskKind::Question,
+        Work::Manage(Manage::Ask(..) | Manage::AskSecret(..)) => TaskKind::Question,
         Work::Manage(_) => TaskKind::Configure,
         Work::Workflow(_) => TaskKind::Workflow,
         Work::Git(_) => TaskKind::Commit,

@@ -7,14 +7,14 @@ use bedo_proto::task::{State, Turn, Work};
 use super::{launch, outcome::exited};
 use crate::{
     agents::{
-        inbox, steps,
+        inbox, sessions, steps,
         turn::{self, TurnStart},
     },
     code::workspaces::assign,
     engine::Tx,
     node::Node,
     runner::Exit,
-    tasks::executor::{admission, ending, phase::Phase, run::Run, runs::Stage},
+    tasks::executor::{admission, ending, isolation, phase::Phase, run::Run, runs::Stage},
     threads::{Draft, Thread, messages},
 };
 
@@ -44,7 +44,12 @@ fn gather(node: &Node, tx: &mut Tx, lead: &Run) -> Result<(Vec<Run>, Vec<Turn>)>
 pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<()> {
     let (mut riders, mut turns) = gather(node, tx, run)?;
     turns.insert(0, turn);
-    let planned = match choose_folder(node, tx, run, &turns[0])? {
+    run.isolation = riders.iter().map(|rider| rider.isolation).fold(run.isolation, Ord::max);
+    let chosen = match run.isolate(node) {
+        Ok(()) => choose_folder(node, tx, run, &turns[0])?,
+        lack => lack,
+    };
+    let planned = match chosen {
         Ok(()) => turn::plan(tx, &node.fleet, &node.home, run, &turns, &node.skills)?,
         Err(lack) => Err(lack),
     };
@@ -57,6 +62,10 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<
                 .try_for_each(|run| ending::decline(tx, &node.fleet, run, &lack));
         }
     };
+    let imposed =
+        std::iter::once(&*run).chain(&riders).map(|run| isolation::imposed(tx, &node.fleet, run));
+    let demanded = imposed.chain(turns.iter().map(|turn| turn.sandbox)).max().unwrap_or_default();
+    sessions::demand(tx.db, &turns[0].bedo, turns[0].thread, demanded)?;
     riders.iter_mut().try_for_each(|rider| run.merge_turns(tx, &node.fleet, rider))?;
     for (id, turn) in [run.id].into_iter().chain(riders.iter().map(|it| it.id)).zip(&turns) {
         inbox::note_turn(tx, &node.fleet, &mut node.threads, id, turn)?;
@@ -64,11 +73,13 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, turn: Turn) -> Result<
     steps::record::begin(tx, &node.fleet, run)?;
     match plan {
         TurnStart::Launch(launch) => {
-            launch::launch(node, tx, run, *launch)?;
+            let folder = launch.cwd.clone().or(run.folder.clone());
+            launch::launch(node, tx, run, *launch, folder)?;
             warn_about_folder(node, tx, run)
         }
         TurnStart::Excuse(answer) => {
             run.phase = Phase::live(None);
+            run.progress.sandbox = None;
             run.enter(tx, &node.fleet, State::Running)?;
             exited(node, tx, run.id, &Exit { status: Some(Ok(0)), answer, ..Exit::default() })
         }

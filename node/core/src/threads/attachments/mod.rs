@@ -6,11 +6,15 @@
 mod ops;
 pub mod transfer;
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bedo_api::{Code, Error, Result, config::Home};
 use bedo_proto::{
-    Checksum, Digest, MachineId, MessageId, TaskId, ThreadId,
+    Checksum, Digest, MachineId, MessageId, Name, TaskId, ThreadId,
     attachment::{Attachment, MAX_COUNT},
 };
 use bedo_sys::files;
@@ -32,13 +36,18 @@ pub fn path(home: &Home, id: Checksum) -> PathBuf {
     blob::path(&home.attachments(), id)
 }
 
-/// Where a turn gets its own copy. [`tidy`] deletes that after a day.
+/// The folder in which the turns of `bedo` in `thread` get their copies. An agent's process outlasts a turn,
+/// and its sandbox shows this one folder.
+pub fn folder_for_turns(home: &Home, thread: ThreadId, bedo: &Name) -> PathBuf {
+    home.attachments().join(format!("turns-{}-{bedo}", thread.short()))
+}
+
 pub fn path_for_turn(
-    home: &Home,
+    for_turns: &Path,
     turn: TaskId,
     Attachment { id, name, .. }: &Attachment,
 ) -> PathBuf {
-    home.attachments().join(format!("turn-{}/{}/{name}", turn.short(), id.short()))
+    for_turns.join(format!("{}/{}/{name}", turn.short(), id.short()))
 }
 
 /// An attachment of one message.
@@ -192,15 +201,16 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
                 missing.remove(id);
             }
             // A file is written before the store hears of it.
-            let is_old = path
-                .metadata()
-                .and_then(|it| it.modified())
-                .is_ok_and(|at| at.elapsed().unwrap_or_default() > UPLOAD_KEPT);
-            if is_old
+            if is_stale(&path)
                 && id.is_none_or(|id| !needed.contains(&id))
                 && std::fs::remove_file(&path).is_err()
             {
                 files::remove_tree(&path);
+            } else if path.is_dir() {
+                files::children(&path)
+                    .iter()
+                    .filter(|turn| is_stale(turn))
+                    .for_each(|turn| files::remove_tree(turn));
             }
         }
         Ok(missing)
@@ -210,6 +220,12 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
         return Ok(());
     }
     runtime.engine.run(move |_, tx| missing.iter().try_for_each(|id| fetch_again(tx, *id))).await
+}
+
+fn is_stale(path: &Path) -> bool {
+    path.metadata()
+        .and_then(|it| it.modified())
+        .is_ok_and(|at| at.elapsed().unwrap_or_default() > UPLOAD_KEPT)
 }
 
 /// For a file that is gone, as after a backup was restored into a new home.

@@ -1,8 +1,8 @@
 //! Taking in a file that is to be attached, and handing one out.
 
 use std::{
-    fs::{self, File},
-    io::{Read, Seek, SeekFrom, Write},
+    fs,
+    io::{Seek, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -19,13 +19,14 @@ use file_format::FileFormat;
 use super::{Named, transfer};
 use crate::{
     access::Caller,
-    code::ops::locate,
+    code::ops::{locate, read_piece},
     engine::Tx,
     git::blob,
     node::{
         Node, Runtime, blocking,
         operation::{Items, Wait, register},
     },
+    sandbox::Sandbox,
     store::{Cbor, id_range},
     tasks::{Run, executor::runs::Stage},
     threads::Thread,
@@ -58,14 +59,21 @@ impl Wait for UploadPiece {
 }
 
 /// Copies `source` among the attachments, and notes it as an upload.
-async fn take_in(runtime: &Runtime, source: PathBuf, name: Option<String>) -> Result<Uploaded> {
+async fn take_in(
+    runtime: &Runtime,
+    source: PathBuf,
+    sandbox: Sandbox,
+    name: Option<String>,
+) -> Result<Uploaded> {
     let home = runtime.home.clone();
     let attachment = blocking(move || {
         let unreadable = |error| Error::io("read", &source, &error);
-        if source.metadata().map_err(unreadable)?.len() > MAX_SIZE {
+        let mut file = sandbox.sight().open(&source).map_err(unreadable)?;
+        if file.metadata().map_err(unreadable)?.len() > MAX_SIZE {
             return Err(Error::too_large_to_attach(name.as_deref().unwrap_or("the file")));
         }
-        let format = FileFormat::from_file(&source).map_err(unreadable)?;
+        let format = FileFormat::from_reader(&file).map_err(unreadable)?;
+        file.rewind().map_err(unreadable)?;
         let name = name.unwrap_or_else(|| format!("attachment.{}", format.extension()));
         let is_plain = !name.contains('/') && name.len() <= MAX_NAME;
         let name = name.parse().ok().filter(|_| is_plain).ok_or_else(|| {
@@ -74,12 +82,7 @@ async fn take_in(runtime: &Runtime, source: PathBuf, name: Option<String>) -> Re
                 "rename the file",
             )
         })?;
-        let blob = blob::keep(
-            File::open(&source).map_err(unreadable)?,
-            &home.attachments(),
-            MAX_SIZE,
-            "the file is",
-        )?;
+        let blob = blob::keep(file, &home.attachments(), MAX_SIZE, "the file is")?;
         Ok(Attachment {
             id: blob.sha256,
             name,
@@ -104,7 +107,7 @@ register!(Wait for FinishUpload);
 impl Wait for FinishUpload {
     async fn run(self, runtime: Arc<Runtime>, _: Caller, _: Items<()>) -> Result<Uploaded> {
         let draft = draft_path(&runtime.home, self.draft);
-        let uploaded = take_in(&runtime, draft.clone(), self.name).await;
+        let uploaded = take_in(&runtime, draft.clone(), Sandbox::NONE, self.name).await;
         tokio::fs::remove_file(draft).await.ok();
         uploaded
     }
@@ -124,7 +127,7 @@ impl Wait for UploadOwnFile {
             ));
         }
         let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
-        take_in(&runtime, path, name).await
+        take_in(&runtime, path, caller.sandbox().clone(), name).await
     }
 }
 
@@ -216,16 +219,6 @@ register!(Wait for ReadAttachment);
 impl Wait for ReadAttachment {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<()>) -> Result<Base64> {
         let Found { stored, .. } = FindAttachment(self.id).run(runtime, caller, items).await?;
-        blocking(move || {
-            let mut bytes = Vec::new();
-            let mut read = || {
-                let mut file = File::open(&stored)?;
-                file.seek(SeekFrom::Start(self.offset))?;
-                file.take(PIECE as u64).read_to_end(&mut bytes)
-            };
-            read().map_err(|error| Error::io("read", &stored, &error))?;
-            Ok(Base64(bytes))
-        })
-        .await
+        read_piece(stored, self.offset).await
     }
 }

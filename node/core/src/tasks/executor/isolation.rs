@@ -1,0 +1,91 @@
+//! Which sandbox a run must get. Several parties can each ask for one, and the strictest wins.
+
+use std::collections::BTreeSet;
+
+use bedo_api::{Result, config::Config};
+use bedo_proto::{RecordId, rights::Role, sandbox::Isolation, task::Work};
+
+use super::run::{Basis, Run};
+use crate::{
+    agents::{Bedo, sessions::Session},
+    engine::Tx,
+    fleet::Fleet,
+    node::Node,
+    sandbox::Sandbox,
+};
+
+/// What the askers of `run` cannot get round: the sandbox of the task that asks, what the settings demand
+/// of their roles, and what `grants` demand.
+pub fn imposed_with(tx: &Tx, fleet: &Fleet, run: &Run, grants: &BTreeSet<RecordId>) -> Isolation {
+    let role = |machine| fleet.members().get(machine).map_or(Role::Guest, |member| member.role);
+    let others = run.askers().into_iter().filter(|machine| *machine != fleet.me);
+    let by_role = others.map(|machine| tx.config.sandbox.of_role(role(machine)));
+    let used = fleet
+        .ledger()
+        .grants()
+        .take_while(|_| !grants.is_empty())
+        .filter(|it| grants.contains(&it.id));
+    by_role.chain(used.map(|grant| grant.body.sandbox)).fold(run.cause.sandbox, Isolation::max)
+}
+
+/// As [`imposed_with`], for a run that has been allowed.
+pub fn imposed(tx: &Tx, fleet: &Fleet, run: &Run) -> Isolation {
+    match &run.basis {
+        Some(Basis::Grants(grants)) => imposed_with(tx, fleet, run, grants),
+        _ => imposed_with(tx, fleet, run, &BTreeSet::new()),
+    }
+}
+
+/// The least sandbox for `run`, which has been allowed.
+pub fn required(tx: &Tx, fleet: &Fleet, run: &Run, work: &Work) -> Result<Isolation> {
+    let own = match work {
+        Work::Manage(_) => Isolation::None,
+        // A command whose output is its answer is a routine's probe.
+        Work::Command(command) if run.is_in_person() && !command.answers => Isolation::None,
+        Work::Workflow(_) => tx.config.sandbox.wish(),
+        Work::Command(_) | Work::Git(_) => tx.config.sandbox.usual(),
+        Work::Turn(turn) => {
+            let earlier = Session::load(tx.db, &turn.bedo, turn.thread)?.sandbox;
+            match Bedo::load(tx.db, &turn.bedo)? {
+                // The node does not start an agent in a terminal, so no default can apply to it.
+                Some(bedo) if bedo.is_registered => bedo.sandbox,
+                bedo => tx
+                    .config
+                    .sandbox
+                    .usual()
+                    .max(earlier)
+                    .max(bedo.map_or(earlier, |it| it.sandbox)),
+            }
+        }
+    };
+    Ok(own.max(work.sandbox()).max(imposed(tx, fleet, run)))
+}
+
+impl Run {
+    /// Whether its askers' own rights allow it, with no grant and no card.
+    pub fn is_by_right(&self) -> bool {
+        matches!(self.basis, Some(Basis::Operator | Basis::Role))
+    }
+
+    /// Whether a person who holds the right asks for it, with no agent, workflow or sandboxed task in between.
+    fn is_in_person(&self) -> bool {
+        self.is_by_right() && self.cause.bedo.is_none() && self.cause.sandbox.is_none()
+    }
+
+    /// Notes the sandbox that it gets on this machine. The error says why it can get none that will do,
+    /// worded to follow the machine's name.
+    pub fn isolate(&mut self, node: &Node) -> Result<(), String> {
+        self.progress.sandbox = Some(node.sandboxes.give(self.isolation)?);
+        Ok(())
+    }
+
+    /// The sandbox in which its processes run.
+    pub fn sandbox(&self, node: &Node, config: &Config) -> Sandbox {
+        Sandbox::new(
+            self.progress.sandbox.unwrap_or_default(),
+            &node.home,
+            config,
+            self.place.clone(),
+        )
+    }
+}
