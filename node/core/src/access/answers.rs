@@ -26,6 +26,15 @@ const USUAL_STANDING: Period = Period::minutes(30 * 24 * 60);
 pub fn send(tx: &mut Tx, fleet: &Fleet, held: &Held, answer: AnswerCard) -> Result<()> {
     fleet.own(tx.now)?;
     let view = held.view(fleet, tx.now);
+    if let Some(name) = view.secret.as_ref().filter(|_| held.executor != fleet.me) {
+        let message =
+            format!("a card for a secret is answered only on {}, which keeps it", view.machine);
+        return Err(Error::new(
+            Code::Forbidden,
+            message,
+            format!("run `bedo secret set {name}` there"),
+        ));
+    }
     if !held.card.approvers.contains(&fleet.me) {
         let message = format!(
             "answering needs the right `{}` on {}, which this machine lacks",

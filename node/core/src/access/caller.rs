@@ -10,13 +10,16 @@ use bedo_crdt::Origin;
 use bedo_proto::{
     BedoRef, Name, TaskId, ThreadId,
     presence::Selector,
+    sandbox::Isolation,
     task::{Cause, Work},
 };
+use bedo_sys::identity;
 
 use crate::{
     agents::reports,
     engine::Tx,
     node::Node,
+    sandbox::Sandbox,
     tasks::{origin::Order, view::Either},
     threads::{
         Thread,
@@ -35,6 +38,7 @@ pub enum Caller {
         /// The thread and kind of the turn that the task takes. `None` for a command.
         turn: Option<(ThreadId, TaskKind)>,
         folder: Option<PathBuf>,
+        sandbox: Sandbox,
     },
     /// An agent that the node does not run, or anything else that acts as a Bedo.
     Agent {
@@ -44,17 +48,32 @@ pub enum Caller {
         /// For a call from `bedo mcp`: its ancestors within the terminal, any of which may be the
         /// agent that started it.
         hosts: Vec<String>,
+        /// A guarded worker's.
+        sandbox: Sandbox,
     },
 }
 
 impl Caller {
     /// The cause to attach to every task that the caller requests.
     pub fn cause(&self) -> &Cause {
-        static OPERATOR: Cause =
-            Cause { bedo: None, behalf: BTreeSet::new(), hops: 0, model: None };
+        static OPERATOR: Cause = Cause {
+            bedo: None,
+            behalf: BTreeSet::new(),
+            hops: 0,
+            model: None,
+            sandbox: Isolation::None,
+        };
         match self {
             Self::Operator => &OPERATOR,
             Self::Task { cause, .. } | Self::Agent { cause, .. } => cause,
+        }
+    }
+
+    /// The sandbox that the caller is in. Whatever the node reads or writes at its request stays within that.
+    pub fn sandbox(&self) -> &Sandbox {
+        match self {
+            Self::Operator => &Sandbox::NONE,
+            Self::Task { sandbox, .. } | Self::Agent { sandbox, .. } => sandbox,
         }
     }
 
@@ -69,6 +88,18 @@ impl Caller {
     /// Whether the caller is the MCP server of the agent whose process has this identity.
     pub fn is_tool_of(&self, process: &str) -> bool {
         matches!(self, Self::Agent { hosts, .. } if hosts.iter().any(|host| host == process))
+    }
+
+    /// The identity that the node knows for a process which the caller names. A sandbox numbers its processes
+    /// anew, so there it is the caller's ancestor that started at the same moment.
+    pub fn process_named(&self, named: String) -> Option<String> {
+        match self {
+            _ if self.sandbox().is_none() => Some(named),
+            Self::Agent { hosts, .. } => {
+                hosts.iter().skip(1).find(|host| identity::started_together(host, &named)).cloned()
+            }
+            _ => None,
+        }
     }
 
     /// Whether `path` is within the folder of the caller's task. Resolves symlinks on disk.

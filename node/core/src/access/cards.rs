@@ -71,6 +71,7 @@ impl Held {
             kind: about.kind,
             diff: diff.map(String::from),
             questions: about.questions.clone(),
+            secret: about.secret.clone(),
             suggestion: about.suggestion.clone(),
             always,
             denial,
@@ -156,13 +157,16 @@ pub(super) fn store(tx: &mut Tx, fleet: &Fleet, held: &Held, record: &Record) ->
 }
 
 /// Whether `machine` may answer a card of this machine. Questions are for the people of their
-/// thread, and any other card is for those who hold the right that it needs.
+/// thread, a secret is for this machine alone, and any other card is for those who hold the right that it needs.
 pub(super) fn may_answer(
     tx: &Tx,
     fleet: &Fleet,
     shown: &Shown,
     machine: MachineId,
 ) -> Result<bool> {
+    if shown.about.kind == CardKind::Secret {
+        return Ok(machine == fleet.me);
+    }
     if shown.about.kind != CardKind::Question {
         return Ok(holds(tx, fleet, machine, shown.needs));
     }

@@ -7,7 +7,9 @@ use bedo_proto::{
     MachineId, Nonce, Record, RecordId,
     grant::{Chain, Flaw, Grant, MAX_CHAIN},
     ledger::Signed,
-    rights::Policy,
+    presence::Feature,
+    rights::{Policy, Right},
+    sandbox::{Isolation, SandboxLevel},
     task::Work,
 };
 
@@ -44,6 +46,7 @@ pub fn create(tx: &mut Tx, fleet: &mut Fleet, terms: NewGrant) -> Result<bedo_ap
         bedo: terms.bedo,
         project: terms.project,
         uses: terms.uses,
+        sandbox: terms.isolation.demand(),
         issued: tx.now,
         expires: tx.now + terms.expires.0,
         delegate: terms.delegate,
@@ -59,8 +62,35 @@ pub fn create(tx: &mut Tx, fleet: &mut Fleet, terms: NewGrant) -> Result<bedo_ap
         grant.parent = Some(parent.id);
         grant.expires = grant.expires.min(parent.body.expires);
     }
+    if grant.sandbox.is_demand() {
+        let mut named = grant.machines.iter().flatten();
+        named.try_for_each(|it| {
+            fleet.require_feature(*it, Feature::Sandboxes, terms.isolation.flag())
+        })?;
+    }
     let id = fleet.publish(tx, &grant)?;
-    Ok(view(tx, fleet, find(fleet, &id.to_string())?, &uses(tx.db)?))
+    let made = view(tx, fleet, find(fleet, &id.to_string())?, &uses(tx.db)?);
+    Ok(bedo_api::rights::Grant { advice: advice(tx, fleet, &grant, made.sandbox), ..made })
+}
+
+/// What the issuer should know of a grant that demands the sandbox `demanded`, with its chain.
+fn advice(tx: &Tx, fleet: &Fleet, grant: &Grant, demanded: Option<SandboxLevel>) -> Option<String> {
+    let runs_programs =
+        [Right::Talk, Right::Exec, Right::Code].iter().any(|it| grant.rights.contains(it));
+    if fleet.is_guest(grant.holder) && runs_programs && demanded != Some(SandboxLevel::Confined) {
+        return Some(format!(
+            "{} is a guest, and a guarded task still runs as the machine's user, with their files and \
+             ssh keys. To keep it from those, revoke this grant and make it again with `--sandbox confined`.",
+            fleet.names().machine(grant.holder)
+        ));
+    }
+    let covered = fleet.active(tx.now).filter(|it| grant.covers(it.id) && it.id != grant.holder);
+    let unable =
+        covered.filter(|it| fleet.profile(it.id).is_some_and(|its| its.sandbox < grant.sandbox));
+    let names = Vec::from_iter(unable.map(|it| &it.name));
+    (!names.is_empty()).then(|| {
+        format!("No work will run under it on {}, for want of that sandbox.", listing(names))
+    })
 }
 
 /// A grant that this machine holds and may pass on as `child`.
@@ -175,6 +205,7 @@ pub(super) fn view(
             .map_err(|(_, flaw)| flaw)
     });
     let chain = Chain::ending_in(fleet.ledger(), grant).map(|chain| chain.0).unwrap_or_default();
+    let sandbox = Chain(chain.clone()).sandbox().max(terms.sandbox);
     let is_spent = chain.iter().any(|link| {
         link.body.uses.is_some_and(|uses| all_used.get(&link.id).is_some_and(|used| *used >= uses))
     });
@@ -203,6 +234,9 @@ pub(super) fn view(
         project: terms.project.clone(),
         uses: terms.uses,
         used,
+        sandbox: sandbox.is_demand().then(|| sandbox.level()),
+        no_network: sandbox == Isolation::Offline,
+        advice: None,
         expires: Stamp(terms.expires),
         delegate: terms.delegate,
         state: state.to_owned(),

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use bedo_api::{Code, Error, Identity, Need, Result, config::Config};
-use bedo_proto::{MachineId, Name, task::Cause};
+use bedo_proto::{MachineId, Name, sandbox::Isolation, task::Cause};
 use bedo_sys::ancestry::Ancestor;
 
 use super::Caller;
@@ -28,6 +28,8 @@ pub enum Connection {
     Node,
     /// A process that belongs to the task with this session token.
     Task { session: String },
+    /// A process in the sandbox of this worker, with its ancestors.
+    Worker(Name, Arc<[Ancestor]>),
     /// Any other process of the user, with its ancestors. The process itself comes first.
     Process(Arc<[Ancestor]>),
     /// The listener could not look the process up.
@@ -58,6 +60,7 @@ impl Caller {
         let (session, ancestry): (_, &[Ancestor]) = match connection {
             Connection::Task { session } => (Some(session.as_str()), &[]),
             Connection::Process(ancestry) => (token, ancestry),
+            Connection::Worker(_, ancestry) => (None, ancestry),
             Connection::Node => (token, &[]),
             Connection::Unknown { reason } => {
                 refuse_unknown(tx.config, reason)?;
@@ -65,11 +68,23 @@ impl Caller {
             }
         };
         let caller = match session {
-            Some(session) => of_task(tx, node.fleet.me, session, named)?,
-            None => of_process(tx, ancestry, named, identity.agent, need)?,
+            Some(session) => of_task(node, tx, session, named)?,
+            None => of_process(node, tx, ancestry, named, identity.agent, need)?,
         };
+        if let Connection::Worker(id, _) = connection
+            && !caller.is_in_sandbox_of(node, tx, id)?
+            && !(tx.config.callers.trust_terminal_agents && need != Need::Approver)
+        {
+            return Err(has_ended());
+        }
         caller.require(node, tx, need)?;
         Ok(caller)
+    }
+
+    /// Whether the caller has been recognised as the worker `id`, or as an agent below it.
+    fn is_in_sandbox_of(&self, node: &Node, tx: &Tx, id: &Name) -> Result<bool> {
+        let worker = Agent::load(tx.db, id)?.and_then(|agent| agent.worker);
+        Ok(worker.is_some_and(|it| *self.sandbox() == it.guard.sandbox(&node.home, tx.config, id)))
     }
 }
 
@@ -92,27 +107,32 @@ pub(super) fn refuse_unknown(config: &Config, reason: &str) -> Result<()> {
     ))
 }
 
-fn of_task(tx: &Tx, me: MachineId, session: &str, named: Option<Name>) -> Result<Caller> {
+fn of_task(node: &Node, tx: &Tx, session: &str, named: Option<Name>) -> Result<Caller> {
     let mut running = Run::running(tx.db)?.into_iter();
     let Some(run) = running.find(|run| run.phase.session().is_some_and(|its| its == session))
     else {
-        let message = "this process belongs to a task that has ended";
-        let hint = "a person can run the command in a terminal";
-        return Err(Error::new(Code::AgentForbidden, message, hint));
+        return Err(has_ended());
     };
     if named.is_some() && run.bedo.is_some() && named != run.bedo {
         return Err(acts_as_another());
     }
-    let mut cause = Cause { bedo: run.bedo.clone().or(named), ..run.cause_of_its_work(me) };
+    let mut cause =
+        Cause { bedo: run.bedo.clone().or(named), ..run.cause_of_its_work(node.fleet.me) };
     let turn = run.thread.filter(|_| run.bedo.is_some()).map(|thread| (thread, run.kind));
     if let Some(bedo) = cause.bedo.clone().filter(|_| turn.is_none()) {
         add_askers(tx, &mut cause, &bedo)?;
     }
-    Ok(Caller::Task { cause, turn, folder: run.folder.clone() })
+    Ok(Caller::Task {
+        cause,
+        turn,
+        folder: run.folder.clone(),
+        sandbox: run.sandbox(node, tx.config),
+    })
 }
 
 /// Identifies a process that belongs to no task. `is_mcp` is true if the process is `bedo mcp`.
 fn of_process(
+    node: &Node,
     tx: &Tx,
     ancestry: &[Ancestor],
     named: Option<Name>,
@@ -141,7 +161,13 @@ fn of_process(
         add_askers(tx, &mut cause, id)?;
     }
     let hosts = if is_mcp { within_terminal(ancestry) } else { Vec::new() };
-    Ok(Caller::Agent { cause, ancestor, hosts })
+    let guard = above.iter().find_map(|agent| Some((&agent.id, agent.worker.as_ref()?.guard)));
+    cause.sandbox = guard
+        .map_or(Isolation::None, |(_, it)| it.required)
+        .max(cause.sandbox)
+        .max(tx.config.sandbox.wish());
+    let sandbox = guard.map(|(id, it)| it.sandbox(&node.home, tx.config, id)).unwrap_or_default();
+    Ok(Caller::Agent { cause, ancestor, hosts, sandbox })
 }
 
 /// The workers, and the agents that registered with the MCP tools, whose processes are in
@@ -186,9 +212,15 @@ fn add_askers(tx: &Tx, cause: &mut Cause, bedo: &Name) -> Result<()> {
         for run in inbox::work::received(tx.db, bedo)? {
             cause.behalf.extend(run.askers());
             cause.hops = cause.hops.max(run.cause.hops.saturating_add(1));
+            cause.sandbox = cause.sandbox.max(run.isolation);
         }
     }
     Ok(())
+}
+
+fn has_ended() -> Error {
+    let message = "this process belongs to a task that has ended";
+    Error::new(Code::AgentForbidden, message, "a person can run the command in a terminal")
 }
 
 fn acts_as_another() -> Error {

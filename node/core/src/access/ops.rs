@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Code, Error, Result, node::Authorize, rights::*};
+use bedo_api::{Code, Error, Result, config::secrets::SecretStore, node::Authorize, rights::*};
 use bedo_proto::{TaskId, card::CardKind};
 
 use super::{Caller, allowances, answers, cards, grants, revocations};
@@ -29,7 +29,9 @@ fn may_see(node: &Node, tx: &Tx, caller: &Caller, task: TaskId) -> bool {
 
 /// Whether the card holds the questions of a thread that `caller` cannot read.
 fn is_private(node: &Node, tx: &Tx, caller: &Caller, card: &Card) -> bool {
-    let thread = card.thread.filter(|_| card.kind == CardKind::Question && !caller.is_operator());
+    let thread = card.thread.filter(|_| {
+        matches!(card.kind, CardKind::Question | CardKind::Secret) && !caller.is_operator()
+    });
     thread.is_some_and(|thread| caller.viewer(node).find(tx, &thread.to_string()).is_err())
 }
 
@@ -76,6 +78,24 @@ impl Transact for AnswerCard {
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Card> {
         let held = cards::find(tx.db, &self.id)?;
+        // A bare yes keeps the value that is stored, so there must be one.
+        if let Some(name) = held
+            .shown
+            .about
+            .secret
+            .as_ref()
+            .filter(|_| self.allow && held.executor == node.fleet.me)
+            && (!SecretStore::of(&node.home).has(name)
+                || !self.answers.is_empty()
+                || self.repeat_for.is_some())
+        {
+            let hint =
+                format!("run `bedo secret set {name}`, which asks for it and answers the card");
+            return Err(Error::invalid(
+                "this card takes a secret, which is entered at a hidden prompt",
+                hint,
+            ));
+        }
         answers::send(tx, &node.fleet, &held, self)?;
         Ok(held.view(&node.fleet, tx.now))
     }

@@ -5,6 +5,7 @@ use bedo_proto::{
     BedoRef, Name, TaskId, Time,
     code::Inputs,
     presence::Selector,
+    sandbox::Isolation,
     task::{Cause, Turn, Work},
     workspace::Worktree,
 };
@@ -76,6 +77,7 @@ pub struct Handover {
     pub asked_in: Option<Thread>,
     pub loadout: Option<Name>,
     pub worktree: Option<Worktree>,
+    pub sandbox: Isolation,
 }
 
 impl Handover {
@@ -107,6 +109,7 @@ impl Handover {
             inputs,
             loadout: self.loadout,
             worktree: self.worktree,
+            sandbox: self.sandbox,
             project: selector.project.clone(),
             ..Turn::new(bedo, thread.id, ids[ids.len() - 1])
         };

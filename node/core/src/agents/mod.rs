@@ -18,6 +18,7 @@ pub mod turn;
 pub mod unprompted;
 pub mod usage_limit;
 mod worker_gate;
+pub mod worker_sandbox;
 pub mod workers;
 
 use std::{collections::BTreeMap, path::PathBuf};
@@ -32,6 +33,7 @@ use bedo_api::{
 use bedo_proto::{
     Name, Short, Time, mask,
     presence::{BedoOrigin, BedoProfile, MAX_JOB, MAX_LABEL, MAX_STATUS},
+    sandbox::Isolation,
     task::{Recruit, State, command_line},
 };
 use serde::{Deserialize, Serialize};
@@ -65,6 +67,9 @@ pub struct Bedo {
     /// Whether it gets a worktree of its project for each thread.
     #[serde(default)]
     pub has_worktrees: bool,
+    /// The sandbox that its turns get at least.
+    #[serde(default)]
+    pub sandbox: Isolation,
 }
 
 impl Bedo {
@@ -88,6 +93,7 @@ impl Bedo {
             declared: false,
             is_registered: false,
             has_worktrees: false,
+            sandbox: Isolation::None,
         }
     }
 
@@ -210,6 +216,7 @@ impl Bedo {
             pane: None,
             starting: false,
             active_at: budget::last_turn(tx.db, &self.id)?,
+            sandbox: self.sandbox,
         })
     }
 }
@@ -250,7 +257,8 @@ pub fn register(tx: &mut Tx, id: &Name, job: Option<String>) -> Result<()> {
 
 /// Makes a Bedo, or changes the given fields of the one with that id.
 pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
-    let Recruit { id, name, job, charter, project, program, harness, loadout, worktree } = recruit;
+    let Recruit { id, name, job, charter, project, program, harness, loadout, worktree, sandbox } =
+        recruit;
     check_id(&id)?;
     if let Some(project) = project.as_ref().filter(|name| !tx.config.projects.contains_key(name)) {
         let hint = format!("add it there first: `bedo project add {project} DIR`");
@@ -320,8 +328,29 @@ pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
         bedo.harness = harness;
         bedo.loadout = loadout;
     }
+    bedo.sandbox = sandbox.unwrap_or(bedo.sandbox);
+    if bedo.is_registered && sandbox.is_some_and(Isolation::is_demand) {
+        let message =
+            format!("@{} runs in a terminal, where the node cannot put it in a sandbox", bedo.id);
+        return Err(Error::new(
+            Code::WrongState,
+            message,
+            "choose another id, or `bedo unregister` it first",
+        ));
+    }
+    if bedo.sandbox == Isolation::Offline && bedo.speaks_acp() {
+        return Err(harness_needs_network(&bedo.id));
+    }
     bedo.save(tx)?;
     Ok(bedo)
+}
+
+pub fn harness_needs_network(id: &Name) -> Error {
+    let message = format!("@{id} runs on a harness, which needs the network to reach its model");
+    Error::invalid(
+        message,
+        "use --sandbox confined without --no-network, or a Bedo that is a plain program",
+    )
 }
 
 /// Removes a Bedo, but keeps its threads. A running turn finishes, and waiting turns are declined.
@@ -359,6 +388,7 @@ pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
         declared: true,
         is_registered: false,
         has_worktrees: false,
+        sandbox: Isolation::None,
     };
     let bedos: Vec<Bedo> = roster.iter().map(bedo).collect();
     if bedos != tx.db.values::<Bedo>("SELECT bedo FROM bedos WHERE declared ORDER BY rowid", &[])? {

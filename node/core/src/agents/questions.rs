@@ -2,7 +2,7 @@
 
 use bedo_api::{Code, Error, Result, rights::AskQuestions};
 use bedo_proto::{
-    MachineId, TaskId,
+    MachineId, TaskId, ThreadId,
     card::Question,
     mask,
     presence::Selector,
@@ -28,13 +28,6 @@ const MAX_QUESTION: usize = 2 << 10;
 register!(Transact for AskQuestions);
 impl Transact for AskQuestions {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
-        let thread = caller.own_thread(node, tx)?.ok_or_else(|| {
-            Error::new(
-                Code::Usage,
-                "a question card comes from a Bedo",
-                "register as one first, or ask with `bedo say`",
-            )
-        })?;
         if !(1..=MAX_QUESTIONS).contains(&self.questions.len()) {
             return Err(Error::invalid(
                 format!("a card has 1 to {MAX_QUESTIONS} questions"),
@@ -42,14 +35,30 @@ impl Transact for AskQuestions {
             ));
         }
         let questions = self.questions.into_iter().map(checked).collect::<Result<_>>()?;
-        let work = Work::Manage(Manage::Ask(thread.id, questions));
-        if let Some(open) = origin::open_with(tx.db, &work)? {
-            return Ok(open);
-        }
-        let task =
-            origin::create(tx, &node.fleet, caller.order(work, Selector::only(node.fleet.me)))?;
-        caller.expect_report(node, tx, task).map(|()| task)
+        ask(node, tx, caller, |thread| Manage::Ask(thread, questions))
     }
+}
+
+/// Raises the card that `request` makes for the calling Bedo's thread, unless the same one waits already.
+pub fn ask(
+    node: &Node,
+    tx: &mut Tx,
+    caller: &Caller,
+    request: impl FnOnce(ThreadId) -> Manage,
+) -> Result<TaskId> {
+    let thread = caller.own_thread(node, tx)?.ok_or_else(|| {
+        Error::new(
+            Code::Usage,
+            "such a card comes from a Bedo",
+            "register as one first, or ask with `bedo say`",
+        )
+    })?;
+    let work = Work::Manage(request(thread.id));
+    if let Some(open) = origin::open_with(tx.db, &work)? {
+        return Ok(open);
+    }
+    let task = origin::create(tx, &node.fleet, caller.order(work, Selector::only(node.fleet.me)))?;
+    caller.expect_report(node, tx, task).map(|()| task)
 }
 
 fn checked(question: Question) -> Result<Question> {
@@ -69,6 +78,9 @@ fn checked(question: Question) -> Result<Question> {
 
 /// Each question of the card, with the answer that was given from the machine `by`.
 pub fn answers(fleet: &Fleet, by: MachineId, held: &Held) -> String {
+    if let Some(name) = &held.shown.about.secret {
+        return format!("The secret {name} is set on {}.", fleet.names().machine(by));
+    }
     let pairs = held.shown.about.questions.iter().zip(&held.card.remarks.answers);
     let lines: String =
         pairs.map(|(question, answer)| format!("\n{} → {answer}", question.text)).collect();

@@ -165,6 +165,7 @@ fn deliver(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, first: Expected) -
             cause.behalf.insert(by);
         }
         cause.hops = cause.hops.max(task.cause.hops);
+        cause.sandbox = cause.sandbox.max(task.cause.sandbox);
         texts.push(describe(tx, fleet, task)?);
     }
     let states: Vec<String> =

@@ -1,7 +1,7 @@
 //! An agent's memory of a thread: one session for each Bedo and thread.
 
 use bedo_api::Result;
-use bedo_proto::{Digest, Name, ThreadId, Time};
+use bedo_proto::{Digest, Name, ThreadId, Time, sandbox::Isolation};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -27,6 +27,10 @@ pub struct Session {
     pub cost: f64,
     #[serde(default)]
     pub choice: Choice,
+    /// The strictest sandbox that was demanded for a turn in this thread. Later turns get it too, since
+    /// they go on from what that turn wrote.
+    #[serde(default)]
+    pub sandbox: Isolation,
 }
 
 /// What the Bedo runs on in this thread, where that is not its own loadout.
@@ -58,10 +62,19 @@ impl Session {
 }
 
 /// The next turn starts with no memory of the thread so far.
-pub fn renew(db: &Db, bedo: &Name, thread: ThreadId) -> Result<()> {
+pub fn renew(db: &Db, bedo: &Name, thread: ThreadId, keeps_sandbox: bool) -> Result<()> {
     let floor = events::latest(db)?;
-    let choice = Session::load(db, bedo, thread)?.choice;
-    Session { floor, seen: floor, choice, ..Session::default() }.save(db, bedo, thread)
+    let Session { choice, sandbox, .. } = Session::load(db, bedo, thread)?;
+    let sandbox = if keeps_sandbox { sandbox } else { Isolation::None };
+    Session { floor, seen: floor, choice, sandbox, ..Session::default() }.save(db, bedo, thread)
+}
+
+pub fn demand(db: &Db, bedo: &Name, thread: ThreadId, isolation: Isolation) -> Result<()> {
+    let session = Session::load(db, bedo, thread)?;
+    if isolation.demand() <= session.sandbox {
+        return Ok(());
+    }
+    Session { sandbox: isolation, ..session }.save(db, bedo, thread)
 }
 
 pub fn forget_bedo(db: &Db, bedo: &Name) -> Result<()> {

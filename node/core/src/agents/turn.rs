@@ -13,6 +13,7 @@ use bedo_proto::{
     attachment::Attachment,
     cbor,
     rights::Right,
+    sandbox::Isolation,
     task::{News, Turn},
 };
 
@@ -26,6 +27,7 @@ use crate::{
     engine::{Tx, events},
     fleet::Fleet,
     runner::{AgentTurn, Enclosure, Launch, Occasion, Prompt, Setup},
+    sandbox::Place,
     tasks::{Run, session_token, shorten},
     threads::{
         self, attachments,
@@ -78,6 +80,12 @@ pub fn plan(
         }
         Err(lack) => return Ok(Err(lack)),
     };
+    if equipment.is_some() && run.isolation == Isolation::Offline {
+        return Ok(Err(format!(
+            "cannot run @{} with no network, since its harness needs its model",
+            bedo.id
+        )));
+    }
     if let Err(spent) = budget::take_turn(tx, &bedo.id)? {
         return Ok(Err(spent));
     }
@@ -97,18 +105,31 @@ pub fn plan(
     let ids: Vec<_> = turns.iter().map(|turn| turn.message).collect();
     let woke = messages::in_order(tx.db, &ids)?;
 
+    let for_turns = attachments::folder_for_turns(home, first.thread, &bedo.id);
     let enclose = |attachment: &Attachment| Enclosure {
         stored: attachments::path(home, attachment.id),
-        copy: attachments::path_for_turn(home, run.id, attachment),
+        copy: attachments::path_for_turn(&for_turns, run.id, attachment),
         media_type: attachment.media_type.to_string(),
     };
     launch.enclosures =
         woke.iter().flat_map(|(_, message)| message.attachments()).map(enclose).collect();
+    if equipment.is_some() || !launch.enclosures.is_empty() {
+        launch.bounds.attachments = Some(for_turns);
+    }
     match equipment {
         Some(mut equipment) => {
             equipment.kit.skills.extend(skills.iter().map(|skill| skill.folder.clone()));
+            launch.bounds.commands = [&equipment.argv]
+                .into_iter()
+                .chain(equipment.kit.mcp.values().map(|it| &it.0))
+                .cloned()
+                .collect();
+            launch.bounds.skills =
+                equipment.kit.skills.iter().map(|it| resolve_dir(home.path(), it)).collect();
             let cwd = folder.unwrap_or_else(|| {
-                home.sessions().join(first.thread.to_string()).join(bedo.id.as_str())
+                let own = home.sessions().join(first.thread.to_string()).join(bedo.id.as_str());
+                run.place = Place::Own(own.clone());
+                own
             });
             run.folder = Some(cwd.clone());
             let agent = Agent {
@@ -159,6 +180,7 @@ pub fn plan(
                 ]
                 .map(|(name, value)| (name.to_owned(), value.replace('\0', ""))),
             );
+            launch.bounds.commands = vec![bedo.program.clone()];
             launch.argv = bedo.program;
             launch.cwd = folder;
             // With the line end, `read` in a shell sees the last line too.
@@ -250,8 +272,10 @@ impl Agent<'_> {
             .iter_mut()
             .for_each(|folder| *folder = resolve_dir(home.path(), folder));
         let instructions = prompt::instructions(bedo, &names.handle(&own), &equipment.kit, skills);
+        // No Bedo's id starts with a dot, so this is no Bedo's working folder.
+        let kept = home.sessions().join(format!("{thread}/.{}", bedo.id));
         let prompt = Prompt {
-            setup: Setup { equipment, cwd, instructions }.into(),
+            setup: Setup { equipment, cwd, instructions, kept }.into(),
             resume: session.id,
             catch_up: prompt::context(catch_up, names, Some(&own)),
             history: prompt::context(history, names, None),

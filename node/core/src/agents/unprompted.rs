@@ -55,8 +55,13 @@ pub(super) fn launch(tx: &Tx, home: &Home, run: &mut Run, after: TaskId) -> Resu
     // the agent may act there only if this run has the same checkout.
     let was_sent = earlier.folder.as_ref().is_some_and(|folder| folder.starts_with(home.code()));
     let may_act = !was_sent || run.folder == earlier.folder;
+    // The agent is still in the sandbox that it was started in, which may be weaker than this run must have.
+    let may_act = may_act && earlier.progress.sandbox >= run.progress.sandbox;
+    run.progress.sandbox = earlier.progress.sandbox;
+    run.isolation = run.isolation.max(earlier.isolation);
     if may_act {
         run.folder = earlier.folder;
+        run.place = earlier.place;
     }
     let turn = AgentTurn {
         occasion: Occasion::Unprompted { may_act },

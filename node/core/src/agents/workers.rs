@@ -17,6 +17,7 @@ use super::{
     ops::bedos::{dismiss, own_bedo},
     speech::{self, Speech},
     worker_gate,
+    worker_sandbox::Guard,
 };
 use crate::{
     access::Caller,
@@ -88,10 +89,15 @@ register!(Wait for Register);
 impl Wait for Register {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<Bedo> {
         let Register { id, job, pane, process } = self;
-        let process =
-            process.map(|identity| Process { uses_tools: caller.is_tool_of(&identity), identity });
+        let process = process
+            .and_then(|named| caller.process_named(named))
+            .map(|identity| Process { uses_tools: caller.is_tool_of(&identity), identity });
         let asker = caller.clone();
         let check = move |node: &mut Node, tx: &mut Tx| {
+            if asker.sandbox().is_confined() {
+                let message = "confined work cannot register an agent or reach tmux";
+                return Err(Error::new(Code::AgentForbidden, message, "ask a person to do it"));
+            }
             if asker.turn().is_some() {
                 let message = "the node runs this agent, so it is on the board already";
                 return Err(Error::new(Code::AgentForbidden, message, "see `bedo bedos`"));
@@ -178,6 +184,7 @@ impl Transact for Spawn {
         let (id, job) = (self.id.clone(), self.job.clone());
         let harness = shorten(&format!("{harness}{model}"), 128);
         let worker = Worker {
+            guard: Guard::choose(node, tx, caller)?,
             owner: caller.cause().bedo.clone(),
             gate: worker_gate::raise(node, tx, caller, &self, &harness)?,
             harness,
@@ -220,21 +227,28 @@ async fn open_pane(
     passed: Option<TaskId>,
 ) -> Result<Bedo> {
     let (asker, name) = (caller.clone(), id.clone());
-    let begin = move |_: &mut Node, tx: &mut Tx| {
+    let begin = move |node: &mut Node, tx: &mut Tx| {
         let (agent, mut worker) = managed_worker(tx, &asker, &name)?;
         let launch = worker.launch.take_if(|_| worker.gate == passed);
-        Agent { worker: Some(worker), ..agent }.save(tx).map(|()| launch)
+        let (guard, sandbox) = (worker.guard, worker.guard.sandbox(&node.home, tx.config, &name));
+        Agent { worker: Some(worker), ..agent }.save(tx).map(|()| (launch, guard, sandbox))
     };
-    let Some(spawn) = runtime.engine.run(begin).await? else {
+    let (Some(spawn), guard, sandbox) = runtime.engine.run(begin).await? else {
         return runtime.engine.run(move |node, tx| registered_agent(node, tx, &id)).await;
     };
     let home = runtime.home.path().to_string_lossy().into_owned();
     let open = async {
-        let env =
-            vec![("BEDO_AS", id.to_string()), ("BEDO_HOME", home), ("PATH", spawn.path.clone())];
+        let env = vec![
+            ("BEDO_AS", id.to_string()),
+            ("BEDO_HOME", home),
+            ("PATH", spawn.path.clone()),
+            ("BEDO_SANDBOX", sandbox.isolation().level().to_string()),
+        ];
+        let argv = worker_argv(&spawn)?;
         let program = Program {
             title: id.to_string(),
-            argv: worker_argv(&spawn)?,
+            name: argv[0].clone(),
+            argv: guard.wrap(&runtime, &sandbox, &id, argv)?,
             env,
             cwd: spawn.cwd.clone(),
         };

@@ -20,7 +20,7 @@ use std::{
 
 use bedo_api::{
     Code, Error, Period, Result,
-    config::{Config, Home},
+    config::{Config, Home, secrets::SecretStore},
     web::WebServer,
 };
 use bedo_mesh::Mesh;
@@ -30,11 +30,12 @@ use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use self::rollback_guard::RollbackGuard;
 use crate::{
-    agents::unprompted,
+    agents::{unprompted, worker_sandbox},
     engine::{Committed, Engine, events, thread},
     fleet::PRESENCE,
     node::{Node, Runtime, TaskLocks},
     runner::{Runner, Unprompted},
+    sandbox::Abilities,
     store::{Db, Readers},
     tasks::{RUNS, Run, TASKS, work::outcome::wind_down},
 };
@@ -70,6 +71,7 @@ pub fn serve(
 ) -> Result<()> {
     home.require_fleet()?;
     let lock = home.lock()?;
+    SecretStore::of(home).mask_all();
     log::start(home, foreground);
     bedo_sys::inherited::keep_exit_statuses().map_err(Error::internal)?;
     // Find the program's path now, since an upgrade may move the file or repoint a symlink.
@@ -98,7 +100,10 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     bedo_sys::scratch::sweep(home.path());
     let (config, key, db) = (Config::load(home)?, home.read_key()?, rescue::open(home)?);
     let (tell_unprompted, unprompted) = mpsc::unbounded_channel();
-    let runner = Runner::new(home.clone(), tell_unprompted);
+    let (tell_arrival, arrivals) = mpsc::channel(16);
+    let runner = Runner::new(home.clone(), tell_unprompted, tell_arrival);
+    worker_sandbox::reopen_doors(home, &db, &runner)?;
+
     runner.clean_up(
         &Run::open(&db)?.iter().filter_map(|run| run.phase.session().cloned()).collect::<Vec<_>>(),
     );
@@ -110,6 +115,10 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     db.set_meta(SOCKETS, &sockets)?;
     let bedo_mesh::Started { mesh, events: mesh_events, mut addresses } =
         Mesh::start(&key, &sockets, config.lan.mdns)?;
+    // No process may be started before the ports are taken. Until its `exec`, a child would hold the socket
+    // with which a port was found to be free.
+    let trial = home.clone();
+    let sandboxes = tokio::task::spawn_blocking(move || Abilities::try_out(&trial));
     let scrapes = futures::future::OptionFuture::from(config.metrics.map(metrics::bind)).await;
     let listening =
         tokio::time::timeout(Duration::from_secs(5), addresses.wait_for(|all| !all.is_empty()))
@@ -135,6 +144,10 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     );
     let mut node = Node::load(&db, home.clone(), &key, Nonce(bedo_sys::random()), facts)?;
     node.max_tasks = open_files.max_tasks();
+    node.sandboxes = sandboxes.await.map_err(Error::internal)?;
+    if let Some(lack) = &node.sandboxes.lack {
+        tracing::warn!(cause = lack.cause, cure = lack.cure, "not every sandbox works here");
+    }
     if let Some(Err(error)) = &scrapes {
         tracing::warn!(%error, "the node runs without metrics");
         node.metrics_error = Some(error.clone());
@@ -158,6 +171,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         errands: TaskLocks::default(),
         packing: TaskLocks::default(),
         shelf: Default::default(),
+        secrets: Default::default(),
     });
     let (releaser, guard) = (runtime.clone(), rollback_guard.clone());
     let release = move |db: &Db, committed| release(&releaser, &guard, db, committed);
@@ -191,7 +205,8 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     }
     tracing::info!(pid = std::process::id(), ?sockets, "the node is up");
     runtime.page.resume();
-    let serving = tokio::spawn(socket::serve(runtime.clone(), listener, open_files.max_clients()));
+    let serving =
+        tokio::spawn(socket::serve(runtime.clone(), listener, arrivals, open_files.max_clients()));
     ready();
 
     let ending = tokio::select! {

@@ -1,4 +1,4 @@
-//! The owner-only socket on which the node takes calls.
+//! The sockets on which the node takes calls: the operator's, and those that it makes for sandboxes.
 
 use std::{
     fs::{self, File},
@@ -27,6 +27,7 @@ use super::dispatch;
 use crate::{
     access::Connection,
     node::{Runtime, operation},
+    runner::{Arrival, Occupant},
 };
 
 /// The largest call, as JSON: room for the largest message with every byte escaped.
@@ -42,14 +43,23 @@ pub fn listen(home: &Home) -> Result<LocalListener> {
 }
 
 /// Takes calls until it is dropped. `max_clients` connections may stay open at once.
-pub async fn serve(runtime: Arc<Runtime>, listener: LocalListener, max_clients: usize) {
+pub async fn serve(
+    runtime: Arc<Runtime>,
+    listener: LocalListener,
+    mut arrivals: mpsc::Receiver<Arrival>,
+    max_clients: usize,
+) {
     let [places, spare_places] = [max_clients, SPARE_PLACES].map(Semaphore::new).map(Arc::new);
     // With no descriptor free a client cannot be accepted, even to be refused, and would hang.
     let reserve = || File::open("/dev/null").ok();
     let mut reserved = reserve();
     loop {
-        match listener.accept().await {
-            Ok((client, _)) => {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted.map(|(client, _)| (client, None)),
+            Some((client, occupant)) = arrivals.recv() => Ok((client, Some(occupant))),
+        };
+        match accepted {
+            Ok((client, occupant)) => {
                 reserved = reserved.or_else(reserve);
                 if reserved.is_none() {
                     turn_away(client).await;
@@ -59,7 +69,9 @@ pub async fn serve(runtime: Arc<Runtime>, listener: LocalListener, max_clients: 
                 let place = places.clone().try_acquire_owned().map(Place::Full);
                 match place.or_else(|_| spare_places.clone().try_acquire_owned().map(Place::Spare))
                 {
-                    Ok(place) => _ = tokio::spawn(converse(runtime.clone(), client, place)),
+                    Ok(place) => {
+                        _ = tokio::spawn(converse(runtime.clone(), client, occupant, place))
+                    }
                     Err(_) => turn_away(client).await,
                 }
             }
@@ -116,13 +128,25 @@ fn source_of(runtime: &Runtime, pid: Option<u32>) -> Connection {
     }
 }
 
-async fn converse(runtime: Arc<Runtime>, client: AsyncLocalStream, place: Place) -> io::Result<()> {
+async fn converse(
+    runtime: Arc<Runtime>,
+    client: AsyncLocalStream,
+    occupant: Option<Occupant>,
+    place: Place,
+) -> io::Result<()> {
     let is_spare = matches!(place, Place::Spare(_));
     let peer = Peer::of(&client)?;
     if !peer.is_trusted_user() {
         return Ok(());
     }
-    let connection = source_of(&runtime, peer.pid);
+    let connection = match occupant {
+        None => source_of(&runtime, peer.pid),
+        Some(Occupant::Task(session)) => Connection::Task { session },
+        Some(Occupant::Worker(id)) => {
+            let chain = peer.pid.and_then(|pid| ancestry::of(pid).ok());
+            Connection::Worker(id, chain.unwrap_or_default().into())
+        }
+    };
     let (input, mut output) = client.into_split();
     let mut input = BufReader::new(input);
     loop {

@@ -39,6 +39,8 @@ pub struct Pane {
 /// What a new pane runs.
 pub struct Program {
     pub title: String,
+    /// The program that the person chose, which `argv` may wrap in a sandbox.
+    pub name: String,
     pub argv: Vec<String>,
     pub env: Vec<(&'static str, String)>,
     pub cwd: PathBuf,
@@ -154,7 +156,7 @@ impl Pane {
             },
         };
         Self::mark(socket, opened.trim()).await.map_err(|error| {
-            let message = format!("`{}` ended as soon as it started ({error})", program.argv[0]);
+            let message = format!("`{}` ended as soon as it started ({error})", program.name);
             Error::new(Code::TmuxFailed, message, "run it in a terminal to see why")
         })
     }

@@ -21,6 +21,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// `exec` on one machine, for an hour.
 fn terms(holder: u8, on: u8) -> NewGrant {
     NewGrant {
+        isolation: Default::default(),
         to: format!("m{holder}"),
         allow: vec![Right::Exec],
         on: vec![format!("m{on}")],
@@ -38,6 +39,7 @@ fn terms(holder: u8, on: u8) -> NewGrant {
 /// The grant of [`terms`], as the record that another machine would sign.
 fn record(holder: u8, on: u8) -> Grant {
     Grant {
+        sandbox: Default::default(),
         holder: id(holder),
         rights: [Right::Exec].into(),
         machines: Some([id(on)].into()),

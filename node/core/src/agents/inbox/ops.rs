@@ -18,6 +18,7 @@ use crate::{
     agents::{
         Bedo, conclusion, inbox,
         speech::{self, Speech},
+        worker_sandbox,
     },
     engine::Tx,
     git::task_folder::{Prepared, TaskFolder},
@@ -27,7 +28,9 @@ use crate::{
     },
     runner::Exit,
     tasks::{
-        self, Phase, Run, executor, fault,
+        self, Phase, Run,
+        executor::{self, ending},
+        fault,
         work::{
             launch::{assign_worktree, folder_of},
             outcome::packed,
@@ -62,7 +65,10 @@ pub fn leave_in_inbox(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
         return run.save(tx);
     }
     match tasks::confirm(tx, &node.fleet, run)? {
-        Some(Work::Turn(turn)) => inbox::put(tx, &node.fleet, run, &turn),
+        Some(Work::Turn(turn)) => match worker_sandbox::isolate(node, tx.db, run, &turn.bedo)? {
+            Ok(()) => inbox::put(tx, &node.fleet, run, &turn),
+            Err(lack) => ending::decline(tx, &node.fleet, run, &lack),
+        },
         _ => Ok(()),
     }
 }
@@ -87,11 +93,14 @@ fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
         return Ok(());
     }
     if let Some(Work::Turn(turn)) = tasks::confirm(tx, &node.fleet, run)? {
+        if let Err(lack) = worker_sandbox::isolate(node, tx.db, run, &turn.bedo)? {
+            return ending::decline(tx, &node.fleet, run, &lack);
+        }
         run.folder = turn.project.and_then(|name| tx.config.project_dir(&node.home, &name));
         run.phase = Phase::ByHand { stopping: None };
         assign_worktree(node, tx.db, run)?;
         if !run.inputs.is_empty() {
-            run.folder.get_or_insert(scratch_of(node, run.id));
+            run.folder = run.folder.take().or(Some(scratch_of(node, run)));
         }
         run.enter(tx, &node.fleet, State::Running)?;
     }
@@ -100,15 +109,17 @@ fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
 
 /// The scratch folder of an inbox task. It is outside the work folder, which the node clears when
 /// it restarts.
-fn scratch_of(node: &Node, task: TaskId) -> PathBuf {
-    node.home.sessions().join(task.to_string())
+fn scratch_of(node: &Node, run: &Run) -> PathBuf {
+    worker_sandbox::scratch_folders(&node.home, run)
+        .unwrap_or(node.home.sessions())
+        .join(run.id.to_string())
 }
 
 /// The folder of a run that has inputs. Returns `None` unless `is_ready` matches whether the
 /// folder has been prepared.
 fn folder_by_hand(node: &Node, tx: &Tx, run: &Run, is_ready: bool) -> Result<Option<TaskFolder>> {
     let fits = !run.inputs.is_empty() && work::has_folder(tx.db, run.id)? == is_ready;
-    let is_scratch = run.folder == Some(scratch_of(node, run.id));
+    let is_scratch = run.folder == Some(scratch_of(node, run));
     Ok(fits.then(|| TaskFolder { is_scratch, ..folder_of(node, tx, &mut run.clone()) }))
 }
 

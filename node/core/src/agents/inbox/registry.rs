@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{INBOX, Item, Kind};
 use crate::{
-    agents,
+    agents::{
+        self,
+        worker_sandbox::{CloseDoor, Guard},
+    },
     engine::{Effect, FollowUp, Moment, Tx},
     fleet::{Fleet, PROFILE},
     node::{Node, Runtime},
@@ -71,6 +74,8 @@ pub struct Worker {
     /// Whether the worker's status line already says that its process has ended.
     #[serde(default)]
     pub is_mourned: bool,
+    #[serde(default)]
+    pub guard: Guard,
 }
 
 impl Agent {
@@ -239,6 +244,7 @@ pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
         }
     }
     tx.db.run("DELETE FROM registered WHERE bedo = ?", &[id])?;
+    tx.effect(CloseDoor(id.clone()));
     super::announce(tx, id);
     Ok(())
 }

@@ -8,8 +8,9 @@ use bedo_api::{
 };
 use bedo_crdt::{Content, Party, Setting};
 use bedo_proto::{
-    BedoRef, TaskId,
-    presence::Feature,
+    BedoRef, TaskId, Time,
+    presence::{Feature, Selector},
+    sandbox::Isolation,
     workspace::{Keep, Worktree},
 };
 
@@ -18,6 +19,7 @@ use crate::{
     agents::handover::{self, Handover},
     code::ops::inputs_of,
     engine::Tx,
+    fleet::Fleet,
     node::{
         Node,
         operation::{Transact, register},
@@ -80,6 +82,13 @@ impl Transact for Handoff {
         if worktree == Some(Worktree::Always) {
             node.fleet.narrow(&mut selector, Feature::Workspaces, "--worktree", tx.now)?;
         }
+        let sandbox = terms.isolation.demand();
+        if sandbox.is_demand() {
+            node.fleet.narrow(&mut selector, Feature::Sandboxes, terms.isolation.flag(), tx.now)?;
+        }
+        if sandbox == Isolation::Offline {
+            require_program(&node.fleet, &selector, tx.now)?;
+        }
         crate::code::inputs::narrow(&node.fleet, &mut selector, source.as_ref(), tx.now)?;
         let first = caller.current_thread(tx)?;
         let in_routine = matches!(caller.turn(), Some((_, TaskKind::Routine)));
@@ -114,6 +123,7 @@ impl Transact for Handoff {
             asked_in: first,
             loadout,
             worktree,
+            sandbox,
         };
         let task = handover.post(tx, &node.fleet, &mut node.threads, thread)?;
         if !terms.no_notify {
@@ -121,4 +131,15 @@ impl Transact for Handoff {
         }
         Ok(task)
     }
+}
+
+/// Refuses work with no network, unless the Bedo is a plain program on some machine that `selector` matches.
+fn require_program(fleet: &Fleet, selector: &Selector, now: Time) -> Result<()> {
+    let Some(id) = &selector.bedo else { return Ok(()) };
+    let mut bedos =
+        fleet.candidates(selector, now).into_iter().filter_map(|it| fleet.profile(it)?.bedo(id));
+    if bedos.any(|bedo| bedo.loadout.as_deref() == Some("program") || bedo.has_inbox()) {
+        return Ok(());
+    }
+    Err(crate::agents::harness_needs_network(id))
 }
