@@ -116,8 +116,9 @@ fn nameless_copy(home: &Home, target: &Path) -> Result<(Db, fs::File)> {
     Ok((copy, file))
 }
 
-/// Writes one file: the store, with an extra table for the key, the settings and the skills.
-pub fn backup(home: &Home, path: &Path) -> Result<()> {
+/// Writes one file: the store, with an extra table for the key, the settings, the skills and, if they are
+/// asked for, the secrets.
+pub fn backup(home: &Home, path: &Path, with_secrets: bool) -> Result<()> {
     if path.exists() {
         let message = format!("{} exists", path.display());
         return Err(Error::new(Code::Conflict, message, "name a new file"));
@@ -126,6 +127,9 @@ pub fn backup(home: &Home, path: &Path) -> Result<()> {
     home.read_key()?;
     copy.batch("BEGIN; CREATE TABLE backup (path TEXT PRIMARY KEY, bytes BLOB NOT NULL) STRICT")?;
     let mut paths = vec![home.key(), home.config()];
+    if with_secrets {
+        paths.extend(files::children(&home.secrets()));
+    }
     files::walk(&home.skills(), &mut |path, meta| {
         paths.extend(meta.is_file().then(|| path.to_owned()));
         !path.ends_with(".git")
@@ -185,7 +189,12 @@ pub fn restore(home: &Home, path: &Path) -> Result<Option<PathBuf>> {
         || home.config().exists()
         || home.skills().exists())
     .then(|| {
-        set_aside(home, "replaced", &[home.key(), home.config(), home.skills(), home.lifeline()])
+        let mut replaced = vec![home.key(), home.config(), home.skills(), home.lifeline()];
+        // A backup without secrets leaves this machine's as they are.
+        replaced.extend(
+            saved.iter().any(|(name, _)| name.starts_with("secrets/")).then(|| home.secrets()),
+        );
+        set_aside(home, "replaced", &replaced)
     })
     .transpose()?;
     for (name, Cbor(file)) in saved {
@@ -197,6 +206,9 @@ pub fn restore(home: &Home, path: &Path) -> Result<Option<PathBuf>> {
 }
 
 pub fn check(home: &Home) -> Result<Checkup> {
+    if home.is_hidden() {
+        return Ok(Checkup { damage: None, repair: None, findings: Vec::new() });
+    }
     let checked = require_store(home).and_then(|store| Db::read_only(&store)).and_then(|db| {
         db.batch("BEGIN")?;
         db.check()?;

@@ -59,6 +59,13 @@ impl Wait for Diagnose {
             }
         });
         findings.extend(futures::future::join_all(explained).await.into_iter().flatten());
+        let look = |node: &mut Node, tx: &mut Tx| {
+            Ok((node.home.clone(), tx.config.clone(), node.sandboxes.clone()))
+        };
+        let (home, config, abilities) = runtime.engine.run(look).await?;
+        findings.extend(
+            blocking(move || Ok(super::isolation::examine(&home, &config, &abilities))).await?,
+        );
         if let Err(error) = blocking(git::version::check).await {
             let message = format!("{error}, so this machine can neither send code nor take any");
             findings.push(Finding::problem(Subject::Version, message, &error.hint));

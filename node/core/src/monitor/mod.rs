@@ -3,6 +3,8 @@
 mod digest;
 pub mod disk;
 pub mod doctor;
+mod isolation;
+pub mod log;
 pub mod page;
 pub mod status;
 pub mod views;

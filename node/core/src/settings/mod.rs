@@ -98,6 +98,34 @@ pub fn settings_of(node: &Node, tx: &Tx) -> Result<Value> {
 }
 
 pub fn set_config(node: &mut Node, tx: &mut Tx, key: &str, value: Option<&str>) -> Result<Setting> {
+    change(node, tx, key, value, |_| Ok(()))
+}
+
+/// As [`set_config`], for another machine or an agent. Neither may choose which program gets a secret.
+pub fn set_config_by_task(
+    node: &mut Node,
+    tx: &mut Tx,
+    key: &str,
+    value: Option<&str>,
+) -> Result<Setting> {
+    let before = Config::load(&node.home)?;
+    change(node, tx, key, value, |after| {
+        if after.secret_holders() == before.secret_holders() {
+            return Ok(());
+        }
+        let message =
+            "which program gets a secret is set only by a person on the machine that holds it";
+        Err(Error::new(Code::Forbidden, message, "run `bedo config set` there"))
+    })
+}
+
+fn change(
+    node: &mut Node,
+    tx: &mut Tx,
+    key: &str,
+    value: Option<&str>,
+    accept: impl FnOnce(&Config) -> Result<()>,
+) -> Result<Setting> {
     let key = key.to_lowercase();
     if key == "tags" && node.facts.locked_tags.is_some() {
         let message = format!(
@@ -110,8 +138,9 @@ pub fn set_config(node: &mut Node, tx: &mut Tx, key: &str, value: Option<&str>) 
             "change or unset that variable, and restart the node",
         ));
     }
-    let has_room = |config: &Config| require_room_for_settings(node, tx, config);
-    let config = config::set_if(&node.home, &[(&key, value)], has_room)?;
+    let is_fit =
+        |config: &Config| accept(config).and_then(|()| require_room_for_settings(node, tx, config));
+    let config = config::set_if(&node.home, &[(&key, value)], is_fit)?;
     let needs_restart = config.read_at_start() != tx.config.read_at_start();
     adopt(node, tx, config)?;
     Ok(Setting {

@@ -1,0 +1,57 @@
+//! What `doctor` says of sandboxes, caps and secrets.
+
+use bedo_api::{
+    config::{Config, Home, secrets::SecretStore},
+    doctor::{Finding, Subject},
+};
+use bedo_proto::sandbox::{Isolation, SandboxLevel};
+use bedo_sys::caps::Caps;
+
+use crate::sandbox::Abilities;
+
+/// It blocks.
+pub fn examine(home: &Home, config: &Config, abilities: &Abilities) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(lack) = &abilities.lack {
+        let (finding, effect): (fn(_, _, _) -> _, _) = match abilities.best {
+            Isolation::Confined => (Finding::note, "work that demands no network is declined"),
+            Isolation::Guarded => (Finding::note, "work that must be confined is declined"),
+            _ if config.sandbox.default == SandboxLevel::None => {
+                (Finding::note, "work that demands a sandbox is declined")
+            }
+            _ => (
+                Finding::problem,
+                "Bedos and granted commands run unguarded, and can read this machine's key",
+            ),
+        };
+        findings.push(finding(Subject::Sandbox, format!("{}, so {effect}", lack.cause), lack.cure));
+    }
+    if config.sandbox.default == SandboxLevel::None {
+        let message =
+            "`sandbox.default` is none, so Bedos and granted commands can read this machine's key";
+        findings.push(Finding::note(
+            Subject::Sandbox,
+            message.to_owned(),
+            "`bedo config unset sandbox.default` guards them",
+        ));
+    }
+    if !config.limits.is_empty() && !Caps::are_strict() {
+        let message = "this user has no systemd, so a task is ended only once it is seen over `limits`, ten times a second";
+        let hint = "that is enough for a runaway build; on Linux, `bedo service install` lets the kernel enforce them";
+        findings.push(Finding::note(Subject::Sandbox, message.to_owned(), hint));
+    }
+    let store = SecretStore::of(home);
+    for (setting, bindings) in config.bindings() {
+        for secret in bindings.iter().map(|it| &it.secret).filter(|it| !store.has(it)) {
+            let message = format!(
+                "`{setting}` names the secret `{secret}`, which is not set, so its agents cannot start"
+            );
+            findings.push(Finding::problem(
+                Subject::Secret,
+                message,
+                &format!("run `bedo secret set {secret}`"),
+            ));
+        }
+    }
+    findings
+}
