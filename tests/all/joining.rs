@@ -125,8 +125,9 @@ fn a_newcomer_that_cannot_reach_its_inviter_is_called_or_is_passed_on_by_a_relay
     };
     let mut server = Machine::new("server");
     let mut joining = server.spawn_merged(&format!("join {} {} --relay", hidden(), server.setup()));
-    joining.line();
-    let connect = joining.line().trim().replace("bedo ", "");
+    let connect =
+        std::iter::repeat_with(|| joining.line()).find(|line| line.contains("bedo connect"));
+    let connect = connect.unwrap().trim().replace("bedo ", "");
     Machine::found("stranger").0.refused(&connect, "FORBIDDEN");
     assert_eq!(laptop.ok(&connect)["machine"]["name"], "server");
     assert_eq!(joining.finish(b"").status, 0);
@@ -135,4 +136,34 @@ fn a_newcomer_that_cannot_reach_its_inviter_is_called_or_is_passed_on_by_a_relay
 
     let desk = Machine::new("desk");
     assert_eq!(desk.ok(&format!("join {} {}", hidden(), desk.setup()))["machine"]["name"], "desk");
+}
+
+#[test]
+fn join_says_who_can_do_what_before_the_key_is_spent_and_can_narrow_it() {
+    let ([a], mut guest) = (fleet(["a"]), Machine::new("guest"));
+    assert!(a.run("invite --role guest").stderr.contains("`bedo join KEY --allow talk --confirm`"));
+    assert!(a.run("invite --mine").stderr.contains("`bedo join KEY`"));
+    let join = format!("--json join {} {} --confirm", a.invite("--role guest"), guest.setup());
+
+    for answer in ["n\n", ""] {
+        let declined = guest.feed(&join, answer.as_bytes());
+        assert!(declined.refusal("FORBIDDEN").contains("the key is not spent"));
+        assert!(
+            declined.stderr.contains("owner: can run any command as this user"),
+            "{declined:?}"
+        );
+    }
+    assert!(!guest.home().exists());
+    guest.run(&format!("{join} --allow root")).refusal("USAGE");
+
+    let joined = guest.feed(&format!("{join} --allow talk,logs"), b"Y\n");
+    assert!(joined.status == 0 && !joined.stderr.contains("any command"), "{joined:?}");
+    guest.start();
+    meet(&[&a, &guest]);
+    assert_eq!(
+        guest.ok("config get rights")["value"],
+        json!({ "owner": ["talk", "logs"], "admin": ["talk", "logs"], "member": ["talk"] })
+    );
+    assert_eq!(a.data("exec --machine guest -- true").1["state"], "waiting");
+    guest.run(&format!("{join} --allow none")).refusal("ALREADY_IN_FLEET");
 }

@@ -123,7 +123,7 @@ impl Command {
         match self {
             Command::Invite { terms, action: None } => {
                 let invitation = session.change(&terms)?;
-                session.remark(&gives(&invitation));
+                session.remark(&gives(&invitation, terms.mine));
                 session.show(invitation, |invitation| invitation.key.clone())
             }
             Command::Invite { action: Some(InviteAction::List), .. } => {
@@ -202,7 +202,7 @@ impl Command {
     }
 }
 
-fn gives(Invitation { invite, known_person, .. }: &Invitation) -> String {
+fn gives(Invitation { invite, known_person, .. }: &Invitation, is_mine: bool) -> String {
     let count = if invite.uses == 1 {
         "one machine".to_owned()
     } else {
@@ -222,9 +222,18 @@ fn gives(Invitation { invite, known_person, .. }: &Invitation) -> String {
     };
     let term =
         invite.member_for.map(|period| format!(" It stays for {period}.")).unwrap_or_default();
+    let (flags, meaning) = if is_mine {
+        ("", "")
+    } else {
+        (
+            " --allow talk --confirm",
+            "\nThat lets this fleet give work to its Bedos, and run nothing else there without a card. \
+Without --allow, the owner and the admins can run any command on it.",
+        )
+    };
     format!(
         "This key admits {count} {whose}. Its role is {}: it {can}.{term}\n\
-         The key expires {}. On the other machine, run `bedo join KEY`.",
+         The key expires {}. On the other machine, run `bedo join KEY{flags}`.{meaning}",
         invite.role,
         text::relative(invite.expires)
     )

@@ -10,9 +10,11 @@ use bedo_api::{
     config::ROSTER_VARIABLES,
     describe,
     node::{Enrolment, GetStatus, Joining, Setup, Stop},
+    sandbox::SandboxTerms,
     text,
     workflows::ListWorkflows,
 };
+use bedo_proto::rights::{Right, Rights};
 use bedo_sys::spawn;
 use serde_json::json;
 
@@ -45,6 +47,12 @@ pub enum Command {
         /// How long to keep trying, and to wait for the inviter's `bedo connect`
         #[arg(long, default_value = "10m", value_name = "DURATION")]
         timeout: Period,
+        /// Let the fleet's machines use only these rights here, whatever their role; `none` allows nothing
+        #[arg(long, value_name = "RIGHT,...", value_parser = rights)]
+        allow: Option<Rights>,
+        /// Say who will be able to do what here, and ask before joining
+        #[arg(long)]
+        confirm: bool,
         #[command(flatten)]
         setup: Setup,
     },
@@ -75,7 +83,7 @@ impl Command {
                 )?;
                 enrolled(session, enrolment, &setup)
             }
-            Command::Join { key, new_key, timeout, setup } => {
+            Command::Join { key, new_key, timeout, allow, confirm, setup } => {
                 if new_key {
                     session.authorize(Need::Operator)?;
                 }
@@ -84,6 +92,8 @@ impl Command {
                     new_key,
                     patience: timeout,
                     waits: &ask_for_call,
+                    allow,
+                    consents: &|powers| consent(powers, confirm),
                 };
                 let enrolment = (daemon.join)(&session.home, &setup, joining)?;
                 enrolled(session, enrolment, &setup)
@@ -153,6 +163,11 @@ pub fn other_version(state: &bedo_api::node::Status) -> Option<String> {
     })
 }
 
+/// As [`require_restarted`], if `terms` ask for a sandbox.
+pub fn require_sandboxes(session: &mut Session, terms: SandboxTerms) -> Result<()> {
+    if terms.demand().is_demand() { require_restarted(session, terms.flag()) } else { Ok(()) }
+}
+
 /// For a `flag` that a node of an earlier release would pass over in silence.
 pub fn require_restarted(session: &mut Session, flag: &str) -> Result<()> {
     other_version(&session.call(&GetStatus)?).map_or(Ok(()), |mismatch| {
@@ -162,6 +177,31 @@ pub fn require_restarted(session: &mut Session, flag: &str) -> Result<()> {
             "restart the node: `bedo down && bedo up`",
         ))
     })
+}
+
+fn rights(list: &str) -> Result<Rights, String> {
+    let words = list
+        .split(',')
+        .filter(|word| !word.trim().is_empty() && !word.trim().eq_ignore_ascii_case("none"));
+    words.map(|word| word.parse::<Right>().map_err(|error| format!("{error}, none"))).collect()
+}
+
+/// Says what joining allows the fleet's machines, and with `asks` waits for a yes.
+fn consent(powers: &[String], asks: bool) -> Result<()> {
+    session::warn(&format!(
+        "By joining, you let the fleet's machines do this here, by their role:\n{}",
+        text::indented(&powers.join("\n")).trim_end()
+    ));
+    if !asks {
+        return Ok(());
+    }
+    eprint!("`--allow talk` or `--allow none` would narrow that. Join? [y/N] ");
+    let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        return Ok(());
+    }
+    let hint = "the key is not spent; answer y on stdin, or join with other rights in --allow";
+    Err(Error::new(Code::Forbidden, "this machine has not joined, since you did not say yes", hint))
 }
 
 fn ask_for_call(addresses: &[String]) {

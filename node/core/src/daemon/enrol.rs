@@ -10,7 +10,7 @@ use bedo_proto::{
     Digest, FleetId, Nonce, Record, SecretKey,
     join_key::{JoinKey, spell_recovery_key},
     membership::{Founding, Person},
-    rights::Role,
+    rights::{Policy, Right, Rights, Role},
     wire::{Greeting, Refusal, Verdict},
 };
 
@@ -72,7 +72,7 @@ pub fn found(
 }
 
 pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
-    let Joining { key, new_key, patience, waits } = joining;
+    let Joining { key, new_key, patience, waits, allow, consents } = joining;
     let key: JoinKey = key.parse().map_err(|cause| {
         let hint = "copy the whole key again, or make a new one with `bedo invite`";
         Error::new(Code::KeyInvalid, format!("that is not a join key: {cause}"), hint)
@@ -84,6 +84,17 @@ pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
             return Err(already_in_fleet(home, Code::WrongFleet, "another fleet than the key's"));
         }
         match (new_key, present.machine.removed) {
+            (false, false)
+                if narrowed(Config::load(home)?.rights, allow.as_ref())
+                    != Config::load(home)?.rights =>
+            {
+                let hint = "narrow its rights with `bedo config set rights.owner RIGHT,...`, and the same for admin and member";
+                return Err(Error::new(
+                    Code::AlreadyInFleet,
+                    "this machine has joined already, so --allow changed nothing",
+                    hint,
+                ));
+            }
             (false, false) => return Ok(present),
             (false, true) => {
                 return Err(explain(Refusal::Removed { proof: Vec::new() }, &key, setup));
@@ -91,9 +102,18 @@ pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
             (true, _) => name = name.or(Some(present.machine.name)),
         }
     }
+    let mut intended = Config::load(home)?;
+    intended.rights = narrowed(intended.rights, allow.as_ref());
+    consents(&Vec::from_iter(
+        Role::ALL.iter().rev().map(|role| format!("{role}: {}", powers(&intended, *role))),
+    ))?;
     home.create()?;
     let _lock = home.lock()?;
     check(home, setup)?;
+    // The limits are on disk before any machine can ask anything of this one.
+    if allow.is_some() {
+        keep_rights(home, &intended.rights)?;
+    }
     let own = if home.has_fleet() {
         SecretKey::from_seed(bedo_sys::random())
     } else {
@@ -148,6 +168,42 @@ pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
         Fleet::found(&db, &founding, bedo_sys::now())?;
         write(db, home, &own, config, take)
     })
+}
+
+fn narrowed(policy: Policy, allow: Option<&Rights>) -> Policy {
+    let Some(allow) = allow else { return policy };
+    Policy {
+        owner: &policy.owner & allow,
+        admin: &policy.admin & allow,
+        member: &policy.member & allow,
+    }
+}
+
+fn keep_rights(home: &Home, policy: &Policy) -> Result<()> {
+    let list = |rights: &Rights| Vec::from_iter(rights.iter().map(|it| it.as_str())).join(",");
+    let [owner, admin, member] = [&policy.owner, &policy.admin, &policy.member].map(list);
+    let changes = [("rights.owner", &owner), ("rights.admin", &admin), ("rights.member", &member)];
+    config::set(home, &changes.map(|(key, rights)| (key, Some(rights.as_str())))).map(drop)
+}
+
+/// What a machine of `role` can do on this one, in words.
+fn powers(config: &Config, role: Role) -> String {
+    let rights = config.rights.rights(role);
+    let holds = |right| rights.contains(&right);
+    let can = match role {
+        _ if holds(Right::Exec) => "run any command as this user",
+        _ if holds(Right::Code) && holds(Right::Talk) => {
+            "have this machine's Bedos run code that it sends, as this user"
+        }
+        _ if holds(Right::Configure) => {
+            "change this machine's settings and Bedos, and ask for more by card"
+        }
+        _ if holds(Right::Talk) => "give work to this machine's Bedos, and ask for more by card",
+        Role::Guest => "do only what a grant allows",
+        _ if rights.is_empty() => "only ask by card",
+        _ => "use only these rights, and ask for more by card",
+    };
+    format!("can {can} [rights: {}]", listing(rights))
 }
 
 /// Finds what would stop the node from starting, before a join key is spent or a fleet is founded.
@@ -219,18 +275,7 @@ fn describe(fleet: &Fleet, config: &Config) -> Enrolment {
             .collect();
         let who =
             if others.is_empty() { String::new() } else { format!(" (now {})", listing(others)) };
-        let rights = config.rights.rights(role);
-        let can = match role {
-            _ if rights.contains(&bedo_proto::rights::Right::Exec) => {
-                "run any command as this user"
-            }
-            _ if rights.contains(&bedo_proto::rights::Right::Talk) => {
-                "give work to this machine's Bedos, and ask for more by card"
-            }
-            Role::Guest => "do only what a grant allows",
-            _ => "only ask by card",
-        };
-        format!("{role}{who}: can {can} [rights: {}]", listing(rights))
+        format!("{role}{who}: {}", powers(config, role))
     };
     let mut machine = fleet.machine(fleet.me, now);
     machine.online = false;
