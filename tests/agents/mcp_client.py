@@ -48,6 +48,8 @@ async def main():
         assert (await call("workspaces"))["workspaces"] == []
         question = await call("question", questions=[{"text": "Which?", "choices": ["a", "b"]}])
         assert question["state"] == "waiting"
+        secret = await call("secret", name="forge", why="To open pull requests")
+        assert "bedo secret set forge" in secret["note"]
         refusal = await client.call_tool("bedos_attachment", {})
         assert "either `attach` or `save`" in refusal.content[0].text
         uncalled.remove("bedos_attachment")

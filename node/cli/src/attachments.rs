@@ -36,7 +36,7 @@ impl Command {
         match self {
             Command::Save { id, out, force } => {
                 let found = session.call(&FindAttachment(id))?;
-                let path = found.save(&out, force)?;
+                let path = session.client()?.save_attachment(&found, &out, force)?;
                 let mut data = json!(found.attachment);
                 data["path"] = json!(path);
                 session.show(data, |_| text::line(&path))

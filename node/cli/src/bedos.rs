@@ -11,6 +11,7 @@ use bedo_api::{
     },
     describe, listing,
     node::GetStatus,
+    sandbox::SandboxTerms,
     steps::GetUsage,
     text::{self, Table},
 };
@@ -61,6 +62,8 @@ pub enum Command {
         /// The harness, model and kits that it runs on
         #[arg(long)]
         loadout: Option<Name>,
+        #[command(flatten)]
+        isolation: SandboxTerms,
         #[command(flatten)]
         remote: Remote,
         /// What runs for each turn: the prompt on stdin, the answer on stdout
@@ -114,6 +117,7 @@ impl Command {
                 loadout,
                 worktree,
                 no_worktree,
+                isolation,
                 mut remote,
                 mut program,
             } => {
@@ -123,7 +127,9 @@ impl Command {
                 {
                     make_absolute(first);
                 }
+                crate::node::require_sandboxes(session, isolation)?;
                 let recruit = task::Recruit {
+                    sandbox: isolation.given(),
                     id,
                     name,
                     job,

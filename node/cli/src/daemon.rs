@@ -20,7 +20,8 @@ pub struct Daemon {
     pub mcp: fn(Home, Identity) -> Result<()>,
     /// Refuses unless this process may work on the home's files with that need.
     pub authorize: fn(&Home, &Identity, Need) -> Result<()>,
-    pub backup: fn(&Home, &Path) -> Result<()>,
+    /// Takes whether to include the secrets.
+    pub backup: fn(&Home, &Path, bool) -> Result<()>,
     /// Gives the folder that holds what it replaced.
     pub restore: fn(&Home, &Path) -> Result<Option<PathBuf>>,
     pub check: fn(&Home) -> Result<Checkup>,

@@ -22,6 +22,7 @@ mod reservations;
 mod rights;
 mod routines;
 mod schema;
+mod secrets;
 mod service;
 mod session;
 mod settings;
@@ -81,6 +82,9 @@ enum Command {
     Fleet(fleet::Command),
     #[command(flatten)]
     Settings(settings::Command),
+    /// Keep tokens on this machine, out of threads and logs
+    #[command(subcommand)]
+    Secret(secrets::Command),
     /// Name the folders that work on a machine may use
     Project(projects::Command),
     /// Show what needs you, and what has happened
@@ -171,6 +175,7 @@ impl Command {
             Command::Completions { shell } => completions(session, shell),
             Command::Fleet(command) => command.run(session),
             Command::Settings(command) => command.run(session),
+            Command::Secret(command) => command.run(session),
             Command::Project(command) => command.run(session),
             Command::Digest(digest) => session.ask(&digest, bedo_api::describe::digest),
             Command::Watch(watch) => watch::run(session, &watch),

@@ -9,6 +9,7 @@ use std::{
 
 use bedo_api::{
     Code, Error, Need, Result,
+    config::secrets::SecretStore,
     doctor::{Diagnose, Finding, Level, Subject},
     node::{Checkup, GetStatus},
     text,
@@ -27,7 +28,12 @@ const DIAGNOSIS: Duration = Duration::from_secs(15);
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Write this machine's key, store, settings and skills to a new file; the node may be running
-    Backup { file: PathBuf },
+    Backup {
+        file: PathBuf,
+        /// Also write the values of `bedo secret` into it
+        #[arg(long)]
+        with_secrets: bool,
+    },
     /// Make this home what a backup holds; start the node afterwards
     Restore { file: PathBuf },
     /// Say what is wrong, and what to do: the network, stuck tasks, the disk and the store
@@ -53,16 +59,22 @@ impl Command {
             }
         }
         match self {
-            Command::Backup { file } | Command::Restore { file } if file == Path::new("-") => {
+            Command::Backup { file, .. } | Command::Restore { file } if file == Path::new("-") => {
                 Err(Error::new(Code::Usage, "a backup is a file, not a stream", "name one"))
             }
-            Command::Backup { file } => {
+            Command::Backup { file, with_secrets } => {
                 let file = input::whole_path(&file);
-                (daemon.backup)(&session.home, &file)?;
+                (daemon.backup)(&session.home, &file, with_secrets)?;
+                if !with_secrets && !SecretStore::of(&session.home).names().is_empty() {
+                    session.remark(
+                        "This machine's secrets are not in it. `--with-secrets` would add them.",
+                    );
+                }
                 session.show(json!({ "path": file.to_string_lossy() }), |_| {
                     format!(
-                        "Wrote {}. It holds this machine's key, so keep it private.",
-                        file.display()
+                        "Wrote {}. It holds this machine's key{}, so keep it private.",
+                        file.display(),
+                        if with_secrets { " and its secrets" } else { "" }
                     )
                 })
             }
@@ -111,7 +123,8 @@ impl Command {
                 checkup.findings.extend(service::examine(&session.home));
                 checkup.findings.extend(install::examine());
                 checkup.findings.sort_by_key(|finding| finding.level);
-                session.show(checkup, report)
+                let is_checked = !session.home.is_hidden();
+                session.show(checkup, |checkup| report(checkup, is_checked))
             }
         }
     }
@@ -128,8 +141,9 @@ fn diagnose(session: &Session) -> Result<Vec<Finding>> {
     })
 }
 
-fn report(Checkup { repair, findings, .. }: &Checkup) -> String {
+fn report(Checkup { repair, findings, .. }: &Checkup, is_checked: bool) -> String {
     let store = match repair {
+        None if !is_checked => "The store was not checked, since a sandbox hides it.\n".to_owned(),
         None => "The store is sound.\n".to_owned(),
         Some(repair) => format!(
             "The store is rebuilt, with {} changes to threads. The damaged one is in {}.\n\

@@ -78,7 +78,14 @@ pub enum AllowanceAction {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
-            Command::Grant(Action::New(terms)) => session.order(&*terms, grant),
+            Command::Grant(Action::New(terms)) => {
+                crate::node::require_sandboxes(session, terms.isolation)?;
+                let made = session.change(&*terms)?;
+                if let Some(advice) = &made.advice {
+                    session.remark(&text::line(advice));
+                }
+                session.show(made, grant)
+            }
             Command::Grant(Action::Revoke(revoke)) => session.order(&revoke, grant),
             Command::Grants(list) => session.ask(&list, |Grants { grants }| {
                 if grants.is_empty() {
@@ -137,6 +144,7 @@ fn grant(grant: &Grant) -> String {
         Some(used) => format!("{used} of {uses} uses spent"),
         None => format!("uses: {uses}"),
     }));
+    terms.extend(grant.sandbox.map(|level| bedo_api::sandbox::describe(level, grant.no_network)));
     terms.extend(grant.delegate.then(|| "may be passed on".to_owned()));
     terms.push(format!(
         "{} {}",

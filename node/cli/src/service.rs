@@ -6,6 +6,7 @@ use bedo_api::{
     Error, Need, Period, Result,
     config::{Home, ROSTER_VARIABLES, TAGS_VARIABLES, log},
     doctor::{Finding, Subject},
+    node::ReadLog,
 };
 use bedo_proto::{rights::Right, task::Manage};
 use bedo_sys::{
@@ -66,14 +67,23 @@ impl Command {
             Command::Service(Action::Install { no_start }) => install(session, no_start),
             Command::Service(Action::Uninstall) => uninstall(session),
             Command::Logs { level, since, task, last, remote } => {
-                let action = Manage::ReadLog {
+                let asked = ReadLog {
                     level: level.map(|level| level.to_string()),
                     within_ms: since.map(Period::millis),
                     lines: last,
                     task: task.as_ref().map(ToString::to_string),
                 };
+                let action = Manage::ReadLog {
+                    level: asked.level.clone(),
+                    within_ms: asked.within_ms,
+                    lines: last,
+                    task: asked.task.clone(),
+                };
                 let since = since.map(|since| bedo_sys::now() - since.0);
                 let read_here = |session: &mut Session| {
+                    if session.home.is_hidden() {
+                        return session.call(&asked);
+                    }
                     session.home.require_fleet()?;
                     session.authorize(Need::Reads(Right::Logs))?;
                     log::read(&session.home, &log::Filter { level, since, task }, last)

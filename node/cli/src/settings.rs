@@ -85,7 +85,7 @@ pub fn plain(value: &Value) -> String {
 
 /// With no node running, the command edits the settings file itself. That is how a person changes
 /// a port that keeps the node from starting.
-fn has_no_node(error: &Error) -> bool {
+pub fn has_no_node(error: &Error) -> bool {
     matches!(error.code, Code::NodeNotRunning | Code::NoFleet)
 }
 

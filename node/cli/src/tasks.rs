@@ -27,7 +27,7 @@ use crate::{
     node,
     output::Copier,
     remote::Remote,
-    session::{Session, Status},
+    session::{self, Session, Status},
     slash, steps, threads, transfer,
     waiting::{self, Waiting},
 };
@@ -196,6 +196,7 @@ impl Command {
                         if worktree { "--worktree" } else { "--loadout" },
                     )?;
                 }
+                node::require_sandboxes(session, terms.isolation)?;
                 let (text, attachments) = message.prepare(session, Text::required)?;
                 terms.snapshot = repo.snapshot(session, true)?;
                 let worktree = input::switch(worktree, no_worktree)
@@ -232,7 +233,11 @@ impl Command {
                         "`bedo bedos` lists who can answer",
                     )
                 })?;
-                waiting::wait(session, *id, timeout, waiting::outcome)
+                waiting::wait(session, *id, timeout, |task| {
+                    // Stdout holds the answer alone.
+                    transfer::warnings(task).for_each(|warning| session::warn(&warning));
+                    waiting::outcome(task)
+                })
             }
             Command::Tasks { query, remote } => {
                 let action = Manage::Show(View::Tasks { last: query.last });
@@ -308,6 +313,7 @@ fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
     if thread.is_some() {
         node::require_restarted(session, "--in")?;
     }
+    node::require_sandboxes(session, terms.isolation)?;
     terms.snapshot = repo.snapshot(session, false)?;
     let workspace = thread.map(|thread| WhichWorkspace { thread, bedo });
     let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;
@@ -398,6 +404,7 @@ fn details(task: &Task) -> String {
         ("held by", task.held_by.clone()),
         ("bedo", task.bedo.clone()),
         ("loadout", task.loadout.clone()),
+        ("sandbox", task.sandbox.map(|level| bedo_api::sandbox::describe(level, task.no_network))),
         ("used", describe::usage(&task.usage)),
         ("thread", task.thread.map(|thread| thread.short())),
         ("expires", task.deadline.filter(|_| task.state == State::Queued).map(text::relative)),

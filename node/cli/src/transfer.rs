@@ -67,8 +67,9 @@ pub fn apply(session: &mut Session, id: String) -> Result<Status> {
 }
 
 pub fn fetch(session: &mut Session, id: String, out: &Path, force: bool) -> Result<Status> {
-    let Artifacts { id, stored, .. } = session.call(&FindArtifacts(id))?;
-    let saved = bedo_api::client::save_artifacts(&stored, out, force)?;
+    let found = session.call(&FindArtifacts(id))?;
+    let saved = session.client()?.save_artifacts(&found, out, force)?;
+    let Artifacts { id, stored, .. } = found;
     let artifacts: Vec<_> = stored.iter().map(|(artifact, _)| artifact).collect();
     session.show(
         json!({ "id": id, "artifacts": artifacts, "files": saved }),
@@ -94,13 +95,13 @@ pub fn brought(task: &Task) -> String {
             task.id.short()
         )
     });
+    warnings(task).chain(changes).chain(artifacts).map(|line| line + "\n").collect()
+}
+
+/// The task's warnings that this command has not given yet.
+pub fn warnings(task: &Task) -> impl Iterator<Item = String> {
     let is_new = |warning: &&String| WARNED_OF.get().is_none_or(|given| !given.contains(warning));
-    let warnings = task
-        .warnings
-        .iter()
-        .filter(is_new)
-        .map(|warning| format!("warning: {}", text::line(warning)));
-    warnings.chain(changes).chain(artifacts).map(|line| line + "\n").collect()
+    task.warnings.iter().filter(is_new).map(|warning| format!("warning: {}", text::line(warning)))
 }
 
 /// A progress bar on stderr, where that is a terminal, while any task's files travel.

@@ -31,9 +31,9 @@ pub fn fetch(node: &mut Client, id: String, folder: &str) -> Result<Value> {
             artifact.path = format!("{folder}/{}", artifact.path).parse().map_err(bad_argument)?;
         }
     }
-    let saved = client::save_artifacts(
-        &found.stored,
-        &found.callers_folder.unwrap_or_else(|| ".".into()),
+    let saved = node.save_artifacts(
+        &found,
+        found.callers_folder.as_deref().unwrap_or(".".as_ref()),
         false,
     )?;
     Ok(json!({ "count": saved.len(), "files": &saved[..saved.len().min(20)] }))

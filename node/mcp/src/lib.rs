@@ -80,6 +80,7 @@ fn entries() -> Vec<Entry> {
         entry::<talk::Ask>(),
         entry::<code::Workspaces>(),
         entry::<talk::Attachment>(),
+        entry::<talk::Secret>(),
     ]
 }
 

@@ -9,6 +9,7 @@ use bedo_api::{
 };
 use bedo_proto::{
     Tag,
+    sandbox::SandboxLevel,
     task::{self, Manage},
 };
 use schemars::JsonSchema;
@@ -74,6 +75,7 @@ impl Tool for Board {
                     "platform",
                     "tools",
                     "harnesses",
+                    "sandboxes",
                     "projects",
                     "running",
                 ],
@@ -117,6 +119,9 @@ pub struct Recruit {
     /// Let it work in the project's own folder. The Chief's recruits otherwise get a worktree for each thread.
     #[serde(default)]
     no_worktree: bool,
+    /// guarded or confined: the sandbox that its turns get at least.
+    #[serde(default)]
+    sandbox: String,
     /// End this Bedo instead.
     #[serde(default)]
     retire: bool,
@@ -139,6 +144,7 @@ impl Tool for Recruit {
                 harness: parsed(&self.harness)?,
                 loadout: parsed(&self.loadout)?,
                 worktree: self.no_worktree.then_some(false),
+                sandbox: parsed::<SandboxLevel>(&self.sandbox)?.map(Into::into),
                 ..task::Recruit::new(id)
             })
         };

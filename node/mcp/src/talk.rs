@@ -6,6 +6,7 @@ use bedo_api::{
     bedos::SetStatusLine,
     client::Client,
     rights::AskQuestions,
+    secrets::AskForSecret,
     threads::{self, ListThreads},
 };
 use bedo_proto::card::Question;
@@ -193,11 +194,32 @@ impl Tool for Attachment {
             }
             (None, Some(id)) => {
                 let found = node.call(&FindAttachment(id))?;
-                Ok(
-                    json!({ "path": found.save(found.callers_folder.as_deref().unwrap_or(".".as_ref()), false)? }),
-                )
+                let folder = found.callers_folder.as_deref().unwrap_or(".".as_ref());
+                Ok(json!({ "path": node.save_attachment(&found, folder, false)? }))
             }
             _ => Err(bad_argument("give either `attach` or `save`")),
         }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Secret {
+    /// A short lower-case name, such as `github`.
+    name: String,
+    /// What it is for, and where the person gets it.
+    why: String,
+}
+
+impl Tool for Secret {
+    const NAME: &str = "bedos_secret";
+    const ABOUT: &str = "Ask this machine's person to store a token, on a card. Never ask for one in a \
+        thread. End your turn: a report says when it is set. You never see it.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let id = node.call(&AskForSecret {
+            name: self.name.parse().map_err(bad_argument)?,
+            why: self.why,
+        })?;
+        waiting::wait(node, id).map(waiting::brief)
     }
 }

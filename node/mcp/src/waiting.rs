@@ -46,6 +46,7 @@ pub fn brief(mut task: Task) -> Value {
             "state",
             "machine",
             "bedo",
+            "sandbox",
             "thread",
             "exit_code",
             "output",

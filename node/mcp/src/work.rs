@@ -4,6 +4,7 @@ use bedo_api::{
     Period, Result,
     client::Client,
     code::{ApplyTask, TakeSnapshotWith},
+    sandbox::SandboxTerms,
     steps::{GetUsage, ReadSteps, Step, Steps},
     tasks::{self, CancelTask, ListTasks, ShowTask, Task, Terms},
     web::ReadDiff,
@@ -44,6 +45,12 @@ struct Work {
     /// End it after this long, like 20m. Default: 1h.
     #[serde(default)]
     max_runtime: String,
+    /// Demand a sandbox: guarded or confined. The work gets at least yours anyway.
+    #[serde(default)]
+    sandbox: String,
+    /// Demand a confined sandbox with no network. A harness cannot run in one.
+    #[serde(default)]
+    no_network: bool,
     /// Get no report when it ends.
     #[serde(default)]
     no_notify: bool,
@@ -74,6 +81,10 @@ impl Work {
             start_within: None,
             max_runtime: parsed(&self.max_runtime)?,
             no_notify: self.no_notify,
+            isolation: SandboxTerms {
+                sandbox: parsed(&self.sandbox)?,
+                no_network: self.no_network,
+            },
         })
     }
 }
