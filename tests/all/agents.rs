@@ -20,8 +20,8 @@ fn a_bedo_keeps_one_session_for_each_thread_and_resumes_it() {
 
     let [one, two, three, four, five] = &b.journal()[..] else { panic!("{:#?}", b.journal()) };
     assert_eq!(
-        (&two["pid"], &four["session"], &four["resumed"]),
-        (&one["pid"], &one["session"], &json!(true))
+        (&two["process"], &four["session"], &four["resumed"]),
+        (&one["process"], &one["session"], &json!(true))
     );
     assert!(three["session"] != one["session"] && five["session"] != one["session"]);
     assert!(b.journal().iter().all(|turn| turn["mode"] == "default"));
@@ -43,7 +43,9 @@ fn an_idle_agent_is_closed_and_its_session_goes_on() {
     lifeline.await_end();
     a.ask("@scout", "again");
     let turns = a.journal();
-    assert!(turns[1]["session"] == turns[0]["session"] && turns[1]["pid"] != turns[0]["pid"]);
+    assert!(
+        turns[1]["session"] == turns[0]["session"] && turns[1]["process"] != turns[0]["process"]
+    );
 }
 
 #[test]

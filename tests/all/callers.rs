@@ -10,18 +10,18 @@ use crate::{harness::*, inbox::next_task};
 /// Who may call each operation. This is a second opinion on what the operations declare, so that
 /// none is opened up unnoticed. One that is not listed is tried against its own declaration.
 const TABLE: &[(Need, &str)] = &[
-    (Approver, "card.answer allowance.revoke"),
+    (Approver, "card.answer allowance.revoke secret.set secret.remove"),
     (Operator, "stop config.set tidy notice recruit retire grant.new grant.revoke"),
     (Operator, "invite invite.list invite.revoke machine.remove machine.role leave recover"),
     (Operator, "connect tags.change tags.pin web.open web.close"),
     (Operator, "thread.window thread.reach thread.writing fleet.behind task.tail"),
     (Operator, "bedo.sheet allowances digest tidy.branches"),
-    (Holds(Right::Code), "snapshot.with task.diff workspace.diff workspace.apply"),
+    (Holds(Right::Code), "snapshot.with task.diff workspace.diff workspace.apply task.artifact"),
     (Holds(Right::Exec), "spawn"),
     (Holds(Right::Configure), "register"),
     (Holds(Right::Code), "snapshot snapshot.base task.apply task.artifacts workflow.apply"),
-    (Reads(Right::Configure), "config.show loadouts"),
-    (Reads(Right::Logs), "doctor usage"),
+    (Reads(Right::Configure), "config.show loadouts secret.list"),
+    (Reads(Right::Logs), "doctor usage log.read"),
     (
         Anyone,
         "task.steps task.started thread.turns card.ask workspaces workspace.close machine.disk",
@@ -33,7 +33,7 @@ const TABLE: &[(Need, &str)] = &[
     (Anyone, "status authorize watch fleet fleet.wait tags grants approvals card.show audit"),
     (Anyone, "say say.many read search link threads slash slash.list"),
     (Anyone, "thread.new thread.edit thread.fork thread.show thread.save"),
-    (Anyone, "exec handoff manage propose tasks"),
+    (Anyone, "exec handoff manage propose tasks secret.ask"),
     (Anyone, "task.show task.wait task.cancel task.abandon task.retry task.output"),
     (Anyone, "bedos bedo.find status-line skills skill.share"),
     (Anyone, "unregister registered.find inbox inbox.news send ack"),

@@ -123,8 +123,9 @@ fn the_engine_and_the_adapters_import_no_feature() {
         // An effect is released with the runtime, into which the engine never looks.
         ("engine", &["store", "node"][..]),
         ("store", &[]),
-        ("git", &[]),
-        ("runner", &[]),
+        ("sandbox", &[]),
+        ("git", &["sandbox"]),
+        ("runner", &["sandbox"]),
         ("tmux", &[]),
     ]);
     let mut checked = 0;

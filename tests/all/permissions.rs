@@ -143,9 +143,8 @@ fn the_small_tools_do_what_they_say() {
 #[test]
 fn a_card_is_withdrawn_when_its_agent_dies() {
     let a = Machine::found("a").0.with_agent("scout");
-    let id = text(&a.ask("@scout", "ask true")["id"]);
-    let agent = rustix::process::Pid::from_raw(a.journal()[0]["pid"].as_i64().unwrap() as i32);
-    rustix::process::kill_process(agent.unwrap(), Signal::KILL).unwrap();
+    let id = text(&a.ask("@scout", "start cat ~/gate; kill -KILL $PPID\nask true")["id"]);
+    drop(a.at_gate());
     assert_eq!(a.until_state(&id, "failed")["error_code"], "AGENT_CRASHED");
     assert_eq!(a.ok("approvals")["cards"], json!([]));
 }

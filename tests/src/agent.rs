@@ -9,9 +9,11 @@ mod host;
 
 use std::{
     fs::{self, OpenOptions},
+    hash::{BuildHasher, RandomState},
     io::{self, BufRead, BufReader, Write},
     path::PathBuf,
     process::{self, Command, Stdio},
+    sync::LazyLock,
 };
 
 use serde_json::{Value, json};
@@ -85,11 +87,8 @@ impl Agent {
     fn open(&mut self, params: &Value) -> Value {
         (self.resumed, self.servers, self.mode) =
             (params["sessionId"].is_string(), params["mcpServers"].clone(), "auto".into());
-        self.session = if self.resumed {
-            params["sessionId"].clone()
-        } else {
-            process::id().to_string().into()
-        };
+        self.session =
+            if self.resumed { params["sessionId"].clone() } else { PROCESS.as_str().into() };
         if self.resumed {
             self.say("replayed history");
         }
@@ -135,7 +134,7 @@ impl Agent {
         "images": blocks[1..],
             "session": self.session,
             "resumed": self.resumed,
-            "pid": process::id(),
+            "process": PROCESS.as_str(),
             "mode": self.mode,
             "model": self.model,
             "servers": self.servers,
@@ -170,6 +169,12 @@ impl Agent {
                 _ = shell(rest).spawn().map(|mut child| std::thread::spawn(move || child.wait()))
             }
             "run" => _ = shell(rest).status().unwrap(),
+            "print" => {
+                let output =
+                    shell(&format!("exec 2>&1; {rest}")).stdout(Stdio::piped()).output().unwrap();
+                self.say(&format!("```\n{}\n```\n", String::from_utf8_lossy(&output.stdout)));
+            }
+            "kit" => self.say(&format!("`{}`\n", self.ask_kit(rest))),
             "ask" => self.say(if self.ask(rest) { "allowed\n" } else { "refused\n" }),
             "request" => self.say(if self.request(serde_json::from_str(rest).unwrap()) {
                 "allowed\n"
@@ -242,19 +247,17 @@ impl Agent {
         answer["result"]["outcome"]["optionId"] == "allow_once"
     }
 
+    /// Gives `line` to the second MCP server, which is a kit's. Returns its answer, and how it is started.
+    fn ask_kit(&self, line: &str) -> String {
+        let mut child = start(&self.servers[1]);
+        writeln!(child.stdin.take().unwrap(), "{line}").unwrap();
+        let answer = child.wait_with_output().unwrap().stdout;
+        format!("{} {}", String::from_utf8_lossy(&answer).trim(), self.servers[1])
+    }
+
     /// Calls one tool of the first MCP server, and gives the text of its result.
     fn tool(&self, call: &str) -> String {
-        let (server, text) = (&self.servers[0], |value: &Value| value.as_str().unwrap().to_owned());
-        let mut command = Command::new(text(&server["command"]));
-        command.args(server["args"].as_array().unwrap().iter().map(text)).env_clear();
-        command.envs(
-            server["env"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|pair| (text(&pair["name"]), text(&pair["value"]))),
-        );
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = start(&self.servers[0]);
         let (mut input, mut output) =
             (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
         let mut request = |method: &str, params: Value| {
@@ -283,6 +286,28 @@ impl Agent {
         child.wait().unwrap();
         text(&result["result"]["content"][0]["text"])
     }
+}
+
+/// Tells this process from others. Its id would not, since each sandbox counts from the start.
+static PROCESS: LazyLock<String> =
+    LazyLock::new(|| RandomState::new().hash_one(process::id()).to_string());
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap().to_owned()
+}
+
+/// Starts an MCP server with no variables but those that it was described with.
+fn start(server: &Value) -> process::Child {
+    let mut command = Command::new(text(&server["command"]));
+    command.args(server["args"].as_array().unwrap().iter().map(text)).env_clear();
+    command.envs(
+        server["env"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|pair| (text(&pair["name"]), text(&pair["value"]))),
+    );
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
 }
 
 fn shell(line: &str) -> Command {

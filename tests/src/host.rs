@@ -8,9 +8,9 @@
 //! | `--call-and-leave SOCKET` | The same, but the process that connected ends and its child goes on |
 
 use std::{
-    env,
-    fs::{self, File},
+    env, fs,
     io::{self, BufRead, BufReader, Read, Write},
+    mem::MaybeUninit,
     os::{
         fd::{AsFd, OwnedFd},
         unix::net::{UnixListener, UnixStream},
@@ -20,12 +20,11 @@ use std::{
     thread,
 };
 
+use rustix::{net, stdio};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 struct Order {
-    /// The process whose standard streams the program gets.
-    pid: u32,
     argv: Vec<String>,
     env: Vec<(String, String)>,
     folder: PathBuf,
@@ -62,22 +61,19 @@ fn host(socket: &str, lifeline: &str) {
 }
 
 fn start(mut client: UnixStream) {
+    let [stdin, stdout, stderr] = receive_streams(&client);
     let line = BufReader::new(&client).lines().next().unwrap().unwrap();
-    let Order { pid, argv, env, folder } = serde_json::from_str(&line).unwrap();
-    let stream = |number: u8| {
-        let mut options = File::options();
-        options.read(number == 0).write(number != 0);
-        options.open(format!("/proc/{pid}/fd/{number}")).unwrap()
-    };
+    let Order { argv, env, folder } = serde_json::from_str(&line).unwrap();
+
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]).env_clear().envs(env).current_dir(folder);
-    let status = command.stdin(stream(0)).stdout(stream(1)).stderr(stream(2)).status().unwrap();
+    let status = command.stdin(stdin).stdout(stdout).stderr(stderr).status().unwrap();
     write!(client, "{}", status.code().unwrap_or(255)).ok();
 }
 
 fn below(mut host: UnixStream, argv: &[String]) {
+    send_streams(&host);
     let order = Order {
-        pid: process::id(),
         argv: argv.to_vec(),
         env: env::vars().collect(),
         folder: env::current_dir().unwrap(),
@@ -86,6 +82,31 @@ fn below(mut host: UnixStream, argv: &[String]) {
     let mut status = String::new();
     host.read_to_string(&mut status).unwrap();
     process::exit(status.parse().unwrap_or(255));
+}
+
+/// Hands over the descriptors themselves, since a host in a sandbox cannot see this process.
+fn send_streams(host: &UnixStream) {
+    let streams = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut control = net::SendAncillaryBuffer::new(&mut space);
+    assert!(control.push(net::SendAncillaryMessage::ScmRights(&streams)));
+    net::sendmsg(host, &[io::IoSlice::new(b".")], &mut control, net::SendFlags::empty()).unwrap();
+}
+
+fn receive_streams(client: &UnixStream) -> [OwnedFd; 3] {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut control = net::RecvAncillaryBuffer::new(&mut space);
+    net::recvmsg(
+        client,
+        &mut [io::IoSliceMut::new(&mut [0])],
+        &mut control,
+        net::RecvFlags::CMSG_CLOEXEC,
+    )
+    .unwrap();
+    let Some(net::RecvAncillaryMessage::ScmRights(streams)) = control.drain().next() else {
+        panic!("no streams came")
+    };
+    Vec::from_iter(streams).try_into().unwrap()
 }
 
 fn call(node: UnixStream) {
