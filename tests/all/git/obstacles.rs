@@ -68,7 +68,7 @@ fn what_git_cannot_take_in_a_worktree_is_named_and_the_rest_comes_back() {
     let (a, _executor, repo) = shop("echo '*.ignored' > .gitignore");
     repo.sh("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor; mkdir vendor");
     for (obstacle, warning) in [
-        ("echo '[broken' > .git/config", "without any commits"),
+        ("rm -rf .git; ln -s . .git", "without any commits"),
         ("rm -rf .git; echo broken > .git", "without any commits"),
         ("git init -q inner; echo broken > inner/.git/index", "changes to inner are left out"),
         ("touch .GIT", "left out .GIT"),
