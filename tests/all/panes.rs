@@ -308,3 +308,40 @@ fn the_tool_evicts_a_worker_that_never_replies() {
     assert_eq!(row(&a.ok("bedos")["bedos"], "id", "w2"), Value::Null);
     assert_eq!(tmux.panes(), "");
 }
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn a_worker_is_guarded_survives_ctrl_c_and_a_restart_and_gets_its_tasks_code() {
+    let [mut a] = fleet(["a"]);
+    let socket = a.path("tmux.sock");
+    let worker = Host::started_by(|host| {
+        let script = quoted(&format!("trap '' INT; exec {host}"));
+        a.ok(&format!("spawn w1 --tmux-socket {} -- sh -c {script}", socket.display()));
+    });
+    let shell = |script: &str| {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).env("PATH", std::env::var("PATH").unwrap());
+        Running::start(worker.below(&command)).finish(b"")
+    };
+    assert_ne!(shell(&format!("cat {}", a.home().join("machine.key").display())).status, 0);
+    let mut interrupt = Command::new("tmux");
+    interrupt.arg("-S").arg(&socket).args(["send-keys", "C-c"]);
+    assert_eq!(Running::start(interrupt).finish(b"").status, 0);
+    a.stop();
+    a.start();
+    worker.run(&a, "invite").refusal("AGENT_FORBIDDEN");
+    assert_eq!(worker.ok(&a, "ready")["handle"], "@w1.a");
+
+    let repo = a.repo("app");
+    repo.commit("echo one > notes");
+    let id = a.id("handoff --to @w1 --repo app --sandbox guarded 'Add a line.'");
+    assert_eq!(next_task(&a, "w1"), id);
+    let folder = text(&worker.ok(&a, &format!("task start {id}"))["folder"]);
+    let ran = shell(&format!("cd {folder} && echo two >> notes && git status -s"));
+    assert_eq!(ran.text(), " M notes\n", "{ran:?}");
+    worker.ok(&a, &format!("task reply {id} Done."));
+    let task = a.until_state(&id, "completed");
+    assert_eq!((&task["sandbox"], &task["changes"]["added"]), (&json!("guarded"), &json!(1)));
+    assert_eq!(worker.ok(&a, "exec --no-notify -- true")["sandbox"], "guarded");
+    a.ok("despawn w1");
+}

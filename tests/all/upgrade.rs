@@ -417,3 +417,39 @@ fn a_released_node_sees_all_of_a_card_and_the_text_of_a_message_and_answers_no_q
     assert_eq!(card["approvers"], json!(["laptop"]));
     desk.refused(&format!("approve {}", text(&card["id"])), "NOT_FOUND");
 }
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_released_node_runs_default_work_unguarded_and_gets_none_that_demands_a_sandbox() {
+    let [laptop, desk, server] = mixed_fleet([New, Old, Old]);
+    desk.ok("recruit bot -- echo hello");
+    desk.reach(&laptop);
+    let turn = laptop.ask("@bot", "go");
+    assert_eq!((&turn["answer"], &turn["sandbox"]), (&json!("hello"), &json!("none")));
+    assert!(text(&turn["warnings"][0]).contains("was not guarded"), "{turn:#}");
+    for line in [
+        "exec --machine desk --sandbox guarded -- true",
+        "handoff --to @bot --sandbox confined go",
+        "recruit bot --machine desk --no-network",
+        "grant new --to server --allow exec --on desk --sandbox confined",
+    ] {
+        assert!(laptop.refused(line, "INVALID_INPUT").contains("desk runs bedo 0.1.0"), "{line}");
+    }
+    let nested = laptop
+        .data(&format!("exec --sandbox confined -- {BEDO} --json exec --machine desk -- true"))
+        .1;
+    assert!(text(&nested["output"]).contains("desk runs bedo 0.1.0"), "{nested:#}");
+
+    for machine in [&laptop, &desk] {
+        machine.ok("config set rights.owner talk");
+    }
+    laptop.ok("grant new --to server --allow exec --on-all --sandbox confined");
+    assert_eq!(
+        server.ok("exec --machine laptop -- sh -c 'echo $BEDO_SANDBOX'")["output"],
+        "confined\n"
+    );
+    assert_eq!(server.data("exec --machine desk -- true").1["state"], "waiting");
+    laptop.ok("recruit own -- sh -c 'echo $BEDO_SANDBOX'");
+    laptop.reach(&desk);
+    assert_eq!(desk.ask("@own", "go")["answer"], "guarded");
+}

@@ -3,6 +3,7 @@
 
 mod nats;
 mod peers;
+mod sandbox;
 mod scale;
 mod streams;
 mod titles;

@@ -2,6 +2,7 @@
 //! `tests/isolated` installs them, and runs these tests where there is only loopback.
 
 mod model;
+mod sandboxed;
 mod supervision;
 
 use std::{fs, net::SocketAddr, process::Command};
