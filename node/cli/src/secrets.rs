@@ -12,6 +12,7 @@ use bedo_api::{
     text::{self, Table},
 };
 use bedo_proto::Name;
+use bedo_sys::terminal;
 
 use crate::{
     input,
@@ -24,7 +25,7 @@ use crate::{
 pub enum Command {
     /// Store a value on this machine, from stdin or a hidden prompt
     Set {
-        name: Name,
+        name: String,
         /// Taken only to be refused: the usual error would repeat it
         #[arg(hide = true)]
         value: Vec<String>,
@@ -47,14 +48,15 @@ impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         let store = SecretStore::of(&session.home);
         match self {
-            Command::Set { name, value } if !value.is_empty() => Err(Error::new(
-                Code::Usage,
-                "a secret's value is no argument, since other users and your shell's history see those",
-                format!(
-                    "nothing was stored; run `bedo secret set {name}`, and give it at the prompt or on stdin"
-                ),
-            )),
+            Command::Set { name, value } if !value.is_empty() || name.contains('=') => {
+                Err(Error::new(
+                    Code::Usage,
+                    "a secret's value is no argument, since other users and your shell's history see those",
+                    "nothing was stored; run `bedo secret set NAME`, and give it at the prompt or on stdin",
+                ))
+            }
             Command::Set { name, .. } => {
+                let name = input::name(&name)?;
                 session.authorize(Need::Approver)?;
                 let set = SetSecret { value: read_value(&name)?, name };
                 let secret = match session.call(&set) {
@@ -102,8 +104,17 @@ impl Command {
 /// The value, without the line end or byte order mark that `echo` or an editor adds.
 fn read_value(name: &Name) -> Result<String> {
     if io::stdin().is_terminal() {
-        let typed = rpassword::prompt_password(format!("Value of {name} (not shown): "));
-        return typed.map_err(|error| Error::io("read", "the terminal".as_ref(), &error));
+        let failed = |error| Error::io("read", "the terminal".as_ref(), &error);
+        let typed =
+            rpassword::prompt_password(format!("Value of {name} (not shown): ")).map_err(failed)?;
+        // The further lines of a paste would otherwise go to the shell.
+        if terminal::discard_input().map_err(failed)? {
+            let hint = format!(
+                "nothing was stored; give it on stdin, as with `bedo secret set {name} < FILE`"
+            );
+            return Err(Error::invalid("the prompt takes only one line", hint));
+        }
+        return Ok(typed);
     }
     // UTF-16 takes twice the bytes.
     let bytes = input::read("-".as_ref(), 4 * MAX_SECRET)?;

@@ -20,6 +20,7 @@ pub mod scratch;
 pub mod service;
 pub mod sockets;
 pub mod spawn;
+pub mod terminal;
 
 #[cfg(target_os = "linux")]
 mod linux;

@@ -29,6 +29,10 @@ pub fn set_secrets<'a>(values: impl IntoIterator<Item = &'a str>) {
     *CURRENT.write().unwrap_or_else(PoisonError::into_inner) = Known::of(values).map(Arc::new);
 }
 
+pub fn holds_secret(bytes: &[u8]) -> bool {
+    Known::current().is_some_and(|known| known.finder.is_match(bytes))
+}
+
 impl Known {
     pub fn current() -> Option<Arc<Self>> {
         CURRENT.read().unwrap_or_else(PoisonError::into_inner).clone()
@@ -59,12 +63,8 @@ impl Known {
 
 fn forms_of(value: &str) -> Vec<String> {
     const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    let quoted = format!("{value:?}");
-    let mut forms = vec![
-        value.to_owned(),
-        quoted[1..quoted.len() - 1].to_owned(),
-        utf8_percent_encode(value, IN_URL).to_string(),
-    ];
+    let mut forms = vec![value.to_owned(), utf8_percent_encode(value, IN_URL).to_string()];
+    forms.extend(in_json(value));
     forms.retain(|form| form.len() >= MIN_SECRET);
     let mut parts = Vec::from_iter(value.lines().map(|line| line.trim().to_owned()));
     // Within a longer text, as in HTTP's `Basic`, its base64 depends on where it starts.
@@ -73,8 +73,30 @@ fn forms_of(value: &str) -> Vec<String> {
         let whole_groups = &rest[..rest.len() / 3 * 3];
         parts.extend([BASE64_NOPAD, BASE64URL_NOPAD].map(|base| base.encode(whole_groups)));
     }
+    // `base64` and `openssl` break their output into lines of these widths.
+    let encoded = BASE64_NOPAD.encode(&value.as_bytes()[..value.len() / 3 * 3]);
+    for width in [76, 64] {
+        parts.extend(
+            encoded.as_bytes().chunks(width).map(|line| String::from_utf8_lossy(line).into_owned()),
+        );
+    }
     forms.extend(parts.into_iter().filter(|part| part.len() >= MIN_PART));
     forms
+}
+
+/// `value` within a JSON string, as the usual encoders escape it: only where they must, or also beyond ASCII,
+/// with or without `/`, or also what HTML reads.
+fn in_json(value: &str) -> [String; 4] {
+    let quoted = serde_json::Value::from(value).to_string();
+    let least = &quoted[1..quoted.len() - 1];
+    let escaping = |is_escaped: fn(char) -> bool| -> String {
+        let escape = |it: char| {
+            it.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+        };
+        least.chars().map(|it| if is_escaped(it) { escape(it) } else { it.to_string() }).collect()
+    };
+    let ascii = escaping(|it| !it.is_ascii());
+    [least.to_owned(), ascii.replace('/', "\\/"), ascii, escaping(|it| "<>&".contains(it))]
 }
 
 /// Masks only the stored secrets in output that must otherwise stay exact, and flow at once.
@@ -150,6 +172,19 @@ mod tests {
         for user in ["", "a:", "ab:", "abc:"] {
             let output = BASE64_NOPAD.encode(format!("{user}{secret}").as_bytes());
             assert!(masked(secret, &[output.as_bytes()]).contains(&"*".repeat(32)), "{user}");
+        }
+    }
+
+    #[test]
+    fn it_is_masked_as_other_json_encoders_write_it_and_in_wrapped_base64() {
+        for output in [r"p\u00e4ss/w&rd", r"p\u00e4ss\/w&rd", r"päss/w\u0026rd"] {
+            assert_eq!(masked("päss/w&rd", &[output.as_bytes()]), "*".repeat(output.len()));
+        }
+        let secret = String::from_iter((0..120).map(|number| char::from(b'!' + number % 90)));
+        for width in [76, 64] {
+            let encoded = BASE64_NOPAD.encode(secret.as_bytes());
+            let wrapped = Vec::from_iter(encoded.as_bytes().chunks(width)).join(&b'\n');
+            assert_eq!(masked(&secret, &[&wrapped]).replace(['*', '\n'], ""), "");
         }
     }
 

@@ -17,7 +17,7 @@ use regex::bytes::Regex;
 use self::known::Known;
 
 pub use keys::Lines;
-pub use known::{MIN_SECRET, SecretStream, set_secrets};
+pub use known::{MIN_SECRET, SecretStream, holds_secret, set_secrets};
 
 /// What stands in a text in place of a credential.
 pub const MASK: &str = "[masked]";

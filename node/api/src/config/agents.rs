@@ -254,10 +254,14 @@ impl Config {
                     harness.and_then(|name| self.harnesses.get(name)),
                 )
             });
+        // A harness hands its own variables on to the servers that it starts.
+        let inherits = |kit: &Name| {
+            self.loadouts.values().any(|it| !it.secrets.is_empty() && it.kits.contains(kit))
+        };
         let kits = self
             .kits
             .iter()
-            .filter(|(_, it)| !it.secrets.is_empty())
+            .filter(|(name, it)| !it.secrets.is_empty() || inherits(name))
             .map(|(name, it)| (name, &it.secrets, &it.mcp));
         (Vec::from_iter(loadouts), Vec::from_iter(kits))
     }

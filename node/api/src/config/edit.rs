@@ -54,7 +54,9 @@ pub fn set_if(
         let key = key.to_lowercase();
         let current = get(&serde_json::to_value(&config)?, &key);
         let readings = match value {
-            Some(text) => readings(current.as_ref().ok(), text).into_iter().map(Some).collect(),
+            Some(text) => {
+                readings(&key, current.as_ref().ok(), text).into_iter().map(Some).collect()
+            }
             None => current.map(|_| vec![None])?,
         };
         // Use the first reading that gives valid settings. If none does, report the first error.
@@ -86,7 +88,7 @@ fn parts(key: &str) -> Vec<&str> {
 
 /// The TOML values that `text` could mean, the likeliest first, given the setting's `current`
 /// value. A list may be written as TOML, or as words with commas.
-fn readings(current: Option<&Json>, text: &str) -> Vec<Value> {
+fn readings(key: &str, current: Option<&Json>, text: &str) -> Vec<Value> {
     let literal = text.trim().parse::<Value>().ok().filter(|value| {
         value.is_array()
             || value.is_bool() && current.is_none_or(|it| it.is_boolean() || it.is_null())
@@ -96,8 +98,13 @@ fn readings(current: Option<&Json>, text: &str) -> Vec<Value> {
     let list = Value::from(
         text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect::<Array>(),
     );
-    let plain =
-        if current.is_some_and(Json::is_array) { [list, text.into()] } else { [text.into(), list] };
+    let is_list = match parts(key)[..] {
+        // A command is held as a list, but written as a line.
+        ["harnesses", _] | ["kits", _, "mcp", _] => false,
+        ["loadouts", _, "secrets"] | ["kits", _, "secrets", _] => true,
+        _ => current.is_some_and(Json::is_array),
+    };
+    let plain = if is_list { [list, text.into()] } else { [text.into(), list] };
     match literal {
         Some(number) if current.is_some_and(Json::is_string) && !number.is_array() => plain.into(),
         literal => literal.into_iter().chain(plain).collect(),

@@ -204,6 +204,12 @@ impl Config {
                 "`limits.cpu_percent` is a share of all cores together, so at most 100".to_owned();
             return Err(Flaw { line: None, cause });
         }
+        if config.sandbox.env.iter().any(|name| name.contains('=')) {
+            let cause =
+                "`sandbox.env` lists only the names of the node's variables, with no values"
+                    .to_owned();
+            return Err(Flaw { line: None, cause });
+        }
         if config.budget.cost.is_nan() || config.budget.cost < 0.0 {
             return Err(Flaw {
                 line: None,

@@ -9,7 +9,7 @@ use std::{
 
 use bedo_api::{
     Code, Error, Result,
-    config::{Config, Home},
+    config::{Config, Home, secrets::SecretStore},
     doctor::{Finding, Subject},
     node::{Checkup, Repair},
 };
@@ -129,6 +129,8 @@ pub fn backup(home: &Home, path: &Path, with_secrets: bool) -> Result<()> {
     let mut paths = vec![home.key(), home.config()];
     if with_secrets {
         paths.extend(files::children(&home.secrets()));
+    } else {
+        drop_requests_with_secrets(home, &copy)?;
     }
     files::walk(&home.skills(), &mut |path, meta| {
         paths.extend(meta.is_file().then(|| path.to_owned()));
@@ -143,6 +145,22 @@ pub fn backup(home: &Home, path: &Path, with_secrets: bool) -> Result<()> {
     copy.check()?;
     drop(copy);
     scratch::create_whole(path, &mut file).map_err(|error| Error::io("create", path, &error))
+}
+
+/// A request is stored exactly as it was made, so one can hold a secret's value.
+fn drop_requests_with_secrets(home: &Home, copy: &Db) -> Result<()> {
+    let secrets = SecretStore::of(home);
+    copy.batch("PRAGMA secure_delete = ON")?;
+    for name in secrets.names() {
+        let value = secrets.read(&name)?;
+        for (table, column) in [("works", "work"), ("outbox", "record")] {
+            copy.run(
+                &format!("DELETE FROM {table} WHERE instr({column}, CAST(? AS BLOB))"),
+                &[&value],
+            )?;
+        }
+    }
+    Ok(())
 }
 
 /// Moves the store, and `others`, into a new folder of the home.

@@ -1,6 +1,6 @@
 //! A task's work: what kind it is, and where it is kept.
 
-use bedo_api::{Error, Result, tasks::TaskKind};
+use bedo_api::{Code, Error, Result, tasks::TaskKind};
 use bedo_proto::{
     TaskId,
     cbor::Nested,
@@ -33,6 +33,11 @@ pub fn store_work(db: &Db, task: TaskId, work: &Nested<Work>) -> Result<()> {
 
 pub fn load_work(db: &Db, task: TaskId) -> Result<Work> {
     let work = db.value::<Nested<Work>>("SELECT work FROM works WHERE task = ?", &[&task])?;
-    work.and_then(|work| work.read().ok())
-        .ok_or_else(|| Error::internal("a task's work is not stored"))
+    work.and_then(|work| work.read().ok()).ok_or_else(|| {
+        Error::new(
+            Code::NotFound,
+            "the task's request is not stored, as after a backup that left secrets out",
+            "ask for the work anew",
+        )
+    })
 }
