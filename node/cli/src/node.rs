@@ -84,6 +84,7 @@ impl Command {
                 enrolled(session, enrolment, &setup)
             }
             Command::Join { key, new_key, timeout, allow, confirm, setup } => {
+                let is_narrowed = allow.is_some();
                 if new_key {
                     session.authorize(Need::Operator)?;
                 }
@@ -93,7 +94,7 @@ impl Command {
                     patience: timeout,
                     waits: &ask_for_call,
                     allow,
-                    consents: &|powers| consent(powers, confirm),
+                    consents: &|powers| consent(powers, confirm, is_narrowed),
                 };
                 let enrolment = (daemon.join)(&session.home, &setup, joining)?;
                 enrolled(session, enrolment, &setup)
@@ -187,7 +188,7 @@ fn rights(list: &str) -> Result<Rights, String> {
 }
 
 /// Says what joining allows the fleet's machines, and with `asks` waits for a yes.
-fn consent(powers: &[String], asks: bool) -> Result<()> {
+fn consent(powers: &[String], asks: bool, is_narrowed: bool) -> Result<()> {
     session::warn(&format!(
         "By joining, you let the fleet's machines do this here, by their role:\n{}",
         text::indented(&powers.join("\n")).trim_end()
@@ -195,7 +196,10 @@ fn consent(powers: &[String], asks: bool) -> Result<()> {
     if !asks {
         return Ok(());
     }
-    eprint!("`--allow talk` or `--allow none` would narrow that. Join? [y/N] ");
+    eprint!(
+        "{}Join? [y/N] ",
+        if is_narrowed { "" } else { "`--allow talk` or `--allow none` would narrow that. " }
+    );
     let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
         return Ok(());

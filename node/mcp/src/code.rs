@@ -2,7 +2,7 @@
 
 use bedo_api::{
     Result,
-    client::{self, Client},
+    client::Client,
     code::{FindArtifacts, ListSkills, Propose, ShareSkill},
     web::Diff,
     workspaces::{self, WhichWorkspace},

@@ -3,7 +3,7 @@
 //! Where the user has a systemd, the kernel enforces them on a scope. Everywhere, the tree's first
 //! process also applies what it can by itself, and watches for the rest.
 
-use std::{ffi::OsString, num::NonZeroU32};
+use std::{ffi::OsString, num::NonZeroU32, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -46,14 +46,18 @@ impl Caps {
         self.memory_mb.or(self.processes).is_some()
     }
 
-    /// The cap that the processes below this one have passed, in words.
-    pub fn excess(&self) -> Option<String> {
+    /// The cap that the processes below this one have passed, in words. The files in the file systems at
+    /// `in_memory` count as their memory.
+    pub fn excess(&self, in_memory: &[PathBuf]) -> Option<String> {
         let tree = process::descendants(std::process::id());
         if let Some(cap) = self.processes.filter(|cap| tree.len() > cap.get() as usize) {
             return Some(format!("it had over {cap} processes, the machine's `limits.processes`"));
         }
-        let cap =
-            self.memory_mb.filter(|cap| os::caps::memory_of(&tree) > u64::from(cap.get()) << 20)?;
+        let disks = in_memory.iter().filter_map(|folder| rustix::fs::statvfs(folder).ok());
+        let files: u64 = disks.map(|it| it.f_blocks.saturating_sub(it.f_bfree) * it.f_frsize).sum();
+        let cap = self
+            .memory_mb
+            .filter(|cap| os::caps::memory_of(&tree) + files > u64::from(cap.get()) << 20)?;
         Some(format!("it used over {cap} MiB of memory, the machine's `limits.memory_mb`"))
     }
 }

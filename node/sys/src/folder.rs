@@ -10,6 +10,7 @@ use std::{
 };
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::{Mode, OFlags};
 
 pub struct Folder(Dir);
 
@@ -22,6 +23,12 @@ impl From<File> for Folder {
 impl Folder {
     pub fn open(path: &Path) -> io::Result<Self> {
         File::open(path).map(Self::from)
+    }
+
+    /// As [`Self::open`], but it fails if `path` itself is a link.
+    pub fn open_unless_link(path: &Path) -> io::Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(File::from(rustix::fs::open(path, flags, Mode::empty())?).into())
     }
 
     /// An empty path is this folder itself.

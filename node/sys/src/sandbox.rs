@@ -13,6 +13,8 @@ use std::{
 
 use crate::{files, folder::Folder, os};
 
+pub use crate::os::sandbox::MUST_BE_OWNED;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Read,
@@ -62,6 +64,8 @@ pub struct View {
     pub(crate) variables: Vec<(&'static str, PathBuf)>,
     /// An empty folder for the private folders, on a system that cannot make them in memory.
     pub(crate) backing: Option<PathBuf>,
+    /// The real paths of the folders in which confined work may have left links.
+    distrusted: Vec<PathBuf>,
 }
 
 impl View {
@@ -74,6 +78,7 @@ impl View {
             withheld: Vec::new(),
             variables: Vec::new(),
             backing: None,
+            distrusted: Vec::new(),
         }
     }
 
@@ -162,9 +167,60 @@ impl View {
         path.canonicalize().is_ok_and(holds)
     }
 
-    /// Puts the machine's folder `source` at `path`, which must be in a private folder.
-    pub fn graft(&mut self, source: &Path, path: &Path) {
-        self.rules.insert(path.to_owned(), Rule::Graft(source.to_owned(), Access::Write));
+    /// Keeps each of `paths`, and every folder above a rule, from being renamed. Otherwise a process could
+    /// move a folder aside with all that is protected in it, and make its own in that place.
+    pub fn anchor(&mut self, paths: &[PathBuf]) {
+        let named = paths.iter().filter_map(|path| path.canonicalize().ok());
+        for path in Vec::from_iter(named.chain(self.rules.keys().cloned())) {
+            for folder in path.ancestors() {
+                if self.access(folder) == Some(Access::Write) {
+                    self.rules.entry(folder.to_owned()).or_insert(Rule::Show(Access::Write));
+                }
+            }
+        }
+    }
+
+    /// Notes that anything in `folder` may be a link to any other place. See [`Self::is_steerable`].
+    pub fn distrust(&mut self, folder: &Path) {
+        self.distrusted.extend(folder.canonicalize());
+    }
+
+    /// Whether whoever can write in a distrusted folder decides where `path` leads.
+    pub fn is_steerable(&self, path: &Path) -> bool {
+        /// As many links as Linux follows in one path.
+        const MAX_LINKS: usize = 40;
+        let (mut open, mut links) = (vec![path.to_owned()], 0);
+        while let Some(path) = open.pop().filter(|_| !self.distrusted.is_empty()) {
+            for step in path.ancestors() {
+                let Some(Ok(folder)) = step.parent().map(Path::canonicalize) else { continue };
+                if links > MAX_LINKS || self.distrusted.iter().any(|it| folder.starts_with(it)) {
+                    return true;
+                }
+                if let Ok(target) = step.read_link() {
+                    open.push(folder.join(target));
+                    links += 1;
+                }
+            }
+        }
+        false
+    }
+
+    /// The folders whose files take up memory.
+    pub fn folders_in_memory(&self) -> Vec<PathBuf> {
+        let private = self
+            .rules
+            .iter()
+            .filter(|(_, rule)| **rule == Rule::Private)
+            .map(|(path, _)| path.clone());
+        private
+            .chain(self.is_closed.then(|| "/dev".into()))
+            .filter(|_| os::sandbox::CAN_GRAFT)
+            .collect()
+    }
+
+    /// Puts the machine's folder `source` at `path`, which must exist or be in a private folder.
+    pub fn graft(&mut self, source: &Path, path: &Path, access: Access) {
+        self.rules.insert(path.to_owned(), Rule::Graft(source.to_owned(), access));
     }
 
     /// Shows the file `source`, and gives a path that leads to it in the sandbox. Where the system can, that
@@ -174,7 +230,7 @@ impl View {
         if !os::sandbox::CAN_GRAFT {
             return source.to_owned();
         }
-        self.rules.insert(path.to_owned(), Rule::Graft(source.to_owned(), Access::Read));
+        self.graft(source, path, Access::Read);
         path.to_owned()
     }
 
@@ -226,9 +282,9 @@ impl View {
         rules.filter(|(path, rule)| {
             let is_in_sight = path.parent().is_some_and(|folder| self.access(folder).is_some());
             match rule {
-                Rule::Link(_) | Rule::Graft(..) => !is_in_sight,
+                Rule::Link(_) => !is_in_sight,
                 Rule::Hide => is_in_sight || path.is_dir() && self.has_rules_within(path),
-                Rule::Show(_) | Rule::Private => true,
+                Rule::Show(_) | Rule::Private | Rule::Graft(..) => true,
             }
         })
     }

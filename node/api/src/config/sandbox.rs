@@ -42,7 +42,7 @@ impl Default for Sandboxes {
 
 impl Sandboxes {
     /// The setting `default`. At `guarded` it is no demand, so a machine with no sandbox still works.
-    pub fn usual(&self) -> Isolation {
+    pub fn default_level(&self) -> Isolation {
         match self.default {
             SandboxLevel::Guarded => Isolation::GuardedIfPossible,
             level => level.into(),
@@ -50,8 +50,8 @@ impl Sandboxes {
     }
 
     /// What this machine wishes for the commands of its agents and workflows, wherever they run.
-    pub fn wish(&self) -> Isolation {
-        self.usual().min(Isolation::GuardedIfPossible)
+    pub fn inherited_default(&self) -> Isolation {
+        self.default_level().min(Isolation::GuardedIfPossible)
     }
 
     pub fn of_role(&self, role: Role) -> Isolation {

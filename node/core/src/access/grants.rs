@@ -7,7 +7,7 @@ use bedo_proto::{
     MachineId, Nonce, Record, RecordId,
     grant::{Chain, Flaw, Grant, MAX_CHAIN},
     ledger::Signed,
-    presence::Feature,
+    presence::{Feature, Profile},
     rights::{Policy, Right},
     sandbox::{Isolation, SandboxLevel},
     task::Work,
@@ -77,20 +77,35 @@ pub fn create(tx: &mut Tx, fleet: &mut Fleet, terms: NewGrant) -> Result<bedo_ap
 fn advice(tx: &Tx, fleet: &Fleet, grant: &Grant, demanded: Option<SandboxLevel>) -> Option<String> {
     let runs_programs =
         [Right::Talk, Right::Exec, Right::Code].iter().any(|it| grant.rights.contains(it));
-    if fleet.is_guest(grant.holder) && runs_programs && demanded != Some(SandboxLevel::Confined) {
-        return Some(format!(
-            "{} is a guest, and a guarded task still runs as the machine's user, with their files and \
-             ssh keys. To keep it from those, revoke this grant and make it again with `--sandbox confined`.",
-            fleet.names().machine(grant.holder)
-        ));
-    }
     let covered = fleet.active(tx.now).filter(|it| grant.covers(it.id) && it.id != grant.holder);
-    let unable =
-        covered.filter(|it| fleet.profile(it.id).is_some_and(|its| its.sandbox < grant.sandbox));
-    let names = Vec::from_iter(unable.map(|it| &it.name));
-    (!names.is_empty()).then(|| {
-        format!("No work will run under it on {}, for want of that sandbox.", listing(names))
-    })
+    let covered = Vec::from_iter(covered.filter_map(|it| Some((&it.name, fleet.profile(it.id)?))));
+    let names = |picks: &dyn Fn(&Profile) -> bool| {
+        let picked =
+            Vec::from_iter(covered.iter().filter(|(_, its)| picks(its)).map(|(name, _)| name));
+        (!picked.is_empty()).then(|| listing(picked))
+    };
+    let mut advice = Vec::new();
+    if fleet.is_guest(grant.holder) && runs_programs {
+        if demanded != Some(SandboxLevel::Confined) {
+            advice.push(format!(
+                "{} is a guest, and a guarded task still runs as the machine's user, with their files and \
+                 ssh keys. To keep it from those, revoke this grant and make it again with `--sandbox confined`.",
+                fleet.names().machine(grant.holder)
+            ));
+        } else if grant.project.is_none()
+            && let Some(names) = names(&|its| !its.projects.is_empty())
+        {
+            advice.push(format!(
+                "Its work can read and edit every project on {names}; `--project NAME` keeps it to one."
+            ));
+        }
+    }
+    if let Some(names) = names(&|its| its.sandbox < grant.sandbox) {
+        advice.push(format!("No work will run under it on {names}, for want of that sandbox."));
+    } else if runs_programs && let Some(names) = names(&|its| its.sandbox.is_none()) {
+        advice.push(format!("Its work will not be guarded on {names}, for want of a sandbox."));
+    }
+    (!advice.is_empty()).then(|| advice.join(" "))
 }
 
 /// A grant that this machine holds and may pass on as `child`.

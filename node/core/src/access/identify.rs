@@ -165,7 +165,7 @@ fn of_process(
     cause.sandbox = guard
         .map_or(Isolation::None, |(_, it)| it.required)
         .max(cause.sandbox)
-        .max(tx.config.sandbox.wish());
+        .max(tx.config.sandbox.inherited_default());
     let sandbox = guard.map(|(id, it)| it.sandbox(&node.home, tx.config, id)).unwrap_or_default();
     Ok(Caller::Agent { cause, ancestor, hosts, sandbox })
 }

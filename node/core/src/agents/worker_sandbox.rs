@@ -16,7 +16,7 @@ use crate::{
     engine::{Effect, Tx},
     git::tidy,
     node::{Node, Runtime},
-    runner::{self, Runner, doors},
+    runner::{self, Runner, socket_folder},
     sandbox::{Place, Sandbox, cannot_give},
     store::Db,
     tasks::Run,
@@ -33,13 +33,13 @@ pub struct Guard {
     /// What the work that the worker starts inherits.
     pub required: Isolation,
     pub given: Isolation,
-    door: Nonce,
+    sockets: Nonce,
 }
 
 impl Guard {
     /// For a worker that `caller` spawns.
     pub fn choose(node: &Node, tx: &mut Tx, caller: &Caller) -> Result<Self> {
-        let required = caller.cause().sandbox.max(tx.config.sandbox.usual());
+        let required = caller.cause().sandbox.max(tx.config.sandbox.default_level());
         if required >= Isolation::Confined {
             let message =
                 "this worker would have to be confined, and a pane of your tmux cannot be";
@@ -55,15 +55,15 @@ impl Guard {
         Ok(Self {
             required,
             given: node.sandboxes.give(required).map_err(lacks)?,
-            door: Nonce(tx.random()),
+            sockets: Nonce(tx.random()),
         })
     }
 
     pub fn sandbox(&self, home: &Home, config: &Config, id: &Name) -> Sandbox {
-        Sandbox::new(self.given, home, config, Place::Own(tidy::worker(home, id)))
+        Sandbox::new(self.given, home, config, place(home, id))
     }
 
-    /// The command line that runs `argv` in the sandbox of the worker `id`. It opens the worker's door.
+    /// The command line that runs `argv` in the sandbox of the worker `id`. It opens the worker's socket.
     pub fn wrap(
         &self,
         runtime: &Runtime,
@@ -76,11 +76,13 @@ impl Guard {
             return Ok(argv);
         }
         let failed = |error| Error::io("prepare", &folder, &error);
-        files::create_private_dir(&folder).map_err(failed)?;
+        for name in [tidy::WORKERS_FILES, tidy::WORKERS_NOTES, "stores"] {
+            files::create_private_dir(&folder.join(name)).map_err(failed)?;
+        }
         let mut view = sandbox.view().ok_or_else(|| Error::internal("a sandbox has no view"))?;
         runtime
             .runner
-            .admit_worker(id, self.door, |door| door.show(&mut view, home))
+            .admit_worker(id, self.sockets, |sockets| sockets.show(&mut view, home))
             .map_err(failed)?;
         let program = runner::shared_program(home).map_err(failed)?;
         view.show(&program, bedo_sys::sandbox::Access::Read);
@@ -124,33 +126,38 @@ pub fn isolate(node: &Node, db: &Db, run: &mut Run, id: &Name) -> Result<Result<
         return Ok(Err(lack));
     }
     run.progress.sandbox = Some(given);
-    run.place = Place::Own(tidy::worker(&node.home, id));
+    run.place = place(&node.home, id);
     Ok(Ok(()))
 }
 
-/// The folder in which the scratch folder of `run` goes, if its Bedo is a guarded worker.
-pub fn scratch_folders(home: &Home, run: &Run) -> Option<PathBuf> {
-    run.worker.as_ref().map(|id| tidy::worker(home, id).join("scratch"))
+/// The folder in which the worktree or scratch folder of `run` goes, if its Bedo is a guarded worker.
+pub fn files_for(home: &Home, run: &Run) -> Option<PathBuf> {
+    run.worker.as_ref().map(|id| tidy::worker(home, id).join(tidy::WORKERS_FILES))
+}
+
+fn place(home: &Home, id: &Name) -> Place {
+    let folder = tidy::worker(home, id);
+    Place::Sent { top: folder.join(tidy::WORKERS_FILES), lenders: vec![folder.join("stores")] }
 }
 
 /// Clears away the last run's sockets, and gives each guarded worker its own back.
-pub fn reopen_doors(home: &Home, db: &Db, runner: &Runner) -> Result<()> {
+pub fn reopen_sockets(home: &Home, db: &Db, runner: &Runner) -> Result<()> {
     let guards =
         Agent::all(db)?.into_iter().filter_map(|agent| Some((agent.worker?.guard, agent.id)));
     let guards = Vec::from_iter(guards.filter(|(guard, _)| guard.given.is_demand()));
-    doors::sweep(home, &Vec::from_iter(guards.iter().map(|(guard, _)| guard.door)));
+    socket_folder::sweep(home, &Vec::from_iter(guards.iter().map(|(guard, _)| guard.sockets)));
     for (guard, id) in guards {
-        if let Err(error) = runner.admit_worker(&id, guard.door, |_| ()) {
+        if let Err(error) = runner.admit_worker(&id, guard.sockets, |_| ()) {
             tracing::warn!(%error, bedo = %id, "a worker cannot reach the node");
         }
     }
     Ok(())
 }
 
-/// Closes the door of a worker that is no longer registered.
-pub struct CloseDoor(pub Name);
+/// Closes the socket of a worker that is no longer registered.
+pub struct CloseSockets(pub Name);
 
-impl Effect for CloseDoor {
+impl Effect for CloseSockets {
     fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
         runtime.runner.dismiss_worker(&self.0);
     }

@@ -26,6 +26,7 @@ use bedo_proto::{
 use super::transfer::fetch;
 use crate::{
     access::Caller,
+    agents::worker_sandbox,
     engine::Tx,
     git::{
         artifacts, blob, proposal,
@@ -50,6 +51,7 @@ pub fn code_store(node: &Node, run: &Run) -> Option<Store> {
     Some(Store {
         dir: tidy::store(&node.home, run.asker, &snapshot, run.worker.as_ref()),
         snapshot,
+        workers_files: worker_sandbox::files_for(&node.home, run),
     })
 }
 

@@ -88,7 +88,8 @@ pub fn join(home: &Home, setup: &Setup, joining: Joining) -> Result<Enrolment> {
                 if narrowed(Config::load(home)?.rights, allow.as_ref())
                     != Config::load(home)?.rights =>
             {
-                let hint = "narrow its rights with `bedo config set rights.owner RIGHT,...`, and the same for admin and member";
+                let hint = "narrow its rights with `bedo config set rights.owner RIGHT,...`, \
+                    and the same for admin and member";
                 return Err(Error::new(
                     Code::AlreadyInFleet,
                     "this machine has joined already, so --allow changed nothing",

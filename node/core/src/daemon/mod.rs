@@ -102,7 +102,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     let (tell_unprompted, unprompted) = mpsc::unbounded_channel();
     let (tell_arrival, arrivals) = mpsc::channel(16);
     let runner = Runner::new(home.clone(), tell_unprompted, tell_arrival);
-    worker_sandbox::reopen_doors(home, &db, &runner)?;
+    worker_sandbox::reopen_sockets(home, &db, &runner)?;
 
     runner.clean_up(
         &Run::open(&db)?.iter().filter_map(|run| run.phase.session().cloned()).collect::<Vec<_>>(),

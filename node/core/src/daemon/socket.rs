@@ -27,7 +27,7 @@ use super::dispatch;
 use crate::{
     access::Connection,
     node::{Runtime, operation},
-    runner::{Arrival, Occupant},
+    runner::{Arrival, SocketOwner},
 };
 
 /// The largest call, as JSON: room for the largest message with every byte escaped.
@@ -56,10 +56,10 @@ pub async fn serve(
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted.map(|(client, _)| (client, None)),
-            Some((client, occupant)) = arrivals.recv() => Ok((client, Some(occupant))),
+            Some((client, owner)) = arrivals.recv() => Ok((client, Some(owner))),
         };
         match accepted {
-            Ok((client, occupant)) => {
+            Ok((client, owner)) => {
                 reserved = reserved.or_else(reserve);
                 if reserved.is_none() {
                     turn_away(client).await;
@@ -69,9 +69,7 @@ pub async fn serve(
                 let place = places.clone().try_acquire_owned().map(Place::Full);
                 match place.or_else(|_| spare_places.clone().try_acquire_owned().map(Place::Spare))
                 {
-                    Ok(place) => {
-                        _ = tokio::spawn(converse(runtime.clone(), client, occupant, place))
-                    }
+                    Ok(place) => _ = tokio::spawn(converse(runtime.clone(), client, owner, place)),
                     Err(_) => turn_away(client).await,
                 }
             }
@@ -131,7 +129,7 @@ fn source_of(runtime: &Runtime, pid: Option<u32>) -> Connection {
 async fn converse(
     runtime: Arc<Runtime>,
     client: AsyncLocalStream,
-    occupant: Option<Occupant>,
+    owner: Option<SocketOwner>,
     place: Place,
 ) -> io::Result<()> {
     let is_spare = matches!(place, Place::Spare(_));
@@ -139,10 +137,10 @@ async fn converse(
     if !peer.is_trusted_user() {
         return Ok(());
     }
-    let connection = match occupant {
+    let connection = match owner {
         None => source_of(&runtime, peer.pid),
-        Some(Occupant::Task(session)) => Connection::Task { session },
-        Some(Occupant::Worker(id)) => {
+        Some(SocketOwner::Task(session)) => Connection::Task { session },
+        Some(SocketOwner::Worker(id)) => {
             let chain = peer.pid.and_then(|pid| ancestry::of(pid).ok());
             Connection::Worker(id, chain.unwrap_or_default().into())
         }

@@ -112,7 +112,7 @@ impl Listing {
                     self.nested.push(name.clone());
                     let prefix = [&name[..], b"/"].concat();
                     if let Err(error) =
-                        self.add(&Git::at(&whole, &self.sandbox), &prefix, depth + 1)
+                        self.add(&Git::nested(&whole, &self.sandbox), &prefix, depth + 1)
                     {
                         self.unreadable.insert(name, error.to_string());
                     }
@@ -220,7 +220,7 @@ impl Listing {
         };
         note(&Git::at(&self.top, &self.sandbox), settings, b"")?;
         for name in self.nested.iter().filter(|name| !self.unreadable.contains_key(*name)) {
-            let git = Git::at(&self.top.join(as_path(name)), &self.sandbox);
+            let git = Git::nested(&self.top.join(as_path(name)), &self.sandbox);
             note(&git, &Settings::of(&git)?, &[name, &b"/"[..]].concat())?;
         }
         let warning = |(filter, names): (String, Vec<Vec<u8>>)| {

@@ -126,6 +126,10 @@ fn push(git: &Git, branch: &str, commit: &Oid, remote: &Remote) -> Result<Pushed
         Pushed::Stopped("the push was cut short, and may have reached the remote".to_owned())
     } else if said.contains("failed to push some refs") && !said.contains("rejected]") {
         Pushed::Stopped(format!("the pre-push hook refused: {said}"))
+    } else if std::env::var("BEDO_SANDBOX").is_ok_and(|level| level == "confined") {
+        Pushed::Refused(format!(
+            "{said} (it ran confined, with none of the user's keys or credentials)"
+        ))
     } else {
         Pushed::Refused(said)
     })

@@ -4,12 +4,13 @@
 //! name any other repository, and each of its files can be a link.
 
 use std::{
+    collections::BTreeSet,
     io::{self, Read},
     path::Path,
 };
 
-use bedo_api::Result;
-use bedo_sys::files;
+use bedo_api::{Code, Error, Result};
+use bedo_sys::{files, sandbox::Access};
 
 use super::{failed, too_large};
 use crate::sandbox::Sight;
@@ -53,6 +54,41 @@ pub fn copy(
         if room == 0 {
             return Err(too_large("the work's own repository is", limit));
         }
+    }
+    Ok(())
+}
+
+/// Refuses a folder of objects that takes some from beyond `sight`, by a link or as an alternate.
+pub fn require_self_contained(sight: &Sight, objects: &Path) -> Result<()> {
+    let (mut open, mut seen) = (vec![objects.to_owned()], BTreeSet::new());
+    while let Some(folder) = open.pop() {
+        let mut has_link = false;
+        let real = sight.require(&folder, Access::Read).and_then(|()| folder.canonicalize()).ok();
+        if real.as_ref().is_some_and(|real| !seen.insert(real.clone())) {
+            continue;
+        }
+        real.iter().for_each(|real| {
+            files::walk(real, &mut |_, meta| {
+                has_link |= meta.is_symlink();
+                !has_link
+            })
+        });
+        if real.is_none() || has_link {
+            let message = format!(
+                "the repository takes objects from outside the sandbox, by way of {}",
+                folder.display()
+            );
+            return Err(Error::new(
+                Code::AgentForbidden,
+                message,
+                "make it whole with `git repack -a`, and remove that link or alternate",
+            ));
+        }
+        let alternates = sight.read(&folder.join("info/alternates")).unwrap_or_default();
+        let lines = alternates
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !line.is_empty() && line[0] != b'#');
+        open.extend(lines.map(|line| folder.join(files::path_from_bytes(line))));
     }
     Ok(())
 }

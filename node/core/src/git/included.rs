@@ -12,7 +12,7 @@ use bedo_api::{Code, Error, Result};
 use bedo_proto::code::{Artifact, InnerPath, MAX_ARTIFACTS};
 use bedo_sys::{files, folder::Folder};
 
-use super::{artifacts, blob, capture::Listing, failed, too_large};
+use super::{artifacts, blob, capture::Listing, failed, tidy, too_large};
 use crate::sandbox::Sight;
 
 /// The files under `folder` that `globs` name and that the snapshot lacks. A glob that names no file
@@ -98,7 +98,7 @@ pub(super) fn offer(sight: &Sight, top: &Path, included: &[Artifact], blobs: &Pa
 }
 
 fn list_of(top: &Path) -> PathBuf {
-    top.with_extension("included")
+    tidy::beside(top, "included")
 }
 
 /// The included files that the worktree at `top` holds.
@@ -137,7 +137,7 @@ pub(super) fn place(top: &Path, included: &[Artifact], blobs: &Path) -> Result<(
             ) {
                 return Err(io::Error::other(format!("{} is a link", link.display())));
             }
-            let (top, inner) = (Folder::open(top)?, Path::new(file.path.as_str()));
+            let (top, inner) = (Folder::open_unless_link(top)?, Path::new(file.path.as_str()));
             top.create_dir_all(files::folder_of(inner))?;
             top.remove_file(inner).ok();
             let mut copy = top.create_file(inner, if file.executable { 0o700 } else { 0o600 })?;
@@ -154,7 +154,7 @@ pub fn remove(top: &Path) {
     for path in paths(top) {
         let inner = Path::new(path.as_str());
         if files::link_on_the_way(top, inner.parent().unwrap_or(Path::new(""))).is_none() {
-            Folder::open(top).and_then(|top| top.remove_file(inner)).ok();
+            Folder::open_unless_link(top).and_then(|top| top.remove_file(inner)).ok();
         }
     }
     fs::remove_file(list_of(top)).ok();

@@ -136,6 +136,15 @@ impl Git {
         self.setting("core.hooksPath=/dev/null")
     }
 
+    /// For a repository inside a checkout, which work of a stricter level may have made. It is only listed, and
+    /// none of the programs that its settings name is run.
+    fn nested(dir: &Path, sandbox: &Sandbox) -> Self {
+        Self::at(dir, sandbox)
+            .without_hooks()
+            .setting("core.fsmonitor=false")
+            .with("GIT_ALLOW_PROTOCOL", "none")
+    }
+
     /// Starts git with pipes for its streams. `adjust` can change that.
     fn start(
         &self,
@@ -239,16 +248,20 @@ impl Git {
     }
 
     fn objects_folder(&self) -> Result<PathBuf> {
-        self.within_reach(&self.path(&["--git-path", "objects"])?)
+        self.objects_at(&self.path(&["--git-path", "objects"])?)
     }
 
-    /// The real path of `path`, which git has named, unless it leads out of the sandbox.
-    fn within_reach(&self, path: &Path) -> Result<PathBuf> {
-        self.sandbox
-            .sight()
+    /// The real path of the folder of objects that git has named, unless it leads out of the sandbox.
+    fn objects_at(&self, path: &Path) -> Result<PathBuf> {
+        let sight = self.sandbox.sight();
+        let real = sight
             .require(path, Access::Read)
             .and_then(|()| path.canonicalize())
-            .map_err(failed("find", path))
+            .map_err(failed("find", path))?;
+        if self.sandbox.is_confined() {
+            import::require_self_contained(&sight, &real)?;
+        }
+        Ok(real)
     }
 
     /// The text of a small file that git has named. It is empty if there is none within the sandbox.

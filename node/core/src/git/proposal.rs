@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File},
+    fs::File,
     io,
     path::Path,
 };
@@ -21,7 +21,7 @@ use super::{
     change::{Change, Entry},
     diff, failed, fields,
     objects::Objects,
-    quoted, remote, some_of, version,
+    out_of_reach, quoted, remote, some_of, version,
 };
 use crate::sandbox::Sandbox;
 
@@ -159,6 +159,10 @@ fn outline(path: &Path, sandbox: &Sandbox, pushes: bool) -> Result<(Git, Proposa
             "what a task changes in it goes back as a branch by itself",
         ));
     }
+    sandbox
+        .sight()
+        .require(&git.dir, Access::Write)
+        .map_err(|error| out_of_reach(&git.dir, &error))?;
     if sandbox.sight().require(&git.path(&["--git-dir"])?, Access::Write).is_err() {
         return Err(refused(
             "confined work cannot commit in a project's own checkout",
@@ -211,6 +215,7 @@ fn outline(path: &Path, sandbox: &Sandbox, pushes: bool) -> Result<(Git, Proposa
                 patch += &diff::patch_from(&objects, ids.get(1), &ids[0])?.patch;
             }
         }
+        refuse_secrets(&patch)?;
         proposal.diff = shown(&patch);
         proposal.files = files.into_iter().map(|(path, change)| (change, path)).collect();
     }
@@ -247,6 +252,12 @@ pub fn commit(
     if message.trim().is_empty() || message.contains('\0') {
         return Err(Error::invalid("the commit has no message", "say what it changes, and why"));
     }
+    if mask::holds_secret(message.as_bytes()) {
+        return Err(refused(
+            "the commit's message holds one of this machine's secrets",
+            "take it out",
+        ));
+    }
     let (git, mut proposal) = outline(path, sandbox, pushes)?;
     if !proposal.files.is_empty() {
         proposal.commits.push(format!(
@@ -271,6 +282,7 @@ pub fn commit(
         return Err(refused("there is nothing to commit", "see `git status` there"));
     }
     let patch = diff::patch_from(&objects, proposal.head.as_ref(), &tree)?.patch;
+    refuse_secrets(&patch)?;
     let diff = shown(&(patch + &proposal.diff.take().unwrap_or_default()));
     Ok(Proposal { commit: Some((message, tree)), files, diff, ..proposal })
 }
@@ -278,4 +290,15 @@ pub fn commit(
 /// As much of `patch` as any card can hold, masked.
 fn shown(patch: &str) -> Option<String> {
     Some(shorten(&mask::text(patch).0, MAX_DESCRIPTION)).filter(|patch| !patch.is_empty())
+}
+
+/// A card masks a secret, so whoever approves it would not see that one is published.
+fn refuse_secrets(patch: &str) -> Result<()> {
+    if patch.lines().any(|line| line.starts_with('+') && mask::holds_secret(line.as_bytes())) {
+        return Err(refused(
+            "the change adds one of this machine's secrets to a file",
+            "take it out, or let a person commit",
+        ));
+    }
+    Ok(())
 }

@@ -93,7 +93,7 @@ impl Opened {
     pub fn new(home: &Home, user: Git, head: Option<&Oid>) -> Result<Self> {
         let [objects, format, git_dir] =
             user.ask(["--git-path objects", "--show-object-format", "--git-dir"])?;
-        let objects = user.within_reach(&user.dir.join(objects))?;
+        let objects = user.objects_at(&user.dir.join(objects))?;
         let repo = digest(&format, &objects);
         let own = Own::open(&tidy::source(home, repo), format == "sha256", Some(&objects), head)?
             .within(&user.sandbox);

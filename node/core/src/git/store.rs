@@ -19,6 +19,8 @@ pub const MAX_HAVE: usize = 4;
 pub struct Store {
     pub dir: PathBuf,
     pub snapshot: Snapshot,
+    /// The folder that holds its worktrees, if it is a guarded worker's.
+    pub workers_files: Option<PathBuf>,
 }
 
 impl Store {
@@ -51,7 +53,10 @@ impl Store {
 
     /// The folder of the worktree with this number, which one task after another gets.
     pub fn top(&self, number: u32) -> PathBuf {
-        self.dir.join(number.to_string())
+        match self.workers_files.as_ref().zip(self.dir.file_name()) {
+            Some((folder, store)) => folder.join(format!("{}-{number}", store.display())),
+            None => self.dir.join(number.to_string()),
+        }
     }
 
     pub fn worktree(&self, number: u32, sandbox: Sandbox) -> Worktree {

@@ -1,6 +1,6 @@
 //! Where a task runs: getting that folder ready, and what is taken from it afterwards.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use bedo_api::{Result, config::Home, web::Diff};
 use bedo_proto::{
@@ -8,7 +8,7 @@ use bedo_proto::{
     code::{InnerPath, Oid, Outputs},
     step::Statistics,
 };
-use bedo_sys::files;
+use bedo_sys::{files, folder::Folder};
 
 use super::{
     artifacts,
@@ -91,7 +91,7 @@ impl TaskFolder {
             Checkout::Unwatched | Checkout::Watched | Checkout::Lent(_) => {}
         }
         if self.is_scratch || !matches!(self.checkout, Checkout::Unwatched | Checkout::Watched) {
-            files::create_private_dir(&self.folder).map_err(failed("create", &self.folder))?;
+            self.create().map_err(failed("create", &self.folder))?;
         }
         if matches!(self.checkout, Checkout::Watched | Checkout::Project(_)) {
             prepared.start = folder::mark(&self.home, &self.folder, &self.sandbox, self.limit).ok();
@@ -100,6 +100,21 @@ impl TaskFolder {
             artifacts::note_earlier(self)?;
         }
         Ok(prepared)
+    }
+
+    /// Earlier work may have left a link on the way from the checkout's top to the folder.
+    fn create(&self) -> io::Result<()> {
+        let top = match &self.checkout {
+            Checkout::Lent(worktree) => &worktree.top,
+            Checkout::Kept { rounds, .. } => &rounds.top,
+            Checkout::Project(worktree) => &worktree.top,
+            Checkout::Unwatched | Checkout::Watched => {
+                return files::create_private_dir(&self.folder);
+            }
+        };
+        files::create_private_dir(top)?;
+        Folder::open_unless_link(top)?
+            .create_dir_all(self.folder.strip_prefix(top).map_err(io::Error::other)?)
     }
 
     /// Packs the changes and the artifacts. The files stay as they are, so this can be repeated.

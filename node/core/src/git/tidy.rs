@@ -20,10 +20,24 @@ pub fn source(home: &Home, repo: Digest) -> PathBuf {
     home.code().join(format!("sources/{repo}"))
 }
 
-/// The folder that a guarded worker's sandbox shows. Nothing can be added to a sandbox later, so the
-/// stores and scratch folders of the worker's tasks are in there.
+/// The folder of a guarded worker. Nothing can be added to its sandbox later, so that shows two folders in
+/// here from the start: `files` for the worktrees and scratch folders of its tasks, and `stores` read-only.
 pub fn worker(home: &Home, id: &Name) -> PathBuf {
     home.code().join(format!("workers/{id}"))
+}
+
+pub const WORKERS_FILES: &str = "files";
+/// Where a worker's folder has what is [`beside`] its worktrees.
+pub const WORKERS_NOTES: &str = "notes";
+
+/// The path of the node's file with this `ending` for the worktree at `top`. No task can write there.
+pub(super) fn beside(top: &Path, ending: &str) -> PathBuf {
+    match top.parent().zip(top.file_name()) {
+        Some((folder, name)) if folder.ends_with(WORKERS_FILES) => {
+            folder.with_file_name(WORKERS_NOTES).join(name).with_extension(ending)
+        }
+        _ => top.with_extension(ending),
+    }
 }
 
 pub fn store(
@@ -107,9 +121,11 @@ pub fn survey(home: &Home) -> Vec<Spare> {
     let mut all: Vec<Spare> =
         ["outgoing", "incoming", "artifacts"].into_iter().flat_map(under).map(weigh).collect();
     all.extend(under("sources").into_iter().map(weigh).filter(|source| source.idle > GRACE));
-    let of_workers =
-        under("workers").into_iter().flat_map(|worker| files::children(&worker.join("stores")));
-    for store in under("stores").into_iter().chain(of_workers) {
+    let of_workers = |name: &'static str| {
+        under("workers").into_iter().flat_map(move |it| files::children(&it.join(name)))
+    };
+    all.extend(of_workers(WORKERS_FILES).map(weigh));
+    for store in under("stores").into_iter().chain(of_workers("stores")) {
         let is_worktree = |path: &PathBuf| path.is_dir() && path.extension().is_none();
         let worktrees: Vec<Spare> =
             files::children(&store).into_iter().filter(is_worktree).map(weigh).collect();
@@ -146,7 +162,7 @@ pub fn discard(
             files::create_private_dir(&trash(home))
                 .and_then(|()| fs::rename(&spare.path, trash(home).join(number.to_string())))
                 .ok();
-            fs::remove_file(spare.path.with_extension("index")).ok();
+            fs::remove_file(beside(&spare.path, "index")).ok();
             total -= spare.size;
         }
     }

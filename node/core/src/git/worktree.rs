@@ -17,7 +17,7 @@ use bedo_proto::{
 };
 use bedo_sys::{files, folder::Folder};
 
-use super::{Git, failed, history::Manifest, identity, import, included, own::Own};
+use super::{Git, failed, history::Manifest, identity, import, included, own::Own, tidy};
 use crate::sandbox::Sandbox;
 
 const NODES_INDEX: &str = "nodes-index";
@@ -52,12 +52,12 @@ pub fn folder(top: &Path, snapshot: &Snapshot) -> PathBuf {
 impl Worktree {
     /// Where the node's repository is while it works on the worktree. No task sees that folder.
     fn apart(&self) -> PathBuf {
-        self.top.with_extension("git")
+        tidy::beside(&self.top, "git")
     }
 
     /// The index in which the node remembers the files' dates between two uses.
     fn kept_index(&self) -> PathBuf {
-        self.top.with_extension("index")
+        tidy::beside(&self.top, "index")
     }
 
     /// Calls `work` with a new repository that can read the worktree's objects, and with git on the
@@ -70,7 +70,8 @@ impl Worktree {
         let (top, apart) = (&self.top, self.apart());
         files::remove_tree(&apart);
         files::create_private_dir(top)
-            .and_then(|()| File::open(top)?.set_modified(SystemTime::now()))
+            .and_then(|()| Folder::open_unless_link(top))
+            .and_then(|_| File::open(top)?.set_modified(SystemTime::now()))
             .map_err(failed("use", top))?;
         fill(&apart)?;
         let own = open(&apart, &self.snapshot, Some(&self.lender))?.within(&self.sandbox);
@@ -123,7 +124,7 @@ impl Worktree {
 
     /// Deletes the branches that the node has made in it, as it does in any checkout that sends work.
     pub fn forget_node_branches(&self) {
-        Folder::open(&self.top)
+        Folder::open_unless_link(&self.top)
             .and_then(|top| top.remove_tree(".git/refs/heads/bedo".as_ref()))
             .ok();
     }
@@ -136,6 +137,9 @@ impl Worktree {
     }
 
     fn reset(&self, commit: &Oid) -> Result<()> {
+        if self.top.is_symlink() {
+            self.remove();
+        }
         let theirs = self.top.join(".git");
         files::remove_tree(&theirs);
         fs::remove_file(&theirs).ok();

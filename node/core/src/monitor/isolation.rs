@@ -5,9 +5,9 @@ use bedo_api::{
     doctor::{Finding, Subject},
 };
 use bedo_proto::sandbox::{Isolation, SandboxLevel};
-use bedo_sys::caps::Caps;
+use bedo_sys::{caps::Caps, host};
 
-use crate::sandbox::Abilities;
+use crate::sandbox::{self, Abilities};
 
 /// It blocks.
 pub fn examine(home: &Home, config: &Config, abilities: &Abilities) -> Vec<Finding> {
@@ -36,9 +36,42 @@ pub fn examine(home: &Home, config: &Config, abilities: &Abilities) -> Vec<Findi
         ));
     }
     if !config.limits.is_empty() && !Caps::are_strict() {
-        let message = "this user has no systemd, so a task is ended only once it is seen over `limits`, ten times a second";
+        let message =
+            "this user has no systemd, so the node itself checks each task against `limits`";
         let hint = "that is enough for a runaway build; on Linux, `bedo service install` lets the kernel enforce them";
         findings.push(Finding::note(Subject::Sandbox, message.to_owned(), hint));
+    }
+    for flaw in sandbox::unusable_settings(home, config) {
+        findings.push(Finding::note(
+            Subject::Sandbox,
+            flaw,
+            "confined work does not get it; correct that setting",
+        ));
+    }
+    for (name, kit) in &config.kits {
+        for server in kit.secrets.keys().filter(|server| !kit.mcp.contains_key(*server)) {
+            let message = format!(
+                "`kits.{name}.secrets.{server}` is for a server that the kit does not have"
+            );
+            findings.push(Finding::problem(
+                Subject::Secret,
+                message,
+                &format!("name its command in `kits.{name}.mcp.{server}`"),
+            ));
+        }
+        for (server, command) in
+            kit.mcp.iter().filter(|(_, command)| !host::has_program(&command.0[0]))
+        {
+            let message = format!(
+                "`kits.{name}.mcp.{server}` runs {}, which is not on the node's PATH",
+                command.0[0]
+            );
+            findings.push(Finding::note(
+                Subject::Harness,
+                message,
+                "install it, or give its whole path",
+            ));
+        }
     }
     let store = SecretStore::of(home);
     for (setting, bindings) in config.bindings() {

@@ -1,13 +1,13 @@
 //! The programs that tasks run, and their output. It knows nothing of rights or states.
 
 mod acp;
-mod cell;
-pub mod doors;
 mod enclosures;
+mod environment;
 mod live;
 mod log;
 mod process;
 mod setup;
+pub mod socket_folder;
 pub mod supervisor;
 
 use std::{
@@ -32,9 +32,9 @@ use self::live::Live;
 pub use acp::{
     AgentTurn, Failure, Occasion, Permission, Prompt, RELAY, Setup, Unprompted, Verdict, relay,
 };
-pub use cell::{Bounds, shared_program};
-pub use doors::{Arrival, Door, Occupant};
 pub use enclosures::Enclosure;
+pub use environment::{Bounds, shared_program};
+pub use socket_folder::{Arrival, SocketFolder, SocketOwner};
 
 pub const PAGE: usize = 1 << 20;
 /// How long a read waits for output before it answers with none.
@@ -151,8 +151,8 @@ pub struct Runner {
     supervisors: Arc<Mutex<BTreeMap<u32, String>>>,
     idle: acp::Idle,
     arrivals: mpsc::Sender<Arrival>,
-    /// The doors of the workers, by their ids.
-    workers: Arc<Mutex<BTreeMap<Name, Door>>>,
+    /// The sockets of the workers, by their ids.
+    workers: Arc<Mutex<BTreeMap<Name, SocketFolder>>>,
 }
 
 impl Runner {

@@ -22,7 +22,7 @@ use bedo_sys::{
 
 use super::{
     Exit, Job, Progress, Runner,
-    cell::Cell,
+    environment::Environment,
     fresh_folder, lock, log,
     supervisor::{self, Program, Report},
 };
@@ -36,7 +36,7 @@ pub struct Supervised {
     pid: u32,
     pub session: String,
     /// Its sockets close with it.
-    _cell: Cell,
+    _cell: Environment,
 }
 
 impl Drop for Supervised {
@@ -49,11 +49,11 @@ impl Drop for Supervised {
 pub fn spawn(
     runner: &Runner,
     session: &str,
-    cell: Cell,
+    environment: Environment,
     control: LocalStream,
     stdout: Stdio,
 ) -> io::Result<(Child, Supervised)> {
-    let mut command = cell.supervisor();
+    let mut command = environment.supervisor();
     // The node's own variables would mislead a `bedo` that the program starts.
     let own = [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES];
     for name in own.as_flattened().iter().chain(&inherited::AGENT_VARIABLES) {
@@ -61,13 +61,13 @@ pub fn spawn(
     }
     command.env("BEDO_HOME", runner.home.path()).env(SESSION_VARIABLE, session);
     command.stdin(sockets::into_stdio(control)).stdout(stdout).stderr(Stdio::piped());
-    let child = cell.start(&mut command)?;
+    let child = environment.start(&mut command)?;
     lock(&runner.supervisors).insert(child.id(), session.to_owned());
     let supervised = Supervised {
         runner: runner.clone(),
         pid: child.id(),
         session: session.to_owned(),
-        _cell: cell,
+        _cell: environment,
     };
     Ok((child, supervised))
 }
@@ -100,17 +100,19 @@ fn supervise(
     (mut socket, theirs): (LocalStream, LocalStream),
 ) -> io::Result<Exit> {
     let launch = &job.launch;
-    let cell = Cell::new(runner, &launch.session, &launch.bounds, None)?;
+    let environment = Environment::new(runner, &launch.session, &launch.bounds, None)?;
     let program = Program {
         cwd: cwd.to_owned(),
-        caps: cell.caps,
-        is_sandboxed: cell.is_sandboxed(),
+        caps: environment.caps,
+        in_memory: environment.folders_in_memory(),
+        is_sandboxed: environment.is_sandboxed(),
         argv: launch.argv.clone(),
         env: launch.env.clone(),
         stdin: Some(Base64(launch.stdin.clone())),
     }
     .line()?;
-    let (mut child, _supervised) = spawn(runner, &launch.session, cell, theirs, Stdio::piped())?;
+    let (mut child, _supervised) =
+        spawn(runner, &launch.session, environment, theirs, Stdio::piped())?;
 
     let tail = Mutex::new(VecDeque::new());
     let log = |stream| {

@@ -23,7 +23,7 @@ use bedo_sys::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::cell::Cell;
+use super::environment::Environment;
 
 /// The hidden subcommand that runs [`supervise`]. Its argument is the program's limit of open
 /// files.
@@ -40,6 +40,8 @@ pub struct Program {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub caps: Caps,
+    /// The sandbox's folders that count towards its memory.
+    pub in_memory: Vec<PathBuf>,
     pub is_sandboxed: bool,
     pub env: Vec<(String, String)>,
     /// The program's input. With `None`, the supervisor's stdout is a socket, which also serves as
@@ -53,14 +55,15 @@ impl Program {
         argv: Vec<String>,
         env: Vec<(String, String)>,
         cwd: &Path,
-        cell: &Cell,
+        environment: &Environment,
     ) -> Self {
         Self {
             argv,
             env,
             cwd: cwd.to_owned(),
-            caps: cell.caps,
-            is_sandboxed: cell.is_sandboxed(),
+            caps: environment.caps,
+            in_memory: environment.folders_in_memory(),
+            is_sandboxed: environment.is_sandboxed(),
             stdin: None,
         }
     }
@@ -128,7 +131,7 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Report {
         thread::spawn(move || pipe.write_all(&bytes.0));
     }
     if program.caps.need_watching() {
-        thread::spawn(move || watch(program.caps));
+        thread::spawn(move || watch(program.caps, &program.in_memory));
     }
     thread::spawn(move || reap(main, &tell));
     thread::spawn(move || {
@@ -174,10 +177,10 @@ fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
 }
 
 /// Ends the tree as soon as it is seen to pass one of `caps`, and says so in its output.
-fn watch(caps: Caps) {
+fn watch(caps: Caps, in_memory: &[PathBuf]) {
     loop {
         thread::sleep(WATCH_EVERY);
-        if let Some(excess) = caps.excess() {
+        if let Some(excess) = caps.excess(in_memory) {
             writeln!(io::stderr(), "bedo: the task was ended, because {excess}").ok();
             // Each round also catches what was forked during the one before.
             (0..10).for_each(|_| signal_tree(process::kill));

@@ -2,8 +2,11 @@
 
 use std::thread;
 
-use bedo_api::config::{Config, Home};
-use bedo_proto::sandbox::Isolation;
+use bedo_api::{
+    Code, Error,
+    config::{Config, Home},
+};
+use bedo_proto::{sandbox::Isolation, task::Recruit};
 use bedo_sys::sandbox::Lack;
 
 use super::{Place, Sandbox};
@@ -17,9 +20,10 @@ pub struct Abilities {
 }
 
 impl Abilities {
-    /// Starts a program in each kind of sandbox. It blocks.
+    /// Prepares what all sandboxes share, and starts a program in each kind. It blocks.
     pub fn try_out(home: &Home) -> Self {
         const ALL: [Isolation; 3] = [Isolation::Guarded, Isolation::Confined, Isolation::Offline];
+        super::owned_copies::make(home);
         let attempt = |isolation| {
             let view = Sandbox::new(isolation, home, &Config::default(), Place::Nowhere).view();
             view.and_then(|view| view.try_out().err())
@@ -36,6 +40,14 @@ impl Abilities {
             found.best = isolation;
         }
         found
+    }
+
+    /// Refuses a Bedo whose every turn would be declined here.
+    pub fn admit(&self, recruit: &Recruit) -> Result<(), Error> {
+        let lacks = |why| {
+            Error::new(Code::WrongState, format!("the machine {why}"), "nobody was recruited")
+        };
+        self.give(recruit.sandbox.unwrap_or_default()).map(drop).map_err(lacks)
     }
 
     /// What work that needs `required` gets here. The error says why it cannot run, worded to follow the

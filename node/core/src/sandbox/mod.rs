@@ -5,6 +5,7 @@
 
 mod abilities;
 mod git_settings;
+mod owned_copies;
 mod place;
 mod tools;
 
@@ -43,6 +44,8 @@ struct Plan {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     env: Vec<String>,
+    /// The folders of the machine's projects, which other confined work can write.
+    projects: Vec<PathBuf>,
 }
 
 impl Sandbox {
@@ -60,6 +63,11 @@ impl Sandbox {
                 read: whole(&config.sandbox.read),
                 write: whole(&config.sandbox.write),
                 env: config.sandbox.env.clone(),
+                projects: config
+                    .projects
+                    .values()
+                    .map(|path| resolve_dir(home.path(), path))
+                    .collect(),
             })
         }))
     }
@@ -90,7 +98,7 @@ impl Sandbox {
 
     /// As [`Self::view`], for a process that also gets the node's variables which start like these.
     pub fn view_with(&self, variables: &[&str]) -> Option<View> {
-        let Plan { isolation, home, place, read, write, env } = self.0.as_deref()?;
+        let Plan { isolation, home, place, read, write, env, projects } = self.0.as_deref()?;
         let mut view = if self.is_confined() {
             View::closed(*isolation != Isolation::Offline)
         } else {
@@ -98,19 +106,31 @@ impl Sandbox {
         };
         hide_node(&mut view, home, self.is_confined());
         view.show(&home.skills(), Access::Read);
-        if self.is_confined() {
-            tools::show_installed(&mut view, home);
-            git_settings::show(&mut view, home);
-            for (paths, access) in [(read, Access::Read), (write, Access::Write)] {
-                paths.iter().for_each(|path| show_users(&mut view, home, path, access));
-            }
-            view.keep_variables(|name| {
-                tools::is_harmless(name)
-                    || env.iter().any(|it| it == name)
-                    || variables.iter().any(|it| name.starts_with(it))
-            });
-        }
         place.show(&mut view, home, self.is_confined());
+        if !self.is_confined() {
+            owned_copies::show(&mut view, home);
+            return Some(view);
+        }
+        for folder in projects.iter().chain(write).chain(place.top()) {
+            if !holds_users_home(folder) {
+                view.distrust(folder);
+            }
+        }
+        for (paths, access) in [(read, Access::Read), (write, Access::Write)] {
+            paths.iter().for_each(|path| show_users(&mut view, home, path, access));
+        }
+        tools::show_installed(&mut view, home);
+        git_settings::show(&mut view, home);
+        // A project can lie within the place, or within a folder that the settings let the work write.
+        for project in projects.iter().filter(|it| place.top() != Some(it)) {
+            place::protect_repository(&mut view, project);
+        }
+        view.anchor(projects);
+        view.keep_variables(|name| {
+            tools::is_harmless(name)
+                || env.iter().any(|it| it == name)
+                || variables.iter().any(|it| name.starts_with(it))
+        });
         Some(view)
     }
 
@@ -144,12 +164,17 @@ fn hide_node(view: &mut View, home: &Home, is_confined: bool) {
     }
 }
 
-/// Shows a path that a person or a setting chose, unless it leads to the node's own files.
+/// Whether `folder` is the user's home folder or is above it.
+fn holds_users_home(folder: &Path) -> bool {
+    let users = std::env::home_dir().and_then(|it| it.canonicalize().ok());
+    users.zip(folder.canonicalize().ok()).is_some_and(|(users, real)| users.starts_with(real))
+}
+
+/// Shows a path that a person or a setting chose, unless it leads to the node's own files, or confined work
+/// can have changed where it leads.
 pub fn show_users(view: &mut View, home: &Home, path: &Path, access: Access) {
-    if path
-        .canonicalize()
-        .is_ok_and(|real| !home.owns(&real) && !real.starts_with(Home::short_folder()))
-    {
+    let is_users = |real: PathBuf| !home.owns(&real) && !real.starts_with(Home::short_folder());
+    if path.canonicalize().is_ok_and(is_users) && !view.is_steerable(path) {
         view.show(path, access);
     }
 }
@@ -182,4 +207,29 @@ impl Sight {
     pub fn folder(&self, path: &Path) -> io::Result<Folder> {
         self.0.as_ref().map_or_else(|| Folder::open(path), |view| view.open_folder(path))
     }
+}
+
+/// Why each path in the settings that confined work does not get is left out. It blocks.
+pub fn unusable_settings(home: &Home, config: &Config) -> Vec<String> {
+    let Some(view) = Sandbox::new(Isolation::Confined, home, config, Place::Nowhere).view() else {
+        return Vec::new();
+    };
+    let mut flaws = Vec::new();
+    for (key, paths, access) in [
+        ("read", &config.sandbox.read, Access::Read),
+        ("write", &config.sandbox.write, Access::Write),
+    ] {
+        for path in paths.iter().map(|path| resolve_dir(home.path(), path)) {
+            let why = match view.require(&path, access) {
+                Ok(_) => continue,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => "does not exist",
+                Err(_) if view.is_steerable(&path) => {
+                    "lies within a folder that confined work can write"
+                }
+                Err(_) => "no sandbox may show",
+            };
+            flaws.push(format!("`sandbox.{key}` names {}, which {why}", path.display()));
+        }
+    }
+    flaws
 }

@@ -37,6 +37,17 @@ pub enum Place {
 }
 
 impl Place {
+    /// The folder that the work can write.
+    pub(super) fn top(&self) -> Option<&PathBuf> {
+        match self {
+            Place::Nowhere => None,
+            Place::Own(top)
+            | Place::Project(top)
+            | Place::Sent { top, .. }
+            | Place::Worktree { top, .. } => Some(top),
+        }
+    }
+
     pub(super) fn show(&self, view: &mut View, home: &Home, is_confined: bool) {
         match self {
             Place::Nowhere => {}
@@ -67,12 +78,41 @@ fn show_project(view: &mut View, home: &Home, folder: &Path) {
         return;
     }
     show_users(view, home, folder, Access::Write);
-    let git_dir = folder.join(".git");
-    view.protect(&git_dir);
     if let Some(common) = common_dir(folder) {
         show_users(view, home, &common, Access::Read);
-        protect_hooks(view, &common, folder);
     }
+    protect_repository(view, folder);
+}
+
+/// Makes read-only whatever decides which programs the user's git runs in the checkout at `top`.
+pub(super) fn protect_repository(view: &mut View, top: &Path) {
+    if view.require(top, Access::Write).is_err() {
+        return;
+    }
+    view.protect(&top.join(".git"));
+    view.protect(&top.join(".gitmodules"));
+    if let Some(common) = common_dir(top) {
+        protect_hooks(view, &common, top);
+    }
+    for submodule in submodules(top) {
+        // Where none is checked out, the work could make a repository, which `git status` would then enter.
+        let git_dir = submodule.join(".git");
+        view.protect(if git_dir.exists() { &git_dir } else { &submodule });
+    }
+}
+
+/// The folders of the submodules that the index of the checkout at `top` lists.
+fn submodules(top: &Path) -> Vec<PathBuf> {
+    const SUBMODULE: u32 = 0o160_000;
+    let file = top.join(".git/index");
+    let index =
+        (top.join(".gitmodules").exists() && file.is_file()).then(|| git2::Index::open(&file));
+    let Some(Ok(index)) = index else { return Vec::new() };
+    index
+        .iter()
+        .filter(|it| it.mode == SUBMODULE)
+        .map(|it| top.join(files::path_from_bytes(&it.path)))
+        .collect()
 }
 
 fn show_shared_repository(view: &mut View, home: &Home, top: &Path, clone: &Path) {
@@ -88,6 +128,11 @@ fn show_shared_repository(view: &mut View, home: &Home, top: &Path, clone: &Path
         show_users(view, home, &common.join(name), Access::Write);
     }
     view.protect(&common.join("objects/info"));
+    // The user's git appends to these, and would follow a link that the work had put there.
+    view.protect(&common.join("logs/HEAD"));
+    for name in ["logs/refs/heads", "logs/refs/remotes"] {
+        view.make_private(&common.join(name));
+    }
     view.protect(&top.join(".git"));
     protect_hooks(view, &common, top);
     let mut all = files::children(&common.join("worktrees")).into_iter();

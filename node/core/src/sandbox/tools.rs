@@ -76,6 +76,8 @@ pub(super) fn show_installed(view: &mut View, home: &Home) {
     {
         show_tools(view, home, &folder);
         show_installation(view, home, &folder);
+        // The node itself runs programs from here, with no sandbox.
+        view.protect(&folder);
     }
     for folder in TOOLCHAINS.iter().filter_map(|(usual, name)| users_folder(usual, Some(name))) {
         show_tools(view, home, &folder);
@@ -122,6 +124,7 @@ pub fn show_harness(view: &mut View, home: &Home, needs: &Needs, kept: &Path) {
             view.graft(
                 &kept.join(name),
                 &folder.canonicalize().unwrap_or(folder.clone()).join(name),
+                Access::Write,
             );
         }
     }

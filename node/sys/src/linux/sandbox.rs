@@ -3,8 +3,9 @@
 use std::{
     ffi::{OsStr, OsString},
     fs, io,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command},
+    sync::LazyLock,
     thread,
 };
 
@@ -54,6 +55,10 @@ pub const SYSTEM_SECRETS: [&str; 6] = [
 
 pub const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
+/// The folders whose files a program refuses unless root or the user owns them. In a plain user's
+/// sandbox, root's files seem to be nobody's, so ssh would not start.
+pub const MUST_BE_OWNED: &[&str] = &["/etc/ssh/ssh_config.d"];
+
 /// A sandbox has its own `/proc`, so the machine's is never in sight.
 pub fn is_about_processes(path: &Path) -> bool {
     path.starts_with("/proc")
@@ -74,7 +79,10 @@ impl Words {
 }
 
 pub fn prefix(view: &View, leader: Leader) -> Vec<OsString> {
-    let mut words = Words(vec![host::find_program("bwrap").unwrap_or("bwrap".into()).into()]);
+    // It is looked up once, before any task has run, since a task may be able to write to a folder on the PATH.
+    static PROGRAM: LazyLock<PathBuf> =
+        LazyLock::new(|| host::find_program("bwrap").unwrap_or("bwrap".into()));
+    let mut words = Words(vec![PROGRAM.as_os_str().to_owned()]);
     words.flags("--unshare-user --unshare-pid");
     words.flags(match leader {
         Leader::Background => "--as-pid-1 --new-session",

@@ -40,6 +40,9 @@ pub const SYSTEM_SECRETS: [&str; 4] =
 
 pub const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
+/// Seatbelt leaves the owners of files as they are.
+pub const MUST_BE_OWNED: &[&str] = &[];
+
 const OPEN: &str = include_str!("guarded.sb");
 const CLOSED: &str = include_str!("confined.sb");
 const NETWORK: &str = include_str!("network.sb");

@@ -110,7 +110,7 @@ fn take_up(node: &Node, tx: &mut Tx, run: &mut Run) -> Result<()> {
 /// The scratch folder of an inbox task. It is outside the work folder, which the node clears when
 /// it restarts.
 fn scratch_of(node: &Node, run: &Run) -> PathBuf {
-    worker_sandbox::scratch_folders(&node.home, run)
+    worker_sandbox::files_for(&node.home, run)
         .unwrap_or(node.home.sessions())
         .join(run.id.to_string())
 }

@@ -15,7 +15,7 @@ use super::{INBOX, Item, Kind};
 use crate::{
     agents::{
         self,
-        worker_sandbox::{CloseDoor, Guard},
+        worker_sandbox::{CloseSockets, Guard},
     },
     engine::{Effect, FollowUp, Moment, Tx},
     fleet::{Fleet, PROFILE},
@@ -244,7 +244,7 @@ pub fn forget(tx: &mut Tx, fleet: &Fleet, id: &Name) -> Result<()> {
         }
     }
     tx.db.run("DELETE FROM registered WHERE bedo = ?", &[id])?;
-    tx.effect(CloseDoor(id.clone()));
+    tx.effect(CloseSockets(id.clone()));
     super::announce(tx, id);
     Ok(())
 }

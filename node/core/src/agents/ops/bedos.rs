@@ -63,6 +63,7 @@ impl Transact for Recruit {
     const SPREAD: usize = 1;
 
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Bedo> {
+        node.sandboxes.admit(&self.0)?;
         let bedo = within_profile(node, tx, |tx| agents::recruit(tx, self.0))?;
         own_bedo(node, tx, &bedo)
     }

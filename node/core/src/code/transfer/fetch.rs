@@ -283,9 +283,12 @@ pub async fn tidy(runtime: &Runtime) -> Result<()> {
                     [tidy::outgoing, tidy::incoming, tidy::included]
                         .map(|folder| folder(home, run.id)),
                 );
-                used.extend(code_store(node, &run).map(|store| {
-                    run.worktree.map_or(store.dir.clone(), |number| store.top(number))
-                }));
+                if let Some(store) = code_store(node, &run) {
+                    used.extend(
+                        run.worktree.map(|number| store.top(number)).into_iter().chain([store.dir]),
+                    );
+                }
+                used.extend(run.folder);
             }
             let is_in_use = |path: &Path| used.iter().any(|used| used.starts_with(path));
             tidy::discard_included(home, &spares, is_in_use);

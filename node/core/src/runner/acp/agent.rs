@@ -24,7 +24,7 @@ use tokio::{
 use super::{Failure, Setup, launch, limit, tool_servers};
 use crate::runner::{
     Bounds, Launch, Runner,
-    cell::Cell,
+    environment::Environment,
     process::{self, Supervised},
     supervisor::{self, Report},
 };
@@ -101,15 +101,15 @@ impl Agent {
         }
         let secrets = launch::secrets_digest(runner, &setup);
         let harness = setup.equipment.known.map(|known| (known.needs(), setup.kept.clone()));
-        let mut cell = Cell::new(runner, &launch.session, &launch.bounds, harness)?;
-        let servers = tool_servers::prepare(runner, launch, &setup, &mut cell)?;
-        let program = launch::program(runner, launch, &setup, &cell)?.line()?;
+        let mut environment = Environment::new(runner, &launch.session, &launch.bounds, harness)?;
+        let servers = tool_servers::prepare(runner, launch, &setup, &mut environment)?;
+        let program = launch::program(runner, launch, &setup, &environment)?.line()?;
         let ((control, their_control), (talk, their_talk)) =
             (LocalStream::pair()?, LocalStream::pair()?);
         let (mut child, supervised) = process::spawn(
             runner,
             &launch.session,
-            cell,
+            environment,
             their_control,
             sockets::into_stdio(their_talk),
         )?;

@@ -10,7 +10,7 @@ use bedo_proto::{Digest, cbor};
 use serde_json::{Map, Value, json};
 
 use super::Setup;
-use crate::runner::{Launch, Runner, cell::Cell, supervisor::Program};
+use crate::runner::{Launch, Runner, environment::Environment, supervisor::Program};
 
 const OPENCODE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 /// OpenCode has no asking mode, and allows everything by default. Each rule has its action's name
@@ -32,7 +32,7 @@ pub fn program(
     runner: &Runner,
     launch: &Launch,
     setup: &Setup,
-    cell: &Cell,
+    environment: &Environment,
 ) -> io::Result<Program> {
     let (mut argv, mut env) = (setup.equipment.argv.clone(), launch.env.clone());
     env.extend(secret_variables(runner, &setup.equipment.secrets)?);
@@ -59,7 +59,7 @@ pub fn program(
         }
         Some(Known::Claude | Known::Qwen) | None => {}
     }
-    Ok(Program::conversing(argv, env, &setup.cwd, cell))
+    Ok(Program::conversing(argv, env, &setup.cwd, environment))
 }
 
 pub fn secret_variables(

@@ -4,28 +4,36 @@
 //! line. A server that gets secrets is therefore started by the node, in a sandbox of its own. The agent
 //! starts only a relay to it.
 
-use std::{io, process::ExitCode, thread};
+use std::{io, process::ExitCode, sync::Arc, thread};
 
 use agent_client_protocol::v1::schema::{EnvVariable, McpServer, McpServerStdio};
 use bedo_api::{SESSION_VARIABLE, SOCKET_VARIABLE, bedos::MCP_SERVER};
 use bedo_sys::sockets::{self, AsyncLocalStream, LocalStream};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    sync::Semaphore,
+};
 
 use super::{Setup, launch::secret_variables};
-use crate::runner::{Bounds, Launch, Runner, cell::Cell, process, supervisor::Program};
+use crate::runner::{
+    Bounds, Launch, Runner, environment::Environment, process, supervisor::Program,
+};
 
 /// The hidden subcommand that runs [`relay`]. Its argument is a socket.
 pub const RELAY: &str = "__relay";
 
-/// Gives the servers as the agent in `cell` is to start them.
+/// How many processes of one server an agent can have at once.
+const MAX_COPIES: usize = 4;
+
+/// Gives the servers as the agent in `environment` is to start them.
 pub fn prepare(
     runner: &Runner,
     launch: &Launch,
     setup: &Setup,
-    cell: &mut Cell,
+    environment: &mut Environment,
 ) -> io::Result<Vec<McpServer>> {
-    let bedo = if cell.is_sandboxed() {
-        cell.program.clone()
+    let bedo = if environment.is_sandboxed() {
+        environment.program.clone()
     } else {
         bedo_sys::program::while_running()?
     };
@@ -35,9 +43,10 @@ pub fn prepare(
         EnvVariable::new(SESSION_VARIABLE, &launch.session),
     ];
     env.extend(
-        cell.door
+        environment
+            .sockets
             .iter()
-            .map(|door| EnvVariable::new(SOCKET_VARIABLE, door.socket().to_string_lossy())),
+            .map(|sockets| EnvVariable::new(SOCKET_VARIABLE, sockets.socket().to_string_lossy())),
     );
     let mut servers =
         vec![McpServerStdio::new(MCP_SERVER, &bedo).args(vec!["mcp".to_owned()]).env(env)];
@@ -56,13 +65,13 @@ pub fn prepare(
             bounds: launch.bounds.clone(),
             argv: command.0.clone(),
             env: secret_variables(runner, bindings)?,
-            cwd: setup.cwd.clone(),
+            room: Arc::new(Semaphore::new(MAX_COPIES)),
         };
-        let door = match &mut cell.door {
-            Some(door) => door,
-            none => none.insert(runner.open_door(&launch.session)?),
+        let sockets = match &mut environment.sockets {
+            Some(sockets) => sockets,
+            none => none.insert(runner.open_sockets(&launch.session)?),
         };
-        let socket = door
+        let socket = sockets
             .listen(&format!("{}.sock", servers.len()), move |agent| server.clone().serve(agent))?;
         let args = vec![RELAY.to_owned(), socket.to_string_lossy().into_owned()];
         servers.push(McpServerStdio::new(name.as_str(), &bedo).args(args));
@@ -77,7 +86,7 @@ struct Server {
     bounds: Bounds,
     argv: Vec<String>,
     env: Vec<(String, String)>,
-    cwd: std::path::PathBuf,
+    room: Arc<Semaphore>,
 }
 
 impl Server {
@@ -89,13 +98,23 @@ impl Server {
         }
     }
 
-    async fn run(self, agent: AsyncLocalStream) -> io::Result<()> {
-        let cell = Cell::new(&self.runner, &self.session, &self.bounds, None)?;
-        let program = Program::conversing(self.argv, self.env, &self.cwd, &cell).line()?;
+    async fn run(mut self, agent: AsyncLocalStream) -> io::Result<()> {
+        let _place = self.room.clone().try_acquire_owned().map_err(io::Error::other)?;
+        self.env
+            .push(("BEDO_SANDBOX".to_owned(), self.bounds.sandbox.isolation().level().to_string()));
+        // In the workspace, `npx` or `python -m` would run what the agent has put there, with the secrets.
+        let cwd = std::env::home_dir().filter(|it| it.is_dir()).unwrap_or("/".into());
+        let environment = Environment::new(&self.runner, &self.session, &self.bounds, None)?;
+        let program = Program::conversing(self.argv, self.env, &cwd, &environment).line()?;
         let (talk, (control, theirs)) = (agent.into_std()?, LocalStream::pair()?);
         talk.set_nonblocking(false)?;
-        let (mut child, _supervised) =
-            process::spawn(&self.runner, &self.session, cell, theirs, sockets::into_stdio(talk))?;
+        let (mut child, _supervised) = process::spawn(
+            &self.runner,
+            &self.session,
+            environment,
+            theirs,
+            sockets::into_stdio(talk),
+        )?;
         let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let stderr =
             tokio::task::spawn_blocking(move || (process::masked_end(stderr), child.wait()).0);

@@ -199,6 +199,10 @@ fn needs_a_person(run: &Run, work: &Work, imposed: Isolation) -> bool {
     if action.is_question() {
         return true;
     }
+    // It is refused whatever the answer, so nobody is asked.
+    if action.sets(&Manage::LOCAL_SETTINGS) {
+        return false;
+    }
     let changes_skills = matches!(action, Manage::Skill(action) if *action != skill::Action::List);
     let outlasts_a_sandbox =
         action.names_a_program() || changes_skills || matches!(action, Manage::SetConfig { .. });
@@ -267,9 +271,10 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
         }
     }
     let mut verdict = access::check(tx, fleet, &askers, work)?;
-    if verdict.as_ref().is_ok_and(|grants| {
-        needs_a_person(run, work, isolation::imposed_with(tx, fleet, run, grants))
-    }) {
+    if let Ok(grants) = &verdict {
+        run.granted = isolation::demanded_by(fleet, grants);
+    }
+    if verdict.is_ok() && needs_a_person(run, work, isolation::imposed(tx, fleet, run)) {
         let verb = if matches!(work, Work::Manage(Manage::Ask(..) | Manage::AskSecret(..))) {
             "answer"
         } else {

@@ -14,26 +14,23 @@ use crate::{
     sandbox::Sandbox,
 };
 
-/// What the askers of `run` cannot get round: the sandbox of the task that asks, what the settings demand
-/// of their roles, and what `grants` demand.
-pub fn imposed_with(tx: &Tx, fleet: &Fleet, run: &Run, grants: &BTreeSet<RecordId>) -> Isolation {
-    let role = |machine| fleet.members().get(machine).map_or(Role::Guest, |member| member.role);
-    let others = run.askers().into_iter().filter(|machine| *machine != fleet.me);
-    let by_role = others.map(|machine| tx.config.sandbox.of_role(role(machine)));
-    let used = fleet
-        .ledger()
-        .grants()
-        .take_while(|_| !grants.is_empty())
-        .filter(|it| grants.contains(&it.id));
-    by_role.chain(used.map(|grant| grant.body.sandbox)).fold(run.cause.sandbox, Isolation::max)
+/// The strictest sandbox that any of `grants` demands.
+pub fn demanded_by(fleet: &Fleet, grants: &BTreeSet<RecordId>) -> Isolation {
+    let all = fleet.ledger().grants().take_while(|_| !grants.is_empty());
+    all.filter(|it| grants.contains(&it.id))
+        .map(|grant| grant.body.sandbox)
+        .max()
+        .unwrap_or_default()
 }
 
-/// As [`imposed_with`], for a run that has been allowed.
+/// What the askers of `run` cannot get round: the sandbox of the task that asks, what the settings demand
+/// of their roles, and what their grants demand.
 pub fn imposed(tx: &Tx, fleet: &Fleet, run: &Run) -> Isolation {
-    match &run.basis {
-        Some(Basis::Grants(grants)) => imposed_with(tx, fleet, run, grants),
-        _ => imposed_with(tx, fleet, run, &BTreeSet::new()),
-    }
+    let role = |machine| fleet.members().get(machine).map_or(Role::Guest, |member| member.role);
+    let others = run.askers().into_iter().filter(|machine| *machine != fleet.me);
+    others
+        .map(|machine| tx.config.sandbox.of_role(role(machine)))
+        .fold(run.cause.sandbox.max(run.granted), Isolation::max)
 }
 
 /// The least sandbox for `run`, which has been allowed.
@@ -42,8 +39,9 @@ pub fn required(tx: &Tx, fleet: &Fleet, run: &Run, work: &Work) -> Result<Isolat
         Work::Manage(_) => Isolation::None,
         // A command whose output is its answer is a routine's probe.
         Work::Command(command) if run.is_in_person() && !command.answers => Isolation::None,
-        Work::Workflow(_) => tx.config.sandbox.wish(),
-        Work::Command(_) | Work::Git(_) => tx.config.sandbox.usual(),
+        // A commit that a person asks for must be able to write `.git`, whatever the default is.
+        Work::Workflow(_) | Work::Git(_) => tx.config.sandbox.inherited_default(),
+        Work::Command(_) => tx.config.sandbox.default_level(),
         Work::Turn(turn) => {
             let earlier = Session::load(tx.db, &turn.bedo, turn.thread)?.sandbox;
             match Bedo::load(tx.db, &turn.bedo)? {
@@ -52,7 +50,7 @@ pub fn required(tx: &Tx, fleet: &Fleet, run: &Run, work: &Work) -> Result<Isolat
                 bedo => tx
                     .config
                     .sandbox
-                    .usual()
+                    .default_level()
                     .max(earlier)
                     .max(bedo.map_or(earlier, |it| it.sandbox)),
             }

@@ -62,6 +62,8 @@ pub struct Row {
     #[serde(default)]
     isolation: Isolation,
     #[serde(default)]
+    granted: Isolation,
+    #[serde(default)]
     place: Place,
     worker: Option<Name>,
 }
@@ -120,6 +122,7 @@ impl From<Row> for Run {
             speaks_acp: row.speaks_acp,
             attached: row.attached,
             isolation: row.isolation,
+            granted: row.granted,
             place: row.place,
             worker: row.worker,
         }
@@ -161,6 +164,7 @@ impl From<Run> for Row {
             speaks_acp: run.speaks_acp,
             attached: run.attached,
             isolation: run.isolation,
+            granted: run.granted,
             place: run.place,
             worker: run.worker,
         }

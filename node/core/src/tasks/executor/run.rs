@@ -76,6 +76,8 @@ pub struct Run {
     /// The least sandbox that it must get, and that the work which it starts inherits. It is known from
     /// just before the start. `progress.sandbox` is the one that it got.
     pub isolation: Isolation,
+    /// What the grants that cover it demand. That holds also if it needs a card besides.
+    pub granted: Isolation,
     pub place: Place,
     /// Its Bedo, if that is a guarded worker, whose tasks' files are kept where its sandbox shows them.
     pub worker: Option<Name>,
@@ -112,6 +114,7 @@ impl Run {
             speaks_acp: false,
             attached: Vec::new(),
             isolation: Isolation::None,
+            granted: Isolation::None,
             place: Place::Nowhere,
             worker: None,
         }

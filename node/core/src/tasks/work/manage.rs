@@ -124,6 +124,7 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
                 let present = Bedo::load(tx.db, &recruit.id)?.map(|bedo| bedo.sandbox);
                 recruit.sandbox = recruit.sandbox.max(present).max(Some(run.isolation));
             }
+            node.sandboxes.admit(&recruit)?;
             let bedo = within_profile(node, tx, |tx| agents::recruit(tx, recruit))?;
             to_value(own_bedo(node, tx, &bedo)?)?
         }

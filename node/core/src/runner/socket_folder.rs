@@ -19,48 +19,48 @@ use super::{Runner, lock};
 
 const NODE_SOCKET: &str = "node.sock";
 
-/// Whose door it is.
+/// Whose sockets they are.
 #[derive(Clone, Debug)]
-pub enum Occupant {
+pub enum SocketOwner {
     /// The task with this session token.
     Task(String),
     Worker(Name),
 }
 
-/// A connection, and the door through which it came.
-pub type Arrival = (AsyncLocalStream, Occupant);
+/// A connection, and the socket through which it came.
+pub type Arrival = (AsyncLocalStream, SocketOwner);
 
 /// A folder of sockets that one sandbox sees. Dropping it closes them.
-pub struct Door {
+pub struct SocketFolder {
     folder: PathBuf,
     /// Whether the sandbox outlives the node, and so needs the very same folder afterwards.
     outlives_node: bool,
     listeners: JoinSet<()>,
 }
 
-impl Door {
-    /// Listens for calls to the node. A sandbox that outlives the node gets its door back by the same `id`.
+impl SocketFolder {
+    /// Listens for calls to the node. A sandbox that outlives the node gets its socket back by the same `id`.
     pub fn open(
         home: &Home,
         id: Nonce,
-        occupant: Occupant,
+        owner: SocketOwner,
         arrivals: mpsc::Sender<Arrival>,
     ) -> io::Result<Self> {
         let folder = folder_of(home, id)?;
         files::create_private_dir(&folder)?;
-        let mut door = Self {
+        let mut sockets = Self {
             folder,
-            outlives_node: matches!(occupant, Occupant::Worker(_)),
+            outlives_node: matches!(owner, SocketOwner::Worker(_)),
             listeners: JoinSet::new(),
         };
-        door.listen(NODE_SOCKET, move |client| {
-            let (arrivals, occupant) = (arrivals.clone(), occupant.clone());
-            async move { _ = arrivals.send((client, occupant)).await }
+        sockets.listen(NODE_SOCKET, move |client| {
+            let (arrivals, owner) = (arrivals.clone(), owner.clone());
+            async move { _ = arrivals.send((client, owner)).await }
         })?;
-        Ok(door)
+        Ok(sockets)
     }
 
-    /// Adds the socket `name`, whose connections `serve` gets. Each ends when the door closes.
+    /// Adds the socket `name`, whose connections `serve` gets. Each ends when the folder is dropped.
     pub fn listen<F: Future<Output = ()> + Send + 'static>(
         &mut self,
         name: &str,
@@ -96,7 +96,7 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for SocketFolder {
     fn drop(&mut self) {
         if !self.outlives_node {
             files::remove_tree(&self.folder);
@@ -108,7 +108,7 @@ fn folder_of(home: &Home, id: Nonce) -> io::Result<PathBuf> {
     Ok(home.task_sockets().map_err(io::Error::other)?.join(id.short()))
 }
 
-/// Deletes what an earlier run of the node left, except the folders of the doors in `kept`.
+/// Deletes what an earlier run of the node left, except the folders with the ids in `kept`.
 pub fn sweep(home: &Home, kept: &[Nonce]) {
     let is_kept = |path: &Path| kept.iter().any(|id| path.ends_with(id.short()));
     for path in
@@ -120,19 +120,28 @@ pub fn sweep(home: &Home, kept: &[Nonce]) {
 }
 
 impl Runner {
-    /// Opens the door of the worker `name`, and has `show` put it in the worker's view.
-    pub fn admit_worker(&self, name: &Name, id: Nonce, show: impl FnOnce(&Door)) -> io::Result<()> {
-        let door =
-            Door::open(&self.home, id, Occupant::Worker(name.clone()), self.arrivals.clone())?;
-        show(&door);
-        lock(&self.workers).insert(name.clone(), door);
+    /// Opens the socket of the worker `name`, and has `show` put it in the worker's view.
+    pub fn admit_worker(
+        &self,
+        name: &Name,
+        id: Nonce,
+        show: impl FnOnce(&SocketFolder),
+    ) -> io::Result<()> {
+        let sockets = SocketFolder::open(
+            &self.home,
+            id,
+            SocketOwner::Worker(name.clone()),
+            self.arrivals.clone(),
+        )?;
+        show(&sockets);
+        lock(&self.workers).insert(name.clone(), sockets);
         Ok(())
     }
 
-    /// Closes the door of the worker `name` for good, if it has one.
+    /// Closes the socket of the worker `name` for good, if it has one.
     pub fn dismiss_worker(&self, name: &Name) {
-        if let Some(door) = lock(&self.workers).remove(name) {
-            files::remove_tree(&door.folder);
+        if let Some(sockets) = lock(&self.workers).remove(name) {
+            files::remove_tree(&sockets.folder);
         }
     }
 }

@@ -15,7 +15,7 @@ use bedo_sys::{
     spawn,
 };
 
-use super::{Door, Occupant, Runner, supervisor};
+use super::{Runner, SocketFolder, SocketOwner, supervisor};
 use crate::sandbox::{self, Sandbox};
 
 /// How a task's processes are kept apart from the machine.
@@ -31,11 +31,11 @@ pub struct Bounds {
     pub attachments: Option<PathBuf>,
 }
 
-pub struct Cell {
+pub struct Environment {
     view: Option<View>,
-    /// The file of this program, as the processes in the cell can reach it.
+    /// The file of this program, as the processes in the environment can reach it.
     pub program: PathBuf,
-    pub door: Option<Door>,
+    pub sockets: Option<SocketFolder>,
     pub caps: Caps,
 }
 
@@ -44,7 +44,7 @@ pub fn shared_program(home: &Home) -> io::Result<PathBuf> {
     bedo_sys::program::on_disk(&home.task_sockets().map_err(io::Error::other)?.join("bedo"))
 }
 
-impl Cell {
+impl Environment {
     /// `harness` is what a known agent needs, with the folder for its conversations. It blocks.
     pub fn new(
         runner: &Runner,
@@ -61,13 +61,13 @@ impl Cell {
             } else {
                 shared_program(home)
             }?;
-            return Ok(Self { view: None, program, door: None, caps });
+            return Ok(Self { view: None, program, sockets: None, caps });
         };
-        let (program, door) = (
+        let (program, sockets) = (
             view.pin(&shared_program(home)?, &home.path().join("bin/bedo")),
-            runner.open_door(session)?,
+            runner.open_sockets(session)?,
         );
-        door.show(&mut view, home);
+        sockets.show(&mut view, home);
         if let Some(folder) = &bounds.attachments {
             view.show(folder, Access::Read);
         }
@@ -81,11 +81,15 @@ impl Cell {
                 sandbox::show_harness(&mut view, home, needs, kept);
             }
         }
-        Ok(Self { view: Some(view), program, door: Some(door), caps })
+        Ok(Self { view: Some(view), program, sockets: Some(sockets), caps })
     }
 
     pub fn is_sandboxed(&self) -> bool {
         self.view.is_some()
+    }
+
+    pub fn folders_in_memory(&self) -> Vec<PathBuf> {
+        self.view.iter().flat_map(View::folders_in_memory).collect()
     }
 
     /// The command that starts a supervisor in here.
@@ -109,11 +113,11 @@ impl Cell {
 }
 
 impl Runner {
-    pub(super) fn open_door(&self, session: &str) -> io::Result<Door> {
-        Door::open(
+    pub(super) fn open_sockets(&self, session: &str) -> io::Result<SocketFolder> {
+        SocketFolder::open(
             &self.home,
             Nonce(bedo_sys::random()),
-            Occupant::Task(session.to_owned()),
+            SocketOwner::Task(session.to_owned()),
             self.arrivals.clone(),
         )
     }
