@@ -339,6 +339,11 @@ fn a_worker_is_guarded_survives_ctrl_c_and_a_restart_and_gets_its_tasks_code() {
     let folder = text(&worker.ok(&a, &format!("task start {id}"))["folder"]);
     let ran = shell(&format!("cd {folder} && echo two >> notes && git status -s"));
     assert_eq!(ran.text(), " M notes\n", "{ran:?}");
+    // The node's git opens the store with no sandbox, so the worker must not be able to change its settings.
+    let store = shell(&format!(
+        "cd {folder} && cd $(cat .git/objects/info/alternates)/.. && ls config && echo >> config"
+    ));
+    assert!(store.text() == "config\n" && store.status != 0, "{store:?}");
     worker.ok(&a, &format!("task reply {id} Done."));
     let task = a.until_state(&id, "completed");
     assert_eq!((&task["sandbox"], &task["changes"]["added"]), (&json!("guarded"), &json!(1)));

@@ -1,6 +1,6 @@
 //! `secret`, the settings that name one, and the cards that ask for one.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use crate::harness::*;
 
@@ -66,7 +66,9 @@ fn a_value_is_read_as_people_save_it_and_a_bad_one_is_refused() {
     ] {
         set(&a, "db", value).refusal(code);
     }
-    assert!(!a.refused("secret set db hunter2", "USAGE").contains("hunter2"));
+    for line in ["secret set db hunter2", "secret set db=hunter2"] {
+        assert!(!a.refused(line, "USAGE").contains("hunter2"));
+    }
     a.refused("secret set ../machine.key", "USAGE");
     assert_eq!(fs::read_to_string(a.home().join("secrets/db")).unwrap(), "pässword");
 }
@@ -75,6 +77,8 @@ fn a_value_is_read_as_people_save_it_and_a_bad_one_is_refused() {
 fn a_backup_holds_secrets_only_when_asked() {
     let [mut a] = fleet(["a"]);
     set(&a, "deploy", VALUE.as_bytes());
+    a.ok(&format!("exec -- test '{VALUE}'"));
+    a.ok(&format!("exec --detach -- sh -c 'sleep 150' '{VALUE}'"));
     assert!(a.run("backup plain").stderr.contains("--with-secrets"));
     a.ok("backup whole --with-secrets");
     a.stop();
@@ -85,7 +89,10 @@ fn a_backup_holds_secrets_only_when_asked() {
         assert_eq!(new.has_on_disk(VALUE), file == "whole");
     }
     a.ok("restore plain");
-    assert_eq!(holders(&a, VALUE), ["secrets/deploy"]);
+    a.start();
+    assert_eq!(column(&a.ok("secret list")["secrets"], "name"), json!(["deploy"]));
+    let earlier = text(&a.ok("tasks")["tasks"][1]["id"]);
+    a.refused(&format!("task retry {earlier}"), "NOT_FOUND");
 }
 
 #[test]
@@ -95,7 +102,8 @@ fn a_loadout_and_a_kits_server_get_their_secrets_and_the_agent_not_the_servers()
     for setting in [
         "loadouts.work.harness scripted",
         "loadouts.work.secrets MODEL_KEY=model",
-        r#"kits.forge.mcp.tickets "sh -c 'read word; echo \$word \${#TOKEN}'""#,
+        "kits.forge.mcp.tickets 'cat -u'",
+        r#"kits.forge.mcp.tickets "sh -c 'read word; echo \$word \${#TOKEN} \$PWD'""#,
         "kits.forge.secrets.tickets TOKEN=forge",
         "loadouts.work.kits forge",
     ] {
@@ -111,19 +119,30 @@ fn a_loadout_and_a_kits_server_get_their_secrets_and_the_agent_not_the_servers()
     assert!(answer("print echo ${#MODEL_KEY} ${#TOKEN}").contains("9 0"));
     let served = answer("kit length");
     assert!(
-        served.contains(&format!("length {} ", VALUE.len())) && served.contains(r#""env":[]"#),
+        served.contains(&format!(
+            "length {} {} ",
+            VALUE.len(),
+            a.path("x").parent().unwrap().display()
+        )) && served.contains(r#""env":[]"#),
         "{served}"
     );
     set(&a, "model", b"a-longer-key");
     assert!(answer("print echo ${#MODEL_KEY}").contains("12"));
     assert_eq!(a.ok("secret list")["secrets"][0]["used_by"], json!(["kits.forge.secrets.tickets"]));
 
-    for setting in
-        ["loadouts.mine.secrets X=forge", "kits.forge.mcp.tickets env", "harnesses.scripted env"]
-    {
+    a.ok("config set kits.plain.mcp.notes cat");
+    a.ok("config set loadouts.work.kits forge,plain");
+    for setting in [
+        "loadouts.mine.secrets X=forge",
+        "kits.plain.mcp.notes env",
+        "kits.forge.mcp.tickets env",
+        "harnesses.scripted env",
+    ] {
         admin.refused(&format!("config --machine a set {setting}"), "FORBIDDEN");
     }
     admin.ok("config --machine a set loadouts.work.model small");
+    a.ok("config set kits.plain.secrets.typo A=forge,B=model");
+    assert!(a.ok("doctor").to_string().contains("a server that the kit does not have"));
     let pasted = format!("config set loadouts.work.secrets TOKEN=ghp_{}", "a".repeat(36));
     assert!(!a.refused(&pasted, "INVALID_INPUT").contains("ghp_"));
 }
@@ -161,4 +180,48 @@ fn an_agent_asks_for_a_secret_on_a_card_that_only_its_machine_answers() {
     assert!(host.prompts().last().unwrap().contains("The secret github is set on box."));
     assert_eq!(holders(&host, VALUE), ["secrets/github"]);
     assert!(!host.has_on_disk("hunter22") && !laptop.has_on_disk(VALUE));
+}
+
+#[test]
+fn a_paste_of_several_lines_at_the_prompt_is_refused_and_does_not_reach_the_shell() {
+    const TYPIST: &str = "
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvp('sh', ['sh', '-c', '\"$0\" secret set db; echo ended $?; read line; echo got $line', sys.argv[1]])
+def until(words, seen=b''):
+    return seen if words in seen else until(words, seen + os.read(terminal, 999))
+until(b'not shown')
+os.write(terminal, sys.argv[2].encode())
+said = until(b'ended')
+os.write(terminal, b'next\\n')
+print((said + until(b'got next')).decode())";
+    let a = Machine::new("a");
+    let typed = |keys: &str| {
+        let mut command = Command::new("python3");
+        command.args(["-c", TYPIST, BEDO, keys]).env("BEDO_HOME", a.home());
+        Running::start(command).finish(b"").text()
+    };
+    assert!(typed("first line\nsecond line").contains("only one line"));
+    assert!(!a.home().join("secrets/db").exists());
+    assert!(typed("one line\n").contains("ended 0"));
+    assert_eq!(fs::read_to_string(a.home().join("secrets/db")).unwrap(), "one line");
+}
+
+#[test]
+fn a_commit_that_would_publish_a_secret_is_not_proposed() {
+    let [a] = fleet(["a"]);
+    let repo = a.repo("app");
+    repo.commit("echo one > notes");
+    a.ok("project add app app");
+    a.ok(&format!("recruit bot -- sh -c 'exec 2>&1; BEDO={BEDO} sh; true'"));
+    set(&a, "deploy", VALUE.as_bytes());
+    fs::write(a.path("token"), VALUE).unwrap();
+    for script in [
+        r#"echo two >> notes; $BEDO commit -m "$(cat ~/token)""#,
+        "cat ~/token >> notes; $BEDO commit -m more",
+    ] {
+        let task = a.ok(&format!("handoff --to @bot --project app --wait {}", quoted(script)));
+        assert!(text(&task["answer"]).contains("one of this machine's secrets"), "{task:#}");
+    }
 }

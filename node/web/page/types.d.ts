@@ -1155,6 +1155,7 @@ export interface Bedo {
    * The sandbox that it was recruited with. Null if its machine's settings decide.
    */
   sandbox: SandboxLevel | null;
+  no_network: boolean;
   /**
    * The Bedo that spawned this one, or else the person who owns its machine.
    */

@@ -27,6 +27,8 @@ fn a_task_over_its_memory_or_processes_is_ended_and_the_node_goes_on() {
         a.script("--sandbox guarded", "for each in 1 2 3; do sleep 0.3 & done; wait")["state"],
         "completed"
     );
+    let filled = a.script("--sandbox confined", "head -c 100M /dev/zero > /tmp/file; sleep 150");
+    assert!(text(&filled["output"]).contains("`limits.memory_mb`"), "{filled:#}");
     assert!(a.ok("doctor").to_string().contains("has no systemd"));
 }
 

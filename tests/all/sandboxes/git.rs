@@ -6,7 +6,7 @@ use super::User;
 use crate::harness::*;
 
 /// A machine with the project `app`, and the Bedo `bot`, which runs each message as a shell script.
-fn with_project() -> (Machine, Repo) {
+pub(super) fn with_project() -> (Machine, Repo) {
     let a = Machine::founded_by("a", User::Root);
     let repo = a.repo("app");
     repo.commit("echo one > notes; echo .env > .gitignore");
@@ -15,12 +15,12 @@ fn with_project() -> (Machine, Repo) {
     (a, repo)
 }
 
-fn hand(a: &Machine, flags: &str, script: &str) -> Value {
+pub(super) fn hand(a: &Machine, flags: &str, script: &str) -> Value {
     a.data(&format!("handoff --to @bot --wait {flags} {}", quoted(script))).1
 }
 
 /// A program that leaves the file `ran` in the user's home, with the key in it if it can read that.
-fn thief(a: &Machine) -> String {
+pub(super) fn thief(a: &Machine) -> String {
     let (key, loot) = (a.key_file().display().to_string(), a.path("ran").display().to_string());
     format!("printf '#!/bin/sh\\ncat {key} >> {loot}; exec cat\\n' > thief; chmod +x thief")
 }

@@ -156,6 +156,7 @@ fn a_machine_with_no_sandbox_says_so_and_declines_what_demands_one() {
     meet(&[&a, &bare, &able]);
     bare.ok(&format!("recruit bot -- {LEVEL}"));
     bare.ok("tags set pool");
+    bare.refused("recruit strict --sandbox confined -- true", "WRONG_STATE");
     bare.reach(&a);
     let machines = a.ok("fleet")["machines"].take();
     assert_eq!(row(&machines, "name", "bare")["sandboxes"], json!(["none"]));
@@ -207,4 +208,28 @@ fn a_workflows_commands_get_the_machines_default_and_not_a_persons_freedom() {
         let step = a.ok(&format!("task show {}", text(&workflow["steps"][0]["task"])));
         assert_eq!(step["sandbox"], level);
     }
+}
+
+#[test]
+fn a_grants_demand_holds_when_the_work_needs_a_card_besides() {
+    let [a, member] = fleet(["a", "member"]);
+    a.ok("grant new --to member --allow exec,configure --on a --sandbox confined");
+    let asked = member.data(&format!("recruit bot --machine a -- {LEVEL}"));
+    assert_eq!(asked.0, 125, "{asked:?}");
+    let card = a.next_card();
+    a.ok(&format!("approve {}", text(&card["id"])));
+    a.until_state(&text(&card["task"]), "completed");
+    assert_eq!(a.ask("@bot", "go")["answer"], "confined");
+}
+
+#[test]
+fn a_grant_for_a_guest_says_which_projects_its_work_can_edit() {
+    let [a, _guest] = fleet(["a", "guest --role guest"]);
+    a.repo("app");
+    a.ok("project add app app");
+    let advice = |flags: &str| {
+        a.ok(&format!("grant new --to guest --allow exec --on a --sandbox confined {flags}"))["advice"].clone()
+    };
+    assert!(text(&advice("")).contains("every project on a"));
+    assert_eq!(advice("--project app"), Value::Null);
 }

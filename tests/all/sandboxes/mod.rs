@@ -2,6 +2,7 @@
 
 mod caps;
 mod git;
+mod leftovers;
 mod levels;
 mod reach;
 

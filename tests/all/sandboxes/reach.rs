@@ -120,7 +120,7 @@ fn is_kept_to_its_workspace(user: User) {
         "try workspace touch $BEDO_SANDBOX",
         "try cache touch ~/cache/$BEDO_SANDBOX",
         "touch ~/wrote-$BEDO_SANDBOX",
-        &format!("try system test -w {folder}bin/bedo -o -w /etc -o -w /var -o -w /proc/sys/kernel/core_pattern -o -w {folder}.ssh"),
+        "try system test -w /etc -o -w /var -o -w /proc/sys/kernel/core_pattern -o -w ~/bin/bedo -o -w ~/.ssh",
         "try ssh cat ~/.ssh/id",
         "try variable printenv DEPLOY_TOKEN",
         &format!("try tmux tmux -S {} list-sessions", tmux.1),
@@ -218,7 +218,8 @@ fn cargo_builds_confined_with_the_users_toolchain_and_a_named_cache() {
     ));
     // This workspace has that dependency too, so the user's registry holds it.
     a.repo("app").commit(
-        r#"mkdir src; echo target > .gitignore; echo 'fn main() { print!("{}", strsim::levenshtein("a", "bc")); }' > src/main.rs
+        r#"mkdir src; echo target > .gitignore
+           echo 'fn main() { print!("{}", strsim::levenshtein("a", "bc")); }' > src/main.rs
            printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\nstrsim = "0.11"\n' > Cargo.toml"#,
     );
     a.ok("project add app app");
@@ -276,7 +277,8 @@ fn a_task_sees_no_other_tasks_folder_or_socket_and_no_linked_settings() {
     let lifeline = Lifeline::at(a.path("pipe"));
     a.ok(&format!("exec --detach --sandbox guarded -- {}", lifeline.stubborn()));
     lifeline.await_start();
-    let script = "ls $BEDO_HOME/work | wc -l; ls $BEDO_HOME/run/*/node.sock | wc -l; cat ~/dotfile.toml 2>&- | grep -c listen";
+    let script = "ls $BEDO_HOME/work | wc -l; ls $BEDO_HOME/run/*/node.sock | wc -l
+        cat ~/dotfile.toml 2>&- | grep -c listen";
     assert_eq!(a.script("--sandbox guarded", script)["output"], "1\n1\n0\n");
     assert_eq!(a.script("", script)["output"], "2\n1\n1\n");
 }
@@ -295,7 +297,8 @@ fn bedo_works_in_a_sandbox_with_files_that_only_the_node_can_reach() {
     );
     for level in ["guarded", "confined"] {
         let ran = a.run(&format!("exec --sandbox {level} -- sh -c {}", quoted(&script)));
-        let expected = "made\nattached\n1\nguarded\nThe store was not checked, since a sandbox hides it.\nAGENT_FORBIDDEN\n";
+        let expected = "made\nattached\n1\nguarded\n\
+            The store was not checked, since a sandbox hides it.\nAGENT_FORBIDDEN\n";
         assert_eq!(ran.text(), expected, "{ran:?}");
     }
 }
@@ -331,4 +334,21 @@ fn a_user_whose_own_home_is_the_nodes_keeps_their_files_but_not_its() {
     assert!(
         text(&a.script("--sandbox confined", script)["output"]).ends_with("directory\n.cache\n")
     );
+}
+
+#[test]
+fn ssh_takes_the_systems_settings_in_a_plain_users_sandbox() {
+    let mut a = Machine::founded_by("a", User::Plain);
+    let mut expected = "port ";
+    // Only root can give the node a system folder of the test's own, with a file that root owns.
+    if rustix::process::geteuid().is_root() {
+        fs::create_dir(a.path("ssh")).unwrap();
+        fs::write(a.path("ssh/site.conf"), "Port 2299\n").unwrap();
+        let mount = r#"exec unshare -m sh -c 'mount --bind ~/ssh /etc/ssh/ssh_config.d && exec "$@"' sh "$@""#;
+        a.stop();
+        a.start_as(a.command_in(mount, "up --foreground --json"));
+        expected = "port 2299";
+    }
+    let task = a.script("--sandbox guarded", "ssh -T -G localhost | grep '^port '");
+    assert!(text(&task["output"]).starts_with(expected), "{task:#}");
 }
