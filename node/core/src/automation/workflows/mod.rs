@@ -185,7 +185,7 @@ impl Workflow {
         }
 
         // Its checks run what its agents have written.
-        cause.sandbox = cause.sandbox.max(tx.config.sandbox.wish());
+        cause.sandbox = cause.sandbox.max(tx.config.sandbox.inherited_default());
         let mut workflow = Self {
             id: WorkflowId(carried_for.map_or_else(|| tx.random(), |task| task.0)),
             carried_for,
