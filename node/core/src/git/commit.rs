@@ -128,7 +128,7 @@ fn push(git: &Git, branch: &str, commit: &Oid, remote: &Remote) -> Result<Pushed
         Pushed::Stopped(format!("the pre-push hook refused: {said}"))
     } else if std::env::var("BEDO_SANDBOX").is_ok_and(|level| level == "confined") {
         Pushed::Refused(format!(
-            "{said} (it ran confined, with none of the user's keys or credentials)"
+            "{said} (it ran confined, with only the credentials that the settings name)"
         ))
     } else {
         Pushed::Refused(said)

@@ -11,6 +11,13 @@ use crate::sandbox::{self, Abilities};
 
 /// It blocks.
 pub fn examine(home: &Home, config: &Config, abilities: &Abilities) -> Vec<Finding> {
+    [sandboxes(home, config, abilities), kits(config), missing_secrets(home, config)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn sandboxes(home: &Home, config: &Config, abilities: &Abilities) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some(lack) = &abilities.lack {
         let (finding, effect): (fn(_, _, _) -> _, _) = match abilities.best {
@@ -48,6 +55,11 @@ pub fn examine(home: &Home, config: &Config, abilities: &Abilities) -> Vec<Findi
             "confined work does not get it; correct that setting",
         ));
     }
+    findings
+}
+
+fn kits(config: &Config) -> Vec<Finding> {
+    let mut findings = Vec::new();
     for (name, kit) in &config.kits {
         for server in kit.secrets.keys().filter(|server| !kit.mcp.contains_key(*server)) {
             let message = format!(
@@ -73,7 +85,11 @@ pub fn examine(home: &Home, config: &Config, abilities: &Abilities) -> Vec<Findi
             ));
         }
     }
-    let store = SecretStore::of(home);
+    findings
+}
+
+fn missing_secrets(home: &Home, config: &Config) -> Vec<Finding> {
+    let (store, mut findings) = (SecretStore::of(home), Vec::new());
     for (setting, bindings) in config.bindings() {
         for secret in bindings.iter().map(|it| &it.secret).filter(|it| !store.has(it)) {
             let message = format!(
