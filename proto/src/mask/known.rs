@@ -193,6 +193,6 @@ mod tests {
         let (known, mut stream) = (Known::of(["hunter2"]), SecretStream::default());
         assert_eq!(stream.push_with(known.as_ref(), b"name? "), b"name? ");
         assert_eq!(stream.push_with(known.as_ref(), b"a hun"), b"a ");
-        assert_eq!(stream.push_with(known.as_ref(), b"dred"), b"hundred");
+        assert_eq!(stream.push_with(known.as_ref(), b"dred."), b"hundred.");
     }
 }
