@@ -85,6 +85,8 @@ fn a_laptop_behind_nat_founds_a_fleet_and_its_link_to_another_goes_direct() {
         "join {} --name server --relay --no-start",
         laptop.invite("--mine")
     ));
+    // The notice of who may do what comes first, with a line for each role.
+    while !joining.line().contains("guest: ") {}
     joining.line();
     let command = joining.line();
     assert_eq!(command.trim(), "bedo connect 203.0.113.9:4717");
