@@ -28,6 +28,7 @@ use crate::{
         Node, Runtime,
         operation::{Items, Transact, Wait, register},
     },
+    sandbox::LEVEL_VARIABLE,
     tasks::{Task, record, shorten},
     threads,
     tmux::{Pane, Program},
@@ -242,7 +243,7 @@ async fn open_pane(
             ("BEDO_AS", id.to_string()),
             ("BEDO_HOME", home),
             ("PATH", spawn.path.clone()),
-            ("BEDO_SANDBOX", sandbox.isolation().level().to_string()),
+            (LEVEL_VARIABLE, sandbox.isolation().level().to_string()),
         ];
         let argv = worker_argv(&spawn)?;
         let program = Program {

@@ -22,7 +22,7 @@ use super::{
     proposal::{self, changed_files, on_index_copy, on_paths, stage},
     remote, words,
 };
-use crate::sandbox::Sandbox;
+use crate::sandbox::{LEVEL_VARIABLE, Sandbox};
 
 /// The hidden subcommand that runs [`carry_out`].
 pub const SUBCOMMAND: &str = "__git";
@@ -126,7 +126,7 @@ fn push(git: &Git, branch: &str, commit: &Oid, remote: &Remote) -> Result<Pushed
         Pushed::Stopped("the push was cut short, and may have reached the remote".to_owned())
     } else if said.contains("failed to push some refs") && !said.contains("rejected]") {
         Pushed::Stopped(format!("the pre-push hook refused: {said}"))
-    } else if std::env::var("BEDO_SANDBOX").is_ok_and(|level| level == "confined") {
+    } else if std::env::var(LEVEL_VARIABLE).is_ok_and(|level| level == "confined") {
         Pushed::Refused(format!(
             "{said} (it ran confined, with only the credentials that the settings name)"
         ))

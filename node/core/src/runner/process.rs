@@ -36,7 +36,7 @@ pub struct Supervised {
     pid: u32,
     pub session: String,
     /// Its sockets close with it.
-    _cell: Environment,
+    _environment: Environment,
 }
 
 impl Drop for Supervised {
@@ -67,7 +67,7 @@ pub fn spawn(
         runner: runner.clone(),
         pid: child.id(),
         session: session.to_owned(),
-        _cell: environment,
+        _environment: environment,
     };
     Ok((child, supervised))
 }
@@ -102,13 +102,8 @@ fn supervise(
     let launch = &job.launch;
     let environment = Environment::new(runner, &launch.session, &launch.bounds, None)?;
     let program = Program {
-        cwd: cwd.to_owned(),
-        caps: environment.caps,
-        in_memory: environment.folders_in_memory(),
-        is_sandboxed: environment.is_sandboxed(),
-        argv: launch.argv.clone(),
-        env: launch.env.clone(),
         stdin: Some(Base64(launch.stdin.clone())),
+        ..Program::conversing(launch.argv.clone(), launch.env.clone(), cwd, &environment)
     }
     .line()?;
     let (mut child, _supervised) =
@@ -203,11 +198,21 @@ fn text_of(tail: VecDeque<u8>) -> String {
 }
 
 /// Reads a pipe until it closes, and gives the end of what came, masked.
-pub fn masked_end(mut pipe: impl Read) -> String {
+fn masked_end(mut pipe: impl Read) -> String {
     let (mut buffer, mut tail, mut masker) = ([0; 4096], VecDeque::new(), mask::Stream::default());
     while let Ok(count @ 1..) = pipe.read(&mut buffer) {
         keep_end(&mut tail, &masker.push(&buffer[..count]));
     }
     keep_end(&mut tail, &masker.finish());
     text_of(tail)
+}
+
+/// Reaps the supervisor of a conversing program, and gives the masked end of its stderr once it has ended.
+pub fn reap_with_stderr(mut child: Child) -> io::Result<tokio::task::JoinHandle<String>> {
+    let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok(tokio::task::spawn_blocking(move || {
+        let tail = masked_end(stderr);
+        child.wait().ok();
+        tail
+    }))
 }

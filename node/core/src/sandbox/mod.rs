@@ -27,6 +27,8 @@ pub use place::Place;
 use serde::{Deserialize, Serialize};
 pub use tools::{show_command, show_harness};
 
+pub const LEVEL_VARIABLE: &str = "BEDO_SANDBOX";
+
 /// The most that [`Sight::read`] takes of a file. It is for lists and notes, and not for content.
 const MAX_READ: u64 = 16 << 20;
 
@@ -82,6 +84,11 @@ impl Sandbox {
 
     pub fn is_confined(&self) -> bool {
         self.isolation() >= Isolation::Confined
+    }
+
+    /// The variable that tells a process its level.
+    pub fn variable(&self) -> (String, String) {
+        (LEVEL_VARIABLE.to_owned(), self.isolation().level().to_string())
     }
 
     /// The same, but at most guarded. It suits files that only a guarded task could have written.
@@ -144,10 +151,7 @@ impl Sandbox {
 fn hide_node(view: &mut View, home: &Home, is_confined: bool) {
     let (nodes, users): (Vec<_>, Vec<_>) =
         files::children(home.path()).into_iter().partition(|it| home.owns(it));
-    if std::env::home_dir()
-        .and_then(|it| it.canonicalize().ok())
-        .is_some_and(|it| it == home.path())
-    {
+    if users_home().is_some_and(|it| it == home.path()) {
         view.replace(home.path());
     } else {
         view.hide(home.path());
@@ -164,10 +168,15 @@ fn hide_node(view: &mut View, home: &Home, is_confined: bool) {
     }
 }
 
+fn users_home() -> Option<PathBuf> {
+    std::env::home_dir()?.canonicalize().ok()
+}
+
 /// Whether `folder` is the user's home folder or is above it.
 fn holds_users_home(folder: &Path) -> bool {
-    let users = std::env::home_dir().and_then(|it| it.canonicalize().ok());
-    users.zip(folder.canonicalize().ok()).is_some_and(|(users, real)| users.starts_with(real))
+    users_home()
+        .zip(folder.canonicalize().ok())
+        .is_some_and(|(users, real)| users.starts_with(real))
 }
 
 /// Shows a path that a person or a setting chose, unless it leads to the node's own files, or confined work

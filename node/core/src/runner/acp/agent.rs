@@ -106,19 +106,14 @@ impl Agent {
         let program = launch::program(runner, launch, &setup, &environment)?.line()?;
         let ((control, their_control), (talk, their_talk)) =
             (LocalStream::pair()?, LocalStream::pair()?);
-        let (mut child, supervised) = process::spawn(
+        let (child, supervised) = process::spawn(
             runner,
             &launch.session,
             environment,
             their_control,
             sockets::into_stdio(their_talk),
         )?;
-        let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let stderr = tokio::task::spawn_blocking(move || {
-            let tail = process::masked_end(stderr);
-            child.wait().ok();
-            tail
-        });
+        let stderr = process::reap_with_stderr(child)?;
         let mut control = sockets::into_async(control)?;
         control.write_all(&program).await?;
 

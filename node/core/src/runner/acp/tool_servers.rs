@@ -100,24 +100,21 @@ impl Server {
 
     async fn run(mut self, agent: AsyncLocalStream) -> io::Result<()> {
         let _place = self.room.clone().try_acquire_owned().map_err(io::Error::other)?;
-        self.env
-            .push(("BEDO_SANDBOX".to_owned(), self.bounds.sandbox.isolation().level().to_string()));
+        self.env.push(self.bounds.sandbox.variable());
         // In the workspace, `npx` or `python -m` would run what the agent has put there, with the secrets.
         let cwd = std::env::home_dir().filter(|it| it.is_dir()).unwrap_or("/".into());
         let environment = Environment::new(&self.runner, &self.session, &self.bounds, None)?;
         let program = Program::conversing(self.argv, self.env, &cwd, &environment).line()?;
         let (talk, (control, theirs)) = (agent.into_std()?, LocalStream::pair()?);
         talk.set_nonblocking(false)?;
-        let (mut child, _supervised) = process::spawn(
+        let (child, _supervised) = process::spawn(
             &self.runner,
             &self.session,
             environment,
             theirs,
             sockets::into_stdio(talk),
         )?;
-        let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let stderr =
-            tokio::task::spawn_blocking(move || (process::masked_end(stderr), child.wait()).0);
+        let stderr = process::reap_with_stderr(child)?;
         let (mut control, mut report) = (sockets::into_async(control)?, Vec::new());
         control.write_all(&program).await?;
         control.read_to_end(&mut report).await?;

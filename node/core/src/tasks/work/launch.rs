@@ -161,9 +161,7 @@ pub fn launch(
         launch.env.push(("BEDO_TASK".to_owned(), run.id.to_string()));
     }
     launch.env.push(("BEDO_MACHINE".to_owned(), node.fleet.names().machine(node.fleet.me)));
-    launch
-        .env
-        .push(("BEDO_SANDBOX".to_owned(), launch.bounds.sandbox.isolation().level().to_string()));
+    launch.env.push(launch.bounds.sandbox.variable());
     run.folder = launch.cwd.clone().or(run.folder.take());
     let workspace = workspaces::note_sandbox(tx.db, run)?;
     let folder = task_folder(node, tx, run, workspace.as_ref())?;
