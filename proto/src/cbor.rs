@@ -15,6 +15,15 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     bytes
 }
 
+/// The value as a stream carries it, after its length in four bytes.
+pub fn with_length<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
+    let mut bytes = vec![0; 4];
+    append(value, &mut bytes);
+    let len = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
+    bytes[..4].copy_from_slice(&len.to_be_bytes());
+    bytes
+}
+
 pub fn append<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) {
     ciborium::into_writer(value, bytes).expect("plain data encodes into memory");
 }

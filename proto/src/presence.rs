@@ -91,6 +91,8 @@ pub enum Feature {
     CarriesWorkflows,
     /// It reads the sandbox that work or a grant demands, and declines what it cannot give.
     Sandboxes,
+    /// It serves [channels](crate::channel), keeps programs, shows workers' screens, and knows the right `forward`.
+    Channels,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -111,6 +113,7 @@ impl Feature {
         Self::RemoteCare,
         Self::CarriesWorkflows,
         Self::Sandboxes,
+        Self::Channels,
     ];
 }
 

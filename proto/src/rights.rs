@@ -74,6 +74,8 @@ words! {
         Configure = "configure",
         Logs = "logs",
         Maintain = "maintain",
+/// Connect to ports on loopback.
+Forward = "forward",
     }
 }
 

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Short, TaskId, cbor::Nested, wire::Read};
+use crate::{Checksum, Short, TaskId, cbor::Nested, channel::Channel, wire::Read};
 
 /// How many bytes each end may send on a new stream before it gets more credit. A keeper's sealed
 /// chunk fits, so it needs no further round trip.
@@ -60,4 +60,6 @@ pub enum Purpose {
     /// The opener sends one [`Query`](crate::wire::Query) and gets one
     /// [`Response`](crate::wire::Response). As frames, large ones would hold up messages.
     Call,
+    /// The executor sends an [`Opening`](crate::channel::Opening), and then passes the channel's bytes on.
+    Channel { task: TaskId, channel: Channel },
 }

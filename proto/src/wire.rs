@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Checksum, Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time,
+    channel,
     code::{Blob, Oid},
     skill::Bundle,
     step::{Step, StepBatch},
@@ -299,6 +300,8 @@ pub enum Query {
     Disk,
     /// The steps of the workflow that this task of the sender's has the receiver carry.
     WorkflowSteps(TaskId),
+    /// The terminals that run there, and to which the sender may attach.
+    Terminals,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -337,6 +340,7 @@ pub enum Response {
     Kept(Option<Record>),
     Steps(Vec<Step>),
     Workspaces(Vec<workspace::Listing>),
+    Terminals(Vec<channel::Listing>),
     Disk {
         free: u64,
     },

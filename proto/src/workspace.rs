@@ -62,6 +62,9 @@ pub struct Listing {
     pub sender: Option<MachineId>,
     pub path: String,
     pub port: u16,
+    /// The people of the thread may connect to that port.
+    #[serde(default)]
+    pub is_shared: bool,
     pub used: Time,
     /// Its files are gone, and it is listed because its last changes have yet to go back.
     pub is_closed: bool,

@@ -14,13 +14,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Wire for T {}
 /// A peer that sends not one byte for this long is taken to be gone.
 pub const SILENCE: Duration = Duration::from_secs(4);
 
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = vec![0; 4];
-    cbor::append(value, &mut bytes);
-    let len = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
-    bytes[..4].copy_from_slice(&len.to_be_bytes());
-    bytes
-}
+pub use cbor::with_length as encode;
 
 pub async fn write(
     stream: &mut (impl AsyncWrite + Unpin),

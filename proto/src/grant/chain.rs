@@ -52,6 +52,10 @@ pub enum Flaw {
         "names commands, so it allows no --env, --cwd or --stdin, and --artifact only with --repo"
     )]
     Extras,
+    #[error("names commands, so it gives no terminal, no cp and no --keep")]
+    Interactive,
+    #[error("does not cover port {0}")]
+    Port(u16),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -29,6 +29,9 @@ pub struct Grant {
     /// `None` is every machine.
     pub machines: Option<BTreeSet<MachineId>>,
     pub commands: Vec<Pattern>,
+    /// The only ports that the right `forward` reaches. With none, it reaches all.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub ports: BTreeSet<u16>,
     pub bedo: Option<Name>,
     pub project: Option<Name>,
     pub uses: Option<u32>,
@@ -80,6 +83,9 @@ impl Grant {
             Some(Work::Command(command)) => {
                 let project = command.project.as_ref().filter(|_| command.cwd.is_none());
                 if !self.commands.is_empty() {
+                    if command.terminal.is_some() || command.keep {
+                        return Err(Flaw::Interactive);
+                    }
                     if !self.commands.iter().any(|pattern| pattern.matches(&command.argv)) {
                         return Err(Flaw::Command);
                     }
@@ -87,6 +93,7 @@ impl Grant {
                     if !command.env.is_empty()
                         || command.cwd.is_some()
                         || command.stdin.is_some()
+                        || command.streams_stdin
                         || reads_files
                     {
                         return Err(Flaw::Extras);
@@ -96,6 +103,14 @@ impl Grant {
                 // too.
                 (self.bedo.as_ref().filter(|_| !self.commands.is_empty()), project)
             }
+            Some(Work::Copy(_)) if !self.commands.is_empty() => return Err(Flaw::Interactive),
+            Some(Work::Copy(files)) => {
+                (None, files.project.as_ref().filter(|_| files.stays_within()))
+            }
+            Some(Work::Forward(forward)) => match forward.ports.difference(&self.ports).next() {
+                Some(port) if !self.ports.is_empty() => return Err(Flaw::Port(*port)),
+                _ => (None, None),
+            },
             Some(Work::Turn(turn)) => (Some(&turn.bedo), turn.project.as_ref()),
             Some(Work::Manage(Manage::NewSession(bedo, _) | Manage::StopTurns(bedo, _))) => {
                 (Some(bedo), None)

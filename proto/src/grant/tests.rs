@@ -25,6 +25,7 @@ fn grant(holder: u8, parent: Option<RecordId>) -> Grant {
         rights: [Right::Exec].into(),
         machines: Some([id(EXECUTOR)].into()),
         commands: Vec::new(),
+        ports: Default::default(),
         bedo: None,
         project: None,
         uses: None,

@@ -4,8 +4,9 @@ use std::{borrow::Cow, cell::Cell};
 
 use super::{Manage, TagChange, View, Work};
 use crate::{
-    Name,
+    Name, ThreadId,
     code::{Inputs, Proposal},
+    copy::End,
     skill, workspace,
 };
 
@@ -39,7 +40,7 @@ impl Work {
     pub fn describe(&self) -> String {
         // The details have their own budget, so that they cannot crowd out the main action.
         let (for_main, for_details) = (Budget::new(), Budget::new());
-        let mut parts = Vec::new();
+        let (mut parts, mut marks) = (Vec::new(), Vec::new());
         let mut detail = |label: &str, value: Option<&str>| {
             if let Some(value) = value.filter(|_| !for_details.is_spent()) {
                 parts.push(format!("{label} {}", quote(for_details.take(value))));
@@ -102,11 +103,7 @@ impl Work {
             Work::Command(command) => {
                 detail("project", command.project.as_ref().map(Name::as_str));
                 detail("folder", command.cwd.as_deref());
-                let workspace = command
-                    .workspace
-                    .as_ref()
-                    .map(|(thread, bedo)| format!("{}@{bedo}", thread.short()));
-                detail("workspace", workspace.as_deref());
+                detail("workspace", command.workspace.as_ref().map(workspace_name).as_deref());
                 for (key, value) in &command.env {
                     detail("env", Some(&format!("{key}={value}")));
                 }
@@ -114,7 +111,38 @@ impl Work {
                     String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_DESCRIPTION + 1)])
                 });
                 detail("stdin", stdin.as_deref());
-                command_line(&command.argv)
+                marks.extend(command.streams_stdin.then_some("streamed stdin"));
+                marks.extend(command.keep.then_some("kept"));
+                let terminal = command.terminal.as_ref();
+                detail("name", terminal.and_then(|it| it.name.as_ref()).map(Name::as_str));
+                match terminal.map(|it| &it.worker) {
+                    None => command_line(&command.argv),
+                    Some(_) if !command.is_shell() => {
+                        marks.push("on a terminal");
+                        command_line(&command.argv)
+                    }
+                    Some(Some(worker)) => format!("open the tmux session of @{worker}"),
+                    Some(None) => "open a shell".to_owned(),
+                }
+            }
+            Work::Copy(files) => {
+                detail("project", files.project.as_ref().map(Name::as_str));
+                detail("workspace", files.workspace.as_ref().map(workspace_name).as_deref());
+                let (End::Send { recursive, .. } | End::Receive { recursive, .. }) = files.end;
+                marks.extend(recursive.then_some("with folders"));
+                match &files.end {
+                    End::Send { sources, .. } => {
+                        format!("send a copy of {}", command_line(sources))
+                    }
+                    End::Receive { names, target, .. } => {
+                        format!("receive a copy of {} at {}", command_line(names), quote(target))
+                    }
+                }
+            }
+            Work::Forward(forward) => {
+                detail("workspace", forward.shared_by.as_ref().map(workspace_name).as_deref());
+                let ports = Vec::from_iter(forward.ports.iter().map(u16::to_string));
+                format!("forward port {}", ports.join(", "))
             }
             Work::Turn(turn) => {
                 detail("project", turn.project.as_ref().map(Name::as_str));
@@ -206,10 +234,16 @@ impl Work {
                 }
                 workspace::Action::Close => format!("close workspace {}", id.short()),
             },
+            Work::Manage(Manage::ShowScreen(id, _)) => format!("show the screen of @{id}"),
             Work::Manage(Manage::Restart) => "restart the node".to_owned(),
         };
+        parts.extend(marks.into_iter().map(String::from));
         if parts.is_empty() { main } else { format!("{main} ({})", parts.join(", ")) }
     }
+}
+
+fn workspace_name((thread, bedo): &(ThreadId, Name)) -> String {
+    format!("{}@{bedo}", thread.short())
 }
 
 /// Arguments on one line, quoted so that a reader sees where each one ends.

@@ -1,6 +1,7 @@
 //! Tasks: the records that an asking machine and an executing one exchange.
 
 mod describe;
+mod remote;
 mod state;
 mod work;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use describe::{MAX_DESCRIPTION, command_line};
+pub use remote::{Files, Forward, Terminal};
 pub use state::{BadStep, Fault, Progress, State};
 pub use work::{
     Clock, Command, Manage, News, Recruit, Routine, TagChange, Turn, View, Work, Workflow,

@@ -93,6 +93,12 @@ pub struct Progress {
     /// The sandbox that its program got. `GuardedIfPossible` here means that it was not possible.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Isolation>,
+    /// How many processes its program left running, which were then ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub orphans: Option<u32>,
+    /// It was to be kept, but will end with the service in which the executor's node runs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_tied_to_service: bool,
 }
 
 impl Progress {

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::{Files, Forward, Terminal};
 use crate::{
     MessageId, Name, Tag, TaskId, ThreadId,
     card::Question,
@@ -27,6 +28,8 @@ pub enum Work {
     Manage(Manage),
     Git(Proposal),
     Workflow(Workflow),
+    Copy(Files),
+    Forward(Forward),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +54,21 @@ pub struct Command {
     /// The sandbox that its asker demands.
     #[serde(default, skip_serializing_if = "Isolation::is_none")]
     pub sandbox: Isolation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<Terminal>,
+    /// The program outlives the executor's node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+    /// Its input comes on a [channel](crate::channel) while it runs, and so is not part of the request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub streams_stdin: bool,
+}
+
+impl Command {
+    /// Whether it is a login shell or the view of a worker, and so names no program.
+    pub fn is_shell(&self) -> bool {
+        self.terminal.is_some() && self.argv.is_empty()
+    }
 }
 
 /// A Bedo answers one message. The text travels in the thread, so only its machines hold it.
@@ -163,6 +181,8 @@ pub enum Manage {
     /// A Bedo asks for the secret of this name, and says what for. Only its own machine may ask this.
     AskSecret(ThreadId, Name, String),
     Workspace(WorkspaceId, workspace::Action),
+    /// What the pane of this worker shows, after this many lines of its history.
+    ShowScreen(Name, u32),
 }
 
 /// A list that a machine otherwise shows only to its own person.
@@ -302,7 +322,8 @@ impl Manage {
 impl Work {
     pub fn needs(&self) -> Right {
         match self {
-            Work::Command(_) | Work::Workflow(_) => Right::Exec,
+            Work::Command(_) | Work::Workflow(_) | Work::Copy(_) => Right::Exec,
+            Work::Forward(_) => Right::Forward,
             Work::Manage(action) if action.names_a_program() => Right::Exec,
             Work::Turn(_)
             | Work::Manage(
@@ -313,6 +334,7 @@ impl Work {
             ) => Right::Talk,
             Work::Manage(
                 Manage::ShowLog
+                | Manage::ShowScreen(..)
                 | Manage::ReadLog { .. }
                 | Manage::Show(View::Audit { .. } | View::Tasks { .. }),
             ) => Right::Logs,
@@ -340,8 +362,9 @@ impl Work {
         match self {
             Work::Command(Command { sandbox, .. })
             | Work::Turn(Turn { sandbox, .. })
-            | Work::Workflow(Workflow { sandbox, .. }) => *sandbox,
-            Work::Manage(_) | Work::Git(_) => Isolation::None,
+            | Work::Workflow(Workflow { sandbox, .. })
+            | Work::Copy(Files { sandbox, .. }) => *sandbox,
+            Work::Manage(_) | Work::Git(_) | Work::Forward(_) => Isolation::None,
         }
     }
 
@@ -349,7 +372,8 @@ impl Work {
     pub fn demand(&mut self, least: Isolation) {
         if let Work::Command(Command { sandbox, .. })
         | Work::Turn(Turn { sandbox, .. })
-        | Work::Workflow(Workflow { sandbox, .. }) = self
+        | Work::Workflow(Workflow { sandbox, .. })
+        | Work::Copy(Files { sandbox, .. }) = self
         {
             *sandbox = least.demand().max(*sandbox);
         }
@@ -373,6 +397,7 @@ impl Work {
             {
                 vec![Right::Exec, Right::Code]
             }
+            Work::Copy(files) if files.workspace.is_some() => vec![Right::Exec, Right::Code],
             Work::Workflow(workflow) if workflow.inputs.repo.is_some() => {
                 vec![Right::Exec, Right::Code]
             }
