@@ -27,9 +27,12 @@ pub fn started_together(one: &str, other: &str) -> bool {
     one.split_once(' ').map(|it| it.1) == other.split_once(' ').map(|it| it.1)
 }
 
+pub fn pid_in(identity: &str) -> Option<u32> {
+    identity.split(' ').next()?.parse().ok()
+}
+
 pub fn is_alive(identity: &str) -> bool {
-    let pid = identity.split(' ').next().and_then(|pid| pid.parse().ok());
-    pid.and_then(of).is_some_and(|now| now == identity)
+    pid_in(identity).and_then(of).is_some_and(|now| now == identity)
 }
 
 /// The identity of the agent that started this process: its nearest ancestor that is not a shell or

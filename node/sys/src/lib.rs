@@ -7,6 +7,7 @@
 pub mod ancestry;
 pub mod caps;
 pub mod clocks;
+pub mod descriptor;
 pub mod files;
 pub mod folder;
 pub mod host;

@@ -37,6 +37,21 @@ pub fn kill(pid: u32) {
     }
 }
 
+/// Tells a process that its terminal has closed. An interactive shell ends at this, and ignores [`terminate`].
+pub fn hang_up(pid: u32) {
+    if let Some(pid) = to_pid(pid) {
+        rustix::process::kill_process(pid, Signal::HUP).ok();
+    }
+}
+
+/// Waits for the end of `pid` if that is a child of this process, so that it does not stay a zombie.
+pub fn reap(pid: u32) {
+    if let Some(pid) = to_pid(pid) {
+        rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::empty()))
+            .ok();
+    }
+}
+
 pub fn kill_group(leader: u32) {
     if let Some(pid) = to_pid(leader) {
         rustix::process::kill_process_group(pid, Signal::KILL).ok();

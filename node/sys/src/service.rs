@@ -206,6 +206,15 @@ pub fn escape_command() -> Option<&'static [&'static str]> {
     env::var_os("INVOCATION_ID").map(|_| words)
 }
 
+/// The words that, put before a command line, let the program outlive this process's service. Outside a service
+/// there are none. `None` if the service would take it along. The first call may start a process to find out.
+pub fn way_out() -> Option<&'static [&'static str]> {
+    match escape_command() {
+        None => Some(&[]),
+        Some(words) => crate::os::caps::has_scopes().then_some(words),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -69,3 +69,10 @@ pub fn is_stranger(peer: SocketAddr, server_port: u16) -> bool {
     let below = process::descendants(std::process::id());
     os::sockets::is_stranger(peer.port(), server_port, &below)
 }
+
+/// Closes this process's stdout, so that its reader sees the end while the process goes on.
+pub fn close_stdout() -> io::Result<()> {
+    // Where stdin and stdout are one socket, closing one descriptor would not show.
+    rustix::net::shutdown(io::stdout(), rustix::net::Shutdown::Write).ok();
+    Ok(rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null")?)?)
+}

@@ -2,7 +2,12 @@
 
 use std::fs;
 
+use rustix::net::RecvFlags;
+
 use crate::process;
+
+/// A descriptor that is received must not reach a process that another thread starts at that moment.
+pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 
 /// Whether the connection between these two local ports was opened by another user, or is held by
 /// one of the processes in `below`.

@@ -9,3 +9,6 @@ pub fn is_stranger(from: u16, _to: u16, below: &[u32]) -> bool {
     let pids = super::printed(Command::new("/usr/sbin/lsof").args(["-nP", "-t", &port]));
     pids.lines().filter_map(|pid| pid.parse().ok()).any(|pid| below.contains(&pid))
 }
+
+/// macOS has no flag that keeps a received descriptor from child processes.
+pub const RECEIVE_FLAGS: rustix::net::RecvFlags = rustix::net::RecvFlags::empty();
