@@ -19,7 +19,7 @@ operations! {
 /// The name of the MCP server through which every agent gets the node's tools.
 pub const MCP_SERVER: &str = "bedo";
 /// The tools that this server offers.
-pub const MCP_TOOLS: [&str; 25] = [
+pub const MCP_TOOLS: [&str; 27] = [
     "bedos_board",
     "bedos_read",
     "bedos_say",
@@ -45,6 +45,8 @@ pub const MCP_TOOLS: [&str; 25] = [
     "bedos_workspaces",
     "bedos_attachment",
     "bedos_secret",
+    "bedos_screen",
+    "bedos_share_port",
 ];
 
 pub fn check_id(id: &Name) -> Result<()> {

@@ -56,6 +56,8 @@ pub enum Code {
     ReservationConflict,
     ReservationStale,
     TmuxFailed,
+    PortClosed,
+    InputNeeded,
     DiskFull,
     StoreFailed,
     StoreTooNew,
@@ -63,6 +65,17 @@ pub enum Code {
     Io,
     #[serde(other)]
     Internal,
+}
+
+impl Code {
+    /// The code with this spelling, such as `NOT_FOUND`. An unknown one counts as `Internal`.
+    pub fn named(name: &str) -> Self {
+        serde_json::from_value(name.into()).unwrap_or(Self::Internal)
+    }
+
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
 }
 
 /// Anything that can be kept as the cause of an error, including a plain text.

@@ -180,6 +180,12 @@ pub struct Spawn {
     pub job: Option<String>,
     pub harness: Option<Name>,
     pub model: Option<String>,
+    /// One of the profiles in Codex's settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// Split the caller's own tmux window, and open no new one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub here: bool,
     /// What runs in place of a harness's own command.
     pub program: Vec<String>,
     pub tmux: Tmux,
@@ -219,4 +225,12 @@ pub struct Despawned {
     pub bedo: Bedo,
     /// Whether a pane was closed. False if the worker had already ended.
     pub closed: bool,
+}
+
+/// The answer of the task that shows a worker's screen.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Screen {
+    pub bedo: String,
+    /// What its pane shows, with credentials masked.
+    pub text: String,
 }

@@ -28,6 +28,7 @@ pub mod tasks;
 pub mod templates;
 pub mod text;
 pub mod threads;
+pub mod tunnels;
 mod units;
 pub mod web;
 pub mod workflows;

@@ -21,6 +21,7 @@ operations! {
     Authorize: "authorize", Anyone => ();
     GetFreeDisk: "machine.disk", Anyone => Option<u64>;
     Stop: "stop", Operator => Option<Unfinished>;
+    PreviewStop: "stop.preview", Reads(Logs) => StopPreview;
     ShowConfig: "config.show", Reads(Configure) => Value;
     SetConfig: "config.set", Operator => Setting;
     ReadLog: "log.read", Reads(Logs) => Vec<String>;
@@ -215,4 +216,25 @@ pub struct Repair {
     pub changes: usize,
     /// The folder that now holds that store.
     pub kept_in: std::path::PathBuf,
+}
+
+/// What would become of the tasks that run here if the node stopped now.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PreviewStop;
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct StopPreview {
+    /// The tasks that end with the node.
+    pub ended: Vec<RunningTask>,
+    /// The tasks that go on without it.
+    pub kept: Vec<RunningTask>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RunningTask {
+    pub id: TaskId,
+    /// The machine that asked for it.
+    pub origin: String,
+    /// Null for somebody who may not read this machine's logs.
+    pub summary: Option<String>,
 }

@@ -30,7 +30,7 @@ pub struct NewGrant {
     /// The machine that will hold it
     #[arg(long, value_name = "MACHINE")]
     pub to: String,
-    /// talk, exec, code, configure, logs or maintain
+    /// talk, exec, code, configure, logs, maintain or forward
     #[arg(long, value_name = "RIGHT,...", value_delimiter = ',', required = true)]
     pub allow: Vec<Right>,
     /// The machines on which it holds
@@ -48,6 +48,10 @@ pub struct NewGrant {
     /// Only commands like this: `*` and `?` match within an argument, a last `...` any more
     #[arg(long = "command", value_name = "PATTERN")]
     pub commands: Vec<String>,
+    /// With the right `forward`: only these ports
+    #[arg(long = "port", value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
     /// Only this Bedo
     #[arg(long, value_name = "ID")]
     pub bedo: Option<Name>,
@@ -81,6 +85,9 @@ pub struct Grant {
     /// The machines on which the grant holds; null means every machine.
     pub on: Option<Vec<String>>,
     pub commands: Vec<String>,
+    /// The only ports that `forward` reaches under it. With none, it reaches all.
+    #[serde(default)]
+    pub ports: Vec<u16>,
     pub bedo: Option<Name>,
     pub project: Option<Name>,
     pub uses: Option<u32>,

@@ -5,7 +5,7 @@ use bedo_proto::{
     code::{Artifact, InnerPath},
     sandbox::SandboxLevel,
     step::Usage,
-    task::{Manage, State},
+    task::{Manage, State, Terminal},
     wire::ReadMode,
     workspace::Worktree,
 };
@@ -35,7 +35,7 @@ operations! {
     ReadOutput: "task.output", Anyone => (), streams Output;
 }
 
-/// The most that `--stdin` sends. It is part of the signed request.
+/// The most input that a signed request holds. More must be streamed.
 pub const MAX_STDIN: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +54,24 @@ pub enum TaskKind {
     Question,
     /// A workflow that another machine carries.
     Workflow,
+    /// A login shell, or the view of a worker's pane.
+    Shell,
+    /// One machine's end of a copy of files.
+    Copy,
+    /// Connections to ports of its machine.
+    Forward,
+}
+
+impl TaskKind {
+    /// Whether it runs no program of its own, and only serves channels while its asker waits.
+    pub fn is_tunnel(self) -> bool {
+        matches!(self, Self::Copy | Self::Forward)
+    }
+
+    /// Whether it counts towards `tasks.max_running`.
+    pub fn takes_a_place(self) -> bool {
+        self != Self::Shell && !self.is_tunnel()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -111,9 +129,7 @@ impl Task {
                 return Ok(serde_json::from_str(self.answer.as_deref().unwrap_or_default())?);
             }
             State::Denied => Code::Forbidden,
-            State::Failed => {
-                serde_json::from_value(self.error_code.clone().into()).unwrap_or(Code::Internal)
-            }
+            State::Failed => Code::named(self.error_code.as_deref().unwrap_or_default()),
             _ => Code::Unreachable,
         };
         Err(Error::new(
@@ -121,6 +137,34 @@ impl Task {
             self.error.clone().unwrap_or_default(),
             format!("see `bedo task show {}`", self.id.short()),
         ))
+    }
+
+    /// Why a task that has ended did not complete, for a command that cannot go on without it.
+    pub fn failure(&self) -> Error {
+        let text = self.error.clone().unwrap_or_else(|| format!("the task is {}", self.state));
+        let hint = format!("see `bedo task show {}`", self.id.short());
+        match self.error_code.as_deref() {
+            Some("DENIED" | "REMOVED") => Error::new(Code::Forbidden, text, hint),
+            Some("DEADLINE") => Error::new(Code::Unreachable, text, hint),
+            code => match Code::named(code.unwrap_or_default()) {
+                Code::Internal => Error::new(Code::WrongState, text, hint),
+                // The executor has made this fault of an error, and put the hint last.
+                code => {
+                    text.rsplit_once("; ").map_or(Error::new(code, &text, hint), |(text, hint)| {
+                        Error::new(code, text, hint)
+                    })
+                }
+            },
+        }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.history.iter().any(|step| step.state == State::Running)
+    }
+
+    /// Whether it ended only because a node or the link went away, so that the same work may be asked for again.
+    pub fn was_interrupted(&self) -> bool {
+        matches!(self.error_code.as_deref(), Some("NODE_STOPPED" | "INTERRUPTED"))
     }
 }
 
@@ -153,8 +197,8 @@ pub struct Terms {
     /// Do not start it later than this [default: 15m]
     #[arg(long, value_name = "DURATION")]
     pub start_within: Option<Period>,
-    /// End it after this long [default: 1h]
-    #[arg(long, value_name = "DURATION")]
+    /// End it after this long, or never with `none` [default: 1h, and none for a shell]
+    #[arg(long, value_name = "DURATION", value_parser = Period::or_none)]
     pub max_runtime: Option<Period>,
     /// When a Bedo asks: give it no report on how the work ends
     #[arg(long)]
@@ -179,6 +223,16 @@ pub struct Exec {
     /// Run in this workspace, on its machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<WhichWorkspace>,
+    /// Run it on a terminal, which `task.connect` reaches. `argv` may then be empty, for a login shell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<Terminal>,
+    /// The program outlives the node that runs it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+    /// Its input will come through `task.connect`. Where the input must be known in advance, the call or its task
+    /// fails with `INPUT_NEEDED`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub streams_stdin: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -56,6 +56,18 @@ impl Period {
     pub fn millis(self) -> u64 {
         self.0.as_millis().try_into().unwrap_or(u64::MAX)
     }
+
+    /// What stands for no limit: the longest period that can be written, which is a century.
+    pub const UNLIMITED: Period = Period(Duration::from_secs(100 * 366 * 86_400));
+
+    /// Reads a limit, which may be the word `none`.
+    pub fn or_none(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("none") {
+            Ok(Self::UNLIMITED)
+        } else {
+            text.parse().map_err(|error| format!("{error}, or as none"))
+        }
+    }
 }
 
 impl FromStr for Period {
@@ -65,7 +77,7 @@ impl FromStr for Period {
         let span = text.trim().to_lowercase().parse::<Span>().ok();
         span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
             .and_then(|signed| Duration::try_from(signed).ok())
-            .filter(|duration| *duration <= Duration::from_secs(100 * 366 * 86_400))
+            .filter(|duration| *duration <= Self::UNLIMITED.0)
             .map(Self)
             .ok_or_else(|| format!("{text:?} is not a duration: write it like 90s, 15m, 2h or 7d"))
     }

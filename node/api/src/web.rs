@@ -24,6 +24,8 @@ pub trait WebServer: Send + Sync {
     fn resume(&self);
     fn open(&self, port: Option<u16>) -> Result<Link>;
     fn close(&self) -> Result<()>;
+    /// The port on which it listens, if it does.
+    fn port(&self) -> Option<u16>;
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

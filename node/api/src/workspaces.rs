@@ -29,6 +29,9 @@ pub struct Workspace {
     pub path: Option<String>,
     /// The value of `BEDO_PORT` there.
     pub port: Option<u16>,
+    /// The people of the thread may connect to that port.
+    #[serde(default)]
+    pub shared: bool,
     pub used: Option<Stamp>,
     /// Its files are gone. Without `all`, it is listed only until its last changes have come back.
     pub closed: bool,

@@ -107,6 +107,10 @@ impl WebServer for Server {
         }
         Passes::forget(&self.home)
     }
+
+    fn port(&self) -> Option<u16> {
+        lock(&self.listening).as_ref().map(|listening| listening.shared.port)
+    }
 }
 
 fn routes(shared: &Arc<Shared>) -> Router {

@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod attachments;
+pub mod pipe;
 mod reservations;
 mod snapshots;
 pub mod terminal;

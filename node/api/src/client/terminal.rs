@@ -54,6 +54,8 @@ pub fn worker(id: Name, socket: Option<PathBuf>) -> Result<Spawn> {
         job: None,
         harness: None,
         model: None,
+        profile: None,
+        here: false,
         program: Vec::new(),
         tmux: tmux(socket),
         cwd: env::current_dir().map_err(|error| Error::io("find", ".".as_ref(), &error))?,

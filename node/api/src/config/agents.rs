@@ -331,6 +331,7 @@ impl Config {
 pub fn terminal_command(
     harness: &Name,
     model: Option<&str>,
+    profile: Option<&str>,
     prompt: String,
 ) -> Result<Vec<String>, Error> {
     let last_flag = match harness.as_str() {
@@ -348,14 +349,22 @@ pub fn terminal_command(
             ));
         }
     };
-    if model.is_some_and(|model| model.starts_with('-')) {
+    if profile.is_some() && harness.as_str() != "codex" {
+        return Err(Error::new(
+            Code::Usage,
+            format!("only Codex has profiles, and {harness} does not"),
+            "leave out --profile",
+        ));
+    }
+    if model.into_iter().chain(profile).any(|name| name.starts_with('-')) {
         return Err(Error::invalid(
-            "a model's name cannot start with a dash",
+            "the name of a model or a profile cannot start with a dash",
             "check its spelling",
         ));
     }
     let model = model.into_iter().flat_map(|model| ["--model", model]);
-    let words = [harness.as_str()].into_iter().chain(model).chain(last_flag);
+    let profile = profile.into_iter().flat_map(|profile| ["--profile", profile]);
+    let words = [harness.as_str()].into_iter().chain(model).chain(profile).chain(last_flag);
     Ok(words.map(String::from).chain([prompt]).collect())
 }
 

@@ -21,7 +21,7 @@ pub fn workspaces(Workspaces { workspaces, out_of_reach }: &Workspaces) -> Strin
             &workspace.bedo,
             &from.unwrap_or_default(),
             &text::joined(&workspace.branch),
-            &text::joined(workspace.port),
+            &(text::joined(workspace.port) + if workspace.shared { ", shared" } else { "" }),
             &text::joined(workspace.used.map(text::relative)),
         ]);
         match &workspace.path {

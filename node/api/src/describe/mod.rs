@@ -14,7 +14,7 @@ use crate::{
     bedos::{Bedo, Bedos, Routine},
     fleet::{Board, Link, Machine},
     listing,
-    node::Status,
+    node::{RunningTask, Status, StopPreview},
     tasks::Task,
     text::{self, Table},
     threads::Thread,
@@ -220,6 +220,26 @@ pub fn task(task: &Task) -> String {
         .unwrap_or_default();
     let verb = if matches!(task.state, State::Failed | State::Expired) { "has" } else { "is" };
     text::line(&format!("Task {}{place} {verb} {}{why}", task.id.short(), task.state))
+}
+
+/// What a stop of the node does to its tasks. It is empty if none runs.
+pub fn stop_preview(StopPreview { ended, kept }: &StopPreview) -> String {
+    let list = |heading: &str, tasks: &[RunningTask]| {
+        let line = |RunningTask { id, origin, summary }: &RunningTask| {
+            let summary = summary
+                .as_ref()
+                .map(|it| format!(": {}", text::clipped(it, 60)))
+                .unwrap_or_default();
+            format!("  {}\n", text::line(&format!("{} from {origin}{summary}", id.short())))
+        };
+        if tasks.is_empty() {
+            String::new()
+        } else {
+            format!("{heading}:\n{}", String::from_iter(tasks.iter().map(line)))
+        }
+    };
+    list("Stopping the node ends these tasks", ended)
+        + &list("These are kept, and go on without it", kept)
 }
 
 #[cfg(test)]
