@@ -1,6 +1,7 @@
 //! What surrounds one supervisor: its sandbox as it is mounted, its own socket, and its caps.
 
 use std::{
+    ffi::OsString,
     io,
     path::PathBuf,
     process::{Child, Command},
@@ -92,15 +93,13 @@ impl Environment {
         self.view.iter().flat_map(View::folders_in_memory).collect()
     }
 
-    /// The command that starts a supervisor in here.
-    pub fn supervisor(&self) -> Command {
+    /// The command line that starts a supervisor in here.
+    pub fn supervisor(&self) -> Vec<OsString> {
         let mut words = self.caps.prefix();
         words.extend(self.view.iter().flat_map(|view| view.prefix(Leader::Background)));
         words.extend([self.program.clone().into(), supervisor::SUBCOMMAND.into()]);
         words.extend(limits::users_open_files().map(|count| count.to_string().into()));
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).current_dir("/");
-        command
+        words
     }
 
     pub fn start(&self, command: &mut Command) -> io::Result<Child> {

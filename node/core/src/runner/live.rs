@@ -69,6 +69,19 @@ impl Live {
         self.read.notify_all();
     }
 
+    /// Blocks until the reader has acknowledged everything, or is no longer waited for.
+    pub fn wait_until_read(&self) {
+        let mut state = self.lock();
+        while state
+            .windows
+            .iter()
+            .any(|window| window.acknowledged < window.start + window.bytes.len() as u64)
+            && let Some(left) = state.heard.and_then(|heard| PATIENCE.checked_sub(heard.elapsed()))
+        {
+            state = self.read.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+
     /// Stops waiting for the reader.
     pub fn let_go(&self) {
         self.lock().heard = None;

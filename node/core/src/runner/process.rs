@@ -1,42 +1,47 @@
-//! Runs one program under its supervisor, and takes in its output.
+//! Runs one program under its supervisor.
 
 use std::{
-    collections::VecDeque,
+    ffi::OsString,
     io::{self, Read, Write},
-    path::Path,
-    process::{Child, Stdio},
-    sync::{Mutex, PoisonError},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
     thread,
 };
 
 use bedo_api::{
     Base64, SESSION_VARIABLE,
-    config::{ROSTER_VARIABLES, TAGS_VARIABLES},
-    threads::MAX_TEXT,
+    config::{Home, ROSTER_VARIABLES, TAGS_VARIABLES},
 };
-use bedo_proto::mask;
 use bedo_sys::{
-    files, inherited,
+    descriptor, files, inherited,
     sockets::{self, LocalStream},
 };
+use tokio::runtime::Handle;
 
 use super::{
-    Exit, Job, Progress, Runner,
+    Exit, Job, Runner, SocketFolder, console,
     environment::Environment,
-    fresh_folder, lock, log,
-    supervisor::{self, Program, Report},
+    fresh_folder,
+    intake::{self, Intake},
+    lock,
+    supervisor::{self, Program, Reply, Report, Stdin},
 };
-
-/// How much of the end of its output a task's record holds.
-const TAIL: usize = 16 << 10;
+use crate::runner::Launch;
 
 /// While this is held, the node knows the processes below a supervisor as those of its session.
 pub struct Supervised {
     runner: Runner,
     pid: u32,
     pub session: String,
-    /// Its sockets close with it.
-    _environment: Environment,
+    /// They close with it.
+    pub sockets: Option<SocketFolder>,
+}
+
+impl Supervised {
+    pub fn new(runner: &Runner, pid: u32, session: &str, sockets: Option<SocketFolder>) -> Self {
+        lock(&runner.supervisors).insert(pid, session.to_owned());
+        Self { runner: runner.clone(), pid, session: session.to_owned(), sockets }
+    }
 }
 
 impl Drop for Supervised {
@@ -53,85 +58,110 @@ pub fn spawn(
     control: LocalStream,
     stdout: Stdio,
 ) -> io::Result<(Child, Supervised)> {
-    let mut command = environment.supervisor();
+    let mut command = command_for(runner, session, &environment.supervisor());
+    command.stdin(sockets::into_stdio(control)).stdout(stdout).stderr(Stdio::piped());
+    let child = environment.start(&mut command)?;
+    let supervised = Supervised::new(runner, child.id(), session, environment.sockets);
+    Ok((child, supervised))
+}
+
+/// The command line `words`, with the variables that every process of `session` inherits.
+pub fn command_for(runner: &Runner, session: &str, words: &[OsString]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).current_dir("/");
     // The node's own variables would mislead a `bedo` that the program starts.
     let own = [["BEDO_AS", "BEDO_JOIN_KEY"], TAGS_VARIABLES, ROSTER_VARIABLES];
     for name in own.as_flattened().iter().chain(&inherited::AGENT_VARIABLES) {
         command.env_remove(name);
     }
     command.env("BEDO_HOME", runner.home.path()).env(SESSION_VARIABLE, session);
-    command.stdin(sockets::into_stdio(control)).stdout(stdout).stderr(Stdio::piped());
-    let child = environment.start(&mut command)?;
-    lock(&runner.supervisors).insert(child.id(), session.to_owned());
-    let supervised = Supervised {
-        runner: runner.clone(),
-        pid: child.id(),
-        session: session.to_owned(),
-        _environment: environment,
+    command
+}
+
+/// The folder in which `launch` runs. A fresh one is made here, and must be deleted afterwards.
+pub fn folder_for(home: &Home, launch: &Launch) -> Result<PathBuf, String> {
+    let fresh = || {
+        let fresh = fresh_folder(home, launch.task);
+        files::create_private_dir(&fresh).ok();
+        fresh
     };
-    Ok((child, supervised))
+    let cwd = launch.cwd.clone().unwrap_or_else(fresh);
+    if cwd.is_dir() {
+        Ok(cwd)
+    } else {
+        Err(format!("there is no folder {} on this machine", cwd.display()))
+    }
+}
+
+pub fn program_of(launch: &Launch, cwd: &Path, environment: &Environment) -> Program {
+    let stdin = match launch.console {
+        None => Stdin::Bytes(Base64(launch.stdin.clone())),
+        Some(console::Kind::Input) => Stdin::Pipe,
+        Some(console::Kind::Terminal(size)) => Stdin::Terminal(size),
+    };
+    Program {
+        stdin,
+        ..Program::conversing(launch.argv.clone(), launch.env.clone(), cwd, environment)
+    }
 }
 
 /// Runs a job's program, and blocks until it and all its descendants have ended. Closing
 /// `sockets.0` stops them.
-pub fn run(runner: &Runner, job: &Job, sockets: (LocalStream, LocalStream)) -> Exit {
-    let fresh = fresh_folder(&runner.home, job.launch.task);
-    let cwd = job.launch.cwd.as_ref().unwrap_or(&fresh);
-    if job.launch.cwd.is_none() {
-        files::create_private_dir(&fresh).ok();
-    }
-    let exit = if cwd.is_dir() {
-        supervise(runner, job, cwd, sockets).unwrap_or_else(|error| {
-            Exit::unstarted(format!("cannot start it in {}: {error}", cwd.display()))
-        })
-    } else {
-        Exit::unstarted(format!("there is no folder {} on this machine", cwd.display()))
+pub fn run(runner: &Runner, job: &Job, (control, theirs): (LocalStream, LocalStream)) -> Exit {
+    let launch = &job.launch;
+    let supervise = |cwd: &Path| {
+        let environment = Environment::new(runner, &launch.session, &launch.bounds, None)?;
+        let program = program_of(launch, cwd, &environment);
+        let (child, _supervised) =
+            spawn(runner, &launch.session, environment, theirs, Stdio::piped())?;
+        attend(&runner.home, job, child, control, &program)
     };
-    if job.launch.cwd.is_none() {
-        files::remove_tree(&fresh);
+    let exit = folder_for(&runner.home, launch).and_then(|cwd| {
+        supervise(&cwd).map_err(|error| format!("cannot start it in {}: {error}", cwd.display()))
+    });
+    if launch.cwd.is_none() {
+        files::remove_tree(&fresh_folder(&runner.home, launch.task));
     }
-    exit
+    exit.unwrap_or_else(Exit::unstarted)
 }
 
-fn supervise(
-    runner: &Runner,
+/// Gives the supervisor `child` its program, and takes in the output until all has ended. It blocks.
+pub fn attend(
+    home: &Home,
     job: &Job,
-    cwd: &Path,
-    (mut socket, theirs): (LocalStream, LocalStream),
+    mut child: Child,
+    mut control: LocalStream,
+    program: &Program,
 ) -> io::Result<Exit> {
-    let launch = &job.launch;
-    let environment = Environment::new(runner, &launch.session, &launch.bounds, None)?;
-    let program = Program {
-        stdin: Some(Base64(launch.stdin.clone())),
-        ..Program::conversing(launch.argv.clone(), launch.env.clone(), cwd, &environment)
-    }
-    .line()?;
-    let (mut child, _supervised) =
-        spawn(runner, &launch.session, environment, theirs, Stdio::piped())?;
-
-    let tail = Mutex::new(VecDeque::new());
-    let log = |stream| {
-        let folder = runner.home.output().join(launch.task.to_string());
-        log::Writer::new(folder, stream, launch.output_limit / 2)
-    };
+    let (line, intake) = (program.line()?, Intake::new(home, job));
     let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
     let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    let (report, answer) = thread::scope(|scope| {
-        let answer = scope.spawn(|| pump(stdout, 0, log(0), job, &tail));
-        scope.spawn(|| pump(stderr, 1, log(1), job, &tail));
-        let mut report = Vec::new();
-        socket.write_all(&program).and_then(|()| socket.read_to_end(&mut report)).ok();
-        let report = serde_json::from_slice::<Report>(&report).ok();
-        if report.is_none() {
-            supervisor::end_session(&launch.session);
+    let (runtime, mut reply) = (Handle::current(), Vec::new());
+    let (reply, answer) = thread::scope(|scope| {
+        scope.spawn(|| intake.pump(stderr, 1));
+        control.write_all(&line).ok();
+        let terminal = job.running.console.as_ref().and_then(|console| {
+            console.open(descriptor::receive(&control, &mut reply).ok().flatten())
+        });
+        let answer = scope.spawn(|| match terminal {
+            Some((master, screen)) => {
+                intake.pump_terminal(&runtime, &master, screen);
+                Vec::new()
+            }
+            None => intake.pump(stdout, 0),
+        });
+        control.read_to_end(&mut reply).ok();
+        let reply = Reply::read(&reply);
+        if reply.is_none() {
+            supervisor::end_session(&job.launch.session);
         }
-        (report, answer.join().unwrap_or_default())
+        (reply, answer.join().unwrap_or_default())
     });
     child.wait().ok();
-
-    let output = text_of(tail.into_inner().unwrap_or_else(PoisonError::into_inner));
+    let output = intake.into_tail();
     Ok(Exit {
-        status: report.or_else(|| unmade_sandbox(&output)),
+        orphans: reply.as_ref().map_or(0, |reply| reply.orphans),
+        status: reply.map(|reply| reply.report).or_else(|| unmade_sandbox(&output)),
         output,
         answer: String::from_utf8_lossy(&answer).into_owned(),
         ..Exit::default()
@@ -144,74 +174,11 @@ pub fn unmade_sandbox(stderr: &str) -> Option<Report> {
         .then(|| Err(format!("its sandbox could not be made: {:.300}", stderr.trim())))
 }
 
-/// Copies one pipe to the live window, the log and the tail. If the stream is the task's answer,
-/// returns its first bytes, unmasked.
-fn pump(
-    mut pipe: impl Read,
-    stream: usize,
-    mut log: log::Writer,
-    job: &Job,
-    tail: &Mutex<VecDeque<u8>>,
-) -> Vec<u8> {
-    let keep = if job.launch.answers && stream == 0 { MAX_TEXT + 1 } else { 0 };
-    let (mut buffer, mut kept, mut masker) =
-        (vec![0; 64 << 10], Vec::new(), mask::Stream::default());
-    let (mut secrets, mut warned) = (mask::SecretStream::default(), false);
-    loop {
-        let bytes = match pipe.read(&mut buffer) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            result => &buffer[..result.unwrap_or(0)],
-        };
-        kept.extend(&bytes[..bytes.len().min(keep - kept.len())]);
-        if let Some(live) = &job.running.live {
-            live.push(stream, &secrets.push(bytes));
-        }
-        let masked = if bytes.is_empty() { masker.finish() } else { masker.push(bytes) };
-        if let Err(error) = log.append(&masked)
-            && !std::mem::replace(&mut warned, true)
-        {
-            tracing::warn!(%error, "cannot store a task's output");
-        }
-        job.running.ended.send_modify(|_| {});
-        if kept.len() < keep && !masked.is_empty() {
-            job.progress
-                .blocking_send(Progress::Said(String::from_utf8_lossy(&masked).into_owned()))
-                .ok();
-        }
-        keep_end(&mut lock(tail), &masked);
-        if bytes.is_empty() {
-            return kept;
-        }
-    }
-}
-
-fn keep_end(tail: &mut VecDeque<u8>, bytes: &[u8]) {
-    tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
-    let excess = tail.len().saturating_sub(TAIL);
-    tail.drain(..excess);
-}
-
-fn text_of(tail: VecDeque<u8>) -> String {
-    let tail = Vec::from(tail);
-    let cut_off = tail.iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count();
-    String::from_utf8_lossy(&tail[cut_off..]).into_owned()
-}
-
-/// Reads a pipe until it closes, and gives the end of what came, masked.
-fn masked_end(mut pipe: impl Read) -> String {
-    let (mut buffer, mut tail, mut masker) = ([0; 4096], VecDeque::new(), mask::Stream::default());
-    while let Ok(count @ 1..) = pipe.read(&mut buffer) {
-        keep_end(&mut tail, &masker.push(&buffer[..count]));
-    }
-    keep_end(&mut tail, &masker.finish());
-    text_of(tail)
-}
-
 /// Reaps the supervisor of a conversing program, and gives the masked end of its stderr once it has ended.
 pub fn reap_with_stderr(mut child: Child) -> io::Result<tokio::task::JoinHandle<String>> {
     let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
     Ok(tokio::task::spawn_blocking(move || {
-        let tail = masked_end(stderr);
+        let tail = intake::masked_end(stderr);
         child.wait().ok();
         tail
     }))

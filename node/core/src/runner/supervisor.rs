@@ -15,11 +15,12 @@ use std::{
 };
 
 use bedo_api::{Base64, SESSION_VARIABLE};
+use bedo_proto::channel::Size;
 use bedo_sys::{
     caps::Caps,
-    inherited, limits, process,
+    descriptor, identity, inherited, limits, process,
     sockets::{self, LocalStream},
-    spawn,
+    spawn, terminal,
 };
 use serde::{Deserialize, Serialize};
 
@@ -44,9 +45,19 @@ pub struct Program {
     pub in_memory: Vec<PathBuf>,
     pub is_sandboxed: bool,
     pub env: Vec<(String, String)>,
-    /// The program's input. With `None`, the supervisor's stdout is a socket, which also serves as
-    /// the program's stdin.
-    pub stdin: Option<Base64>,
+    pub stdin: Stdin,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Stdin {
+    /// The supervisor's stdout is a socket, which also serves as the program's stdin.
+    Socket,
+    Bytes(Base64),
+    /// The supervisor hands the pipe's writing end to the node, with the first byte of its reply.
+    Pipe,
+    /// The same for the master side of a terminal, which is also the program's stdout and stderr. It is made here,
+    /// since a sandbox can have terminals of its own.
+    Terminal(Size),
 }
 
 impl Program {
@@ -64,7 +75,7 @@ impl Program {
             caps: environment.caps,
             in_memory: environment.folders_in_memory(),
             is_sandboxed: environment.is_sandboxed(),
-            stdin: None,
+            stdin: Stdin::Socket,
         }
     }
 
@@ -76,8 +87,23 @@ impl Program {
 /// A later line from the node: kill the orphaned processes, but leave the program running.
 pub const END_ORPHANS: &[u8] = b"\n";
 
-/// The supervisor's reply: the exit status as a shell gives it, or why the program did not start.
+/// The exit status as a shell gives it, or why the program did not start.
 pub type Report = Result<i32, String>;
+
+/// The supervisor's reply, as JSON.
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    pub report: Report,
+    /// How many processes were still running when the program exited, and were ended.
+    pub orphans: u32,
+}
+
+impl Reply {
+    /// `None` if the supervisor was killed before it could reply.
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
+    }
+}
 
 enum Happening {
     Exited(i32),
@@ -102,34 +128,65 @@ pub fn supervise() -> io::Result<()> {
     if program.is_sandboxed {
         process::forbid_tracing()?;
     }
-    let report: Report = run(program, input);
-    socket.write_all(&serde_json::to_vec(&report)?)
+    let reply =
+        run(program, input).unwrap_or_else(|cause| Reply { report: Err(cause), orphans: 0 });
+    socket.write_all(&serde_json::to_vec(&reply)?)
 }
 
-fn run(program: Program, node: BufReader<LocalStream>) -> Report {
+/// Starts the program with its input, and gives its process id.
+fn start(mut command: Command, stdin: Stdin, node: &LocalStream) -> io::Result<u32> {
+    // JSON may start with a blank.
+    const BLANK: u8 = b' ';
+    match stdin {
+        Stdin::Terminal(size) => {
+            let (child, master) = terminal::start_on_new(command, size)?;
+            return descriptor::send(node, BLANK, master).map(|()| child.id());
+        }
+        Stdin::Socket => command.stdin(sockets::into_stdio(sockets::from_stdout()?)),
+        Stdin::Bytes(_) | Stdin::Pipe => command.stdin(Stdio::piped()),
+    };
+    // In a group of its own, the program's `kill 0` does not reach this process.
+    let mut child = spawn::start(spawn::in_own_group(&mut command))?;
+    match (child.stdin.take(), stdin) {
+        (Some(pipe), Stdin::Pipe) => descriptor::send(node, BLANK, pipe)?,
+        (Some(mut pipe), Stdin::Bytes(bytes)) if !bytes.0.is_empty() => {
+            _ = thread::spawn(move || pipe.write_all(&bytes.0))
+        }
+        _ => {}
+    }
+    Ok(child.id())
+}
+
+fn cannot_start(name: &str, error: &io::Error) -> String {
+    let is_for_a_shell = error.kind() == io::ErrorKind::NotFound
+        && name.contains([' ', '|', '&', ';', '<', '>', '$', '*']);
+    if !is_for_a_shell {
+        return format!("cannot start {name}: {error}");
+    }
+    let quoted = shlex::try_quote(name).unwrap_or_default();
+    format!(
+        "cannot start {name}: {error}; no shell reads the command, so for one write `-- sh -c {quoted}`"
+    )
+}
+
+fn run(program: Program, node: BufReader<LocalStream>) -> Result<Reply, String> {
     let (name, args) = program.argv.split_first().ok_or("no program was named")?;
     if std::env::set_current_dir(&program.cwd).is_err() {
         let place = if program.is_sandboxed { "in its sandbox" } else { "on this machine" };
         return Err(format!("there is no folder {} {place}", program.cwd.display()));
     }
-    let mut command = Command::new(name);
-    let stdin = match program.stdin {
-        Some(_) => Stdio::piped(),
-        None => sockets::into_stdio(sockets::from_stdout().map_err(|error| error.to_string())?),
-    };
-    command.args(args).env("PWD", &program.cwd).envs(program.env).stdin(stdin);
-    // In a group of its own, the program's `kill 0` does not reach this process.
-    let mut child = spawn::start(spawn::in_own_group(&mut command))
-        .map_err(|error| format!("cannot start {name}: {error}"))?;
+    let (mut command, has_terminal) =
+        (Command::new(name), matches!(program.stdin, Stdin::Terminal(_)));
+    if has_terminal {
+        // The node may have been started in a pane, and this terminal is none.
+        command.env_remove("TMUX").env_remove("TMUX_PANE");
+    }
+    command.args(args).env("PWD", &program.cwd).envs(program.env);
+    let main = start(command, program.stdin, node.get_ref())
+        .map_err(|error| cannot_start(name, &error))?;
 
-    let (main, stdin) = (child.id(), child.stdin.take());
     let (tell, happenings) = mpsc::channel();
     let tell_stop = tell.clone();
-    if let Some((mut pipe, bytes)) =
-        stdin.zip(program.stdin).filter(|(_, bytes)| !bytes.0.is_empty())
-    {
-        thread::spawn(move || pipe.write_all(&bytes.0));
-    }
     if program.caps.need_watching() {
         thread::spawn(move || watch(program.caps, &program.in_memory));
     }
@@ -140,7 +197,7 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Report {
     });
 
     let (mut status, mut ending): (Option<i32>, Option<Instant>) = (None, None);
-    let mut asked = false;
+    let (mut asked, mut orphans) = (false, 0);
     loop {
         // After an exit or a stop, poll: `Childless` usually comes at once, and then no signal is
         // needed.
@@ -155,7 +212,16 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Report {
             }
             (Err(_), Some(since)) if since.elapsed() > GRACE * 5 => break,
             (Err(_), Some(since)) if since.elapsed() > GRACE => signal_tree(process::kill),
-            (Err(_), _) if !std::mem::replace(&mut asked, true) => signal_tree(process::terminate),
+            (Err(_), _) if !std::mem::replace(&mut asked, true) => {
+                if status.is_some() {
+                    let below = process::descendants(std::process::id());
+                    orphans = below.into_iter().filter_map(identity::of).count() as u32;
+                }
+                if has_terminal {
+                    signal_tree(process::hang_up);
+                }
+                signal_tree(process::terminate);
+            }
             (Err(_), _) => {}
         }
     }
@@ -164,7 +230,7 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Report {
     {
         end_session(&session);
     }
-    status.ok_or_else(|| format!("{name} could not be ended"))
+    Ok(Reply { report: status.ok_or_else(|| format!("{name} could not be ended")), orphans })
 }
 
 fn reap(main: u32, tell: &mpsc::Sender<Happening>) {

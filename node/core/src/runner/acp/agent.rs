@@ -231,7 +231,7 @@ impl Agent {
         let mut report = Vec::new();
         self.control.shutdown().await.ok();
         self.control.read_to_end(&mut report).await.ok();
-        let report = serde_json::from_slice(&report).ok();
+        let report = supervisor::Reply::read(&report).map(|reply| reply.report);
         if report.is_none() {
             let session = self.supervised.session.clone();
             tokio::task::spawn_blocking(move || supervisor::end_session(&session)).await.ok();

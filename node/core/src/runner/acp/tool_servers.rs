@@ -8,16 +8,11 @@ use std::{io, process::ExitCode, sync::Arc, thread};
 
 use agent_client_protocol::v1::schema::{EnvVariable, McpServer, McpServerStdio};
 use bedo_api::{SESSION_VARIABLE, SOCKET_VARIABLE, bedos::MCP_SERVER};
-use bedo_sys::sockets::{self, AsyncLocalStream, LocalStream};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    sync::Semaphore,
-};
+use bedo_sys::sockets::{AsyncLocalStream, LocalStream};
+use tokio::sync::Semaphore;
 
 use super::{Setup, launch::secret_variables};
-use crate::runner::{
-    Bounds, Launch, Runner, environment::Environment, process, supervisor::Program,
-};
+use crate::runner::{Bounds, Conversation, Launch, Runner, environment::Environment};
 
 /// The hidden subcommand that runs [`relay`]. Its argument is a socket.
 pub const RELAY: &str = "__relay";
@@ -103,25 +98,18 @@ impl Server {
         self.env.push(self.bounds.sandbox.variable());
         // In the workspace, `npx` or `python -m` would run what the agent has put there, with the secrets.
         let cwd = std::env::home_dir().filter(|it| it.is_dir()).unwrap_or("/".into());
-        let environment = Environment::new(&self.runner, &self.session, &self.bounds, None)?;
-        let program = Program::conversing(self.argv, self.env, &cwd, &environment).line()?;
-        let (talk, (control, theirs)) = (agent.into_std()?, LocalStream::pair()?);
-        talk.set_nonblocking(false)?;
-        let (child, _supervised) = process::spawn(
-            &self.runner,
-            &self.session,
-            environment,
-            theirs,
-            sockets::into_stdio(talk),
-        )?;
-        let stderr = process::reap_with_stderr(child)?;
-        let (mut control, mut report) = (sockets::into_async(control)?, Vec::new());
-        control.write_all(&program).await?;
-        control.read_to_end(&mut report).await?;
-        match serde_json::from_slice(&report) {
-            Ok(Ok::<i32, String>(0)) => Ok(()),
-            Ok(Err(cause)) => Err(io::Error::other(cause)),
-            _ => Err(io::Error::other(stderr.await?)),
+        let Self { runner, session, bounds, argv, env, .. } = self;
+        let conversation = Conversation {
+            session,
+            bounds,
+            program: Some(argv[0].clone()),
+            args: argv[1..].to_vec(),
+            env,
+            cwd,
+        };
+        match runner.converse(conversation, agent).await? {
+            (0, _) => Ok(()),
+            (_, stderr) => Err(io::Error::other(stderr)),
         }
     }
 }
