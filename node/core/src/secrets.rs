@@ -34,6 +34,7 @@ async fn change(
     let (_alone, store) = (runtime.secrets.lock().await, SecretStore::of(&runtime.home));
     let name =
         blocking(move || change(&store, &name).map(|()| store.mask_all()).map(|()| name)).await?;
+    runtime.runner.note_new_secrets();
     runtime.engine.run(|_, tx| Ok(Secret::of(name, tx.config))).await
 }
 

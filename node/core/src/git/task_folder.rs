@@ -62,7 +62,7 @@ pub enum Checkout {
     Project(ProjectWorktree),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Prepared {
     /// The files as the work finds them.
     start: Option<Oid>,

@@ -1,8 +1,12 @@
 //! The programs that tasks run, and their output. It knows nothing of rights or states.
 
 mod acp;
+pub mod console;
+mod conversation;
 mod enclosures;
 mod environment;
+mod intake;
+pub mod kept;
 mod live;
 mod log;
 mod process;
@@ -21,17 +25,25 @@ use std::{
 use bedo_api::config::Home;
 use bedo_proto::{
     Name, TaskId,
+    channel::Viewer,
     step::{Statistics, Step, Usage},
     wire::{Chunk, OutputPage, Read, ReadMode},
 };
-use bedo_sys::sockets::LocalStream;
+use bedo_sys::{
+    files,
+    sockets::{AsyncLocalStream, LocalStream},
+};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use self::live::Live;
+use self::{
+    console::{Console, Screen},
+    live::Live,
+};
 
 pub use acp::{
     AgentTurn, Failure, Occasion, Permission, Prompt, RELAY, Setup, Unprompted, Verdict, relay,
 };
+pub use conversation::Conversation;
 pub use enclosures::Enclosure;
 pub use environment::{Bounds, shared_program};
 pub use socket_folder::{Arrival, SocketFolder, SocketOwner};
@@ -52,6 +64,10 @@ pub struct Launch {
     pub cwd: Option<PathBuf>,
     pub env: Vec<(String, String)>,
     pub stdin: Vec<u8>,
+    /// With one, the input comes on channels, and `stdin` is not used.
+    pub console: Option<console::Kind>,
+    /// If set, the program outlives the node, and is ended after this long.
+    pub kept_for: Option<Duration>,
     pub live: bool,
     /// Whether the program's stdout is the task's answer.
     pub answers: bool,
@@ -78,6 +94,10 @@ pub struct Exit {
     pub usage: Usage,
     /// What a turn changed in its git folder, which is added once it has ended.
     pub changed: Option<Statistics>,
+    /// How many processes the program left running, which were ended.
+    pub orphans: u32,
+    /// A kept program was ended at its time limit.
+    pub is_overdue: bool,
 }
 
 impl Exit {
@@ -105,14 +125,67 @@ pub enum Progress {
     SetUp,
     /// The agent waits until [`Runner::answer`] is called.
     Asks(Box<Permission>),
+    /// The program starts once this is stored and the sender is used.
+    Kept(kept::Supervisor, oneshot::Sender<()>),
 }
 
+#[derive(Default)]
 struct Running {
     stopped: Notify,
     answer: Mutex<Option<oneshot::Sender<Verdict>>>,
     live: Option<Live>,
+    console: Option<Arc<Console>>,
+    /// Set for a kept program. Its outer supervisor then has the live window and the console.
+    kept: Option<kept::Link>,
     /// When the task ended. Subscribers are also woken whenever there is new output.
     ended: watch::Sender<Option<Instant>>,
+}
+
+impl Running {
+    /// With `is_awaited`, the task's asker reads the output as it comes.
+    fn here(is_awaited: bool, console: Option<console::Kind>) -> Self {
+        let has_terminal = matches!(console, Some(console::Kind::Terminal(_)));
+        let console = console.map(|kind| Arc::new(Console::new(kind, is_awaited)));
+        Self { live: (is_awaited && !has_terminal).then(Live::new), console, ..Self::default() }
+    }
+
+    fn kept() -> Self {
+        Self { kept: Some(kept::Link::default()), ..Self::default() }
+    }
+
+    /// The bytes that it holds for a reader that comes late. `None` if none is expected.
+    fn lingering_size(&self) -> Option<usize> {
+        let screen = self.console.as_ref().and_then(|console| console.screen.as_ref());
+        self.live
+            .as_ref()
+            .map(Live::size)
+            .or(screen.map(Screen::memory))
+            .or(self.kept.as_ref().map(|_| 0))
+    }
+
+    /// Runs `attend` on a thread, with the two ends of a supervisor's socket. A stop closes the first.
+    async fn until_stopped(
+        &self,
+        attend: impl FnOnce((LocalStream, LocalStream)) -> Exit + Send + 'static,
+    ) -> std::io::Result<Exit> {
+        let sockets = LocalStream::pair()?;
+        let control = sockets.0.try_clone()?;
+        let mut exit = tokio::task::spawn_blocking(move || attend(sockets));
+        tokio::select! {
+            exit = &mut exit => return Ok(exit.unwrap_or_default()),
+            () = self.stopped.notified() => control.shutdown(Shutdown::Write).ok(),
+        };
+        // The stop also holds for whatever the task would run next.
+        self.stopped.notify_one();
+        Ok(exit.await.unwrap_or_default())
+    }
+}
+
+/// Where a channel to a program's console leads.
+pub enum ConsoleEnd {
+    Here(Arc<Console>),
+    /// A connection to an outer supervisor, which serves the channel.
+    Kept(AsyncLocalStream),
 }
 
 /// What the code that runs a program or an agent needs of its task.
@@ -153,6 +226,8 @@ pub struct Runner {
     arrivals: mpsc::Sender<Arrival>,
     /// The sockets of the workers, by their ids.
     workers: Arc<Mutex<BTreeMap<Name, SocketFolder>>>,
+    /// Changes when the stored secrets do.
+    secrets: watch::Sender<()>,
 }
 
 impl Runner {
@@ -170,13 +245,36 @@ impl Runner {
             idle: acp::Idle::new(unprompted),
             arrivals,
             workers: Arc::default(),
+            secrets: watch::Sender::default(),
         }
     }
 
-    /// Kills what the `sessions` of a node that crashed left running, and clears its folders.
-    pub fn clean_up(&self, sessions: &[String]) {
+    /// Kills what the `sessions` of a node that crashed left running, and clears the folders of all tasks but the
+    /// `kept`.
+    pub fn clean_up(&self, sessions: &[String], kept: &[TaskId]) {
         sessions.iter().for_each(|session| supervisor::end_session(session));
-        std::fs::remove_dir_all(self.home.work()).ok();
+        let spared = Vec::from_iter(kept.iter().map(|task| fresh_folder(&self.home, *task)));
+        for folder in files::children(&self.home.work()).iter().filter(|it| !spared.contains(it)) {
+            files::remove_tree(folder);
+        }
+    }
+
+    fn register(&self, task: TaskId, running: Running) -> Arc<Running> {
+        let running = Arc::new(running);
+        lock(&self.tasks).insert(task, running.clone());
+        running
+    }
+
+    /// Tells the task's readers that it has ended.
+    async fn conclude(&self, running: &Running, exit: &Exit) {
+        if let Some(console) = &running.console {
+            console.close(exit.status.clone().and_then(Result::ok)).await;
+        }
+        if let Some(link) = &running.kept {
+            link.give_up();
+        }
+        running.ended.send_replace(Some(Instant::now()));
+        self.forget_ended();
     }
 
     /// Registers the task, which can be stopped and read from now on. The returned future awaits
@@ -188,13 +286,12 @@ impl Runner {
         progress: mpsc::Sender<Progress>,
         prepared: F,
     ) -> impl Future<Output = Exit> + use<F> {
-        let running = Arc::new(Running {
-            stopped: Notify::new(),
-            answer: Mutex::default(),
-            live: launch.live.then(Live::new),
-            ended: watch::Sender::new(None),
-        });
-        lock(&self.tasks).insert(launch.task, running.clone());
+        let running = if launch.kept_for.is_some() {
+            Running::kept()
+        } else {
+            Running::here(launch.live, launch.console)
+        };
+        let running = self.register(launch.task, running);
         let (runner, turn) = (self.clone(), launch.agent.take());
         async move {
             let job = Job { launch, running: running.clone(), progress };
@@ -202,8 +299,7 @@ impl Runner {
                 Ok(conflicts) => runner.run(job, turn, &conflicts).await,
                 Err(cause) => Exit::unstarted(cause),
             };
-            running.ended.send_replace(Some(Instant::now()));
-            runner.forget_ended();
+            runner.conclude(&running, &exit).await;
             exit
         }
     }
@@ -223,23 +319,26 @@ impl Runner {
         job.launch.env.extend(
             (!conflicts.is_empty()).then(|| ("BEDO_CONFLICTS".to_owned(), conflicts.join("\n"))),
         );
+        if let Some(max_runtime) = job.launch.kept_for {
+            return self.run_kept(job, max_runtime).await.unwrap_or_else(Exit::unstarted);
+        }
         self.run_program(job)
             .await
             .unwrap_or_else(|error| Exit::unstarted(format!("cannot start it: {error}")))
     }
 
     async fn run_program(&self, job: Job) -> std::io::Result<Exit> {
-        let sockets = LocalStream::pair()?;
-        let (control, runner, running) =
-            (sockets.0.try_clone()?, self.clone(), job.running.clone());
-        let mut exit = tokio::task::spawn_blocking(move || process::run(&runner, &job, sockets));
-        tokio::select! {
-            exit = &mut exit => return Ok(exit.unwrap_or_default()),
-            () = running.stopped.notified() => control.shutdown(Shutdown::Write).ok(),
-        };
-        // The stop also holds for whatever the task would run next.
-        running.stopped.notify_one();
-        Ok(exit.await.unwrap_or_default())
+        let (runner, running) = (self.clone(), job.running.clone());
+        running.until_stopped(move |sockets| process::run(&runner, &job, sockets)).await
+    }
+
+    /// The way to the task's terminal for `viewer`, or with `None` to its input. There is none soon after its end.
+    pub async fn console(&self, task: TaskId, viewer: Option<Viewer>) -> Option<ConsoleEnd> {
+        let running = self.get(task)?;
+        match &running.kept {
+            Some(link) => link.channel(viewer).await.ok().map(ConsoleEnd::Kept),
+            None => running.console.clone().map(ConsoleEnd::Here),
+        }
     }
 
     pub fn stop(&self, task: TaskId) {
@@ -282,15 +381,25 @@ impl Runner {
     pub fn acknowledge(&self, read: Read) {
         if matches!(read.mode, ReadMode::Live | ReadMode::Hold)
             && let Some(running) = self.get(read.task)
-            && let Some(live) = &running.live
         {
-            live.acknowledge(read.at);
+            if let Some(live) = &running.live {
+                live.acknowledge(read.at);
+            }
+            if let Some(link) = &running.kept {
+                link.acknowledge(read.at);
+            }
         }
     }
 
     /// A page of the output of a task that has started, with up to `size` bytes of each stream.
     pub async fn page(&self, read: Read, size: usize) -> OutputPage {
         let running = self.get(read.task);
+        if let Some(link) = running.as_ref().and_then(|running| running.kept.as_ref())
+            && read.mode != ReadMode::Stored
+            && let Some(page) = link.page(read, size).await
+        {
+            return page;
+        }
         let mut ended = running.as_ref().map(|running| running.ended.subscribe());
         let running = running.filter(|_| read.mode == ReadMode::Live);
         let until = tokio::time::Instant::now() + READ_WAIT;
@@ -350,7 +459,7 @@ impl Runner {
         let mut tasks = lock(&self.tasks);
         let mut ended: Vec<_> = (tasks.iter())
             .filter_map(|(task, running)| {
-                Some(((*running.ended.borrow())?, *task, running.live.as_ref().map(Live::size)))
+                Some(((*running.ended.borrow())?, *task, running.lingering_size()))
             })
             .collect();
         ended.sort_by_key(|(at, ..)| std::cmp::Reverse(*at));

@@ -11,7 +11,7 @@ use bedo_proto::{Name, Nonce};
 use bedo_sys::{
     files,
     sandbox::{Access, View},
-    sockets::{self, AsyncLocalStream},
+    sockets::{self, AsyncLocalStream, LocalStream},
 };
 use tokio::{sync::mpsc, task::JoinSet};
 
@@ -32,9 +32,10 @@ pub type Arrival = (AsyncLocalStream, SocketOwner);
 
 /// A folder of sockets that one sandbox sees. Dropping it closes them.
 pub struct SocketFolder {
+    pub id: Nonce,
     folder: PathBuf,
     /// Whether the sandbox outlives the node, and so needs the very same folder afterwards.
-    outlives_node: bool,
+    pub outlives_node: bool,
     listeners: JoinSet<()>,
 }
 
@@ -49,6 +50,7 @@ impl SocketFolder {
         let folder = folder_of(home, id)?;
         files::create_private_dir(&folder)?;
         let mut sockets = Self {
+            id,
             folder,
             outlives_node: matches!(owner, SocketOwner::Worker(_)),
             listeners: JoinSet::new(),
@@ -108,9 +110,12 @@ fn folder_of(home: &Home, id: Nonce) -> io::Result<PathBuf> {
     Ok(home.task_sockets().map_err(io::Error::other)?.join(id.short()))
 }
 
-/// Deletes what an earlier run of the node left, except the folders with the ids in `kept`.
+/// Deletes what an earlier run of the node left, except the folders with the ids in `kept`, and what still listens.
 pub fn sweep(home: &Home, kept: &[Nonce]) {
-    let is_kept = |path: &Path| kept.iter().any(|id| path.ends_with(id.short()));
+    let is_kept = |path: &Path| {
+        kept.iter().any(|id| path.with_extension("").ends_with(id.short()))
+            || LocalStream::connect(path).is_ok()
+    };
     for path in
         home.task_sockets().iter().flat_map(|all| files::children(all)).filter(|it| !is_kept(it))
     {

@@ -17,6 +17,8 @@ pub struct Abilities {
     pub best: Isolation,
     /// Why the next stronger one does not.
     pub lack: Option<Lack>,
+    /// No process can leave the service in which the node runs, so a kept program ends with that.
+    pub is_tied_to_service: bool,
 }
 
 impl Abilities {
@@ -32,7 +34,8 @@ impl Abilities {
             ALL.map(|isolation| scope.spawn(move || attempt(isolation)))
                 .map(|tried| tried.join().expect("a trial only starts a program"))
         });
-        let mut found = Self::default();
+        let mut found =
+            Self { is_tied_to_service: bedo_sys::service::way_out().is_none(), ..Self::default() };
         for (isolation, lack) in ALL.into_iter().zip(lacks) {
             if lack.is_some() {
                 return Self { lack, ..found };
