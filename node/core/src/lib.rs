@@ -26,6 +26,7 @@ mod tasks;
 mod testing;
 mod threads;
 mod tmux;
+mod tunnels;
 
 use std::process::ExitCode;
 
@@ -38,6 +39,10 @@ pub fn run_helper() -> Option<ExitCode> {
         supervisor::SUBCOMMAND => {
             Some(supervisor::supervise().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
         }
+        runner::kept::outer::SUBCOMMAND => {
+            Some(runner::kept::outer::supervise().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+        }
+        tunnels::copy::SUBCOMMAND => Some(tunnels::copy::carry_out()),
         git::commit::SUBCOMMAND => Some(git::commit::carry_out()),
         runner::RELAY => Some(runner::relay()),
         agents::worker_sandbox::SUBCOMMAND => Some(agents::worker_sandbox::enter()),

@@ -13,15 +13,22 @@ use crate::{
         Node, Runtime,
         compose::{Calls, Dispatch},
         handler::{Handler, Kind},
+        pipe::Pipe,
     },
 };
+
+pub enum Answer {
+    Output(Value),
+    /// The caller's connection is to be joined to this.
+    Pipe(Pipe),
+}
 
 pub async fn dispatch(
     runtime: Arc<Runtime>,
     call: Call,
     connection: Connection,
     lines: mpsc::Sender<Vec<u8>>,
-) -> Result<Value> {
+) -> Result<Answer> {
     let Call { op, args, identity, idem } = call;
     serve(runtime, Credentials { identity, connection }, op, args, idem, lines).await
 }
@@ -33,13 +40,13 @@ async fn serve(
     args: Value,
     idem: Option<String>,
     lines: mpsc::Sender<Vec<u8>>,
-) -> Result<Value> {
+) -> Result<Answer> {
     let handler = Handler::find(&op)?;
     let admit = {
         let credentials = credentials.clone();
         move |node: &Node, tx: &Tx| Caller::admit(node, tx, &credentials, handler.need)
     };
-    match handler.kind {
+    let output = match handler.kind {
         Kind::Transact { run, spread } => {
             let step = move |node: &mut Node, tx: &mut Tx| {
                 let caller = admit(node, tx)?;
@@ -63,12 +70,25 @@ async fn serve(
             runtime.engine.run(move |node, tx| admit(node, tx)).await?;
             run(Calls::new(on_behalf_of(credentials, runtime), idem), args, lines).await
         }
-    }
+        Kind::Upgrade(run) => {
+            let caller = runtime.engine.run(move |node, tx| admit(node, tx)).await?;
+            return run(runtime, caller, args).await.map(Answer::Pipe);
+        }
+    };
+    output.map(Answer::Output)
 }
 
 fn on_behalf_of(credentials: Credentials, runtime: Arc<Runtime>) -> Box<Dispatch> {
     Box::new(move |op, args, idem, lines| {
-        Box::pin(serve(runtime.clone(), credentials.clone(), op.to_owned(), args, idem, lines))
+        let served = serve(runtime.clone(), credentials.clone(), op.to_owned(), args, idem, lines);
+        Box::pin(async {
+            match served.await? {
+                Answer::Output(output) => Ok(output),
+                Answer::Pipe(_) => {
+                    Err(bedo_api::Error::internal("only a connection can become a stream"))
+                }
+            }
+        })
     })
 }
 
@@ -85,7 +105,7 @@ pub fn run_step(
     match handler.kind {
         Kind::Transact { run, .. } => run(node, tx, &caller, call.args, call.idem),
         Kind::Inspect(prepare) => prepare(node, tx, &caller, call.args)?(tx.db),
-        Kind::Wait(_) | Kind::Compose(_) => {
+        Kind::Wait(_) | Kind::Compose(_) | Kind::Upgrade(_) => {
             Err(bedo_api::Error::internal("an operation that waits needs a runtime"))
         }
     }

@@ -196,6 +196,7 @@ fn powers(config: &Config, role: Role) -> String {
         _ if holds(Right::Code) && holds(Right::Talk) => {
             "have this machine's Bedos run code that it sends, as this user"
         }
+        _ if holds(Right::Forward) => "connect to every port on loopback, and ask for more by card",
         _ if holds(Right::Configure) => {
             "change this machine's settings and Bedos, and ask for more by card"
         }

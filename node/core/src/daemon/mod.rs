@@ -34,7 +34,7 @@ use crate::{
     engine::{Committed, Engine, events, thread},
     fleet::PRESENCE,
     node::{Node, Runtime, TaskLocks},
-    runner::{Runner, Unprompted},
+    runner::{Runner, Unprompted, kept},
     sandbox::Abilities,
     store::{Db, Readers},
     tasks::{RUNS, Run, TASKS, work::outcome::wind_down},
@@ -42,7 +42,7 @@ use crate::{
 
 /// The `meta` key of the last run's sockets. Where the settings leave the port open, the node tries
 /// to use the same one again.
-const SOCKETS: &str = "sockets";
+pub(crate) const SOCKETS: &str = "sockets";
 /// Longer than a supervisor takes to end a process tree that ignores SIGTERM.
 const WIND_DOWN: Period = Period(Duration::from_secs(12));
 
@@ -102,11 +102,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     let (tell_unprompted, unprompted) = mpsc::unbounded_channel();
     let (tell_arrival, arrivals) = mpsc::channel(16);
     let runner = Runner::new(home.clone(), tell_unprompted, tell_arrival);
-    worker_sandbox::reopen_sockets(home, &db, &runner)?;
-
-    runner.clean_up(
-        &Run::open(&db)?.iter().filter_map(|run| run.phase.session().cloned()).collect::<Vec<_>>(),
-    );
+    clear_away_last_run(home, &db, &runner)?;
 
     let sockets = bedo_mesh::choose_sockets(
         &config.listen,
@@ -172,6 +168,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         packing: TaskLocks::default(),
         shelf: Default::default(),
         secrets: Default::default(),
+        shared_ports: Default::default(),
     });
     let (releaser, guard) = (runtime.clone(), rollback_guard.clone());
     let release = move |db: &Db, committed| release(&releaser, &guard, db, committed);
@@ -192,6 +189,8 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
             node.start(tx)
         })
         .await?;
+    let adopted = runtime.engine.run(|_, tx| Ok(supervisor_ids(&Run::running(tx.db)?))).await?;
+    kept::stop_strays(home, &adopted).await;
 
     let listener = socket::listen(home)?;
     tokio::spawn(peers::serve(runtime.clone(), mesh_events));
@@ -237,6 +236,19 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     rollback_guard.close();
     runtime.mesh.close().await;
     ending
+}
+
+fn supervisor_ids(runs: &[Run]) -> Vec<Nonce> {
+    runs.iter().filter_map(|run| Some(run.supervisor.as_ref()?.id)).collect()
+}
+
+/// Ends the processes and deletes the folders and sockets that the last run left, but for those that outlive a node.
+fn clear_away_last_run(home: &Home, db: &Db, runner: &Runner) -> Result<()> {
+    let (kept, others): (Vec<_>, Vec<_>) =
+        Run::open(db)?.into_iter().partition(|run| run.supervisor.is_some());
+    let sessions = Vec::from_iter(others.iter().filter_map(|run| run.phase.session().cloned()));
+    runner.clean_up(&sessions, &Vec::from_iter(kept.iter().map(|run| run.id)));
+    worker_sandbox::reopen_sockets(home, db, runner, &supervisor_ids(&kept))
 }
 
 /// Releases the effects of a committed batch, and wakes its waiters. Runs on the engine's thread.

@@ -25,6 +25,7 @@ use crate::{
     monitor::disk,
     node::{Opened, Runtime, blocking},
     tasks::output,
+    tunnels,
 };
 
 /// Packing a large repository takes minutes. A link that breaks ends the wait at once.
@@ -137,6 +138,9 @@ pub async fn serve_stream(
         Purpose::Blob { task, blob, offset } => {
             serve::stream(runtime, peer, serve::Wanted { task, blob, offset }, incoming).await
         }
+        Purpose::Channel { task, channel } => {
+            tunnels::serve::stream(runtime, peer, task, channel, incoming.accept()).await
+        }
         Purpose::Call => {
             answer_on_stream(runtime, peer, &allowance.large_calls, incoming.accept()).await
         }
@@ -176,6 +180,7 @@ pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Respons
         Query::Workspaces => workspaces::actions::serve_list(runtime, peer).await,
         Query::WorkspaceDiff(id) => workspaces::actions::serve_diff(runtime, peer, id).await,
         Query::TurnDiff(task) => diffs::serve(runtime, peer, task).await,
+        Query::Terminals => tunnels::terminals::serve_list(runtime, peer).await,
         Query::Disk => disk::serve(runtime, peer).await,
         Query::WorkflowSteps(task) => workflows::carried::serve_steps(runtime, peer, task).await,
         Query::Skill(name) => skill(runtime, peer, name).await,

@@ -23,10 +23,10 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
 };
 
-use super::dispatch;
+use super::dispatch::{self, Answer};
 use crate::{
     access::Connection,
-    node::{Runtime, operation},
+    node::{Runtime, operation, pipe},
     runner::{Arrival, SocketOwner},
 };
 
@@ -166,10 +166,13 @@ async fn converse(
                 }
                 dispatch::dispatch(runtime, call, connection, lines.clone()).await
             };
-            let result = result.await.inspect_err(log_failure);
-            let reply: Reply<Value, ()> = result.map_or_else(Reply::Error, Reply::Ok);
+            let (reply, pipe): (Reply<Value, ()>, _) = match result.await.inspect_err(log_failure) {
+                Ok(Answer::Output(output)) => (Reply::Ok(output), None),
+                Ok(Answer::Pipe(pipe)) => (Reply::Ok(Value::Null), Some(pipe)),
+                Err(error) => (Reply::Error(error), None),
+            };
             lines.send(operation::line(&reply)).await.ok();
-            Ok(())
+            Ok(pipe)
         };
         let write = async {
             while let Some(line) = queued.recv().await {
@@ -178,10 +181,13 @@ async fn converse(
             io::Result::Ok(())
         };
         // A client sends nothing while it waits, so input here means that it has gone.
-        tokio::select! {
+        let pipe = tokio::select! {
             biased;
-            written = async { tokio::try_join!(answer, write) } => written.map(drop)?,
+            written = async { tokio::try_join!(answer, write) } => written?.0,
             _ = input.fill_buf() => return Ok(()),
+        };
+        if let Some(pipe) = pipe {
+            return pipe::join_client(input, output, pipe).await;
         }
         if is_spare {
             return Ok(());

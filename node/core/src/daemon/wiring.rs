@@ -28,6 +28,7 @@ use crate::{
         origin,
     },
     threads::attachments,
+    tunnels,
 };
 
 /// This many of the first [`FOLLOW_UPS`] also run in a node that is not serving: one that `init` or
@@ -61,7 +62,8 @@ impl Node {
     /// The first step of a running node.
     pub fn start(&mut self, tx: &mut Tx) -> Result<()> {
         self.serving = true;
-        ending::recover(tx, &self.fleet)?;
+        ending::recover(self, tx)?;
+        tunnels::hold::cancel_all(self, tx)?;
         take_up_roster(self, tx)?;
         take_up_skills(self, tx);
         delivery::repeat(tx, &self.fleet, self.fleet.me, true)?;

@@ -14,7 +14,8 @@ use super::{
     Node, Runtime,
     compose::{Calls, Compose},
     idem,
-    operation::{Inspect, Items, Reading, Transact, Wait},
+    operation::{Inspect, Items, Reading, Transact, Upgrade, Wait},
+    pipe::Pipe,
 };
 use crate::{access::Caller, engine::Tx};
 
@@ -32,12 +33,14 @@ pub enum Kind {
     Inspect(InspectFn),
     Wait(WaitFn),
     Compose(ComposeFn),
+    Upgrade(UpgradeFn),
 }
 
 type TransactFn = fn(&mut Node, &mut Tx, &Caller, Value, Option<String>) -> Result<Value>;
 type InspectFn = fn(&Node, &Tx, &Caller, Value) -> Result<Reading<Value>>;
 type WaitFn =
     fn(Arc<Runtime>, Caller, Value, mpsc::Sender<Vec<u8>>) -> BoxFuture<'static, Result<Value>>;
+type UpgradeFn = fn(Arc<Runtime>, Caller, Value) -> BoxFuture<'static, Result<Pipe>>;
 type ComposeFn = fn(Calls, Value, mpsc::Sender<Vec<u8>>) -> BoxFuture<'static, Result<Value>>;
 
 impl Handler {
@@ -65,6 +68,12 @@ impl Handler {
 
     pub const fn compose<O: Compose>() -> Self {
         Self::new::<O>(Kind::Compose(compose::<O>))
+    }
+
+    pub const fn upgrade<O: Upgrade>() -> Self {
+        Self::new::<O>(Kind::Upgrade(|runtime, caller, args| {
+            Box::pin(async { parse::<O>(args)?.run(runtime, caller).await })
+        }))
     }
 
     const fn new<O: Operation>(kind: Kind) -> Self {

@@ -5,6 +5,7 @@ pub mod compose;
 pub mod handler;
 pub mod idem;
 pub mod operation;
+pub mod pipe;
 mod runtime;
 mod streams;
 
@@ -28,7 +29,7 @@ use crate::{
     threads::Threads,
 };
 
-pub use runtime::{Live, Runtime, TaskLocks, blocking};
+pub use runtime::{Live, Runtime, TaskLock, TaskLocks, TimedWaiter, blocking};
 pub use streams::Opened;
 
 /// What the node knows of its surroundings, from outside the engine.

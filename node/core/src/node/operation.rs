@@ -1,4 +1,4 @@
-//! Three ways in which a feature can handle an operation. The fourth is in `compose.rs`.
+//! Four ways in which a feature can handle an operation. The fifth is in `compose.rs`.
 //!
 //! A feature implements one of the traits for the operation's type, and names that with
 //! [`register!`] beside it. The dispatcher finds every handler by itself.
@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::{Node, Runtime};
+use super::{Node, Runtime, pipe::Pipe};
 use crate::{access::Caller, engine::Tx, store::Db};
 
 /// An operation that is one step of the engine. It happens whole or not at all, and `--idem` can
@@ -46,6 +46,15 @@ pub trait Wait: Operation {
     ) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
+/// An operation after which the caller's connection becomes a two-way byte stream.
+pub trait Upgrade: Operation<Output = ()> {
+    fn run(
+        self,
+        runtime: Arc<Runtime>,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Pipe>> + Send;
+}
+
 /// Makes a handler known to the dispatcher, as in `register!(Transact for Say);`.
 macro_rules! register {
     (Transact for $op:ty) => {
@@ -56,6 +65,9 @@ macro_rules! register {
     };
     (Wait for $op:ty) => {
         inventory::submit!($crate::node::handler::Handler::wait::<$op>());
+    };
+    (Upgrade for $op:ty) => {
+        inventory::submit!($crate::node::handler::Handler::upgrade::<$op>());
     };
     (Compose for $op:ty) => {
         inventory::submit!($crate::node::handler::Handler::compose::<$op>());

@@ -62,6 +62,7 @@ pub struct Runtime {
     pub shelf: tokio::sync::Mutex<()>,
     /// Held while a secret is changed.
     pub secrets: tokio::sync::Mutex<()>,
+    pub shared_ports: crate::tunnels::share::OpenPorts,
 }
 
 impl Runtime {
