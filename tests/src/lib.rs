@@ -306,6 +306,7 @@ pub fn grants(bytes: &[u8]) {
 fn grant_samples() -> Vec<Vec<u8>> {
     let pair = Pair::new();
     let grant = Grant {
+        ports: Default::default(),
         sandbox: Default::default(),
         holder: pair.member.id(),
         rights: [Right::Exec].into(),

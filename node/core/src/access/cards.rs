@@ -8,6 +8,7 @@ use bedo_proto::{
     card::{Card, CardKind, Outcome, Remarks, Shown},
     cbor::Nested,
     presence::Feature,
+    rights::Right,
     task::MAX_DESCRIPTION,
 };
 
@@ -168,7 +169,10 @@ pub(super) fn may_answer(
         return Ok(machine == fleet.me);
     }
     if shown.about.kind != CardKind::Question {
-        return Ok(holds(tx, fleet, machine, shown.needs));
+        // An earlier release cannot read a card for a right that it does not know.
+        let can_read =
+            shown.needs != Right::Forward || fleet.has_feature(machine, Feature::Channels);
+        return Ok(can_read && holds(tx, fleet, machine, shown.needs));
     }
     let thread = shown.thread.map(|id| Thread::load(tx.db, id)).transpose()?.flatten();
     Ok(fleet.has_feature(machine, Feature::CardRemarks)

@@ -38,11 +38,18 @@ pub fn create(tx: &mut Tx, fleet: &mut Fleet, terms: NewGrant) -> Result<bedo_ap
             "name one machine with --on, and make a grant for each",
         ));
     }
+    if !terms.ports.is_empty() && !terms.allow.contains(&Right::Forward) {
+        return Err(Error::invalid(
+            "--port limits only the right `forward`",
+            "add `--allow forward`, or leave out --port",
+        ));
+    }
     let mut grant = Grant {
         holder: machine(&terms.to)?,
         rights: terms.allow.into_iter().collect(),
         machines: (!terms.on_all).then_some(on),
         commands: terms.commands.iter().map(pattern).collect::<Result<_>>()?,
+        ports: terms.ports.into_iter().collect(),
         bedo: terms.bedo,
         project: terms.project,
         uses: terms.uses,
@@ -66,6 +73,13 @@ pub fn create(tx: &mut Tx, fleet: &mut Fleet, terms: NewGrant) -> Result<bedo_ap
         let mut named = grant.machines.iter().flatten();
         named.try_for_each(|it| {
             fleet.require_feature(*it, Feature::Sandboxes, terms.isolation.flag())
+        })?;
+    }
+    if grant.rights.contains(&Right::Forward) {
+        // To an earlier release, the whole grant would be unreadable.
+        let mut concerned = grant.machines.iter().flatten().chain([&grant.holder]);
+        concerned.try_for_each(|it| {
+            fleet.require_feature(*it, Feature::Channels, "the right `forward`")
         })?;
     }
     let id = fleet.publish(tx, &grant)?;
@@ -174,12 +188,18 @@ pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::G
     Ok(grants.into_iter().map(|grant| view(tx, fleet, grant, &used)).collect())
 }
 
-/// The grant chain to attach to a request for `work`, since `executor` may not have synced it.
-pub fn to_attach(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Vec<Record> {
+/// The grants by which `executor` will allow `work`, unless its settings say otherwise. None are needed if this
+/// machine's role is enough, and `None` means that nothing allows it.
+pub fn foresee(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Option<Vec<RecordId>> {
     let (policy, used) = (Policy::default(), Uses::new());
     let chain =
         judge(tx, fleet, executor, &policy, &used).allows(fleet.me, work.needs(), Some(work));
-    let ids: Vec<RecordId> = chain.map(|chain| chain.ids()).unwrap_or_default();
+    chain.ok().map(|chain| chain.ids())
+}
+
+/// The grant chain to attach to a request for `work`, since `executor` may not have synced it.
+pub fn to_attach(tx: &Tx, fleet: &Fleet, executor: MachineId, work: &Work) -> Vec<Record> {
+    let ids = foresee(tx, fleet, executor, work).unwrap_or_default();
     ids.into_iter().filter_map(|id| fleet.ledger().get(id).cloned()).collect()
 }
 
@@ -245,6 +265,7 @@ pub(super) fn view(
             .as_ref()
             .map(|on| on.iter().map(|machine| names.machine(*machine)).collect()),
         commands: terms.commands.iter().map(ToString::to_string).collect(),
+        ports: terms.ports.iter().copied().collect(),
         bedo: terms.bedo.clone(),
         project: terms.project.clone(),
         uses: terms.uses,

@@ -23,7 +23,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bedo_api::Result;
 use bedo_proto::{
     MachineId, RecordId,
-    grant::{Judge, Refusal},
+    grant::{Chain, Judge, Refusal},
     rights::{Policy, Right},
     task::Work,
 };
@@ -81,6 +81,18 @@ pub fn check(
         }
     }
     Ok(Ok(grants))
+}
+
+/// The grants by which `asker` may have `work` done here, with no regard to their uses. `None` if it may not.
+pub fn covers(tx: &Tx, fleet: &Fleet, asker: MachineId, work: &Work) -> Option<BTreeSet<RecordId>> {
+    let unused = Uses::new();
+    let judge = judge(tx, fleet, fleet.me, &tx.config.rights, &unused);
+    let chains: Option<Vec<_>> = work
+        .rights()
+        .into_iter()
+        .map(|right| judge.allows(asker, right, Some(work)).ok())
+        .collect();
+    Some(chains?.iter().flat_map(Chain::ids).collect())
 }
 
 /// Debits `count` uses from each of `grants`; a negative count gives them back.

@@ -23,12 +23,13 @@ const MAKE_ROOM: &str = "retire Bedos, or remove routines, reservations, tags or
 
 /// The profile as it would be with the settings `config`.
 fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
-    let running = Run::running(tx.db)?;
+    let mut running = Run::running(tx.db)?;
     let mut bedos = agents::profiles(tx, &running)?;
     for bedo in &mut bedos {
         crate::agents::ops::bedos::complete(tx, &node.fleet, bedo)?;
     }
     let max_running = node.max_running(config);
+    running.retain(|run| run.kind.takes_a_place());
     let is_full = running.len() >= max_running as usize;
     let shows = |run: &&Run| is_full || tx.reached(tx.now + BRIEF.saturating_sub(run.runtime(tx)));
     let lasting = running.iter().filter(shows).count();

@@ -63,6 +63,10 @@ fn is_notable(task: &Task) -> bool {
         TaskKind::Turn | TaskKind::Report | TaskKind::Routine => {
             task.state != State::Completed || task.changes.is_some()
         }
+        TaskKind::Shell | TaskKind::Copy => {
+            task.state == State::Lost || task.state == State::Expired
+        }
+        TaskKind::Forward => false,
         TaskKind::Configure | TaskKind::Question => task.state == State::Expired,
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bedo_api::{
     Error, Period, Result,
-    node::{GetStatus, Status, Stop, Unfinished},
+    node::{GetStatus, PreviewStop, Status, Stop, StopPreview, Unfinished},
 };
 use bedo_sys::limits;
 
@@ -17,7 +17,7 @@ use crate::{
         Node, Runtime,
         operation::{Items, Transact, Wait, register},
     },
-    tasks::TASKS,
+    tasks::{TASKS, work::outcome},
 };
 
 /// How long `down` waits for blob uploads to a keeper to finish.
@@ -59,6 +59,13 @@ impl Transact for GetStatus {
             cards: cards::count_answerable(tx, fleet)?,
             warnings,
         })
+    }
+}
+
+register!(Transact for PreviewStop);
+impl Transact for PreviewStop {
+    fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<StopPreview> {
+        outcome::preview_stop(tx, &node.fleet, true)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Why a task did not complete. `docs/commands.md` explains each code.
 
-use bedo_api::{Error, Result};
+use std::time::Duration;
+
+use bedo_api::{Error, Period};
 use bedo_proto::{mask, shorten, task::Fault};
 
 use crate::fleet::Fleet;
@@ -29,6 +31,7 @@ pub const AGENT_CRASHED: &str = "AGENT_CRASHED";
 pub const GAVE_UP: &str = "GAVE_UP";
 pub const WORKFLOW_FAILED: &str = "WORKFLOW_FAILED";
 pub const PERMISSION_REFUSED: &str = "PERMISSION_REFUSED";
+pub const INPUT_NEEDED: &str = "INPUT_NEEDED";
 
 const MAX_SUMMARY: usize = 2048;
 
@@ -37,11 +40,8 @@ pub fn fault(code: &str, message: impl AsRef<str>) -> Fault {
 }
 
 /// An operation's error, as the fault of the task that carried it out.
-pub fn refusal(error: &Error) -> Result<Fault> {
-    Ok(fault(
-        serde_json::to_value(error.code)?.as_str().unwrap_or_default(),
-        format!("{error}; {}", error.hint),
-    ))
+pub fn refusal(error: &Error) -> Fault {
+    fault(&error.code.name(), format!("{error}; {}", error.hint))
 }
 
 /// The start of `text`, with credentials masked.
@@ -56,6 +56,16 @@ pub fn forgotten(fleet: &Fleet) -> Fault {
         format!(
             "{} went back to an earlier copy of its store, and cannot say whether this ran since",
             fleet.names().machine(fleet.me)
+        ),
+    )
+}
+
+pub fn overdue(max_runtime_ms: u64) -> Fault {
+    fault(
+        MAX_RUNTIME,
+        format!(
+            "it was ended after {}, its --max-runtime",
+            Period(Duration::from_millis(max_runtime_ms))
         ),
     )
 }

@@ -27,7 +27,9 @@ pub fn note(tx: &mut Tx, task: TaskId, news: String) {
 pub fn reason(kind: TaskKind, fault: Option<&Fault>) -> String {
     match fault {
         None => String::new(),
-        Some(Fault { code, message }) if kind == TaskKind::Exec => format!(": {code}, {message:?}"),
+        Some(Fault { code, message }) if kind == TaskKind::Exec || !kind.takes_a_place() => {
+            format!(": {code}, {message:?}")
+        }
         Some(Fault { code, .. }) => format!(": {code}"),
     }
 }

@@ -78,7 +78,12 @@ impl Parties {
         let about = |kind, action| self.about(fleet, kind, action);
         let titled = |kind, title: String| About { title: Some(title.into()), ..about(kind, "") };
         let about = match work {
+            Work::Command(command) if command.terminal.is_some() => {
+                about(CardKind::Command, "have a terminal, in which anything can be run,")
+            }
             Work::Command(command) => self.about_command(fleet, simple(command).as_ref()),
+            Work::Copy(_) => about(CardKind::Other, "copy files"),
+            Work::Forward(_) => about(CardKind::Other, "connect to ports"),
             Work::Workflow(_) => about(CardKind::Other, "have a workflow carried"),
             Work::Turn(_) => about(CardKind::Other, "give a Bedo work"),
             Work::Git(proposal) => {
@@ -152,12 +157,15 @@ impl Parties {
     }
 }
 
-/// The command as a pattern can cover it. Variables, input or another folder could make it run
-/// anything else, and artifacts could read any file there.
+/// The command as a pattern can cover it. Variables, input, a terminal or another folder could make it
+/// run anything else, and artifacts could read any file there.
 pub fn simple(command: &Command) -> Option<SimpleCommand> {
     SimpleCommand::from_argv(&command.argv).filter(|_| {
         command.env.is_empty()
             && command.stdin.is_none()
+            && !command.streams_stdin
+            && command.terminal.is_none()
+            && !command.keep
             && command.cwd.is_none()
             && command.inputs.artifacts.is_empty()
     })
@@ -168,6 +176,8 @@ pub fn is_beyond_a_model(work: &Work) -> bool {
     matches!(
         work,
         Work::Command(_)
+            | Work::Copy(_)
+            | Work::Forward(_)
             | Work::Manage(Manage::Recruit(_) | Manage::Workspace(_, workspace::Action::Apply))
     )
 }

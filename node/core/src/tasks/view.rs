@@ -13,7 +13,7 @@ use bedo_proto::{
     presence::Feature,
     sandbox::{Isolation, SandboxLevel},
     shorten,
-    task::State,
+    task::{Progress, State},
 };
 
 use super::{
@@ -117,6 +117,26 @@ format!("this task was not guarded, and could read the key of {name}, which has 
 })
 }
 
+/// The warnings for processes that did not, or will not, last as long as their user may think.
+fn about_processes(progress: &Progress) -> impl Iterator<Item = String> {
+    let orphans = progress.orphans.map(|count| {
+        let left = if count == 1 {
+            "1 process running, which was".to_owned()
+        } else {
+            format!("{count} processes running, which were")
+        };
+        format!(
+            "the command left {left} ended with it; \
+             run a long job in the foreground of `bedo exec --keep --detach`"
+        )
+    });
+    let tied = "it is not kept past a stop of the node's service, since the node's user has no systemd of their own; \
+                `loginctl enable-linger` there gives them one";
+    orphans.into_iter().chain(
+        (progress.is_tied_to_service && !progress.state().has_ended()).then(|| tied.to_owned()),
+    )
+}
+
 impl Task {
     pub fn view(&self, tx: &Tx, fleet: &Fleet) -> Result<bedo_api::tasks::Task> {
         let (names, state, brought) = (fleet.names(), self.state(), &self.files.brought);
@@ -165,6 +185,7 @@ impl Task {
                 .chain(&brought.warnings)
                 .cloned()
                 .chain(machine.and_then(|it| unguarded(fleet, it, given)))
+                .chain(about_processes(&self.progress))
                 .collect(),
             history: self.history.iter().map(|entry| step(fleet, *entry)).collect(),
             usage: self.progress.usage.unwrap_or_default(),
@@ -328,7 +349,10 @@ impl Run {
             artifacts: Vec::new(),
             transfer: None,
             sent_bytes: 0,
-            warnings: Vec::from_iter(unguarded(fleet, fleet.me, progress.sandbox)),
+            warnings: unguarded(fleet, fleet.me, progress.sandbox)
+                .into_iter()
+                .chain(about_processes(progress))
+                .collect(),
             usage: progress.usage.unwrap_or_default(),
             history: progress
                 .steps()

@@ -116,7 +116,7 @@ async fn begin(runtime: &Runtime, task: TaskId, folder: Option<TaskFolder>) -> R
         });
         match started {
             Err(error) if !error.is_failure() => {
-                run.end(tx, &node.fleet, State::Failed, Some(refusal(&error)?))
+                run.end(tx, &node.fleet, State::Failed, Some(refusal(&error)))
             }
             started => started.map(drop),
         }

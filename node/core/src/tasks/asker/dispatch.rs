@@ -122,7 +122,7 @@ fn place(
     }
     let mut candidates = fleet.candidates(&task.selector, tx.now);
     candidates.retain(|machine| !task.declined.contains(machine));
-    let Some(machine) = dispatcher.choose(tx.now, fleet, &candidates, loads) else {
+    let Some(machine) = dispatcher.choose(tx.now, fleet, &task, &candidates, loads) else {
         let Some((machine, life)) = dispatcher.mailbox_for(tx, fleet, &task, loads) else {
             return Ok(ControlFlow::Break(()));
         };
@@ -166,7 +166,7 @@ impl Dispatcher {
         task: &Task,
         loads: &Loads,
     ) -> Option<(MachineId, Nonce)> {
-        if !self.has_keeper || task.live {
+        if !self.has_keeper || task.live || task.needs_link {
             return None;
         }
         let [machine] = fleet.candidates(&task.selector, tx.now)[..] else { return None };
@@ -181,6 +181,7 @@ impl Dispatcher {
         &self,
         now: Time,
         fleet: &Fleet,
+        task: &Task,
         candidates: &[MachineId],
         loads: &Loads,
     ) -> Option<MachineId> {
@@ -195,8 +196,9 @@ impl Dispatcher {
             let profile = fleet.profile(machine)?;
             let busy = (i64::from(profile.running) + load.starting).max(load.working);
             let permille = busy * 1000 / i64::from(profile.max_running.max(1));
-            (load.held < MAX_SENT && (has_no_choice || permille < 1000))
-                .then_some((permille, machine))
+            (load.held < MAX_SENT
+                && (has_no_choice || permille < 1000 || !task.kind.takes_a_place()))
+            .then_some((permille, machine))
         };
         let awake = candidates
             .iter()

@@ -10,7 +10,9 @@ use bedo_proto::{
     cbor::Nested,
     letter::LetterState,
     presence::{Feature, Selector},
-    task::{Cancel, Cause, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Turn, Work},
+    task::{
+        Cancel, Cause, Command, Fault, Inquiry, MAX_HOPS, Progress, Receipt, State, Turn, Work,
+    },
 };
 
 use super::{
@@ -122,6 +124,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, mut order: Order) -> Result<TaskId> {
         start_within: order.start_within.unwrap_or(usual_wait),
         max_runtime: order.max_runtime.unwrap_or(defaults.max_runtime),
         live: order.live,
+        needs_link: needs_link(&order.work),
         history: vec![(State::Queued, tx.now, fleet.me)],
         executor: None,
         progress: Progress::default(),
@@ -139,6 +142,13 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, mut order: Order) -> Result<TaskId> {
     store_work(tx.db, task.id, &work)?;
     task.save(tx, fleet)?;
     Ok(task.id)
+}
+
+fn needs_link(work: &Work) -> bool {
+    matches!(
+        work,
+        Work::Copy(_) | Work::Forward(_) | Work::Command(Command { streams_stdin: true, .. })
+    )
 }
 
 impl Task {
@@ -185,6 +195,11 @@ pub fn retry(
         let hint =
             "end it first with `bedo task cancel`, or `bedo task abandon` if its machine is silent";
         return Err(Error::new(Code::WrongState, message, hint));
+    }
+    if old.needs_link {
+        let message =
+            "the task's data came through the command that asked for it, and is not stored";
+        return Err(Error::new(Code::WrongState, message, "run that command again"));
     }
     fleet.require_match(&old.selector, tx.now)?;
     let work = load_work(tx.db, old.id)?;

@@ -33,6 +33,9 @@ pub struct Task {
     pub start_within: Period,
     pub max_runtime: Period,
     pub live: bool,
+    /// Its asker talks to it on a channel, so it must not go by keeper.
+    #[serde(default)]
+    pub needs_link: bool,
     /// Every state it has been in, when, and which machine says so.
     pub history: Vec<(State, Time, MachineId)>,
     /// The machine that was sent the request, and its start nonce. Cleared only if it declines.

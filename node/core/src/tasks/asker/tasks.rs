@@ -77,10 +77,18 @@ pub fn build_index(db: &Db) -> Result<()> {
 
 fn index(db: &Db, number: i64, task: &Task) -> Result<()> {
     let (state, awaits_outputs) = (task.state(), task.files.held.is_some());
-    let terms = || cbor::encode(&(&task.selector, &task.declined, task.live));
+    let terms = || {
+        cbor::encode(&(
+            &task.selector,
+            &task.declined,
+            task.live || task.needs_link,
+            task.kind.takes_a_place(),
+        ))
+    };
     let queue = (task.executor.is_none() && state != State::Waiting)
         .then(|| Digest::derive("queue", &[&terms()]));
     let is_held = task.executor.is_some() && !awaits_outputs;
+    let is_working = is_held && task.kind.takes_a_place();
     db.run(
         "INSERT INTO task_index VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         &[
@@ -93,8 +101,8 @@ fn index(db: &Db, number: i64, task: &Task) -> Result<()> {
             &task.cause.bedo.clone().filter(|_| state == State::Waiting),
             &awaits_outputs,
             &is_held,
-            &(is_held && matches!(state, State::Sent | State::Delivered)),
-            &(is_held && state != State::Waiting && task.progress.joined.is_none()),
+            &(is_working && matches!(state, State::Sent | State::Delivered)),
+            &(is_working && state != State::Waiting && task.progress.joined.is_none()),
         ],
     )
     .map(drop)

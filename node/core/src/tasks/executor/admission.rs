@@ -34,6 +34,7 @@ use crate::{
         work::stored::load_work,
     },
     threads::{self, Thread, Threads, attachments, messages},
+    tunnels,
 };
 
 /// Cards that one machine may have waiting here.
@@ -133,6 +134,11 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
             return Ok(());
         }
     }
+    if let Work::Forward(forward) = &work
+        && let Some(why) = tunnels::standing::obstacle(tx, fleet, run, forward)?
+    {
+        return deny(tx, fleet, run, why);
+    }
     // Nobody should answer a card, or send code, for work that will be declined anyway.
     if work.sandbox() > fleet.profile(fleet.me).map_or(Isolation::None, |own| own.sandbox) {
         return ending::decline(tx, fleet, run, &sandbox::cannot_give(work.sandbox()));
@@ -153,6 +159,10 @@ fn admit(tx: &mut Tx, fleet: &Fleet, threads: &mut Threads, run: &mut Run) -> Re
         run.askers().into_iter().any(|machine| machine != fleet.me && is_guest(machine));
     if has_guest && run.kind != TaskKind::Question {
         deny(tx, fleet, run, reason)
+    } else if matches!(&work, Work::Command(command) if command.streams_stdin) {
+        let why =
+            fault(fault::INPUT_NEEDED, format!("{reason}, and a card must show all of its input"));
+        run.end(tx, fleet, State::Denied, Some(why))
     } else if summary.len() > cards::MAX_SUMMARY {
         deny(tx, fleet, run, format!("{reason}, and the request is too long for a card"))
     } else if is_rationed(tx, fleet, run)? && rationed_cards(tx, fleet, run.asker)? >= MAX_CARDS {
@@ -210,7 +220,8 @@ fn needs_a_person(run: &Run, work: &Work, imposed: Isolation) -> bool {
     (run.cause.is_agent()
         && (outlasts_a_sandbox || matches!(action, Manage::ChangeTags(_) | Manage::Restart)))
         || (imposed.is_demand() && outlasts_a_sandbox)
-        || (imposed >= Isolation::Confined && writes_a_project)
+        || (imposed >= Isolation::Confined
+            && (writes_a_project || matches!(action, Manage::ShowScreen(..))))
 }
 
 /// Whether a model asks for `work`, and the settings do not let it do that without a card.
@@ -269,6 +280,12 @@ fn allow(tx: &Tx, fleet: &Fleet, run: &mut Run, work: &Work) -> Result<Result<()
             askers.remove(&run.asker);
             basis = Basis::Thread;
         }
+    }
+    if let Work::Forward(forward) = work
+        && tunnels::standing::is_shared(tx, fleet, run, forward)?
+    {
+        askers.clear();
+        basis = Basis::Thread;
     }
     let mut verdict = access::check(tx, fleet, &askers, work)?;
     if let Ok(grants) = &verdict {

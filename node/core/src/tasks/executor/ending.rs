@@ -17,9 +17,12 @@ use crate::{
     agents::steps,
     engine::{Effect, Tx},
     fleet::Fleet,
-    node::Runtime,
+    node::{Node, Runtime},
     runner::{Exit, Failure},
-    tasks::fault::{self, fault},
+    tasks::{
+        fault::{self, fault},
+        work::launch,
+    },
     threads::{self, Thread},
 };
 
@@ -55,6 +58,8 @@ pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault)
         return stop(tx, fleet, &mut lead, state, why);
     }
     match &mut run.phase {
+        // Its channels close when they see that it has ended.
+        Phase::Live { .. } if run.kind.is_tunnel() => return run.end(tx, fleet, state, Some(why)),
         Phase::Live { stopping, .. } => {
             *stopping = Some((state, why));
             tx.effect(Stop(run.id));
@@ -68,8 +73,11 @@ pub fn stop(tx: &mut Tx, fleet: &Fleet, run: &mut Run, state: State, why: Fault)
 /// Notes what a run's processes left behind, and says how the run therefore ends.
 pub fn judge_exit(run: &mut Run, exit: &Exit) -> End {
     run.progress.output = Some(exit.output.clone());
+    run.progress.orphans = Some(exit.orphans)
+        .filter(|count| *count > 0 && matches!(run.kind, TaskKind::Exec | TaskKind::Shell));
     let (state, why) = match (run.phase.stopping().cloned(), &exit.failure, &exit.status) {
         (Some(stopped), ..) => stopped,
+        (None, ..) if exit.is_overdue => (State::Failed, fault::overdue(run.max_runtime_ms)),
         (None, Some(failure), _) => (State::Failed, explain(failure)),
         (None, None, Some(Ok(code))) => {
             run.progress.exit_code = Some(*code);
@@ -88,6 +96,13 @@ pub fn judge_exit(run: &mut Run, exit: &Exit) -> End {
             }
         }
         (None, None, Some(Err(cause))) => (State::Failed, fault(fault::CANNOT_START, cause)),
+        (None, None, None) if run.supervisor.is_some() => (
+            State::Lost,
+            fault(
+                fault::INTERRUPTED,
+                "its supervisor was killed, or the machine was restarted; it was not started again",
+            ),
+        ),
         (None, None, None) => {
             (State::Lost, fault(fault::INTERRUPTED, "the process that watched it was killed"))
         }
@@ -144,16 +159,23 @@ pub fn finish(
     Ok(())
 }
 
-/// Ends as lost the runs that were live when the node crashed. They are never run again.
-pub fn recover(tx: &mut Tx, fleet: &Fleet) -> Result<()> {
+/// Takes over the programs that were kept, and ends as lost the other runs that were live when the node crashed.
+/// None is ever run again.
+pub fn recover(node: &Node, tx: &mut Tx) -> Result<()> {
+    let fleet = &node.fleet;
     let why = format!(
         "the node on {} stopped while it ran; it may have done part of its work",
         fleet.names().machine(fleet.me)
     );
-    Run::running(tx.db)?.into_iter().try_for_each(|run| {
-        steps::record::end(tx, fleet, run.id, Usage::default(), None)?;
-        finish(tx, fleet, run, State::Lost, Some(fault(fault::INTERRUPTED, &why)))
-    })
+    for run in Run::running(tx.db)? {
+        if run.supervisor.is_some() {
+            launch::adopt(node, tx, run)?;
+        } else {
+            steps::record::end(tx, fleet, run.id, Usage::default(), None)?;
+            finish(tx, fleet, run, State::Lost, Some(fault(fault::INTERRUPTED, &why)))?;
+        }
+    }
+    Ok(())
 }
 
 /// Ends a run's processes.

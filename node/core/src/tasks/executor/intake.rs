@@ -1,6 +1,6 @@
 //! Taking in what askers send: probes, requests, cancels and inquiries.
 
-use bedo_api::Result;
+use bedo_api::{Result, tasks::TaskKind};
 use bedo_proto::{
     MachineId, Nonce,
     code::Inputs,
@@ -115,6 +115,10 @@ pub fn receive_cancel(tx: &mut Tx, fleet: &Fleet, asker: MachineId, cancel: &Can
     match Run::load(tx.db, cancel.task)? {
         Some(run) if run.asker != asker => Ok(()),
         Some(run) if run.state().has_ended() => run.send_receipt(tx, fleet),
+        // This is how a forward normally ends.
+        Some(mut run) if run.kind == TaskKind::Forward && run.is_live() => {
+            run.end(tx, fleet, State::Completed, None)
+        }
         Some(mut run) => ending::stop(tx, fleet, &mut run, State::Cancelled, cancelled),
         // The cancel overtook its request. Storing an ended run keeps that request from running.
         None => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use bedo_api::{Result, config::Config};
+use bedo_proto::MachineId;
 use bedo_proto::{RecordId, rights::Role, sandbox::Isolation, task::Work};
 
 use super::run::{Basis, Run};
@@ -26,22 +27,32 @@ pub fn demanded_by(fleet: &Fleet, grants: &BTreeSet<RecordId>) -> Isolation {
 /// What the askers of `run` cannot get round: the sandbox of the task that asks, what the settings demand
 /// of their roles, and what their grants demand.
 pub fn imposed(tx: &Tx, fleet: &Fleet, run: &Run) -> Isolation {
-    let role = |machine| fleet.members().get(machine).map_or(Role::Guest, |member| member.role);
-    let others = run.askers().into_iter().filter(|machine| *machine != fleet.me);
-    others
-        .map(|machine| tx.config.sandbox.of_role(role(machine)))
+    run.askers()
+        .into_iter()
+        .map(|machine| of_role(tx, fleet, machine))
         .fold(run.cause.sandbox.max(run.granted), Isolation::max)
+}
+
+/// What the settings demand of the work that `machine` asks for.
+pub fn of_role(tx: &Tx, fleet: &Fleet, machine: MachineId) -> Isolation {
+    if machine == fleet.me {
+        return Isolation::None;
+    }
+    tx.config
+        .sandbox
+        .of_role(fleet.members().get(machine).map_or(Role::Guest, |member| member.role))
 }
 
 /// The least sandbox for `run`, which has been allowed.
 pub fn required(tx: &Tx, fleet: &Fleet, run: &Run, work: &Work) -> Result<Isolation> {
     let own = match work {
-        Work::Manage(_) => Isolation::None,
+        Work::Manage(_) | Work::Forward(_) => Isolation::None,
+        Work::Copy(_) if run.is_in_person() => Isolation::None,
         // A command whose output is its answer is a routine's probe.
         Work::Command(command) if run.is_in_person() && !command.answers => Isolation::None,
         // A commit that a person asks for must be able to write `.git`, whatever the default is.
         Work::Workflow(_) | Work::Git(_) => tx.config.sandbox.inherited_default(),
-        Work::Command(_) => tx.config.sandbox.default_level(),
+        Work::Command(_) | Work::Copy(_) => tx.config.sandbox.default_level(),
         Work::Turn(turn) => {
             let earlier = Session::load(tx.db, &turn.bedo, turn.thread)?.sandbox;
             match Bedo::load(tx.db, &turn.bedo)? {

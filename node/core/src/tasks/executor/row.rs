@@ -10,7 +10,7 @@ use bedo_proto::{
     code::Inputs,
     rights::Right,
     sandbox::Isolation,
-    task::{Cause, Fault, Progress, State},
+    task::{Cause, Fault, Progress, State, Terminal},
     workspace::WorkspaceId,
 };
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use super::{
     phase::{End, Phase},
     run::{Basis, Run},
 };
-use crate::{engine::Moment, sandbox::Place};
+use crate::{engine::Moment, runner::kept::Supervisor, sandbox::Place};
 
 #[derive(Serialize, Deserialize)]
 pub struct Row {
@@ -66,6 +66,9 @@ pub struct Row {
     #[serde(default)]
     place: Place,
     worker: Option<Name>,
+    terminal: Option<Terminal>,
+    supervisor: Option<Supervisor>,
+    deserted: Option<Time>,
 }
 
 impl Row {
@@ -125,6 +128,9 @@ impl From<Row> for Run {
             granted: row.granted,
             place: row.place,
             worker: row.worker,
+            terminal: row.terminal,
+            supervisor: row.supervisor,
+            deserted: row.deserted,
         }
     }
 }
@@ -167,6 +173,9 @@ impl From<Run> for Row {
             granted: run.granted,
             place: run.place,
             worker: run.worker,
+            terminal: run.terminal,
+            supervisor: run.supervisor,
+            deserted: run.deserted,
         }
     }
 }

@@ -9,7 +9,7 @@ use bedo_proto::{
     code::Inputs,
     rights::Right,
     sandbox::Isolation,
-    task::{Cause, ModelTurn, Progress, State},
+    task::{Cause, ModelTurn, Progress, State, Terminal},
     workspace::WorkspaceId,
 };
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::phase::Phase;
 use crate::{
     engine::{Moment, Topic, Tx},
+    runner::kept::Supervisor,
     sandbox::Place,
 };
 
@@ -81,6 +82,11 @@ pub struct Run {
     pub place: Place,
     /// Its Bedo, if that is a guarded worker, whose tasks' files are kept where its sandbox shows them.
     pub worker: Option<Name>,
+    pub terminal: Option<Terminal>,
+    /// Set if its program outlives the node.
+    pub supervisor: Option<Supervisor>,
+    /// For a tunnel: since when its asker has been out of reach.
+    pub deserted: Option<Time>,
 }
 
 impl Run {
@@ -117,6 +123,9 @@ impl Run {
             granted: Isolation::None,
             place: Place::Nowhere,
             worker: None,
+            terminal: None,
+            supervisor: None,
+            deserted: None,
         }
     }
 

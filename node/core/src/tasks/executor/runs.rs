@@ -28,7 +28,8 @@ const INDEX: &str = "
         bedo TEXT,
         thread BLOB,
         has_card INTEGER NOT NULL,
-        input_bytes INTEGER NOT NULL
+        input_bytes INTEGER NOT NULL,
+        takes_a_place INTEGER NOT NULL
     );
     CREATE INDEX temp.runs_by_stage ON run_index (stage);
     CREATE INDEX temp.runs_by_thread ON run_index (thread, stage) WHERE thread IS NOT NULL;
@@ -66,7 +67,9 @@ impl Stage {
         Some(match run.phase {
             Phase::Unadmitted => Self::Unadmitted,
             Phase::Fetching => Self::Fetching,
-            Phase::Ready if run.kind == TaskKind::Configure => Self::Immediate,
+            Phase::Ready if run.kind == TaskKind::Configure || !run.kind.takes_a_place() => {
+                Self::Immediate
+            }
             Phase::Ready => Self::InLine,
             Phase::InInbox => Self::InInbox,
             Phase::Live { .. } => Self::Live,
@@ -95,7 +98,7 @@ fn index(db: &Db, number: i64, run: &Run) -> Result<()> {
     if let Some(stage) = Stage::of(run) {
         let (has_card, input_bytes) = (run.state() == State::Waiting, input_bytes(run));
         db.run(
-            "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             &[
                 &number,
                 &run.id,
@@ -105,6 +108,7 @@ fn index(db: &Db, number: i64, run: &Run) -> Result<()> {
                 &run.thread,
                 &has_card,
                 &input_bytes,
+                &run.kind.takes_a_place(),
             ],
         )?;
     }
@@ -151,8 +155,19 @@ pub fn next_at(db: &Db, stage: Stage, after: i64) -> Result<Option<(i64, TaskId)
     db.one(sql, &[&stage.code(), &after])
 }
 
-pub fn count_at(db: &Db, stage: Stage) -> Result<i64> {
-    db.number("SELECT count(*) FROM run_index WHERE stage = ?", &[&stage.code()])
+pub fn places_taken(db: &Db) -> Result<i64> {
+    db.number(
+        "SELECT count(*) FROM run_index WHERE stage = ? AND takes_a_place",
+        &[&Stage::Live.code()],
+    )
+}
+
+/// How many shells and tunnels `asker` has open here.
+pub fn placeless_of(db: &Db, asker: MachineId) -> Result<i64> {
+    db.number(
+        "SELECT count(*) FROM run_index WHERE stage = ? AND asker = ? AND NOT takes_a_place",
+        &[&Stage::Live.code(), &asker],
+    )
 }
 
 /// How many open runs `asker` has here, and the sum of their [`input_bytes`].

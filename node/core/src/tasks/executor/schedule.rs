@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use bedo_api::{Period, Result, tasks::TaskKind};
+use bedo_api::{Result, tasks::TaskKind};
 use bedo_proto::{TaskId, ThreadId, task::State};
 
 use super::{
@@ -27,6 +27,7 @@ use crate::{
         work::start,
     },
     threads::MESSAGES,
+    tunnels,
 };
 
 pub const ADVANCE_RUNS: FollowUp<Node> = FollowUp {
@@ -81,6 +82,7 @@ fn affected(db: &Db, changes: &Changes) -> Result<BTreeSet<TaskId>> {
 fn review(node: &mut Node, tx: &mut Tx, id: TaskId) -> Result<Option<Run>> {
     let Some(mut run) = Run::load(tx.db, id)? else { return Ok(None) };
     enforce_limits(tx, &node.fleet, &mut run)?;
+    tunnels::standing::review(tx, &node.fleet, &mut run)?;
     match run.phase.clone() {
         Phase::Unadmitted => admission::advance(tx, &node.fleet, &mut node.threads, &mut run)?,
         Phase::Live { .. } if run.state() == State::Waiting => {
@@ -120,11 +122,11 @@ fn enforce_limits(tx: &mut Tx, fleet: &Fleet, run: &mut Run) -> Result<()> {
         return ending::stop(tx, fleet, run, State::Cancelled, fault(fault::REMOVED, why));
     }
     match run.state() {
-        State::Running if run.phase != Phase::Riding => {
+        // The supervisor of a kept program has its time limit.
+        State::Running if run.phase != Phase::Riding && run.supervisor.is_none() => {
             let limit = Duration::from_millis(run.max_runtime_ms);
             if tx.reached(tx.now + limit.saturating_sub(run.runtime(tx))) {
-                let why = format!("it was ended after {}, its --max-runtime", Period(limit));
-                ending::stop(tx, fleet, run, State::Failed, fault(fault::MAX_RUNTIME, why))?;
+                ending::stop(tx, fleet, run, State::Failed, fault::overdue(run.max_runtime_ms))?;
             }
         }
         // A person who approves hours later means it to run, so a card lifts the deadline.
@@ -160,9 +162,7 @@ fn start_ready(node: &mut Node, tx: &mut Tx) -> Result<()> {
 fn next_to_start(node: &Node, tx: &Tx, after: i64) -> Result<Option<(i64, TaskId)>> {
     let immediate = runs::next_at(tx.db, Stage::Immediate, after)?;
     let mut in_line = runs::next_at(tx.db, Stage::InLine, after)?;
-    if in_line.is_some()
-        && runs::count_at(tx.db, Stage::Live)? >= node.max_running(tx.config).into()
-    {
+    if in_line.is_some() && runs::places_taken(tx.db)? >= node.max_running(tx.config).into() {
         in_line = None;
     }
     Ok(immediate.into_iter().chain(in_line).min())

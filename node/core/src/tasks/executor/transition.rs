@@ -118,7 +118,7 @@ pub fn record(
         cause,
         ..Run::unknown(TaskId::new(tx.random(), fleet.me), fleet.me, tx.now)
     };
-    run.progress.fault = error.map(refusal).transpose()?;
+    run.progress.fault = error.map(refusal);
     let end = if error.is_some() { State::Failed } else { State::Completed };
     for state in [State::Delivered, State::Running, end] {
         run.progress.step(state, tx.now).map_err(Error::internal)?;

@@ -1,19 +1,19 @@
 //! Asking a machine to run a command, or to change itself.
 
 use bedo_api::{
-    Code, Error, Result,
+    Code, Error, Period, Result, listing,
     tasks::{Exec, MAX_STDIN, ManageMachine},
     workspaces::WhichWorkspace,
 };
 use bedo_proto::{
-    BedoRef, TaskId, ThreadId,
+    BedoRef, MachineId, TaskId, ThreadId,
     presence::{Feature, Selector},
     task::{Command, Manage, Work},
 };
 use serde_json::Value;
 
 use crate::{
-    access::Caller,
+    access::{Caller, grants},
     code::{inputs, ops::inputs_of},
     engine::Tx,
     node::{
@@ -29,20 +29,47 @@ use crate::{
 register!(Transact for Exec);
 impl Transact for Exec {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<Vec<TaskId>> {
-        let Exec { place, terms, all, argv, cwd, env, stdin, live, workspace } = self;
+        let Exec {
+            place,
+            terms,
+            all,
+            argv,
+            cwd,
+            env,
+            stdin,
+            live,
+            workspace,
+            terminal,
+            keep,
+            streams_stdin,
+        } = self;
         node.fleet.own(tx.now)?;
-        if argv.first().is_none_or(String::is_empty) {
+        let is_shell = terminal.is_some() && argv.is_empty();
+        if argv.first().is_none_or(String::is_empty) && !is_shell {
             return Err(Error::new(
                 Code::Usage,
                 "no program was named",
                 "write it after two dashes: `-- PROGRAM ARG...`",
             ));
         }
+        if [terminal.is_some(), streams_stdin, stdin.is_some()].into_iter().filter(|it| *it).count()
+            > 1
+            || (all && terminal.is_some())
+        {
+            return Err(Error::new(
+                Code::Usage,
+                "a terminal is on one machine, and is all of its program's input",
+                "leave out --all and --stdin",
+            ));
+        }
         if stdin.as_ref().is_some_and(|stdin| stdin.0.len() > MAX_STDIN) {
-            let hint = "nothing was sent; let the command fetch larger input itself";
+            let hint = "nothing was sent; larger input must be streamed, or copied with `bedo cp`";
             return Err(Error::new(
                 Code::TooLarge,
-                format!("--stdin sends at most {} MiB", MAX_STDIN >> 20),
+                format!(
+                    "input that is signed with the request can be at most {} MiB",
+                    MAX_STDIN >> 20
+                ),
                 hint,
             ));
         }
@@ -71,6 +98,11 @@ impl Transact for Exec {
             if sandbox.is_demand() {
                 node.fleet.narrow(selector, Feature::Sandboxes, terms.isolation.flag(), tx.now)?;
             }
+            let flag =
+                if terminal.is_some() { Some("a terminal") } else { keep.then_some("--keep") };
+            flag.map_or(Ok(()), |flag| {
+                node.fleet.narrow(selector, Feature::Channels, flag, tx.now)
+            })?;
             inputs::narrow(&node.fleet, selector, source.as_ref(), tx.now)
         };
         if all {
@@ -83,8 +115,7 @@ impl Transact for Exec {
             every if all && terms.snapshot.is_none() && !every.is_empty() => every,
             _ => node.fleet.require_match(&selector, tx.now)?,
         };
-        let selectors =
-            if all { matches.into_iter().map(Selector::only).collect() } else { vec![selector] };
+
         let command = Command {
             inputs,
             argv,
@@ -96,7 +127,30 @@ impl Transact for Exec {
             by_model: false,
             sandbox,
             workspace: workspace.map(|(thread, bedo)| (thread, bedo.id)),
+            terminal,
+            keep,
+            streams_stdin,
         };
+        if streams_stdin {
+            let obstacles = matches
+                .iter()
+                .map(|machine| obstacle_to_streaming(node, tx, caller, &command, *machine, live));
+            let obstacles = if all {
+                Some(vec!["it goes to several machines".to_owned()])
+            } else {
+                obstacles.collect()
+            };
+            if let Some(why) = obstacles {
+                return Err(Error::new(
+                    Code::InputNeeded,
+                    listing(why),
+                    "send the input whole, with the request",
+                ));
+            }
+            selector.features.insert(Feature::Channels);
+        }
+        let selectors =
+            if all { matches.into_iter().map(Selector::only).collect() } else { vec![selector] };
         let create = |selector| {
             let order = caller.order(Work::Command(command.clone()), selector);
             let task = origin::create(
@@ -104,7 +158,7 @@ impl Transact for Exec {
                 &node.fleet,
                 Order {
                     start_within: terms.start_within,
-                    max_runtime: terms.max_runtime,
+                    max_runtime: terms.max_runtime.or(is_shell.then_some(Period::UNLIMITED)),
                     live,
                     source: source.clone(),
                     ..order
@@ -126,8 +180,32 @@ impl Transact for Exec {
     }
 }
 
+/// Why the input of `command` must be known before it goes to `machine`, as far as this machine can tell.
+fn obstacle_to_streaming(
+    node: &Node,
+    tx: &Tx,
+    caller: &Caller,
+    command: &Command,
+    machine: MachineId,
+    live: bool,
+) -> Option<String> {
+    let (fleet, name) = (&node.fleet, node.fleet.names().machine(machine));
+    let is_attended = caller.cause().model.is_some() && !tx.config.callers.trust_models;
+    if let Err(error) = fleet.require_feature(machine, Feature::Channels, "streamed input") {
+        Some(error.message.clone())
+    } else if node.dispatcher.has_keeper && !live && !fleet.is_online(machine) {
+        Some(format!("{name} is offline, so a keeper must hold it"))
+    } else if is_attended
+        || grants::foresee(tx, fleet, machine, &Work::Command(command.clone())).is_none()
+    {
+        Some(format!("a card on {name} must show it"))
+    } else {
+        None
+    }
+}
+
 /// The thread and the Bedo that `which` means. Only the Bedo's machine knows whether they have a workspace.
-fn find_workspace(
+pub fn find_workspace(
     node: &Node,
     tx: &Tx,
     caller: &Caller,
@@ -166,6 +244,9 @@ impl Transact for ManageMachine {
             }
             Manage::Show(_) | Manage::ChangeTags(_) => {
                 node.fleet.require_feature(machine, Feature::RemoteCare, "--machine")?
+            }
+            Manage::ShowScreen(..) => {
+                node.fleet.require_feature(machine, Feature::Channels, "`screen`")?
             }
             Manage::PauseRoutine(..) => {
                 node.fleet.require_feature(machine, Feature::RemoteCare, "a pause")?

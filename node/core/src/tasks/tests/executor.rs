@@ -123,7 +123,7 @@ fn after_a_crash_what_ran_is_lost_and_what_waited_runs() {
     let tasks = node.requests();
     let restart = node.step(|node, tx| {
         runs::build_index(tx.db)?;
-        ending::recover(tx, &node.fleet)
+        ending::recover(node, tx)
     });
     restart.unwrap();
     assert_eq!(node.states(tasks), [Lost, Running, Delivered]);

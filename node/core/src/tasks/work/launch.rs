@@ -22,7 +22,10 @@ use crate::{
     runner::{self, Launch},
     sandbox::Place,
     store::Db,
-    tasks::executor::{phase::Phase, run::Run, runs::Stage},
+    tasks::{
+        executor::{ending::Stop, phase::Phase, run::Run, runs::Stage},
+        log,
+    },
 };
 
 /// Gives a run with code the lowest free worktree, whose build caches are the likeliest to be warm.
@@ -129,7 +132,7 @@ pub fn lent_place(node: &Node, run: &Run) -> Option<Place> {
 }
 
 /// The folder that a sandbox lets `run` write to. `folder` is the one that it has if it has no code.
-fn place_of(node: &Node, tx: &Tx, run: &Run, folder: Option<PathBuf>) -> Result<Place> {
+pub fn place_of(node: &Node, tx: &Tx, run: &Run, folder: Option<PathBuf>) -> Result<Place> {
     if let Some(workspace) = Workspace::of_run(tx.db, run)? {
         return Ok(workspace.place(&node.home));
     }
@@ -164,7 +167,11 @@ pub fn launch(
     launch.env.push(launch.bounds.sandbox.variable());
     run.folder = launch.cwd.clone().or(run.folder.take());
     let workspace = workspaces::note_sandbox(tx.db, run)?;
-    let folder = task_folder(node, tx, run, workspace.as_ref())?;
+    let mut folder = task_folder(node, tx, run, workspace.as_ref())?;
+    if launch.kept_for.is_some() {
+        // A later run of the node must be able to clear its folder away.
+        folder.get_or_insert_with(|| folder_of(node, tx, run));
+    }
     launch.cwd = folder.as_ref().map(|it| it.folder.clone()).or(launch.cwd);
     if let Some(workspace) = workspace {
         launch.env.push(("BEDO_PORT".to_owned(), workspace.port.to_string()));
@@ -175,6 +182,20 @@ pub fn launch(
     let output_limit = u64::from(tx.config.tasks.output_mb.get()) << 20;
     let launch = Launch { task: run.id, live: run.live, output_limit, ..launch };
     tx.effect(process::Start { launch, folder });
+    Ok(())
+}
+
+/// Takes over a run whose program an earlier run of the node has started and kept.
+pub fn adopt(node: &Node, tx: &mut Tx, mut run: Run) -> Result<()> {
+    let is_scratch = run.folder == Some(runner::fresh_folder(&node.home, run.id));
+    let folder = TaskFolder { is_scratch, ..folder_of(node, tx, &mut run) };
+    if let Some((supervisor, session)) = run.supervisor.clone().zip(run.phase.session().cloned()) {
+        log::note(tx, run.id, "the node takes over the kept program".to_owned());
+        tx.effect(process::Adopt { supervisor, session, folder });
+    }
+    if run.phase.stopping().is_some() {
+        tx.effect(Stop(run.id));
+    }
     Ok(())
 }
 

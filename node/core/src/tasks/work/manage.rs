@@ -60,6 +60,9 @@ pub fn start(node: &mut Node, tx: &mut Tx, run: &mut Run, action: Manage) -> Res
         Manage::Show(View::Tasks { last }) => Ok(Errand::new(task, move |runtime| async move {
             conclude(&runtime, task, views::tasks(&runtime, task, last).await).await
         })),
+        Manage::ShowScreen(id, history) => Ok(Errand::new(task, move |runtime| async move {
+            conclude(&runtime, task, agents::worker_screen::read(&runtime, id, history).await).await
+        })),
         Manage::ShowLog => Ok(read_log(task, log::Filter::default(), LOG_LINES)),
         Manage::ReadLog { level, within_ms, lines, task: prefix } => {
             monitor::log::filter(tx, level, within_ms, prefix)
@@ -104,7 +107,7 @@ fn managed(node: &Node, tx: &mut Tx, run: &mut Run, result: Result<Value>) -> Re
             run.progress.answer = Some(answer);
             run.end(tx, &node.fleet, State::Completed, None)
         }
-        Err(error) => run.end(tx, &node.fleet, State::Failed, Some(refusal(&error)?)),
+        Err(error) => run.end(tx, &node.fleet, State::Failed, Some(refusal(&error))),
     }
 }
 
@@ -176,6 +179,7 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
         }
         Manage::ShowLog
         | Manage::ReadLog { .. }
+        | Manage::ShowScreen(..)
         | Manage::Skill(_)
         | Manage::Workspace(..)
         | Manage::Show(View::Audit { .. } | View::Tasks { .. }) => {
@@ -184,7 +188,9 @@ fn act(node: &mut Node, tx: &mut Tx, run: &Run, action: Manage) -> Result<Value>
         Manage::Gate(_) | Manage::Pick(_) | Manage::Ask(..) | Manage::AskSecret(..) => Value::Null,
         Manage::Restart => {
             tx.effect(Restart);
-            Value::Null
+            let shows_work =
+                run.askers().into_iter().all(|it| access::holds(tx, &node.fleet, it, Right::Logs));
+            to_value(super::outcome::preview_stop(tx, &node.fleet, shows_work)?)?
         }
     })
 }

@@ -1,6 +1,6 @@
 //! The kinds of work, one to a file, and the start and end that they share.
 
-mod command;
+pub mod command;
 pub mod launch;
 pub mod manage;
 pub mod outcome;

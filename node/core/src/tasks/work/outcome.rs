@@ -1,15 +1,22 @@
 //! Taking in what a run's program says, and how it ends.
 
-use bedo_api::{Result, tasks::TaskKind};
+use std::sync::Arc;
+
+use bedo_api::{
+    Result,
+    node::{RunningTask, StopPreview},
+    tasks::TaskKind,
+};
 use bedo_proto::{BedoRef, TaskId, code::Outputs, task::State};
+use tokio::sync::oneshot;
 
 use crate::{
     agents::{conclusion, harnesses, reports, steps, turn},
     code::workspaces,
     delivery::receive::pending_uploads,
-    engine::Tx,
-    fleet::PROFILE,
-    node::Node,
+    engine::{Effect, Tx},
+    fleet::{Fleet, PROFILE},
+    node::{Node, Runtime},
     runner::{Exit, Progress},
     tasks::{
         executor::{ending, permission, phase::Phase, run::Run},
@@ -46,6 +53,11 @@ pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress
             BedoRef { machine: node.fleet.me, id },
             text,
         ),
+        (Progress::Kept(supervisor, recorded), _) => {
+            run.supervisor = Some(supervisor);
+            tx.effect(Recorded(recorded));
+            run.save(tx)
+        }
         (Progress::SetUp, _) => workspaces::note_set_up(tx.db, &run),
         (Progress::Said(_), None) => Ok(()),
         (Progress::Greeted { harness, version }, _) => {
@@ -56,6 +68,15 @@ pub fn progressed(node: &mut Node, tx: &mut Tx, task: TaskId, progress: Progress
         (Progress::Asks(asked), _) => {
             permission::ask(tx, &node.fleet, &mut node.threads, &mut run, &asked)
         }
+    }
+}
+
+/// Lets a kept program start, now that its supervisor is on disk.
+struct Recorded(oneshot::Sender<()>);
+
+impl Effect for Recorded {
+    fn release(self: Box<Self>, _: &Arc<Runtime>) {
+        self.0.send(()).ok();
     }
 }
 
@@ -88,7 +109,7 @@ pub fn exited(node: &mut Node, tx: &mut Tx, task: TaskId, exit: &Exit) -> Result
     ending::finish(tx, &node.fleet, run, state, why)
 }
 
-/// Begins shutdown: starts nothing more, and stops the live runs. Returns true once none is live
+/// Begins shutdown: starts nothing more, and stops the live runs that are not kept. Returns true once none is left
 /// and no blobs remain to be uploaded to a keeper.
 pub fn wind_down(node: &mut Node, tx: &mut Tx) -> Result<bool> {
     node.serving = false;
@@ -99,9 +120,25 @@ pub fn wind_down(node: &mut Node, tx: &mut Tx) -> Result<bool> {
         node.fleet.names().machine(node.fleet.me)
     );
     let mut running = Run::running(tx.db)?;
+    running.retain(|run| run.supervisor.is_none() || run.phase.stopping().is_some());
     for run in &mut running {
         ending::stop(tx, &node.fleet, run, State::Failed, fault(fault::NODE_STOPPED, &why))?;
     }
     let leaves_blobs = !pending_uploads(node, tx)?.is_empty();
     Ok(running.is_empty() && !leaves_blobs)
+}
+
+/// What [`wind_down`] would do to each run. `shows_work` says whether the asker may read what they run.
+pub fn preview_stop(tx: &Tx, fleet: &Fleet, shows_work: bool) -> Result<StopPreview> {
+    let mut preview = StopPreview::default();
+    for run in Run::running(tx.db)?.into_iter().filter(|run| run.kind != TaskKind::Configure) {
+        let is_kept = run.supervisor.is_some() && !run.progress.is_tied_to_service;
+        let task = RunningTask {
+            id: run.id,
+            origin: fleet.names().machine(run.asker),
+            summary: shows_work.then_some(run.summary),
+        };
+        if is_kept { &mut preview.kept } else { &mut preview.ended }.push(task);
+    }
+    Ok(preview)
 }

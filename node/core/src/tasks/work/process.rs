@@ -15,7 +15,7 @@ use crate::{
     engine::{Effect, Tx},
     git::task_folder::{Prepared, TaskFolder},
     node::{Node, Runtime, blocking},
-    runner::{Exit, Launch, Progress, Verdict},
+    runner::{Exit, Launch, Progress, Verdict, kept::Supervisor},
     tasks::log,
 };
 
@@ -46,29 +46,55 @@ fn execute(runtime: Arc<Runtime>, Start { launch, folder }: Start) -> impl Futur
     let running = runtime.runner.start(launch, progress, preparing);
     async move {
         let exit = tokio::join!(running, pass_on(&runtime, task, news)).0;
-        let collect = move || {
-            let mut exit = exit;
-            let outputs = folder.zip(prepared.get()).map(|(folder, prepared)| {
-                (folder.task, collect(&folder, prepared, task, &mut exit))
-            });
-            (Arc::new(exit), outputs)
+        conclude(&runtime, task, exit, folder.zip(prepared.get().cloned())).await;
+    }
+}
+
+/// Waits for the end of a kept program, and sees to its folder afterwards.
+pub struct Adopt {
+    pub supervisor: Supervisor,
+    pub session: String,
+    pub folder: TaskFolder,
+}
+
+impl Effect for Adopt {
+    fn release(self: Box<Self>, runtime: &Arc<Runtime>) {
+        let (Self { supervisor, session, folder }, runtime) = (*self, runtime.clone());
+        let (task, running) =
+            (folder.task, runtime.runner.adopt(folder.task, &session, supervisor));
+        let follow = async move {
+            conclude(&runtime, task, running.await, Some((folder, Prepared::default()))).await
         };
-        let (exit, outputs) = tokio::task::spawn_blocking(collect).await.unwrap_or_default();
-        // While the disk is full the exit cannot be stored, and must not be forgotten.
-        loop {
-            let (exit, outputs) = (exit.clone(), outputs.clone());
-            let end = move |node: &mut Node, tx: &mut Tx| {
-                if let Some((whose, outputs)) = outputs {
-                    packed(tx, whose, outputs)?;
-                }
-                exited(node, tx, task, &exit)
-            };
-            match runtime.engine.run(end).await {
-                Err(error) if error.is_failure() => {
-                    tokio::time::sleep(Duration::from_secs(2)).await
-                }
-                _ => break,
+        tokio::spawn(follow.instrument(log::span(task)));
+    }
+}
+
+/// Packs what goes back from the run's folder, and gives that and the exit to the engine.
+async fn conclude(
+    runtime: &Runtime,
+    task: TaskId,
+    exit: Exit,
+    folder: Option<(TaskFolder, Prepared)>,
+) {
+    let collect = move || {
+        let mut exit = exit;
+        let outputs = folder
+            .map(|(folder, prepared)| (folder.task, collect(&folder, &prepared, task, &mut exit)));
+        (Arc::new(exit), outputs)
+    };
+    let (exit, outputs) = tokio::task::spawn_blocking(collect).await.unwrap_or_default();
+    // While the disk is full the exit cannot be stored, and must not be forgotten.
+    loop {
+        let (exit, outputs) = (exit.clone(), outputs.clone());
+        let end = move |node: &mut Node, tx: &mut Tx| {
+            if let Some((whose, outputs)) = outputs {
+                packed(tx, whose, outputs)?;
             }
+            exited(node, tx, task, &exit)
+        };
+        match runtime.engine.run(end).await {
+            Err(error) if error.is_failure() => tokio::time::sleep(Duration::from_secs(2)).await,
+            _ => break,
         }
     }
 }

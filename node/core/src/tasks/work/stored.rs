@@ -11,7 +11,10 @@ use crate::store::{Cbor, Db};
 
 pub fn kind_of(work: &Work, handoff: bool) -> TaskKind {
     match work {
+        Work::Command(command) if command.is_shell() => TaskKind::Shell,
         Work::Command(_) => TaskKind::Exec,
+        Work::Copy(_) => TaskKind::Copy,
+        Work::Forward(_) => TaskKind::Forward,
         Work::Turn(Turn {
             news: Some(News::Report(_) | News::Unprompted(_) | News::Resumed(_)),
             ..
