@@ -110,6 +110,10 @@ impl Indexed {
             Content::Card { card, text } => {
                 Message { card: Some(card), ..plain(MessageKind::Card, text) }
             }
+            // The title of a shared port says how to open it, and its address means something only to the page.
+            Content::Link { url, title } if url.starts_with("port:") => {
+                Message { url: Some(url), ..plain(MessageKind::Link, title) }
+            }
             Content::Link { url, title } => Message {
                 url: Some(url.clone()),
                 ..plain(MessageKind::Link, format!("{title} {url}").trim().to_owned())

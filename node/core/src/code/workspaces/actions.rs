@@ -57,6 +57,7 @@ pub async fn serve_list(runtime: &Runtime, peer: MachineId) -> Result<Response> 
         for workspace in Workspace::all(tx.db)?.iter().filter(|it| !it.is_spent()) {
             if is_shared(node, tx, workspace, peer)?
                 && (!node.fleet.is_guest(peer)
+                    || workspace.is_port_shared
                     || peer == node.fleet.me
                     || workspace.sender() == Some(peer))
             {

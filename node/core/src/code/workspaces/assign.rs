@@ -187,6 +187,7 @@ fn new(
         origin,
         subfolder,
         port,
+        is_port_shared: false,
         used: tx.now,
         setup,
         stage: Stage::Open,

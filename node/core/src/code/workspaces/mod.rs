@@ -46,6 +46,9 @@ pub struct Workspace {
     /// Where its work runs, from the top of the worktree.
     subfolder: PathBuf,
     pub port: u16,
+    /// The people of its thread may connect to that port.
+    #[serde(default)]
+    pub is_port_shared: bool,
     used: Time,
     /// The set-up command, until it has succeeded.
     pub setup: Option<String>,
@@ -108,7 +111,7 @@ impl Workspace {
         db.values("SELECT value FROM workspaces ORDER BY rowid", &[])
     }
 
-    fn save(&self, db: &Db) -> Result<()> {
+    pub fn save(&self, db: &Db) -> Result<()> {
         let sql = "INSERT INTO workspaces VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET open = ?4, value = ?5";
         db.run(
             sql,
@@ -183,6 +186,7 @@ impl Workspace {
             sender: self.sender(),
             path: self.folder(home).to_string_lossy().into_owned(),
             port: self.port,
+            is_shared: self.is_port_shared && self.stage == Stage::Open,
             used: self.used,
             is_closed: self.stage != Stage::Open,
         }

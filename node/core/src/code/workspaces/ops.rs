@@ -46,7 +46,7 @@ impl Wait for ListWorkspaces {
 }
 
 /// Also gives the machine of each workspace.
-async fn list(
+pub async fn list(
     runtime: &Runtime,
     caller: Caller,
     ListWorkspaces { thread, all }: ListWorkspaces,
@@ -104,8 +104,19 @@ async fn list(
 }
 
 fn view(names: &Names, machine: MachineId, sent: Option<&Sent>, listing: Listing) -> Workspace {
-    let Listing { id, thread, bedo, project, branch, sender, path, port, used, is_closed } =
-        listing;
+    let Listing {
+        id,
+        thread,
+        bedo,
+        project,
+        branch,
+        sender,
+        path,
+        port,
+        used,
+        is_closed,
+        is_shared,
+    } = listing;
     Workspace {
         id,
         thread,
@@ -116,6 +127,7 @@ fn view(names: &Names, machine: MachineId, sent: Option<&Sent>, listing: Listing
         sent_from: sender.map(|sender| names.machine(sender)),
         path: Some(path),
         port: Some(port),
+        shared: is_shared,
         used: Some(Stamp(used)),
         closed: is_closed,
         task: sent.map(|sent| sent.task),
@@ -133,6 +145,7 @@ fn remembered(names: &Names, me: MachineId, sent: &Sent) -> Workspace {
         sent_from: Some(names.machine(me)),
         path: None,
         port: None,
+        shared: false,
         used: None,
         closed: sent.is_closed,
         task: Some(sent.task),

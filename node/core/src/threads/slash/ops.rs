@@ -6,6 +6,7 @@ use bedo_api::{
     describe,
     digest::GetDigest,
     fleet::{GetBoard, Where},
+    node::{PreviewStop, StopPreview},
     rights::{ListAllowances, ListCards},
     slash::{self, *},
     steps::GetUsage,
@@ -209,9 +210,15 @@ async fn restart(here: &Context, machine: &str) -> Result<SlashAnswer> {
     // If the name fits no machine, the request below says so.
     let board = here.calls.call(GetBoard(place)).await;
     if board.is_ok_and(|board| board.machines.iter().any(|machine| machine.local)) {
-        let text = "This machine's node has stopped, and should be back in a moment.";
-        here.items.send(SlashProgress::IfStopped(text.to_owned())).await?;
+        let tasks = describe::stop_preview(&here.calls.call(PreviewStop).await.unwrap_or_default());
+        let text =
+            format!("This machine's node has stopped, and should be back in a moment.\n{tasks}");
+        here.items.send(SlashProgress::IfStopped(text.trim_end().to_owned())).await?;
     }
-    let done = |_: IgnoredAny| format!("The node of {machine} is restarting.");
+    // Release 0.1.0 answers with null.
+    let done = |tasks: Option<StopPreview>| {
+        let tasks = describe::stop_preview(&tasks.unwrap_or_default());
+        format!("The node of {machine} is restarting.\n{tasks}").trim_end().to_owned()
+    };
     here.manage(0, machine, Manage::Restart, done).await
 }
