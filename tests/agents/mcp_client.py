@@ -53,6 +53,9 @@ async def main():
         refusal = await client.call_tool("bedos_attachment", {})
         assert "either `attach` or `save`" in refusal.content[0].text
         uncalled.remove("bedos_attachment")
+        for tool, arguments in [("bedos_screen", {"worker": "scribe"}), ("bedos_share_port", {})]:
+            assert (await client.call_tool(tool, arguments)).is_error
+            uncalled.remove(tool)
         assert not uncalled, uncalled
         assert (await client.call_tool("bedos_exec", {"command": "true"})).is_error
 

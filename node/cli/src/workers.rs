@@ -16,6 +16,9 @@ use crate::{
     input,
     session::{Session, Status},
 };
+use crate::{node, remote};
+use bedo_api::bedos::FindBedo;
+use bedo_proto::task::Manage;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,6 +44,12 @@ pub enum Command {
         harness: Option<Name>,
         #[arg(long, conflicts_with = "program")]
         model: Option<String>,
+        /// For Codex: one of the profiles in its settings
+        #[arg(long, value_name = "NAME", conflicts_with = "program")]
+        profile: Option<String>,
+        /// Split the tmux window that this runs in, and open no new one
+        #[arg(long)]
+        here: bool,
         /// What it is for, in one line
         #[arg(long)]
         job: Option<String>,
@@ -55,6 +64,16 @@ pub enum Command {
         /// What runs in place of the harness's own command
         #[arg(last = true)]
         program: Vec<String>,
+    },
+    /// Show what a worker's pane says, on any machine
+    Screen {
+        worker: String,
+        /// Also show this many of the lines that have scrolled away, up to 2000
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        history: u32,
+        /// Stop waiting for its machine after this long, with exit status 124
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<Period>,
     },
     /// Report that the worker in --as can take work
     Ready,
@@ -102,14 +121,50 @@ impl Command {
             Command::Unregister { id } => session.order(&Unregister(bare(&id)?), |bedo| {
                 format!("{} is off the board. Its threads stay.", bedo.handle)
             }),
-            Command::Spawn { id, harness, model, job, wait, timeout, server, program } => {
+            Command::Spawn {
+                id,
+                harness,
+                model,
+                profile,
+                here,
+                job,
+                wait,
+                timeout,
+                server,
+                program,
+            } => {
+                if here || profile.is_some() {
+                    node::require_restarted(session, if here { "--here" } else { "--profile" })?;
+                }
                 let spawn = terminal::worker(bare(&id)?, server.tmux_socket)?;
-                let id = session.change(&Spawn { harness, model, job, program, ..spawn })?;
+                let id = session.change(&Spawn {
+                    harness,
+                    model,
+                    profile,
+                    here,
+                    job,
+                    program,
+                    ..spawn
+                })?;
                 let mut bedo = session.call(&OpenPane(id.clone()))?;
                 if wait || timeout.is_some() {
                     bedo = session.call(&AwaitReady { id, timeout })?;
                 }
                 session.show(bedo, readiness)
+            }
+            Command::Screen { worker, history, timeout } => {
+                node::require_restarted(session, "`screen`")?;
+                let Bedo { id, machine, .. } = session
+                    .call(&FindBedo(format!("@{}", worker.trim().trim_start_matches('@'))))?;
+                let shown = remote::manage(
+                    session,
+                    machine.to_string(),
+                    Manage::ShowScreen(id, history),
+                    timeout,
+                )?;
+                shown.show(session, |session, screen: Screen| {
+                    session.show(screen, |screen| screen.text.clone())
+                })
             }
             Command::Ready => session.order(&Ready, readiness),
             Command::Despawn { id } => session.ask(&Despawn(bare(&id)?), farewell),

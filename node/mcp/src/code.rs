@@ -1,5 +1,6 @@
 //! Tools for commits, artifacts and skills.
 
+use bedo_api::tunnels;
 use bedo_api::{
     Result,
     client::Client,
@@ -163,5 +164,28 @@ impl Tool for Workspaces {
             "close" => json!(node.call(&workspaces::CloseWorkspace(which))?),
             other => return Err(no_such_action(other)),
         })
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SharePort {
+    /// What the people will see there.
+    title: String,
+    /// Default: the thread of your turn.
+    thread: String,
+    /// End the sharing.
+    stop: bool,
+}
+
+impl Tool for SharePort {
+    const NAME: &str = "bedos_share_port";
+    const ABOUT: &str = "Let the people of a thread open the server that listens on your workspace's \
+        $BEDO_PORT, from their own machines. A server that you start ends with your turn, so run it with bedos_exec.";
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let workspace = WhichWorkspace { thread: self.thread, bedo: None };
+        let share = tunnels::SharePort { workspace, title: given(self.title), stop: self.stop };
+        Ok(pick(node.call(&share)?, &["id", "thread", "text"]))
     }
 }

@@ -1,10 +1,12 @@
 //! Tools for an agent in a terminal: joining, its inbox, letters and workers.
 
+use bedo_api::bedos::FindBedo;
 use bedo_api::{
     Period, Result,
     client::{Client, terminal},
     inbox::{self, *},
 };
+use bedo_proto::task::Manage;
 use bedo_proto::{
     Name,
     letter::{Category, LetterState},
@@ -192,6 +194,8 @@ pub struct Workers {
     /// To spawn: claude, codex, gemini, qwen or opencode.
     harness: String,
     model: String,
+    /// To spawn Codex: one of the profiles in its settings.
+    profile: String,
     job: String,
     /// To evict: close its pane after this long, also if it has not replied. Default: 2m.
     timeout: String,
@@ -208,8 +212,14 @@ impl Tool for Workers {
             "spawn" => {
                 let (harness, model, job) =
                     (parsed(&self.harness)?, given(self.model), given(self.job));
-                let id =
-                    node.call(&Spawn { harness, model, job, ..terminal::worker(id, None)? })?;
+                let profile = given(self.profile);
+                let id = node.call(&Spawn {
+                    harness,
+                    model,
+                    profile,
+                    job,
+                    ..terminal::worker(id, None)?
+                })?;
                 let mut worker = pick(node.call(&OpenPane(id))?, &BEDO);
                 if worker.get("pane").is_none() {
                     worker["note"] = "its pane opens once a person has approved its card".into();
@@ -238,4 +248,29 @@ fn evict(node: &mut Client, id: Name, timeout: Period) -> Result<Value> {
     let mut gone = pick(node.call(&Despawn(id))?, &BEDO);
     gone["answer"] = json!(task.answer);
     Ok(gone)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Screen {
+    /// Its handle, such as @fixer or @fixer.gpu.
+    worker: String,
+    /// How many of the lines that have scrolled away to show too.
+    #[serde(default)]
+    history: u32,
+}
+
+impl Tool for Screen {
+    const NAME: &str = "bedos_screen";
+    const ABOUT: &str = "Read what a worker's tmux pane shows, to see what it is waiting for.";
+    const READ_ONLY: bool = true;
+
+    fn call(self, node: &mut Client) -> Result<Value> {
+        let worker =
+            node.call(&FindBedo(format!("@{}", self.worker.trim().trim_start_matches('@'))))?;
+        waiting::manage(
+            node,
+            worker.machine.to_string(),
+            Manage::ShowScreen(worker.id, self.history),
+        )
+    }
 }

@@ -81,6 +81,8 @@ fn entries() -> Vec<Entry> {
         entry::<code::Workspaces>(),
         entry::<talk::Attachment>(),
         entry::<talk::Secret>(),
+        entry::<inbox::Screen>(),
+        entry::<code::SharePort>(),
     ]
 }
 

@@ -42,7 +42,7 @@ struct Work {
     /// Globs of files to bring back.
     #[serde(default)]
     artifacts: Vec<String>,
-    /// End it after this long, like 20m. Default: 1h.
+    /// End it after this long, like 20m, or never with none. Default: 1h.
     #[serde(default)]
     max_runtime: String,
     /// Demand a sandbox: guarded or confined. The work gets at least yours anyway.
@@ -79,7 +79,9 @@ impl Work {
             artifacts,
             project: parsed(&self.project)?,
             start_within: None,
-            max_runtime: parsed(&self.max_runtime)?,
+            max_runtime: given(self.max_runtime.clone())
+                .map(|limit| Period::or_none(&limit).map_err(bad_argument))
+                .transpose()?,
             no_notify: self.no_notify,
             isolation: SandboxTerms {
                 sandbox: parsed(&self.sandbox)?,
@@ -167,6 +169,9 @@ pub struct Exec {
     /// A thread in whose workspace it runs, instead of naming a machine.
     #[serde(default)]
     in_thread: String,
+    /// Let it outlive a restart of that machine's node, for a long job.
+    #[serde(default)]
+    keep: bool,
     #[serde(flatten)]
     work: Work,
 }
@@ -183,6 +188,7 @@ impl Tool for Exec {
             terms,
             argv: self.command,
             cwd: given(self.cwd),
+            keep: self.keep,
             workspace: given(self.in_thread).map(|thread| WhichWorkspace { thread, bedo: None }),
             ..Default::default()
         })?;

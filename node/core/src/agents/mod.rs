@@ -19,6 +19,7 @@ pub mod unprompted;
 pub mod usage_limit;
 mod worker_gate;
 pub mod worker_sandbox;
+pub mod worker_screen;
 pub mod workers;
 
 use std::{collections::BTreeMap, path::PathBuf};

@@ -25,8 +25,10 @@ pub fn raise(
     if caller.cause().model.is_none() || tx.config.callers.trust_models {
         return Ok(None);
     }
+    let profile =
+        spawn.profile.as_ref().map(|name| format!(", profile {name}")).unwrap_or_default();
     let question = format!(
-        "spawn the worker @{} ({harness}) in {}, with PATH={}. What a worker runs gets no card.",
+        "spawn the worker @{} ({harness}{profile}) in {}, with PATH={}. What a worker runs gets no card.",
         spawn.id,
         spawn.cwd.display(),
         spawn.path

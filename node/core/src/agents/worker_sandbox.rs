@@ -140,12 +140,17 @@ fn place(home: &Home, id: &Name) -> Place {
     Place::Sent { top: folder.join(tidy::WORKERS_FILES), lenders: vec![folder.join("stores")] }
 }
 
-/// Clears away the last run's sockets, and gives each guarded worker its own back.
-pub fn reopen_sockets(home: &Home, db: &Db, runner: &Runner) -> Result<()> {
+/// Clears away the last run's sockets but for the `spared`, and gives each guarded worker its own back.
+pub fn reopen_sockets(home: &Home, db: &Db, runner: &Runner, spared: &[Nonce]) -> Result<()> {
     let guards =
         Agent::all(db)?.into_iter().filter_map(|agent| Some((agent.worker?.guard, agent.id)));
     let guards = Vec::from_iter(guards.filter(|(guard, _)| guard.given.is_demand()));
-    socket_folder::sweep(home, &Vec::from_iter(guards.iter().map(|(guard, _)| guard.sockets)));
+    socket_folder::sweep(
+        home,
+        &Vec::from_iter(
+            guards.iter().map(|(guard, _)| guard.sockets).chain(spared.iter().copied()),
+        ),
+    );
     for (guard, id) in guards {
         if let Err(error) = runner.admit_worker(&id, guard.sockets, |_| ()) {
             tracing::warn!(%error, bedo = %id, "a worker cannot reach the node");

@@ -156,9 +156,12 @@ impl Transact for FindRegistered {
 fn worker_argv(spawn: &Spawn) -> Result<Vec<String>> {
     let argv = match (&spawn.program[..], &spawn.harness) {
         ([_, ..], _) => spawn.program.clone(),
-        ([], Some(name)) => {
-            terminal_command(name, spawn.model.as_deref(), first_prompt(&spawn.id))?
-        }
+        ([], Some(name)) => terminal_command(
+            name,
+            spawn.model.as_deref(),
+            spawn.profile.as_deref(),
+            first_prompt(&spawn.id),
+        )?,
         ([], None) => {
             let hint = "name one with --harness, or a program after two dashes";
             return Err(Error::new(Code::Usage, "the worker has no harness", hint));
@@ -180,6 +183,13 @@ impl Transact for Spawn {
             return Err(Error::new(Code::AgentForbidden, message, "name a harness instead"));
         }
         worker_argv(&self)?;
+        if self.here && self.tmux.target.is_none() {
+            return Err(Error::new(
+                Code::Usage,
+                "--here splits the tmux window that the command runs in, and it runs in none",
+                "run it in tmux, or leave out --here",
+            ));
+        }
         let harness = self.harness.as_ref().map_or("program", Name::as_str);
         let model = self.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
         let (id, job) = (self.id.clone(), self.job.clone());
@@ -252,6 +262,7 @@ async fn open_pane(
             argv: guard.wrap(&runtime, &sandbox, &id, argv)?,
             env,
             cwd: spawn.cwd.clone(),
+            splits: spawn.here,
         };
         Pane::open(&spawn.tmux, program).await
     };

@@ -44,6 +44,8 @@ pub struct Program {
     pub argv: Vec<String>,
     pub env: Vec<(&'static str, String)>,
     pub cwd: PathBuf,
+    /// It goes beside the caller's own pane, and not in a window of its own.
+    pub splits: bool,
 }
 
 fn failed(message: String) -> Error {
@@ -138,12 +140,16 @@ impl Pane {
         let variables: Vec<_> =
             program.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         // With several arguments tmux uses no shell, and `env` has the last word on PATH.
-        let mut window = vec!["-d", "-P", "-F", "#{pane_id}", "-n", &title, "-c", &cwd];
+        let mut window = vec!["-d", "-P", "-F", "#{pane_id}", "-c", &cwd];
+        if !program.splits {
+            window.extend(["-n", &title]);
+        }
         window.extend(["env", "-u", SESSION_VARIABLE]);
         window.extend(variables.iter().chain(&program.argv).map(String::as_str));
         let open = async |how: &[&str]| run(socket, &[&[how, &window].concat()]).await;
 
         let opened = match target {
+            Some(own) if program.splits => open(&["split-window", "-h", "-t", own]).await?,
             Some(own) => {
                 let show = ["display-message", "-p", "-t", own, "#{session_id}:"];
                 open(&["new-window", "-t", run(socket, &[&show]).await?.trim()]).await?
@@ -171,6 +177,35 @@ impl Pane {
         let then = format!("display-message -p ours ; {verb} -t '{}' {arguments}", self.id);
         let command = ["if-shell", "-F", "-t", &self.id, &self.is_ours(), &then];
         Ok(run(&self.socket, &[&command]).await?.trim() == "ours")
+    }
+
+    /// What the pane shows as plain text, after `history` of the lines that have scrolled away.
+    pub async fn capture(&self, history: u32) -> Result<String> {
+        let (check, first) = (self.is_ours(), format!("-{history}"));
+        let capture = ["capture-pane", "-pJ", "-S", &first, "-t", &self.id];
+        let shown =
+            run(&self.socket, &[&["display-message", "-p", "-t", &self.id, &check], &capture])
+                .await?;
+        let text = shown
+            .strip_prefix("1\n")
+            .ok_or_else(|| failed(format!("tmux has no pane {} with its mark", self.id)))?;
+        Ok(text.lines().map(|line| format!("{}\n", line.trim_end())).collect())
+    }
+
+    /// The command line that shows the pane on a terminal. It uses a session of its own with the same windows, so that
+    /// the window which other clients show stays as it is.
+    pub fn viewer(&self) -> Vec<String> {
+        let own = format!("bedo-view-{}", Nonce(bedo_sys::random()).short());
+        let pane = format!("{own}:.{}", self.id);
+        command_line(
+            &self.socket,
+            &[
+                &["new-session", "-s", &own, "-t", &self.id],
+                &["set-option", "-t", &own, "destroy-unattached", "on"],
+                &["select-window", "-t", &pane],
+                &["select-pane", "-t", &pane],
+            ],
+        )
     }
 
     /// Whether the pane's process has ended. This does not depend on the tmux server.
