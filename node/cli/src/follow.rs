@@ -3,8 +3,6 @@
 use std::{
     collections::BTreeMap,
     io::{self, IsTerminal},
-    sync::mpsc::{self, Receiver, Sender},
-    thread,
     time::Duration,
 };
 
@@ -12,12 +10,11 @@ use bedo_api::{
     Error, Period, Result,
     client::Client,
     describe,
-    tasks::{CancelTask, ReadOutput, ShowTask, Task, WaitForTasks},
+    tasks::{CancelTask, Task, WaitForTasks},
 };
-use bedo_proto::{TaskId, task::State, wire::ReadMode};
+use bedo_proto::{TaskId, task::State};
 
 use crate::{
-    output::{Copied, Copier},
     session::{self, Session, Status},
     transfer,
 };
@@ -56,6 +53,11 @@ impl Progress {
         }
     }
 
+    /// For a command that is of no use unless it waits for a card too.
+    pub fn past_cards(self) -> Self {
+        Self { stops_at_card: false, ..self }
+    }
+
     /// Away from a terminal nobody would learn of a card, so a card ends the wait.
     pub fn stops_at_card(&self) -> bool {
         self.stops_at_card
@@ -72,7 +74,7 @@ impl Progress {
     }
 }
 
-fn wait(
+pub fn wait(
     node: &mut Client,
     ids: Vec<TaskId>,
     timeout: Option<Period>,
@@ -88,11 +90,30 @@ fn wait(
     Ok(node.stream(&WaitForTasks { ids, timeout, until_card }, None, tell)?.tasks)
 }
 
+/// The task once it runs or has ended, or as it is after `timeout`. It also waits while a card holds it.
+pub fn until_started(
+    node: &mut Client,
+    id: TaskId,
+    timeout: Option<Period>,
+    json: bool,
+) -> Result<Task> {
+    let (mut progress, mut started) = (Progress::new(json).past_cards(), None);
+    let waited =
+        node.stream(&WaitForTasks { ids: vec![id], timeout, until_card: false }, None, |task| {
+            progress.show(task.clone());
+            started = Some(task).filter(|task| task.state == State::Running);
+            started.as_ref().map_or(Ok(()), |_| Err(Error::internal("the wait is over")))
+        });
+    started.map_or_else(|| only(waited?.tasks), Ok)
+}
+
+pub fn only(mut tasks: Vec<Task>) -> Result<Task> {
+    tasks.pop().ok_or_else(|| Error::internal("the node named no task"))
+}
+
 pub fn wait_for(session: &mut Session, id: TaskId, timeout: Option<Period>) -> Result<Task> {
     let json = session.printer.json;
-    wait(session.client()?, vec![id], timeout, json)?
-        .pop()
-        .ok_or_else(|| Error::internal("the node named no task"))
+    only(wait(session.client()?, vec![id], timeout, json)?)
 }
 
 /// The tasks once their machines have answered a cancel, or as they are if none can.
@@ -106,124 +127,28 @@ pub fn confirm_cancel(session: &mut Session, tasks: Vec<Task>) -> Result<Vec<Tas
         .tasks)
 }
 
-fn cancel(session: &mut Session, ids: &[TaskId]) -> Result<Vec<Task>> {
+pub fn cancel(session: &mut Session, ids: &[TaskId]) -> Result<Vec<Task>> {
     let tasks =
         ids.iter().map(|id| session.call(&CancelTask(id.to_string()))).collect::<Result<_>>()?;
     confirm_cancel(session, tasks)
 }
 
-enum News {
-    Interrupted,
-    Waited(Result<Vec<Task>>),
-    Copied(Result<Copied>),
-}
-
-/// Follows the tasks of an `exec`, and cancels them on Ctrl-C.
-pub struct Follower {
-    tell: Sender<News>,
-    news: Receiver<News>,
-}
-
-impl Follower {
-    pub fn new() -> Result<Self> {
-        let (tell, news) = mpsc::channel();
-        let interrupt = tell.clone();
-        bedo_sys::process::on_interrupt(move || _ = interrupt.send(News::Interrupted))
-            .map_err(Error::internal)?;
-        Ok(Self { tell, news })
+/// Says what came of the tasks of an `exec`, and gives its exit status. `is_whole` says whether all output was shown.
+pub fn conclude(tasks: &[Task], all: bool, is_whole: bool) -> Status {
+    for said in tasks.iter().map(transfer::brought).filter(|said| !said.is_empty()) {
+        session::warn(said.trim_end());
     }
-
-    fn beside(
-        &self,
-        session: &Session,
-        call: impl FnOnce(&mut Client) -> News + Send + 'static,
-    ) -> Result<()> {
-        let (mut node, tell) = (session.connect()?, self.tell.clone());
-        thread::spawn(move || tell.send(call(&mut node)));
-        Ok(())
+    let speaks_for_itself = |task: &&Task| {
+        task.state == State::Completed || (!all && task.exit_code.is_some_and(|code| code != 0))
+    };
+    for task in tasks.iter().filter(|task| !speaks_for_itself(task)) {
+        session::warn(&describe::task(task));
     }
-
-    fn begin(&self, session: &Session, ids: &[TaskId], timeout: Option<Period>) -> Result<()> {
-        let (ids, json) = (ids.to_vec(), session.printer.json);
-        self.beside(session, move |node| News::Waited(wait(node, ids, timeout, json)))
-    }
-
-    pub fn wait(
-        self,
-        session: &mut Session,
-        ids: Vec<TaskId>,
-        timeout: Option<Period>,
-    ) -> Result<Vec<Task>> {
-        self.begin(session, &ids, timeout)?;
-        match self.news.recv() {
-            Ok(News::Waited(tasks)) => tasks,
-            _ => cancel(session, &ids),
+    match (status(tasks), tasks) {
+        (Status::DONE, _) if !is_whole => Status::NOT_RUN,
+        (Status::FAILED, [task]) if !all => {
+            Status::of_program(task.exit_code.filter(|code| *code != 0))
         }
-    }
-
-    /// Passes the output through as it comes, and exits as the command did.
-    pub fn pass_through(
-        self,
-        session: &mut Session,
-        ids: Vec<TaskId>,
-        timeout: Option<Period>,
-        all: bool,
-    ) -> Result<Status> {
-        for id in ids.iter().copied() {
-            let copier = if all {
-                Copier::for_person(session.call(&ShowTask(id.to_string()))?.machine.as_deref())
-            } else {
-                Copier::exact()
-            };
-            self.beside(session, move |node| {
-                News::Copied(copier.copy(node, &ReadOutput { id, mode: ReadMode::Live }))
-            })?;
-        }
-        self.begin(session, &ids, timeout)?;
-
-        let (mut copies, mut whole, mut waited) = (0, true, None::<Vec<Task>>);
-        // The output of a task that has ended is still copied to its end.
-        while waited
-            .as_ref()
-            .is_none_or(|tasks| copies < tasks.iter().filter(|task| task.state.has_ended()).count())
-        {
-            match self.news.recv().map_err(Error::internal)? {
-                News::Waited(tasks) => waited = Some(tasks?),
-                News::Copied(Ok(Copied::ReaderGone)) => {
-                    return cancel(session, &ids).map(|_| Status::READER_GONE);
-                }
-                News::Copied(copied) => {
-                    copies += 1;
-                    whole &= copied.inspect_err(|error| _ = session.printer.fail(error))
-                        == Ok(Copied::Whole);
-                }
-                News::Interrupted => {
-                    for task in cancel(session, &ids)? {
-                        session::warn(&describe::task(&task));
-                    }
-                    return Ok(Status::INTERRUPTED);
-                }
-            }
-        }
-
-        let tasks = waited.unwrap_or_default();
-        for said in tasks.iter().map(transfer::brought).filter(|said| !said.is_empty()) {
-            session::warn(said.trim_end());
-        }
-        let speaks_for_itself = |task: &&Task| {
-            task.state == State::Completed || (!all && task.exit_code.is_some_and(|code| code != 0))
-        };
-        for task in tasks.iter().filter(|task| !speaks_for_itself(task)) {
-            session::warn(&describe::task(task));
-        }
-        Ok(match (status(&tasks), &tasks[..]) {
-            (Status::DONE, _) if !whole => Status::NOT_RUN,
-            (Status::FAILED, [task]) if !all => task
-                .exit_code
-                .filter(|code| *code != 0)
-                .and_then(|code| code.try_into().ok())
-                .map_or(Status::NOT_RUN, Status),
-            (status, _) => status,
-        })
+        (status, _) => status,
     }
 }

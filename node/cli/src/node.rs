@@ -9,7 +9,7 @@ use bedo_api::{
     Code, Error, Need, Period, Result,
     config::ROSTER_VARIABLES,
     describe,
-    node::{Enrolment, GetStatus, Joining, Setup, Stop},
+    node::{Enrolment, GetStatus, Joining, PreviewStop, Setup, Stop},
     sandbox::SandboxTerms,
     text,
     workflows::ListWorkflows,
@@ -62,8 +62,12 @@ pub enum Command {
         #[arg(long)]
         foreground: bool,
     },
-    /// Stop the node, and the tasks that it runs
-    Down,
+    /// Stop the node, and those of its tasks that are not kept
+    Down {
+        /// Only say which tasks it would end
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Say how this node is
     Status,
     /// What `up` starts. It prints one line: `null` once it answers, or the error.
@@ -115,27 +119,12 @@ impl Command {
                     format!("The node of {} {verb}, as process {}.", state.machine.name, state.pid)
                 })
             }
-            Command::Down => {
-                // A node that has too many clients refuses this and hangs up, so it gets its own connection.
-                let listed =
-                    session.connect().and_then(|mut node| node.call(&ListWorkflows { last: 0 }));
-                let workflows = listed.map(|it| it.workflows).unwrap_or_default();
-                let was_running = stop(session)?;
-                for workflow in
-                    workflows.iter().filter(|it| it.machine.is_none() && !it.state.has_ended())
-                {
-                    session::warn(&format!(
-                        "warning: this machine carries workflow {} ({}), which takes no further step until `bedo up`",
-                        workflow.id.short(),
-                        workflow.template
-                    ));
-                }
-                let said =
-                    if was_running { "The node has stopped." } else { "No node was running." };
-                session.show(json!({ "running": false, "was_running": was_running }), |_| {
-                    said.to_owned()
-                })
-            }
+            Command::Down { dry_run: true } => session.ask(&PreviewStop, |preview| {
+                Some(describe::stop_preview(preview))
+                    .filter(|said| !said.is_empty())
+                    .unwrap_or_else(|| "No task runs here.".to_owned())
+            }),
+            Command::Down { dry_run: false } => down(session),
             Command::Status => {
                 let mut state = session.call(&GetStatus)?;
                 let mismatch = other_version(&state).map(|it| format!("{it}; {RESTART}"));
@@ -152,6 +141,24 @@ impl Command {
             }
         }
     }
+}
+
+fn down(session: &mut Session) -> Result<Status> {
+    // A node that has too many clients refuses these and hangs up, so each gets its own connection.
+    let listed = session.connect().and_then(|mut node| node.call(&ListWorkflows { last: 0 }));
+    let workflows = listed.map(|it| it.workflows).unwrap_or_default();
+    let tasks = session.connect().and_then(|mut node| node.call(&PreviewStop)).unwrap_or_default();
+    let was_running = stop(session)?;
+    for workflow in workflows.iter().filter(|it| it.machine.is_none() && !it.state.has_ended()) {
+        session::warn(&format!(
+            "warning: this machine carries workflow {} ({}), which takes no further step until `bedo up`",
+            workflow.id.short(),
+            workflow.template
+        ));
+    }
+    let said = if was_running { "The node has stopped." } else { "No node was running." };
+    let data = json!({ "running": false, "was_running": was_running, "ended": tasks.ended, "kept": tasks.kept });
+    session.show(data, |_| describe::stop_preview(&tasks) + said)
 }
 
 pub const RESTART: &str = "restart it with `bedo down && bedo up`";

@@ -7,8 +7,11 @@ use std::{
 };
 
 use bedo_api::{
-    Code, Error, Identity, Need, Operation, Result, SESSION_VARIABLE, client::Client, config::Home,
+    Code, Error, Identity, Need, Operation, Result, SESSION_VARIABLE,
+    client::{Client, pipe},
+    config::Home,
     text,
+    tunnels::Connect,
 };
 use serde::Serialize;
 
@@ -41,11 +44,16 @@ impl Status {
     pub const USAGE: Status = Status(2);
     pub const TIMED_OUT: Status = Status(124);
     pub const NEEDS_PERSON: Status = Status(125);
-    /// As a shell reports SIGINT and SIGPIPE.
+    /// As a shell reports SIGHUP, SIGINT and SIGPIPE.
+    pub const HUNG_UP: Status = Status(129);
     pub const INTERRUPTED: Status = Status(130);
     pub const READER_GONE: Status = Status(141);
     /// From `exec`, whose other statuses are the remote command's.
     pub const NOT_RUN: Status = Status(255);
+
+    pub fn of_program(exit_code: Option<i32>) -> Self {
+        exit_code.and_then(|code| code.try_into().ok()).map_or(Self::NOT_RUN, Self)
+    }
 }
 
 #[derive(Clone)]
@@ -83,6 +91,23 @@ impl Printer {
     }
 }
 
+/// Makes connections to the node, on any thread.
+#[derive(Clone)]
+pub struct Connector {
+    home: Home,
+    identity: Identity,
+}
+
+impl Connector {
+    pub fn connect(&self) -> Result<Client> {
+        Client::connect(&self.home, self.identity.clone())
+    }
+
+    pub fn open(&self, connect: &Connect) -> Result<(pipe::Reader, pipe::Writer)> {
+        self.connect()?.into_pipe(connect)
+    }
+}
+
 pub struct Session {
     pub home: Home,
     pub printer: Printer,
@@ -116,9 +141,13 @@ impl Session {
         })
     }
 
+    pub fn connector(&self) -> Connector {
+        Connector { home: self.home.clone(), identity: self.identity.clone() }
+    }
+
     /// A connection of its own, for a call that runs beside others.
     pub fn connect(&self) -> Result<Client> {
-        Client::connect(&self.home, self.identity.clone())
+        self.connector().connect()
     }
 
     /// Comes before any work on the home's own files, which no operation of the node guards.

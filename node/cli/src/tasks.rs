@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use bedo_api::{
-    Base64, Code, Error, Period, Result, describe,
+    Code, Error, Period, Result, describe,
     fleet::Where,
     tasks::*,
     text::{self, Table},
     threads::Say,
     web::ReadDiff,
-    workspaces::WhichWorkspace,
 };
 use bedo_proto::{
     Name,
@@ -19,10 +18,10 @@ use bedo_proto::{
 };
 use serde_json::json;
 
+use crate::exec;
 use crate::{
     attachments::Composition,
-    follow::{self, Follower},
-    inbox,
+    follow, inbox,
     input::{self, Text},
     node,
     output::Copier,
@@ -35,7 +34,7 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a command on a matching machine, with no shell between
-    Exec(Box<ExecArgs>),
+    Exec(Box<exec::Args>),
     /// Give work to a Bedo on a matching machine, in a new thread
     Handoff(Box<HandoffArgs>),
     /// Say something to a Bedo, and print its answer
@@ -58,32 +57,6 @@ pub enum Command {
     /// Look at, wait for or call off one task
     #[command(subcommand)]
     Task(Action),
-}
-
-#[derive(clap::Args)]
-pub struct ExecArgs {
-    /// Make a task for every matching machine, offline ones too
-    #[arg(long)]
-    all: bool,
-    /// The folder to run in: from the project's if there is one, else from the user's home there
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<String>,
-    /// Set a variable for the command
-    #[arg(long, value_name = "K=V", value_parser = input::assignment)]
-    env: Vec<(String, String)>,
-    /// Send this command's stdin, up to 4 MiB
-    #[arg(long)]
-    stdin: bool,
-    /// Run in this thread's workspace
-    #[arg(long = "in", value_name = "THREAD")]
-    thread: Option<String>,
-    /// With --in: whose workspace, if the thread has several
-    #[arg(long, value_name = "@BEDO", requires = "thread")]
-    bedo: Option<String>,
-    #[arg(last = true, required = true, value_name = "PROGRAM")]
-    argv: Vec<String>,
-    #[command(flatten)]
-    work: Work,
 }
 
 #[derive(clap::Args)]
@@ -110,15 +83,15 @@ pub struct HandoffArgs {
 }
 
 #[derive(clap::Args)]
-struct Work {
+pub struct Work {
     #[command(flatten)]
-    place: Where,
+    pub place: Where,
     #[command(flatten)]
-    terms: Terms,
+    pub terms: Terms,
     #[command(flatten)]
-    repo: transfer::Repo,
+    pub repo: transfer::Repo,
     #[command(flatten)]
-    waiting: Waiting,
+    pub waiting: Waiting,
 }
 
 #[derive(clap::Subcommand)]
@@ -171,15 +144,7 @@ pub enum Action {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
-            Command::Exec(args) if session.printer.json || args.work.waiting.detach => {
-                exec(session, *args)
-            }
-            Command::Exec(args) => {
-                exec(session, *args).or_else(|error| match session.printer.fail(&error) {
-                    Status::FAILED => Ok(Status::NOT_RUN),
-                    status => Ok(status),
-                })
-            }
+            Command::Exec(args) => args.run(session),
             Command::Handoff(args) => {
                 let HandoffArgs {
                     to,
@@ -298,46 +263,6 @@ impl Action {
     }
 }
 
-fn exec(session: &mut Session, args: ExecArgs) -> Result<Status> {
-    let ExecArgs {
-        all,
-        cwd,
-        env,
-        stdin,
-        thread,
-        bedo,
-        argv,
-        work: Work { place, mut terms, repo, waiting },
-    } = args;
-    let _stdin = input::UnreadStdin::watch(!stdin, "--stdin");
-    if thread.is_some() {
-        node::require_restarted(session, "--in")?;
-    }
-    node::require_sandboxes(session, terms.isolation)?;
-    terms.snapshot = repo.snapshot(session, false)?;
-    let workspace = thread.map(|thread| WhichWorkspace { thread, bedo });
-    let stdin = stdin.then(|| input::read("-".as_ref(), MAX_STDIN).map(Base64)).transpose()?;
-    let live = !session.printer.json && !waiting.detach;
-    // Before the task exists, so that no Ctrl-C can leave it running unseen.
-    let follower = Follower::new()?;
-    let ids =
-        session.change(&Exec { place, terms, all, argv, cwd, env, stdin, live, workspace })?;
-    if live {
-        return follower.pass_through(session, ids, waiting.timeout, all);
-    }
-    let mut tasks = follower.wait(
-        session,
-        ids,
-        if waiting.detach { Some(Period::ZERO) } else { waiting.timeout },
-    )?;
-    let status = if waiting.detach { Status::DONE } else { follow::status(&tasks) };
-    match tasks.pop_if(|_| !all) {
-        Some(task) => session.show(task, |task| task.id.to_string())?,
-        None => session.show(Tasks { tasks }, list)?,
-    };
-    Ok(status)
-}
-
 fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
     if !session.printer.json {
         return Copier::for_person(None)
@@ -362,7 +287,7 @@ fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
     session.show(data, |_| String::new())
 }
 
-fn list(Tasks { tasks }: &Tasks) -> String {
+pub fn list(Tasks { tasks }: &Tasks) -> String {
     let mut table = Table::new(["TASK", "STATE", "FROM", "ON", "AGE", "WORK"]);
     for task in tasks {
         let on = task.bedo.clone().or(task.machine.clone()).unwrap_or_default();

@@ -64,6 +64,7 @@ pub fn wait(
 
 /// What the work gave: a Bedo's answer, or the end of what a command printed.
 pub fn outcome(task: &Task) -> String {
-    let printed = task.output.clone().filter(|_| task.kind == TaskKind::Exec);
+    let printed =
+        task.output.clone().filter(|_| matches!(task.kind, TaskKind::Exec | TaskKind::Shell));
     task.answer.clone().or(printed).unwrap_or_default()
 }
