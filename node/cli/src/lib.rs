@@ -2,13 +2,17 @@
 
 mod attachments;
 mod bedos;
+mod channel;
 mod chat;
 mod code;
+mod copy;
 mod daemon;
 mod demo;
+mod exec;
 mod export;
 mod fleet;
 mod follow;
+mod forward;
 mod inbox;
 mod input;
 mod install;
@@ -30,6 +34,7 @@ mod skills;
 mod slash;
 mod steps;
 mod tasks;
+mod terminal;
 mod threads;
 mod transfer;
 mod waiting;
@@ -95,6 +100,12 @@ enum Command {
     Threads(threads::Command),
     #[command(flatten)]
     Tasks(tasks::Command),
+    #[command(flatten)]
+    Terminals(terminal::Command),
+    /// Copy files and folders to, from or between machines
+    Cp(copy::Args),
+    /// Connect a loopback port here to a loopback port of another machine
+    Forward(forward::Args),
     #[command(flatten)]
     Rights(rights::Command),
     #[command(flatten)]
@@ -181,6 +192,9 @@ impl Command {
             Command::Watch(watch) => watch::run(session, &watch),
             Command::Threads(command) => command.run(session),
             Command::Tasks(command) => command.run(session),
+            Command::Terminals(command) => command.run(session),
+            Command::Cp(args) => args.run(session),
+            Command::Forward(args) => args.run(session),
             Command::Rights(command) => command.run(session),
             Command::Bedos(command) => command.run(session),
             Command::Workers(command) => command.run(session),

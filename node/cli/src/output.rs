@@ -92,7 +92,8 @@ impl Copier {
     }
 }
 
-fn put(stream: usize, bytes: &[u8]) -> io::Result<()> {
+/// Writes to stdout, which is stream 0, or to stderr, and flushes.
+pub fn put(stream: usize, bytes: &[u8]) -> io::Result<()> {
     let flushed = |out: &mut dyn Write| out.write_all(bytes).and_then(|()| out.flush());
     if stream == 0 { flushed(&mut io::stdout().lock()) } else { flushed(&mut io::stderr().lock()) }
 }

@@ -138,6 +138,7 @@ fn grant(grant: &Grant) -> String {
     let on = grant.on.as_ref().map_or("every machine".to_owned(), listing);
     let mut terms = vec![format!("{} on {on}", text::joined(&grant.allow))];
     terms.extend(grant.commands.iter().map(|pattern| format!("command `{pattern}`")));
+    terms.extend(grant.ports.iter().map(|port| format!("port {port}")));
     terms.extend(grant.bedo.iter().map(|id| format!("only @{id}")));
     terms.extend(grant.project.iter().map(|name| format!("only in {name}")));
     terms.extend(grant.uses.map(|uses| match grant.used {

@@ -2,10 +2,12 @@
 
 use bedo_api::{Result, describe, workspaces::*};
 
+use crate::web;
 use crate::{
     session::{Session, Status},
     transfer,
 };
+use bedo_api::tunnels::{OpenSharedPort, SharePort};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,6 +26,24 @@ pub enum Action {
     Apply(WhichWorkspace),
     /// Save its changes to a branch, and delete its files
     Close(WhichWorkspace),
+    /// Let the thread's people connect to its port, which is `BEDO_PORT` there
+    Share {
+        #[command(flatten)]
+        workspace: WhichWorkspace,
+        /// What they will see there
+        #[arg(long)]
+        title: Option<String>,
+    },
+    /// Stop sharing its port, and close the connections
+    Unshare(WhichWorkspace),
+    /// Open its shared port in the browser
+    Open {
+        #[command(flatten)]
+        workspace: WhichWorkspace,
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
+    },
 }
 
 impl Command {
@@ -39,6 +59,17 @@ impl Command {
             }
             Command::Workspace(Action::Close(which)) => {
                 session.order(&CloseWorkspace(which), |closed| closed.note.clone())
+            }
+            Command::Workspace(Action::Share { workspace, title }) => session
+                .order(&SharePort { workspace, title, stop: false }, |said| said.text.clone()),
+            Command::Workspace(Action::Unshare(workspace)) => session
+                .order(&SharePort { workspace, title: None, stop: true }, |said| said.text.clone()),
+            Command::Workspace(Action::Open { workspace, no_open }) => {
+                let shared = session.call(&OpenSharedPort(workspace))?;
+                if !no_open {
+                    web::open(&shared.url);
+                }
+                session.show(shared, |shared| shared.url.clone())
             }
         }
     }
