@@ -50,6 +50,7 @@ mod permissions;
 mod presence;
 mod profiles;
 mod real_agents;
+mod remote;
 mod replies;
 mod rescue;
 mod reservations;

@@ -350,3 +350,52 @@ fn a_worker_is_guarded_survives_ctrl_c_and_a_restart_and_gets_its_tasks_code() {
     assert_eq!(worker.ok(&a, "exec --no-notify -- true")["sandbox"], "guarded");
     a.ok("despawn w1");
 }
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn a_workers_pane_is_read_and_typed_into_from_another_machine() {
+    let [a, b, member] = fleet(["a", "b", "member"]);
+    let tmux = Server::on(&b);
+    let asks =
+        "seq 100; printf 'Trust this folder? '; bedo ready >/dev/null; read x; echo got-$x; cat";
+    tmux.ok(&format!("spawn w1 --wait -- sh -c {}", quoted(asks)));
+    b.reach(&a);
+    b.reach(&member);
+
+    let mut terminal = a.on_terminal("attach @w1");
+    terminal.until("Trust this folder?");
+    let screen = text(&a.ok("screen w1")["text"]);
+    assert!(screen.ends_with("100\nTrust this folder?") && !screen.starts_with("1\n"), "{screen}");
+    assert!(text(&a.ok("screen @w1.b --history 500")["text"]).starts_with("1\n2\n"));
+    assert_eq!(
+        Tools::start(b.command("mcp")).call("screen", json!({ "worker": "w1" }))["text"],
+        screen
+    );
+    assert_eq!(member.data("screen w1").0, 125);
+    a.refused("screen chief.b", "NOT_FOUND");
+
+    terminal.press("yes\r").until("got-yes").press("~.");
+    assert_eq!(terminal.finish(), 0);
+    assert_eq!(a.ok("shells")["terminals"], json!([]));
+    assert!(text(&a.ok("screen w1")["text"]).contains("got-yes"));
+}
+
+#[test]
+#[ignore = "needs tests/isolated"]
+fn spawn_splits_the_callers_window_and_passes_on_a_profile() {
+    let [a] = fleet(["a"]);
+    let tmux = Server::on(&a);
+    fs::copy(a.path("bin/claude"), a.path("bin/codex")).unwrap();
+    tmux.tmux("new-session -d cat");
+    assert!(tmux.bedo("spawn w1 --here --harness codex").refusal("USAGE").contains("runs in none"));
+    tmux.bedo("spawn w1 --harness claude --profile fast").refusal("USAGE");
+
+    let mut spawn =
+        tmux.command(a.command("--json spawn w1 --here --wait --harness codex --profile fast"));
+    spawn.env("TMUX_PANE", "%0");
+    assert_eq!(Running::start(spawn).finish(b"").envelope()["data"]["pane"], "%1");
+    assert_eq!(tmux.tmux("list-panes -t %0 -F '#{pane_id}'"), "%0\n%1");
+    assert!(fs::read_to_string(a.path("started")).unwrap().contains(" --profile fast "));
+    tmux.ok("despawn w1");
+    assert_eq!(tmux.panes(), "%0");
+}

@@ -5,6 +5,7 @@ mod host;
 mod process;
 mod repo;
 pub mod rogue;
+mod terminal;
 mod tools;
 
 use std::{
@@ -23,6 +24,7 @@ pub use repo::Repo;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
+pub use terminal::Terminal;
 pub use tools::Tools;
 
 pub const BEDO: &str = env!("CARGO_BIN_EXE_bedo-under-test");
@@ -237,15 +239,7 @@ impl Machine {
 
     /// The most memory that the node has held, in bytes.
     pub fn peak_memory(&self) -> u64 {
-        let status =
-            fs::read_to_string(format!("/proc/{}/status", self.ok("status")["pid"])).unwrap();
-        status
-            .lines()
-            .find_map(|line| {
-                line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok()
-            })
-            .unwrap()
-            << 10
+        process::peak_memory(&self.ok("status")["pid"])
     }
 
     pub fn signal(&self, signal: Signal) {

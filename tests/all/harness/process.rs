@@ -34,6 +34,14 @@ fn next(lines: &Receiver<Vec<u8>>) -> Option<Vec<u8>> {
     line.ok()
 }
 
+/// The most memory that a process has held, in bytes.
+pub fn peak_memory(pid: impl std::fmt::Display) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kilobytes =
+        |line: &str| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok();
+    status.lines().find_map(kilobytes).unwrap() << 10
+}
+
 /// A process that is killed when this is dropped.
 pub struct Running {
     child: Child,
@@ -74,6 +82,10 @@ impl Running {
     /// Waits for a line, and drops it and all that are there besides. Says whether one came.
     pub fn skip_to_latest(&mut self) -> bool {
         self.stdout.recv_timeout(PATIENCE).map(|_| self.stdout.try_iter().count()).is_ok()
+    }
+
+    pub fn peak_memory(&self) -> u64 {
+        peak_memory(self.child.id())
     }
 
     pub fn signal(&self, signal: Signal) {
