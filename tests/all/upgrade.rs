@@ -453,3 +453,34 @@ fn a_released_node_runs_default_work_unguarded_and_gets_none_that_demands_a_sand
     laptop.reach(&desk);
     assert_eq!(desk.ask("@own", "go")["answer"], "guarded");
 }
+
+#[test]
+#[ignore = "needs tests/upgrade"]
+fn a_released_node_is_named_with_its_version_where_it_lacks_terminals_copies_and_forwards() {
+    let [laptop, desk, _server] = mixed_fleet([New, Old, New]);
+    fs::write(laptop.path("note"), "").unwrap();
+    for line in [
+        "shell desk",
+        "exec --machine desk -t -- true",
+        "exec --machine desk --keep -- true",
+        "cp note desk:",
+        "cp desk:note .",
+        "forward desk 0:80",
+        "forward desk --stdio 80",
+        "screen @chief.desk",
+    ] {
+        let said = laptop.refused(line, "INVALID_INPUT");
+        assert!(said.contains("desk runs bedo 0.1.0"), "{line}: {said}");
+    }
+    let large = laptop.feed("--json exec --machine desk --stdin -- cat", &vec![0; 5 << 20]);
+    assert!(large.refusal("TOO_LARGE").contains("desk runs bedo 0.1.0"));
+    let slow =
+        laptop.command_in(r#"(sleep 1; echo late) | "$@""#, "exec --machine desk --stdin -- cat");
+    assert_eq!(Running::start(slow).finish(b"").text(), "late\n");
+
+    // A grant with the new right and its ports leaves the released node's own work as it was.
+    laptop.ok("grant new --to desk --allow forward --port 80");
+    laptop.reach(&desk);
+    assert_eq!(desk.ok("exec --machine laptop -- echo hi")["output"], "hi\n");
+    assert_eq!(laptop.ok("shells")["out_of_reach"], json!([]));
+}
