@@ -5,6 +5,7 @@ mod nats;
 mod peers;
 mod sandbox;
 mod scale;
+mod ssh;
 mod streams;
 mod titles;
 mod waiting;

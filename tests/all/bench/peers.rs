@@ -81,40 +81,6 @@ fn messages_beside_nats() {
     ratio("A burst of 10,000", "a second", rates, Goal::AtLeast(2.0));
 }
 
-#[test]
-#[ignore = "a benchmark"]
-fn exec_beside_ssh() {
-    let [a, _b] = fleet(["a", "b"]);
-    let here = a.path("").display().to_string();
-    // An empty home keeps the shell's start-up files out of ssh's time.
-    a.folder_as_repo("").sh(&format!(
-        "mkdir -p /run/sshd; ssh-keygen -q -t ed25519 -N '' -f key
-        printf '%s\\n' 'ListenAddress 127.0.0.1:12222' 'HostKey {here}key' 'AuthorizedKeysFile {here}key.pub' \
-            'StrictModes no' 'PidFile none' 'SetEnv HOME={here}' > sshd.conf"
-    ));
-    let mut sshd = Command::new("/usr/sbin/sshd");
-    sshd.args(["-D", "-f"]).arg(a.path("sshd.conf"));
-    let _sshd = Piped::start(sshd);
-    let ssh = |words: &str| {
-        let mut command = Command::new("ssh");
-        let options = format!(
-            "-F none -p 12222 -i {here}key -S {here}shared -o StrictHostKeyChecking=no \
-             -o UserKnownHostsFile={here}known -o ConnectionAttempts=10"
-        );
-        command.args(options.split(' ').chain(words.split(' ')));
-        command
-    };
-    let mut shared = Piped::start(ssh("-M 127.0.0.1 echo up; cat"));
-    shared.until(&["up"]);
-    let times = in_turns(200, || {
-        [a.command("exec --machine b -- true"), ssh("127.0.0.1 true")].map(|command| {
-            rest(0.01);
-            timed(|| run(command))
-        })
-    });
-    ratio("`exec -- true`, beside a shared connection", "ms", times, Goal::AtMost(0.5));
-}
-
 fn serf_agent(number: usize) -> Piped {
     let mut command = Command::new("serf");
     let line = format!(
