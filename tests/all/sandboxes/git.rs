@@ -51,7 +51,8 @@ fn git_works_in_a_worktree_at_both_levels_with_the_users_name() {
         a.ok(&format!("workspace close {}", text(&workspace["thread"])));
     }
     assert_eq!(
-        repo.sh("git worktree list | wc -l; git log --branches --format=%s | grep -c confined"),
+        // Two equal commits of the same second are one commit, so this counts branches.
+        repo.sh("git worktree list | wc -l; git branch --format='%(subject)' | grep -c confined"),
         "1\n2"
     );
 }
