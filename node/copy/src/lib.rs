@@ -129,6 +129,11 @@ fn has_wildcard(pattern: &str) -> bool {
 pub fn check(end: &End, site: &Site) -> std::result::Result<(), Error> {
     match end {
         End::Send { sources, recursive } => walk::roots(site, sources, *recursive).map(drop),
+        End::Receive { target, recursive, .. }
+            if target::folder_to_make(site, target, *recursive).is_some() =>
+        {
+            Ok(())
+        }
         End::Receive { names, target, recursive } => {
             target::Target::open(site, names, target, *recursive).map(drop)
         }
@@ -142,6 +147,14 @@ pub fn run(end: &End, site: &Site, link: &mut Link) -> Result<()> {
             send::run(site, &walk::roots(site, sources, *recursive)?, link)
         }
         End::Receive { names, target, recursive } => {
+            // Nothing is made before the sender has found its files.
+            let FromSender::Begin { .. } = link.hear_sender()? else {
+                return Err(misbehaved("a part of the copy out of turn"));
+            };
+            if let Some(folder) = target::folder_to_make(site, target, *recursive) {
+                std::fs::create_dir(&folder)
+                    .map_err(|error| site.cannot("create", &folder, &error))?;
+            }
             receive::run(site, target::Target::open(site, names, target, *recursive)?, link)
         }
     }

@@ -28,7 +28,6 @@ pub fn run<'a>(site: &'a Site, target: Target<'a>, link: &'a mut Link) -> Result
     let mut receiver = Receiver { site, link, target, marked: None };
     loop {
         match receiver.link.hear_sender()? {
-            FromSender::Begin { .. } => {}
             FromSender::Batch(entries) if entries.len() <= MAX_BATCH => {
                 receiver.take_batch(&entries)?
             }
@@ -81,6 +80,9 @@ impl Receiver<'_, '_> {
             .look_at(&spot.name)
             .map_err(|error| self.site.cannot("write", &spot.path, &error))?;
         let obstacle = match (kind, present) {
+            (Kind::Folder, Some(present)) if present.is_symlink() => {
+                "is a link, and a folder of that name was to be copied there"
+            }
             (Kind::Folder, Some(present)) if !present.is_dir() => {
                 "is no folder, and a folder of that name was to be copied there"
             }

@@ -29,8 +29,6 @@ pub struct Target<'a> {
 /// The target is no folder to copy into, but the new name of the only source.
 struct Renaming {
     name: PathBuf,
-    /// It was written with a slash at its end, so it can only become a folder.
-    must_be_folder: bool,
     /// The source that has taken the name. A wildcard must not match a second.
     taken_by: Option<Vec<u8>>,
 }
@@ -57,16 +55,18 @@ impl<'a> Target<'a> {
         if !path.is_dir() || is_unfinished {
             if is_unfinished {
                 path = path.canonicalize().map_err(|error| site.cannot("open", &path, &error))?;
+            } else if let Ok(other) = path.read_link() {
+                let message = format!("{} is a link to {}", site.name(&path), other.display());
+                return Err(Error::new(
+                    Code::Conflict,
+                    message,
+                    "name what it leads to, or remove the link first",
+                ));
             }
-            let name = path
-                .file_name()
-                .filter(|_| names.len() == 1)
-                .ok_or_else(|| no_folder(site, &path))?;
-            renaming = Some(Renaming {
-                name: name.into(),
-                must_be_folder: target.ends_with('/'),
-                taken_by: None,
-            });
+            let is_a_name = names.len() == 1 && (is_unfinished || !target.ends_with('/'));
+            let name =
+                path.file_name().filter(|_| is_a_name).ok_or_else(|| no_folder(site, &path))?;
+            renaming = Some(Renaming { name: name.into(), taken_by: None });
             path.pop();
         }
         let root = Folder::open(&path.join("."))
@@ -92,7 +92,7 @@ impl<'a> Target<'a> {
     pub fn locate(&mut self, entry: &Entry) -> Result<Option<Spot>> {
         let (first, below) =
             entry.path.split_first().ok_or_else(|| misbehaved("a file with no name"))?;
-        let is_folder = matches!(entry.kind, Kind::Folder | Kind::FolderEnd);
+
         let is_allowed = match entry.kind {
             Kind::File { .. } if below.is_empty() => !first.is_empty(),
             Kind::Link { .. } if below.is_empty() => false,
@@ -102,9 +102,8 @@ impl<'a> Target<'a> {
             return Err(misbehaved("a file that was not asked for"));
         }
         let mut inner = match &mut self.renaming {
-            Some(Renaming { name, must_be_folder, taken_by }) => {
-                let is_second = *taken_by.get_or_insert_with(|| first.to_vec()) != **first;
-                if is_second || (*must_be_folder && below.is_empty() && !is_folder) {
+            Some(Renaming { name, taken_by }) => {
+                if *taken_by.get_or_insert_with(|| first.to_vec()) != **first {
                     return Err(no_folder(self.site, &self.root_path.join(name)).into());
                 }
                 name.clone()
@@ -136,6 +135,12 @@ impl<'a> Target<'a> {
         self.last = Some((inner.to_owned(), folder.clone()));
         Ok(folder)
     }
+}
+
+/// The folder that a recursive copy makes first, because `target` ends in a slash and is missing. The sources go into
+/// it, so that a second run of the command does what the first did.
+pub fn folder_to_make(site: &Site, target: &str, recursive: bool) -> Option<PathBuf> {
+    Some(site.resolve(target)).filter(|path| recursive && target.ends_with('/') && !path.exists())
 }
 
 fn marker(names: &[String]) -> PathBuf {

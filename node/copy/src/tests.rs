@@ -38,7 +38,7 @@ fn offer(
     fs::create_dir(top.path().join("into")).unwrap();
     fs::write(top.path().join("into/mine"), "mine").unwrap();
     let count = entries.iter().filter(|entry| matches!(entry.kind, Kind::File { .. })).count();
-    let mut said = vec![FromSender::Batch(entries)];
+    let mut said = vec![FromSender::Begin { files: 0, bytes: 0 }, FromSender::Batch(entries)];
     for _ in 0..count {
         let hash = partial::sum(blake3::Hasher::new().update(b"evil"));
         said.extend([

@@ -1,5 +1,6 @@
 //! Finding what the sender has to offer.
 
+use std::collections::BTreeSet;
 use std::{
     fs::{self, Metadata},
     io,
@@ -33,10 +34,10 @@ pub fn roots(
     sources: &[String],
     recursive: bool,
 ) -> std::result::Result<Vec<Root>, Error> {
-    let mut roots = Vec::new();
+    let (mut roots, mut names) = (Vec::new(), BTreeSet::new());
     for (source, text) in sources.iter().enumerate() {
         for (name, path) in matches(site.resolve(text), name_of(text)) {
-            let meta = fs::metadata(&path).map_err(|error| site.cannot("read", &path, &error))?;
+            let meta = fs::metadata(&path).map_err(|error| missing(site, text, &path, &error))?;
             if meta.is_dir() && !recursive {
                 let hint = "add -r to copy it with all that is in it";
                 return Err(Error::invalid(format!("{} is a folder", site.name(&path)), hint));
@@ -49,10 +50,23 @@ pub fn roots(
                     "`bedo exec` can pass its bytes through",
                 ));
             }
+            if !name.is_empty() && !names.insert(name.clone()) {
+                let message = format!("{} has the same name as another source", site.name(&path));
+                return Err(Error::invalid(message, "copy them to different targets"));
+            }
             roots.push(Root { source, name, path, meta });
         }
     }
     Ok(roots)
+}
+
+fn missing(site: &Site, source: &str, path: &Path, cause: &io::Error) -> Error {
+    let error = site.cannot("read", path, cause);
+    if error.code == Code::NotFound && source.contains(['*', '?', '[', '{']) {
+        let hint = format!("{}; the only wildcards are * and ?, in a path's last part", error.hint);
+        return error.with_hint(hint);
+    }
+    error
 }
 
 /// What `path` stands for. That is itself, unless it does not exist and its last part `name` has a wildcard.

@@ -135,7 +135,14 @@ impl Work {
                         format!("send a copy of {}", command_line(sources))
                     }
                     End::Receive { names, target, .. } => {
-                        format!("receive a copy of {} at {}", command_line(names), quote(target))
+                        let named = |name: &String| {
+                            if name.is_empty() { ".".to_owned() } else { name.clone() }
+                        };
+                        format!(
+                            "receive a copy of {} at {}",
+                            command_line(&Vec::from_iter(names.iter().map(named))),
+                            quote(target)
+                        )
                     }
                 }
             }

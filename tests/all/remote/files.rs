@@ -46,6 +46,18 @@ fn what_is_there_is_skipped_and_a_change_of_the_same_size_and_time_is_not() {
 }
 
 #[test]
+fn a_target_that_ends_in_a_slash_gets_the_folder_inside_it_each_time() {
+    let [a, b] = fleet(["a", "b"]);
+    a.sh("mkdir data; touch data/one");
+    a.refused("cp -r b:missing sets/", "NOT_FOUND");
+    assert!(!a.path("sets").exists());
+    for _ in 0..2 {
+        a.ok("cp -r data b:sets/");
+        assert_eq!(b.sh("find sets -type f"), "sets/data/one");
+    }
+}
+
+#[test]
 fn several_sources_and_a_wildcard_go_into_a_folder() {
     let [a, b] = fleet(["a", "b"]);
     b.sh("mkdir logs; cd logs; touch one.log two.log .hidden.log notes");
@@ -57,7 +69,7 @@ fn several_sources_and_a_wildcard_go_into_a_folder() {
 #[test]
 fn each_error_names_its_machine_and_what_to_do() {
     let [a, b] = fleet(["laptop", "gpu"]);
-    a.sh("mkdir folder; touch file clash");
+    a.sh("mkdir folder; touch file clash folder/file; ln -s file link");
     b.sh("mkdir folder clash; touch file");
     let cases = [
         ("cp gpu:missing .", "NOT_FOUND", "check the path on gpu"),
@@ -68,6 +80,11 @@ fn each_error_names_its_machine_and_what_to_do() {
         ("cp clash gpu:", "CONFLICT", "move it away on gpu"),
         ("cp file clash gpu:file", "NOT_FOUND", "no folder to copy into"),
         ("cp file clash", "USAGE", "MACHINE:PATH"),
+        ("cp file folder/file gpu:", "INVALID_INPUT", "the same name"),
+        ("cp gpu:file link", "CONFLICT", "is a link to file"),
+        ("cp file gpu:new/", "NOT_FOUND", "create it on gpu"),
+        ("cp -r gpu:*/file .", "NOT_FOUND", "the only wildcards"),
+        ("cp gpu:file -", "USAGE", "bedo exec"),
         ("cp file :there", "USAGE", "--in"),
         ("cp file nobody:", "NO_MATCH", "nobody"),
     ];

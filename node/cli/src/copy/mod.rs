@@ -42,7 +42,7 @@ pub struct Args {
     /// Where it goes, as PATH or MACHINE:PATH
     target: String,
     /// Copy folders, with all that is in them
-    #[arg(long, short, short_alias = 'R')]
+    #[arg(long, short, short_aliases = ['R', 'a'])]
     recursive: bool,
     /// Relative paths there start in this project [default: in the user's home folder]
     #[arg(long, value_name = "NAME", conflicts_with = "thread")]

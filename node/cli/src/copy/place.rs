@@ -27,6 +27,14 @@ pub fn sides(sources: &[String], target: &str, recursive: bool) -> Result<[Side;
     if target.is_empty() || sources.iter().any(String::is_empty) {
         return misuse("a path is empty", "write . for the present folder");
     }
+    if (to.is_none() && target == "-")
+        || (machines[0].is_none() && sources.iter().any(|it| it == "-"))
+    {
+        return misuse(
+            "cp does not use stdin or stdout",
+            "pass bytes through with `bedo exec`, or write ./- for a file",
+        );
+    }
     if machines.iter().any(|machine| *machine != machines[0]) {
         return misuse("the sources are on several machines", "run one `bedo cp` for each machine");
     }
