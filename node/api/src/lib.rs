@@ -15,6 +15,7 @@ pub mod fleet;
 pub mod inbox;
 pub mod markdown;
 pub mod mentions;
+pub mod mirror;
 pub mod node;
 mod operation;
 pub mod reservations;

@@ -2,9 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use bedo_api::text;
+use bedo_api::{mirror::Mirror, text};
 use bedo_proto::channel::Size;
-use vt100::Parser;
 
 /// Switches off what a program may have switched on: application keys, the mouse, reports of focus, bracketed paste,
 /// the two extended keyboard protocols, a scrolling region, a hidden cursor, and colours.
@@ -15,7 +14,7 @@ const LEAVE_FULL_SCREEN: &str = "\x1b[?1049l";
 pub struct Display {
     out: Box<dyn Write + Send>,
     /// What has been shown, if `out` is a terminal.
-    shown: Option<Parser>,
+    shown: Option<Mirror>,
     has_notice: bool,
 }
 
@@ -29,8 +28,12 @@ impl Display {
         } else {
             (Box::new(io::sink()), false)
         };
-        let Size { rows, columns } = size.unwrap_or_default().bounded();
-        Self { out, shown: is_terminal.then(|| Parser::new(rows, columns, 0)), has_notice: false }
+
+        Self {
+            out,
+            shown: is_terminal.then(|| Mirror::new(size.unwrap_or_default())),
+            has_notice: false,
+        }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -45,9 +48,8 @@ impl Display {
     }
 
     pub fn resize(&mut self, size: Size) {
-        let Size { rows, columns } = size.bounded();
         if let Some(shown) = &mut self.shown {
-            shown.set_size(rows, columns);
+            shown.resize(size);
         }
     }
 
@@ -57,7 +59,7 @@ impl Display {
         if std::mem::replace(&mut self.has_notice, true) {
             return Ok(());
         }
-        let Some(screen) = self.shown.as_ref().map(Parser::screen) else {
+        let Some(screen) = self.shown.as_ref().map(Mirror::screen) else {
             return writeln!(io::stderr(), "bedo: {}", text::line(words));
         };
         let (rows, columns) = screen.size();
@@ -70,7 +72,7 @@ impl Display {
 
     pub fn withdraw_notice(&mut self) -> io::Result<()> {
         let has_notice = std::mem::take(&mut self.has_notice);
-        let Some(screen) = self.shown.as_ref().map(Parser::screen).filter(|_| has_notice) else {
+        let Some(screen) = self.shown.as_ref().map(Mirror::screen).filter(|_| has_notice) else {
             return Ok(());
         };
         let repair = if screen.alternate_screen() {

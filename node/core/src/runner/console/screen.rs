@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use bedo_api::mirror::Mirror;
 use bedo_proto::channel::{FromProgram, MAX_BYTES, Size, Viewer};
 use tokio::{
     io::AsyncWrite,
@@ -30,7 +31,7 @@ pub struct Screen {
 }
 
 struct Shown {
-    parser: Parser,
+    mirror: Mirror,
     recent: VecDeque<u8>,
     /// The offset at which `recent` ends.
     end: u64,
@@ -40,13 +41,8 @@ struct Shown {
 
 impl Screen {
     pub fn new(size: Size, expects_viewer: bool) -> Self {
-        let Size { rows, columns } = size.bounded();
-        let shown = Shown {
-            parser: Parser::new(rows, columns, 0),
-            recent: VecDeque::new(),
-            end: 0,
-            status: None,
-        };
+        let shown =
+            Shown { mirror: Mirror::new(size), recent: VecDeque::new(), end: 0, status: None };
         Self {
             shown: watch::Sender::new(shown),
             sent: watch::Sender::new(BTreeMap::from_iter(expects_viewer.then_some((EXPECTED, 0)))),
@@ -59,7 +55,7 @@ impl Screen {
             (self.shown.borrow().end + bytes.len() as u64).saturating_sub(RECENT as u64);
         self.wait_for_viewers(|sent| sent >= first_kept).await;
         self.shown.send_modify(|shown| {
-            shown.parser.process(bytes);
+            shown.mirror.process(bytes);
             shown.recent.drain(..(shown.recent.len() + bytes.len()).saturating_sub(RECENT));
             shown.recent.extend(bytes);
             shown.end += bytes.len() as u64;
@@ -82,18 +78,17 @@ impl Screen {
     }
 
     pub fn size(&self) -> Size {
-        let (rows, columns) = self.shown.borrow().parser.screen().size();
+        let (rows, columns) = self.shown.borrow().mirror.screen().size();
         Size { rows, columns }
     }
 
     pub fn resize(&self, size: Size) {
-        let Size { rows, columns } = size.bounded();
-        self.shown.send_modify(|shown| shown.parser.set_size(rows, columns));
+        self.shown.send_modify(|shown| shown.mirror.resize(size));
     }
 
     /// The screen as plain lines.
     pub fn text(&self) -> String {
-        let text = self.shown.borrow().parser.screen().contents();
+        let text = self.shown.borrow().mirror.screen().contents();
         if text.is_empty() { text } else { format!("{}\n", text.trim_end()) }
     }
 
@@ -156,7 +151,7 @@ impl Shown {
             reached.and_then(|reached| usize::try_from(self.end.checked_sub(reached)?).ok());
         match behind.filter(|behind| *behind <= self.recent.len()) {
             None => Some(FromProgram::Redraw {
-                bytes: drawing_of(self.parser.screen()).into(),
+                bytes: drawing_of(self.mirror.screen()).into(),
                 reached: self.end,
             }),
             Some(0) => self.status.map(FromProgram::Ended),
