@@ -12,14 +12,26 @@ use crate::channel::Backlog;
 pub const TO_DETACH: &str = "Enter ~ .";
 const CTRL_C: u8 = 3;
 const CTRL_D: u8 = 4;
+/// What a terminal puts around pasted text, where the program has asked for that.
+const PASTE_START: [u8; 6] = *b"\x1b[200~";
+const PASTE_END: [u8; 6] = *b"\x1b[201~";
 
 /// As in ssh, `~` is special at the start of a line: `~.` detaches, and `~~` types one `~`.
 #[derive(Default)]
-enum Escape {
+struct Escape {
+    place: Place,
+    /// The latest keys.
+    recent: [u8; PASTE_START.len()],
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Place {
     #[default]
     LineStart,
     AfterTilde,
     WithinLine,
+    /// Pasted text is passed on as it is.
+    WithinPaste,
 }
 
 impl Escape {
@@ -27,16 +39,21 @@ impl Escape {
     fn sift(&mut self, typed: &[u8]) -> (Vec<u8>, bool) {
         let mut keys = Vec::new();
         for key in typed.iter().copied() {
-            match (&self, key) {
-                (Self::LineStart, b'~') => {
-                    *self = Self::AfterTilde;
-                    continue;
-                }
-                (Self::AfterTilde, b'.') => return (keys, true),
-                (Self::AfterTilde, key) if key != b'~' => keys.extend([b'~', key]),
+            self.recent.rotate_left(1);
+            self.recent[PASTE_START.len() - 1] = key;
+            match (self.place, key) {
+                (Place::LineStart, b'~') => {}
+                (Place::AfterTilde, b'.') => return (keys, true),
+                (Place::AfterTilde, key) if key != b'~' => keys.extend([b'~', key]),
                 _ => keys.push(key),
             }
-            *self = if matches!(key, b'\r' | b'\n') { Self::LineStart } else { Self::WithinLine };
+            self.place = match (self.place, key) {
+                (Place::WithinPaste, _) if self.recent != PASTE_END => Place::WithinPaste,
+                _ if self.recent == PASTE_START => Place::WithinPaste,
+                (Place::LineStart, b'~') => Place::AfterTilde,
+                (_, b'\r' | b'\n') => Place::LineStart,
+                _ => Place::WithinLine,
+            };
         }
         (keys, false)
     }
@@ -83,7 +100,8 @@ pub fn from_pipe(backlog: &Backlog, tells_end: bool) {
 
 #[test]
 fn a_tilde_is_special_only_at_the_start_of_a_line() {
-    let cases: [(&[&str], &str, bool); 5] = [
+    let cases: [(&[&str], &str, bool); 6] = [
+        (&["\x1b[200~a\r~.\x1b[2", "01~\r~."], "\x1b[200~a\r~.\x1b[201~\r", true),
         (&["~."], "", true),
         (&["ls\r", "~", ".rest"], "ls\r", true),
         (&["cd ~.\r"], "cd ~.\r", false),
