@@ -8,6 +8,7 @@ use bedo_proto::{
 };
 
 use super::upkeep;
+use crate::tasks::work::recovery;
 use crate::{
     access,
     agents::{inbox, reports, skills::ops::take_up_skills, usage_limit},
@@ -62,7 +63,7 @@ impl Node {
     /// The first step of a running node.
     pub fn start(&mut self, tx: &mut Tx) -> Result<()> {
         self.serving = true;
-        ending::recover(self, tx)?;
+        recovery::recover(self, tx)?;
         tunnels::hold::cancel_all(self, tx)?;
         take_up_roster(self, tx)?;
         take_up_skills(self, tx);

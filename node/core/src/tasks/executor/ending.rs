@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bedo_api::{Error, Result, tasks::TaskKind, threads::MAX_TEXT};
 use bedo_proto::{
     TaskId, mask, shorten,
-    step::Usage,
     task::{Fault, State},
 };
 
@@ -14,15 +13,11 @@ use super::{
     run::Run,
 };
 use crate::{
-    agents::steps,
     engine::{Effect, Tx},
     fleet::Fleet,
-    node::{Node, Runtime},
+    node::Runtime,
     runner::{Exit, Failure},
-    tasks::{
-        fault::{self, fault},
-        work::launch,
-    },
+    tasks::fault::{self, fault},
     threads::{self, Thread},
 };
 
@@ -155,25 +150,6 @@ pub fn finish(
             run.progress.step(State::Running, tx.now).map_err(Error::internal)?;
         }
         run.end(tx, fleet, state, why.clone())?;
-    }
-    Ok(())
-}
-
-/// Takes over the programs that were kept, and ends as lost the other runs that were live when the node crashed.
-/// None is ever run again.
-pub fn recover(node: &Node, tx: &mut Tx) -> Result<()> {
-    let fleet = &node.fleet;
-    let why = format!(
-        "the node on {} stopped while it ran; it may have done part of its work",
-        fleet.names().machine(fleet.me)
-    );
-    for run in Run::running(tx.db)? {
-        if run.supervisor.is_some() {
-            launch::adopt(node, tx, run)?;
-        } else {
-            steps::record::end(tx, fleet, run.id, Usage::default(), None)?;
-            finish(tx, fleet, run, State::Lost, Some(fault(fault::INTERRUPTED, &why)))?;
-        }
     }
     Ok(())
 }

@@ -11,14 +11,10 @@ use bedo_proto::{
 };
 
 use super::{HERE, ONE, OTHER, node};
+use crate::tasks::work::recovery;
 use crate::{
     runner::Exit,
-    tasks::{
-        Phase, Run,
-        executor::{ending, runs},
-        fault,
-        work::outcome,
-    },
+    tasks::{Phase, Run, executor::runs, fault, work::outcome},
     testing::{TestNode, command, id},
 };
 
@@ -123,7 +119,7 @@ fn after_a_crash_what_ran_is_lost_and_what_waited_runs() {
     let tasks = node.requests();
     let restart = node.step(|node, tx| {
         runs::build_index(tx.db)?;
-        ending::recover(node, tx)
+        recovery::recover(node, tx)
     });
     restart.unwrap();
     assert_eq!(node.states(tasks), [Lost, Running, Delivered]);

@@ -6,6 +6,7 @@ pub mod manage;
 pub mod outcome;
 pub mod process;
 mod proposal;
+pub mod recovery;
 pub mod start;
 pub mod stored;
 mod turn;
