@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{MachineId, Name, Nonce, TaskId, Time};
+use crate::{MachineId, Name, Nonce, TaskId, Time, task::State};
 
 /// The most input or output in one value.
 pub const MAX_BYTES: usize = 256 << 10;
@@ -106,10 +106,12 @@ pub enum FromProgram {
     Ended(Option<i32>),
 }
 
-/// A terminal to which the machine that asks may attach.
+/// A terminal or a kept job to which the machine that asks may attach.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub task: TaskId,
+    pub state: State,
+    pub has_terminal: bool,
     pub name: Option<Name>,
     pub summary: String,
     pub asker: MachineId,

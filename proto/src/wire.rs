@@ -300,7 +300,7 @@ pub enum Query {
     Disk,
     /// The steps of the workflow that this task of the sender's has the receiver carry.
     WorkflowSteps(TaskId),
-    /// The terminals that run there, and to which the sender may attach.
+    /// The terminals and kept jobs there to which the sender may attach, with those that have ended lately.
     Terminals,
 }
 

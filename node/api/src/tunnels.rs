@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU16, str::FromStr};
 
-use bedo_proto::{MachineId, Name, TaskId, channel::Channel, copy::End};
+use bedo_proto::{MachineId, Name, TaskId, channel::Channel, copy::End, task::State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ use crate::{
 
 operations! {
     Connect: "task.connect", Anyone => ();
+    HoldInput: "task.hold_input", Anyone => ();
+    ReleaseInput: "task.release_input", Anyone => ();
     ListTerminals: "terminals", Operator => Terminals;
     StartCopy: "copy", Anyone => Task, streams Task;
     Forward: "forward", Anyone => (), streams ForwardEvent;
@@ -30,9 +32,22 @@ pub struct Connect {
     pub channel: Channel,
 }
 
-/// The terminals of this machine's person, on every machine that can be asked now.
+/// Says that the caller streams this task's input. If it disconnects before `task.release_input`, or this node stops,
+/// the task is cancelled, since its program would wait for ever. It answers once the task has ended.
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct ListTerminals;
+pub struct HoldInput(pub TaskId);
+
+/// Says that the task's program has all of its input.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseInput(pub TaskId);
+
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+pub struct ListTerminals {
+    /// Also those that have ended lately
+    #[arg(long)]
+    #[serde(default)]
+    pub all: bool,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Terminals {
@@ -45,6 +60,9 @@ pub struct Terminals {
 pub struct Terminal {
     /// The id of its task.
     pub id: TaskId,
+    pub state: State,
+    /// False for a kept job with no terminal, whose log is shown.
+    pub has_terminal: bool,
     pub name: Option<Name>,
     pub machine: String,
     pub machine_id: MachineId,

@@ -98,6 +98,8 @@ enum Command {
     Watch(bedo_api::node::Watch),
     #[command(flatten)]
     Threads(threads::Command),
+    /// Run a command on a matching machine, with no shell between
+    Exec(Box<exec::Args>),
     #[command(flatten)]
     Tasks(tasks::Command),
     #[command(flatten)]
@@ -191,6 +193,7 @@ impl Command {
             Command::Digest(digest) => session.ask(&digest, bedo_api::describe::digest),
             Command::Watch(watch) => watch::run(session, &watch),
             Command::Threads(command) => command.run(session),
+            Command::Exec(args) => args.run(session),
             Command::Tasks(command) => command.run(session),
             Command::Terminals(command) => command.run(session),
             Command::Cp(args) => args.run(session),

@@ -18,7 +18,6 @@ use bedo_proto::{
 };
 use serde_json::json;
 
-use crate::exec;
 use crate::{
     attachments::Composition,
     follow, inbox,
@@ -33,8 +32,6 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run a command on a matching machine, with no shell between
-    Exec(Box<exec::Args>),
     /// Give work to a Bedo on a matching machine, in a new thread
     Handoff(Box<HandoffArgs>),
     /// Say something to a Bedo, and print its answer
@@ -144,7 +141,6 @@ pub enum Action {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result<Status> {
         match self {
-            Command::Exec(args) => args.run(session),
             Command::Handoff(args) => {
                 let HandoffArgs {
                     to,

@@ -67,12 +67,21 @@ fn the_input_of_a_kept_job_resumes_after_a_crash_with_no_byte_lost_or_repeated()
 
 #[test]
 fn a_program_never_takes_a_part_of_its_input_for_the_whole() {
-    let [a, b] = fleet(["a", "b"]);
-    let mut talking = a.spawn("exec --machine b --cwd . --stdin -- sh -c 'cat && touch whole'");
-    talking.write("one");
-    assert_eq!(talking.line(), "one");
-    talking.signal(Signal::INT);
-    a.until_state(&text(&a.task_of("exec")["id"]), "cancelled");
+    let [mut a, b] = fleet(["a", "b"]);
+    for signal in [Some(Signal::INT), Some(Signal::KILL), None] {
+        let mut talking =
+            a.spawn("exec --machine b --keep --cwd . --stdin -- sh -c 'cat && touch whole'");
+        talking.write("one");
+        assert_eq!(talking.line(), "one");
+        match signal {
+            Some(signal) => talking.signal(signal),
+            None => {
+                a.kill();
+                a.start();
+            }
+        }
+        a.until_state(&text(&a.task_of("exec")["id"]), "cancelled");
+    }
     assert!(!fs::exists(b.path("whole")).unwrap());
 }
 

@@ -62,6 +62,20 @@ fn a_kept_job_is_taken_over_after_a_stop_and_a_crash_with_its_output_and_status(
 }
 
 #[test]
+fn a_kept_job_is_followed_from_another_machine_of_its_person() {
+    let [laptop, desk, gpu, colleague] =
+        fleet(["laptop", "desk --mine", "gpu", "colleague --role admin"]);
+    let task = start_job(&laptop, &gpu, "");
+    assert_eq!(column(&desk.ok("shells")["terminals"], "id"), json!([task]));
+    colleague.refused(&format!("attach {task}"), "NOT_FOUND");
+    let mut following = desk.spawn(&format!("attach {}", &task[..8]));
+    assert_eq!(following.line(), "before");
+    gpu.sh("echo after > gate");
+    let rest = following.finish(b"");
+    assert_eq!((rest.status, rest.text().as_str()), (9, "after\r\n"), "{rest:?}");
+}
+
+#[test]
 fn a_waiting_exec_misses_nothing_of_a_kept_job_across_a_restart() {
     let [a, mut b] = fleet(["a", "b"]);
     make_pipe(&b.path("gate"));

@@ -92,7 +92,7 @@ fn a_person_attaches_from_another_machine_and_a_colleague_cannot() {
     watcher.until("plum-plum").press("\x03");
     assert_eq!(watcher.finish(), 0);
     assert_eq!(second.press("exit 3\r").finish(), 3);
-    assert!(gpu.run("audit").text().contains("attach to the terminal of task"));
+    assert!(gpu.run("audit").text().contains("attach to task"));
 }
 
 #[test]
@@ -178,4 +178,32 @@ fn a_shell_and_a_copy_reach_a_threads_workspace() {
     assert_eq!(terminal.finish(), 0);
     laptop.ok(&format!("cp --in {thread} :added ."));
     assert_eq!(laptop.sh("cat added"), "by-hand");
+}
+
+#[test]
+fn a_grant_does_not_let_its_holder_into_a_shell_that_it_could_not_open() {
+    let (host, _) = Machine::found("host");
+    let guest = host.admit("guest", "--person host --role guest");
+    meet(&[&host, &guest]);
+    host.ok("shell host --name own --detach");
+    host.ok("shell host --name guarded --sandbox guarded --detach");
+    let once = host.grant(&guest, "--allow exec --uses 1");
+    assert_eq!(guest.ok("shells")["terminals"], json!([]));
+    host.ok(&format!("grant revoke {once}"));
+    host.grant(&guest, "--allow exec");
+    assert_eq!(column(&guest.ok("shells")["terminals"], "name"), json!(["guarded"]));
+    guest.refused("attach own", "NOT_FOUND");
+}
+
+#[test]
+fn a_terminal_that_has_ended_is_still_found_by_its_name() {
+    let [laptop, desk, _gpu] = fleet(["laptop", "desk --mine", "gpu"]);
+    let task =
+        laptop.data("exec --machine gpu -t --keep --name train -- sh -c 'echo finished; exit 3'").1;
+    assert_eq!(desk.ok("shells")["terminals"], json!([]));
+    assert_eq!(desk.ok("shells --all")["terminals"][0]["id"], task["id"]);
+    for machine in [&laptop, &desk] {
+        let ran = machine.run("attach train");
+        assert!(ran.status == 3 && ran.text().contains("finished"), "{ran:?}");
+    }
 }

@@ -5,6 +5,7 @@ mod stdin;
 
 use std::time::Duration;
 
+use bedo_api::tunnels::HoldInput;
 use bedo_api::{
     Code, Period, Result,
     tasks::{Exec, Task, Tasks},
@@ -20,7 +21,7 @@ use crate::{
     follow, input, node,
     session::{Session, Status},
     tasks::{self, Work},
-    terminal,
+    terminal::task::open as open_terminal,
     waiting::Waiting,
 };
 
@@ -50,7 +51,7 @@ pub struct Args {
 /// Where and how a command or a shell runs.
 #[derive(clap::Args)]
 pub struct Setting {
-    /// The folder to run in: from the project's if there is one, else from the user's home there
+    /// The folder to run in, from the project's or else the user's home there [default: a fresh one; a shell's is home]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
     /// Set a variable for the command
@@ -93,14 +94,13 @@ impl Args {
         if keep {
             node::require_restarted(session, "--keep")?;
             if setting.work.terms.max_runtime.is_none() {
-                session
-                    .remark("Its time limit still holds. `--max-runtime none` gives a job none.");
+                session.remark("The job has a time limit, of an hour by default. `--max-runtime none` lifts it.");
             }
         }
         let (request, waiting) = setting.into_request(session)?;
         let mut request = Exec { all, keep, argv, ..request };
         if tty {
-            return terminal::open(
+            return open_terminal(
                 session,
                 request,
                 Terminal { name, ..Terminal::default() },
@@ -180,13 +180,17 @@ fn submit_streaming(
 ) -> Result<Vec<TaskId>> {
     request.streams_stdin = true;
     let error = match session.change(request) {
-        Ok(ids) => match follower.until_started(session, &ids)? {
-            Some(task) if needs_input(&task) => task.failure(),
-            task => {
-                follower.feed(session, task.filter(|task| task.state == State::Running), input);
-                return Ok(ids);
+        Ok(ids) => {
+            let (mut node, hold) = (session.connect()?, HoldInput(ids[0]));
+            std::thread::spawn(move || node.call(&hold));
+            match follower.until_started(session, &ids)? {
+                Some(task) if needs_input(&task) => task.failure(),
+                task => {
+                    follower.feed(session, task.filter(|task| task.state == State::Running), input);
+                    return Ok(ids);
+                }
             }
-        },
+        }
         Err(error) if error.code == Code::InputNeeded => error,
         Err(error) => return Err(error),
     };

@@ -11,7 +11,7 @@ use bedo_api::{
     Base64, Code, Error, Result,
     client::pipe,
     tasks::{MAX_STDIN, Task},
-    tunnels::Connect,
+    tunnels::{Connect, ReleaseInput},
 };
 use bedo_proto::channel::{Channel, FromProgram, MAX_BYTES};
 
@@ -104,7 +104,9 @@ impl Stdin {
                     patience.renew();
                     backlog.send_on(writer);
                     while let Ok(said) = pipe::receive(&mut reader) {
-                        let FromProgram::Taken(count) = said else { return Ok(()) };
+                        let FromProgram::Taken(count) = said else {
+                            return connector.connect()?.call(&ReleaseInput(task.id));
+                        };
                         backlog.acknowledge(count);
                     }
                     channel::broken(task.machine.as_deref().unwrap_or_default())

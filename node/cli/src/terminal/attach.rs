@@ -11,7 +11,8 @@ use bedo_api::{
 use bedo_proto::{task, wire::ReadMode};
 
 use super::{
-    conclude, keys, say_how_to_return,
+    keys,
+    task::{conclude, say_how_to_return},
     viewer::{Parting, Target, Viewer},
 };
 use crate::{
@@ -41,32 +42,41 @@ impl Args {
             let worker = session.call(&FindBedo(what))?;
             return self.show_worker(session, worker);
         }
-        let mut listed = session.call(&ListTerminals)?;
+        let mut listed = session.call(&ListTerminals { all: true })?;
         let is_there = |machine: &String| {
             self.machine.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(machine))
         };
         listed.terminals.retain(|terminal| is_there(&terminal.machine));
         listed.out_of_reach.retain(is_there);
-        if let Some(terminal) = choose(listed.terminals, &what)? {
-            return self.show_terminal(session, terminal);
-        }
-        if let Ok(task) = session.call(&ShowTask(what.clone())) {
-            return follow_job(session, task, &listed.out_of_reach);
+        let found = choose(listed.terminals, &what)?;
+        let task =
+            session.call(&ShowTask(found.as_ref().map_or(what.clone(), |it| it.id.to_string())));
+        match (found, task) {
+            (Some(Terminal { has_terminal: false, .. }) | None, Ok(task)) => {
+                return follow_job(session, task, &listed.out_of_reach);
+            }
+            (Some(terminal), _) => return self.show_terminal(session, terminal),
+            (None, Err(_)) => {}
         }
         if let Ok(worker) = session.call(&FindBedo(format!("@{what}"))) {
             return self.show_worker(session, worker);
         }
-        let unasked = match &listed.out_of_reach[..] {
-            [] => String::new(),
-            machines => {
-                format!("; these machines are out of reach, and may have it: {}", listing(machines))
-            }
-        };
-        Err(Error::new(
-            Code::NotFound,
-            format!("`{}` is no terminal of yours, no task and no worker{unasked}", self.what),
-            "`bedo shells` lists your terminals",
-        ))
+        Err(match &listed.out_of_reach[..] {
+            [] => Error::new(
+                Code::NotFound,
+                format!("`{}` is no terminal of yours, no task and no worker", self.what),
+                "`bedo shells --all` lists your terminals",
+            ),
+            machines => Error::new(
+                Code::Unreachable,
+                format!(
+                    "no machine in reach has `{}`; out of reach: {}",
+                    self.what,
+                    listing(machines)
+                ),
+                "try again when its machine is back",
+            ),
+        })
     }
 
     fn show_terminal(&self, session: &mut Session, terminal: Terminal) -> Result<Status> {
@@ -75,7 +85,7 @@ impl Args {
             machine: terminal.machine.clone(),
             machine_id: Some(terminal.machine_id),
             is_new: false,
-            is_read_only: self.read_only,
+            is_read_only: self.read_only || !terminal.has_terminal,
         };
         let viewer = Viewer::new()?;
         let parting = viewer.show(session, target.clone(), None)?;
@@ -91,6 +101,12 @@ impl Args {
                 {
                     return conclude(session, task);
                 }
+                let how = status.map_or(String::new(), |status| format!(" with status {status}"));
+                session.remark(&format!(
+                    "Task {} on {} has ended{how}.",
+                    terminal.id.short(),
+                    terminal.machine
+                ));
                 Status::of_program(status)
             }
             Parting::Detached | Parting::Cut(_) => {
@@ -145,7 +161,8 @@ impl Args {
     }
 }
 
-/// The terminal with the name `what`, or else the one whose task's id starts with it.
+/// The terminal with the name `what`, or else the one whose task's id starts with it. One that has ended counts only
+/// if none runs and it is the latest.
 fn choose(terminals: Vec<Terminal>, what: &str) -> Result<Option<Terminal>> {
     let (mut found, others): (Vec<_>, Vec<_>) = terminals
         .into_iter()
@@ -153,12 +170,14 @@ fn choose(terminals: Vec<Terminal>, what: &str) -> Result<Option<Terminal>> {
     if found.is_empty() && what.len() >= 4 {
         found.extend(others.into_iter().filter(|it| it.id.to_string().starts_with(what)));
     }
+    let (mut found, mut ended): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|it| !it.state.has_ended());
     if found.len() > 1 {
         let all = listing(found.iter().map(|it| format!("{} on {}", it.id.short(), it.machine)));
         let message = format!("`{what}` fits several terminals: {all}");
         return Err(Error::new(Code::Ambiguous, message, "name its task, or add --machine"));
     }
-    Ok(found.pop())
+    Ok(found.pop().or(ended.pop()))
 }
 
 /// Follows a task that has no terminal to attach to. Ctrl-C leaves it running.

@@ -32,22 +32,24 @@ impl Upgrade for Connect {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller) -> Result<Pipe> {
         let locate = move |node: &mut Node, tx: &mut Tx| {
             let task = Task::load(tx.db, self.task)?;
-            // Seeing a task is not enough. An agent that could type into its person's shell would have left its
-            // sandbox.
-            if !caller.is_operator()
-                && task.as_ref().is_none_or(|task| task.cause != *caller.cause())
-            {
-                return Err(Error::new(
-                    Code::AgentForbidden,
-                    "only a person, or whoever asked for a task, can connect to it",
-                    "ask a person about it",
-                ));
-            }
+            require_asker(&caller, task.as_ref())?;
             let executor = task.map_or(self.machine, |task| task.machine());
             Ok(Route::to(node, executor.ok_or_else(serve::not_running)?))
         };
         runtime.engine.run(locate).await?.open(&runtime, self.task, self.channel).await
     }
+}
+
+/// Seeing a task is not enough. An agent that could type into its person's shell would have left its sandbox.
+pub fn require_asker(caller: &Caller, task: Option<&Task>) -> Result<()> {
+    if caller.is_operator() || task.is_some_and(|task| task.cause == *caller.cause()) {
+        return Ok(());
+    }
+    Err(Error::new(
+        Code::AgentForbidden,
+        "only a person, or whoever asked for a task, can connect to it",
+        "ask a person about it",
+    ))
 }
 
 /// A task's executor.

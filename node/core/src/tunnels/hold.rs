@@ -70,8 +70,10 @@ impl Drop for Held {
     }
 }
 
-/// Cancels the tunnels that calls to an earlier run of the node have held.
+/// Cancels the tasks that calls to an earlier run of the node have held.
 pub fn cancel_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
-    let mut tunnels = Task::open(tx.db)?.into_iter().filter(|task| task.kind.is_tunnel());
-    tunnels.try_for_each(|mut task| origin::cancel(tx, &node.fleet, &mut node.threads, &mut task))
+    let is_held = |task: &Task| task.kind.is_tunnel() || task.owes_input == Some(true);
+    let mut held =
+        Task::open(tx.db)?.into_iter().filter(|task| is_held(task) && !task.state().has_ended());
+    held.try_for_each(|mut task| origin::cancel(tx, &node.fleet, &mut node.threads, &mut task))
 }

@@ -13,7 +13,7 @@ use bedo_proto::{
 };
 use tokio::net::TcpStream;
 
-use super::serve;
+use super::{serve, standing};
 use crate::{
     daemon::SOCKETS,
     engine::Tx,
@@ -54,10 +54,16 @@ pub async fn connect(
 ) -> Result<TcpStream> {
     let page = runtime.page.port();
     let check = move |node: &mut Node, tx: &mut Tx| {
-        serve::admit(node, tx, peer, task, Channel::Port(port))?;
+        let run = serve::admit(node, tx, peer, task, Channel::Port(port))?;
         let here = node.fleet.names().machine(node.fleet.me);
-        if !matches!(load_work(tx.db, task)?, Work::Forward(forward) if forward.ports.contains(&port))
-        {
+        let is_covered = match load_work(tx.db, task)? {
+            Work::Forward(forward) => {
+                forward.ports.contains(&port)
+                    && standing::obstacle(tx, &node.fleet, &run, &forward)?.is_none()
+            }
+            _ => false,
+        };
+        if !is_covered {
             return Err(Error::new(
                 Code::Forbidden,
                 format!("the task does not cover port {port} on {here}"),

@@ -11,7 +11,7 @@ use bedo_proto::{
 };
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
-use super::{copy, ports, terminals};
+use super::{copy, ports, replay, terminals};
 use crate::{
     engine::Tx,
     fleet::LEDGER,
@@ -39,6 +39,8 @@ enum Endpoint {
     Console(ConsoleEnd, Option<Viewer>),
     /// The terminal of a run that has ended.
     Replay(Box<Run>, Viewer),
+    /// The log of a kept job.
+    Job(Viewer),
     Port(TcpStream),
     Files(Box<copy::Attempt>),
 }
@@ -51,9 +53,7 @@ pub fn not_running() -> Error {
 pub fn admit(node: &Node, tx: &Tx, peer: MachineId, task: TaskId, channel: Channel) -> Result<Run> {
     let fleet = &node.fleet;
     let is_permitted = |run: &Run| match channel {
-        Channel::Terminal(_) => {
-            run.terminal.is_some() && terminals::may_attach(tx, fleet, run, peer)
-        }
+        Channel::Terminal(_) => terminals::may_attach(tx, fleet, run, peer),
         Channel::Input => run.asker == peer && run.kind == TaskKind::Exec && run.terminal.is_none(),
         Channel::Port(_) => run.asker == peer && run.kind == TaskKind::Forward,
         Channel::Files => run.asker == peer && run.kind == TaskKind::Copy,
@@ -68,7 +68,7 @@ pub fn admit(node: &Node, tx: &Tx, peer: MachineId, task: TaskId, channel: Chann
                 "`bedo shells` lists your terminals",
             )
         })?;
-    let can_replay = run.terminal.is_some() && run.progress.has_run();
+    let can_replay = matches!(channel, Channel::Terminal(_)) && run.progress.has_run();
     if run.is_live() || can_replay { Ok(run) } else { Err(not_running()) }
 }
 
@@ -126,8 +126,9 @@ impl Opened {
                     pipe::join(supervisor, pipe).await
                 }
                 Endpoint::Replay(run, viewer) => {
-                    terminals::replay(runtime, &run, viewer, pipe).await
+                    replay::ended_terminal(runtime, &run, viewer, pipe).await
                 }
+                Endpoint::Job(viewer) => replay::job(runtime, task, viewer, pipe).await,
                 Endpoint::Port(socket) => pipe::join_tcp(socket, pipe).await,
                 Endpoint::Files(attempt) => attempt.serve(runtime, pipe).await,
             }
@@ -173,6 +174,9 @@ impl Endpoint {
             Ok((run, node.fleet.names().machine(node.fleet.me)))
         };
         let (run, here) = runtime.engine.run(check).await?;
+        if let Some(viewer) = viewer.filter(|_| run.terminal.is_none()) {
+            return Ok(Self::Job(viewer));
+        }
         match (runtime.runner.console(task, viewer).await, viewer) {
             (Some(end), _) => Ok(Self::Console(end, viewer)),
             (None, Some(viewer)) if !run.is_live() => Ok(Self::Replay(run.into(), viewer)),

@@ -1,21 +1,20 @@
 //! Terminals: what one runs, who may attach to it, and finding a person's terminals across the fleet.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
 use bedo_api::{
-    Result, Stamp, text,
+    Result, Stamp,
     tunnels::{ListTerminals, Terminal, Terminals},
 };
-use bedo_mesh::stream;
+use bedo_proto::sandbox::Isolation;
 use bedo_proto::{
     MachineId,
-    channel::{FromProgram, Listing, MAX_BYTES, Viewer},
+    channel::{Listing, Viewer},
     presence::Feature,
     task::{Cause, Command, Work},
-    wire::{Query, Read, ReadMode, Response},
+    wire::{Query, Response},
 };
 use futures::future::join_all;
-use tokio::io::AsyncWriteExt;
 
 use crate::{
     access::{self, Caller},
@@ -26,13 +25,18 @@ use crate::{
     node::{
         Node, Runtime,
         operation::{Items, Wait, register},
-        pipe::Pipe,
     },
-    tasks::{Run, executor::isolation, load_work, record},
+    tasks::{
+        Run,
+        executor::{isolation, runs},
+        load_work, record,
+    },
 };
 
 /// A terminal is shown on other terminals over time, and its screen is kept as this kind would show it.
 const TERM: &str = "xterm-256color";
+/// A terminal that has ended is still listed while it is among this many of the latest runs.
+const RECENT_RUNS: i64 = 200;
 
 /// Gives a command with a terminal its variables, and a shell its program. The inner error says why this machine
 /// cannot, worded to follow the machine's name.
@@ -75,21 +79,37 @@ fn is_same_person(fleet: &Fleet, run: &Run, machine: MachineId) -> bool {
     fleet.person_of(run.asker) == fleet.person_of(machine)
 }
 
+/// Whether `run` has something to attach to: a terminal, or the log of a kept job.
+fn can_be_shown(run: &Run) -> bool {
+    run.terminal.is_some() || run.supervisor.is_some()
+}
+
 /// Besides its asker, the other machines of the asker's person may attach. But an inviter chooses a machine's person,
-/// so such a machine must also be one that could have asked for this very terminal, in this sandbox, with no card.
+/// so such a machine must also be one that could ask for this very work, in this sandbox, with no card and at no cost.
 pub fn may_attach(tx: &Tx, fleet: &Fleet, run: &Run, machine: MachineId) -> bool {
-    if machine == run.asker || !is_same_person(fleet, run, machine) {
-        return machine == run.asker;
+    if !can_be_shown(run) || !is_same_person(fleet, run, machine) {
+        return false;
+    }
+    if machine == run.asker {
+        return true;
     }
     // The work is deleted when the run ends.
     let any_shell =
-        |_| Work::Command(Command { terminal: run.terminal.clone(), ..Command::default() });
-    access::covers(tx, fleet, machine, &load_work(tx.db, run.id).unwrap_or_else(any_shell))
-        .is_some_and(|grants| {
-            let demanded =
-                isolation::demanded_by(fleet, &grants).max(isolation::of_role(tx, fleet, machine));
-            demanded <= run.progress.sandbox.unwrap_or_default()
-        })
+        |_| Work::Command(Command { terminal: Some(Default::default()), ..Command::default() });
+    let work = load_work(tx.db, run.id).unwrap_or_else(any_shell);
+    let Some(grants) = access::covers(tx, fleet, machine, &work) else { return false };
+    if fleet.ledger().grants().any(|grant| grants.contains(&grant.id) && grant.body.uses.is_some())
+    {
+        return false;
+    }
+    let default =
+        if grants.is_empty() { Isolation::None } else { tx.config.sandbox.default_level() };
+    let least = default
+        .max(isolation::demanded_by(fleet, &grants))
+        .max(isolation::of_role(tx, fleet, machine));
+    let best = fleet.profile(fleet.me).map_or(Isolation::None, |own| own.sandbox);
+    let given = run.progress.sandbox.unwrap_or_default();
+    least.given(best).is_some_and(|least| least.demand() <= given)
 }
 
 /// Puts it in the audit log when a machine that did not ask for a terminal attaches to it.
@@ -103,71 +123,39 @@ pub fn note_attach(
     if machine == run.asker || !run.is_live() {
         return Ok(());
     }
-    let verb = if viewer.is_read_only { "watch" } else { "attach to" };
+    let verb = if viewer.is_read_only || run.terminal.is_none() { "watch" } else { "attach to" };
     record(
         tx,
         fleet,
         Cause { behalf: [machine].into(), ..Cause::default() },
-        &format!("{verb} the terminal of task {}", run.id.short()),
+        &format!("{verb} task {}", run.id.short()),
         None,
     )
-}
-
-/// Sends a viewer that comes after the end what the log holds. If the log has lost some of it, that is the last screen.
-pub async fn replay(
-    runtime: &Runtime,
-    run: &Run,
-    viewer: Viewer,
-    mut pipe: Pipe,
-) -> io::Result<()> {
-    let mut reached = viewer.reached;
-    while let Some(at) = reached {
-        let [chunk, _] = runtime
-            .runner
-            .page(Read { task: run.id, at: [at, u64::MAX], mode: ReadMode::Stored }, MAX_BYTES)
-            .await
-            .chunks;
-        if chunk.bytes.is_empty() {
-            break;
-        }
-        reached = (chunk.offset == at).then_some(at + chunk.bytes.len() as u64);
-        if let Some(reached) = reached {
-            stream::send(&mut pipe, &FromProgram::Output { bytes: chunk.bytes.into(), reached })
-                .await?;
-        }
-    }
-    if reached.is_none() {
-        let screen = text::harmless(run.progress.output.as_deref().unwrap_or_default())
-            .replace('\n', "\r\n");
-        stream::send(
-            &mut pipe,
-            &FromProgram::Redraw { bytes: screen.into_bytes().into(), reached: u64::MAX },
-        )
-        .await?;
-    }
-    stream::send(&mut pipe, &FromProgram::Ended(run.progress.exit_code)).await?;
-    pipe.shutdown().await
 }
 
 /// The answer to [`Query::Terminals`].
 pub async fn serve_list(runtime: &Runtime, peer: MachineId) -> Result<Response> {
     let list = move |node: &mut Node, tx: &mut Tx| {
-        let mut listings = Vec::new();
-        for run in Run::running(tx.db)?.iter().filter(|_| node.fleet.is_active(peer, tx.now)) {
-            if let Some(terminal) =
-                run.terminal.as_ref().filter(|_| may_attach(tx, &node.fleet, run, peer))
-            {
-                listings.push(Listing {
-                    task: run.id,
-                    name: terminal.name.clone(),
-                    summary: run.summary.clone(),
-                    asker: run.asker,
-                    started: run.received,
-                    is_kept: run.supervisor.is_some(),
-                });
-            }
-        }
-        Ok(Response::Terminals(listings))
+        let mut runs = runs::select(
+            tx.db,
+            "SELECT run FROM runs WHERE NOT open AND number > (SELECT max(number) FROM runs) - ?",
+            &[&RECENT_RUNS],
+        )?;
+        runs.extend(Run::running(tx.db)?);
+        runs.retain(|run| {
+            node.fleet.is_active(peer, tx.now) && may_attach(tx, &node.fleet, run, peer)
+        });
+        let listing = |run: Run| Listing {
+            task: run.id,
+            state: run.state(),
+            has_terminal: run.terminal.is_some(),
+            name: run.terminal.and_then(|terminal| terminal.name),
+            summary: run.summary,
+            asker: run.asker,
+            started: run.received,
+            is_kept: run.supervisor.is_some(),
+        };
+        Ok(Response::Terminals(runs.into_iter().map(listing).collect()))
     };
     runtime.engine.run(list).await
 }
@@ -194,16 +182,22 @@ impl Wait for ListTerminals {
                 found.out_of_reach.push(names.machine(host));
                 continue;
             };
-            found.terminals.extend(listings.into_iter().map(|it| Terminal {
-                id: it.task,
-                name: it.name,
-                machine: names.machine(host),
-                machine_id: host,
-                origin: names.machine(it.asker),
-                summary: it.summary,
-                started: Stamp(it.started),
-                kept: it.is_kept,
-            }));
+            found.terminals.extend(
+                listings.into_iter().filter(|it| self.all || !it.state.has_ended()).map(|it| {
+                    Terminal {
+                        id: it.task,
+                        state: it.state,
+                        has_terminal: it.has_terminal,
+                        name: it.name,
+                        machine: names.machine(host),
+                        machine_id: host,
+                        origin: names.machine(it.asker),
+                        summary: it.summary,
+                        started: Stamp(it.started),
+                        kept: it.is_kept,
+                    }
+                }),
+            );
         }
         found.terminals.sort_by_key(|terminal| terminal.started.0);
         Ok(found)

@@ -125,6 +125,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, mut order: Order) -> Result<TaskId> {
         max_runtime: order.max_runtime.unwrap_or(defaults.max_runtime),
         live: order.live,
         needs_link: needs_link(&order.work),
+        owes_input: None,
         history: vec![(State::Queued, tx.now, fleet.me)],
         executor: None,
         progress: Progress::default(),

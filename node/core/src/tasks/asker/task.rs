@@ -36,6 +36,9 @@ pub struct Task {
     /// Its asker talks to it on a channel, so it must not go by keeper.
     #[serde(default)]
     pub needs_link: bool,
+    /// Whether a command here still owes its program input. `None` until a command says either.
+    #[serde(default)]
+    pub owes_input: Option<bool>,
     /// Every state it has been in, when, and which machine says so.
     pub history: Vec<(State, Time, MachineId)>,
     /// The machine that was sent the request, and its start nonce. Cleared only if it declines.
