@@ -222,6 +222,17 @@ test("steps, attachments, workspaces and the digest", async () => {
   for (const op of ["usage", "digest"]) await call(gpu, op, { since: "24h" });
 });
 
+test("terminals and forwarded ports", async () => {
+  const terminal = { name: "work" };
+  const [id] = await call(laptop, "exec", { place: { machine: "gpu" }, terminal, keep: true });
+  await call(laptop, "task.wait", { ids: [id], until_card: false }, { until: ({ state }) => state === "running" });
+  assert.equal((await call(laptop, "terminals", {})).terminals[0].id, id);
+  assert.equal((await call(gpu, "stop.preview")).kept[0].id, id);
+  await call(laptop, "task.cancel", id);
+  const ports = [{ local: 0, remote: 80 }];
+  await call(laptop, "forward", { machine: "gpu", ports }, { until: ({ event }) => event === "port" });
+});
+
 test("events", async () => {
   const unseen = new Set(["machine", "message", "task", "card"]);
   const until = (/** @type {{ event: string }} */ { event }) => unseen.delete(event) && unseen.size === 0;

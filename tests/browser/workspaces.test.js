@@ -1,6 +1,8 @@
 // Workspaces on the page: the forms that ask for one, and a thread's diff, apply and close.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
@@ -102,4 +104,26 @@ test("a machine whose release has no worktrees still gets its Bedo", async () =>
   await page.getByRole("link", { name: "Edit" }).waitFor();
   await laptop.ok("ask @plain", "say Hello");
   assert.equal((await gpu.journal()).at(-1)?.folder, join(gpu.folder, "app"));
+});
+
+test("a shared port opens with one click, and its page's WebSocket works", async (context) => {
+  const page = await handoffForm("Build the site\nsay Built");
+  await handOff(page);
+  const thread = new URL(page.url()).href.match(/[0-9a-f]{16,}/)?.[0];
+  const [{ port }] = (await laptop.ok(`workspaces ${thread}`)).workspaces;
+  const site = spawn(process.execPath, [join(import.meta.dirname, "socket-page.js"), port]);
+  context.after(() => site.kill());
+  await once(site.stdout, "data");
+
+  await gpu.ok(`workspace share ${thread} --title`, "<b>The site</b>");
+  const card = page.locator(".card", { hasText: "<b>The site</b>" });
+  const [tab] = await Promise.all([page.context().waitForEvent("page"), press(card, "Open")]);
+  await tab.getByText("The page got plum").waitFor();
+  assert.notEqual(new URL(tab.url()).port, String(port));
+  // The tab is the one request that leaves the page's own address.
+  assert.deepEqual(fleet.faults.splice(0), [tab.url()]);
+
+  await gpu.ok(`workspace unshare ${thread}`);
+  await press(card, "Open");
+  await card.getByText("shares no port in that thread").waitFor();
 });

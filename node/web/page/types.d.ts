@@ -7,7 +7,7 @@ export type RevokeAllowance = string;
 export type CardId = string;
 export type ThreadId = string;
 export type TaskId = string;
-export type Right = ("logs" | "maintain") | "talk" | "exec" | "code" | "configure";
+export type Right = ("logs" | "maintain") | "talk" | "exec" | "code" | "configure" | "forward";
 export type Stamp = string;
 export type CardState = "waiting" | "approved" | "denied" | "expired" | "withdrawn";
 export type CardKind =
@@ -35,7 +35,14 @@ export type InnerPath = string;
  */
 export type Period = string;
 export type TaskKind =
-  ("exec" | "handoff" | "turn" | "routine" | "configure") | "report" | "commit" | "question" | "workflow";
+  | ("exec" | "handoff" | "turn" | "routine" | "configure")
+  | "report"
+  | "commit"
+  | "question"
+  | "workflow"
+  | "shell"
+  | "copy"
+  | "forward";
 export type State =
   | ("running" | "completed" | "failed" | "cancelled" | "denied" | "expired")
   | "queued"
@@ -185,6 +192,13 @@ export type Manage =
        * @maxItems 2
        */
       workspace: [TaskId, WorkspaceAction];
+    }
+  | {
+      /**
+       * @minItems 2
+       * @maxItems 2
+       */
+      show_screen: [Name, number];
     };
 /**
  * The least sandbox that work must get. Each value asks for all that those before it do, so several
@@ -387,6 +401,10 @@ export type CloseWorkspace = WhichWorkspace;
  * All that differs in a workspace from the checkout or the commit that it was made of.
  */
 export type DiffWorkspace = WhichWorkspace;
+/**
+ * Has this machine's node forward a workspace's shared port, for as long as that stays shared and the node runs.
+ */
+export type OpenSharedPort = WhichWorkspace;
 
 export interface Operations {
   "allowance.revoke": {
@@ -592,6 +610,10 @@ export interface Operations {
   "workspace.diff": {
     args: DiffWorkspace;
     output: Diff;
+  };
+  "workspace.open": {
+    args: OpenSharedPort;
+    output: SharedPort;
   };
   workspaces: {
     args: ListWorkspaces;
@@ -1188,7 +1210,7 @@ export interface NewGrant {
    */
   to: string;
   /**
-   * talk, exec, code, configure, logs or maintain
+   * talk, exec, code, configure, logs, maintain or forward
    */
   allow: Right[];
   /**
@@ -1203,6 +1225,10 @@ export interface NewGrant {
    * Only commands like this: `*` and `?` match within an argument, a last `...` any more
    */
   commands: string[];
+  /**
+   * With the right `forward`: only these ports
+   */
+  ports?: number[];
   /**
    * Only this Bedo
    */
@@ -1247,6 +1273,10 @@ export interface Grant {
    */
   on: string[] | null;
   commands: string[];
+  /**
+   * The only ports that `forward` reaches under it. With none, it reaches all.
+   */
+  ports: number[];
   bedo: Name | null;
   project: Name | null;
   uses: number | null;
@@ -1324,7 +1354,7 @@ export interface Terms {
    */
   start_within?: Period | null;
   /**
-   * End it after this long [default: 1h]
+   * End it after this long, or never with `none` [default: 1h, and none for a shell]
    */
   max_runtime?: Period | null;
   /**
@@ -1962,6 +1992,13 @@ export interface Closed {
    */
   note: string;
 }
+export interface SharedPort {
+  url: string;
+  /**
+   * The port on this machine's loopback.
+   */
+  port: number;
+}
 export interface ListWorkspaces {
   /**
    * Only those of this thread
@@ -2004,6 +2041,10 @@ export interface Workspace {
    * The value of `BEDO_PORT` there.
    */
   port: number | null;
+  /**
+   * The people of the thread may connect to that port.
+   */
+  shared: boolean;
   used: Stamp | null;
   /**
    * Its files are gone. Without `all`, it is listed only until its last changes have come back.

@@ -60,6 +60,7 @@ const FILES: &[(&str, &str)] = embed![
     "views/search.js",
     "views/secrets.js",
     "views/session.js",
+    "views/shared-port.js",
     "views/shell.js",
     "views/step.js",
     "views/steps.js",

@@ -30,6 +30,7 @@ const RIGHTS = [
   ["configure", "Change settings, and recruit"],
   ["logs", "Read its logs"],
   ["maintain", "Restart its node"],
+  ["forward", "Connect to its loopback ports"],
 ];
 const LIFETIMES = [
   ["1h", "An hour"],
@@ -61,6 +62,7 @@ function grantTerms(value, all) {
       .split("\n")
       .map((line) => line.trim())
       .filter(Boolean),
+    ports: (value("ports").match(/\d+/g) ?? []).map(Number),
     expires: value("expires"),
     delegate: false,
     ...sandboxTerms(value("sandbox")),
@@ -113,6 +115,11 @@ function grantForm(query) {
         h("textarea.command", { name: "commands", rows: 2, spellcheck: "false", autocapitalize: "none" }),
         "One pattern on each line, such as `cargo test ...`. With none, `exec` covers any command.",
       ),
+      field(
+        "Only these ports",
+        h("input", { name: "ports", inputmode: "numeric", pattern: "[0-9, ]*" }),
+        "With commas between them. With none, `forward` reaches any port.",
+      ),
       sandboxField([["", NO_DEMAND], ...LEVELS, OFFLINE], why, {
         ".value": state.sandbox ?? (isForGuest ? "confined" : ""),
         onchange: choose("sandbox"),
@@ -154,6 +161,7 @@ export function grantSection() {
           ` on ${grant.on ? listed(grant.on) : "every machine"}`,
         ),
         grant.commands.map((pattern) => h("p.aside", null, "only ", h("code", null, pattern))),
+        grant.ports?.map((port) => h("p.aside", null, `only port ${port}`)),
         h(
           "p.aside",
           null,

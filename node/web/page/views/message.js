@@ -10,6 +10,7 @@ import { attachments } from "./attachments.js";
 import { approvalCard } from "./cards.js";
 import { threadLink } from "./names.js";
 import { answeredElsewhere } from "./secrets.js";
+import { openPort } from "./shared-port.js";
 import { foldedTurn } from "./steps.js";
 import { taskInThread } from "./task-card.js";
 /** @import { Message, Operations, Placed, Reached, Stamp } from "../types.js" */
@@ -70,6 +71,8 @@ function envelope({ to, category, subject, work, state }) {
 function content(message, timeline) {
   const { kind, text, url = "", masked, mail } = message;
   if (kind === "task") return taskInThread(message);
+  if (kind === "link" && url.startsWith("port:"))
+    return h("div.panel.card", null, h("p", null, said(text)), openPort(message.thread, url.slice(5), message.id));
   if (kind === "link") return h("p.shared", null, outward(url, icon("link"), text.slice(0, -url.length).trim() || url));
   if (kind === "card") {
     const card = cards().data?.cards.find(({ id }) => id === message.card);

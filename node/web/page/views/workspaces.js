@@ -8,6 +8,7 @@ import { icon } from "../lib/icons.js";
 import { badge, button, failure, listed, plural, said, short } from "../lib/parts.js";
 import { action, look } from "../lib/query.js";
 import { diff } from "./diff.js";
+import { openPort } from "./shared-port.js";
 /** @import { Thread, Workspace } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
 /** @import { Freshness } from "../lib/query.js" */
@@ -22,7 +23,10 @@ const freshness = (thread) => ({
 });
 
 /** @param {Workspace} workspace */
-const coordinates = ({ branch, port }) => [branch && [" · ", h("code", null, branch)], port && ` · port ${port}`];
+const coordinates = ({ branch, port, shared }) => [
+  branch && [" · ", h("code", null, branch)],
+  port && ` · port ${port}${shared ? ", shared" : ""}`,
+];
 
 /**
  * @param {Workspace} workspace
@@ -65,6 +69,7 @@ function row(workspace, control, isNext) {
       origin,
       path ? [`, on ${machine}`, !closed && [" in ", h("code", null, path)]] : `. ${machine} is out of reach.`,
     ),
+    workspace.shared && openPort(thread, bedo, id),
     isNext && path && fold(`workspace ${id}`, "Changes", false, changes),
   );
 }
