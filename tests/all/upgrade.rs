@@ -468,6 +468,8 @@ fn a_released_node_is_named_with_its_version_where_it_lacks_terminals_copies_and
         "forward desk 0:80",
         "forward desk --stdio 80",
         "screen @chief.desk",
+        "grant new --to desk --on laptop --allow forward --port 80",
+        "grant new --to server --on desk --allow forward --port 80",
     ] {
         let said = laptop.refused(line, "INVALID_INPUT");
         assert!(said.contains("desk runs bedo 0.1.0"), "{line}: {said}");
@@ -479,7 +481,7 @@ fn a_released_node_is_named_with_its_version_where_it_lacks_terminals_copies_and
     assert_eq!(Running::start(slow).finish(b"").text(), "late\n");
 
     // A grant with the new right and its ports leaves the released node's own work as it was.
-    laptop.ok("grant new --to desk --allow forward --port 80");
+    laptop.ok("grant new --to server --on laptop --allow forward --port 80");
     laptop.reach(&desk);
     assert_eq!(desk.ok("exec --machine laptop -- echo hi")["output"], "hi\n");
     assert_eq!(laptop.ok("shells")["out_of_reach"], json!([]));
