@@ -6,9 +6,17 @@ use std::{
 };
 
 use bedo_api::{
-    Period, Result, bedos::Bedo, client::terminal, inbox::*, tasks::WaitForTasks, text,
+    Period, Result,
+    bedos::{Bedo, FindBedo},
+    client::terminal,
+    inbox::*,
+    tasks::WaitForTasks,
+    text,
 };
-use bedo_proto::{Name, task::State};
+use bedo_proto::{
+    Name,
+    task::{Manage, State},
+};
 use bedo_sys::identity;
 use serde::Serialize;
 
@@ -17,8 +25,6 @@ use crate::{
     session::{Session, Status},
 };
 use crate::{node, remote};
-use bedo_api::bedos::FindBedo;
-use bedo_proto::task::Manage;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,13 +1,15 @@
 //! The worktrees that threads keep.
 
-use bedo_api::{Result, describe, workspaces::*};
+use bedo_api::{
+    Result, describe,
+    tunnels::{OpenSharedPort, SharePort},
+    workspaces::*,
+};
 
-use crate::web;
 use crate::{
     session::{Session, Status},
-    transfer,
+    transfer, web,
 };
-use bedo_api::tunnels::{OpenSharedPort, SharePort};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

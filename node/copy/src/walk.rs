@@ -1,7 +1,7 @@
 //! Finding what the sender has to offer.
 
-use std::collections::BTreeSet;
 use std::{
+    collections::BTreeSet,
     fs::{self, Metadata},
     io,
     path::{Path, PathBuf},

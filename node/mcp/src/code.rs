@@ -1,10 +1,10 @@
 //! Tools for commits, artifacts and skills.
 
-use bedo_api::tunnels;
 use bedo_api::{
     Result,
     client::Client,
     code::{FindArtifacts, ListSkills, Propose, ShareSkill},
+    tunnels,
     web::Diff,
     workspaces::{self, WhichWorkspace},
 };

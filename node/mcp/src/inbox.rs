@@ -1,15 +1,15 @@
 //! Tools for an agent in a terminal: joining, its inbox, letters and workers.
 
-use bedo_api::bedos::FindBedo;
 use bedo_api::{
     Period, Result,
+    bedos::FindBedo,
     client::{Client, terminal},
     inbox::{self, *},
 };
-use bedo_proto::task::Manage;
 use bedo_proto::{
     Name,
     letter::{Category, LetterState},
+    task::Manage,
 };
 use bedo_sys::identity;
 use schemars::JsonSchema;

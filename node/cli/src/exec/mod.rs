@@ -5,10 +5,10 @@ mod stdin;
 
 use std::time::Duration;
 
-use bedo_api::tunnels::HoldInput;
 use bedo_api::{
     Code, Period, Result,
     tasks::{Exec, Task, Tasks},
+    tunnels::HoldInput,
     workspaces::WhichWorkspace,
 };
 use bedo_proto::{

@@ -8,7 +8,6 @@ use bedo_proto::{
 };
 
 use super::upkeep;
-use crate::tasks::work::recovery;
 use crate::{
     access,
     agents::{inbox, reports, skills::ops::take_up_skills, usage_limit},
@@ -27,6 +26,7 @@ use crate::{
         self,
         executor::{ending, intake, runs},
         origin,
+        work::recovery,
     },
     threads::attachments,
     tunnels,

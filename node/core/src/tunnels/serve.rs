@@ -4,10 +4,10 @@ use std::{io, time::Duration};
 
 use bedo_api::{Code, Error, Period, Result, tasks::TaskKind};
 use bedo_mesh::stream::{self, Stream};
-use bedo_proto::task::State;
 use bedo_proto::{
     MachineId, TaskId,
     channel::{Channel, Denial, Opening, Viewer},
+    task::State,
 };
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 

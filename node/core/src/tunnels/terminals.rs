@@ -6,11 +6,11 @@ use bedo_api::{
     Result, Stamp,
     tunnels::{ListTerminals, Terminal, Terminals},
 };
-use bedo_proto::sandbox::Isolation;
 use bedo_proto::{
     MachineId,
     channel::{Listing, Viewer},
     presence::Feature,
+    sandbox::Isolation,
     task::{Cause, Command, Work},
     wire::{Query, Response},
 };

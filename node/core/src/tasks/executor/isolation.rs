@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use bedo_api::{Result, config::Config};
-use bedo_proto::MachineId;
-use bedo_proto::{RecordId, rights::Role, sandbox::Isolation, task::Work};
+use bedo_proto::{MachineId, RecordId, rights::Role, sandbox::Isolation, task::Work};
 
 use super::run::{Basis, Run};
 use crate::{

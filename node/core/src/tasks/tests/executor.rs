@@ -11,10 +11,14 @@ use bedo_proto::{
 };
 
 use super::{HERE, ONE, OTHER, node};
-use crate::tasks::work::recovery;
 use crate::{
     runner::Exit,
-    tasks::{Phase, Run, executor::runs, fault, work::outcome},
+    tasks::{
+        Phase, Run,
+        executor::runs,
+        fault,
+        work::{outcome, recovery},
+    },
     testing::{TestNode, command, id},
 };
 
