@@ -92,7 +92,6 @@ impl<'a> Target<'a> {
     pub fn locate(&mut self, entry: &Entry) -> Result<Option<Spot>> {
         let (first, below) =
             entry.path.split_first().ok_or_else(|| misbehaved("a file with no name"))?;
-
         let is_allowed = match entry.kind {
             Kind::File { .. } if below.is_empty() => !first.is_empty(),
             Kind::Link { .. } if below.is_empty() => false,

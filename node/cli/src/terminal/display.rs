@@ -28,7 +28,6 @@ impl Display {
         } else {
             (Box::new(io::sink()), false)
         };
-
         Self {
             out,
             shown: is_terminal.then(|| Mirror::new(size.unwrap_or_default())),

@@ -1,4 +1,4 @@
-//! A tunnel's task on the asker, which lasts only as long as the call that has made it.
+//! Tasks that last only as long as a call to the asker's node: tunnels, and commands that are still owed input.
 
 use std::sync::Arc;
 
@@ -60,20 +60,26 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if !self.known.as_ref().map(|task| task.state).is_some_and(State::has_ended) {
-            let (runtime, id) = (self.runtime.clone(), self.id);
-            let cancel = move |node: &mut Node, tx: &mut Tx| match Task::load(tx.db, id)? {
-                Some(mut task) => origin::cancel(tx, &node.fleet, &mut node.threads, &mut task),
-                None => Ok(()),
-            };
-            tokio::spawn(async move { runtime.engine.post(cancel).await });
+            let_go(self.runtime.clone(), self.id);
         }
     }
 }
 
+fn is_held(task: &Task) -> bool {
+    (task.kind.is_tunnel() || task.owes_input == Some(true)) && !task.state().has_ended()
+}
+
+/// Cancels the task `id` if it still depends on a call, which has now ended.
+pub fn let_go(runtime: Arc<Runtime>, id: TaskId) {
+    let cancel = move |node: &mut Node, tx: &mut Tx| match Task::load(tx.db, id)?.filter(is_held) {
+        Some(mut task) => origin::cancel(tx, &node.fleet, &mut node.threads, &mut task),
+        None => Ok(()),
+    };
+    tokio::spawn(async move { runtime.engine.post(cancel).await });
+}
+
 /// Cancels the tasks that calls to an earlier run of the node have held.
 pub fn cancel_all(node: &mut Node, tx: &mut Tx) -> Result<()> {
-    let is_held = |task: &Task| task.kind.is_tunnel() || task.owes_input == Some(true);
-    let mut held =
-        Task::open(tx.db)?.into_iter().filter(|task| is_held(task) && !task.state().has_ended());
+    let mut held = Task::open(tx.db)?.into_iter().filter(is_held);
     held.try_for_each(|mut task| origin::cancel(tx, &node.fleet, &mut node.threads, &mut task))
 }

@@ -8,7 +8,7 @@ use bedo_api::{
 };
 use bedo_proto::TaskId;
 
-use super::{connect::require_asker, serve::not_running};
+use super::{connect::require_asker, hold, serve::not_running};
 use crate::{
     access::Caller,
     engine::Tx,
@@ -16,7 +16,7 @@ use crate::{
         Node, Runtime,
         operation::{Items, Transact, Wait, register},
     },
-    tasks::{Task, origin, view},
+    tasks::{Task, view},
 };
 
 fn own_task(tx: &Tx, caller: &Caller, id: TaskId) -> Result<Task> {
@@ -58,13 +58,6 @@ struct Debt {
 
 impl Drop for Debt {
     fn drop(&mut self) {
-        let (runtime, id) = (self.runtime.clone(), self.id);
-        let cancel = move |node: &mut Node, tx: &mut Tx| match Task::load(tx.db, id)? {
-            Some(mut task) if task.owes_input == Some(true) && !task.state().has_ended() => {
-                origin::cancel(tx, &node.fleet, &mut node.threads, &mut task)
-            }
-            _ => Ok(()),
-        };
-        tokio::spawn(async move { runtime.engine.post(cancel).await });
+        hold::let_go(self.runtime.clone(), self.id);
     }
 }
