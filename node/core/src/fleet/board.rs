@@ -84,6 +84,15 @@ impl Fleet {
                 ),
             ));
         }
+        let is_unheard = |it: &MachineId| self.is_active(*it, now) && self.profile(*it).is_none();
+        if let Some(machine) = selector.machine.filter(is_unheard) {
+            let name = self.names.machine(machine);
+            return Err(Error::new(
+                Code::NoMatch,
+                format!("{name} has joined, but has not yet told this machine what it can do"),
+                "try again once `bedo fleet` shows it online",
+            ));
+        }
         let tags: BTreeSet<Tag> =
             self.active(now).flat_map(|member| self.tags(member.id)).collect();
         let lacks = match selector.machine {

@@ -112,3 +112,16 @@ fn the_index_follows_each_change_and_is_the_same_when_built_again() {
     assert_eq!(look(&mut node), before);
     assert_eq!(before.0, 3);
 }
+
+#[test]
+fn a_machine_that_has_not_been_heard_is_not_said_to_lack_anything() {
+    let place = Where { machine: Some(format!("m{ONE}")), ..Where::default() };
+    let tagged = Where { tags: vec!["gpu".parse().unwrap()], ..place.clone() };
+    for (place, keep) in [(place, true), (tagged, false)] {
+        let exec = Exec { place, keep, argv: vec!["make".to_owned()], ..Exec::default() };
+        assert_eq!(
+            node().call(&exec).unwrap_err().message,
+            "m1 has joined, but has not yet told this machine what it can do"
+        );
+    }
+}
