@@ -4,20 +4,23 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Far deeper than any type here, and far shallower than the stack.
 const MAX_NESTING: usize = 32;
+/// Most values fit in this many bytes, and so are not moved while they are written.
+const USUAL_SIZE: usize = 512;
 
 #[derive(Debug, thiserror::Error)]
 #[error("malformed CBOR: {0}")]
 pub struct Malformed(String);
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(USUAL_SIZE);
     append(value, &mut bytes);
     bytes
 }
 
 /// The value as a stream carries it, after its length in four bytes.
 pub fn with_length<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
-    let mut bytes = vec![0; 4];
+    let mut bytes = Vec::with_capacity(USUAL_SIZE);
+    bytes.extend([0; 4]);
     append(value, &mut bytes);
     let len = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
     bytes[..4].copy_from_slice(&len.to_be_bytes());

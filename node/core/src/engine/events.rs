@@ -33,6 +33,9 @@ pub fn announce(
 /// Logs `count` events with no body. Gives the first of their cursors, under which the caller
 /// stores what they are about.
 pub fn reserve(db: &Db, kind: &str, thread: ThreadId, count: i64) -> Result<i64> {
+    if count == 1 {
+        return db.insert("INSERT INTO events (kind, thread) VALUES (?, ?)", &[&kind, &thread]);
+    }
     let sql = "WITH RECURSIVE each (number) AS
         (SELECT 1 WHERE ?3 > 0 UNION ALL SELECT number + 1 FROM each WHERE number < ?3)
         INSERT INTO events (kind, thread) SELECT ?1, ?2 FROM each";

@@ -12,7 +12,7 @@ use std::{
 
 use bedo_api::{Code, Error, Result};
 use bedo_sys::files;
-use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, params_from_iter};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use anchor::Anchor;
@@ -54,6 +54,17 @@ impl Db {
         Ok(Self(db.0, Anchor::of(path)?))
     }
 
+    /// Opens or creates a database that can be made again from the store. A power cut may undo its last commits.
+    pub fn cache(path: &Path) -> Result<Self> {
+        // Closing any descriptor of a file gives up all locks that the process has on it, so SQLite alone opens it later.
+        if !path.exists() {
+            files::private().open(path).map_err(|error| Error::io("create", path, &error))?;
+        }
+        let db = Self::new(Connection::open(path).map_err(explain)?);
+        db.batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216")?;
+        Ok(db)
+    }
+
     pub fn anchor(&self) -> &Anchor {
         &self.1
     }
@@ -69,6 +80,13 @@ impl Db {
         Self::new(Connection::open_in_memory().map_err(explain)?).migrated()
     }
 
+    /// A store in a file that SQLite deletes when it is closed, with a small cache.
+    #[cfg(feature = "simulation")]
+    pub fn temporary() -> Result<Self> {
+        let db = Self::new(Connection::open("").map_err(explain)?).migrated()?;
+        db.batch("PRAGMA cache_size = -256").map(|()| db)
+    }
+
     /// Copies the store into memory, to simulate a backup.
     #[cfg(feature = "simulation")]
     pub fn copy_in_memory(&self) -> Result<Self> {
@@ -80,6 +98,8 @@ impl Db {
 
     fn new(connection: Connection) -> Self {
         connection.set_prepared_statement_cache_capacity(192);
+        // Otherwise SQLite plans a statement anew whenever it gets another value for `LIMIT ?`.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).ok();
         Self(connection, Anchor::default())
     }
 
