@@ -116,3 +116,32 @@ fn a_retried_line_is_known_whichever_lines_come_before_it() {
     }
     assert_eq!(a.texts("Log", 3), ["one", "two", "three"]);
 }
+
+#[test]
+fn a_search_is_paged_and_a_bedo_pages_only_through_its_own_threads() {
+    let [a] = fleet(["a"]);
+    a.ok("thread new Notes");
+    a.ok("thread new Other");
+    let lines: String = (0..600).map(|number| format!("Étape {number}\n")).collect();
+    assert_eq!(a.feed("say Notes --lines", lines.as_bytes()).status, 0);
+    let elsewhere = a.id("say Other étape");
+
+    let (mut found, mut before) = (Vec::new(), String::new());
+    for more in [true, true, false] {
+        let page = a.ok(&format!("search ÉTAPE --thread Notes --last 200 {before}"));
+        assert_eq!(page["more"], more);
+        before = format!("--before {}", text(&page["messages"][0]["id"]));
+        found.splice(0..0, list(&page["messages"]).iter().map(|message| text(&message["text"])));
+    }
+    assert_eq!(found, Vec::from_iter(lines.lines()));
+
+    let shown = a.run("search étape --last 1");
+    assert!(format!("{shown:?}").contains(&format!("--before {}", &elsewhere[..10])), "{shown:?}");
+    assert_eq!(
+        a.ok(&format!("search étape --last 1 --before {}", &elsewhere[..10]))["messages"][0]["text"],
+        "Étape 599"
+    );
+    a.refused("search étape --before nonsense", "NOT_FOUND");
+    assert_eq!(a.ok("--as chief search étape")["messages"], json!([]));
+    a.refused(&format!("--as chief search étape --before {elsewhere}"), "NOT_FOUND");
+}

@@ -383,6 +383,11 @@ test("a long thread is read from any place, with only a window of it on the page
     Array.from({ length: 1000 }, (_, number) => `line ${number}.`),
   );
   await message(page, "line 999.").waitFor();
+  const search = await at(laptop, "/search?q=line+9");
+  await search.getByText("The newest 50 that match").waitFor();
+  await search.getByRole("link", { name: "Earlier messages" }).click();
+  await search.getByText("50 earlier messages").waitFor();
+  await search.getByText("line 900.").waitFor();
   await page.getByRole("searchbox").fill("line 500.");
   await page.keyboard.press("Enter");
   await follow(page, "Long");

@@ -20,7 +20,7 @@ operations! {
     ShareLink: "link", Anyone => Message;
     Say: "say", Anyone => Vec<Said>;
     Read: "read", Anyone => Messages;
-    Search: "search", Anyone => Messages;
+    Search: "search", Anyone => Matches;
 }
 
 /// The longest message, in bytes.
@@ -235,6 +235,20 @@ pub struct Search {
     /// The newest N that match
     #[arg(long, value_name = "N", default_value_t = 50)]
     pub last: u32,
+    /// Only matches older than this message; each page ends with the id to use
+    #[arg(long, value_name = "MESSAGE")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<String>,
+}
+
+/// One page of a search.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Matches {
+    /// In the order in which they arrived on this machine.
+    pub messages: Vec<Message>,
+    /// Whether earlier messages match too.
+    #[serde(default)]
+    pub more: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

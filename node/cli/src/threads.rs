@@ -147,16 +147,33 @@ impl Command {
                     )
                 })
             }
-            Command::Read(read) => {
-                session.ask(&read, |found| transcript(found, "No messages.", |_| String::new()))
-            }
-            Command::Search(search) => session.ask(&search, |found| {
-                transcript(found, "No message says that.", |message| {
-                    format!("thread {}  ", message.thread.short())
-                })
-            }),
+            Command::Read(read) => session
+                .ask(&read, |found| transcript(&found.messages, "No messages.", |_| String::new())),
+            Command::Search(search) => self::search(session, &search),
         }
     }
+}
+
+fn search(session: &mut Session, search: &Search) -> Result<Status> {
+    if search.before.is_some() {
+        crate::node::require_restarted(session, "--before")?;
+    }
+    let Matches { messages, more } = session.call(search)?;
+    let next = messages.first().filter(|_| more).map(|first| first.id.short());
+    let empty = if more {
+        ""
+    } else if search.before.is_some() {
+        "No earlier message says that."
+    } else {
+        "No message says that."
+    };
+    let status = session.show(Matches { messages, more }, |found| {
+        transcript(&found.messages, empty, |message| format!("thread {}  ", message.thread.short()))
+    });
+    if let Some(id) = next {
+        session.remark(&format!("Earlier messages match too. To see them, add `--before {id}`."));
+    }
+    status
 }
 
 /// Posts one message.
@@ -251,8 +268,8 @@ fn list(Threads { threads }: &Threads) -> String {
          or write to a Bedo with `bedo say @handle TEXT`.")
 }
 
-fn transcript(found: &Messages, empty: &str, prefix: fn(&Message) -> String) -> String {
-    match &found.messages[..] {
+fn transcript(found: &[Message], empty: &str, prefix: fn(&Message) -> String) -> String {
+    match found {
         [] => empty.to_owned(),
         found => found.iter().map(|each| prefix(each) + &messages::with_heading(each)).collect(),
     }

@@ -47,6 +47,10 @@ impl Home {
         self.0.join("store.db")
     }
 
+    pub fn search_index(&self) -> PathBuf {
+        self.0.join("search.db")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.0.join("node.log")
     }

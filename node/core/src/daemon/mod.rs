@@ -38,6 +38,7 @@ use crate::{
     sandbox::Abilities,
     store::{Db, Readers},
     tasks::{RUNS, Run, TASKS, work::outcome::wind_down},
+    threads::search,
 };
 
 /// The `meta` key of the last run's sockets. Where the settings leave the port open, the node tries
@@ -50,9 +51,10 @@ const WIND_DOWN: Period = Period(Duration::from_secs(12));
 const REPLY_PIECES: usize = 256;
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    // A frame passes through several tasks. On one thread none of those hand-overs wakes another core. So whatever
+    // can take long must run on a blocking thread, or the links would fall silent.
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
+        .worker_threads(1)
         .enable_all()
         .build()
         .map_err(Error::internal)?;
@@ -133,6 +135,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         tracing::warn!(
             "the store is a copy, or has lost its end; what could run twice is given up"
         );
+        search::Index::delete(&home.search_index());
     }
     let rollback_guard = Arc::new(
         RollbackGuard::open(home)
@@ -197,6 +200,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     tokio::spawn(watchers::follow(runtime.clone(), home.clone(), addresses));
     tokio::spawn(watchers::check_history(runtime.clone()));
     tokio::spawn(crate::threads::index_old_threads(runtime.clone()));
+    tokio::spawn(search::keep_indexed(runtime.clone()));
     tokio::spawn(watchers::keep_tidy(runtime.clone()));
     tokio::spawn(follow_agents(runtime.clone(), unprompted));
     if let Some(Ok(listener)) = scrapes {
@@ -224,7 +228,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
         })
         .await
         .ok();
-    runtime.runner.close_idle_agents().await;
+    runtime.runner.close_idle().await;
     runtime.spread(1).await;
     serving.abort();
     // If the store has gone, the home may have been recreated, and the socket be another node's.

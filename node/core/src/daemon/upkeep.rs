@@ -14,7 +14,7 @@ use crate::{
     engine::{FollowUp, Tx, events},
     node::Node,
     tasks::{Run, Task, asker, executor::runs, origin},
-    threads::retention,
+    threads::{FORGOTTEN, retention},
 };
 
 /// How often digests go out to repair whatever was lost, and the outbox is sent again.
@@ -44,7 +44,7 @@ fn repair(node: &mut Node, tx: &mut Tx) -> Result<()> {
         node.threads.adopt_strays(tx, &node.fleet)
     })?;
     if tx.trusts_date() {
-        tx.isolate(node, "retention", |node, tx| apply_retention(node, tx))?;
+        tx.isolate(node, "retention", apply_retention)?;
     }
     tx.isolate(node, "the outbox", |node, tx| {
         delivery::sweep(tx, &node.fleet)?;
@@ -96,7 +96,7 @@ fn tidy(node: &mut Node, tx: &mut Tx) -> Result<()> {
 
 /// Forgets the threads that have been quiet for the retention period, except those that an open
 /// task, a routine or an inbox uses.
-fn apply_retention(node: &mut Node, tx: &Tx) -> Result<()> {
+fn apply_retention(node: &mut Node, tx: &mut Tx) -> Result<()> {
     let Some(kept) = tx.config.retention else { return Ok(()) };
     let asked = Task::open(tx.db)?.into_iter().filter_map(|task| task.thread);
     let mut busy: BTreeSet<_> =
@@ -108,6 +108,7 @@ fn apply_retention(node: &mut Node, tx: &Tx) -> Result<()> {
             node.threads.forget(tx.db, thread)?;
             sessions::forget_thread(tx.db, thread)?;
             steps::forget_thread(tx.db, thread)?;
+            tx.touch(FORGOTTEN);
         }
     }
     Ok(())

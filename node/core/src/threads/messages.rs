@@ -1,9 +1,6 @@
-//! The index from which messages are read and searched.
+//! The index from which messages are read.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::ControlFlow,
-};
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use bedo_api::{
     Result, Stamp,
@@ -318,31 +315,4 @@ pub fn mark_read(db: &Db, thread: ThreadId, cursor: i64) -> Result<()> {
         AND EXISTS (SELECT 1 FROM messages
             WHERE thread = ?1 AND news AND cursor > read AND cursor <= ?2)";
     db.run(sql, &[&thread, &cursor]).map(drop)
-}
-
-/// The last `count` messages to arrive in `threads` that contain `words`, ignoring case.
-pub fn search(
-    db: &Db,
-    threads: &BTreeSet<ThreadId>,
-    words: &str,
-    count: u32,
-) -> Result<Vec<Indexed>> {
-    let (words, mut found) = (words.to_lowercase(), Vec::new());
-    db.each(
-        "SELECT message FROM messages ORDER BY cursor DESC",
-        &[],
-        |Cbor(message): Cbor<Indexed>| {
-            if found.len() == count as usize {
-                return ControlFlow::Break(());
-            }
-            if threads.contains(&message.thread)
-                && message.text().is_some_and(|text| text.to_lowercase().contains(&words))
-            {
-                found.push(message);
-            }
-            ControlFlow::Continue(())
-        },
-    )?;
-    found.reverse();
-    Ok(found)
 }

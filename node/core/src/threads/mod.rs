@@ -14,6 +14,7 @@ mod reach;
 mod receive;
 pub mod replies;
 pub mod retention;
+pub mod search;
 mod slash;
 mod sync;
 #[cfg(test)]
@@ -272,3 +273,5 @@ fn refusal(rejected: log::Rejected) -> Error {
 
 /// A thread has new changes. The key is the thread.
 pub const MESSAGES: Topic = Topic("messages");
+/// Retention has deleted a thread.
+pub const FORGOTTEN: Topic = Topic("forgotten");

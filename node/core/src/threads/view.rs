@@ -239,6 +239,18 @@ impl Scope {
         Ok(threads)
     }
 
+    /// The ids of [`Scope::threads`]. For a person, no thread is loaded to tell.
+    pub fn thread_ids(&self, db: &Db) -> Result<BTreeSet<ThreadId>> {
+        if matches!(self.party, Party::Person(_))
+            && self.behalf.iter().all(|machine| *machine == self.me)
+        {
+            return Ok(audience::threads_of(db, self.me, self.names.person_of(self.me))?
+                .into_iter()
+                .collect());
+        }
+        Ok(self.threads(db)?.iter().map(|thread| thread.id).collect())
+    }
+
     /// Those of [`Scope::threads`] that this machine still gets, in the order of their titles.
     pub fn list(&self, db: &Db, with_archived: bool) -> Result<Vec<bedo_api::threads::Thread>> {
         let person = self.names.person_of(self.me);

@@ -78,16 +78,18 @@ function results(words) {
     );
   const when = (/** @type {News} */ news) =>
     news.event === "message" && news.message.text.toLowerCase().includes(words.toLowerCase());
-  return loaded(look("search", { text: words, last: MOST }, { when }), ({ messages }) =>
+  const before = param("before") || undefined;
+  return loaded(look("search", { text: words, last: MOST, before }, { when }), ({ messages, more }) =>
     messages.length === 0
       ? empty("search", "Nothing found", "A search looks for these exact words, in any letter case.")
       : [
           h(
             "p.aside",
             { role: "status" },
-            messages.length === MOST ? `The newest ${MOST} that match` : plural(messages.length, "message"),
+            more && !before ? `The newest ${MOST} that match` : plural(messages.length, before ? "earlier message" : "message"),
           ),
           h("ul.panel.rows", null, messages.map(hit).reverse()),
+          more && h("p", null, h("a", { href: address("/search", { q: words, before: messages[0].id }) }, "Earlier messages")),
         ],
   );
 }

@@ -1,4 +1,4 @@
-//! Listing, reading, searching and exporting threads. The work runs on reader connections.
+//! Listing, reading and exporting threads. The work runs on reader connections.
 
 use std::{sync::Arc, time::Duration};
 
@@ -138,24 +138,5 @@ impl Wait for Read {
             runtime.engine.run(move |_, tx| messages::mark_read(tx.db, id, cursor)).await.ok();
         }
         Ok(messages)
-    }
-}
-
-register!(Inspect for Search);
-impl Inspect for Search {
-    fn prepare(self, node: &Node, tx: &Tx, caller: &Caller) -> Result<Reading<Messages>> {
-        let Search { text, thread, last } = self;
-        let viewer = caller.viewer(node);
-        let scope = viewer.scope(tx.now);
-        let wanted = thread.map(|name| viewer.parse(tx, &name)).transpose()?;
-        Ok(Box::new(move |db| {
-            let threads = match wanted {
-                Some(wanted) => vec![scope.find(db, wanted)?],
-                None => scope.threads(db)?,
-            };
-            let threads = threads.iter().map(|thread| thread.id).collect();
-            let found = messages::search(db, &threads, &text, last)?.into_iter();
-            Ok(Messages { messages: found.map(|message| message.view(&scope.names)).collect() })
-        }))
     }
 }
