@@ -46,13 +46,26 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&shapes.join("|"))
 });
 
+/// A part of each shape in [`TOKEN`]. So few literals are found with vector instructions, which is about ten times
+/// as fast, and most output has none of them.
+static HINT: LazyLock<Regex> = LazyLock::new(|| {
+    let hints = [
+        JOIN_PREFIX,
+        RECOVERY_PREFIX,
+        "eyJ|gh[pousr]_|github_pat_|glpat-|pypi-AgE|sk-|xox|AIza|npm_|hf_|k_live_|k_test_|AKIA|ASIA",
+        "earer |EARER |(?i:s_?key)",
+    ];
+    pattern(&hints.join("|"))
+});
+
 /// Words where a bearer token would be, as in `Bearer YOUR_ACCESS_TOKEN_HERE`.
 static WORDS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:[A-Z]{1,16}(?:[_-][A-Z]{1,16})+|[a-z]{1,16}(?:[_/-][a-z]{1,16})+)\.?$")
 });
 
 pub(super) fn find(bytes: &[u8]) -> impl Iterator<Item = Found> {
-    TOKEN.captures_iter(bytes).filter_map(|groups| {
+    let matches = HINT.is_match(bytes).then(|| TOKEN.captures_iter(bytes));
+    matches.into_iter().flatten().filter_map(|groups| {
         let (whole, secret) = (groups.get(0)?, groups.iter().flatten().last()?);
         let is_bearer = whole.as_bytes()[..6].eq_ignore_ascii_case(b"bearer");
         if is_bearer && WORDS.is_match(secret.as_bytes()) {
