@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 /// The most bytes of a file in one value.
-pub const CHUNK: usize = 256 << 10;
+/// With larger ones, the allocator gives their memory back to the system each time, and then has to fault it in again.
+pub const CHUNK: usize = 60_000;
 pub const MAX_BATCH: usize = 512;
 
 /// One end of a copy. Paths are as a person wrote them.

@@ -22,7 +22,10 @@ impl Client {
     pub fn into_pipe(mut self, connect: &Connect) -> Result<(Reader, Writer)> {
         self.call(connect)?;
         let writer = self.socket.get_ref().try_clone().map_err(Error::internal)?;
-        Ok((Reader { socket: self.socket, left: Some(0) }, Writer(writer)))
+        Ok((
+            Reader { socket: self.socket, left: Some(0) },
+            Writer { socket: writer, piece: Vec::new() },
+        ))
     }
 }
 
@@ -52,12 +55,16 @@ impl Drop for Reader {
     }
 }
 
-pub struct Writer(LocalStream);
+pub struct Writer {
+    socket: LocalStream,
+    /// The latest piece with its length. Its memory is used again.
+    piece: Vec<u8>,
+}
 
 impl Writer {
     /// Ends this direction cleanly. The other goes on.
     pub fn finish(mut self) -> io::Result<()> {
-        self.0.write_all(&[0; 4])
+        self.socket.write_all(&[0; 4])
     }
 }
 
@@ -65,7 +72,10 @@ impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let piece = &bytes[..bytes.len().min(MAX_PIECE)];
         if !piece.is_empty() {
-            self.0.write_all(&[&(piece.len() as u32).to_be_bytes(), piece].concat())?;
+            self.piece.clear();
+            self.piece.extend((piece.len() as u32).to_be_bytes());
+            self.piece.extend(piece);
+            self.socket.write_all(&self.piece)?;
         }
         Ok(piece.len())
     }

@@ -5,6 +5,7 @@
 //! over QUIC, over TCP and through a relay of any release. Other frames go first, and the
 //! [`window`] keeps the queues on the way short.
 
+mod pieces;
 mod state;
 mod table;
 #[cfg(test)]

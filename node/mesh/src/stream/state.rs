@@ -1,10 +1,10 @@
 //! One end of one stream: its buffers, its credit in each direction, and how far it has come.
 
-use std::{collections::VecDeque, task::Waker};
+use std::task::Waker;
 
 use bedo_proto::stream::INITIAL_CREDIT;
 
-use super::{StreamError, window::MAX_PIECE};
+use super::{StreamError, pieces::Pieces, window::MAX_PIECE};
 
 /// The most bytes that may wait for a reader. It also limits a stream to this many bytes per round
 /// trip.
@@ -21,7 +21,7 @@ pub struct State {
 }
 
 pub struct Inbound {
-    pub unread: VecDeque<u8>,
+    pub unread: Pieces,
     pub is_finished: bool,
     pub reader: Option<Waker>,
     /// What the peer may still send.
@@ -33,7 +33,7 @@ pub struct Inbound {
 }
 
 pub struct Outbound {
-    pub unsent: VecDeque<u8>,
+    pub unsent: Pieces,
     pub is_finished: bool,
     pub writer: Option<Waker>,
     pub credit: u64,
@@ -48,7 +48,7 @@ pub fn wake(waiting: &mut Option<Waker>) {
 impl State {
     pub fn new() -> Self {
         let inbound = Inbound {
-            unread: VecDeque::new(),
+            unread: Pieces::default(),
             is_finished: false,
             reader: None,
             credit: INITIAL_CREDIT,
@@ -56,7 +56,7 @@ impl State {
             capacity: INITIAL_CREDIT,
         };
         let outbound = Outbound {
-            unsent: VecDeque::new(),
+            unsent: Pieces::default(),
             is_finished: false,
             writer: None,
             credit: INITIAL_CREDIT,
@@ -79,11 +79,11 @@ impl State {
 impl Inbound {
     /// Buffers `bytes` for the reader. Returns `false` if the peer exceeded its credit or had
     /// already finished.
-    pub fn take_in(&mut self, bytes: &[u8]) -> bool {
+    pub fn take_in(&mut self, bytes: Vec<u8>) -> bool {
         let left = self.credit.checked_sub(bytes.len() as u64);
         let Some(left) = left.filter(|_| !self.is_finished) else { return false };
         self.credit = left;
-        self.unread.extend(bytes);
+        self.unread.push(bytes);
         wake(&mut self.reader);
         true
     }
@@ -91,7 +91,7 @@ impl Inbound {
     /// Drops `count` bytes that have been read. Returns new credit for the peer once there is
     /// enough to be worth a frame.
     pub fn consume(&mut self, count: usize) -> Option<u64> {
-        self.unread.drain(..count);
+        self.unread.advance(count);
         let growth = (count as u64).min(MAX_UNREAD - self.capacity);
         self.capacity += growth;
         self.earned += count as u64 + growth;
@@ -109,15 +109,16 @@ impl Outbound {
         let credit = usize::try_from(self.credit).unwrap_or(usize::MAX);
         let count = bytes.len().min(credit).min(MAX_UNSENT - self.unsent.len());
         self.credit -= count as u64;
-        self.unsent.extend(&bytes[..count]);
+        bytes[..count].chunks(MAX_PIECE).for_each(|piece| self.unsent.push(piece.to_vec()));
         count
     }
 
     pub fn next_piece(&mut self, size: usize) -> Vec<u8> {
-        let count = self.unsent.len().min(size);
-        let piece = self.unsent.make_contiguous()[..count].to_vec();
-        self.unsent.drain(..count);
-        wake(&mut self.writer);
+        let piece = self.unsent.pop(size);
+        // The writer fills half of the buffer at a time, and not the little that each piece frees.
+        if self.unsent.len() <= MAX_UNSENT / 2 {
+            wake(&mut self.writer);
+        }
         piece
     }
 }

@@ -14,6 +14,7 @@ use tokio::io::ReadBuf;
 
 use super::{
     StreamError,
+    pieces::Pieces,
     state::{State, wake},
     window::Window,
 };
@@ -99,7 +100,7 @@ impl Table {
                 }
             }
             StreamFrame::Data(id, bytes) => {
-                if self.live(id).is_some_and(|state| !state.inbound.take_in(&bytes)) {
+                if self.live(id).is_some_and(|state| !state.inbound.take_in(bytes)) {
                     return Err(Violation("sent more on a stream than it may"));
                 }
                 self.arrived += 1;
@@ -170,7 +171,7 @@ impl Table {
     /// Ends every stream, and discards what the peer sent and nobody has read yet.
     pub fn revoke(&mut self) {
         for state in self.streams.values_mut() {
-            state.inbound.unread.clear();
+            state.inbound.unread = Pieces::default();
             state.inbound.is_finished = false;
         }
         self.close();
@@ -240,10 +241,12 @@ impl Table {
             state.inbound.reader = Some(context.waker().clone());
             return Poll::Pending;
         }
-        let (first, _) = state.inbound.unread.as_slices();
-        let count = first.len().min(into.remaining());
-        into.put_slice(&first[..count]);
-        if let Some(credit) = state.inbound.consume(count) {
+        let mut credit = 0;
+        while let count @ 1.. = state.inbound.unread.front().len().min(into.remaining()) {
+            into.put_slice(&state.inbound.unread.front()[..count]);
+            credit += state.inbound.consume(count).unwrap_or(0);
+        }
+        if credit > 0 {
             self.send(StreamFrame::Credit(id, credit));
         }
         Poll::Ready(Ok(()))

@@ -10,8 +10,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The most bytes in one `Data` frame. With its headers it fits one 16 KiB frame of Yamux.
-pub const MAX_PIECE: usize = 16_000;
+/// The most bytes in one `Data` frame. Only a fast path gets pieces this large.
+pub const MAX_PIECE: usize = 64 << 10;
 /// What may be in flight before anything is known. It takes 13 ms at 10 Mbit/s.
 const MIN_WINDOW: usize = 16_000;
 /// Enough for 40 MB/s at a round trip of 100 ms.
