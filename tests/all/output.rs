@@ -49,3 +49,39 @@ fn output_is_live_and_resumes_after_a_broken_link() {
         "{ran:?}"
     );
 }
+
+#[test]
+fn a_supervisor_that_was_started_ahead_gives_its_task_the_session_and_ends_with_the_node() {
+    let [mut a] = fleet(["a"]);
+    let pid = a.ok("status")["pid"].take();
+    let children = || {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+        let lists = threads
+            .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("children")).ok());
+        Vec::from_iter(String::from_iter(lists).split_whitespace().map(String::from))
+    };
+    // The node sends no event for it.
+    let await_standby = |used: &str| {
+        let start = std::time::Instant::now();
+        loop {
+            if let [only] = &children()[..]
+                && only != used
+            {
+                return only.clone();
+            }
+            assert!(start.elapsed() < PATIENCE, "{:?}", children());
+            std::thread::yield_now();
+        }
+    };
+    let look = format!(
+        "exec --machine a -- sh -c 'echo $PPID ${{#BEDO_SESSION}}; {BEDO} --json invite | grep -o AGENT_FORBIDDEN'"
+    );
+    let first = text(&a.ok(&look)["output"]);
+    let (used, rest) = first.split_once(' ').unwrap();
+    let standby = await_standby(used);
+    assert_eq!(a.ok(&look)["output"], format!("{standby} {rest}"));
+
+    let last = await_standby(&standby);
+    a.stop();
+    assert!(!fs::exists(format!("/proc/{last}")).unwrap());
+}

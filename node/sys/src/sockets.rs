@@ -76,3 +76,7 @@ pub fn close_stdout() -> io::Result<()> {
     rustix::net::shutdown(io::stdout(), rustix::net::Shutdown::Write).ok();
     Ok(rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null")?)?)
 }
+
+pub fn close_stderr() -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stderr(std::fs::File::create("/dev/null")?)?)
+}

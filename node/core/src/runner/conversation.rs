@@ -3,7 +3,10 @@
 use std::{io, path::PathBuf};
 
 use bedo_sys::sockets::{self, AsyncLocalStream, LocalStream};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    task::block_in_place,
+};
 
 use super::{
     Bounds, Runner,
@@ -31,7 +34,7 @@ impl Runner {
         talk: AsyncLocalStream,
     ) -> io::Result<(i32, String)> {
         let Conversation { session, bounds, program, args, env, cwd } = conversation;
-        let environment = Environment::new(self, &session, &bounds, None)?;
+        let environment = block_in_place(|| Environment::new(self, &session, &bounds, None))?;
         let argv = [
             vec![program.unwrap_or_else(|| environment.program.to_string_lossy().into_owned())],
             args,

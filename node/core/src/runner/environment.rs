@@ -32,6 +32,12 @@ pub struct Bounds {
     pub attachments: Option<PathBuf>,
 }
 
+impl Bounds {
+    pub fn are_none(&self) -> bool {
+        self.sandbox.is_none() && self.caps.is_empty()
+    }
+}
+
 pub struct Environment {
     view: Option<View>,
     /// The file of this program, as the processes in the environment can reach it.
@@ -46,6 +52,16 @@ pub fn shared_program(home: &Home) -> io::Result<PathBuf> {
 }
 
 impl Environment {
+    /// With no sandbox and no caps.
+    pub fn bare() -> io::Result<Self> {
+        Ok(Self {
+            view: None,
+            program: bedo_sys::process::own_program()?,
+            sockets: None,
+            caps: Caps::default(),
+        })
+    }
+
     /// `harness` is what a known agent needs, with the folder for its conversations. It blocks.
     pub fn new(
         runner: &Runner,
@@ -55,14 +71,12 @@ impl Environment {
     ) -> io::Result<Self> {
         let (home, caps) = (&runner.home, bounds.caps);
         let variables = harness.as_ref().map_or(&[][..], |(needs, _)| needs.variables);
+        if bounds.are_none() {
+            return Self::bare();
+        }
         let Some(mut view) = bounds.sandbox.view_with(variables) else {
             // A path of the node's own process means nothing to the program that makes a scope.
-            let program = if caps.is_empty() {
-                bedo_sys::process::own_program()
-            } else {
-                shared_program(home)
-            }?;
-            return Ok(Self { view: None, program, sockets: None, caps });
+            return Ok(Self { view: None, program: shared_program(home)?, sockets: None, caps });
         };
         let (program, sockets) = (
             view.pin(&shared_program(home)?, &home.path().join("bin/bedo")),

@@ -95,7 +95,13 @@ impl Live {
         let from =
             usize::try_from(offset - window.start).unwrap_or(usize::MAX).min(window.bytes.len());
         let to = (from + limit).min(window.bytes.len());
-        Chunk { offset, bytes: window.bytes.range(from..to).copied().collect() }
+        let (front, back) = window.bytes.as_slices();
+        let split = front.len();
+        let parts = [
+            &front[from.min(split)..to.min(split)],
+            &back[from.saturating_sub(split)..to.saturating_sub(split)],
+        ];
+        Chunk { offset, bytes: parts.concat() }
     }
 
     pub fn size(&self) -> usize {

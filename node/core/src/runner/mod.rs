@@ -12,6 +12,7 @@ mod log;
 mod process;
 mod setup;
 pub mod socket_folder;
+mod standby;
 pub mod supervisor;
 
 use std::{
@@ -38,6 +39,8 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use self::{
     console::{Console, Screen},
     live::Live,
+    process::Watcher,
+    standby::Standby,
 };
 
 pub use acp::{
@@ -163,14 +166,14 @@ impl Running {
             .or(self.kept.as_ref().map(|_| 0))
     }
 
-    /// Runs `attend` on a thread, with the two ends of a supervisor's socket. A stop closes the first.
+    /// Runs `attend` on a thread, and gives it `control`, the socket to a supervisor. A stop closes that.
     async fn until_stopped(
         &self,
-        attend: impl FnOnce((LocalStream, LocalStream)) -> Exit + Send + 'static,
+        control: LocalStream,
+        attend: impl FnOnce(LocalStream) -> Exit + Send + 'static,
     ) -> std::io::Result<Exit> {
-        let sockets = LocalStream::pair()?;
-        let control = sockets.0.try_clone()?;
-        let mut exit = tokio::task::spawn_blocking(move || attend(sockets));
+        let given = control.try_clone()?;
+        let mut exit = tokio::task::spawn_blocking(move || attend(given));
         tokio::select! {
             exit = &mut exit => return Ok(exit.unwrap_or_default()),
             () = self.stopped.notified() => control.shutdown(Shutdown::Write).ok(),
@@ -223,6 +226,7 @@ pub struct Runner {
     /// The session token of each supervisor, by process id.
     supervisors: Arc<Mutex<BTreeMap<u32, String>>>,
     idle: acp::Idle,
+    standby: Standby,
     arrivals: mpsc::Sender<Arrival>,
     /// The sockets of the workers, by their ids.
     workers: Arc<Mutex<BTreeMap<Name, SocketFolder>>>,
@@ -243,6 +247,7 @@ impl Runner {
             tasks: Arc::default(),
             supervisors: Arc::default(),
             idle: acp::Idle::new(unprompted),
+            standby: Standby::default(),
             arrivals,
             workers: Arc::default(),
             secrets: watch::Sender::default(),
@@ -329,7 +334,15 @@ impl Runner {
 
     async fn run_program(&self, job: Job) -> std::io::Result<Exit> {
         let (runner, running) = (self.clone(), job.running.clone());
-        running.until_stopped(move |sockets| process::run(&runner, &job, sockets)).await
+        let (control, watcher) = match self.standby.take(&job.launch.bounds) {
+            Some((child, control)) => (control, Watcher::Ready(child)),
+            None => {
+                LocalStream::pair().map(|(control, theirs)| (control, Watcher::ToStart(theirs)))?
+            }
+        };
+        running
+            .until_stopped(control, move |control| process::run(&runner, &job, control, watcher))
+            .await
     }
 
     /// The way to the task's terminal for `viewer`, or with `None` to its input. There is none soon after its end.
@@ -357,7 +370,9 @@ impl Runner {
         }
     }
 
-    pub async fn close_idle_agents(&self) {
+    /// Ends the processes that wait for work.
+    pub async fn close_idle(&self) {
+        self.standby.dismiss();
         self.idle.close_all().await;
     }
 
@@ -427,9 +442,9 @@ impl Runner {
 
     async fn chunk(&self, read: Read, stream: usize, live: Option<&Live>, size: usize) -> Chunk {
         let offset = read.at[stream];
-        let exact = live.map(|live| live.read(stream, offset, size));
-        if let Some(exact) = exact.as_ref().filter(|exact| exact.offset == offset) {
-            return exact.clone();
+        let mut exact = live.map(|live| live.read(stream, offset, size));
+        if let Some(exact) = exact.take_if(|exact| exact.offset == offset) {
+            return exact;
         }
         let dir = self.home.output().join(read.task.to_string());
         let stored =
@@ -443,6 +458,7 @@ impl Runner {
     /// Frees the memory of ended tasks, and keeps all logs within `limit` bytes. It blocks.
     pub fn tidy(&self, limit: u64) {
         self.forget_ended();
+        self.standby.dismiss_if_unused();
         let in_use = |name: &str| {
             name.parse().is_ok_and(|task| {
                 self.get(task).is_some_and(|running| running.ended.borrow().is_none())

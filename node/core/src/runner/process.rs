@@ -23,7 +23,7 @@ use super::{
     environment::Environment,
     fresh_folder,
     intake::{self, Intake},
-    lock,
+    lock, standby,
     supervisor::{self, Program, Reply, Report, Stdin},
 };
 use crate::runner::Launch;
@@ -58,15 +58,26 @@ pub fn spawn(
     control: LocalStream,
     stdout: Stdio,
 ) -> io::Result<(Child, Supervised)> {
-    let mut command = command_for(runner, session, &environment.supervisor());
-    command.stdin(sockets::into_stdio(control)).stdout(stdout).stderr(Stdio::piped());
-    let child = environment.start(&mut command)?;
+    let child = start_supervisor(runner, Some(session), &environment, control, stdout)?;
     let supervised = Supervised::new(runner, child.id(), session, environment.sockets);
     Ok((child, supervised))
 }
 
+/// With no `session`, the supervisor must be given one among its program's variables.
+pub fn start_supervisor(
+    runner: &Runner,
+    session: Option<&str>,
+    environment: &Environment,
+    control: LocalStream,
+    stdout: Stdio,
+) -> io::Result<Child> {
+    let mut command = command_for(runner, session, &environment.supervisor());
+    command.stdin(sockets::into_stdio(control)).stdout(stdout).stderr(Stdio::piped());
+    environment.start(&mut command)
+}
+
 /// The command line `words`, with the variables that every process of `session` inherits.
-pub fn command_for(runner: &Runner, session: &str, words: &[OsString]) -> Command {
+pub fn command_for(runner: &Runner, session: Option<&str>, words: &[OsString]) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).current_dir("/");
     // The node's own variables would mislead a `bedo` that the program starts.
@@ -74,7 +85,8 @@ pub fn command_for(runner: &Runner, session: &str, words: &[OsString]) -> Comman
     for name in own.as_flattened().iter().chain(&inherited::AGENT_VARIABLES) {
         command.env_remove(name);
     }
-    command.env("BEDO_HOME", runner.home.path()).env(SESSION_VARIABLE, session);
+    command.env("BEDO_HOME", runner.home.path()).env_remove(SESSION_VARIABLE);
+    command.envs(session.map(|session| (SESSION_VARIABLE, session)));
     command
 }
 
@@ -105,20 +117,43 @@ pub fn program_of(launch: &Launch, cwd: &Path, environment: &Environment) -> Pro
     }
 }
 
-/// Runs a job's program, and blocks until it and all its descendants have ended. Closing
-/// `sockets.0` stops them.
-pub fn run(runner: &Runner, job: &Job, (control, theirs): (LocalStream, LocalStream)) -> Exit {
+/// Who is at the other end of the socket on which a program is given.
+pub enum Watcher {
+    /// A supervisor that waits there already.
+    Ready(Child),
+    /// Nobody yet. This is the socket's other end.
+    ToStart(LocalStream),
+}
+
+/// Runs a job's program, and blocks until it and all its descendants have ended. Closing `control` stops them.
+pub fn run(runner: &Runner, job: &Job, control: LocalStream, watcher: Watcher) -> Exit {
     let launch = &job.launch;
+    let cwd = match folder_for(&runner.home, launch) {
+        Ok(cwd) => cwd,
+        Err(cause) => {
+            if let Watcher::Ready(child) = watcher {
+                standby::dismiss(child);
+            }
+            return Exit::unstarted(cause);
+        }
+    };
     let supervise = |cwd: &Path| {
         let environment = Environment::new(runner, &launch.session, &launch.bounds, None)?;
-        let program = program_of(launch, cwd, &environment);
-        let (child, _supervised) =
-            spawn(runner, &launch.session, environment, theirs, Stdio::piped())?;
+        let mut program = program_of(launch, cwd, &environment);
+        let (child, _supervised) = match watcher {
+            Watcher::Ready(child) => {
+                program.env.insert(0, (SESSION_VARIABLE.to_owned(), launch.session.clone()));
+                let supervised = Supervised::new(runner, child.id(), &launch.session, None);
+                (child, supervised)
+            }
+            Watcher::ToStart(theirs) => {
+                spawn(runner, &launch.session, environment, theirs, Stdio::piped())?
+            }
+        };
         attend(&runner.home, job, child, control, &program)
     };
-    let exit = folder_for(&runner.home, launch).and_then(|cwd| {
-        supervise(&cwd).map_err(|error| format!("cannot start it in {}: {error}", cwd.display()))
-    });
+    let exit =
+        supervise(&cwd).map_err(|error| format!("cannot start it in {}: {error}", cwd.display()));
     if launch.cwd.is_none() {
         files::remove_tree(&fresh_folder(&runner.home, launch.task));
     }
@@ -157,7 +192,12 @@ pub fn attend(
         }
         (reply, answer.join().unwrap_or_default())
     });
-    child.wait().ok();
+    // A sandbox is gone only once its first process is.
+    if reply.is_none() || program.is_sandboxed {
+        child.wait().ok();
+    } else {
+        runtime.spawn_blocking(move || child.wait());
+    }
     let output = intake.into_tail();
     Ok(Exit {
         orphans: reply.as_ref().map_or(0, |reply| reply.orphans),

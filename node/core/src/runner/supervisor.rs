@@ -7,6 +7,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, Write},
+    net::Shutdown,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::mpsc,
@@ -130,7 +131,9 @@ pub fn supervise() -> io::Result<()> {
     }
     let reply =
         run(program, input).unwrap_or_else(|cause| Reply { report: Err(cause), orphans: 0 });
-    socket.write_all(&serde_json::to_vec(&reply)?)
+    socket.write_all(&serde_json::to_vec(&reply)?)?;
+    // The node need not wait while the system takes this large program apart.
+    sockets::close_stdout().and(sockets::close_stderr()).and(socket.shutdown(Shutdown::Write))
 }
 
 /// Starts the program with its input, and gives its process id.
@@ -181,6 +184,9 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Result<Reply, String> 
         // The node may have been started in a pane, and this terminal is none.
         command.env_remove("TMUX").env_remove("TMUX_PANE");
     }
+    // A supervisor that was started ahead of its task finds the session as the program's first variable.
+    let session =
+        std::env::var(SESSION_VARIABLE).ok().or_else(|| Some(program.env.first()?.1.clone()));
     command.args(args).env("PWD", &program.cwd).envs(program.env);
     let main = start(command, program.stdin, node.get_ref())
         .map_err(|error| cannot_start(name, &error))?;
@@ -226,7 +232,7 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Result<Reply, String> 
         }
     }
     if !process::CAN_ADOPT_ORPHANS
-        && let Ok(session) = std::env::var(SESSION_VARIABLE)
+        && let Some(session) = session
     {
         end_session(&session);
     }

@@ -93,7 +93,7 @@ impl Agent {
     pub async fn start(runner: &Runner, launch: &Launch, setup: Arc<Setup>) -> io::Result<Self> {
         if setup.cwd.starts_with(runner.home.path()) {
             files::create_private_dir(&setup.cwd)?;
-        } else if !setup.cwd.is_dir() {
+        } else if !tokio::fs::metadata(&setup.cwd).await.is_ok_and(|found| found.is_dir()) {
             return Err(io::Error::other(format!(
                 "there is no folder {} on this machine",
                 setup.cwd.display()
@@ -101,9 +101,13 @@ impl Agent {
         }
         let secrets = launch::secrets_digest(runner, &setup);
         let harness = setup.equipment.known.map(|known| (known.needs(), setup.kept.clone()));
-        let mut environment = Environment::new(runner, &launch.session, &launch.bounds, harness)?;
-        let servers = tool_servers::prepare(runner, launch, &setup, &mut environment)?;
-        let program = launch::program(runner, launch, &setup, &environment)?.line()?;
+        let (environment, servers, program) = tokio::task::block_in_place(|| {
+            let mut environment =
+                Environment::new(runner, &launch.session, &launch.bounds, harness)?;
+            let servers = tool_servers::prepare(runner, launch, &setup, &mut environment)?;
+            let program = launch::program(runner, launch, &setup, &environment)?.line()?;
+            io::Result::Ok((environment, servers, program))
+        })?;
         let ((control, their_control), (talk, their_talk)) =
             (LocalStream::pair()?, LocalStream::pair()?);
         let (child, supervised) = process::spawn(

@@ -182,7 +182,7 @@ impl Runner {
             Vec::from_iter(service::way_out().unwrap_or_default().iter().map(OsString::from));
         words.extend([shared_program(&self.home)?.into(), outer::SUBCOMMAND.into()]);
         let (control, theirs) = LocalStream::pair()?;
-        let mut command = process::command_for(self, &launch.session, &words);
+        let mut command = process::command_for(self, Some(&launch.session), &words);
         // Whatever has this variable is ended with the task, and the supervisor must outlast that.
         command.env_remove(SESSION_VARIABLE);
         command.stdin(sockets::into_stdio(theirs)).stdout(Stdio::null()).stderr(Stdio::null());

@@ -84,9 +84,9 @@ impl Outer {
         let launch = Launch { task, session, output_limit, ..Launch::default() };
         let job = Job { launch, running: self.running.clone(), progress: mpsc::channel(1).0 };
         let runner = self.runner.clone();
-        let attend = move |(control, theirs): (LocalStream, LocalStream)| {
+        let attend = move |control: LocalStream, theirs: LocalStream| {
             let start = || {
-                let mut command = process::command_for(&runner, &job.launch.session, &inner);
+                let mut command = process::command_for(&runner, Some(&job.launch.session), &inner);
                 spawn::start(
                     command
                         .stdin(sockets::into_stdio(theirs))
@@ -98,7 +98,10 @@ impl Outer {
                 .and_then(|child| process::attend(&runner.home, &job, child, control, &program));
             attended.unwrap_or_else(|error| Exit::unstarted(format!("cannot start it: {error}")))
         };
-        let mut ran = std::pin::pin!(self.running.until_stopped(attend));
+        let mut ran = std::pin::pin!(async {
+            let (control, theirs) = LocalStream::pair()?;
+            self.running.until_stopped(control, move |control| attend(control, theirs)).await
+        });
         let (exit, is_overdue) = match timeout(max_runtime, &mut ran).await {
             Ok(exit) => (exit, false),
             Err(_elapsed) => {

@@ -35,6 +35,7 @@ impl Effect for Start {
 /// The runner hears of the task before this returns, so that a stop in the same batch finds it.
 fn execute(runtime: Arc<Runtime>, Start { launch, folder }: Start) -> impl Future<Output = ()> {
     let task = launch.task;
+    let is_plain = launch.agent.is_none() && launch.kept_for.is_none() && launch.bounds.are_none();
     let (progress, news) = mpsc::channel(64);
     let (unprepared, prepared) = (folder.clone(), Arc::new(OnceLock::new()));
     let noted = prepared.clone();
@@ -47,6 +48,10 @@ fn execute(runtime: Arc<Runtime>, Start { launch, folder }: Start) -> impl Futur
     async move {
         let exit = tokio::join!(running, pass_on(&runtime, task, news)).0;
         conclude(&runtime, task, exit, folder.zip(prepared.get().cloned())).await;
+        if is_plain {
+            // If this fails, the next task starts its own supervisor, and reports why that fails.
+            tokio::task::spawn_blocking(move || runtime.runner.prepare_for_next());
+        }
     }
 }
 
