@@ -93,6 +93,8 @@ pub enum Feature {
     Sandboxes,
     /// It serves [channels](crate::channel), keeps programs, shows workers' screens, and knows the right `forward`.
     Channels,
+    /// It accepts a stream of output before the task has started, and then waits for the start.
+    EarlyOutput,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -114,6 +116,7 @@ impl Feature {
         Self::CarriesWorkflows,
         Self::Sandboxes,
         Self::Channels,
+        Self::EarlyOutput,
     ];
 }
 

@@ -246,7 +246,7 @@ pub enum ThreadFrame {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Offer {
     pub probe: Nonce,
     pub start: Nonce,

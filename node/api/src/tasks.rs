@@ -301,6 +301,10 @@ pub struct RetryTask(pub String);
 pub struct ReadOutput {
     pub id: TaskId,
     pub mode: ReadMode,
+    /// Leave each item's `bytes` empty, and send them before it as they are, after a line `{"bytes":COUNT}`. This
+    /// works only on the node's socket.
+    #[serde(default)]
+    pub raw: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use bedo_api::{Error, Result, client::Client, tasks::ReadOutput, text};
+use bedo_api::{Error, Result, client::Client, text};
+use bedo_proto::{TaskId, wire::ReadMode};
 
 use crate::session::{self, Status};
 
@@ -43,9 +44,9 @@ impl Copier {
         Self { prefix: machine.map(|name| format!("{name}: ")), streams }
     }
 
-    pub fn copy(mut self, node: &mut Client, read: &ReadOutput) -> Result<Copied> {
+    pub fn copy(mut self, node: &mut Client, id: TaskId, mode: ReadMode) -> Result<Copied> {
         let (mut copied, mut written) = (Copied::Whole, Ok(()));
-        let streamed = node.stream(read, None, |output| {
+        let streamed = node.read_output(id, mode, |output, bytes| {
             if output.skipped > 0 {
                 copied = Copied::WithGaps;
                 session::warn(&format!(
@@ -53,7 +54,7 @@ impl Copier {
                     output.skipped
                 ));
             }
-            written = self.write(usize::from(output.stderr), &output.bytes.0);
+            written = self.write(usize::from(output.stderr), bytes);
             written.as_ref().map_err(|error| Error::internal(error.to_string())).copied()
         });
         match written.and_then(|()| self.finish()) {

@@ -159,8 +159,13 @@ impl Session {
         self.client = None;
     }
 
+    /// As [`Session::connect`], but it hands over the session's own connection if there is one.
+    pub fn take_client(&mut self) -> Result<Client> {
+        self.client.take().map_or_else(|| self.connect(), Ok)
+    }
+
     pub fn client(&mut self) -> Result<&mut Client> {
-        let client = self.client.take().map_or_else(|| self.connect(), Ok)?;
+        let client = self.take_client()?;
         Ok(self.client.insert(client))
     }
 

@@ -11,7 +11,7 @@ use bedo_api::{
     web::ReadDiff,
 };
 use bedo_proto::{
-    Name,
+    Name, TaskId,
     task::{Manage, State, View},
     wire::ReadMode,
     workspace::Worktree,
@@ -234,13 +234,7 @@ impl Action {
             }
             Action::Logs { id, follow } => {
                 let task = session.call(&ShowTask(id))?;
-                logs(
-                    session,
-                    ReadOutput {
-                        id: task.id,
-                        mode: if follow { ReadMode::Follow } else { ReadMode::Stored },
-                    },
-                )
+                logs(session, task.id, if follow { ReadMode::Follow } else { ReadMode::Stored })
             }
             Action::Steps(args) => args.run(session),
             Action::Retry { id, waiting } => {
@@ -259,22 +253,22 @@ impl Action {
     }
 }
 
-fn logs(session: &mut Session, read: ReadOutput) -> Result<Status> {
+fn logs(session: &mut Session, id: TaskId, mode: ReadMode) -> Result<Status> {
     if !session.printer.json {
         return Copier::for_person(None)
-            .copy(session.client()?, &read)
+            .copy(session.client()?, id, mode)
             .map(|copied| copied.status(Status::DONE));
     }
     let (mut streams, mut skipped) = ([Vec::new(), Vec::new()], 0);
-    session.client()?.stream(&read, None, |output| {
-        streams[usize::from(output.stderr)].extend(output.bytes.0);
+    session.client()?.read_output(id, mode, |output, bytes| {
+        streams[usize::from(output.stderr)].extend(bytes);
         skipped += output.skipped;
         Ok(())
     })?;
     let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let output = format!("{stdout}{stderr}");
     let data = json!({
-        "id": read.id,
+        "id": id,
         "output": output,
         "stdout": stdout,
         "stderr": stderr,

@@ -8,14 +8,16 @@ mod snapshots;
 pub mod terminal;
 mod workflows;
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
+use bedo_proto::{TaskId, wire::ReadMode};
 use bedo_sys::sockets::LocalStream;
 
 use crate::{
     Call, Code, Error, Identity, Operation, Reply, Result,
     bedos::Bedo,
     config::{Config, Home},
+    tasks::{Output, ReadOutput},
     threads::{Edit, EditThread, ShowThread, ThreadKind},
 };
 
@@ -101,19 +103,53 @@ impl Client {
         idem: Option<String>,
         mut each: impl FnMut(&str, bool) -> Result<()>,
     ) -> Result<O::Output> {
+        self.exchange(op, idem, |item, _, has_more| each(item, has_more))
+    }
+
+    /// Passes each piece of a task's output to `each`, with its bytes.
+    pub fn read_output(
+        &mut self,
+        id: TaskId,
+        mode: ReadMode,
+        mut each: impl FnMut(&Output, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.exchange(&ReadOutput { id, mode, raw: true }, None, |item, raw, _| {
+            let output: Output = serde_json::from_str(item)?;
+            // The node of an earlier release ignores `raw`.
+            each(&output, if raw.is_empty() { &output.bytes.0 } else { raw })
+        })
+    }
+
+    /// `each` also gets the raw bytes that came before the item.
+    fn exchange<O: Operation>(
+        &mut self,
+        op: &O,
+        idem: Option<String>,
+        mut each: impl FnMut(&str, &[u8], bool) -> Result<()>,
+    ) -> Result<O::Output> {
         let args = serde_json::to_value(op)?;
         let call = Call { op: O::NAME.to_owned(), args, identity: self.identity.clone(), idem };
         let mut line = serde_json::to_string(&call)? + "\n";
         // A write error is ignored: a node that refuses a connection closes it at once, and the
         // reason that it sent can still be read below.
         self.socket.get_mut().write_all(line.as_bytes()).ok();
+        let mut raw = Vec::new();
         loop {
             line.clear();
             if self.socket.read_line(&mut line).is_err() || !line.ends_with('\n') {
                 return Err(Error::node_stopped());
             }
-            match line.strip_prefix(r#"{"item":"#).and_then(|rest| rest.strip_suffix("}\n")) {
-                Some(item) => each(item, self.socket.buffer().contains(&b'\n'))?,
+            let value_after = |start| line.strip_prefix(start)?.strip_suffix("}\n");
+            if let Some(count) = value_after(r#"{"bytes":"#) {
+                // If the node stops meanwhile, the next line is missing too.
+                (&mut self.socket).take(serde_json::from_str(count)?).read_to_end(&mut raw).ok();
+                continue;
+            }
+            match value_after(r#"{"item":"#) {
+                Some(item) => {
+                    each(item, &raw, self.socket.buffer().contains(&b'\n'))?;
+                    raw.clear();
+                }
                 None => match serde_json::from_str(&line)? {
                     Reply::Item(()) => {}
                     Reply::Ok(output) => return Ok(output),

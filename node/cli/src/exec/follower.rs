@@ -14,7 +14,7 @@ use bedo_api::{
     Error, Period, Result,
     client::Client,
     describe,
-    tasks::{ReadOutput, ShowTask, Task},
+    tasks::{ShowTask, Task},
 };
 use bedo_proto::{TaskId, wire::ReadMode};
 
@@ -68,16 +68,16 @@ impl Follower {
 
     fn beside(
         &self,
-        session: &Session,
+        session: &mut Session,
         call: impl FnOnce(&mut Client) -> News + Send + 'static,
     ) -> Result<()> {
-        let (mut node, tell) = (session.connect()?, self.tell.clone());
+        let (mut node, tell) = (session.take_client()?, self.tell.clone());
         thread::spawn(move || tell.send(call(&mut node)));
         Ok(())
     }
 
     /// As [`follow::until_started`], for the only one of `ids`. `None` after Ctrl-C, which the next wait acts on.
-    pub fn until_started(&mut self, session: &Session, ids: &[TaskId]) -> Result<Option<Task>> {
+    pub fn until_started(&mut self, session: &mut Session, ids: &[TaskId]) -> Result<Option<Task>> {
         let (id, timeout, json, start) =
             (ids[0], self.timeout, session.printer.json, Instant::now());
         self.beside(session, move |node| {
@@ -102,7 +102,7 @@ impl Follower {
         thread::spawn(move || tell.send(News::Fed(input.stream(&connector, &task, failed))));
     }
 
-    fn begin(&self, session: &Session, ids: &[TaskId]) -> Result<()> {
+    fn begin(&self, session: &mut Session, ids: &[TaskId]) -> Result<()> {
         let (ids, timeout, json) = (ids.to_vec(), self.timeout, session.printer.json);
         self.beside(session, move |node| News::Waited(follow::wait(node, ids, timeout, json)))
     }
@@ -154,9 +154,7 @@ impl Follower {
             } else {
                 Copier::exact()
             };
-            self.beside(session, move |node| {
-                News::Copied(copier.copy(node, &ReadOutput { id, mode: ReadMode::Live }))
-            })?;
+            self.beside(session, move |node| News::Copied(copier.copy(node, id, ReadMode::Live)))?;
         }
         self.begin(session, &ids)?;
         let (mut copies, mut whole, mut waited) = (0, true, None::<Vec<Task>>);

@@ -5,7 +5,7 @@ use bedo_api::{
     bedos::{Bedo, FindBedo},
     fleet::Where,
     listing,
-    tasks::{Exec, ReadOutput, ShowTask, Task, TaskKind, Terms},
+    tasks::{Exec, ShowTask, Task, TaskKind, Terms},
     tunnels::{ListTerminals, Terminal},
 };
 use bedo_proto::{task, wire::ReadMode};
@@ -206,11 +206,11 @@ fn follow_job(session: &mut Session, task: Task, out_of_reach: &[String]) -> Res
             "attach once it runs",
         ));
     }
-    let read = ReadOutput { id: task.id, mode: ReadMode::Follow };
     if task.kind == TaskKind::Shell {
         session.remark("That shell has ended.");
     } else if !session.printer.json
-        && Copier::for_person(None).copy(session.client()?, &read)? == Copied::ReaderGone
+        && Copier::for_person(None).copy(session.client()?, task.id, ReadMode::Follow)?
+            == Copied::ReaderGone
     {
         return Ok(Status::READER_GONE);
     }

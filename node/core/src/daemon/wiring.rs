@@ -99,6 +99,7 @@ impl Node {
     pub fn link(&mut self, tx: &mut Tx, peer: MachineId, path: Option<Path>) -> Result<()> {
         self.fleet.set_path(tx, peer, path);
         self.keepers.doubt(tx, peer);
+        self.dispatcher.forget_offers(peer);
         self.fleet.set_link(tx, peer, path.is_some())?;
         if !self.fleet.reaches(peer) {
             return Ok(());

@@ -7,7 +7,7 @@ use std::{marker::PhantomData, sync::Arc};
 
 use bedo_api::{Error, Operation, Reply, Result};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{Node, Runtime, pipe::Pipe};
@@ -87,11 +87,24 @@ impl<T: Serialize> Items<T> {
         self.send_all([item]).await
     }
 
+    /// Sends `bytes` as they are, and then the item that they belong to.
+    pub async fn send_with_bytes(&self, item: T, bytes: Vec<u8>) -> Result<()> {
+        self.write(line(&json!({ "bytes": bytes.len() }))).await?;
+        self.write(bytes).await?;
+        self.send(item).await
+    }
+
     /// Sends several items in one write.
     pub async fn send_all(&self, items: impl IntoIterator<Item = T>) -> Result<()> {
-        let lines: Vec<_> =
-            items.into_iter().map(|item| line(&Reply::<(), T>::Item(item))).collect();
-        self.0.send(lines.concat()).await.map_err(|_| Error::node_stopped())
+        let mut lines = Vec::new();
+        for item in items {
+            lines.extend(line(&Reply::<(), T>::Item(item)));
+        }
+        self.write(lines).await
+    }
+
+    async fn write(&self, bytes: Vec<u8>) -> Result<()> {
+        self.0.send(bytes).await.map_err(|_| Error::node_stopped())
     }
 }
 

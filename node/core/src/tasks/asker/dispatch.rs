@@ -2,6 +2,7 @@
 //!
 //! A task is sent only to a machine that has just answered a probe. A link can look alive for
 //! seconds after its machine has gone, and a request sent into that silence could go nowhere else.
+//! If no other machine and no keeper could take the task, the answer to an earlier probe will do while it is [`FRESH`].
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
@@ -38,6 +39,8 @@ use crate::{
 
 /// After this long without an offer the machine is passed over, and asked again.
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+/// How long an offer serves for later tasks that have only that one candidate.
+const FRESH: Duration = Duration::from_secs(1);
 /// The most open tasks that are sent to one executor. An executor declines at twice as many.
 pub const MAX_SENT: i64 = 1024;
 
@@ -62,6 +65,10 @@ pub struct Dispatcher {
     probes: BTreeMap<MachineId, Probe>,
     /// The answers to probes. Each is valid only for the batch in which it came.
     offers: BTreeMap<MachineId, Answered>,
+    /// The latest offer over each link, and when it came.
+    recent: BTreeMap<MachineId, (Offer, Time)>,
+    /// The probes that no task waits for. Their answers keep `recent` fresh while tasks follow one another.
+    renewals: BTreeMap<MachineId, Nonce>,
 }
 
 struct Probe {
@@ -85,6 +92,9 @@ fn dispatch(node: &mut Node, tx: &mut Tx) -> Result<()> {
     let mut firsts = tasks::first_of_each_queue(tx.db)?;
     let Node { dispatcher, fleet, .. } = node;
     dispatcher.offers.retain(|_, answered| answered.at == tx.now);
+    dispatcher.renewals.retain(|machine, _| {
+        dispatcher.recent.get(machine).is_some_and(|(_, at)| tx.now < *at + FRESH)
+    });
     dispatcher.probes.retain(|machine, _| fleet.reaches(*machine) && !firsts.is_empty());
 
     let mut loads = if firsts.is_empty() { Loads::new() } else { tasks::loads(tx.db)? };
@@ -139,6 +149,12 @@ fn place(
         let clock = (offer.start, offer.now);
         return send(tx, fleet, threads, &mut task, machine, clock).map(ControlFlow::Continue);
     }
+    if candidates.len() == 1
+        && !dispatcher.may_use_keeper(&task)
+        && let Some(clock) = dispatcher.use_recent_offer(tx, fleet, machine)
+    {
+        return send(tx, fleet, threads, &mut task, machine, clock).map(ControlFlow::Continue);
+    }
     if let Entry::Vacant(unprobed) = dispatcher.probes.entry(machine) {
         let covers = tasks::newest_number(tx.db)?;
         unprobed.insert(Probe { nonce: Nonce(tx.random()), first: tx.now, last: Time(0), covers });
@@ -152,8 +168,46 @@ impl Dispatcher {
             && probe.get().nonce == offer.probe
         {
             self.offers.insert(from, Answered { offer, at: tx.now, covers: probe.remove().covers });
+            self.recent.insert(from, (offer, tx.now));
             tx.touch(OFFERS);
+        } else if self.renewals.get(&from) == Some(&offer.probe) {
+            self.renewals.remove(&from);
+            self.recent.insert(from, (offer, tx.now));
         }
+    }
+
+    #[cfg(test)]
+    pub fn probe_for(&self, machine: MachineId) -> Option<Nonce> {
+        self.probes.get(&machine).map(|probe| probe.nonce)
+    }
+
+    /// The link to `machine` has changed, so another start of its node may be at the other end.
+    pub fn forget_offers(&mut self, machine: MachineId) {
+        self.recent.remove(&machine);
+        self.renewals.remove(&machine);
+    }
+
+    /// The start and the present clock of `machine`, if its latest offer is fresh. An ageing one is renewed.
+    fn use_recent_offer(
+        &mut self,
+        tx: &mut Tx,
+        fleet: &Fleet,
+        machine: MachineId,
+    ) -> Option<(Nonce, Time)> {
+        let (offer, at) =
+            self.recent.get(&machine).filter(|(_, at)| (*at..*at + FRESH).contains(&tx.now))?;
+        let age = tx.now.since(*at);
+        if age > FRESH / 4
+            && let Entry::Vacant(renewal) = self.renewals.entry(machine)
+        {
+            let nonce = *renewal.insert(Nonce(tx.random()));
+            fleet.send(tx, machine, Frame::Probe(nonce));
+        }
+        Some((offer.start, offer.now + age))
+    }
+
+    fn may_use_keeper(&self, task: &Task) -> bool {
+        self.has_keeper && !task.live && !task.needs_link
     }
 
     /// The executor and its mailbox's `life`, if `task` should go by keeper. That needs exactly one
@@ -166,7 +220,7 @@ impl Dispatcher {
         task: &Task,
         loads: &Loads,
     ) -> Option<(MachineId, Nonce)> {
-        if !self.has_keeper || task.live || task.needs_link {
+        if !self.may_use_keeper(task) {
             return None;
         }
         let [machine] = fleet.candidates(&task.selector, tx.now)[..] else { return None };

@@ -12,6 +12,7 @@ use bedo_api::{
 };
 use bedo_proto::{
     TaskId,
+    stream::Purpose,
     task::State,
     wire::{Read, ReadMode},
 };
@@ -23,7 +24,7 @@ use crate::{
     access::Caller,
     engine::Tx,
     node::{
-        Node, Runtime,
+        Node, Opened, Runtime,
         operation::{Items, Wait, register},
     },
 };
@@ -38,7 +39,7 @@ const MAX_PAGES: usize = 1024;
 
 async fn stored(runtime: &Runtime, task: TaskId, at: [u64; 2]) -> Result<Reader<'_>> {
     let location = runtime.engine.run(move |node, tx| Location::of(node, tx, task)).await?;
-    Ok(Reader::new(runtime, location, Read { task, at, mode: ReadMode::Stored }))
+    Ok(Reader::new(runtime, location, Read { task, at, mode: ReadMode::Stored }, None))
 }
 
 /// What is stored of a task that has ended: its stdout, and then its stderr.
@@ -71,10 +72,16 @@ impl Wait for ReadTail {
 register!(Wait for ReadOutput);
 impl Wait for ReadOutput {
     async fn run(self, runtime: Arc<Runtime>, caller: Caller, items: Items<Output>) -> Result<()> {
-        let Some(mut reader) = begin(&runtime, caller, self).await? else { return Ok(()) };
+        let ReadOutput { id, mode, raw } = self;
+        let Some(mut reader) = begin(&runtime, caller, id, mode).await? else { return Ok(()) };
         while !reader.is_done {
-            for piece in next_page(&runtime, &mut reader).await? {
-                holding(&reader, items.send(piece)).await?;
+            for mut piece in next_page(&runtime, &mut reader).await? {
+                if raw {
+                    let bytes = std::mem::take(&mut piece.bytes.0);
+                    holding(&reader, items.send_with_bytes(piece, bytes)).await?;
+                } else {
+                    holding(&reader, items.send(piece)).await?;
+                }
             }
         }
         Ok(())
@@ -83,23 +90,44 @@ impl Wait for ReadOutput {
 
 /// Waits for the task to start, unless only what is stored is wanted. Gives `None` if it has not
 /// run.
-async fn begin(runtime: &Runtime, caller: Caller, read: ReadOutput) -> Result<Option<Reader<'_>>> {
-    let ReadOutput { id, mode } = read;
-    runtime.engine.run(move |node, tx| caller.task(node, tx, &id.to_string()).map(drop)).await?;
-    let started = move |node: &mut Node, tx: &mut Tx| {
-        let location = Location::of(node, tx, id)?;
-        let is_ready = location.has_run || location.state.has_ended() || mode == ReadMode::Stored;
-        Ok(is_ready.then_some(location))
+async fn begin(
+    runtime: &Runtime,
+    caller: Caller,
+    id: TaskId,
+    mode: ReadMode,
+) -> Result<Option<Reader<'_>>> {
+    let is_ready = move |location: &Location| {
+        location.has_run || location.state.has_ended() || mode == ReadMode::Stored
     };
-    let Some(location) = runtime
-        .until(view::interests(id), None, started)
-        .await?
-        .filter(|location| location.has_run)
-    else {
+    let placed = move |node: &mut Node, tx: &mut Tx| {
+        caller.task(node, tx, &id.to_string())?;
+        Ok(Some(Location::of(node, tx, id)?)
+            .filter(|location| is_ready(location) || location.streams_early))
+    };
+    let Some(mut location) = runtime.until(view::interests(id), None, placed).await? else {
         return Ok(None);
     };
     let mode = if mode == ReadMode::Live && !location.asked_here { ReadMode::Follow } else { mode };
-    Ok(Some(Reader::new(runtime, location, Read { task: id, at: [0, 0], mode })))
+    let read = Read { task: id, at: [0, 0], mode };
+
+    let mut stream = None;
+    if let Some(peer) = location.peer.filter(|_| !is_ready(&location)) {
+        // The stream follows the request at once, which saves a round trip. The executor accepts it when the task starts.
+        let started = move |node: &mut Node, tx: &mut Tx| {
+            Ok(Some(Location::of(node, tx, id)?).filter(is_ready))
+        };
+        let (opened, started) = tokio::join!(
+            runtime.open(peer, Purpose::Output(read)),
+            runtime.until(view::interests(id), None, started)
+        );
+        location = started?.unwrap_or(location);
+        if let Opened::Stream(opened) = opened?
+            && location.peer == Some(peer)
+        {
+            stream = Some(opened);
+        }
+    }
+    Ok(location.has_run.then(|| Reader::new(runtime, location, read, stream)))
 }
 
 /// A reader that follows the task waits for an executor that is out of reach, until a while after

@@ -6,6 +6,7 @@ use bedo_api::{Base64, Code, Error, Result, tasks::Output};
 use bedo_mesh::stream::{self, Stream};
 use bedo_proto::{
     MachineId, TaskId,
+    presence::Feature,
     stream::Purpose,
     task::State,
     wire::{MAX_FRAME, OutputPage, Query, Read, ReadMode, Response},
@@ -31,6 +32,8 @@ pub struct Location {
     pub state: State,
     pub has_run: bool,
     pub asked_here: bool,
+    /// Its machine takes a stream before the task has started.
+    pub streams_early: bool,
 }
 
 impl Location {
@@ -43,7 +46,15 @@ impl Location {
             Either::Executed(run) => (me, run.state(), run.progress.has_run(), false),
         };
         let name = node.fleet.names().machine(machine);
-        Ok(Self { peer: (machine != me).then_some(machine), name, state, has_run, asked_here })
+        let streams_early = machine != me && node.fleet.has_feature(machine, Feature::EarlyOutput);
+        Ok(Self {
+            peer: (machine != me).then_some(machine),
+            name,
+            state,
+            has_run,
+            asked_here,
+            streams_early,
+        })
     }
 
     pub fn unreachable(&self) -> Error {
@@ -69,8 +80,14 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(runtime: &'a Runtime, location: Location, read: Read) -> Self {
-        Self { runtime, location, read, is_done: false, stream: None }
+    /// `stream` is one that has been opened for `read` already.
+    pub fn new(
+        runtime: &'a Runtime,
+        location: Location,
+        read: Read,
+        stream: Option<Stream>,
+    ) -> Self {
+        Self { runtime, location, read, is_done: false, stream }
     }
 
     /// The next page, which may be empty. Gives `None` if the executor is out of reach, and a later

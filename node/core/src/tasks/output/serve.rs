@@ -1,8 +1,8 @@
 //! The executor's side: giving a task's output to the machine that asked for the task.
 
-use std::io;
+use std::{io, time::Duration};
 
-use bedo_api::Result;
+use bedo_api::{Period, Result};
 use bedo_mesh::stream::{self, Incoming, Stream};
 use bedo_proto::{
     MachineId, TaskId,
@@ -17,11 +17,13 @@ use crate::{
     engine::Tx,
     node::{Node, Runtime},
     runner::PAGE,
-    tasks::executor::run::Run,
+    tasks::executor::run::{RUNS, Run},
     threads::{self, Thread},
 };
 
 const REFUSAL: &str = "it has no output of that task for this machine";
+/// How long a stream that has come with its request waits for the task to start.
+const START_PATIENCE: Period = Period(Duration::from_secs(5));
 /// Two offsets, as CBOR.
 const MAX_ACKNOWLEDGEMENT: usize = 32;
 /// The bytes of stdout, and of stderr, in a page that needs no permit.
@@ -35,9 +37,8 @@ enum Access {
     WhileInThread,
 }
 
-async fn access(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<Access> {
-    let decide = move |node: &mut Node, tx: &mut Tx| {
-        let run = Run::load(tx.db, task)?;
+impl Access {
+    fn to(run: Option<&Run>, node: &Node, tx: &Tx, peer: MachineId) -> Result<Self> {
         let Some(run) = run.filter(|run| run.asker == peer && node.fleet.is_active(peer, tx.now))
         else {
             return Ok(Access::Refused);
@@ -46,8 +47,30 @@ async fn access(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<Acce
         let is_in_thread = Thread::load(tx.db, id)?
             .is_none_or(|thread| threads::goes_to(&node.fleet, &thread, peer, tx.now));
         Ok(if is_in_thread { Access::WhileInThread } else { Access::Refused })
+    }
+}
+
+async fn access(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<Access> {
+    runtime
+        .engine
+        .run(move |node, tx| Access::to(Run::load(tx.db, task)?.as_ref(), node, tx, peer))
+        .await
+}
+
+/// As [`access`], once the run has started. One that does not start soon has no output, and its asker will ask again.
+async fn access_at_start(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<Access> {
+    let decide = move |node: &mut Node, tx: &mut Tx| {
+        let run = Run::load(tx.db, task)?;
+        let access = Access::to(run.as_ref(), node, tx, peer)?;
+        Ok(match run.filter(|run| access != Access::Refused && !run.progress.has_run()) {
+            Some(unstarted) => unstarted.state().has_ended().then_some(Access::Refused),
+            None => Some(access),
+        })
     };
-    runtime.engine.run(decide).await
+    Ok(runtime
+        .until([RUNS.of(task)], Some(START_PATIENCE), decide)
+        .await?
+        .unwrap_or(Access::Refused))
 }
 
 /// One page, for a machine that asks for each with a call.
@@ -66,7 +89,7 @@ pub async fn stream(
     large_pages: &Semaphore,
     incoming: Incoming,
 ) -> io::Result<()> {
-    let allowed = match access(runtime, peer, read.task).await {
+    let allowed = match access_at_start(runtime, peer, read.task).await {
         Ok(Access::Refused) => Err(REFUSAL.to_owned()),
         decided => decided.map_err(|error| error.in_words()),
     };

@@ -6,16 +6,21 @@ use bedo_api::{
     fleet::Where,
     tasks::{CancelTask, Exec},
 };
+use bedo_mesh::{Path, Route};
 use bedo_proto::{
     Nonce, TaskId,
+    presence::Profile,
     task::{
         Progress, Receipt,
         State::{self, Cancelled, Completed, Delivered, Expired, Queued, Running},
     },
+    wire::{FleetFrame, Frame, Offer},
 };
 
 use super::{ONE, OTHER, node};
 use crate::{
+    engine::Tx,
+    node::Node,
     tasks::{Task, asker::tasks, fault},
     testing::{TestNode, id},
 };
@@ -124,4 +129,43 @@ fn a_machine_that_has_not_been_heard_is_not_said_to_lack_anything() {
             "m1 has joined, but has not yet told this machine what it can do"
         );
     }
+}
+
+#[test]
+fn only_a_fresh_offer_over_the_same_link_spares_a_task_its_probe() {
+    let mut node = node();
+    let link = |node: &mut TestNode| {
+        let path = Path { route: Route::Quic(([127, 0, 0, 1], 0).into()), measured: None };
+        node.step(move |node, tx| node.link(tx, id(ONE), Some(path))).unwrap();
+    };
+    let answer_probe = |node: &mut TestNode| {
+        let step = |node: &mut Node, tx: &mut Tx| {
+            let probe = node.dispatcher.probe_for(id(ONE)).unwrap();
+            node.receive(
+                tx,
+                id(ONE),
+                Frame::Offer(Offer { probe, start: Nonce([1; 16]), now: tx.now }),
+            )
+        };
+        node.step(step).unwrap();
+    };
+    let ask = |node: &mut TestNode| {
+        let task = node.queue(ONE);
+        node.task(task).state
+    };
+    let profile = node.sign(ONE, &Profile { version: 1, ..Profile::default() });
+    node.step(move |node, tx| {
+        node.receive(tx, id(ONE), Frame::Fleet(FleetFrame::Profile(profile)))
+    })
+    .unwrap();
+    link(&mut node);
+    assert_eq!(ask(&mut node), Queued);
+    answer_probe(&mut node);
+    assert_eq!(ask(&mut node), State::Sent);
+
+    node.advance(Duration::from_secs(1));
+    assert_eq!(ask(&mut node), Queued);
+    answer_probe(&mut node);
+    link(&mut node);
+    assert_eq!(ask(&mut node), Queued);
 }
