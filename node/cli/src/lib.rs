@@ -47,7 +47,7 @@ mod workspaces;
 use std::process::ExitCode;
 
 use bedo_api::{Code, Error, Result};
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 pub use self::daemon::Daemon;
 use self::session::{Global, Printer, Session, Status};
@@ -156,16 +156,17 @@ pub fn run(daemon: Daemon) -> ExitCode {
         .map(|arg| arg.to_string_lossy().into_owned())
         .take_while(|arg| arg != "--")
         .collect();
-    // Building the commands takes much of a short command's time, so it is done once.
-    let mut root = Cli::command();
-    let mut printer = Printer {
-        json: words.iter().any(|word| word == "--json"),
-        command: command_name(&root, &words),
+    let mut printer =
+        Printer { json: words.iter().any(|word| word == "--json"), command: String::new() };
+    let mut parse = |mut root: clap::Command| {
+        printer.command = command_name(&root, &words);
+        let matches = root.try_get_matches_from_mut(std::env::args_os());
+        std::mem::forget(root);
+        Cli::from_arg_matches_mut(&mut matches?)
     };
-    let parsed = root
-        .try_get_matches_from_mut(std::env::args_os())
-        .and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
-    std::mem::forget(root);
+    // Help and mistakes need all commands.
+    let quick = words.iter().find(|word| *word != "--json").and_then(|name| with_only(name));
+    let parsed = quick.and_then(|root| parse(root).ok()).map_or_else(|| parse(Cli::command()), Ok);
     let status = match parsed {
         Ok(Cli { global, command }) => {
             printer.json = global.json;
@@ -176,6 +177,22 @@ pub fn run(daemon: Daemon) -> ExitCode {
         Err(error) => misuse(&printer, &error),
     };
     ExitCode::from(status.0)
+}
+
+/// The command line with little besides the command `name`, if that is one which people and scripts wait for. Building
+/// all commands would take a quarter of a short one's time.
+fn with_only(name: &str) -> Option<clap::Command> {
+    let root = Global::augment_args(clap::Command::new("bedo"));
+    Some(match name {
+        "exec" => root.subcommand(exec::Args::augment_args(clap::Command::new("exec"))),
+        _ if threads::Command::has_subcommand(name) => threads::Command::augment_subcommands(root),
+        _ if tasks::Command::has_subcommand(name) => tasks::Command::augment_subcommands(root),
+        _ if fleet::Command::has_subcommand(name) => fleet::Command::augment_subcommands(root),
+        _ if reservations::Command::has_subcommand(name) => {
+            reservations::Command::augment_subcommands(root)
+        }
+        _ => return None,
+    })
 }
 
 impl Command {
