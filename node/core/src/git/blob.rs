@@ -11,7 +11,7 @@ use bedo_proto::{Checksum, code::Blob};
 use bedo_sys::files;
 use sha2::{Digest, Sha256};
 
-use super::{failed, too_large};
+use super::{failed, side_by_side, too_large};
 
 /// Small enough that other frames on a slow link are not held up for long.
 pub const CHUNK: u64 = 256 << 10;
@@ -23,12 +23,17 @@ pub fn path(folder: &Path, sha256: Checksum) -> PathBuf {
     folder.join(sha256.to_string())
 }
 
-pub fn copy(mut from: impl Read, to: &mut impl Write) -> io::Result<Blob> {
+pub fn copy(from: impl Read, to: &mut impl Write) -> io::Result<Blob> {
+    hash(from, to).map(|(hasher, size)| Blob { size, sha256: Checksum(hasher.finalize().into()) })
+}
+
+/// Copies everything, and gives the hash so far and the count of bytes.
+fn hash(mut from: impl Read, to: &mut impl Write) -> io::Result<(Sha256, u64)> {
     let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
     loop {
         let count = from.read(&mut buffer)?;
         if count == 0 {
-            return Ok(Blob { size, sha256: Checksum(hasher.finalize().into()) });
+            return Ok((hasher, size));
         }
         hasher.update(&buffer[..count]);
         to.write_all(&buffer[..count])?;
@@ -41,11 +46,13 @@ pub fn keep(from: impl Read, folder: &Path, limit: u64, what: &str) -> Result<Bl
     let failed = failed("write to", folder);
     files::create_private_dir(folder).map_err(&failed)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(&failed)?;
-    let blob = copy(from.take(limit + 1), &mut draft).map_err(&failed)?;
-    if blob.size > limit {
+    // From a file, the system copies by itself, or only shares the blocks.
+    if io::copy(&mut from.take(limit + 1), draft.as_file_mut()).map_err(&failed)? > limit {
         return Err(too_large(what, limit));
     }
-    draft.as_file().sync_all().map_err(&failed)?;
+    let hash = || copy(draft.reopen()?, &mut io::sink());
+    let (blob, flushed) = side_by_side(hash, || draft.as_file().sync_all());
+    let blob = flushed.and(blob).map_err(&failed)?;
     let whole = path(folder, blob.sha256);
     draft
         .persist(&whole)
@@ -67,6 +74,8 @@ pub struct Arrival {
     whole: PathBuf,
     part: PathBuf,
     file: File,
+    /// Of the bytes up to `offset`.
+    hasher: Sha256,
     pub offset: u64,
 }
 
@@ -78,13 +87,14 @@ impl Arrival {
             return Ok(None);
         }
         let (part, failed) = (whole.with_extension("part"), failed("write to", folder));
-        let mut file = files::create_private_dir(folder)
+        let file = files::create_private_dir(folder)
             .and_then(|()| files::private().read(true).open(&part))
             .map_err(&failed)?;
         // The last chunk may have been cut short.
         let offset = file.metadata().map_err(&failed)?.len().min(blob.size) / CHUNK * CHUNK;
-        file.set_len(offset).and_then(|()| file.seek(SeekFrom::End(0))).map_err(failed)?;
-        Ok(Some(Self { blob, whole, part, file, offset }))
+        let hasher =
+            file.set_len(offset).and_then(|()| hash(&file, &mut io::sink())).map_err(failed)?.0;
+        Ok(Some(Self { blob, whole, part, file, hasher, offset }))
     }
 
     /// Deletes what has arrived of a blob that is given up on.
@@ -97,6 +107,7 @@ impl Arrival {
             return Err(damaged());
         }
         self.offset += bytes.len() as u64;
+        self.hasher.update(bytes);
         let failed = failed("write", &self.part);
         self.file.write_all(bytes).map_err(&failed)?;
         if self.offset.is_multiple_of(FLUSH_EVERY) {
@@ -105,11 +116,9 @@ impl Arrival {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         let failed = failed("write", &self.whole);
-        if self.file.rewind().and_then(|()| copy(&self.file, &mut io::sink())).map_err(&failed)?
-            != self.blob
-        {
+        if Checksum(self.hasher.finalize().into()) != self.blob.sha256 {
             return Err(damaged());
         }
         self.file

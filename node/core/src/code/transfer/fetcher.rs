@@ -77,7 +77,10 @@ impl<'a> Fetcher<'a> {
     where
         F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
     {
-        let Some(mut arrival) = Arrival::resume(folder, blob)? else { return Ok(true) };
+        let folder = folder.to_owned();
+        let Some(mut arrival) = blocking(move || Arrival::resume(&folder, blob)).await? else {
+            return Ok(true);
+        };
         // A stream ends with its link, even when a better link replaces it. So the transfer resumes
         // from its offset for as long as each attempt makes progress.
         while arrival.offset < blob.size {
