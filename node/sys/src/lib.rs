@@ -21,6 +21,7 @@ pub mod scratch;
 pub mod service;
 pub mod sockets;
 pub mod spawn;
+pub mod survey;
 pub mod terminal;
 
 #[cfg(target_os = "linux")]

@@ -7,6 +7,7 @@ mod filters;
 mod history;
 mod obstacles;
 mod pushes;
+mod repeats;
 mod setups;
 
 use std::time::Instant;

@@ -96,7 +96,7 @@ impl Source {
         if !taken.is_empty() {
             return Err(collision(taken));
         }
-        let mut scratch = opened.own.scratch(&merged)?;
+        let mut scratch = opened.own.scratch(Some(&merged), &[])?;
         scratch.git = settings.with_modes(scratch.git);
         scratch.extract(changes.iter().filter(|it| it.new.is_some()).map(|it| &it.name))?;
         // This fails if the user has saved one of those files since it was read.

@@ -4,55 +4,85 @@
 //! gets the tree needs no other server.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::ErrorKind,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
 use bedo_api::Result;
-use bedo_proto::code::{InnerPath, Oid};
-use bedo_sys::files;
+use bedo_proto::code::InnerPath;
+use bedo_sys::{
+    files,
+    survey::{Status, Survey},
+};
 
 use super::{
-    Git, LARGE_FILE, as_path,
+    Git, as_path,
     change::{Change, Entry},
-    fields,
+    failed, fields,
     settings::Settings,
-    some_of, succeeded, too_large,
+    side_by_side, some_of,
+    stamps::Stamp,
+    succeeded,
 };
 use crate::sandbox::Sandbox;
 
 const MAX_NESTING: usize = 16;
 
 pub struct Listing {
-    top: PathBuf,
-    sandbox: Sandbox,
+    pub(super) top: PathBuf,
+    pub(super) sandbox: Sandbox,
     /// Nothing in this folder is listed.
     private: Option<PathBuf>,
-    files: BTreeMap<Vec<u8>, Found>,
+    pub(super) files: BTreeMap<Vec<u8>, Found>,
     /// Submodules that are not checked out, and files outside a sparse checkout.
-    absent: BTreeMap<Vec<u8>, Entry>,
+    pub(super) absent: BTreeMap<Vec<u8>, Entry>,
     /// The top folders of the repositories inside this one, each before those inside it.
     pub nested: Vec<Vec<u8>>,
     /// The files and folders that could not be looked at, each with the reason.
     pub unreadable: BTreeMap<Vec<u8>, String>,
 }
 
-struct Found {
-    size: u64,
-    is_link: bool,
+pub(super) struct Found {
+    pub(super) size: u64,
+    pub(super) is_link: bool,
+    pub(super) stamp: Stamp,
     /// As the checkout's own index has it.
-    tracked: Option<Entry>,
+    pub(super) tracked: Option<Entry>,
 }
 
-/// What became of a worktree's changes.
-pub struct Written {
-    pub tree: Oid,
-    /// These changed files are in the tree as they were before.
-    pub too_large: Vec<Vec<u8>>,
-    pub unreadable: Vec<Vec<u8>>,
-    /// Git allows no file of these names, such as `.GIT`.
-    pub refused: Vec<Vec<u8>>,
+impl Found {
+    /// `None` unless it is a file or a link.
+    fn new(status: &Status, tracked: Option<Entry>) -> Option<Self> {
+        let found = Self {
+            size: status.size(),
+            is_link: status.is_link(),
+            stamp: Stamp::of(status),
+            tracked,
+        };
+        (status.is_file() || status.is_link()).then_some(found)
+    }
+}
+
+/// One line of `git ls-files -t`, and what is on disk there.
+struct Listed<'a> {
+    inner: &'a [u8],
+    tracked: Option<Entry>,
+    /// It is outside a sparse checkout.
+    is_sparse: bool,
+    found: io::Result<Option<Found>>,
+}
+
+impl<'a> Listed<'a> {
+    fn new(line: &'a [u8], survey: &Survey) -> Self {
+        let (tag, rest) = line.split_at(2);
+        let (inner, tracked) = match Entry::listed(rest).filter(|_| tag != b"? ") {
+            Some((inner, entry)) => (inner, Some(entry)),
+            None => (rest.strip_suffix(b"/").unwrap_or(rest), None),
+        };
+        let found = survey.look_at(as_path(inner)).map(|status| Found::new(&status, tracked));
+        Self { inner, tracked, is_sparse: tag == b"S ", found }
+    }
 }
 
 impl Listing {
@@ -77,47 +107,68 @@ impl Listing {
     }
 
     fn add(&mut self, git: &Git, prefix: &[u8], depth: usize) -> Result<()> {
-        let args = ["ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"];
-        let output = git.attempt(&args, b"")?;
+        let args = ["ls-files", "-z", "-t", "--others", "--exclude-standard"];
+        let add_tracked = || {
+            self.add_listed(
+                git,
+                &git.feed(&["ls-files", "-z", "-t", "--stage"], b"")?,
+                prefix,
+                depth,
+            )
+        };
+        let (tracked, others) = side_by_side(add_tracked, || git.attempt(&args, b""));
+        let output = tracked.and(others)?;
         for (folder, why) in String::from_utf8_lossy(&output.stderr).lines().filter_map(unopened) {
             self.unreadable.insert([prefix, folder.as_bytes()].concat(), why.to_owned());
         }
-        let listed = succeeded(&args, output)?;
-        let mut is_linked = BTreeMap::<&Path, bool>::new();
-        for line in fields(&listed) {
-            let (tag, rest) = line.split_at(2);
-            let (inner, tracked) = match Entry::listed(rest).filter(|_| tag != b"? ") {
-                Some((inner, entry)) => (inner, Some(entry)),
-                None => (rest.strip_suffix(b"/").unwrap_or(rest), None),
-            };
-            let (name, whole) = ([prefix, inner].concat(), git.dir.join(as_path(inner)));
-            let parent = as_path(inner).parent().unwrap_or(Path::new(""));
+        self.add_listed(git, &succeeded(&args, output)?, prefix, depth)
+    }
+
+    /// `listed` is the output of `git ls-files -z -t`.
+    fn add_listed<'a>(
+        &mut self,
+        git: &Git,
+        listed: &'a [u8],
+        prefix: &[u8],
+        depth: usize,
+    ) -> Result<()> {
+        let survey = Survey::of(&git.dir).map_err(failed("read", &git.dir))?;
+        let look = |lines: &[&'a [u8]]| {
+            Vec::from_iter(lines.iter().map(|line| Listed::new(line, &survey)))
+        };
+        let lines = Vec::from_iter(fields(listed));
+        let (first, second) = lines.split_at(lines.len() / 2);
+        let (first, second) = side_by_side(|| look(first), || look(second));
+
+        let may_be_private = self.private.as_ref().is_some_and(|it| it.starts_with(&git.dir))
+            || self.is_private(&git.dir);
+        let mut is_linked = HashMap::<&[u8], bool>::new();
+        for Listed { inner, tracked, is_sparse, found } in first.into_iter().chain(second) {
+            let (name, whole) = ([prefix, inner].concat(), || git.dir.join(as_path(inner)));
+            let parent = &inner[..inner.iter().rposition(|byte| *byte == b'/').unwrap_or(0)];
             let behind_link = *is_linked
                 .entry(parent)
-                .or_insert_with(|| files::link_on_the_way(&git.dir, parent).is_some());
-            match whole.symlink_metadata() {
-                Err(_) if tag == b"S " && depth == 0 => {
+                .or_insert_with(|| files::link_on_the_way(&git.dir, as_path(parent)).is_some());
+            match found {
+                Err(_) if is_sparse && depth == 0 => {
                     self.absent.extend(tracked.map(|entry| (name, entry)));
                 }
-                _ if behind_link || self.is_private(&whole) => {}
+                _ if behind_link || (may_be_private && self.is_private(&whole())) => {}
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                     self.unreadable.insert(name, error.kind().to_string());
                 }
                 Err(_) => {}
-                Ok(meta) if meta.is_file() || meta.is_symlink() => {
-                    let found = Found { size: meta.len(), is_link: meta.is_symlink(), tracked };
-                    self.files.insert(name, found);
-                }
-                Ok(_) if whole.join(".git").exists() && depth < MAX_NESTING => {
+                Ok(Some(found)) => _ = self.files.insert(name, found),
+                Ok(None) if whole().join(".git").exists() && depth < MAX_NESTING => {
                     self.nested.push(name.clone());
                     let prefix = [&name[..], b"/"].concat();
                     if let Err(error) =
-                        self.add(&Git::nested(&whole, &self.sandbox), &prefix, depth + 1)
+                        self.add(&Git::nested(&whole(), &self.sandbox), &prefix, depth + 1)
                     {
                         self.unreadable.insert(name, error.to_string());
                     }
                 }
-                Ok(_) => {
+                Ok(None) => {
                     self.absent.extend(tracked.filter(Entry::is_submodule).map(|it| (name, it)));
                 }
             }
@@ -127,15 +178,15 @@ impl Listing {
 
     /// Lists the paths of `changes` too, where they are on disk and the checkout ignores them.
     pub fn include(&mut self, changes: &[Change]) {
+        let survey = Survey::of(&self.top).ok();
         for change in changes {
             let whole = self.top.join(change.path());
             let parent = change.path().parent().unwrap_or(Path::new(""));
             if self.is_private(&whole) || files::link_on_the_way(&self.top, parent).is_some() {
                 continue;
             }
-            let Ok(meta) = whole.symlink_metadata() else { continue };
-            if meta.is_file() || meta.is_symlink() {
-                let found = Found { size: meta.len(), is_link: meta.is_symlink(), tracked: None };
+            let status = survey.as_ref().and_then(|survey| survey.look_at(change.path()).ok());
+            if let Some(found) = status.and_then(|status| Found::new(&status, None)) {
                 let found = self.files.entry(change.name.clone()).or_insert(found);
                 found.tracked = found.tracked.or(change.new);
             }
@@ -232,98 +283,6 @@ impl Listing {
         };
         Ok(by_filter.into_iter().map(warning).collect())
     }
-
-    /// Updates the index of `git` to these files, and returns its tree. Only changed files are
-    /// read.
-    pub fn write(&self, git: Git, settings: &Settings, limit: u64) -> Result<Oid> {
-        if self.files.values().map(|found| found.size).sum::<u64>() > limit {
-            return Err(too_large("the checkout's files are", limit));
-        }
-        let git = settings.with_modes(git);
-        let listed = git.feed(&["ls-files", "-z", "--stage"], b"")?;
-        let mut indexed: BTreeMap<_, _> = fields(&listed).filter_map(Entry::listed).collect();
-        // Where git does not trust the disk, a file keeps the mode of its entry in the index. So
-        // that entry must have the mode which the checkout's own index has.
-        let is_right = |found: &Found, entry: &Entry| {
-            let mode = found.tracked.as_ref().map_or(Entry::FILE, |tracked| tracked.mode);
-            settings.trusts_modes() || entry.mode == mode
-        };
-        let wrong = indexed.extract_if(.., |name, entry| {
-            !self.files.get(*name).is_some_and(|found| is_right(found, entry))
-        });
-        remove(&git, wrong.map(|(name, _)| name))?;
-        if !settings.trusts_modes() {
-            let new = self.files.iter().filter(|(name, _)| !indexed.contains_key(&name[..]));
-            set_entries(
-                &git,
-                new.filter_map(|(name, found)| Some((name, found.tracked.as_ref()?))),
-            )?;
-        }
-        self.finish(&git, self.files.keys())
-    }
-
-    /// Updates the index of `git`, which holds a commit, to these files. Unreadable files are left
-    /// out, and so are the largest ones if the changed files together exceed `limit`.
-    pub fn write_changes(&self, git: &Git, limit: u64) -> Result<Written> {
-        let list = |flags: &[&str]| -> Result<BTreeSet<Vec<u8>>> {
-            let listed = git.feed(&[&["ls-files", "-z"], flags].concat(), b"")?;
-            Ok(fields(&listed).map(<[u8]>::to_vec).collect())
-        };
-        let (indexed, modified) = (list(&[])?, list(&["--modified"])?);
-        let is_hidden = |name: &[u8]| {
-            self.unreadable.keys().any(|folder| as_path(name).starts_with(as_path(folder)))
-        };
-        let is_gone = |name: &&Vec<u8>| !self.files.contains_key(*name) && !is_hidden(name);
-        remove(git, indexed.iter().filter(is_gone))?;
-
-        let is_changed = |name: &Vec<u8>| !indexed.contains(name) || modified.contains(name);
-        let mut changed: Vec<_> = self.files.iter().filter(|(name, _)| is_changed(name)).collect();
-        changed.sort_by_key(|(_, found)| found.size);
-        let (mut taken, mut too_large, mut unreadable) = (BTreeSet::new(), Vec::new(), Vec::new());
-        let (mut room, sight) = (limit, self.sandbox.sight());
-        for (name, found) in changed {
-            if !found.is_link && sight.open(&self.top.join(as_path(name))).is_err() {
-                unreadable.push(name.clone());
-            } else if found.size > room {
-                too_large.push(name.clone());
-            } else {
-                room -= found.size;
-                taken.insert(name.clone());
-            }
-        }
-        let tree = self.finish(git, &taken)?;
-        let refused = taken.difference(&list(&[])?).cloned().collect();
-        Ok(Written { tree, too_large, unreadable, refused })
-    }
-
-    /// Reads `names` into the index, and gives its tree.
-    fn finish<'a>(&self, git: &Git, names: impl IntoIterator<Item = &'a Vec<u8>>) -> Result<Oid> {
-        // With `core.fsyncMethod=batch`, git fails on a large file that follows a small one.
-        let (large, small): (Vec<_>, Vec<_>) =
-            names.into_iter().partition(|name| self.files[*name].size > LARGE_FILE);
-        for names in [large, small] {
-            git.feed_each(
-                &["update-index", "-z", "--add", "--remove", "--replace", "--stdin"],
-                names,
-            )?;
-        }
-        set_entries(git, &self.absent)?;
-        git.oid(&["write-tree"])
-    }
-}
-
-/// Puts entries into the index without reading their files.
-fn set_entries<'a>(
-    git: &Git,
-    entries: impl IntoIterator<Item = (&'a Vec<u8>, &'a Entry)>,
-) -> Result<()> {
-    let lines =
-        entries.into_iter().map(|(name, entry)| [format!("{entry}\t").as_bytes(), name].concat());
-    git.feed_each(&["update-index", "-z", "--index-info"], lines).map(drop)
-}
-
-fn remove(git: &Git, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
-    git.feed_each(&["update-index", "-z", "--force-remove", "--stdin"], names).map(drop)
 }
 
 /// The folder and the reason, if `line` is git's warning that it could not open a folder.

@@ -29,6 +29,7 @@ pub type Edit<'a> = (&'a [u8], Option<Entry>);
 
 impl Entry {
     pub const FILE: u32 = 0o100644;
+    pub const LINK: u32 = 0o120000;
     pub const SUBMODULE: u32 = 0o160000;
     const FOLDER: u32 = 0o040000;
 

@@ -9,7 +9,7 @@ use bedo_sys::files;
 
 use super::{
     Git, MAX_NAMED, as_path, capture::Listing, failed, fields, included, objects::Objects,
-    own::Own, some_of, too_large, worktree::Worktree,
+    own::Own, some_of, stamps::Indexed, too_large, worktree::Worktree,
 };
 
 const STASH: &str = "refs/stash";
@@ -50,12 +50,17 @@ impl Collector<'_> {
         let base = self.previous;
         let parents = self.parents(&own.objects)?;
         // This comes before the listing, so that an ignored file which the work committed stays.
-        git.run(&["read-tree", "--reset", parents[0].as_str()])?;
+        let mut indexed = Indexed::of(git, &own.objects)?;
+        if indexed.tree(&own.objects) != Some(own.objects.tree_of(&parents[0])?) {
+            git.run(&["read-tree", "--reset", parents[0].as_str()])?;
+            indexed = Indexed::of(git, &own.objects)?;
+        }
         let (mut listing, mut outputs) = (Listing::of(git, None)?, Outputs::default());
         if let Some(head) = parents.get(1) {
             listing.include(&own.objects.changes(self.worktree.snapshot.head.as_ref(), head)?);
         }
-        let mut tip = self.commit(own, git, listing, &parents, self.limit, &mut outputs)?;
+        let mut tip =
+            self.commit(own, (git, &indexed), listing, &parents, self.limit, &mut outputs)?;
 
         let mut others = self.refs_left_out(&own.objects, &tip)?;
         // If HEAD has no change and exactly one branch has, that branch is the result.
@@ -65,7 +70,7 @@ impl Collector<'_> {
         }
         let left = |(name, _)| format!("the work left commits on {name}, which do not come back");
         outputs.warnings.extend(others.into_iter().map(left));
-        outputs.warnings.extend(self.staged_but_ignored(own, &tip));
+        outputs.warnings.extend(self.staged_but_ignored(own, git, &tip));
         self.require_no_included_file(&own.objects, &tip)?;
         self.pack(own, tip, outputs)
     }
@@ -122,8 +127,12 @@ impl Collector<'_> {
 
     /// Warns of ignored files that the work staged but never committed. The `git` program reads the
     /// work's index, because libgit2 cannot read a split or sparse one.
-    fn staged_but_ignored(&self, own: &Own, tip: &Oid) -> Option<String> {
-        let git = own.on(&self.worktree.top, &own.dir.join("index"));
+    fn staged_but_ignored(&self, own: &Own, nodes_git: &Git, tip: &Oid) -> Option<String> {
+        let index = own.dir.join("index");
+        if fs::read(&index).ok() == fs::read(nodes_git.index_file()?).ok() {
+            return None;
+        }
+        let git = own.on(&self.worktree.top, &index);
         let args = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", tip.as_str()];
         let staged = git.feed(&args, b"").ok()?;
         let names = Vec::from_iter(
@@ -150,7 +159,7 @@ impl Collector<'_> {
         let (room, mut outputs) = (self.limit / 16 * 15, Outputs::default());
         let tip = self.commit(
             own,
-            &git,
+            (&git, &Indexed::of(&git, &own.objects)?),
             listing,
             std::slice::from_ref(self.previous),
             room,
@@ -163,14 +172,15 @@ impl Collector<'_> {
     fn commit(
         &self,
         own: &Own,
-        git: &Git,
+        (git, indexed): (&Git, &Indexed),
         mut listing: Listing,
         parents: &[Oid],
         room: u64,
         outputs: &mut Outputs,
     ) -> Result<Oid> {
         listing.exclude(&included::paths(&self.worktree.top));
-        let written = listing.write_changes(git, room)?;
+        let written =
+            listing.write_changes(git, indexed, own.objects.tree_of(&parents[0])?, room)?;
         if !written.too_large.is_empty() {
             let what =
                 format!("left out {}, with which the changes are", some_of(&written.too_large));

@@ -2,19 +2,16 @@
 //!
 //! It writes its objects to the node's repository, and nothing to the user's.
 
-use std::{
-    collections::BTreeSet,
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, fs, io, path::PathBuf};
 
 use bedo_api::Result;
 use bedo_proto::code::Oid;
 use bedo_sys::{files, sandbox::Access};
+use git2::ObjectType;
 
 use super::{
     Git, LARGE_FILE, as_path,
-    change::{Change, Edit},
+    change::{Change, Edit, Entry},
     failed, fields,
     own::Scratch,
     settings::{LFS, Settings},
@@ -81,7 +78,11 @@ impl Filters<'_> {
             return Ok(Rules::default());
         }
         let mut rules = Rules { ignored_files: self.ignored_files(&names)?, ..Rules::default() };
-        let scratch = self.scratch(raw, &rules)?;
+        let found = self.attributes_files(raw, &names)?;
+        let edits = Vec::from_iter(
+            found.iter().map(|(path, entry)| (files::path_bytes(path), Some(*entry))),
+        );
+        let scratch = self.scratch(None, &edits, &rules)?;
         for attribute in self.with_users_git(&scratch, |git| git.attributes(&names))? {
             if attribute.name == "filter" && attribute.value != LFS {
                 rules.filtered.insert(attribute.file.clone());
@@ -127,7 +128,7 @@ impl Filters<'_> {
             return objects.edit(parent, edits);
         }
         let names = || converted.iter().map(|change| &change.name);
-        let scratch = self.scratch(raw, rules)?;
+        let scratch = self.scratch(Some(raw), &[], rules)?;
         scratch.extract(names())?;
         objects.write_index(&scratch.index, parent, edits)?;
         let add = ["update-index", "-z", "--add", "--replace", "--stdin"];
@@ -142,10 +143,24 @@ impl Filters<'_> {
         })
     }
 
-    /// A scratch folder whose index holds `raw`, and whose only files are the ignored attributes
-    /// files.
-    fn scratch(&self, raw: &Oid, rules: &Rules) -> Result<Scratch> {
-        let scratch = self.opened.own.scratch(raw)?;
+    /// The attributes files of the commit `raw` that can apply to `names`.
+    fn attributes_files(
+        &self,
+        raw: &Oid,
+        names: &BTreeSet<Vec<u8>>,
+    ) -> Result<Vec<(PathBuf, Entry)>> {
+        let tree = self.opened.own.objects.find_tree(raw)?;
+        let in_tree = |path: PathBuf| {
+            let found =
+                tree.get_path(&path).ok().filter(|found| found.kind() == Some(ObjectType::Blob))?;
+            Some((path, Entry { mode: found.filemode().cast_unsigned(), id: found.id() }))
+        };
+        Ok(attributes_paths(names).filter_map(in_tree).collect())
+    }
+
+    /// A scratch folder whose index holds `tree` with `edits`, and whose only files are the ignored attributes files.
+    fn scratch(&self, tree: Option<&Oid>, edits: &[Edit], rules: &Rules) -> Result<Scratch> {
+        let scratch = self.opened.own.scratch(tree, edits)?;
         for path in &rules.ignored_files {
             let (from, to) = (self.opened.user.dir.join(path), scratch.files.join(path));
             fs::create_dir_all(files::folder_of(&to))
@@ -186,9 +201,7 @@ impl Filters<'_> {
     /// The ignored attributes files in the checkout's folders that lead to `names`.
     fn ignored_files(&self, names: &BTreeSet<Vec<u8>>) -> Result<Vec<PathBuf>> {
         let user = &self.opened.user;
-        let folders: BTreeSet<&Path> =
-            names.iter().flat_map(|name| as_path(name).ancestors().skip(1)).collect();
-        let mut present = Vec::from_iter(folders.iter().map(|folder| folder.join(ATTRIBUTES_FILE)));
+        let mut present = Vec::from_iter(attributes_paths(names));
         present.retain(|path| user.dir.join(path).is_file());
         if present.is_empty() {
             return Ok(present);
@@ -197,4 +210,11 @@ impl Filters<'_> {
         let ignored = user.attempt(&["check-ignore", "-z", "--stdin"], &present.join(&0))?.stdout;
         Ok(fields(&ignored).map(|name| as_path(name).to_owned()).collect())
     }
+}
+
+/// Where git looks for the attributes of `names`.
+fn attributes_paths(names: &BTreeSet<Vec<u8>>) -> impl Iterator<Item = PathBuf> {
+    let folders =
+        BTreeSet::from_iter(names.iter().flat_map(|name| as_path(name).ancestors().skip(1)));
+    folders.into_iter().map(|folder| folder.join(ATTRIBUTES_FILE))
 }

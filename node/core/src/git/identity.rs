@@ -2,20 +2,20 @@
 
 use std::path::Path;
 
-use bedo_api::{Code, Error, Result, reservations::Checkout};
+use bedo_api::{Code, Error, Result, config::Home, reservations::Checkout};
 use bedo_proto::{Digest, Short, cbor, reservation::Repository};
 
-use super::{Git, failed};
+use super::{Git, failed, roots};
 use crate::sandbox::Sandbox;
 
 /// A file in the `.git` of a sent checkout. It names the repository of which the asker's is a
 /// clone.
 pub(super) const NOTE: &str = "bedo-repository";
 
-pub fn locate(path: &Path, sandbox: &Sandbox) -> Result<Checkout> {
+pub fn locate(home: &Home, path: &Path, sandbox: &Sandbox) -> Result<Checkout> {
     let git = Git::checkout(path, sandbox)?;
     Ok(Checkout {
-        repository: repository(&git)?,
+        repository: repository(home, &git)?,
         folder: path.canonicalize().map_err(failed("find", path))?,
         hooks: git.path(&["--git-path", "hooks"])?,
         top: git.dir,
@@ -23,7 +23,7 @@ pub fn locate(path: &Path, sandbox: &Sandbox) -> Result<Checkout> {
 }
 
 /// `git` must be at the top of its checkout.
-pub(super) fn repository(git: &Git) -> Result<Repository> {
+pub(super) fn repository(home: &Home, git: &Git) -> Result<Repository> {
     let [note, is_shallow] = git.ask([&format!("--git-path {NOTE}"), "--is-shallow-repository"])?;
     let noted = git
         .sandbox
@@ -37,7 +37,7 @@ pub(super) fn repository(git: &Git) -> Result<Repository> {
     // A shallow clone's first commit is only where its history was cut.
     let root = match is_shallow.as_str() {
         "true" => None,
-        _ => git.run(&["rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"]).ok(),
+        _ => roots::of_head(home, git).ok().map(|root| root.to_string()),
     };
     let origin = git.run(&["remote", "get-url", "origin"]).ok().map(|url| address(&url));
     if root.is_none() && origin.is_none() {

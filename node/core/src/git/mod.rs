@@ -37,9 +37,12 @@ pub mod proposal;
 mod remote;
 mod renames;
 pub mod results;
+mod roots;
 pub mod rounds;
 mod settings;
 pub mod source;
+mod staging;
+mod stamps;
 pub mod store;
 mod stored;
 pub mod task_folder;
@@ -132,6 +135,11 @@ impl Git {
         self
     }
 
+    /// The index that it was given in place of its repository's.
+    fn index_file(&self) -> Option<&Path> {
+        self.env.iter().rfind(|(name, _)| *name == "GIT_INDEX_FILE").map(|(_, path)| path.as_ref())
+    }
+
     fn without_hooks(self) -> Self {
         self.setting("core.hooksPath=/dev/null")
     }
@@ -177,9 +185,11 @@ impl Git {
     /// Runs git and returns its output, whatever its exit status.
     fn attempt(&self, args: &[&str], input: &[u8]) -> Result<Output> {
         let mut child = self.start(args, |command| command)?;
-        let stdin = child.stdin.take();
+        let stdin = child.stdin.take().filter(|_| !input.is_empty());
         thread::scope(|scope| {
-            scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+            if let Some(mut stdin) = stdin {
+                scope.spawn(move || stdin.write_all(input));
+            }
             child.wait_with_output().map_err(cannot_run)
         })
     }
@@ -300,6 +310,14 @@ pub fn clone(url: &str, into: &Path) -> Result<()> {
     let output = child.wait_with_output().map_err(cannot_run)?;
     drop(done);
     succeeded(&args, output).map(drop)
+}
+
+/// Runs both at once.
+fn side_by_side<A, B: Send>(here: impl FnOnce() -> A, beside: impl FnOnce() -> B + Send) -> (A, B) {
+    thread::scope(|scope| {
+        let beside = scope.spawn(beside);
+        (here(), beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 fn out_of_reach(path: &Path, error: &io::Error) -> Error {

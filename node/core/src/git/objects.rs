@@ -185,6 +185,10 @@ impl Objects {
         self.flush("refs")
     }
 
+    pub fn delete_ref(&self, name: &str) -> Result<()> {
+        self.repo.find_reference(name).and_then(|mut reference| reference.delete()).map_err(failure)
+    }
+
     /// The size of an object, which is not loaded for this.
     pub(super) fn size_of(&self, id: git2::Oid) -> Result<u64> {
         Ok(self.header(id)?.0 as u64)

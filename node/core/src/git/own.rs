@@ -14,7 +14,8 @@ use bedo_sys::{files, sandbox::Access};
 use tempfile::TempDir;
 
 use super::{
-    Git, LARGE_FILE, blob, cannot_run, failed, import, objects::Objects, quoted, succeeded, version,
+    Git, LARGE_FILE, blob, cannot_run, change::Edit, failed, import, objects::Objects, quoted,
+    succeeded, version,
 };
 use crate::sandbox::Sandbox;
 
@@ -37,6 +38,8 @@ const SETTINGS: [&str; 13] = [
 ];
 /// No file is converted on its way into or out of the repository.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding";
+
+type WriteFile = fn(&Path, &[u8]) -> io::Result<()>;
 
 /// A locked repository of the node's. No other part of the node changes it while this is held.
 pub struct Own {
@@ -70,11 +73,31 @@ impl Own {
         lender: Option<&Path>,
         head: Option<&Oid>,
     ) -> Result<Self> {
+        Self::open_with(files::write_durably, dir, is_sha256, lender, head)
+    }
+
+    /// As [`Self::open`], for a repository that is made anew for each use, and so is not flushed.
+    pub fn open_disposable(
+        dir: &Path,
+        is_sha256: bool,
+        lender: &Path,
+        head: Option<&Oid>,
+    ) -> Result<Self> {
+        Self::open_with(|path, bytes| fs::write(path, bytes), dir, is_sha256, Some(lender), head)
+    }
+
+    fn open_with(
+        write: WriteFile,
+        dir: &Path,
+        is_sha256: bool,
+        lender: Option<&Path>,
+        head: Option<&Oid>,
+    ) -> Result<Self> {
         version::require()?;
         let lock = lock(dir).map_err(failed("set up", dir))?;
-        create_missing_files(dir, is_sha256, lender).map_err(failed("set up", dir))?;
+        create_missing_files(write, dir, is_sha256, lender).map_err(failed("set up", dir))?;
         if let Some(head) = head {
-            end_history_at(dir, head).map_err(failed("set up", dir))?;
+            end_history_at(write, dir, head).map_err(failed("set up", dir))?;
         }
         let mut git = Git::at(dir, &Sandbox::NONE)
             .sharing(dir, Access::Write)
@@ -137,14 +160,14 @@ impl Own {
             .with("GIT_INDEX_FILE", index)
     }
 
-    /// An empty temporary folder, with an index that holds `tree`.
-    pub fn scratch(&self, tree: &Oid) -> Result<Scratch> {
+    /// An empty temporary folder, with an index that holds `tree` with `edits`.
+    pub fn scratch(&self, tree: Option<&Oid>, edits: &[Edit]) -> Result<Scratch> {
         // Named like git's own temporary files, so that it is cleaned up with them after a crash.
         let folder = TempDir::with_prefix_in("tmp_", self.objects_folder())
             .map_err(failed("write to", &self.dir))?;
         let (files, index) = (folder.path().join("files"), folder.path().join("index"));
         fs::create_dir(&files).map_err(failed("create", &files))?;
-        self.objects.write_index(&index, Some(tree), &[])?;
+        self.objects.write_index(&index, tree, edits)?;
         Ok(Scratch { git: self.on(&files, &index), files, index, _folder: folder })
     }
 
@@ -191,13 +214,18 @@ fn lock(dir: &Path) -> io::Result<File> {
     Ok(lock)
 }
 
-fn create_missing_files(dir: &Path, is_sha256: bool, lender: Option<&Path>) -> io::Result<()> {
+fn create_missing_files(
+    write: WriteFile,
+    dir: &Path,
+    is_sha256: bool,
+    lender: Option<&Path>,
+) -> io::Result<()> {
     for folder in ["objects/info", "objects/pack", "refs", "info"] {
         files::create_private_dir(&dir.join(folder))?;
     }
     let create = |name: &str, bytes: &[u8]| {
         let path = dir.join(name);
-        if path.exists() { Ok(()) } else { files::write_durably(&path, bytes) }
+        if path.exists() { Ok(()) } else { write(&path, bytes) }
     };
     let format = if is_sha256 { "sha256" } else { "sha1" };
     let config =
@@ -216,13 +244,13 @@ pub fn alternates_line(lender: &Path) -> Vec<u8> {
     if plain.iter().any(u8::is_ascii_control) { quoted(lender).into() } else { plain.to_vec() }
 }
 
-fn end_history_at(dir: &Path, head: &Oid) -> io::Result<()> {
+fn end_history_at(write: WriteFile, dir: &Path, head: &Oid) -> io::Result<()> {
     let path = dir.join("shallow");
     let known = fs::read_to_string(&path).unwrap_or_default();
     if known.contains(head.as_str()) {
         return Ok(());
     }
-    files::write_durably(&path, format!("{known}{head}\n").as_bytes())
+    write(&path, format!("{known}{head}\n").as_bytes())
 }
 
 /// The files and folders of writes that have not finished.

@@ -13,6 +13,7 @@ use bedo_api::{Code, Error, Result, config::Home};
 use bedo_proto::{
     Digest,
     code::{Blob, History, InnerPath, Oid, Snapshot},
+    reservation::Repository,
 };
 use bedo_sys::{files, sandbox::Access};
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ use serde_bytes::ByteBuf;
 
 use super::{
     Git, MAX_NAMED, applied, blob, capture::Listing, failed, fields, history, identity, included,
-    out_of_reach, own::Own, settings::Settings, stored::Converter, tidy,
+    out_of_reach, own::Own, settings::Settings, side_by_side, stored::Converter, tidy,
 };
 use crate::sandbox::Sandbox;
 
@@ -108,7 +109,8 @@ impl Opened {
     }
 
     pub fn on_checkout(&self) -> Git {
-        self.own.on(&self.user.dir, &self.own_file("index"))
+        // Git and libgit2 would each hash the whole index whenever they read or write it.
+        self.own.on(&self.user.dir, &self.own_file("index")).setting("index.skipHash=true")
     }
 
     pub fn list(&self, home: &Home) -> Result<Listing> {
@@ -118,7 +120,7 @@ impl Opened {
 
     /// The raw tree of the listed files.
     pub fn capture(&self, listing: &Listing, settings: &Settings, limit: u64) -> Result<Oid> {
-        let write = || listing.write(self.on_checkout(), settings, limit);
+        let write = || listing.write(self.on_checkout(), &self.own.objects, settings, limit);
         write().or_else(|error| match error.code {
             // The user's git may have pruned an object that the index had borrowed.
             Code::GitFailed if fs::remove_file(self.own_file("index")).is_ok() => write(),
@@ -167,26 +169,6 @@ impl Opened {
         }
     }
 
-    /// The user's ignore rules from outside the worktree: the global file and `info/exclude`.
-    fn ignores(&self) -> String {
-        let named =
-            self.user.run(&["config", "--path", "core.excludesFile"]).ok().map(PathBuf::from);
-        let usual = || {
-            let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
-            let folder = chosen.map(PathBuf::from);
-            let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".config")))?;
-            Some(folder.join("git/ignore"))
-        };
-        let lists = [named.or_else(usual), self.user.path(&["--git-path", "info/exclude"]).ok()]
-            .map(|path| Some(self.user.text_of(&path?)));
-        let rules = lists
-            .iter()
-            .flatten()
-            .flat_map(|list| list.lines())
-            .filter(|line| !line.is_empty() && !line.starts_with('#') && line.len() < 256);
-        rules.take(MAX_IGNORES).map(|rule| format!("{rule}\n")).collect()
-    }
-
     /// A commit of `tree` on top of `head`, or `head` itself if it has that tree. The same files on
     /// the same `head` always give the same commit.
     pub fn commit_unless_same(&self, tree: &Oid, head: Option<&Oid>) -> Result<Oid> {
@@ -197,6 +179,45 @@ impl Opened {
             None => DATE_WITHOUT_HEAD,
         };
         objects.commit(tree, head, "Uncommitted changes", date)
+    }
+}
+
+/// What a snapshot says of its checkout besides the files.
+struct Surroundings {
+    /// The subfolder that was named.
+    folder: Option<InnerPath>,
+    ignores: String,
+    clone_of: Option<Repository>,
+    has_tags: bool,
+}
+
+impl Surroundings {
+    fn of(home: &Home, user: &Git, path: &Path) -> Result<Self> {
+        Ok(Self {
+            folder: Git::at(path, &user.sandbox).run(&["rev-parse", "--show-prefix"])?.parse().ok(),
+            ignores: Self::ignores(user),
+            clone_of: identity::repository(home, user).ok(),
+            has_tags: history::has_tags(user),
+        })
+    }
+
+    /// The user's ignore rules from outside the worktree: the global file and `info/exclude`.
+    fn ignores(user: &Git) -> String {
+        let named = user.run(&["config", "--path", "core.excludesFile"]).ok().map(PathBuf::from);
+        let usual = || {
+            let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+            let folder = chosen.map(PathBuf::from);
+            let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".config")))?;
+            Some(folder.join("git/ignore"))
+        };
+        let lists = [named.or_else(usual), user.path(&["--git-path", "info/exclude"]).ok()]
+            .map(|path| Some(user.text_of(&path?)));
+        let rules = lists
+            .iter()
+            .flatten()
+            .flat_map(|list| list.lines())
+            .filter(|line| !line.is_empty() && !line.starts_with('#') && line.len() < 256);
+        rules.take(MAX_IGNORES).map(|rule| format!("{rule}\n")).collect()
     }
 }
 
@@ -223,15 +244,19 @@ impl Source {
             opened.require_whole(head)?;
         }
         let listing = opened.list(home)?;
-        let tree = opened.capture(&listing, &settings, limit)?;
-        let commit = opened.commit_unless_same(&tree, head.as_ref())?;
+        let user = &opened.user;
+        let (tree, surroundings) = side_by_side(
+            || opened.capture(&listing, &settings, limit),
+            || Surroundings::of(home, user, path),
+        );
+        let commit = opened.commit_unless_same(&tree?, head.as_ref())?;
+        let Surroundings { folder, ignores, clone_of, has_tags } = surroundings?;
         let mut gaps = listing.gaps();
         if gaps.len() > MAX_NAMED {
             let more = gaps.split_off(MAX_NAMED).len();
             gaps.push(format!("{more} more will be missing"));
         }
         gaps.extend(listing.unfiltered(&settings)?);
-        let folder = Git::at(path, sandbox).run(&["rev-parse", "--show-prefix"])?.parse().ok();
         let included = included::find(
             &sandbox.sight(),
             &top,
@@ -241,7 +266,6 @@ impl Source {
             limit,
         )?;
         let history = opened.history(extras.history, &settings, head.as_ref(), &commit, limit)?;
-        let has_tags = history::has_tags(&opened.user);
         gaps.extend((has_tags && history.is_none()).then(|| TAGS_STAY_BEHIND.to_owned()));
         let name = top.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut source = Self {
@@ -251,8 +275,8 @@ impl Source {
                 head,
                 commit,
                 folder,
-                ignores: opened.ignores(),
-                clone_of: identity::repository(&opened.user).ok(),
+                ignores,
+                clone_of,
                 history,
                 included,
             },

@@ -15,6 +15,9 @@ use crate::sandbox::Sandbox;
 /// How many earlier snapshots an asker is told of. Each costs the asker a walk of that tree.
 pub const MAX_HAVE: usize = 4;
 
+/// Each snapshot adds a ref and a pack, and git opens them all. Past this many, the older ones are merged.
+const MAX_SNAPSHOTS: usize = 32;
+
 #[derive(Clone, Debug)]
 pub struct Store {
     pub dir: PathBuf,
@@ -44,7 +47,12 @@ impl Store {
             Manifest::read(&own.objects, &history.manifest)?.end_history_in(&own.dir)?;
         }
         own.git.run(&["rev-list", "--objects", "--quiet", commit.as_str(), "--not", "--all"])?;
-        own.objects.set_ref(&format!("refs/heads/{:016}-{commit}", bedo_sys::now().0), commit)
+        own.objects.set_ref(&format!("refs/heads/{:016}-{commit}", bedo_sys::now().0), commit)?;
+        // This is only upkeep, and the snapshot is whole without it.
+        compact(&own)
+            .inspect_err(|error| tracing::warn!(%error, "cannot compact a store of code"))
+            .ok();
+        Ok(())
     }
 
     pub fn objects_folder(&self) -> PathBuf {
@@ -67,4 +75,16 @@ impl Store {
             lender: self.objects_folder(),
         }
     }
+}
+
+/// Forgets the older snapshots, and joins the small packs. No object is deleted, since a worktree may borrow it.
+fn compact(own: &Own) -> Result<()> {
+    let refs = own.objects.refs()?;
+    if refs.len() <= MAX_SNAPSHOTS {
+        return Ok(());
+    }
+    refs[..refs.len() - MAX_SNAPSHOTS / 2]
+        .iter()
+        .try_for_each(|(name, _)| own.objects.delete_ref(name))?;
+    own.git.run(&["repack", "--geometric=2", "-d", "-n", "-q"]).map(drop)
 }

@@ -10,8 +10,6 @@ use bedo_api::config::{Home, Travel};
 use bedo_proto::{Digest, MachineId, Name, TaskId, code::Snapshot, workspace::WorkspaceId};
 use bedo_sys::files::{self, Inode};
 
-use super::own::Own;
-
 /// How long a source repository is safe from deletion, since a snapshot is taken before its task
 /// exists.
 const GRACE: Duration = Duration::from_secs(600);
@@ -98,6 +96,11 @@ pub fn artifacts(home: &Home, task: TaskId) -> PathBuf {
     home.code().join(format!("artifacts/{task}"))
 }
 
+/// Where the first commit of the checkout at `top` is remembered.
+pub fn root(home: &Home, top: &Path) -> PathBuf {
+    home.code().join(format!("roots/{}", Digest::derive("checkout", &[files::path_bytes(top)])))
+}
+
 pub fn trash(home: &Home) -> PathBuf {
     home.code().join("trash")
 }
@@ -118,8 +121,11 @@ pub fn survey(home: &Home) -> Vec<Spare> {
             fs::metadata(&path).and_then(|meta| meta.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
         Spare { path, size, idle: used.elapsed().unwrap_or_default() }
     };
-    let mut all: Vec<Spare> =
-        ["outgoing", "incoming", "artifacts"].into_iter().flat_map(under).map(weigh).collect();
+    let mut all: Vec<Spare> = ["outgoing", "incoming", "artifacts", "roots"]
+        .into_iter()
+        .flat_map(under)
+        .map(weigh)
+        .collect();
     all.extend(under("sources").into_iter().map(weigh).filter(|source| source.idle > GRACE));
     let of_workers = |name: &'static str| {
         under("workers").into_iter().flat_map(move |it| files::children(&it.join(name)))
@@ -131,21 +137,11 @@ pub fn survey(home: &Home) -> Vec<Spare> {
             files::children(&store).into_iter().filter(is_worktree).map(weigh).collect();
         let objects = weigh(store.join("store.git"));
         let idle = worktrees.iter().map(|worktree| worktree.idle).fold(objects.idle, Duration::min);
-        compact(&objects.path);
         all.extend(worktrees);
         all.push(Spare { path: store, idle, size: objects.size });
     }
     all.sort_by_key(|spare| std::cmp::Reverse(spare.idle));
     all
-}
-
-/// Repacks a store that has many packs. Each task adds one, and they slow git down.
-fn compact(store: &Path) {
-    if files::children(&store.join("objects/pack")).len() > 150 {
-        Own::open(store, false, None, None)
-            .and_then(|own| own.git.run(&["repack", "-a", "-d", "-k", "-q"]))
-            .ok();
-    }
 }
 
 /// Moves folders that are too old, or over the size limit, into the trash. A rename is quick, and

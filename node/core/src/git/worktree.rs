@@ -31,11 +31,15 @@ pub struct Worktree {
     pub sandbox: Sandbox,
 }
 
-/// Opens a repository for `snapshot`. Where history came with it, only git sees past its HEAD.
+/// Opens a repository for `snapshot`: a store, or with a `lender` that of a worktree. Where history came with it, only git sees past its HEAD.
 pub(super) fn open(dir: &Path, snapshot: &Snapshot, lender: Option<&Path>) -> Result<Own> {
     let Snapshot { commit, head, history, .. } = snapshot;
     let end = head.as_ref().filter(|_| history.is_none());
-    let mut own = Own::open(dir, commit.as_str().len() == 64, lender, end)?;
+    let is_sha256 = commit.as_str().len() == 64;
+    let mut own = match lender {
+        Some(lender) => Own::open_disposable(dir, is_sha256, lender, end)?,
+        None => Own::open(dir, is_sha256, None, end)?,
+    };
     if let Some(head) = head {
         own.objects.end_history_at(head);
     }

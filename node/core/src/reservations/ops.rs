@@ -29,7 +29,7 @@ impl Wait for Locate {
             let (need, caller) = (Need::Reads(Right::Code), caller.clone());
             runtime.engine.run(move |node, tx| caller.require(node, tx, need)).await?;
         }
-        blocking(move || identity::locate(&path, caller.sandbox())).await
+        blocking(move || identity::locate(&runtime.home, &path, caller.sandbox())).await
     }
 }
 
