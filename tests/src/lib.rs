@@ -90,7 +90,7 @@ impl Pair {
             NOW,
             Some((self.ledger.clone(), Vec::new())),
         );
-        node.link(self.member.id(), true);
+        node.link(vec![self.member.id()], true);
         node.call("thread.new", json!({ "title": "t", "with": ["member"] }), None).unwrap();
         let pushed = |output| {
             if let Output::Send(_, Frame::Thread(ThreadFrame::Push { thread, record })) = output {

@@ -9,7 +9,8 @@ use bedo::simulation::{Disk, Machine, Mishap, Output};
 use bedo_proto::{
     FleetId, MachineId, Record, SecretKey, TaskId, Time, cbor,
     join_key::JoinKey,
-    membership::{Founding, Person},
+    membership::{Admission, Founding, Person},
+    rights::Role,
     wire::{FleetFrame, Frame, Greeting, ThreadFrame, Verdict},
 };
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
@@ -67,6 +68,14 @@ struct Host {
     /// Those of them that it dialled, and the machines that it has no need to dial.
     dialled: BTreeSet<usize>,
     spare: BTreeSet<MachineId>,
+    /// In a dense world, its peers that are not spare.
+    wanted: BTreeSet<usize>,
+}
+
+impl Host {
+    fn is_up(&self) -> bool {
+        self.running.is_some() && !self.asleep
+    }
 }
 
 enum Event {
@@ -104,18 +113,65 @@ pub fn name(machine: usize) -> String {
 impl World {
     /// A fleet that has joined by key. `m0` is its owner, and the others have `role`.
     pub fn new(seed: u64, size: usize, role: impl Fn(usize) -> &'static str) -> Self {
-        Self::build(seed, size, role, false)
+        let (mut world, owner, founding) = Self::empty(seed, false);
+        world.add(owner, Disk::new(&founding, world.now), None);
+        for machine in 1..size {
+            let terms = json!({ "mine": false, "role": role(machine), "uses": 1, "expires": "1h" });
+            let JoinKey { fleet, secret, .. } =
+                world.call(0, "invite", terms).unwrap()["key"].as_str().unwrap().parse().unwrap();
+            let (key, name) =
+                (SecretKey::from_seed(world.rng.random()), name(machine).parse().unwrap());
+            let verdict = world.on(0, |inviter| {
+                inviter.judge(key.id(), Greeting::Join { fleet, secret, name, may_rename: false })
+            });
+            let Some(Some(Verdict::Joined { ledger, profiles })) = verdict else {
+                panic!("{verdict:?}")
+            };
+            world.add(key, Disk::new(&founding, world.now), Some((ledger, profiles)));
+        }
+        world.settle();
+        world
     }
 
+    /// A fleet in which every machine can reach every other. Its owner admits them all at once, and they start out
+    /// knowing each other's profiles: joining one by one would take time in the cube of their number.
     pub fn dense(size: usize) -> Self {
-        Self::build(0, size, |_| "admin", true)
+        let (mut world, owner, founding) = Self::empty(0, true);
+        let others = Vec::from_iter((1..size).map(|_| SecretKey::from_seed(world.rng.random())));
+        let signer = owner.signer(FleetId(founding.id().0));
+        let admit = |(number, key): (usize, &SecretKey)| {
+            let (machine, name, at) = (key.id(), name(number), world.now);
+            let person = Person::of_machine(machine, name.clone());
+            let admission = Admission {
+                machine,
+                name: name.parse().unwrap(),
+                person,
+                role: Role::Admin,
+                at,
+                until: None,
+            };
+            signer.sign(&admission).unwrap()
+        };
+        let ledger = Vec::from_iter((1..).zip(&others).map(admit));
+        world.index.extend(others.iter().map(SecretKey::id).zip(1..));
+        for key in [owner].into_iter().chain(others) {
+            world.add(key, Disk::in_file(&founding, world.now), Some((ledger.clone(), Vec::new())));
+        }
+        let profile = |host: &Host| host.running.as_ref()?.profile(host.key.id());
+        let profiles = Vec::from_iter(world.hosts.iter().map(|host| profile(host).unwrap()));
+        for machine in 0..size {
+            world.on(machine, |running| running.learn(profiles.clone()));
+        }
+        world.settle();
+        world
     }
 
     pub fn links(&self, machine: usize) -> usize {
         self.hosts[machine].links.len()
     }
 
-    fn build(seed: u64, size: usize, role: impl Fn(usize) -> &'static str, is_dense: bool) -> Self {
+    /// A world with no machine yet, the key of its first, and the record that founds the fleet.
+    fn empty(seed: u64, is_dense: bool) -> (Self, SecretKey, Record) {
         let (rng, now) = (ChaCha8Rng::seed_from_u64(seed), Time(1_800_000_000_000));
         let mut world = Self {
             rng,
@@ -141,37 +197,16 @@ impl World {
             at: now,
         };
         let founding = owner.signer(FleetId::default()).sign(&founding).unwrap();
-        world.add(owner, &founding, None);
-        for machine in 1..size {
-            let terms = json!({ "mine": false, "role": role(machine), "uses": 1, "expires": "1h" });
-            let JoinKey { fleet, secret, .. } =
-                world.call(0, "invite", terms).unwrap()["key"].as_str().unwrap().parse().unwrap();
-            let (key, name) =
-                (SecretKey::from_seed(world.rng.random()), name(machine).parse().unwrap());
-            let verdict = world.on(0, |inviter| {
-                inviter.judge(key.id(), Greeting::Join { fleet, secret, name, may_rename: false })
-            });
-            let Some(Some(Verdict::Joined { ledger, profiles })) = verdict else {
-                panic!("{verdict:?}")
-            };
-            world.add(key, &founding, Some((ledger, profiles)));
-        }
-        world.settle();
-        world
+        (world, owner, founding)
     }
 
-    fn add(
-        &mut self,
-        key: SecretKey,
-        founding: &Record,
-        welcome: Option<(Vec<Record>, Vec<Record>)>,
-    ) {
+    fn add(&mut self, key: SecretKey, disk: Disk, welcome: Option<(Vec<Record>, Vec<Record>)>) {
         self.index.insert(key.id(), self.len());
         self.hosts.push(Host {
             key,
             skew: 0,
             running: None,
-            disk: Some(Disk::new(founding, self.now)),
+            disk: Some(disk),
             seed: [0; 32],
             asleep: false,
             is_keeper: false,
@@ -181,6 +216,7 @@ impl World {
             links: BTreeSet::new(),
             dialled: BTreeSet::new(),
             spare: BTreeSet::new(),
+            wanted: BTreeSet::new(),
         });
         let seed = self.rng.random();
         self.boot(self.len() - 1, seed, welcome);
@@ -330,11 +366,21 @@ impl World {
                 if let Output::Start(task) = output { Some(*task) } else { None }
             }));
         }
+        let has_new_plan =
+            outputs.iter().any(|output| matches!(output, Output::Connect(..) | Output::Spare(_)));
         outputs.into_iter().for_each(|output| self.carry_out(machine, output));
+        if has_new_plan && self.is_dense {
+            self.note_wanted(machine);
+        }
         if let Some(Accident::CrashBefore | Accident::CrashAfter) = accident {
             self.crash(machine);
         }
         Some(result)
+    }
+
+    fn note_wanted(&mut self, machine: usize) {
+        let host = &mut self.hosts[machine];
+        host.wanted = host.peers.difference(&host.spare).map(|peer| self.index[peer]).collect();
     }
 
     fn carry_out(&mut self, machine: usize, output: Output) {
@@ -432,13 +478,16 @@ impl World {
             for (to, frames) in arrivals {
                 self.on(to, |running| running.receive(frames));
             }
+            if self.is_dense {
+                self.tend_all_links();
+            }
             for machine in 0..self.len() {
-                let others = self.neighbours(machine);
-                let other = others[self.rng.random_range(0..others.len())];
-                if self.is_dense {
-                    others.iter().for_each(|other| self.tend_link(machine, *other));
-                } else if self.rng.random_bool(0.3) {
-                    self.tend_link(machine, other);
+                if !self.is_dense {
+                    let others = self.neighbours(machine);
+                    let other = others[self.rng.random_range(0..others.len())];
+                    if self.rng.random_bool(0.3) && self.tend_link(machine, other) {
+                        self.open_links([(machine, other)]);
+                    }
                 }
                 let host = &self.hosts[machine];
                 if host
@@ -475,34 +524,56 @@ impl World {
         let id = self.hosts[other].key.id();
         self.hosts[machine].dialled.remove(&other);
         if self.hosts[machine].links.remove(&other) {
-            self.on(machine, |running| running.link(id, false));
+            self.on(machine, |running| running.link(vec![id], false));
         }
     }
 
-    /// `a` notices that its link to `b` is dead, or dials `b` if it has none.
-    fn tend_link(&mut self, a: usize, b: usize) {
-        let (dialler, answerer, is_up) =
-            (&self.hosts[a], &self.hosts[b], |host: &Host| host.running.is_some() && !host.asleep);
+    /// Each machine looks at all the links that it has or wants, and learns of the new ones at once.
+    fn tend_all_links(&mut self) {
+        let mut dialled = BTreeSet::new();
+        for a in 0..self.len() {
+            let Host { links, wanted, .. } = &self.hosts[a];
+            for b in Vec::from_iter(links.union(wanted).copied()) {
+                if !dialled.contains(&(b, a)) && self.tend_link(a, b) {
+                    dialled.insert((a, b));
+                }
+            }
+        }
+        self.open_links(dialled);
+    }
+
+    /// The first of each pair has dialled the second, and was welcome.
+    fn open_links(&mut self, pairs: impl IntoIterator<Item = (usize, usize)>) {
+        let mut news = BTreeMap::<usize, Vec<usize>>::new();
+        for (a, b) in pairs {
+            self.hosts[a].dialled.insert(b);
+            self.hosts[b].dialled.remove(&a);
+            news.entry(a).or_default().push(b);
+            news.entry(b).or_default().push(a);
+        }
+        for (machine, others) in news {
+            let ids = others.iter().map(|other| self.hosts[*other].key.id()).collect();
+            if self.hosts[machine].is_up() {
+                self.hosts[machine].links.extend(others);
+                self.on(machine, |running| running.link(ids, true));
+            }
+        }
+    }
+
+    /// `a` notices that its link to `b` is dead, or dials `b` if it has none. Says whether `b` has welcomed it.
+    fn tend_link(&mut self, a: usize, b: usize) -> bool {
+        let (dialler, answerer) = (&self.hosts[a], &self.hosts[b]);
         let reachable =
-            is_up(answerer) && !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a));
+            answerer.is_up() && !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a));
         let (id_a, id_b) = (dialler.key.id(), answerer.key.id());
-        match (is_up(dialler), dialler.links.contains(&b), &dialler.hello) {
+        match (dialler.is_up(), dialler.links.contains(&b), &dialler.hello) {
             (true, true, _) if !(reachable && answerer.links.contains(&a)) => self.hang_up(a, b),
             (true, false, Some(hello))
                 if reachable && dialler.peers.contains(&id_b) && !dialler.spare.contains(&id_b) =>
             {
                 let hello = hello.clone();
                 match self.on(b, |running| running.judge(id_a, hello)).flatten() {
-                    Some(Verdict::Welcome { .. }) => {
-                        self.hosts[a].dialled.insert(b);
-                        self.hosts[b].dialled.remove(&a);
-                        for (own, other, id) in [(a, b, id_b), (b, a, id_a)] {
-                            if is_up(&self.hosts[own]) {
-                                self.hosts[own].links.insert(other);
-                                self.on(own, |running| running.link(id, true));
-                            }
-                        }
-                    }
+                    Some(Verdict::Welcome { .. }) => return true,
                     Some(Verdict::Refused(refusal)) => {
                         self.hosts[a].hello = None;
                         self.on(a, |running| running.refused_by(id_b, refusal));
@@ -512,6 +583,7 @@ impl World {
             }
             _ => {}
         }
+        false
     }
 
     /// An asker inquires after its open tasks every five minutes.

@@ -9,7 +9,7 @@ use bedo_api::{
     listing,
 };
 use bedo_proto::{
-    BedoRef, MachineId, Tag, Time,
+    BedoRef, Digest, MachineId, Tag, Time, cbor,
     presence::{BedoProfile, Profile, RoutineProfile, Selector},
     rights::Role,
     sandbox::{Isolation, SandboxLevel},
@@ -20,6 +20,13 @@ use crate::engine::{Tx, events};
 
 /// The kind of event that announces a row of the board.
 pub const EVENT: &str = "machine";
+
+/// Enough of a row of the board to tell whether it has changed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Announced {
+    digest: Digest,
+    is_removed: bool,
+}
 
 impl Fleet {
     pub fn tags(&self, machine: MachineId) -> BTreeSet<Tag> {
@@ -173,18 +180,21 @@ impl Fleet {
     pub fn announce_changes(&mut self, tx: &mut Tx) -> Result<()> {
         let mut ids: BTreeSet<MachineId> = self.active(tx.now).map(|member| member.id).collect();
         ids.extend(
-            self.announced.values().filter(|machine| !machine.removed).map(|machine| machine.id),
+            self.announced.iter().filter(|(_, announced)| !announced.is_removed).map(|(id, _)| id),
         );
         for id in ids {
-            let machine = self.machine(id, tx.now);
-            let last_seen = machine.last_seen.filter(|_| !machine.online);
-            let mut timeless = Machine { last_seen, ..machine.clone() };
+            let mut timeless = self.machine(id, tx.now);
+            timeless.last_seen.take_if(|_| timeless.online);
             if let Some(link) = &mut timeless.link {
                 link.rtt_ms = None;
             }
-            if self.announced.get(&id) != Some(&timeless) {
-                events::announce(tx.db, EVENT, &id.0, None, &machine)?;
-                self.announced.insert(id, timeless);
+            let row = Announced {
+                digest: Digest::derive("row", &[&cbor::encode(&timeless)]),
+                is_removed: timeless.removed,
+            };
+            if self.announced.get(&id) != Some(&row) {
+                events::announce(tx.db, EVENT, &id.0, None, &self.machine(id, tx.now))?;
+                self.announced.insert(id, row);
             }
         }
         Ok(())

@@ -20,6 +20,7 @@ pub const PLAN_LINKS: FollowUp<Node> = FollowUp {
     after: &[LEDGER, PRESENCE],
     run: |node, tx, _| {
         node.fleet.plan_links(tx)?;
+        node.fleet.report_links(tx);
         node.fleet.announce_changes(tx)
     },
 };

@@ -13,15 +13,17 @@ pub mod ops;
 mod presence;
 pub mod profile;
 mod rate_limit;
+mod reports;
 mod routes;
 mod sightings;
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use bedo_api::{Code, Error, Result, fleet::Machine};
+use bedo_api::{Code, Error, Result};
 use bedo_proto::{
     Body, Digest, FleetId, MachineId, Nonce, PersonId, Record, SecretKey, Signer, Time, cbor,
     ledger::Ledger,
@@ -64,10 +66,11 @@ pub struct Fleet {
     members: Arc<Membership>,
     names: Arc<Names>,
     profiles: BTreeMap<MachineId, presence::Heard>,
+    /// The digest of `profiles` at one moment. A round of repair needs it for each link.
+    profiles_digest: Cell<Option<(Time, Digest)>>,
     profile_rate: RateLimit,
     sightings: BTreeMap<MachineId, Time>,
-    /// The machines with a live link to this one, each with its own links.
-    links: BTreeMap<MachineId, BTreeSet<MachineId>>,
+    links: reports::Links,
     /// When the latest link to each machine came up.
     linked_since: BTreeMap<MachineId, Moment>,
     /// Why each machine that refuses this one does so.
@@ -76,7 +79,7 @@ pub struct Fleet {
     /// When each peer last told this machine that it is over the peer's rate limit.
     pub slowed: BTreeMap<MachineId, Time>,
     /// What watchers and the mesh were last told.
-    announced: BTreeMap<MachineId, Machine>,
+    announced: BTreeMap<MachineId, board::Announced>,
     planned: Option<ledger::Planned>,
     routing: routes::Routing,
 }
@@ -94,9 +97,10 @@ impl Fleet {
             members: Arc::default(),
             names: Arc::default(),
             profiles: BTreeMap::new(),
+            profiles_digest: Cell::new(None),
             profile_rate: RateLimit::default(),
             sightings: BTreeMap::new(),
-            links: BTreeMap::new(),
+            links: reports::Links::default(),
             linked_since: BTreeMap::new(),
             refusals: BTreeMap::new(),
             twin: presence::Twin::default(),
@@ -126,6 +130,7 @@ impl Fleet {
     }
 
     fn recompute(&mut self) {
+        self.profiles_digest.set(None);
         self.members = Arc::new(Membership::of(&self.ledger));
         self.names = Arc::new(Names::of(&self.ledger, &self.members));
     }
@@ -217,16 +222,16 @@ impl Fleet {
 
     /// The other machines that a frame can reach now.
     pub fn linked(&self) -> impl Iterator<Item = MachineId> {
-        self.links.keys().copied()
+        self.links.all().map(|(peer, _)| *peer)
     }
 
     pub fn reaches(&self, machine: MachineId) -> bool {
-        machine == self.me || self.links.contains_key(&machine)
+        machine == self.me || self.links.has(machine)
     }
 
     /// The linked machines that will not hear from `source` directly.
     pub fn beyond(&self, source: MachineId) -> impl Iterator<Item = MachineId> {
-        let its_links = self.links.get(&source);
+        let its_links = self.links.of(source);
         self.linked().filter(move |peer| {
             *peer != source && its_links.is_none_or(|links| !links.contains(peer))
         })
@@ -237,7 +242,7 @@ impl Fleet {
     pub fn send(&self, tx: &mut Tx, to: MachineId, frame: Frame) {
         if to == self.me {
             tx.loop_back(frame);
-        } else if self.links.contains_key(&to) {
+        } else if self.links.has(to) {
             tx.effect(effects::SendFrame { to, frame });
         }
     }
@@ -245,7 +250,7 @@ impl Fleet {
     /// One digest of the ledger, the profiles, the shared `threads` and the links of machine `of`.
     /// If two machines compute the same, a round of repair between them has nothing to send.
     pub fn summary(&self, of: MachineId, threads: Digest, now: Time) -> Nonce {
-        let links = match self.links.get(&of) {
+        let links = match self.links.of(of) {
             Some(links) => cbor::encode(links),
             None => cbor::encode(&BTreeSet::from_iter(self.linked())),
         };

@@ -51,6 +51,7 @@ impl Fleet {
             Some((record.author(), Heard { profile: record.open().ok()?, record }))
         });
         self.profiles = heard.collect();
+        self.profiles_digest.set(None);
         self.sightings = db.all("SELECT machine, at FROM sightings", &[])?.into_iter().collect();
         Ok(())
     }
@@ -98,7 +99,7 @@ impl Fleet {
     /// Whether this machine or a linked peer has a link to `machine`. Peers report only the links
     /// that they have, so one with a bad network cannot mark others as down.
     pub fn is_online(&self, machine: MachineId) -> bool {
-        self.reaches(machine) || self.links.values().any(|links| links.contains(&machine))
+        self.reaches(machine) || self.links.is_reported(machine)
     }
 
     pub fn is_twinned(&self, machine: MachineId, now: Time) -> bool {
@@ -177,6 +178,7 @@ impl Fleet {
             self.send(tx, peer, Frame::Fleet(FleetFrame::Profile(heard.record.clone())));
         }
         self.profiles.insert(author, heard);
+        self.profiles_digest.set(None);
         tx.touch(PRESENCE);
         Ok(())
     }
@@ -186,8 +188,12 @@ impl Fleet {
     }
 
     pub(super) fn profiles_digest(&self, now: Time) -> Digest {
+        if let Some((_, digest)) = self.profiles_digest.get().filter(|(at, _)| *at == now) {
+            return digest;
+        }
         let mut digest = Digest::default();
         self.current_profiles(now).for_each(|(_, heard)| digest.mix(&[&heard.record.id().0]));
+        self.profiles_digest.set(Some((now, digest)));
         digest
     }
 
@@ -212,24 +218,31 @@ impl Fleet {
 
     pub fn set_link(&mut self, tx: &mut Tx, peer: MachineId, up: bool) -> Result<()> {
         let up = up && self.is_active(peer, tx.now);
-        if up == self.links.contains_key(&peer) {
+        if up == self.links.has(peer) {
             return Ok(());
         }
         if up {
             self.refusals.remove(&peer);
-            self.links.insert(peer, BTreeSet::new());
+            self.links.replace(peer, Some(BTreeSet::new()));
             self.linked_since.insert(peer, tx.clock.moment());
         } else {
-            let its_links = self.links.remove(&peer).unwrap_or_default();
+            let its_links = self.links.replace(peer, None);
             self.note_lost_through(tx, peer, its_links)?;
             self.note_lost(tx, peer)?;
-        }
-        for other in self.linked() {
-            self.send(tx, other, Frame::Fleet(FleetFrame::Links(self.linked().collect())));
         }
         tx.touch(PRESENCE);
         tx.touch(LINKS);
         Ok(())
+    }
+
+    /// Tells the peers of this machine's links, once for all that have come and gone in a batch.
+    pub fn report_links(&mut self, tx: &mut Tx) {
+        if std::mem::take(&mut self.links.has_news) {
+            let links = BTreeSet::from_iter(self.linked());
+            for peer in &links {
+                self.send(tx, *peer, Frame::Fleet(FleetFrame::Links(links.clone())));
+            }
+        }
     }
 
     pub(super) fn hear_links(
@@ -239,10 +252,10 @@ impl Fleet {
         mut links: BTreeSet<MachineId>,
     ) -> Result<()> {
         links.retain(|machine| self.is_active(*machine, tx.now));
-        let Some(known) = self.links.get_mut(&peer).filter(|known| **known != links) else {
+        if self.links.of(peer).is_none_or(|known| *known == links) {
             return Ok(());
-        };
-        let before = std::mem::replace(known, links);
+        }
+        let before = self.links.replace(peer, Some(links));
         tx.touch(PRESENCE);
         tx.touch(LINKS);
         self.note_lost_through(tx, peer, before)

@@ -154,8 +154,7 @@ impl Fleet {
     /// Tells the mesh whom to dial, if that has changed. `needed` are those that work waits on.
     pub fn plan_routes(&mut self, tx: &mut Tx, needed: BTreeSet<MachineId>) -> Result<()> {
         let mut routes = Routes { relays: tx.config.relay, ..Routes::default() };
-        for (relay, links) in self.links.iter().filter(|(relay, _)| self.is_relay(**relay, tx.now))
-        {
+        for (relay, links) in self.links.all().filter(|(relay, _)| self.is_relay(**relay, tx.now)) {
             links.iter().for_each(|peer| routes.through.entry(*peer).or_default().push(*relay));
         }
         if !self.dials(tx.now) {
@@ -183,7 +182,7 @@ impl Fleet {
         let mut seen = BTreeSet::new();
         for near in beside(&self.me) {
             spare.remove(&near);
-            let links = self.links.get(&near);
+            let links = self.links.of(near);
             seen.extend(beside(&near).filter(|far| links.is_some_and(|links| links.contains(far))));
         }
         let started = self.routing.started.map_or(now, |started| started.min(now));

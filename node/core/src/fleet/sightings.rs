@@ -36,7 +36,7 @@ impl Fleet {
 
     /// Stores a sighting of each online machine, so that "last seen" survives a restart.
     pub fn note_online(&mut self, tx: &mut Tx) -> Result<()> {
-        let witnesses = self.links.iter().filter(|(peer, _)| self.is_witness(tx, **peer));
+        let witnesses = self.links.all().filter(|(peer, _)| self.is_witness(tx, **peer));
         let online = witnesses.flat_map(|(_, links)| links).copied().chain(self.linked());
         self.note_sightings(tx, online.collect())
     }
@@ -89,7 +89,12 @@ impl Fleet {
     }
 
     pub(super) fn send_sightings(&self, tx: &mut Tx, peer: MachineId) {
-        let offline = self.active(tx.now).map(|member| member.id).filter(|id| !self.is_online(*id));
+        let now = tx.now;
+        let offline = self
+            .sightings
+            .keys()
+            .copied()
+            .filter(|id| self.is_active(*id, now) && !self.is_online(*id));
         self.send_ages(tx, peer, offline);
     }
 

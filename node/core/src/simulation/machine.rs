@@ -44,7 +44,15 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(founding: &Record, now: Time) -> Self {
-        let db = Db::in_memory().expect("SQLite opens in memory");
+        Self::holding(Db::in_memory().expect("SQLite opens in memory"), founding, now)
+    }
+
+    /// In a temporary file, for a fleet whose stores would not all fit in memory.
+    pub fn in_file(founding: &Record, now: Time) -> Self {
+        Self::holding(Db::temporary().expect("a temporary file can be made"), founding, now)
+    }
+
+    fn holding(db: Db, founding: &Record, now: Time) -> Self {
         Fleet::found(&db, founding, now).expect("an empty store takes a record");
         Self { db, is_copy: false }
     }
@@ -146,9 +154,25 @@ impl Machine {
         self.must(move |node, tx| node.fleet.refused_by(tx, peer, refusal));
     }
 
-    pub fn link(&mut self, peer: MachineId, up: bool) {
+    /// Notes in one batch that the links to `peers` have come up, or gone.
+    pub fn link(&mut self, peers: Vec<MachineId>, up: bool) {
         let path = Path { route: Route::Quic(([127, 0, 0, 1], 0).into()), measured: None };
-        self.must(move |node, tx| node.link(tx, peer, up.then_some(path)));
+        self.must(move |node, tx| {
+            peers.into_iter().try_for_each(|peer| node.link(tx, peer, up.then_some(path)))
+        });
+    }
+
+    /// The latest profile of `machine` that it holds.
+    pub fn profile(&self, machine: MachineId) -> Option<Record> {
+        self.engine
+            .store()
+            .one("SELECT record FROM profiles WHERE machine = ?", &[&machine])
+            .expect("the store can be read")
+    }
+
+    /// Takes in the profiles of other machines, as from an inviter.
+    pub fn learn(&mut self, profiles: Vec<Record>) {
+        self.must(move |node, tx| node.fleet.take_welcome(tx, &[], &profiles));
     }
 
     pub fn become_keeper(&mut self) {
