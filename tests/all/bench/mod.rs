@@ -1,10 +1,14 @@
 //! The benchmark that `tests/bench` runs: bedo beside Serf, NATS JetStream and SSH, and beside
 //! itself at ten times the size. It prints rows of a table, and asserts only that the work was done.
 
+mod distance;
+mod history;
 mod nats;
 mod peers;
 mod sandbox;
 mod scale;
+mod search;
+mod simulated;
 mod ssh;
 mod streams;
 mod titles;
@@ -74,6 +78,11 @@ fn lines(count: usize) -> String {
     (0..count).map(|number| message(number) + "\n").collect()
 }
 
+fn fill(machine: &Machine, title: &str, text: &str) {
+    machine.ok(&format!("thread new {title}"));
+    assert_eq!(machine.feed(&format!("say {title} --lines"), text.as_bytes()).status, 0);
+}
+
 /// In milliseconds.
 fn timed(work: impl FnOnce()) -> f64 {
     let start = Instant::now();
@@ -112,6 +121,25 @@ fn resident_mb(pid: impl std::fmt::Display) -> f64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let line = status.lines().find(|line| line.starts_with("VmRSS:")).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// The CPU time that the present threads of a process have used.
+fn busy_ns(pid: impl std::fmt::Display) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let stats =
+        threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+/// Waits until the nodes have done what they put off, such as indexing, so that it slows nothing that is timed.
+fn await_quiet(machines: &[&Machine]) {
+    let pids = Vec::from_iter(machines.iter().map(|machine| machine.ok("status")["pid"].take()));
+    let is_quiet = |_| {
+        let before: f64 = pids.iter().map(busy_ns).sum();
+        rest(2.5);
+        (pids.iter().map(busy_ns).sum::<f64>() - before).abs() < 25e6
+    };
+    assert!((0..400).any(is_quiet), "the nodes never fall quiet");
 }
 
 /// Bytes on loopback during `work`, with all headers. Nothing else runs in this network namespace.

@@ -3,12 +3,6 @@
 use std::io::Read;
 
 use super::*;
-use crate::simulator::world::World;
-
-fn fill(machine: &Machine, title: &str, text: &str) {
-    machine.ok(&format!("thread new {title}"));
-    assert_eq!(machine.feed(&format!("say {title} --lines"), text.as_bytes()).status, 0);
-}
 
 #[test]
 #[ignore = "a benchmark"]
@@ -49,37 +43,24 @@ fn a_long_thread() {
     }
 }
 
-/// Seconds to answer, megabytes and percent of a core when idle, and kilobytes to reconnect.
-fn at_rest(threads: usize) -> [f64; 4] {
+/// Seconds to answer, and megabytes and percent of a core when idle.
+fn at_rest(threads: usize) -> [f64; 3] {
     let [mut a, b] = fleet(["a", "b --mine"]);
     let text = lines(1000);
     (0..threads).for_each(|number| fill(&a, &format!("t{number}"), &text));
     b.texts(&format!("t{}", threads - 1), 1000);
-    rest(12.0);
-    let restarts: Vec<[f64; 2]> = (0..3)
-        .map(|_| {
-            a.stop();
-            let mut start = 0.0;
-            let bytes = traffic(|| {
-                start = timed(|| a.start());
-                meet(&[&a, &b]);
-                rest(1.0);
-            });
-            [start / 1000.0, bytes / 1000.0]
-        })
-        .collect();
-    let [start, reconnect] = [0, 1].map(|at| median(restarts.iter().map(|restart| restart[at])));
+    await_quiet(&[&a, &b]);
+    let start = median((0..3).map(|_| {
+        a.stop();
+        let took = timed(|| a.start());
+        meet(&[&a, &b]);
+        took / 1000.0
+    }));
     let pid = a.ok("status")["pid"].take();
-    let busy_ns = || {
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-        let stats = threads
-            .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>()
-    };
     rest(15.0);
-    let before = busy_ns();
+    let before = busy_ns(&pid);
     rest(30.0);
-    [start, resident_mb(&pid), (busy_ns() - before) / 30e9 * 100.0, reconnect]
+    [start, resident_mb(&pid), (busy_ns(&pid) - before) / 30e9 * 100.0]
 }
 
 #[test]
@@ -90,7 +71,6 @@ fn a_million_messages() {
         ("Start with 1,000 threads and a million messages, beside a tenth", "s", 0.5),
         ("Its idle memory", "MB", 60.0),
         ("Its idle share of a core", "%", 0.5),
-        ("Reconnecting with nothing new", "kB", 10.0),
     ];
     for (at, (work, unit, most)) in rows.into_iter().enumerate() {
         bound(work, unit, [large[at], small[at]], most);
@@ -120,26 +100,6 @@ fn fifty_nodes() {
     for (at, (work, unit, most)) in rows.into_iter().enumerate() {
         bound(work, unit, [large[at], small[at]], most);
     }
-}
-
-#[test]
-#[ignore = "a benchmark"]
-fn two_hundred_simulated() {
-    let [large, small] = [200, 20].map(|size| {
-        let mut world = World::dense(size);
-        world.run(Duration::from_secs(60));
-        let before = world.traffic;
-        world.run(Duration::from_secs(60));
-        let links: usize = (0..size).map(|machine| world.links(machine)).sum();
-        [(world.traffic - before) as f64 / 60.0 / size as f64, links as f64 / size as f64]
-    });
-    ratio(
-        "Idle frames of each of 200 simulated machines, beside 20",
-        "B/s",
-        [large[0], small[0]],
-        Goal::AtMost(2.0),
-    );
-    ratio("Its links, each with a heartbeat", "links", [large[1], small[1]], Goal::AtMost(2.0));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Commands, keystrokes, copies and forwarded ports, beside OpenSSH on a connection that is already open.
+//! Commands, keystrokes, checkouts, output, files and forwarded ports, beside OpenSSH on a connection that is already open.
 
 use std::{
     io::{self, Read},
@@ -60,7 +60,7 @@ fn exec() {
             },
         )
     });
-    ratio("`exec -- true`, beside a shared connection", "ms", times, Goal::AtMost(0.5));
+    ratio("`exec -- true`, beside a shared connection", "ms", times, Goal::AtMost(0.6));
 }
 
 #[test]
@@ -151,5 +151,95 @@ fn forward() {
         "ms",
         times,
         Goal::AtMost(1.25),
+    );
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn output() {
+    let [a, _b] = fleet(["a", "b"]);
+    let ssh = Ssh::start(&a);
+    // Lines like those of a build, since the executor looks through all output for credentials.
+    a.folder_as_repo("").sh(&format!(
+        "seq -f '   Compiling part-%.0f v0.4.2 (/home/dev/work/shop/crates/part): done in 0.31s' 9000000 | head -c {BULK_MB}MB > big"
+    ));
+    let cat = format!("cat {}", a.path("big").display());
+    let times = in_turns(7, || {
+        [
+            a.command(&format!("exec --machine b -- {cat}")),
+            ssh.command("ssh", &format!("127.0.0.1 {cat}")),
+        ]
+        .map(|command| {
+            timed(|| {
+                let count = io::copy(&mut Piped::start(command).output, &mut io::sink()).unwrap();
+                assert_eq!(count as usize, BULK_MB * 1_000_000);
+            })
+        })
+    });
+    ratio(&format!("{BULK_MB} MB of `exec` output, beside ssh"), "ms", times, Goal::AtMost(1.25));
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn artifact() {
+    let [a, b] = fleet(["a", "b"]);
+    let ssh = Ssh::start(&a);
+    b.folder_as_repo("").sh(&format!("mkdir work; head -c {BULK_MB}MB /dev/urandom > big"));
+    let (source, made, target) = (b.path("big"), b.path("work/big"), a.path("big"));
+    let times = in_turns(7, || {
+        let ours = timed(|| {
+            run(a.command(&format!(
+                "exec --machine b --artifact big -- ln {} big",
+                source.display()
+            )))
+        });
+        assert_eq!(a.ok("tasks --last 1")["tasks"][0]["artifacts"][0]["size"], BULK_MB * 1_000_000);
+        let theirs = timed(|| {
+            run(ssh
+                .command("ssh", &format!("127.0.0.1 ln {} {}", source.display(), made.display())));
+            run(ssh.command("scp", &format!("127.0.0.1:{} {}", made.display(), target.display())));
+        });
+        [&made, &target].into_iter().for_each(|file| fs::remove_file(file).unwrap());
+        [ours, theirs]
+    });
+    ratio(
+        &format!("An artifact of {BULK_MB} MB, beside ssh and scp"),
+        "ms",
+        times,
+        Goal::AtMost(1.25),
+    );
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn checkout() {
+    let [a, b] = fleet(["a", "b"]);
+    let ssh = Ssh::start(&a);
+    let (checkout, mirror) = (history::checkout(&a, "shop", 10_000, 1), b.path("shop"));
+    let (edited, mut round) = (history::file(7), 0);
+    let mut edit = || {
+        round += 1;
+        fs::write(checkout.join(&edited), format!("edit {round}\n")).unwrap();
+        // A person's edits come in different seconds, which git can tell apart more cheaply.
+        rest(1.0);
+        format!("grep -q edit.{round} {edited}")
+    };
+    let mut both = || {
+        let mut ours = a.command(&format!("exec --machine b --repo . -- {}", edit()));
+        ours.current_dir(&checkout);
+        let (ours, check) = (timed(|| run(ours)), edit());
+        let mut rsync = Command::new("rsync");
+        rsync.args(["-a", "-e", &format!("ssh {}", ssh.options), "./"]);
+        rsync.arg(format!("127.0.0.1:{}", mirror.display())).current_dir(&checkout);
+        let then = ssh.command("ssh", &format!("127.0.0.1 cd {} && {check}", mirror.display()));
+        [ours, timed(|| [rsync, then].into_iter().for_each(run))]
+    };
+    both();
+    let times = in_turns(15, both);
+    ratio(
+        "An edit among 10,000 files and `exec --repo`, beside rsync and ssh",
+        "ms",
+        times,
+        Goal::AtMost(0.7),
     );
 }

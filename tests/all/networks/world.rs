@@ -57,6 +57,13 @@ impl World {
             .sh(&format!("nsenter --net=/run/netns/{} sh -ec {script}", self.space(name)))
     }
 
+    /// A program to start in such a namespace. `line` is split at its spaces.
+    pub fn command_on(&self, name: &str, line: &str) -> std::process::Command {
+        let mut command = std::process::Command::new("nsenter");
+        command.arg(format!("--net=/run/netns/{}", self.space(name))).args(line.split(' '));
+        command
+    }
+
     fn add(&self, name: &str) {
         self.scratch.folder_as_repo("").sh(&format!("ip netns add {}", self.space(name)));
         self.spaces.borrow_mut().push(self.space(name));
