@@ -493,7 +493,7 @@ export interface Operations {
   };
   search: {
     args: Search;
-    output: Messages;
+    output: Matches;
   };
   "secret.list": {
     args: ListSecrets;
@@ -1632,6 +1632,23 @@ export interface Search {
    * The newest N that match
    */
   last: number;
+  /**
+   * Only matches older than this message; each page ends with the id to use
+   */
+  before?: string | null;
+}
+/**
+ * One page of a search.
+ */
+export interface Matches {
+  /**
+   * In the order in which they arrived on this machine.
+   */
+  messages: Message[];
+  /**
+   * Whether earlier messages match too.
+   */
+  more: boolean;
 }
 export interface Secrets {
   secrets: Secret[];

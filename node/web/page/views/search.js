@@ -86,10 +86,17 @@ function results(words) {
           h(
             "p.aside",
             { role: "status" },
-            more && !before ? `The newest ${MOST} that match` : plural(messages.length, before ? "earlier message" : "message"),
+            more && !before
+              ? `The newest ${MOST} that match`
+              : plural(messages.length, before ? "earlier message" : "message"),
           ),
           h("ul.panel.rows", null, messages.map(hit).reverse()),
-          more && h("p", null, h("a", { href: address("/search", { q: words, before: messages[0].id }) }, "Earlier messages")),
+          more &&
+            h(
+              "p",
+              null,
+              h("a", { href: address("/search", { q: words, before: messages[0].id }) }, "Earlier messages"),
+            ),
         ],
   );
 }
