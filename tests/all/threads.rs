@@ -124,6 +124,19 @@ fn a_search_is_paged_and_a_bedo_pages_only_through_its_own_threads() {
     a.ok("thread new Other");
     let lines: String = (0..600).map(|number| format!("Étape {number}\n")).collect();
     assert_eq!(a.feed("say Notes --lines", lines.as_bytes()).status, 0);
+    // The node sends no event when it has indexed them.
+    let (index, start) = (a.home().join("search.db"), std::time::Instant::now());
+    let count_indexed = || {
+        let index = rusqlite::Connection::open_with_flags(
+            &index,
+            rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+        )?;
+        index.query_row("SELECT count(*) FROM terms", [], |row| row.get::<_, i64>(0))
+    };
+    while count_indexed().unwrap_or(0) < 600 {
+        assert!(start.elapsed() < PATIENCE, "{:?}", count_indexed());
+        std::thread::yield_now();
+    }
     let elsewhere = a.id("say Other étape");
 
     let (mut found, mut before) = (Vec::new(), String::new());

@@ -41,7 +41,8 @@ fn repeated(machine: &Machine, line: &str, commits: [usize; 2]) -> [f64; 2] {
         [0, 1].map(|at| {
             fs::write(folders[at].join(file(7)), format!("edit {round}\n")).unwrap();
             if round % 2 == 0 {
-                machine.folder_as_repo(&names[at]).sh("git -c gc.auto=0 -c user.name=Bench -c user.email=bench@localhost commit -qam edit");
+                let git = "git -c gc.auto=0 -c user.name=Bench -c user.email=bench@localhost";
+                machine.folder_as_repo(&names[at]).sh(&format!("{git} commit -qam edit"));
             }
             let mut command = machine.command(&line.replace('#', &round.to_string()));
             command.current_dir(&folders[at]);

@@ -50,7 +50,12 @@ fn a_million_messages() {
         ("For a common part of a word", "ingthe", 50),
         ("For three common words in a row", "'ne ri so'", 50),
         ("For a common word, with `--thread`", "the --thread t0", 50),
-        ("For what no message says", "'the ing zebra'", 0),
+        ("For a word that no message has", "'the ing zebra'", 0),
+        (
+            "For very common words in an order that no message has",
+            "'the ing the ing the ing the ing'",
+            0,
+        ),
     ];
     for (work, words, count) in searches {
         let line = format!("search {words}");

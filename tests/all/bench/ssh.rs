@@ -1,4 +1,4 @@
-//! Commands, keystrokes, checkouts, output, files and forwarded ports, beside OpenSSH on a connection that is already open.
+//! Commands, keystrokes, checkouts, output, files and ports, beside OpenSSH on a connection that is already open.
 
 use std::{
     io::{self, Read},
@@ -161,7 +161,8 @@ fn output() {
     let ssh = Ssh::start(&a);
     // Lines like those of a build, since the executor looks through all output for credentials.
     a.folder_as_repo("").sh(&format!(
-        "seq -f '   Compiling part-%.0f v0.4.2 (/home/dev/work/shop/crates/part): done in 0.31s' 9000000 | head -c {BULK_MB}MB > big"
+        "seq -f '   Compiling part-%.0f v0.4.2 (/home/dev/work/shop/crates/part): done in 0.31s' 9000000 \
+        | head -c {BULK_MB}MB > big"
     ));
     let cat = format!("cat {}", a.path("big").display());
     let times = in_turns(7, || {

@@ -3,8 +3,8 @@
 use super::*;
 
 /// Every file with its kind, its mode and its bytes.
-const LOOK: &str = "find . -name .git -prune -o ! -type d -printf '%p %y %l ' -perm -100 -printf x -o ! -type d -printf '\\n' \
-    | sort; find . -name .git -prune -o -type f -print | sort | xargs cksum";
+const LOOK: &str = "find . -name .git -prune -o -printf '%p %y %l\\n' -type f -perm -100 -print | sort; \
+    find . -name .git -prune -o -type f -print | sort | xargs cksum";
 
 fn send(asker: &Machine, script: &str) -> Value {
     asker.ok(&format!("exec --machine box --repo shop -- sh -c {}", quoted(script)))
@@ -84,7 +84,8 @@ fn a_long_history_is_known_by_its_own_first_commit_after_new_commits_and_on_an_u
     let repo = a.repo("shop");
     let grow = |branch: &str, count: usize| {
         repo.sh(&format!(
-            "git checkout -q {branch}; for n in $(seq {count}); do git commit -q --allow-empty -m \"$n of {branch}\"; done"
+            "git checkout -q {branch}; \
+            for n in $(seq {count}); do git commit -q --allow-empty -m \"$n of {branch}\"; done"
         ));
     };
     let keys = |folder: &str| {

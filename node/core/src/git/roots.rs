@@ -14,7 +14,7 @@ const NEAR: usize = 100;
 /// How many commits are remembered, which is enough for the tips of a few branches.
 const MAX_KNOWN: usize = 10 * NEAR;
 
-/// The first parents of each of `commits` lead to `root`. A commit's id fixes its parents, so only a graft can change that.
+/// The first parents of each of `commits` lead to `root`. Only a graft can change that.
 #[derive(Serialize, Deserialize)]
 struct Known {
     root: Oid,

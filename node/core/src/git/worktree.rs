@@ -31,7 +31,8 @@ pub struct Worktree {
     pub sandbox: Sandbox,
 }
 
-/// Opens a repository for `snapshot`: a store, or with a `lender` that of a worktree. Where history came with it, only git sees past its HEAD.
+/// Opens a repository for `snapshot`: a store, or with a `lender` that of a worktree. Where history came with it,
+/// only git sees past its HEAD.
 pub(super) fn open(dir: &Path, snapshot: &Snapshot, lender: Option<&Path>) -> Result<Own> {
     let Snapshot { commit, head, history, .. } = snapshot;
     let end = head.as_ref().filter(|_| history.is_none());

@@ -56,7 +56,7 @@ impl Db {
 
     /// Opens or creates a database that can be made again from the store. A power cut may undo its last commits.
     pub fn cache(path: &Path) -> Result<Self> {
-        // Closing any descriptor of a file gives up all locks that the process has on it, so SQLite alone opens it later.
+        // Closing a descriptor gives up all of the process's locks on the file, so only SQLite may open it later.
         if !path.exists() {
             files::private().open(path).map_err(|error| Error::io("create", path, &error))?;
         }

@@ -112,7 +112,7 @@ async fn begin(
 
     let mut stream = None;
     if let Some(peer) = location.peer.filter(|_| !is_ready(&location)) {
-        // The stream follows the request at once, which saves a round trip. The executor accepts it when the task starts.
+        // The stream follows the request at once, which saves a round trip. It is accepted when the task starts.
         let started = move |node: &mut Node, tx: &mut Tx| {
             Ok(Some(Location::of(node, tx, id)?).filter(is_ready))
         };

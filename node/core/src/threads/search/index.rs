@@ -84,8 +84,8 @@ impl Index {
         Ok(size >= PAGE_BYTES)
     }
 
-    /// Takes out the threads that `store` no longer has as they were indexed. Gives false if the index must be made anew
-    /// instead, because `store` has a message of such a thread among those that count as indexed.
+    /// Takes out the threads that `store` no longer has as they were indexed. Gives false if the index must be made
+    /// anew instead, because `store` has a message of such a thread among those that count as indexed.
     pub fn drop_forgotten(&self, store: &Db) -> Result<bool> {
         let reach = self.reach()?;
         for (thread, cursor, id) in

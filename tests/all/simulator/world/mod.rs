@@ -1,5 +1,7 @@
 //! Machines, the network between them, their processes and the clock, all driven by one seed.
 
+mod links;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -378,11 +380,6 @@ impl World {
         Some(result)
     }
 
-    fn note_wanted(&mut self, machine: usize) {
-        let host = &mut self.hosts[machine];
-        host.wanted = host.peers.difference(&host.spare).map(|peer| self.index[peer]).collect();
-    }
-
     fn carry_out(&mut self, machine: usize, output: Output) {
         match output {
             Output::Connect(hello, peers) => {
@@ -518,72 +515,6 @@ impl World {
         }
         let process = &mut self.processes.get_mut(&task).unwrap()[start];
         (process.alive, process.exit_code) = (false, by_itself.then_some(code));
-    }
-
-    fn hang_up(&mut self, machine: usize, other: usize) {
-        let id = self.hosts[other].key.id();
-        self.hosts[machine].dialled.remove(&other);
-        if self.hosts[machine].links.remove(&other) {
-            self.on(machine, |running| running.link(vec![id], false));
-        }
-    }
-
-    /// Each machine looks at all the links that it has or wants, and learns of the new ones at once.
-    fn tend_all_links(&mut self) {
-        let mut dialled = BTreeSet::new();
-        for a in 0..self.len() {
-            let Host { links, wanted, .. } = &self.hosts[a];
-            for b in Vec::from_iter(links.union(wanted).copied()) {
-                if !dialled.contains(&(b, a)) && self.tend_link(a, b) {
-                    dialled.insert((a, b));
-                }
-            }
-        }
-        self.open_links(dialled);
-    }
-
-    /// The first of each pair has dialled the second, and was welcome.
-    fn open_links(&mut self, pairs: impl IntoIterator<Item = (usize, usize)>) {
-        let mut news = BTreeMap::<usize, Vec<usize>>::new();
-        for (a, b) in pairs {
-            self.hosts[a].dialled.insert(b);
-            self.hosts[b].dialled.remove(&a);
-            news.entry(a).or_default().push(b);
-            news.entry(b).or_default().push(a);
-        }
-        for (machine, others) in news {
-            let ids = others.iter().map(|other| self.hosts[*other].key.id()).collect();
-            if self.hosts[machine].is_up() {
-                self.hosts[machine].links.extend(others);
-                self.on(machine, |running| running.link(ids, true));
-            }
-        }
-    }
-
-    /// `a` notices that its link to `b` is dead, or dials `b` if it has none. Says whether `b` has welcomed it.
-    fn tend_link(&mut self, a: usize, b: usize) -> bool {
-        let (dialler, answerer) = (&self.hosts[a], &self.hosts[b]);
-        let reachable =
-            answerer.is_up() && !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a));
-        let (id_a, id_b) = (dialler.key.id(), answerer.key.id());
-        match (dialler.is_up(), dialler.links.contains(&b), &dialler.hello) {
-            (true, true, _) if !(reachable && answerer.links.contains(&a)) => self.hang_up(a, b),
-            (true, false, Some(hello))
-                if reachable && dialler.peers.contains(&id_b) && !dialler.spare.contains(&id_b) =>
-            {
-                let hello = hello.clone();
-                match self.on(b, |running| running.judge(id_a, hello)).flatten() {
-                    Some(Verdict::Welcome { .. }) => return true,
-                    Some(Verdict::Refused(refusal)) => {
-                        self.hosts[a].hello = None;
-                        self.on(a, |running| running.refused_by(id_b, refusal));
-                    }
-                    _ => {}
-                }
-            }
-            _ => {}
-        }
-        false
     }
 
     /// An asker inquires after its open tasks every five minutes.
