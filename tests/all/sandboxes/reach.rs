@@ -328,7 +328,8 @@ fn a_user_whose_own_home_is_the_nodes_keeps_their_files_but_not_its() {
     a.stop();
     let home = a.home();
     a.start_with(&[("HOME", home.to_str().unwrap())]);
-    let script = "cd; touch .claude/new .cache; ls -d .gitconfig machine.key store.db config.toml .cache 2>&-";
+    // The output has no order between stdout and stderr, so all goes to stdout.
+    let script = "cd; touch .claude/new .cache 2>&1; ls -d .gitconfig machine.key store.db config.toml .cache 2>&-";
     assert_eq!(a.script("--sandbox guarded", script)["output"], ".cache\n.gitconfig\n");
     assert!(home.join(".claude/new").exists());
     assert!(
