@@ -4,7 +4,7 @@ use std::{fs::File, io, path::Path};
 
 use rustix::fs::{AtFlags, FileType, Stat};
 
-/// An open folder. The system finds a file from there in about half the time that its whole path takes.
+/// An open folder. The system then need not walk the path to it again for each file.
 pub struct Survey(File);
 
 /// What a file's inode says. A link is not followed.

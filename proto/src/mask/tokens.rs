@@ -46,8 +46,8 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&shapes.join("|"))
 });
 
-/// A part of each shape in [`TOKEN`]. So few literals are found with vector instructions, which is about ten times
-/// as fast, and most output has none of them.
+/// A part of each shape in [`TOKEN`]. Most output has none of them, and so short a list can be searched with vector
+/// instructions. A new shape needs a hint here, or it is never found.
 static HINT: LazyLock<Regex> = LazyLock::new(|| {
     let hints = [
         JOIN_PREFIX,
