@@ -26,7 +26,7 @@ use crate::{
     Event, Measured, Mesh, Path, Route,
     behaviour::Opener,
     codec::{self, Wire},
-    stream::Streams,
+    stream::{self, Streams},
 };
 
 /// What may wait to be sent to one peer. Beyond it frames are dropped, and repaired later.
@@ -173,10 +173,12 @@ impl Life<'_> {
             mesh.0.traffic.received.fetch_add(bytes.len() as u64, Ordering::Relaxed);
             let room = mesh.0.inbound.clone().acquire_many_owned(bytes.len() as u32);
             let room = room.await.map_err(io::Error::other)?;
-            // Decoding checks every signature, which for a page of history takes a while.
-            let decoded = match bytes.len() {
-                0..=16_384 => cbor::decode(&bytes),
-                _ => tokio::task::spawn_blocking(move || cbor::decode(&bytes)).await?,
+            // Decoding checks every signature, which for a page of history takes a while. A piece of a stream
+            // has none, and is decoded sooner than it would reach another thread.
+            let decoded = if bytes.len() <= 16_384 || stream::is_piece(&bytes) {
+                cbor::decode(&bytes)
+            } else {
+                tokio::task::spawn_blocking(move || cbor::decode(&bytes)).await?
             };
             match decoded {
                 Ok(Frame::Ping(number)) => _ = self.cues.try_send(Cue::Pong(number)),

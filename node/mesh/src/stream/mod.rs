@@ -140,6 +140,13 @@ pub async fn receive<T: DeserializeOwned>(
     cbor::decode(&bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 
+/// Whether an encoded frame has the start and the size of a [`StreamFrame::Data`].
+pub(crate) fn is_piece(frame: &[u8]) -> bool {
+    const START: &[u8] = b"\xa1\x66stream\xa1\x64data";
+    const MAX_HEADER: usize = 32;
+    frame.starts_with(START) && frame.len() <= MAX_HEADER + window::MAX_PIECE
+}
+
 impl Drop for Stream {
     fn drop(&mut self) {
         self.streams.lock().remove(self.id, Reset::Dropped);

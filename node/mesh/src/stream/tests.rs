@@ -2,7 +2,7 @@
 
 use std::{pin::pin, task::Waker};
 
-use bedo_proto::{cbor::Nested, stream::INITIAL_CREDIT};
+use bedo_proto::{cbor::Nested, stream::INITIAL_CREDIT, wire::Frame};
 use futures::FutureExt;
 
 use super::*;
@@ -172,4 +172,14 @@ fn a_frame_that_breaks_the_protocol_is_an_error() {
     for frame in broken {
         assert!(link.far.receive(frame).is_err());
     }
+}
+
+#[test]
+fn a_piece_is_known_before_it_is_decoded() {
+    let data = |size| StreamFrame::Data(StreamId(u64::MAX), vec![7; size]);
+    let frames = [data(window::MAX_PIECE), data(2 * window::MAX_PIECE), StreamFrame::Arrived(1)];
+    assert_eq!(
+        frames.map(|frame| is_piece(&cbor::encode(&Frame::Stream(frame)))),
+        [true, false, false]
+    );
 }
