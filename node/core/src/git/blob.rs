@@ -4,14 +4,16 @@ use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
+    sync::mpsc,
 };
 
 use bedo_api::{Code, Error, Result};
 use bedo_proto::{Checksum, code::Blob};
 use bedo_sys::files;
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
-use super::{failed, side_by_side, too_large};
+use super::{failed, flusher::Flusher, side_by_side, too_large};
 
 /// Small enough that other frames on a slow link are not held up for long.
 pub const CHUNK: u64 = 256 << 10;
@@ -23,36 +25,57 @@ pub fn path(folder: &Path, sha256: Checksum) -> PathBuf {
     folder.join(sha256.to_string())
 }
 
-pub fn copy(from: impl Read, to: &mut impl Write) -> io::Result<Blob> {
-    hash(from, to).map(|(hasher, size)| Blob { size, sha256: Checksum(hasher.finalize().into()) })
+/// The hash and the count of the bytes so far.
+#[derive(Default)]
+struct Tally {
+    hasher: Sha256,
+    size: u64,
 }
 
-/// Copies everything, and gives the hash so far and the count of bytes.
-fn hash(mut from: impl Read, to: &mut impl Write) -> io::Result<(Sha256, u64)> {
-    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
-    loop {
-        let count = from.read(&mut buffer)?;
-        if count == 0 {
-            return Ok((hasher, size));
-        }
-        hasher.update(&buffer[..count]);
-        to.write_all(&buffer[..count])?;
-        size += count as u64;
+impl Tally {
+    fn add(&mut self, bytes: &[u8]) {
+        self.hasher.update(bytes);
+        self.size += bytes.len() as u64;
     }
+
+    fn add_all(&mut self, mut from: impl Read) -> io::Result<()> {
+        let mut buffer = vec![0; 64 << 10];
+        while let count @ 1.. = from.read(&mut buffer)? {
+            self.add(&buffer[..count]);
+        }
+        Ok(())
+    }
+
+    fn blob(self) -> Blob {
+        Blob { size: self.size, sha256: Checksum(self.hasher.finalize().into()) }
+    }
+}
+
+/// The size and the hash of all that `from` gives.
+pub fn of(from: impl Read) -> io::Result<Blob> {
+    let mut tally = Tally::default();
+    tally.add_all(from).map(|()| tally.blob())
 }
 
 /// Stores all of `from` in `folder`. `what` starts the error for more than `limit` bytes.
 pub fn keep(from: impl Read, folder: &Path, limit: u64, what: &str) -> Result<Blob> {
     let failed = failed("write to", folder);
     files::create_private_dir(folder).map_err(&failed)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(&failed)?;
-    // From a file, the system copies by itself, or only shares the blocks.
-    if io::copy(&mut from.take(limit + 1), draft.as_file_mut()).map_err(&failed)? > limit {
+    let draft = NamedTempFile::new_in(folder).map_err(&failed)?;
+    let written = draft.reopen().map_err(&failed)?;
+    let (tell, slices) = mpsc::channel();
+    let hash = move || {
+        let mut tally = Tally::default();
+        slices
+            .iter()
+            .try_for_each(|size| tally.add_all((&written).take(size)))
+            .map(|()| tally.blob())
+    };
+    let (copied, blob) = side_by_side(|| copy(from.take(limit + 1), &draft, tell), hash);
+    let blob = copied.and(blob).map_err(&failed)?;
+    if blob.size > limit {
         return Err(too_large(what, limit));
     }
-    let hash = || copy(draft.reopen()?, &mut io::sink());
-    let (blob, flushed) = side_by_side(hash, || draft.as_file().sync_all());
-    let blob = flushed.and(blob).map_err(&failed)?;
     let whole = path(folder, blob.sha256);
     draft
         .persist(&whole)
@@ -62,8 +85,24 @@ pub fn keep(from: impl Read, folder: &Path, limit: u64, what: &str) -> Result<Bl
     Ok(blob)
 }
 
+/// Copies and flushes everything, and tells the size of each slice once that can be read.
+fn copy(mut from: impl Read, draft: &NamedTempFile, tell: mpsc::Sender<u64>) -> io::Result<()> {
+    let mut to = draft.as_file();
+    let mut flusher = Flusher::new(draft.path());
+    loop {
+        // From a file, the system copies by itself, or only shares the blocks.
+        let size = io::copy(&mut from.by_ref().take(FLUSH_EVERY), &mut to)?;
+        tell.send(size).ok();
+        if size < FLUSH_EVERY {
+            return flusher.finish(to);
+        }
+        flusher.begin(to)?;
+    }
+}
+
 pub fn chunk(folder: &Path, sha256: Checksum, offset: u64) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(path(folder, sha256))?, Vec::new());
+    let (mut file, mut bytes) =
+        (File::open(path(folder, sha256))?, Vec::with_capacity(CHUNK as usize));
     file.seek(SeekFrom::Start(offset))?;
     file.take(CHUNK).read_to_end(&mut bytes).map(|_| bytes)
 }
@@ -74,9 +113,8 @@ pub struct Arrival {
     whole: PathBuf,
     part: PathBuf,
     file: File,
-    /// Of the bytes up to `offset`.
-    hasher: Sha256,
-    pub offset: u64,
+    tally: Tally,
+    flusher: Flusher,
 }
 
 impl Arrival {
@@ -92,9 +130,13 @@ impl Arrival {
             .map_err(&failed)?;
         // The last chunk may have been cut short.
         let offset = file.metadata().map_err(&failed)?.len().min(blob.size) / CHUNK * CHUNK;
-        let hasher =
-            file.set_len(offset).and_then(|()| hash(&file, &mut io::sink())).map_err(failed)?.0;
-        Ok(Some(Self { blob, whole, part, file, hasher, offset }))
+        let mut tally = Tally::default();
+        file.set_len(offset).and_then(|()| tally.add_all(&file)).map_err(failed)?;
+        Ok(Some(Self { flusher: Flusher::new(&part), blob, whole, part, file, tally }))
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.tally.size
     }
 
     /// Deletes what has arrived of a blob that is given up on.
@@ -103,26 +145,25 @@ impl Arrival {
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        if bytes.len() as u64 != CHUNK.min(self.blob.size - self.offset) {
+        if bytes.len() as u64 != CHUNK.min(self.blob.size - self.offset()) {
             return Err(damaged());
         }
-        self.offset += bytes.len() as u64;
-        self.hasher.update(bytes);
+        self.tally.add(bytes);
         let failed = failed("write", &self.part);
         self.file.write_all(bytes).map_err(&failed)?;
-        if self.offset.is_multiple_of(FLUSH_EVERY) {
-            self.file.sync_data().map_err(failed)?;
+        if self.offset().is_multiple_of(FLUSH_EVERY) {
+            self.flusher.begin(&self.file).map_err(failed)?;
         }
         Ok(())
     }
 
     pub fn finish(self) -> Result<()> {
         let failed = failed("write", &self.whole);
-        if Checksum(self.hasher.finalize().into()) != self.blob.sha256 {
+        if self.tally.blob().sha256 != self.blob.sha256 {
             return Err(damaged());
         }
-        self.file
-            .sync_all()
+        self.flusher
+            .finish(&self.file)
             .and_then(|()| fs::rename(&self.part, &self.whole))
             .and_then(|()| files::sync_entry(&self.whole))
             .map_err(failed)
@@ -142,6 +183,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_blob_of_several_slices_is_kept_whole_up_to_its_limit() {
+        let folder = tempfile::tempdir().unwrap();
+        for size in [0, FLUSH_EVERY, FLUSH_EVERY * 2 + 5] {
+            let bytes: Vec<u8> = (0..size).map(|at| (at % 251) as u8).collect();
+            let blob = keep(&bytes[..], folder.path(), size, "it is").unwrap();
+            assert_eq!((blob.size, blob.sha256), (size, Checksum(Sha256::digest(&bytes).into())));
+            assert!(fs::read(path(folder.path(), blob.sha256)).unwrap() == bytes);
+        }
+        let refused = keep(io::repeat(7), folder.path(), FLUSH_EVERY, "it is").unwrap_err();
+        assert_eq!((refused.code, files::children(folder.path()).len()), (Code::TooLarge, 3));
+    }
+
+    #[test]
     fn a_blob_resumes_at_its_last_whole_chunk_and_must_match_its_hash() {
         let (there, here) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let bytes: Vec<u8> = (0..CHUNK * 2 + 5).map(|at| (at % 251) as u8).collect();
@@ -153,7 +207,7 @@ mod tests {
             fs::write(&part, kept).unwrap();
             let mut arrival = Arrival::resume(here.path(), blob).unwrap().unwrap();
             for offset in [CHUNK, CHUNK * 2] {
-                assert_eq!(arrival.offset, offset);
+                assert_eq!(arrival.offset(), offset);
                 arrival.append(&chunk(there.path(), blob.sha256, offset).unwrap()).unwrap();
             }
             assert_eq!(arrival.finish().is_ok(), arrives);

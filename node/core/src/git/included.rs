@@ -54,10 +54,7 @@ pub(super) fn find(
             room = room
                 .checked_sub(meta.len())
                 .ok_or_else(|| too_large("the included files are", limit))?;
-            let blob = sight
-                .open(&whole)
-                .and_then(|file| blob::copy(file, &mut io::sink()))
-                .map_err(failed("read", &whole))?;
+            let blob = sight.open(&whole).and_then(blob::of).map_err(failed("read", &whole))?;
             included.push(Artifact {
                 path,
                 size: blob.size,

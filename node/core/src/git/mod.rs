@@ -24,6 +24,7 @@ pub mod commit;
 mod commit_text;
 pub mod diff;
 mod filters;
+mod flusher;
 pub mod folder;
 mod history;
 pub mod identity;

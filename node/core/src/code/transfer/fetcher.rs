@@ -83,19 +83,19 @@ impl<'a> Fetcher<'a> {
         };
         // A stream ends with its link, even when a better link replaces it. So the transfer resumes
         // from its offset for as long as each attempt makes progress.
-        while arrival.offset < blob.size {
-            let start = arrival.offset;
+        while arrival.offset() < blob.size {
+            let start = arrival.offset();
             let mut chunks = self.chunks(blob, start).await?;
             while let Some(bytes) = chunks.try_next().await?.flatten() {
                 arrival = blocking(move || arrival.append(&bytes).map(|()| arrival)).await?;
-                let done = arrival.offset;
+                let done = arrival.offset();
                 if done.is_multiple_of(REPORT_EVERY)
                     && !self.runtime.engine.run(move |node, tx| is_wanted(node, tx, done)).await?
                 {
                     return Ok(false);
                 }
             }
-            if arrival.offset == start {
+            if arrival.offset() == start {
                 return Ok(false);
             }
         }
