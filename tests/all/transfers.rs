@@ -52,6 +52,22 @@ fn a_transfer_that_is_cut_resumes_and_the_work_runs_once_in_flat_memory() {
 }
 
 #[test]
+fn a_node_that_is_stopped_keeps_the_part_of_an_artifact_that_it_has() {
+    let [mut a, executor] = fleet(["a", "box"]);
+    let mut events = a.watch("");
+    let task = a.ok("exec --machine box --detach --artifact big -- truncate -s 150M big");
+    while events.json()["task"]["transfer"]["back"] != true {}
+    executor.signal(Signal::STOP);
+    a.stop();
+    executor.signal(Signal::CONT);
+    let part = a.files().into_iter().find(|file| file.extension().is_some_and(|it| it == "part"));
+    assert!(part.unwrap().metadata().unwrap().len() >= 4 << 20);
+
+    a.start();
+    assert_eq!(a.until_state(&text(&task["id"]), "completed")["artifacts"][0]["size"], 150 << 20);
+}
+
+#[test]
 fn results_wait_on_the_executor_for_an_asker_that_is_off() {
     let [mut a, executor] = fleet(["a", "box"]);
     let repo = a.repo("shop");

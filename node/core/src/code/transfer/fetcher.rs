@@ -1,8 +1,8 @@
 //! Where a task's files come from: the machine at the task's other end, or a keeper.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
-use bedo_api::{Error, Result};
+use bedo_api::{Code, Error, Result};
 use bedo_mesh::stream::Stream;
 use bedo_proto::{
     MachineId, TaskId,
@@ -12,7 +12,10 @@ use bedo_proto::{
     wire::{Query, Response},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use tokio::{io::AsyncReadExt, time::timeout};
+use tokio::{
+    io::AsyncReadExt,
+    time::{Instant, timeout},
+};
 
 use super::{
     pending::{self, Pickup},
@@ -29,6 +32,9 @@ use crate::{
 /// How many chunks are requested at once when there is no stream, so that a long round trip does
 /// not slow a transfer.
 const IN_FLIGHT: usize = 8;
+
+/// The least time between two reports of progress, each of which waits for the disk.
+const REPORT_PAUSE: Duration = Duration::from_millis(200);
 
 /// A file's chunks in order. A `None` item means that the sender is out of reach.
 type Chunks<'a> = BoxStream<'a, Result<Option<Vec<u8>>>>;
@@ -56,7 +62,9 @@ impl<'a> Fetcher<'a> {
     pub async fn ask(&self, query: Query) -> Result<Option<Response>> {
         match (self.pickup, query) {
             (Some(Pickup { pack, .. }), Query::Pack { .. }) => Ok(pack.map(Response::Blob)),
-            (_, query) => queries::ask(self.runtime, self.me, self.peer, query).await,
+            (_, query) => {
+                unless_stopping(queries::ask(self.runtime, self.me, self.peer, query).await)
+            }
         }
     }
 
@@ -72,8 +80,16 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Fetches what `folder` still lacks of a blob, and returns whether the blob is now complete.
-    /// `is_wanted` is called at intervals with the bytes so far, and can end the transfer.
+    /// `is_wanted` is called at intervals with the bytes so far, and can end the transfer. After an error, what has
+    /// arrived is of no use.
     pub async fn fetch<F>(&self, blob: Blob, folder: &Path, is_wanted: F) -> Result<bool>
+    where
+        F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
+    {
+        unless_stopping(self.resume(blob, folder, is_wanted).await)
+    }
+
+    async fn resume<F>(&self, blob: Blob, folder: &Path, is_wanted: F) -> Result<bool>
     where
         F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
     {
@@ -81,6 +97,7 @@ impl<'a> Fetcher<'a> {
         let Some(mut arrival) = blocking(move || Arrival::resume(&folder, blob)).await? else {
             return Ok(true);
         };
+        let mut next_report = Instant::now();
         // A stream ends with its link, even when a better link replaces it. So the transfer resumes
         // from its offset for as long as each attempt makes progress.
         while arrival.offset() < blob.size {
@@ -89,10 +106,11 @@ impl<'a> Fetcher<'a> {
             while let Some(bytes) = chunks.try_next().await?.flatten() {
                 arrival = blocking(move || arrival.append(&bytes).map(|()| arrival)).await?;
                 let done = arrival.offset();
-                if done.is_multiple_of(REPORT_EVERY)
-                    && !self.runtime.engine.run(move |node, tx| is_wanted(node, tx, done)).await?
-                {
-                    return Ok(false);
+                if done.is_multiple_of(REPORT_EVERY) && Instant::now() >= next_report {
+                    if !self.runtime.engine.run(move |node, tx| is_wanted(node, tx, done)).await? {
+                        return Ok(false);
+                    }
+                    next_report = Instant::now() + REPORT_PAUSE;
                 }
             }
             if arrival.offset() == start {
@@ -135,6 +153,13 @@ impl<'a> Fetcher<'a> {
             None => Ok(None),
         }
     }
+}
+
+/// A node that stops only interrupts a transfer, as a broken link does.
+fn unless_stopping<T: Default>(result: Result<T>) -> Result<T> {
+    result.or_else(
+        |error| if error.code == Code::NodeStopped { Ok(T::default()) } else { Err(error) },
+    )
 }
 
 /// Splits `stream` into chunks, and stops if it breaks. A stream that ends early yields a short
