@@ -115,4 +115,6 @@ fn an_ignored_file_that_the_work_only_staged_is_named() {
     let task = send(&a, &repo, "", "mkdir dist; git mv moved dist; rm gone; touch dist/built");
     assert_warns(&task, "staged dist/moved without a commit");
     assert_eq!(apply(&a, &task), json!(["gone", "moved"]));
+    let task = send(&a, &repo, "", "rm .gitignore; mkdir .gitignore; touch .gitignore/inner");
+    assert!(!task["warnings"].to_string().contains("staged"), "{task:#}");
 }

@@ -135,9 +135,15 @@ impl Collector<'_> {
         let git = own.on(&self.worktree.top, &index);
         let args = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", tip.as_str()];
         let staged = git.feed(&args, b"").ok()?;
-        let names = Vec::from_iter(
-            fields(&staged).filter(|name| self.worktree.top.join(as_path(name)).exists()),
-        );
+        // A submodule, or a file that has become a folder, comes back as the files in it.
+        let is_left_out = |name: &&[u8]| {
+            self.worktree
+                .top
+                .join(as_path(name))
+                .symlink_metadata()
+                .is_ok_and(|meta| !meta.is_dir())
+        };
+        let names = Vec::from_iter(fields(&staged).filter(is_left_out));
         (!names.is_empty()).then(|| {
             format!(
                 "the work staged {} without a commit, and an ignored file comes back only in a \
