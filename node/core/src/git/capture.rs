@@ -4,7 +4,7 @@
 //! gets the tree needs no other server.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
@@ -142,13 +142,16 @@ impl Listing {
 
         let may_be_private = self.private.as_ref().is_some_and(|it| it.starts_with(&git.dir))
             || self.is_private(&git.dir);
-        let mut is_linked = HashMap::<&[u8], bool>::new();
+        let mut on_disk = Vec::with_capacity(lines.len());
+        // The folder of the previous file, and whether a link leads to it.
+        let mut last_parent = None::<(&[u8], bool)>;
         for Listed { inner, tracked, is_sparse, found } in first.into_iter().chain(second) {
             let (name, whole) = ([prefix, inner].concat(), || git.dir.join(as_path(inner)));
             let parent = &inner[..inner.iter().rposition(|byte| *byte == b'/').unwrap_or(0)];
-            let behind_link = *is_linked
-                .entry(parent)
-                .or_insert_with(|| files::link_on_the_way(&git.dir, as_path(parent)).is_some());
+            last_parent.take_if(|(last, _)| *last != parent);
+            let (_, behind_link) = *last_parent.get_or_insert_with(|| {
+                (parent, files::link_on_the_way(&git.dir, as_path(parent)).is_some())
+            });
             match found {
                 Err(_) if is_sparse && depth == 0 => {
                     self.absent.extend(tracked.map(|entry| (name, entry)));
@@ -158,7 +161,7 @@ impl Listing {
                     self.unreadable.insert(name, error.kind().to_string());
                 }
                 Err(_) => {}
-                Ok(Some(found)) => _ = self.files.insert(name, found),
+                Ok(Some(found)) => on_disk.push((name, found)),
                 Ok(None) if whole().join(".git").exists() && depth < MAX_NESTING => {
                     self.nested.push(name.clone());
                     let prefix = [&name[..], b"/"].concat();
@@ -173,6 +176,8 @@ impl Listing {
                 }
             }
         }
+        // Names that are in order make a map much faster all at once than one by one.
+        self.files.append(&mut BTreeMap::from_iter(on_disk));
         Ok(())
     }
 

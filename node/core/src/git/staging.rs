@@ -7,12 +7,12 @@ use bedo_proto::code::Oid;
 
 use super::{
     Git, LARGE_FILE, as_path,
-    capture::{Found, Listing},
+    capture::Listing,
     change::Entry,
     fields,
     objects::Objects,
     settings::Settings,
-    stamps::Indexed,
+    stamps::{Compared, Comparison, Indexed, Standing},
     too_large,
 };
 
@@ -43,57 +43,28 @@ impl Listing {
             return Err(too_large("the checkout's files are", limit));
         }
         let git = settings.with_modes(git);
-        let mut indexed = Indexed::of(&git, objects)?;
+        let indexed = Indexed::of(&git, objects)?;
+        let Comparison { files, gone } = indexed.compare(&self.files);
         // Where git does not trust the disk, a file keeps the mode of its entry in the index. So
         // that entry must have the mode which the checkout's own index has.
-        let is_right = |name: &[u8], found: &Found| {
-            let mode = found.tracked.as_ref().map_or(Entry::FILE, |tracked| tracked.mode);
-            (settings.trusts_modes() || indexed.mode(name) == Some(mode))
-                && !indexed.hides_change(name, found.stamp)
+        let trusts_modes = settings.trusts_modes();
+        let has_wrong_entry = |file: &&Compared| {
+            let mode = file.found.tracked.map_or(Entry::FILE, |tracked| tracked.mode);
+            file.standing == Standing::HiddenChange
+                || (!trusts_modes && file.mode.is_some_and(|indexed| indexed != mode))
         };
-        let is_wrong =
-            |name: &&Vec<u8>| !self.files.get(*name).is_some_and(|found| is_right(name, found));
-        let wrong = BTreeSet::from_iter(indexed.files.keys().filter(is_wrong).cloned());
-        remove(&git, &wrong)?;
-        indexed.files.retain(|name, _| !wrong.contains(name));
-        if !settings.trusts_modes() {
-            let new = self.files.iter().filter(|(name, _)| !indexed.files.contains_key(*name));
+        let wrong = Vec::from_iter(files.iter().filter(has_wrong_entry));
+        remove(&git, wrong.iter().map(|file| file.name).chain(gone))?;
+        if !trusts_modes {
+            let new = files.iter().filter(|file| file.standing == Standing::New).chain(wrong);
             set_entries(
                 &git,
-                new.filter_map(|(name, found)| Some((name, found.tracked.as_ref()?))),
+                new.filter_map(|file| Some((file.name, file.found.tracked.as_ref()?))),
             )?;
         }
-        self.finish(&git, self.in_doubt(&indexed).map(|(name, _)| name))
-    }
-
-    /// The files that may differ from their entries in the index, or have none.
-    fn in_doubt<'a>(
-        &'a self,
-        indexed: &'a Indexed,
-    ) -> impl Iterator<Item = (&'a Vec<u8>, &'a Found)> {
-        self.files.iter().filter(|(name, found)| !indexed.is_current(name, found.stamp))
-    }
-
-    /// The files that git or their stamps show to differ from their entries in the index of `git`, or have none.
-    fn changed<'a>(
-        &'a self,
-        git: &Git,
-        indexed: &'a Indexed,
-    ) -> Result<Vec<(&'a Vec<u8>, &'a Found)>> {
-        let (known, mut changed): (Vec<_>, Vec<_>) =
-            self.in_doubt(indexed).partition(|(name, found)| {
-                indexed.files.contains_key(*name) && !indexed.hides_change(name, found.stamp)
-            });
-        if known.is_empty() {
-            return Ok(changed);
-        }
-        let names: Option<Vec<_>> =
-            known.iter().map(|(name, _)| str::from_utf8(name).ok()).collect();
-        let names = names.filter(|names| names.len() <= MAX_NAMED_TO_GIT).unwrap_or_default();
-        let git = git.clone().with("GIT_LITERAL_PATHSPECS", "1");
-        let modified = list(&git, &[&["--modified", "--"], &names[..]].concat())?;
-        changed.extend(known.into_iter().filter(|(name, _)| modified.contains(*name)));
-        Ok(changed)
+        let to_read =
+            files.iter().filter(|file| file.standing != Standing::Current || has_wrong_entry(file));
+        self.finish(&git, to_read.map(|file| file.name))
     }
 
     /// Updates the index of `git` to these files. It holds `tree`, and the entries `indexed`. Unreadable files are left
@@ -108,9 +79,9 @@ impl Listing {
         let is_hidden = |name: &[u8]| {
             self.unreadable.keys().any(|folder| as_path(name).starts_with(as_path(folder)))
         };
-        let is_gone = |name: &&Vec<u8>| !self.files.contains_key(*name) && !is_hidden(name);
-        let gone = BTreeSet::from_iter(indexed.files.keys().filter(is_gone));
-        let mut changed = self.changed(git, indexed)?;
+        let Comparison { files, mut gone } = indexed.compare(&self.files);
+        gone.retain(|name| !is_hidden(name));
+        let mut changed = changed_among(git, files)?;
         if gone.is_empty() && changed.is_empty() {
             return Ok(Written {
                 tree,
@@ -121,23 +92,21 @@ impl Listing {
         }
         remove(git, gone)?;
 
-        changed.sort_by_key(|(name, found)| (found.size, *name));
+        changed.sort_by_key(|file| (file.found.size, file.name));
         let (mut taken, mut too_large, mut unreadable) = (BTreeSet::new(), Vec::new(), Vec::new());
         let (mut room, sight) = (limit, self.sandbox.sight());
-        for (name, found) in changed {
+        for Compared { name, found, .. } in &changed {
             if !found.is_link && sight.open(&self.top.join(as_path(name))).is_err() {
-                unreadable.push(name.clone());
+                unreadable.push(name.to_vec());
             } else if found.size > room {
-                too_large.push(name.clone());
+                too_large.push(name.to_vec());
             } else {
                 room -= found.size;
-                taken.insert(name.clone());
+                taken.insert(name.to_vec());
             }
         }
-        remove(
-            git,
-            taken.iter().filter(|name| indexed.hides_change(name, self.files[*name].stamp)),
-        )?;
+        let hidden = changed.iter().filter(|file| file.standing == Standing::HiddenChange);
+        remove(git, hidden.map(|file| file.name).filter(|name| taken.contains(*name)))?;
         let tree = self.finish(git, &taken)?;
         let refused = taken.difference(&list(git, &[])?).cloned().collect();
         Ok(Written { tree, too_large, unreadable, refused })
@@ -157,6 +126,23 @@ impl Listing {
         set_entries(git, &self.absent)?;
         git.oid(&["write-tree"])
     }
+}
+
+/// Those of `files` that git or their stamps show to differ from their entries in the index of `git`, or have none.
+fn changed_among<'a>(git: &Git, files: Vec<Compared<'a>>) -> Result<Vec<Compared<'a>>> {
+    let (in_doubt, mut changed): (Vec<_>, Vec<_>) = (files.into_iter())
+        .filter(|file| file.standing != Standing::Current)
+        .partition(|file| file.standing == Standing::InDoubt);
+    if in_doubt.is_empty() {
+        return Ok(changed);
+    }
+    let names: Option<Vec<_>> =
+        in_doubt.iter().map(|file| str::from_utf8(file.name).ok()).collect();
+    let names = names.filter(|names| names.len() <= MAX_NAMED_TO_GIT).unwrap_or_default();
+    let git = git.clone().with("GIT_LITERAL_PATHSPECS", "1");
+    let modified = list(&git, &[&["--modified", "--"], &names[..]].concat())?;
+    changed.extend(in_doubt.into_iter().filter(|file| modified.contains(file.name)));
+    Ok(changed)
 }
 
 fn list(git: &Git, flags: &[&str]) -> Result<BTreeSet<Vec<u8>>> {
