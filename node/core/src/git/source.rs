@@ -230,7 +230,7 @@ impl Source {
         limit: u64,
     ) -> Result<Self> {
         let user = Git::checkout(path, sandbox)?;
-        let (head, top) = (user.head(), user.dir.clone());
+        let top = user.dir.clone();
         if top.to_str().is_none() {
             return Err(Error::new(
                 Code::NotUtf8,
@@ -238,8 +238,12 @@ impl Source {
                 "rename its folder",
             ));
         }
-        let opened = Opened::new(home, user, head.as_ref())?;
-        let settings = Settings::of(&opened.user)?;
+        let open = || {
+            let head = user.head();
+            Opened::new(home, user.clone(), head.as_ref()).map(|opened| (opened, head))
+        };
+        let (opened, settings) = side_by_side(open, || Settings::of(&user));
+        let ((opened, head), settings) = (opened?, settings?);
         if let Some(head) = head.as_ref().filter(|_| settings.is_partial_clone()) {
             opened.require_whole(head)?;
         }
