@@ -51,7 +51,7 @@ pub use enclosures::Enclosure;
 pub use environment::{Bounds, shared_program};
 pub use socket_folder::{Arrival, SocketFolder, SocketOwner};
 
-pub const PAGE: usize = 1 << 20;
+const PAGE: usize = 1 << 20;
 /// How long a read waits for output before it answers with none.
 pub const READ_WAIT: Duration = Duration::from_secs(10);
 /// Memory for the exact output of tasks that have ended.

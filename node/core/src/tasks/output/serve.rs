@@ -16,7 +16,6 @@ use tokio::{
 use crate::{
     engine::Tx,
     node::{Node, Runtime},
-    runner::PAGE,
     tasks::executor::run::{RUNS, Run},
     threads::{self, Thread},
 };
@@ -28,6 +27,8 @@ const START_PATIENCE: Period = Period(Duration::from_secs(5));
 const MAX_ACKNOWLEDGEMENT: usize = 32;
 /// The bytes of stdout, and of stderr, in a page that needs no permit.
 const SMALL_PAGE: usize = 16 << 10;
+/// A page is copied several times on its way, which is quickest while it fits the processor's cache.
+const LARGE_PAGE: usize = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
@@ -119,7 +120,7 @@ async fn send_pages(
     loop {
         // Only a reader that is behind needs large pages, and one that waits for more holds none.
         let permit = is_behind.then(|| large_pages.try_acquire().ok()).flatten();
-        let size = if permit.is_some() { PAGE } else { SMALL_PAGE };
+        let size = if permit.is_some() { LARGE_PAGE } else { SMALL_PAGE };
         let page = runtime.runner.page(read, size).await;
         is_behind = page.chunks.iter().any(|chunk| chunk.bytes.len() >= SMALL_PAGE);
         if allowed == Access::WhileInThread
