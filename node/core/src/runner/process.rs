@@ -63,7 +63,7 @@ pub fn spawn(
     Ok((child, supervised))
 }
 
-/// With no `session`, the supervisor must be given one among its program's variables.
+/// With no `session`, the supervisor must be given one with its program.
 pub fn start_supervisor(
     runner: &Runner,
     session: Option<&str>,
@@ -142,7 +142,7 @@ pub fn run(runner: &Runner, job: &Job, control: LocalStream, watcher: Watcher) -
         let mut program = program_of(launch, cwd, &environment);
         let (child, _supervised) = match watcher {
             Watcher::Ready(child) => {
-                program.env.insert(0, (SESSION_VARIABLE.to_owned(), launch.session.clone()));
+                program.session = Some(launch.session.clone());
                 let supervised = Supervised::new(runner, child.id(), &launch.session, None);
                 (child, supervised)
             }

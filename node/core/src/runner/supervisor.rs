@@ -47,6 +47,8 @@ pub struct Program {
     pub is_sandboxed: bool,
     pub env: Vec<(String, String)>,
     pub stdin: Stdin,
+    /// The task's session, for a supervisor that was started ahead of its task and so lacks the variable.
+    pub session: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,6 +79,7 @@ impl Program {
             in_memory: environment.folders_in_memory(),
             is_sandboxed: environment.is_sandboxed(),
             stdin: Stdin::Socket,
+            session: None,
         }
     }
 
@@ -184,9 +187,8 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Result<Reply, String> 
         // The node may have been started in a pane, and this terminal is none.
         command.env_remove("TMUX").env_remove("TMUX_PANE");
     }
-    // A supervisor that was started ahead of its task finds the session as the program's first variable.
-    let session =
-        std::env::var(SESSION_VARIABLE).ok().or_else(|| Some(program.env.first()?.1.clone()));
+    let session = program.session.or_else(|| std::env::var(SESSION_VARIABLE).ok());
+    command.envs(session.iter().map(|session| (SESSION_VARIABLE, session)));
     command.args(args).env("PWD", &program.cwd).envs(program.env);
     let main = start(command, program.stdin, node.get_ref())
         .map_err(|error| cannot_start(name, &error))?;
