@@ -19,6 +19,10 @@ use crate::{
     tasks::log,
 };
 
+/// Starting the next task's supervisor takes a core for a few milliseconds. An asker on the same machine needs about this
+/// long to store the result and show it, and should not have to share the core.
+const BEFORE_STANDBY: Duration = Duration::from_millis(4);
+
 /// Starts a run's program, and sees to its folder before and after.
 pub struct Start {
     pub launch: Launch,
@@ -49,6 +53,7 @@ fn execute(runtime: Arc<Runtime>, Start { launch, folder }: Start) -> impl Futur
         let exit = tokio::join!(running, pass_on(&runtime, task, news)).0;
         conclude(&runtime, task, exit, folder.zip(prepared.get().cloned())).await;
         if is_plain {
+            tokio::time::sleep(BEFORE_STANDBY).await;
             // If this fails, the next task starts its own supervisor, and reports why that fails.
             tokio::task::spawn_blocking(move || runtime.runner.prepare_for_next());
         }
