@@ -136,6 +136,14 @@ pub fn threads_of(db: &Db, machine: MachineId, person: PersonId) -> Result<Vec<T
     db.all("SELECT DISTINCT thread FROM audience WHERE holder IN (?, ?)", &[&machine, &person])
 }
 
+impl Thread {
+    /// The threads that [`threads_of`] names.
+    pub(super) fn held_by(db: &Db, machine: MachineId, person: PersonId) -> Result<Vec<Self>> {
+        let sql = "SELECT thread, heads FROM threads WHERE id IN (SELECT thread FROM audience WHERE holder IN (?, ?))";
+        Ok(db.all(sql, &[&machine, &person])?.into_iter().map(Self::from_row).collect())
+    }
+}
+
 pub fn has_guest(fleet: &Fleet, thread: &Thread, now: Time) -> bool {
     fleet.active(now).any(|it| fleet.is_guest(it.id) && includes(fleet, thread, it.id, now))
 }

@@ -80,7 +80,11 @@ pub struct Thread {
 impl Thread {
     pub fn load(db: &Db, id: ThreadId) -> Result<Option<Self>> {
         let row = db.one("SELECT thread, heads FROM threads WHERE id = ?", &[&id])?;
-        Ok(row.map(|(Cbor(thread), Cbor(heads))| Thread { heads, ..thread }))
+        Ok(row.map(Self::from_row))
+    }
+
+    fn from_row((Cbor(thread), Cbor(heads)): (Cbor<Self>, Cbor<BTreeSet<RecordId>>)) -> Self {
+        Self { heads, ..thread }
     }
 
     /// The thread with this origin, whether or not anyone has written to it.

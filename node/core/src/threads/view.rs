@@ -232,10 +232,8 @@ impl Scope {
 
     /// The threads that the viewer can read, including those that this machine was removed from.
     pub fn threads(&self, db: &Db) -> Result<Vec<Thread>> {
-        let mut threads = Vec::new();
-        for id in audience::threads_of(db, self.me, self.names.person_of(self.me))? {
-            threads.extend(Thread::load(db, id)?.filter(|thread| self.sees(thread)));
-        }
+        let mut threads = Thread::held_by(db, self.me, self.names.person_of(self.me))?;
+        threads.retain(|thread| self.sees(thread));
         Ok(threads)
     }
 
