@@ -9,7 +9,8 @@ use serde_bytes::ByteBuf;
 
 /// The most bytes of a file in one value.
 /// With larger ones, the allocator gives their memory back to the system each time, and then has to fault it in again.
-pub const CHUNK: usize = 60_000;
+/// BLAKE3 is quickest on multiples of 16 KiB.
+pub const CHUNK: usize = 48 << 10;
 pub const MAX_BATCH: usize = 512;
 
 /// One end of a copy. Paths are as a person wrote them.
