@@ -101,8 +101,8 @@ fn copy(mut from: impl Read, draft: &NamedTempFile, tell: mpsc::Sender<u64>) -> 
 }
 
 pub fn chunk(folder: &Path, sha256: Checksum, offset: u64) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) =
-        (File::open(path(folder, sha256))?, Vec::with_capacity(CHUNK as usize));
+    let mut file = File::open(path(folder, sha256))?;
+    let mut bytes = Vec::with_capacity(CHUNK as usize);
     file.seek(SeekFrom::Start(offset))?;
     file.take(CHUNK).read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -45,7 +45,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_flush_that_fails_deletes_the_file_and_fails_the_next() {
+    fn a_flush_that_fails_deletes_the_file_and_is_reported_at_the_end() {
         let draft = tempfile::NamedTempFile::new().unwrap();
         let mut flusher = Flusher::new(draft.path());
         let cannot_be_flushed = File::open("/dev/null").unwrap();

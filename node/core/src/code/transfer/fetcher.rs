@@ -80,8 +80,8 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Fetches what `folder` still lacks of a blob, and returns whether the blob is now complete.
-    /// `is_wanted` is called at intervals with the bytes so far, and can end the transfer. After an error, what has
-    /// arrived is of no use.
+    /// `is_wanted` is called at intervals with the bytes so far, and can end the transfer. After an error, the caller
+    /// may delete what has arrived. An interruption is no error, and gives `false`.
     pub async fn fetch<F>(&self, blob: Blob, folder: &Path, is_wanted: F) -> Result<bool>
     where
         F: Fn(&mut Node, &mut Tx, u64) -> Result<bool> + Copy + Send + 'static,
@@ -155,7 +155,7 @@ impl<'a> Fetcher<'a> {
     }
 }
 
-/// A node that stops only interrupts a transfer, as a broken link does.
+/// Turns the error of a stopping node into `false` or `None`, as for a broken link, so the transfer can resume later.
 fn unless_stopping<T: Default>(result: Result<T>) -> Result<T> {
     result.or_else(
         |error| if error.code == Code::NodeStopped { Ok(T::default()) } else { Err(error) },

@@ -19,8 +19,8 @@ use crate::{
     tasks::log,
 };
 
-/// Starting the next task's supervisor takes a core for a few milliseconds. An asker on the same machine needs about this
-/// long to store the result and show it, and should not have to share the core.
+/// How long after a task's end the next supervisor starts. Its start takes a core for a few milliseconds, and an asker
+/// on the same machine needs about this long to store the result and show it.
 const BEFORE_STANDBY: Duration = Duration::from_millis(4);
 
 /// Starts a run's program, and sees to its folder before and after.
