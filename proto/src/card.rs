@@ -46,6 +46,17 @@ pub struct About {
     /// The name of the secret that a secret card asks for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<Name>,
+    /// The command would get a terminal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub opens_terminal: bool,
+}
+
+impl About {
+    /// Whether a paired device may answer the card. No answer of a device leads to a terminal or changes a setting.
+    pub fn suits_a_device(&self) -> bool {
+        use CardKind::*;
+        matches!(self.kind, Command | Edit | Commit | Question) && !self.opens_terminal
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -98,6 +98,8 @@ ids! {
     CardId[32];
     InviteId[8];
     WorkflowId[16];
+    /// A phone that is paired with one machine.
+    DeviceId[8];
     /// A random value that is used once.
     Nonce[16];
 }

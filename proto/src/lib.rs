@@ -38,8 +38,8 @@ mod testing;
 
 pub use bounded::{Short, shorten};
 pub use id::{
-    BadId, CardId, Checksum, Digest, FleetId, InviteId, MachineId, MessageId, Nonce, PersonId,
-    RecordId, TaskId, ThreadId, WorkflowId,
+    BadId, CardId, Checksum, DeviceId, Digest, FleetId, InviteId, MachineId, MessageId, Nonce,
+    PersonId, RecordId, TaskId, ThreadId, WorkflowId,
 };
 pub use name::{BadName, BedoRef, Name, Tag};
 pub use record::{Body, Kind, Record, RecordError, SecretKey, Signer};

@@ -41,6 +41,9 @@ pub enum Code {
     Removed,
     Forbidden,
     AgentForbidden,
+    DeviceForbidden,
+    SignedOut,
+    PageClosed,
     TagsLocked,
     NotFound,
     UnknownRecipient,
@@ -211,6 +214,11 @@ impl Error {
     pub fn node_stopped() -> Self {
         let hint = "start it with `bedo up`; what it had acknowledged is kept";
         Self::new(Code::NodeStopped, "the node stopped before it answered", hint)
+    }
+
+    pub fn not_paired() -> Self {
+        let hint = "run `bedo phone` on the machine that serves this page, and enter its code here";
+        Self::new(Code::SignedOut, "this device is not paired, or has been revoked", hint)
     }
 
     pub fn too_long_to_say() -> Self {

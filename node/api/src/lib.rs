@@ -8,6 +8,7 @@ pub mod client;
 pub mod code;
 pub mod config;
 pub mod describe;
+pub mod devices;
 pub mod digest;
 pub mod doctor;
 mod error;
@@ -68,6 +69,9 @@ pub struct Identity {
     /// The caller is an agent and not a person, even if it names no Bedo.
     #[serde(default)]
     pub agent: bool,
+    /// The call comes from the paired device that holds this pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<devices::DevicePass>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

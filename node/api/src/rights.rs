@@ -191,6 +191,9 @@ pub struct Card {
     pub denial: Option<String>,
     #[serde(default)]
     pub answers: Vec<String>,
+    /// A paired phone may answer it.
+    #[serde(default)]
+    pub for_devices: bool,
 }
 
 impl Card {

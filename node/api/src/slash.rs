@@ -4,7 +4,7 @@ use bedo_proto::{TaskId, ThreadId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{operations, tasks::Task};
+use crate::{devices::Pairing, operations, tasks::Task};
 
 operations! {
     RunSlash: "slash", Anyone => SlashAnswer, streams SlashProgress;
@@ -41,6 +41,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("/deny", "[CARD] [REASON]", "refuse it, and tell the agent why"),
     ("/answer", "[CARD] VALUE...", "answer a question card, with one value for each question"),
     ("/allowances", "[revoke ID]", "list the approvals that also cover later requests, or end one"),
+    ("/phone", "", "pair a phone; only in a direct thread, which does not keep the code"),
     ("/logs", "[MACHINE] [LEVEL] [SINCE]", "the end of a node's log; needs `logs` there"),
     ("/restart", "[MACHINE]", "restart a node; needs `maintain` there"),
 ];
@@ -108,11 +109,14 @@ pub struct SlashAnswer {
     pub tasks: Vec<TaskId>,
     /// What the text is about. A client with a view of that may open the view instead.
     pub subject: Option<SlashSubject>,
+    /// For `/phone`: what `text` shows, for a client that can draw the QR code itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<Box<Pairing>>,
 }
 
 impl SlashAnswer {
     pub fn done(text: String) -> Self {
-        Self { text, state: SlashState::Done, tasks: Vec::new(), subject: None }
+        Self { text, state: SlashState::Done, tasks: Vec::new(), subject: None, pairing: None }
     }
 
     pub fn about(self, subject: SlashSubject) -> Self {

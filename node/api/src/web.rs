@@ -1,10 +1,14 @@
 //! The page in the browser: signing in, and the operations that only the page uses.
 
+use std::net::SocketAddr;
+
 use bedo_proto::{MachineId, MessageId, Name, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, Stamp, bedos::Loadout, operations, tasks::Output, threads::Message};
+use crate::{
+    Result, Stamp, bedos::Loadout, config::web::Web, operations, tasks::Output, threads::Message,
+};
 
 operations! {
     OpenPage: "web.open", Operator => Link;
@@ -26,6 +30,8 @@ pub trait WebServer: Send + Sync {
     fn close(&self) -> Result<()>;
     /// The port on which it listens, if it does.
     fn port(&self) -> Option<u16>;
+    /// Starts, moves or stops the listener for paired devices, and gives its address.
+    fn publish(&self, settings: &Web) -> Result<Option<SocketAddr>>;
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

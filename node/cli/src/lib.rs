@@ -8,6 +8,7 @@ mod code;
 mod copy;
 mod daemon;
 mod demo;
+mod devices;
 mod exec;
 mod export;
 mod fleet;
@@ -138,6 +139,8 @@ enum Command {
     },
     /// Open the board and the threads in the browser
     Web(web::Command),
+    #[command(flatten)]
+    Devices(devices::Command),
     /// Serve the fleet's tools to an MCP client, on stdin and stdout
     Mcp {
         #[command(subcommand)]
@@ -229,6 +232,7 @@ impl Command {
             Command::Chat { thread } => chat::run(session, thread),
             Command::Schema { operation } => schema::run(session, operation.as_deref()),
             Command::Web(command) => command.run(session),
+            Command::Devices(command) => command.run(session),
             Command::Mcp { command: Some(command) } => command.run(session),
             Command::Mcp { command: None } => {
                 (daemon.mcp)(session.home.clone(), session.identity.clone()).map(|()| Status::DONE)

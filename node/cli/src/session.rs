@@ -129,7 +129,7 @@ impl Session {
         let identity = Identity {
             bedo: bedo.transpose()?,
             session: input::variable(SESSION_VARIABLE),
-            agent: false,
+            ..Identity::default()
         };
         Ok(Self {
             home: Home::locate(home)?,

@@ -8,6 +8,7 @@ mod automation;
 mod code;
 pub mod daemon;
 mod delivery;
+mod devices;
 mod engine;
 mod fleet;
 mod git;

@@ -1,18 +1,23 @@
 //! The page's files, from `node/web/page`, as they are. There is no build step.
 
 use axum::{
-    extract::Path,
+    Json,
+    extract::{Path, State},
     http::{StatusCode, header},
     response::{Html, IntoResponse, Response},
 };
 
+use crate::state::{Shared, Site};
+
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../page/", $name)))),*]
+        &[$(($name, include_bytes!(concat!("../page/", $name)))),*]
     };
 }
 
-const FILES: &[(&str, &str)] = embed![
+const FILES: &[(&str, &[u8])] = embed![
+    "icon-180.png",
+    "icon-512.png",
     "icon.svg",
     "lib/api.js",
     "lib/dom.js",
@@ -29,10 +34,13 @@ const FILES: &[(&str, &str)] = embed![
     "lib/terminal.js",
     "lib/time.js",
     "main.js",
+    "manifest.json",
+    "pair.js",
     "style/base.css",
     "style/board.css",
     "style/controls.css",
     "style/files.css",
+    "style/pair.css",
     "style/shell.css",
     "style/steps.css",
     "style/threads.css",
@@ -74,9 +82,42 @@ const FILES: &[(&str, &str)] = embed![
     "views/workspaces.js",
 ];
 
+/// What the page for pairing and the Home Screen need, before a device is paired.
+const PUBLIC: [&str; 8] = [
+    "icon.svg",
+    "icon-180.png",
+    "icon-512.png",
+    "manifest.json",
+    "pair.js",
+    "style/base.css",
+    "style/controls.css",
+    "style/pair.css",
+];
+
+pub fn is_public(path: &str) -> bool {
+    path.strip_prefix("/assets/").is_some_and(|name| PUBLIC.contains(&name))
+}
+
 /// Every view has the same document, whose script reads the address.
-pub async fn shell() -> Html<&'static str> {
-    Html(include_str!("../page/index.html"))
+pub async fn shell(State(shared): State<Shared>) -> Html<String> {
+    let site = match shared.site {
+        Site::Local => "local",
+        Site::Device => "device",
+    };
+    Html(include_str!("../page/index.html").replacen(
+        r#"data-site="local""#,
+        &format!(r#"data-site="{site}""#),
+        1,
+    ))
+}
+
+pub fn pairing_page() -> Html<&'static str> {
+    Html(include_str!("../page/pair.html"))
+}
+
+/// The names of all files, which a phone keeps for when it has no connection.
+pub async fn list() -> Json<Vec<&'static str>> {
+    Json(FILES.iter().map(|(name, _)| *name).collect())
 }
 
 pub async fn file(Path(name): Path<String>) -> Response {
@@ -86,7 +127,11 @@ pub async fn file(Path(name): Path<String>) -> Response {
     let kind = match name.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
+        Some("json") => "application/manifest+json",
+        Some("png") => "image/png",
         _ => "image/svg+xml",
     };
-    ([(header::CONTENT_TYPE, kind)], *content).into_response()
+    // The service worker is among these files, and serves every path.
+    ([(header::CONTENT_TYPE.as_str(), kind), ("service-worker-allowed", "/")], *content)
+        .into_response()
 }

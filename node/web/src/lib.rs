@@ -1,75 +1,68 @@
 //! The page in the browser. It runs in the node's process, and knows the node only by its socket.
 //!
-//! Nothing listens until a person asks for a link. From then on the port and the browsers that were
+//! Nothing listens until a person asks for a link or sets `web.url`. From then on the port and the browsers that were
 //! let in are kept in the home folder, so an open page outlives a restart of the node.
 
 mod assets;
 mod guard;
 mod passes;
+mod port;
 mod proxy;
+mod socket;
 mod state;
 
 use std::{
     io,
-    net::{Ipv4Addr, TcpListener},
+    net::SocketAddr,
     sync::{Arc, Mutex},
 };
 
-use axum::{
-    Json, Router,
-    extract::DefaultBodyLimit,
-    middleware,
-    routing::{get, post},
-};
+use axum::middleware::from_fn_with_state;
 use bedo_api::{
-    Code, Error, Result, Stamp,
-    config::Home,
-    markdown,
+    Result, Stamp,
+    config::{Home, web::Web},
     web::{Link, WebServer},
 };
-use tokio::sync::watch;
 
 use self::{
+    guard::{local, public},
     passes::Passes,
-    state::{Shared, lock},
+    port::{Port, cannot_listen},
+    state::{Site, lock},
 };
-
-/// Room for the largest message with every byte escaped.
-const MAX_BODY: usize = 8 << 20;
 
 pub struct Server {
     home: Home,
-    listening: Mutex<Option<Listening>>,
+    page: Mutex<Option<Page>>,
+    /// The port for paired devices, with the settings that it follows.
+    public: Mutex<Option<(Web, Port)>>,
 }
 
-/// Dropping it closes the port, and ends every stream.
-struct Listening {
-    shared: Arc<Shared>,
-    _open: watch::Sender<()>,
+/// A page for this machine's browsers.
+struct Page {
+    gate: Arc<local::Gate>,
+    _port: Port,
 }
 
 impl Server {
     pub fn new(home: Home) -> Self {
-        Self { home, listening: Mutex::default() }
+        Self { home, page: Mutex::default(), public: Mutex::default() }
     }
 
-    /// On port 0 the system chooses. Passes hold only on the port for which they were given.
-    fn listen(&self, port: u16) -> io::Result<Listening> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        listener.set_nonblocking(true)?;
-        let port = listener.local_addr()?.port();
-        let kept = Passes::load(&self.home, bedo_sys::now()).filter(|kept| kept.port == port);
-        let passes = Mutex::new(kept.unwrap_or_else(|| Passes::new(port)));
-        let (_open, open) = watch::channel(());
-        let shared = Arc::new(Shared { home: self.home.clone(), port, passes, open });
-
-        let service = routes(&shared).into_make_service_with_connect_info::<guard::Peer>();
-        let serving = axum::serve(tokio::net::TcpListener::from_std(listener)?, service);
-        tokio::spawn(serving.with_graceful_shutdown(shared.closed()).into_future());
-        Ok(Listening { shared, _open })
+    /// Passes hold only on the port for which they were given.
+    fn listen(&self, number: u16) -> io::Result<Page> {
+        let mut port = Port::bind(number)?;
+        let number = port.address.port();
+        let kept = Passes::load(&self.home, bedo_sys::now()).filter(|kept| kept.port == number);
+        let passes = Mutex::new(kept.unwrap_or_else(|| Passes::new(number)));
+        let gate = Arc::new(local::Gate { home: self.home.clone(), port: number, passes });
+        port.serve(&self.home, Site::Local, |routes| {
+            routes.layer(from_fn_with_state(gate.clone(), local::check))
+        })?;
+        Ok(Page { gate, _port: port })
     }
 
-    fn listen_as_before(&self) -> Option<Listening> {
+    fn listen_as_before(&self) -> Option<Page> {
         let port = Passes::load(&self.home, bedo_sys::now()).filter(Passes::are_in_use)?.port;
         self.listen(port)
             .inspect_err(|error| tracing::warn!(%error, port, "the page has lost its port"))
@@ -79,60 +72,63 @@ impl Server {
 
 impl WebServer for Server {
     fn resume(&self) {
-        *lock(&self.listening) = self.listen_as_before();
+        *lock(&self.page) = self.listen_as_before();
     }
 
     fn open(&self, port: Option<u16>) -> Result<Link> {
-        let mut listening = lock(&self.listening);
-        if listening.is_none() && port.is_none() {
-            *listening = self.listen_as_before();
+        let mut page = lock(&self.page);
+        if page.is_none() && port.is_none() {
+            *page = self.listen_as_before();
         }
-        let shared = match &*listening {
-            Some(Listening { shared, .. }) if port.is_none_or(|port| port == shared.port) => shared,
+        let gate = match &*page {
+            Some(Page { gate, .. }) if port.is_none_or(|port| port == gate.port) => gate,
             _ => {
                 let port = port.unwrap_or(0);
-                &listening
-                    .insert(self.listen(port).map_err(|why| cannot_listen(port, &why))?)
-                    .shared
+                let hint = "name another with --port, or leave that out to get a free one";
+                &page.insert(self.listen(port).map_err(|why| cannot_listen(port, &why, hint))?).gate
             }
         };
-        let (key, expires) = lock(&shared.passes).issue_link(bedo_sys::now());
-        let url = format!("http://127.0.0.1:{}{}?key={key}", shared.port, guard::ENTRANCE);
+        let (key, expires) = lock(&gate.passes).issue_link(bedo_sys::now());
+        let url = format!("http://127.0.0.1:{}{}?key={key}", gate.port, local::ENTRANCE);
         Ok(Link { url, expires: Stamp(expires) })
     }
 
     fn close(&self) -> Result<()> {
-        if let Some(Listening { shared, .. }) = lock(&self.listening).take() {
-            *lock(&shared.passes) = Passes::new(shared.port);
+        if let Some(Page { gate, .. }) = lock(&self.page).take() {
+            *lock(&gate.passes) = Passes::new(gate.port);
         }
         Passes::forget(&self.home)
     }
 
     fn port(&self) -> Option<u16> {
-        lock(&self.listening).as_ref().map(|listening| listening.shared.port)
+        lock(&self.page).as_ref().map(|page| page.gate.port)
     }
-}
 
-fn routes(shared: &Arc<Shared>) -> Router {
-    let render = async |Json(texts): Json<Vec<String>>| {
-        let trees = move || Vec::from_iter(texts.iter().map(|text| markdown::parse(text)));
-        Json(tokio::task::spawn_blocking(trees).await.unwrap_or_default())
-    };
-    Router::new()
-        .route("/api/{operation}", post(proxy::call))
-        .route("/markdown", post(render))
-        .route("/assets/{*name}", get(assets::file))
-        .fallback(get(assets::shell))
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(middleware::from_fn_with_state(shared.clone(), guard::check))
-        .with_state(shared.clone())
-}
-
-fn cannot_listen(port: u16, cause: &io::Error) -> Error {
-    let code = match cause.kind() {
-        io::ErrorKind::AddrInUse => Code::PortInUse,
-        _ => Code::ListenFailed,
-    };
-    let message = format!("the page cannot listen on 127.0.0.1:{port}: {cause}");
-    Error::new(code, message, "name another with --port, or leave that out to get a free one")
+    fn publish(&self, settings: &Web) -> Result<Option<SocketAddr>> {
+        let mut public = lock(&self.public);
+        if let Some((_, port)) = public.as_ref().filter(|(followed, _)| followed == settings) {
+            return Ok(Some(port.address));
+        }
+        let number = settings.port.unwrap_or(Web::USUAL_PORT);
+        let is_wanted = |(followed, port): &(Web, Port)| {
+            followed.port == settings.port || port.address.port() == number
+        };
+        let kept = public.take().filter(is_wanted);
+        let Some(origin) = settings.url.clone() else { return Ok(None) };
+        let bound = match kept {
+            Some((_, port)) => Ok(port),
+            None if settings.port.is_none() => Port::bind(number).or_else(|_| Port::bind(0)),
+            None => Port::bind(number),
+        };
+        let gate = Arc::new(public::Gate { home: self.home.clone(), origin });
+        let served = bound.and_then(|mut port| {
+            port.serve(&self.home, Site::Device, |routes| {
+                routes.layer(from_fn_with_state(gate, public::check))
+            })?;
+            Ok(port)
+        });
+        let hint = "no phone can reach it; choose another port with `bedo config set web.port N`";
+        let port = served.map_err(|why| cannot_listen(number, &why, hint))?;
+        Ok(Some(public.insert((settings.clone(), port)).1.address))
+    }
 }

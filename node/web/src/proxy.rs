@@ -1,26 +1,27 @@
 //! An operation from the page, passed to the node's socket. The answer goes back line by line, as
 //! the node wrote it, at the browser's own pace.
 
-use std::{convert::Infallible, sync::Arc};
+use std::convert::Infallible;
 
 use axum::{
+    Extension,
     body::{Body, Bytes},
     extract::{Path, State, rejection::BytesRejection},
     http::{HeaderMap, header},
     response::IntoResponse,
 };
-use bedo_api::{Call, Code, Error, Identity, Reply, Result};
-use bedo_sys::sockets::AsyncLocalStream;
-use futures::{StreamExt, stream};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use bedo_api::{Call, Code, Error, Identity, Reply, Result, devices::DevicePass};
+use futures::stream;
 
-use crate::state::Shared;
-
-type Answer = BufReader<AsyncLocalStream>;
+use crate::{
+    socket::Answer,
+    state::{Shared, Site},
+};
 
 pub async fn call(
-    State(shared): State<Arc<Shared>>,
+    State(shared): State<Shared>,
     Path(op): Path<String>,
+    pass: Option<Extension<DevicePass>>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> impl IntoResponse {
@@ -29,34 +30,44 @@ pub async fn call(
         let body = body.map_err(|why| Error::new(Code::TooLarge, why.body_text(), "send less"))?;
         let args = serde_json::from_slice(&body)
             .map_err(|why| Error::invalid(format!("the call is not JSON: {why}"), "correct it"))?;
-        ask(&shared, &Call { op, args, identity: Identity::default(), idem }).await
+        let mut call = Call { op, args, identity: Identity::default(), idem };
+        match shared.site {
+            Site::Local => {}
+            Site::Device => call.identity.device = Some(pass.ok_or_else(Error::not_paired)?.0),
+        }
+        Answer::to(&shared.home, &call).await
     };
-    let lines = stream::unfold(Some(asked.await), async |answer| Some(next_line(answer?).await));
-    let body = Body::from_stream(lines.take_until(shared.closed()).map(Ok::<_, Infallible>));
-    ([(header::CONTENT_TYPE, "application/x-ndjson")], body)
-}
-
-async fn ask(shared: &Shared, call: &Call) -> Result<Answer> {
-    let mut line = serde_json::to_vec(call)?;
-    line.push(b'\n');
-    let stopped = |_| Error::node_stopped();
-    let mut socket = AsyncLocalStream::connect(shared.home.socket()?).await.map_err(stopped)?;
-    socket.write_all(&line).await.map_err(stopped)?;
-    Ok(BufReader::new(socket))
+    let first = Some((asked.await, shared));
+    let lines = stream::unfold(first, async |rest| {
+        let (answer, shared) = rest?;
+        let (line, rest) = next_line(answer, &shared).await;
+        Some((Ok::<_, Infallible>(line), rest.map(|answer| (Ok(answer), shared))))
+    });
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines))
 }
 
 /// Also gives the rest of the answer, if more follows.
-async fn next_line(answer: Result<Answer>) -> (Vec<u8>, Option<Result<Answer>>) {
+async fn next_line(answer: Result<Answer>, shared: &Shared) -> (Vec<u8>, Option<Answer>) {
     let read = async {
-        let (mut answer, mut line) = (answer?, Vec::new());
-        if answer.read_until(b'\n', &mut line).await.is_err() || !line.ends_with(b"\n") {
-            return Err(Error::node_stopped());
-        }
-        let rest = line.starts_with(br#"{"item":"#).then_some(Ok(answer));
+        let mut answer = answer?;
+        let line = tokio::select! {
+            biased;
+            () = shared.closed() => return Err(closed()),
+            line = answer.next_line() => line?,
+        };
+        let rest = line.starts_with(br#"{"item":"#).then_some(answer);
         Ok((line, rest))
     };
     read.await.unwrap_or_else(|error| {
         let line = serde_json::to_string(&Reply::<(), ()>::Error(error)).unwrap_or_default();
         ((line + "\n").into_bytes(), None)
     })
+}
+
+fn closed() -> Error {
+    Error::new(
+        Code::PageClosed,
+        "the page is no longer served at this address",
+        "run `bedo web` for a new link",
+    )
 }

@@ -5,12 +5,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use bedo_api::config::Home;
 use tokio::sync::watch;
 
-use crate::passes::Passes;
+/// Whom a port serves.
+#[derive(Clone, Copy)]
+pub enum Site {
+    /// The browsers of this machine's operator.
+    Local,
+    /// Paired devices, behind the person's HTTPS proxy.
+    Device,
+}
 
+#[derive(Clone)]
 pub struct Shared {
     pub home: Home,
-    pub port: u16,
-    pub passes: Mutex<Passes>,
+    pub site: Site,
     pub open: watch::Receiver<()>,
 }
 

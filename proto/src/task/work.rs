@@ -296,7 +296,8 @@ impl fmt::Display for Clock {
 
 impl Manage {
     /// The settings that decide what others may do. No task changes them.
-    pub const LOCAL_SETTINGS: [&str; 5] = ["rights", "unattended", "callers", "sandbox", "limits"];
+    pub const LOCAL_SETTINGS: [&str; 6] =
+        ["rights", "unattended", "callers", "sandbox", "limits", "web"];
 
     /// Whether this action lets the asker choose a program that the machine will run.
     pub fn names_a_program(&self) -> bool {

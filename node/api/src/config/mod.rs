@@ -9,6 +9,7 @@ pub mod log;
 pub mod roster;
 pub mod sandbox;
 pub mod secrets;
+pub mod web;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -44,6 +45,7 @@ pub struct Config {
     pub mail: Mail,
     pub log: log::Settings,
     pub metrics: Option<SocketAddr>,
+    pub web: web::Web,
     pub tools: Vec<String>,
     pub tasks: Tasks,
     pub cards: Cards,

@@ -3,6 +3,7 @@
 
 mod cards;
 mod code;
+mod devices;
 mod digest;
 mod steps;
 
@@ -22,6 +23,7 @@ use crate::{
 
 pub use cards::*;
 pub use code::*;
+pub use devices::*;
 pub use digest::digest;
 pub use steps::*;
 

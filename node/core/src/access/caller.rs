@@ -32,6 +32,8 @@ use crate::{
 pub enum Caller {
     /// This machine's person.
     Operator,
+    /// A phone of this machine's person. The dispatcher keeps it within [`crate::devices::limits`].
+    Device,
     /// A process of a task that runs here.
     Task {
         cause: Cause,
@@ -64,7 +66,7 @@ impl Caller {
             sandbox: Isolation::None,
         };
         match self {
-            Self::Operator => &OPERATOR,
+            Self::Operator | Self::Device => &OPERATOR,
             Self::Task { cause, .. } | Self::Agent { cause, .. } => cause,
         }
     }
@@ -72,13 +74,18 @@ impl Caller {
     /// The sandbox that the caller is in. Whatever the node reads or writes at its request stays within that.
     pub fn sandbox(&self) -> &Sandbox {
         match self {
-            Self::Operator => &Sandbox::NONE,
+            Self::Operator | Self::Device => &Sandbox::NONE,
             Self::Task { sandbox, .. } | Self::Agent { sandbox, .. } => sandbox,
         }
     }
 
     pub fn is_operator(&self) -> bool {
         matches!(self, Self::Operator)
+    }
+
+    /// Whether the caller is this machine's person, at the machine or on a phone.
+    pub fn is_person(&self) -> bool {
+        matches!(self, Self::Operator | Self::Device)
     }
 
     pub fn is_chief(&self) -> bool {
@@ -114,7 +121,7 @@ impl Caller {
     pub fn turn(&self) -> Option<(ThreadId, TaskKind)> {
         match self {
             Self::Task { turn, .. } => *turn,
-            Self::Operator | Self::Agent { .. } => None,
+            Self::Operator | Self::Device | Self::Agent { .. } => None,
         }
     }
 
@@ -122,7 +129,7 @@ impl Caller {
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::Task { folder, .. } => folder.as_deref(),
-            Self::Operator | Self::Agent { .. } => None,
+            Self::Operator | Self::Device | Self::Agent { .. } => None,
         }
     }
 
@@ -148,7 +155,7 @@ impl Caller {
     /// Otherwise every machine that it acts for must be among the task's askers, and a task in a
     /// thread must have been requested by the same Bedo.
     pub fn shares(&self, node: &Node, tx: &Tx, task: &Either) -> Result<bool> {
-        if self.is_operator() {
+        if self.is_person() {
             return Ok(true);
         }
         let (thread, bedo) = match task {

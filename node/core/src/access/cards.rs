@@ -77,6 +77,7 @@ impl Held {
             always,
             denial,
             answers,
+            for_devices: about.suits_a_device(),
             machine,
             thread: self.shown.thread,
             task: self.shown.task,

@@ -15,6 +15,7 @@ use crate::{
         Bedo,
         inbox::{self, registry::Agent},
     },
+    devices::Device,
     engine::Tx,
     node::Node,
     store::Db,
@@ -78,7 +79,14 @@ impl Caller {
             return Err(has_ended());
         }
         caller.require(node, tx, need)?;
-        Ok(caller)
+        match &identity.device {
+            None => Ok(caller),
+            // A pass lowers the operator, and raises nobody.
+            Some(pass) if caller.is_operator() && Device::holding(tx.db, pass)?.is_some() => {
+                Ok(Self::Device)
+            }
+            Some(_) => Err(Error::not_paired()),
+        }
     }
 
     /// Whether the caller has been recognised as the worker `id`, or as an agent below it.

@@ -11,7 +11,7 @@ impl Caller {
     /// further need that depends on its arguments.
     pub fn require(&self, node: &Node, tx: &Tx, need: Need) -> Result<()> {
         let ancestor = match self {
-            Self::Operator => return Ok(()),
+            Self::Operator | Self::Device => return Ok(()),
             Self::Task { .. } => None,
             Self::Agent { ancestor, .. } => ancestor.as_ref(),
         };

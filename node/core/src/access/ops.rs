@@ -30,7 +30,7 @@ fn may_see(node: &Node, tx: &Tx, caller: &Caller, task: TaskId) -> bool {
 /// Whether the card holds the questions of a thread that `caller` cannot read.
 fn is_private(node: &Node, tx: &Tx, caller: &Caller, card: &Card) -> bool {
     let thread = card.thread.filter(|_| {
-        matches!(card.kind, CardKind::Question | CardKind::Secret) && !caller.is_operator()
+        matches!(card.kind, CardKind::Question | CardKind::Secret) && !caller.is_person()
     });
     thread.is_some_and(|thread| caller.viewer(node).find(tx, &thread.to_string()).is_err())
 }

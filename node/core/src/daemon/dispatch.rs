@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     access::{Caller, Connection, Credentials},
+    devices,
     engine::Tx,
     node::{
         Node, Runtime,
@@ -30,7 +31,30 @@ pub async fn dispatch(
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Result<Answer> {
     let Call { op, args, identity, idem } = call;
-    serve(runtime, Credentials { identity, connection }, op, args, idem, lines).await
+    let device = identity.device.clone();
+    let served =
+        serve(runtime.clone(), Credentials { identity, connection }, op, args, idem, lines);
+    let Some(pass) = device else { return served.await };
+    tokio::select! {
+        biased;
+        revoked = devices::attend(&runtime, pass) => Err(revoked),
+        answer = served => answer,
+    }
+}
+
+/// Identifies the caller, and refuses a call that it may not make.
+fn admit(
+    node: &Node,
+    tx: &Tx,
+    credentials: &Credentials,
+    handler: &Handler,
+    args: &Value,
+) -> Result<Caller> {
+    let caller = Caller::admit(node, tx, credentials, handler.need)?;
+    if caller == Caller::Device {
+        devices::limits::check(tx, handler.name, args)?;
+    }
+    Ok(caller)
 }
 
 async fn serve(
@@ -42,14 +66,16 @@ async fn serve(
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Result<Answer> {
     let handler = Handler::find(&op)?;
-    let admit = {
+    let admitted = {
         let credentials = credentials.clone();
-        move |node: &Node, tx: &Tx| Caller::admit(node, tx, &credentials, handler.need)
+        move |node: &mut Node, tx: &mut Tx| {
+            admit(node, tx, &credentials, handler, &args).map(|caller| (caller, args))
+        }
     };
     let output = match handler.kind {
         Kind::Transact { run, spread } => {
             let step = move |node: &mut Node, tx: &mut Tx| {
-                let caller = admit(node, tx)?;
+                let (caller, args) = admitted(node, tx)?;
                 run(node, tx, &caller, args, idem)
             };
             let output = runtime.engine.run(step).await?;
@@ -57,21 +83,23 @@ async fn serve(
             Ok(output)
         }
         Kind::Inspect(prepare) => {
-            let step =
-                move |node: &mut Node, tx: &mut Tx| prepare(node, tx, &admit(node, tx)?, args);
+            let step = move |node: &mut Node, tx: &mut Tx| {
+                let (caller, args) = admitted(node, tx)?;
+                prepare(node, tx, &caller, args)
+            };
             let reading = runtime.engine.run(step).await?;
             runtime.read(reading).await
         }
         Kind::Wait(run) => {
-            let caller = runtime.engine.run(move |node, tx| admit(node, tx)).await?;
+            let (caller, args) = runtime.engine.run(admitted).await?;
             run(runtime, caller, args, lines).await
         }
         Kind::Compose(run) => {
-            runtime.engine.run(move |node, tx| admit(node, tx)).await?;
+            let (_, args) = runtime.engine.run(admitted).await?;
             run(Calls::new(on_behalf_of(credentials, runtime), idem), args, lines).await
         }
         Kind::Upgrade(run) => {
-            let caller = runtime.engine.run(move |node, tx| admit(node, tx)).await?;
+            let (caller, args) = runtime.engine.run(admitted).await?;
             return run(runtime, caller, args).await.map(Answer::Pipe);
         }
     };
@@ -101,7 +129,7 @@ pub fn run_step(
     call: Call,
 ) -> Result<Value> {
     let handler = Handler::find(&call.op)?;
-    let caller = Caller::admit(node, tx, credentials, handler.need)?;
+    let caller = admit(node, tx, credentials, handler, &call.args)?;
     match handler.kind {
         Kind::Transact { run, .. } => run(node, tx, &caller, call.args, call.idem),
         Kind::Inspect(prepare) => prepare(node, tx, &caller, call.args)?(tx.db),

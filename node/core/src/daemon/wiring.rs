@@ -16,6 +16,7 @@ use crate::{
         self, keeper,
         receive::{open_mail, receive_keeper_frame},
     },
+    devices,
     engine::{FollowUp, State, Tx, events},
     fleet::{self, invites},
     node::Node,
@@ -43,6 +44,7 @@ const FOLLOW_UPS: &[FollowUp<Node>] = &[
     delivery::receive::USE_KEEPERS,
     upkeep::REPAIR_ROUND,
     upkeep::TIDY,
+    devices::listener::FOLLOW_SETTINGS,
     access::follow_ups::COUNTERSIGN,
     access::follow_ups::REVIEW_CARDS,
     tasks::executor::schedule::ADVANCE_RUNS,
@@ -82,6 +84,7 @@ impl Node {
         workflows::give_up(tx, "this machine went back to an earlier copy of its store")?;
         routines::skip_missed(tx)?;
         access::spend_counted(tx.db, &self.fleet)?;
+        devices::forget_all(tx.db)?;
         invites::forget_all(tx.db)
     }
 
@@ -90,6 +93,7 @@ impl Node {
         origin::disown(tx, &self.fleet)?;
         runs::disown(tx)?;
         workflows::give_up(tx, "this machine took a new key")?;
+        devices::forget_all(tx.db)?;
         invites::forget_all(tx.db)?;
         delivery::forget_all(tx.db)
     }

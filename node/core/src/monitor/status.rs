@@ -31,6 +31,7 @@ pub fn node_warnings(node: &Node, tx: &Tx) -> Vec<String> {
     warnings.extend(errors.map(Error::in_words));
     warnings.extend(settings.chain(node.roster_warnings.iter().cloned()));
     warnings.extend(profile_warning(node));
+    warnings.extend(node.device_listener.warning.clone());
     if node.max_tasks < tx.config.tasks.max_running.get() {
         warnings.push(format!(
             "the node has open files to run only {} of its tasks at once, so the others wait; {}",

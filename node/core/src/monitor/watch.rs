@@ -107,7 +107,7 @@ struct Scope {
 
 impl Scope {
     fn of(node: &Node, tx: &Tx, caller: &Caller, only: Option<ThreadId>) -> Result<Self> {
-        let own = (!caller.is_operator()).then(|| caller.viewer(node).threads(tx)).transpose()?;
+        let own = (!caller.is_person()).then(|| caller.viewer(node).threads(tx)).transpose()?;
         let own = own.map(|threads| threads.iter().map(|thread| thread.id).collect());
         Ok(Self {
             only,

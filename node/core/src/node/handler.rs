@@ -20,7 +20,7 @@ use super::{
 use crate::{access::Caller, engine::Tx};
 
 pub struct Handler {
-    name: &'static str,
+    pub name: &'static str,
     pub need: Need,
     pub kind: Kind,
 }

@@ -21,6 +21,7 @@ use bedo_proto::{Nonce, SecretKey, Tag, Time};
 use crate::{
     agents::inbox::wake::Bells,
     delivery::keeper::client::KeeperClient,
+    devices::{listener::Listener, pairing::Offers},
     fleet::{Fleet, RateLimit, links::Circles},
     reservations::Review,
     sandbox::Abilities,
@@ -64,6 +65,8 @@ pub struct Node {
     pub mail_rate: RateLimit,
     pub keepers: KeeperClient,
     pub circles: Option<Circles>,
+    pub pairing_offers: Offers,
+    pub device_listener: Listener,
     /// `None` until the routines are first looked at.
     pub startup_routines_pending: Option<BTreeSet<String>>,
     /// Whether the node starts work and answers probes. False in `init` and `join`, and while the
@@ -88,6 +91,8 @@ impl Node {
             mail_rate: RateLimit::default(),
             keepers: KeeperClient::default(),
             circles: None,
+            pairing_offers: Offers::default(),
+            device_listener: Listener::default(),
             serving: false,
             damage: None,
             metrics_error: None,

@@ -23,6 +23,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("schema.sql"),
     concat!(include_str!("2-mail.sql"), include_str!("2-agents.sql")),
     include_str!("3-supervision.sql"),
+    include_str!("4-phones.sql"),
 ];
 
 pub type Params<'a> = &'a [&'a dyn Param];

@@ -1,8 +1,8 @@
 //! How the product's types go into and come out of SQLite.
 
 use bedo_proto::{
-    CardId, Checksum, Digest, InviteId, MachineId, MessageId, Name, PersonId, Record, RecordId,
-    TaskId, ThreadId, Time, WorkflowId, cbor,
+    CardId, Checksum, DeviceId, Digest, InviteId, MachineId, MessageId, Name, PersonId, Record,
+    RecordId, TaskId, ThreadId, Time, WorkflowId, cbor,
 };
 use rusqlite::{
     Row,
@@ -97,8 +97,8 @@ macro_rules! stored_ids {
 }
 
 stored_ids!(
-    CardId, Checksum, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId, ThreadId,
-    WorkflowId
+    CardId, Checksum, DeviceId, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId,
+    ThreadId, WorkflowId
 );
 
 impl Param for &str {

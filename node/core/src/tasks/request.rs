@@ -78,9 +78,10 @@ impl Parties {
         let about = |kind, action| self.about(fleet, kind, action);
         let titled = |kind, title: String| About { title: Some(title.into()), ..about(kind, "") };
         let about = match work {
-            Work::Command(command) if command.terminal.is_some() => {
-                about(CardKind::Command, "have a terminal, in which anything can be run,")
-            }
+            Work::Command(command) if command.terminal.is_some() => About {
+                opens_terminal: true,
+                ..about(CardKind::Command, "have a terminal, in which anything can be run,")
+            },
             Work::Command(command) => self.about_command(fleet, simple(command).as_ref()),
             Work::Copy(_) => about(CardKind::Other, "copy files"),
             Work::Forward(_) => about(CardKind::Other, "connect to ports"),

@@ -32,7 +32,7 @@ const MAX_PATCH: usize = 32 << 10;
 fn shares(node: &Node, caller: &Caller, Workflow { cause, .. }: &Workflow) -> bool {
     let had_part =
         |machine: &MachineId| *machine == node.fleet.me || cause.behalf.contains(machine);
-    caller.is_operator()
+    caller.is_person()
         || (cause.is_agent()
             && cause.bedo == caller.cause().bedo
             && caller.cause().behalf.iter().all(had_part))

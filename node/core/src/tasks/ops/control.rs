@@ -162,7 +162,7 @@ register!(Transact for RetryTask);
 impl Transact for RetryTask {
     fn run(self, node: &mut Node, tx: &mut Tx, caller: &Caller) -> Result<TaskId> {
         let task = own_task(node, tx, caller, &self.0)?;
-        if !caller.is_operator() && !matches!(task.kind, TaskKind::Exec | TaskKind::Handoff) {
+        if !caller.is_person() && !matches!(task.kind, TaskKind::Exec | TaskKind::Handoff) {
             return Err(Error::new(
                 Code::AgentForbidden,
                 "an agent can retry only a command or a handoff",

@@ -269,7 +269,7 @@ impl Transact for ManageMachine {
         let mut start_within = None;
         if let Manage::StopTurns(id, thread) = &self.action {
             start_within = stop::patience(tx, &node.fleet, machine);
-            if !node.fleet.reaches(machine) && caller.is_operator() {
+            if !node.fleet.reaches(machine) && caller.is_person() {
                 let bedo = BedoRef { machine, id: id.clone() };
                 stop::cancel_own_turns(tx, &node.fleet, &mut node.threads, &bedo, *thread)?;
             }

@@ -133,7 +133,7 @@ impl Wait for Read {
             Ok((Messages { messages }, events::latest(db)?))
         });
         let (messages, cursor) = read.await?;
-        if caller.is_operator() {
+        if caller.is_person() {
             // On a full disk this fails, and the messages can still be read.
             runtime.engine.run(move |_, tx| messages::mark_read(tx.db, id, cursor)).await.ok();
         }

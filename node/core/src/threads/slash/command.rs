@@ -56,6 +56,7 @@ pub enum Command {
         since: Option<Period>,
     },
     Digest,
+    Phone,
     /// No command of the node's, so perhaps one of the agent's own. It is posted as it was typed.
     ForAgent(String),
     Restart {
@@ -93,6 +94,7 @@ impl FromStr for Command {
             ("/status", []) => Self::Status,
             ("/health", []) => Self::Health,
             ("/digest", []) => Self::Digest,
+            ("/phone", []) => Self::Phone,
             ("/routines", []) => Self::Routines,
             ("/fork", []) => Self::Fork { title: None },
             ("/fork", _) => Self::Fork { title: Some(rest.to_owned()) },

@@ -104,6 +104,6 @@ impl Context {
             State::Waiting => SlashState::NeedsPerson,
             _ => SlashState::TimedOut,
         };
-        Ok(SlashAnswer { text: describe::task(&task), state, tasks: vec![id], subject: None })
+        Ok(SlashAnswer { state, tasks: vec![id], ..SlashAnswer::done(describe::task(&task)) })
     }
 }

@@ -4,6 +4,7 @@ use bedo_api::{
     Code, Error, Period, Result,
     bedos::{Bedo, Bedos, ListBedos},
     describe,
+    devices::OfferPairing,
     digest::GetDigest,
     fleet::{GetBoard, Where},
     node::{PreviewStop, StopPreview},
@@ -118,6 +119,7 @@ async fn run(here: &Context, command: Command) -> Result<SlashAnswer> {
         Command::Digest => {
             SlashAnswer::done(describe::digest(&calls.call(GetDigest { since: DAY }).await?))
         }
+        Command::Phone => phone(here).await?,
         Command::ForAgent(line) => {
             let said = calls.change(Say { thread, texts: vec![line], ..Say::default() }).await?;
             let tasks = Vec::from_iter(said.into_iter().flat_map(|said| said.tasks));
@@ -148,6 +150,16 @@ async fn status(here: &Context) -> Result<String> {
     let open: Vec<String> = open.iter().map(describe::task).collect();
     let bedos = describe::bedos(&Bedos { bedos: here.bedos().await? });
     Ok(format!("{}\n{}", bedos.trim_end(), open.join("\n")))
+}
+
+async fn phone(here: &Context) -> Result<SlashAnswer> {
+    if here.thread.kind != ThreadKind::Direct {
+        let hint = "type it in a thread with one Bedo, such as your Chief, or run `bedo phone`";
+        return Err(Error::new(Code::Usage, "/phone works only in a direct thread", hint));
+    }
+    let pairing = here.calls.call(OfferPairing::default()).await?;
+    let answer = SlashAnswer::done(describe::pairing(&pairing));
+    Ok(SlashAnswer { pairing: Some(pairing.into()), ..answer })
 }
 
 async fn loadout(here: &Context, bedo: Bedo, name: Option<Name>) -> Result<SlashAnswer> {
@@ -188,7 +200,7 @@ async fn stop(here: &Context, bedos: Vec<Bedo>) -> Result<SlashAnswer> {
             state = answer.state;
         }
     }
-    Ok(SlashAnswer { text: lines.join("\n"), state, tasks, subject: None })
+    Ok(SlashAnswer { state, tasks, ..SlashAnswer::done(lines.join("\n")) })
 }
 
 async fn stop_one(here: &Context, part: usize, bedo: Bedo) -> Result<SlashAnswer> {

@@ -1,0 +1,133 @@
+//! All that a device may do. An operation that is not named here is closed to it.
+//!
+//! A phone is easily lost, so it gets nothing that would outlast its revocation or reach past a sandbox.
+
+use bedo_api::{
+    Code, Error, Operation, Result,
+    attachments::{FinishUpload, ReadAttachment, UploadPiece},
+    bedos::{FindBedo, ListBedos},
+    digest::GetDigest,
+    fleet::GetBoard,
+    node::{GetFreeDisk, GetStatus, Watch},
+    reservations::ListReservations,
+    rights::{AnswerCard, GetAudit, ListAllowances, ListCards, ListGrants, ShowCard},
+    slash::{ListSlashCommands, RunSlash},
+    steps::{GetUsage, ListTurns, ReadSteps},
+    tasks::{
+        CancelTask, Handoff, ListTasks, ManageMachine, RetryTask, ShowTask, TaskKind, WaitForTasks,
+    },
+    threads::{
+        Edit, EditThread, ListThreads, NewThread, PostNotice, Read, Say, Search, ShowThread,
+    },
+    web::{GetReach, ListFarBehind, ListWriting, ReadDiff, ReadSheet, ReadTail, ReadWindow},
+    workflows::{ListWorkflows, ShowWorkflow},
+    workspaces::{DiffWorkspace, ListWorkspaces},
+};
+use bedo_proto::task::Manage;
+use serde_json::Value;
+
+use crate::{access::cards, engine::Tx, tasks::view::Either};
+
+const READS: &[&str] = &[
+    DiffWorkspace::NAME,
+    FindBedo::NAME,
+    GetAudit::NAME,
+    GetBoard::NAME,
+    GetDigest::NAME,
+    GetFreeDisk::NAME,
+    GetReach::NAME,
+    GetStatus::NAME,
+    GetUsage::NAME,
+    ListAllowances::NAME,
+    ListBedos::NAME,
+    ListCards::NAME,
+    ListFarBehind::NAME,
+    ListGrants::NAME,
+    ListReservations::NAME,
+    ListSlashCommands::NAME,
+    ListTasks::NAME,
+    ListThreads::NAME,
+    ListTurns::NAME,
+    ListWorkflows::NAME,
+    ListWorkspaces::NAME,
+    ListWriting::NAME,
+    Read::NAME,
+    ReadAttachment::NAME,
+    ReadDiff::NAME,
+    ReadSheet::NAME,
+    ReadSteps::NAME,
+    ReadTail::NAME,
+    ReadWindow::NAME,
+    Search::NAME,
+    ShowCard::NAME,
+    ShowTask::NAME,
+    ShowThread::NAME,
+    ShowWorkflow::NAME,
+    WaitForTasks::NAME,
+    Watch::NAME,
+];
+/// A slash command only calls other operations, and each of those is checked here in turn.
+const WRITES: &[&str] =
+    &[FinishUpload::NAME, PostNotice::NAME, RunSlash::NAME, Say::NAME, UploadPiece::NAME];
+
+/// Refuses a call that no device may make.
+pub fn check(tx: &Tx, operation: &str, args: &Value) -> Result<()> {
+    let (is_allowed, what) = match operation {
+        _ if READS.contains(&operation) || WRITES.contains(&operation) => return Ok(()),
+        AnswerCard::NAME => {
+            let answer: AnswerCard = parse(args)?;
+            if answer.always.is_some() || answer.repeat_for.is_some() {
+                return Err(refusal("give a standing allowance"));
+            }
+            (
+                cards::find(tx.db, &answer.id)?.shown.about.suits_a_device(),
+                "answer this kind of card",
+            )
+        }
+        Handoff::NAME => {
+            let terms = parse::<Handoff>(args)?.terms;
+            (
+                terms.snapshot.is_none() && terms.artifacts.is_empty(),
+                "send or fetch a machine's files",
+            )
+        }
+        // To put a guest in a thread with a Bedo is to give that guest a right.
+        NewThread::NAME => (
+            parse::<NewThread>(args)?.with.iter().all(|name| name.starts_with('@')),
+            "invite people",
+        ),
+        EditThread::NAME => match parse::<EditThread>(args)?.edit {
+            Edit::Invite(_) | Edit::Remove(_) => (false, "change who is in a thread"),
+            Edit::Title(_) | Edit::Lead(_) | Edit::Archived(_) => return Ok(()),
+        },
+        ManageMachine::NAME => {
+            let action = parse::<ManageMachine>(args)?.action;
+            (matches!(action, Manage::StopTurns(..) | Manage::NewSession(..)), "manage a machine")
+        }
+        CancelTask::NAME => {
+            (is_handed_off(tx, &parse::<CancelTask>(args)?.0)?, "cancel this kind of task")
+        }
+        RetryTask::NAME => {
+            (is_handed_off(tx, &parse::<RetryTask>(args)?.0)?, "retry this kind of task")
+        }
+        _ => (false, "do this"),
+    };
+    if is_allowed { Ok(()) } else { Err(refusal(what)) }
+}
+
+fn parse<O: Operation>(args: &Value) -> Result<O> {
+    O::deserialize(args).map_err(Error::bad_call)
+}
+
+/// Whether the task is work that this machine has given to a Bedo.
+fn is_handed_off(tx: &Tx, id: &str) -> Result<bool> {
+    Ok(
+        matches!(Either::find(tx.db, id)?, Either::Asked(task) if matches!(task.kind, TaskKind::Handoff | TaskKind::Turn)),
+    )
+}
+
+fn refusal(what: &str) -> Error {
+    let hint = "use a computer of the fleet; a phone may read, write, hand off work, \
+                and answer questions and the cards for commands, edits, commits and pushes";
+    Error::new(Code::DeviceForbidden, format!("a paired device may not {what}"), hint)
+}
