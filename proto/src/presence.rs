@@ -95,6 +95,8 @@ pub enum Feature {
     Channels,
     /// It accepts a stream of output before the task has started, and then waits for the start.
     EarlyOutput,
+    /// It takes calls in its operator's name from machines that may run any command there.
+    Visits,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -117,6 +119,7 @@ impl Feature {
         Self::Sandboxes,
         Self::Channels,
         Self::EarlyOutput,
+        Self::Visits,
     ];
 }
 

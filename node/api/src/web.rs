@@ -1,10 +1,11 @@
 //! The page in the browser: signing in, and the operations that only the page uses.
 
-use std::net::SocketAddr;
+use std::{collections::BTreeMap, net::SocketAddr};
 
 use bedo_proto::{MachineId, MessageId, Name, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Result, Stamp, bedos::Loadout, config::web::Web, operations, tasks::Output, threads::Message,
@@ -13,6 +14,7 @@ use crate::{
 operations! {
     OpenPage: "web.open", Operator => Link;
     ClosePage: "web.close", Operator => ();
+    CallOn: "machine.call", Approver => Value, streams Value;
     ReadWindow: "thread.window", Operator => Window;
     GetReach: "thread.reach", Operator => Vec<Reached>;
     ListWriting: "thread.writing", Operator => Vec<Writing>;
@@ -26,10 +28,11 @@ operations! {
 pub trait WebServer: Send + Sync {
     /// Starts listening again, if a browser was signed in when the node last stopped.
     fn resume(&self);
-    fn open(&self, port: Option<u16>) -> Result<Link>;
+    /// With a `machine`, the page shows that machine and acts as its operator.
+    fn open(&self, port: Option<u16>, machine: Option<MachineId>) -> Result<Link>;
     fn close(&self) -> Result<()>;
-    /// The port on which it listens, if it does.
-    fn port(&self) -> Option<u16>;
+    /// The ports on which it serves this machine's browsers, each with the other machine that it shows.
+    fn ports(&self) -> BTreeMap<Option<MachineId>, u16>;
     /// Starts, moves or stops the listener for paired devices, and gives its address.
     fn publish(&self, settings: &Web) -> Result<Option<SocketAddr>>;
 }
@@ -37,6 +40,20 @@ pub trait WebServer: Send + Sync {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct OpenPage {
     pub port: Option<u16>,
+    /// The machine whose page it is. With null, it is this one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+}
+
+/// Calls an operation on another machine, as that machine's operator. It is allowed only if this machine's role lets
+/// it run any command there with no sandbox, since it could then do the same with `bedo exec`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CallOn {
+    pub machine: String,
+    pub op: String,
+    pub args: Value,
+    #[serde(default)]
+    pub idem: Option<String>,
 }
 
 /// Stops serving the page, and signs every browser out.

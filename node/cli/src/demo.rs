@@ -49,7 +49,7 @@ pub fn run(session: &Session, with_page: bool) -> Result<Status> {
     let checks = std::mem::take(&mut demo.checks);
     if with_page {
         demo.leave_a_card()?;
-        let url = demo.call(LAPTOP, &OpenPage { port: None })?.url;
+        let url = demo.call(LAPTOP, &OpenPage { port: None, machine: None })?.url;
         let again = format!("bedo --home {} web", demo.folder.path().join(LAPTOP).display());
         let status = session.show(json!({ "checks": checks, "url": url }), |_| {
             format!(

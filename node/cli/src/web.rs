@@ -10,7 +10,7 @@ use bedo_sys::{host, spawn};
 use serde_json::json;
 
 use crate::{
-    input,
+    input, node,
     session::{Session, Status},
 };
 
@@ -22,8 +22,11 @@ pub struct Command {
     /// Listen on this port of 127.0.0.1 [default: the one in use, or a free one]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
-    /// Stop serving the page, and sign every browser out
-    #[arg(long, conflicts_with_all = ["no_open", "port"])]
+    /// Open the page of another machine, over the mesh; it needs `exec` there by role, with no sandbox
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
+    /// Stop serving the page, and sign every browser out; paired phones stay
+    #[arg(long, conflicts_with_all = ["no_open", "port", "machine"])]
     stop: bool,
 }
 
@@ -32,10 +35,13 @@ impl Command {
         if self.stop {
             session.call(&ClosePage)?;
             return session.show(json!({ "url": null }), |_| {
-                "The page is no longer served, and every browser is signed out.".to_owned()
+                "The page is no longer served to this machine's browsers, and they are signed out.".to_owned()
             });
         }
-        let link = session.call(&OpenPage { port: self.port })?;
+        if self.machine.is_some() {
+            node::require_restarted(session, "--machine")?;
+        }
+        let link = session.call(&OpenPage { port: self.port, machine: self.machine })?;
         let status = session.show(&link, |link| link.url.clone())?;
         let opened = !self.no_open && open(&link.url);
         session.remark(if opened {

@@ -102,6 +102,7 @@ pub fn is_public(path: &str) -> bool {
 pub async fn shell(State(shared): State<Shared>) -> Html<String> {
     let site = match shared.site {
         Site::Local => "local",
+        Site::Remote(_) => "remote",
         Site::Device => "device",
     };
     Html(include_str!("../page/index.html").replacen(

@@ -12,6 +12,7 @@ mod socket;
 mod state;
 
 use std::{
+    collections::BTreeMap,
     io,
     net::SocketAddr,
     sync::{Arc, Mutex},
@@ -23,6 +24,7 @@ use bedo_api::{
     config::{Home, web::Web},
     web::{Link, WebServer},
 };
+use bedo_proto::MachineId;
 
 use self::{
     guard::{local, public},
@@ -33,7 +35,8 @@ use self::{
 
 pub struct Server {
     home: Home,
-    page: Mutex<Option<Page>>,
+    /// This machine's page, under `None`, and those of other machines.
+    pages: Mutex<BTreeMap<Option<MachineId>, Page>>,
     /// The port for paired devices, with the settings that it follows.
     public: Mutex<Option<(Web, Port)>>,
 }
@@ -46,25 +49,28 @@ struct Page {
 
 impl Server {
     pub fn new(home: Home) -> Self {
-        Self { home, page: Mutex::default(), public: Mutex::default() }
+        Self { home, pages: Mutex::default(), public: Mutex::default() }
     }
 
     /// Passes hold only on the port for which they were given.
-    fn listen(&self, number: u16) -> io::Result<Page> {
+    fn listen(&self, number: u16, machine: Option<MachineId>) -> io::Result<Page> {
         let mut port = Port::bind(number)?;
         let number = port.address.port();
-        let kept = Passes::load(&self.home, bedo_sys::now()).filter(|kept| kept.port == number);
-        let passes = Mutex::new(kept.unwrap_or_else(|| Passes::new(number)));
+        let kept =
+            Passes::load(&self.home, machine, bedo_sys::now()).filter(|kept| kept.port == number);
+        let passes = Mutex::new(kept.unwrap_or_else(|| Passes::new(number, machine)));
         let gate = Arc::new(local::Gate { home: self.home.clone(), port: number, passes });
-        port.serve(&self.home, Site::Local, |routes| {
+        let site = machine.map_or(Site::Local, Site::Remote);
+        port.serve(&self.home, site, |routes| {
             routes.layer(from_fn_with_state(gate.clone(), local::check))
         })?;
         Ok(Page { gate, _port: port })
     }
 
-    fn listen_as_before(&self) -> Option<Page> {
-        let port = Passes::load(&self.home, bedo_sys::now()).filter(Passes::are_in_use)?.port;
-        self.listen(port)
+    fn listen_as_before(&self, machine: Option<MachineId>) -> Option<Page> {
+        let port =
+            Passes::load(&self.home, machine, bedo_sys::now()).filter(Passes::are_in_use)?.port;
+        self.listen(port, machine)
             .inspect_err(|error| tracing::warn!(%error, port, "the page has lost its port"))
             .ok()
     }
@@ -72,36 +78,37 @@ impl Server {
 
 impl WebServer for Server {
     fn resume(&self) {
-        *lock(&self.page) = self.listen_as_before();
+        let resumed = |machine| Some((machine, self.listen_as_before(machine)?));
+        *lock(&self.pages) =
+            passes::stored_pages(&self.home).into_iter().filter_map(resumed).collect();
     }
 
-    fn open(&self, port: Option<u16>) -> Result<Link> {
-        let mut page = lock(&self.page);
-        if page.is_none() && port.is_none() {
-            *page = self.listen_as_before();
+    fn open(&self, port: Option<u16>, machine: Option<MachineId>) -> Result<Link> {
+        let mut pages = lock(&self.pages);
+        if pages.get(&machine).is_none_or(|page| port.is_some_and(|port| port != page.gate.port)) {
+            let number = port.unwrap_or(0);
+            let resumed = port.is_none().then(|| self.listen_as_before(machine)).flatten();
+            let page = resumed.map_or_else(|| self.listen(number, machine), Ok);
+            let hint = "name another with --port, or leave that out to get a free one";
+            pages.insert(machine, page.map_err(|why| cannot_listen(number, &why, hint))?);
         }
-        let gate = match &*page {
-            Some(Page { gate, .. }) if port.is_none_or(|port| port == gate.port) => gate,
-            _ => {
-                let port = port.unwrap_or(0);
-                let hint = "name another with --port, or leave that out to get a free one";
-                &page.insert(self.listen(port).map_err(|why| cannot_listen(port, &why, hint))?).gate
-            }
-        };
+        let gate = &pages[&machine].gate;
         let (key, expires) = lock(&gate.passes).issue_link(bedo_sys::now());
         let url = format!("http://127.0.0.1:{}{}?key={key}", gate.port, local::ENTRANCE);
         Ok(Link { url, expires: Stamp(expires) })
     }
 
     fn close(&self) -> Result<()> {
-        if let Some(Page { gate, .. }) = lock(&self.page).take() {
-            *lock(&gate.passes) = Passes::new(gate.port);
+        for (machine, Page { gate, .. }) in std::mem::take(&mut *lock(&self.pages)) {
+            *lock(&gate.passes) = Passes::new(gate.port, machine);
         }
-        Passes::forget(&self.home)
+        passes::stored_pages(&self.home)
+            .into_iter()
+            .try_for_each(|machine| Passes::forget(&self.home, machine))
     }
 
-    fn port(&self) -> Option<u16> {
-        lock(&self.page).as_ref().map(|page| page.gate.port)
+    fn ports(&self) -> BTreeMap<Option<MachineId>, u16> {
+        lock(&self.pages).iter().map(|(machine, page)| (*machine, page.gate.port)).collect()
     }
 
     fn publish(&self, settings: &Web) -> Result<Option<SocketAddr>> {

@@ -7,7 +7,7 @@
 use std::{fs, io, path::PathBuf, time::Duration};
 
 use bedo_api::{Error, Result, config::Home};
-use bedo_proto::{Digest, Time};
+use bedo_proto::{Digest, MachineId, Time};
 use bedo_sys::files;
 use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,9 @@ const MAX_KEPT: usize = 32;
 #[derive(Serialize, Deserialize)]
 pub struct Passes {
     pub port: u16,
+    /// The other machine whose page they are for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineId>,
     passes: Vec<Pass>,
     #[serde(skip)]
     links: Vec<(Digest, Time)>,
@@ -47,8 +50,17 @@ fn hash(secret: &str) -> Digest {
     Digest::derive("page", &[secret.as_bytes()])
 }
 
-fn file(home: &Home) -> PathBuf {
-    home.path().join("web.json")
+fn file(home: &Home, machine: Option<MachineId>) -> PathBuf {
+    home.path().join(machine.map_or("web.json".to_owned(), |id| format!("web-{id}.json")))
+}
+
+/// The pages that may have passes on disk: this machine's, and those of other machines.
+pub fn stored_pages(home: &Home) -> Vec<Option<MachineId>> {
+    let machine = |path: PathBuf| {
+        path.file_name()?.to_str()?.strip_prefix("web-")?.strip_suffix(".json")?.parse().ok()
+    };
+    let others = files::children(home.path()).into_iter().filter_map(machine);
+    [None].into_iter().chain(others.map(Some)).collect()
 }
 
 fn push<T>(list: &mut Vec<T>, item: T) {
@@ -57,24 +69,25 @@ fn push<T>(list: &mut Vec<T>, item: T) {
 }
 
 impl Passes {
-    pub fn new(port: u16) -> Self {
-        Self { port, passes: Vec::new(), links: Vec::new() }
+    pub fn new(port: u16, machine: Option<MachineId>) -> Self {
+        Self { port, machine, passes: Vec::new(), links: Vec::new() }
     }
 
     /// A file that cannot be read lets nobody in, and the next link replaces it.
-    pub fn load(home: &Home, now: Time) -> Option<Self> {
-        let mut kept: Self = serde_json::from_slice(&fs::read(file(home)).ok()?).ok()?;
+    pub fn load(home: &Home, machine: Option<MachineId>, now: Time) -> Option<Self> {
+        let mut kept: Self = serde_json::from_slice(&fs::read(file(home, machine)).ok()?).ok()?;
         kept.passes.retain(|pass| now < pass.expires);
         Some(kept)
     }
 
     pub fn save(&self, home: &Home) -> Result<()> {
-        files::write_durably(&file(home), &serde_json::to_vec(self)?)
-            .map_err(|error| Error::io("write", &file(home), &error))
+        let path = file(home, self.machine);
+        files::write_durably(&path, &serde_json::to_vec(self)?)
+            .map_err(|error| Error::io("write", &path, &error))
     }
 
-    pub fn forget(home: &Home) -> Result<()> {
-        let path = file(home);
+    pub fn forget(home: &Home, machine: Option<MachineId>) -> Result<()> {
+        let path = file(home, machine);
         match fs::remove_file(&path).and_then(|()| files::sync_entry(&path)) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(Error::io("remove", &path, &error))
@@ -120,7 +133,7 @@ mod tests {
 
     #[test]
     fn links_and_passes_end() {
-        let (mut passes, start) = (Passes::new(1), Time(0));
+        let (mut passes, start) = (Passes::new(1, None), Time(0));
         let (key, expires) = passes.issue_link(start);
         assert!(passes.redeem(&key, expires).is_none());
         let Secrets { cookie, proof } = passes.redeem(&key, start).unwrap();
@@ -131,7 +144,7 @@ mod tests {
 
     #[test]
     fn the_oldest_make_room_and_halves_do_not_mix() {
-        let (mut passes, now) = (Passes::new(1), Time(0));
+        let (mut passes, now) = (Passes::new(1, None), Time(0));
         let mut enter = |_| {
             let (key, _) = passes.issue_link(now);
             passes.redeem(&key, now).unwrap()

@@ -10,7 +10,9 @@ use axum::{
     http::{HeaderMap, header},
     response::IntoResponse,
 };
-use bedo_api::{Call, Code, Error, Identity, Reply, Result, devices::DevicePass};
+use bedo_api::{
+    Call, Code, Error, Identity, Operation, Reply, Result, devices::DevicePass, web::CallOn,
+};
 use futures::stream;
 
 use crate::{
@@ -33,6 +35,16 @@ pub async fn call(
         let mut call = Call { op, args, identity: Identity::default(), idem };
         match shared.site {
             Site::Local => {}
+            Site::Remote(machine) => {
+                let there = CallOn {
+                    machine: machine.to_string(),
+                    op: call.op,
+                    args: call.args,
+                    idem: call.idem.take(),
+                };
+                call.op = CallOn::NAME.to_owned();
+                call.args = serde_json::to_value(there)?;
+            }
             Site::Device => call.identity.device = Some(pass.ok_or_else(Error::not_paired)?.0),
         }
         Answer::to(&shared.home, &call).await

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bedo_api::config::Home;
+use bedo_proto::MachineId;
 use tokio::sync::watch;
 
 /// Whom a port serves.
@@ -10,6 +11,8 @@ use tokio::sync::watch;
 pub enum Site {
     /// The browsers of this machine's operator.
     Local,
+    /// The same browsers, acting as the operator of another machine.
+    Remote(MachineId),
     /// Paired devices, behind the person's HTTPS proxy.
     Device,
 }

@@ -10,6 +10,7 @@ pub mod rescue;
 mod rollback_guard;
 mod socket;
 mod upkeep;
+mod visits;
 mod watchers;
 mod wiring;
 

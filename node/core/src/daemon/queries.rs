@@ -126,7 +126,7 @@ async fn ask_on_stream(
 
 /// Serves a stream that `peer` asks for. The handler of each purpose decides whether it may.
 pub async fn serve_stream(
-    runtime: &Runtime,
+    runtime: &Arc<Runtime>,
     peer: MachineId,
     allowance: &Allowance,
     incoming: Incoming,
@@ -141,6 +141,7 @@ pub async fn serve_stream(
         Purpose::Channel { task, channel } => {
             tunnels::serve::stream(runtime, peer, task, channel, incoming.accept()).await
         }
+        Purpose::Visit => super::visits::serve(runtime, peer, incoming.accept()).await,
         Purpose::Call => {
             answer_on_stream(runtime, peer, &allowance.large_calls, incoming.accept()).await
         }

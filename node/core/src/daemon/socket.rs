@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// The largest call, as JSON: room for the largest message with every byte escaped.
-const MAX_CALL: u64 = 16 << 20;
+pub const MAX_CALL: u64 = 16 << 20;
 /// Connections beyond the limit, for one call each.
 const SPARE_PLACES: usize = 8;
 

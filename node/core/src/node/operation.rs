@@ -83,6 +83,16 @@ impl<T: Serialize> Items<T> {
         Self(lines, PhantomData)
     }
 
+    /// For an operation that streams nothing.
+    pub fn none() -> Self {
+        Self::new(mpsc::channel(1).0)
+    }
+
+    /// For passing on the items of another operation as they are.
+    pub fn into_lines(self) -> mpsc::Sender<Vec<u8>> {
+        self.0
+    }
+
     pub async fn send(&self, item: T) -> Result<()> {
         self.send_all([item]).await
     }

@@ -52,7 +52,7 @@ pub async fn connect(
     task: TaskId,
     port: u16,
 ) -> Result<TcpStream> {
-    let page = runtime.page.port();
+    let is_a_page = runtime.page.ports().into_values().any(|page| page == port);
     let check = move |node: &mut Node, tx: &mut Tx| {
         let run = serve::admit(node, tx, peer, task, Channel::Port(port))?;
         let here = node.fleet.names().machine(node.fleet.me);
@@ -70,11 +70,7 @@ pub async fn connect(
                 "forward that port too",
             ));
         }
-        if page == Some(port) || is_nodes_own(tx, port)? {
-            Err(own_port(&here, port))
-        } else {
-            Ok(here)
-        }
+        if is_a_page || is_nodes_own(tx, port)? { Err(own_port(&here, port)) } else { Ok(here) }
     };
     let here = runtime.engine.run(check).await?;
     // A server that is told `localhost` listens on one of the two.
