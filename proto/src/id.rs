@@ -100,6 +100,8 @@ ids! {
     WorkflowId[16];
     /// A phone that is paired with one machine.
     DeviceId[8];
+    /// A place to which one machine sends notifications.
+    TargetId[8];
     /// A random value that is used once.
     Nonce[16];
 }

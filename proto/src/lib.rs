@@ -18,6 +18,7 @@ pub mod letter;
 pub mod mask;
 pub mod membership;
 mod name;
+pub mod notification;
 pub mod presence;
 mod record;
 pub mod reservation;
@@ -39,7 +40,7 @@ mod testing;
 pub use bounded::{Short, shorten};
 pub use id::{
     BadId, CardId, Checksum, DeviceId, Digest, FleetId, InviteId, MachineId, MessageId, Nonce,
-    PersonId, RecordId, TaskId, ThreadId, WorkflowId,
+    PersonId, RecordId, TargetId, TaskId, ThreadId, WorkflowId,
 };
 pub use name::{BadName, BedoRef, Name, Tag};
 pub use record::{Body, Kind, Record, RecordError, SecretKey, Signer};

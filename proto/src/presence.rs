@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Body, Kind, MachineId, Name, Nonce, Short, Tag, Time, cbor, reservation::Reservation,
-    sandbox::Isolation, sealed::Mailbox, skill::Published, task::State,
+    Body, Kind, MachineId, Name, Nonce, Short, Tag, Time, cbor, notification::Subscription,
+    reservation::Reservation, sandbox::Isolation, sealed::Mailbox, skill::Published, task::State,
 };
 
 /// Bytes of a Bedo's name, icon or loadout, and of a routine's label.
@@ -60,6 +60,11 @@ pub struct Profile {
     pub relay: bool,
     pub keeper: bool,
     pub mailbox: Option<Mailbox>,
+    /// The setting `web.url`, to which notifications link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page: Option<Short<512>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subscriptions: Vec<Subscription>,
 }
 
 /// Something that a node can do and an older one cannot. Other machines look for it in the node's
@@ -97,6 +102,8 @@ pub enum Feature {
     EarlyOutput,
     /// It takes calls in its operator's name from machines that may run any command there.
     Visits,
+    /// It keeps targets, and sends notifications to them.
+    Notifications,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -120,6 +127,7 @@ impl Feature {
         Self::Channels,
         Self::EarlyOutput,
         Self::Visits,
+        Self::Notifications,
     ];
 }
 
@@ -285,6 +293,7 @@ mod tests {
     use super::*;
     use crate::{
         Digest, FleetId,
+        notification::{MAX_SUBSCRIPTIONS, Occasion},
         reservation::{MAX_RESERVATIONS, Repository},
         testing::key,
     };
@@ -339,6 +348,13 @@ mod tests {
             until: late,
         };
         let skill = |name| Published { name, description: longest(), version: Digest::default() };
+        let subscription = Subscription {
+            target: Default::default(),
+            sender: Default::default(),
+            on: Occasion::ALL.iter().map(|it| Short::cut(it.as_str())).collect(),
+            with_text: true,
+            since: late,
+        };
         let mut profile = Profile {
             addresses: vec!["x".repeat(260); 8],
             features: Feature::ALL.iter().copied().collect(),
@@ -350,6 +366,8 @@ mod tests {
             bedos: widest(MAX_BEDOS).map(bedo).collect(),
             skills: widest(2 * MAX_SKILLS).map(skill).collect(),
             reservations: widest(MAX_RESERVATIONS).map(reservation).collect(),
+            page: Some(longest()),
+            subscriptions: vec![subscription; MAX_SUBSCRIPTIONS],
             ..Profile::default()
         };
         let routine = RoutineProfile {

@@ -47,6 +47,7 @@ impl Kind {
     pub const CARRIED: Kind = Kind(518);
     pub const SEALED: Kind = Kind(519);
     pub const STEPS: Kind = Kind(520);
+    pub const NOTIFICATION: Kind = Kind(521);
 
     /// Whether records of this kind belong to the set that every member keeps.
     pub const fn is_ledger(self) -> bool {
@@ -59,6 +60,7 @@ impl Kind {
         match self {
             Kind::REMOVAL | Kind::ROLE_CHANGE | Kind::RECOVERY => 1024 * KIB,
             kind if kind.is_ledger() => 16 * KIB,
+            Kind::NOTIFICATION => 16 * KIB,
             Kind::PROFILE => 512 * KIB,
             Kind::CHANGE | Kind::RECEIPT | Kind::CARD | Kind::STEPS => 2048 * KIB,
             Kind::SEALED => 6145 * KIB,

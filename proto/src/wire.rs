@@ -16,6 +16,7 @@ use crate::{
     Checksum, Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time,
     channel,
     code::{Blob, Oid},
+    notification::{Target, TargetQuery},
     skill::Bundle,
     step::{Step, StepBatch},
     stream::StreamFrame,
@@ -302,6 +303,7 @@ pub enum Query {
     WorkflowSteps(TaskId),
     /// The terminals and kept jobs there to which the sender may attach, with those that have ended lately.
     Terminals,
+    Targets(TargetQuery),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -341,6 +343,8 @@ pub enum Response {
     Steps(Vec<Step>),
     Workspaces(Vec<workspace::Listing>),
     Terminals(Vec<channel::Listing>),
+    /// The targets that the query is about, or why it was refused.
+    Targets(Result<Vec<Target>, channel::Denial>),
     Disk {
         free: u64,
     },

@@ -53,6 +53,9 @@ pub struct Machine {
     pub name: Name,
     pub id: MachineId,
     pub person: String,
+    /// How a message mentions that person, such as `@front-desk`.
+    #[serde(default)]
+    pub mention: String,
     pub role: Role,
     pub online: bool,
     pub last_seen: Option<Stamp>,

@@ -18,6 +18,7 @@ pub mod markdown;
 pub mod mentions;
 pub mod mirror;
 pub mod node;
+pub mod notifications;
 mod operation;
 pub mod reservations;
 pub mod rights;

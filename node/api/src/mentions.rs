@@ -31,11 +31,31 @@ impl Mention {
         })
     }
 
+    pub fn means_person(&self, person: &str) -> bool {
+        let own = word_for(person);
+        self.readings()
+            .map(str::to_lowercase)
+            .any(|word| word == own || EVERYBODY.contains(&word.as_str()))
+    }
+
     /// The likeliest handle, judged from the text alone, without knowing which Bedos exist.
     pub fn as_written(&self) -> &str {
         let end = self.word.find(is_unspaced).filter(|at| *at > 0).unwrap_or(self.word.len());
         self.word[..end].trim_end_matches(PUNCTUATION)
     }
+}
+
+/// The words that mention every person of a thread.
+pub const EVERYBODY: [&str; 4] = ["all", "channel", "everyone", "here"];
+
+/// The word that mentions a person, whose name is free text: `Front Desk` is `@front-desk`.
+pub fn word_for(person: &str) -> String {
+    let name = person.to_lowercase();
+    let parts = name.split(|c: char| !c.is_alphanumeric() && !PUNCTUATION.contains(&c));
+    Vec::from_iter(parts.filter(|part| !part.is_empty()))
+        .join("-")
+        .trim_matches(PUNCTUATION)
+        .to_owned()
 }
 
 /// What a handle may hold besides letters and digits.
@@ -121,6 +141,13 @@ mod tests {
         for text in code.into_iter().chain(addresses) {
             assert_eq!(written(text), [""; 0], "{text}");
         }
+    }
+
+    #[test]
+    fn a_person_is_mentioned_by_their_name_as_one_word() {
+        let means = |text| mentions(text)[0].means_person("Front Desk (2nd)");
+        assert!(means("@Front-Desk-2nd, look") && means("@everyone"));
+        assert!(!means("@front") && !means("@chief.front-desk-2nd"));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{Config, secrets::SecretStore},
+    notifications::SECRET_PREFIX,
     operations,
 };
 
@@ -62,7 +63,8 @@ impl Secret {
     pub fn of(name: Name, config: &Config) -> Self {
         let mut bindings = config.bindings();
         bindings.retain(|_, bindings| bindings.iter().any(|it| it.secret == name));
-        Self { name, used_by: bindings.into_keys().collect() }
+        let target = name.as_str().starts_with(SECRET_PREFIX).then(|| "bedo notify".to_owned());
+        Self { name, used_by: bindings.into_keys().chain(target).collect() }
     }
 }
 

@@ -19,6 +19,7 @@ mod input;
 mod install;
 mod messages;
 mod node;
+mod notify;
 mod output;
 mod projects;
 mod remote;
@@ -141,6 +142,9 @@ enum Command {
     Web(web::Command),
     #[command(flatten)]
     Devices(devices::Command),
+    /// Have your cards, ended work and mentions sent to your phone or chat
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// Serve the fleet's tools to an MCP client, on stdin and stdout
     Mcp {
         #[command(subcommand)]
@@ -233,6 +237,7 @@ impl Command {
             Command::Schema { operation } => schema::run(session, operation.as_deref()),
             Command::Web(command) => command.run(session),
             Command::Devices(command) => command.run(session),
+            Command::Notify(command) => command.run(session),
             Command::Mcp { command: Some(command) } => command.run(session),
             Command::Mcp { command: None } => {
                 (daemon.mcp)(session.home.clone(), session.identity.clone()).map(|()| Status::DONE)

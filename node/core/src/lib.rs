@@ -14,6 +14,7 @@ mod fleet;
 mod git;
 mod monitor;
 mod node;
+mod notifications;
 mod reservations;
 mod runner;
 mod sandbox;

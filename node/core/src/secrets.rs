@@ -26,7 +26,7 @@ use crate::{
 const MAX_WHY: usize = 2 << 10;
 
 /// Makes a `change` to the secret `name`, and has everything masked accordingly from then on.
-async fn change(
+pub async fn change(
     runtime: &Runtime,
     name: Name,
     change: impl FnOnce(&SecretStore, &Name) -> Result<()> + Send + 'static,

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Result, markdown, mentions::Mention};
+use bedo_api::{
+    Result, markdown,
+    mentions::{EVERYBODY, Mention, word_for},
+};
 use bedo_proto::{BedoRef, Time};
 
 use crate::{fleet::Fleet, threads::Thread};
@@ -115,8 +118,8 @@ fn resolve(fleet: &Fleet, thread: &Thread, mention: &Mention, now: Time) -> Resu
 
 fn means_people(fleet: &Fleet, word: &str, now: Time) -> bool {
     let word = word.to_lowercase();
-    ["all", "channel", "everyone", "here"].contains(&word.as_str())
-        || fleet.active(now).any(|member| member.person.name.to_lowercase() == word)
+    EVERYBODY.contains(&word.as_str())
+        || fleet.active(now).any(|member| word_for(&member.person.name) == word)
 }
 
 /// Whether the Bedo was retired or its machine left the fleet. A Bedo whose machine's profile has

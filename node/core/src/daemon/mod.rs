@@ -203,6 +203,7 @@ async fn run(home: &Home, page: Box<dyn WebServer>, ready: &mut dyn FnMut()) -> 
     tokio::spawn(crate::threads::index_old_threads(runtime.clone()));
     tokio::spawn(search::keep_indexed(runtime.clone()));
     tokio::spawn(watchers::keep_tidy(runtime.clone()));
+    tokio::spawn(crate::notifications::send::keep_sending(runtime.clone()));
     tokio::spawn(follow_agents(runtime.clone(), unprompted));
     if let Some(Ok(listener)) = scrapes {
         tokio::spawn(metrics::serve(runtime.clone(), listener));

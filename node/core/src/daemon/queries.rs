@@ -24,6 +24,7 @@ use crate::{
     },
     monitor::disk,
     node::{Opened, Runtime, blocking},
+    notifications,
     tasks::output,
     tunnels,
 };
@@ -182,6 +183,7 @@ pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Respons
         Query::WorkspaceDiff(id) => workspaces::actions::serve_diff(runtime, peer, id).await,
         Query::TurnDiff(task) => diffs::serve(runtime, peer, task).await,
         Query::Terminals => tunnels::terminals::serve_list(runtime, peer).await,
+        Query::Targets(query) => notifications::targets::serve(runtime, peer, query).await,
         Query::Disk => disk::serve(runtime, peer).await,
         Query::WorkflowSteps(task) => workflows::carried::serve_steps(runtime, peer, task).await,
         Query::Skill(name) => skill(runtime, peer, name).await,

@@ -32,7 +32,7 @@ pub const BORN: &str = "born";
 /// Less free space than this is low, since one snapshot or build can use it up.
 const LOW_DISK: u64 = 512 << 20;
 /// The tables that a repair copies row by row. Threads are rebuilt from their signed changes.
-const KEPT: [&str; 19] = [
+const KEPT: [&str; 21] = [
     "idem",
     "outbox",
     "cards",
@@ -51,6 +51,8 @@ const KEPT: [&str; 19] = [
     "sent_workspaces",
     "held_attachments",
     "handed_workflows",
+    "targets",
+    "notifications",
     "profiles",
 ];
 

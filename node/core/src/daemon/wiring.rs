@@ -20,7 +20,7 @@ use crate::{
     engine::{FollowUp, State, Tx, events},
     fleet::{self, invites},
     node::Node,
-    reservations,
+    notifications, reservations,
     settings::take_up_roster,
     store::Db,
     tasks::{
@@ -59,6 +59,7 @@ const FOLLOW_UPS: &[FollowUp<Node>] = &[
     inbox::registry::END_EVICTIONS,
     tasks::asker::review::REVIEW_TASKS,
     tasks::asker::dispatch::DISPATCH,
+    notifications::events::ANNOUNCE,
 ];
 
 impl Node {

@@ -20,6 +20,7 @@ use crate::{
     engine::{Changes, FollowUp, Tx},
     fleet::{LEDGER, PRESENCE},
     node::Node,
+    notifications,
     tasks::{RUNS, TASKS, executor::intake, origin},
     threads::MESSAGES,
 };
@@ -63,6 +64,9 @@ pub fn open_mail(node: &mut Node, tx: &mut Tx, record: &Record) -> Result<bool> 
         Kind::CARD => Ok(card_copies::receive(tx, fleet, record)),
         Kind::ANSWER => record.open().map(|answer| answers::receive(tx, fleet, author, &answer)),
         Kind::STEPS => record.open().map(|batch| steps::copies::receive(tx, fleet, author, batch)),
+        Kind::NOTIFICATION => {
+            record.open().map(|news| notifications::receive(tx, fleet, author, news))
+        }
         Kind::CARRIED => record.open().map(|frame| receive_offline(node, tx, author, frame)),
         _ => Ok(Ok(())),
     };

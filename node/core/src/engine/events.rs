@@ -56,18 +56,19 @@ pub struct Logged {
     pub cursor: i64,
     pub kind: String,
     pub thread: Option<ThreadId>,
+    pub subject: Option<Vec<u8>>,
     pub body: Option<String>,
 }
 
 pub fn after(db: &Db, cursor: i64, limit: i64) -> Result<Vec<Logged>> {
-    let sql =
-        "SELECT cursor, kind, thread, body FROM events WHERE cursor > ? ORDER BY cursor LIMIT ?";
-    let rows = db.all::<(_, _, _, Option<Cbor<String>>)>(sql, &[&cursor, &limit])?.into_iter();
+    let sql = "SELECT cursor, kind, thread, subject, body FROM events WHERE cursor > ? ORDER BY cursor LIMIT ?";
+    let rows = db.all::<(_, _, _, _, Option<Cbor<String>>)>(sql, &[&cursor, &limit])?.into_iter();
     Ok(rows
-        .map(|(cursor, kind, thread, body)| Logged {
+        .map(|(cursor, kind, thread, subject, body)| Logged {
             cursor,
             kind,
             thread,
+            subject,
             body: body.map(|Cbor(body)| body),
         })
         .collect())

@@ -6,7 +6,7 @@ use bedo_api::{
     Code, Error, Result, Stamp,
     bedos::{Bedo, LastRun, Routine},
     fleet::{Machine, Where},
-    listing,
+    listing, mentions,
 };
 use bedo_proto::{
     BedoRef, Digest, MachineId, Tag, Time, cbor,
@@ -116,10 +116,12 @@ impl Fleet {
         let (profile, active) =
             (self.profile(id).cloned().unwrap_or_default(), self.is_active(id, now));
         let online = active && self.is_online(id);
+        let person = self.names.person(self.person_of(id));
         Machine {
             name: self.names.name(id),
             id,
-            person: self.names.person(self.person_of(id)),
+            mention: format!("@{}", mentions::word_for(&person)),
+            person,
             role: self.members.get(id).map_or(Role::Guest, |member| member.role),
             online,
             last_seen: if online { Some(now) } else { self.last_seen(id, now) }.map(Stamp),

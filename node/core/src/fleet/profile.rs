@@ -56,6 +56,8 @@ fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
         relay: config.relay,
         keeper: config.keeper,
         mailbox: Some(node.fleet.mailbox()),
+        page: config.web.url.as_ref().map(|url| Short::cut(url.as_str())),
+        subscriptions: crate::notifications::subscriptions::own(tx.db)?,
         ..Profile::default()
     })
 }

@@ -2,7 +2,7 @@
 
 use bedo_proto::{
     CardId, Checksum, DeviceId, Digest, InviteId, MachineId, MessageId, Name, PersonId, Record,
-    RecordId, TaskId, ThreadId, Time, WorkflowId, cbor,
+    RecordId, TargetId, TaskId, ThreadId, Time, WorkflowId, cbor,
 };
 use rusqlite::{
     Row,
@@ -97,8 +97,8 @@ macro_rules! stored_ids {
 }
 
 stored_ids!(
-    CardId, Checksum, DeviceId, Digest, InviteId, MachineId, MessageId, PersonId, RecordId, TaskId,
-    ThreadId, WorkflowId
+    CardId, Checksum, DeviceId, Digest, InviteId, MachineId, MessageId, PersonId, RecordId,
+    TargetId, TaskId, ThreadId, WorkflowId
 );
 
 impl Param for &str {

@@ -35,7 +35,7 @@ use crate::{
         speech::{self, Prompting},
     },
     automation::workflows::plan::Shape,
-    engine::{Changes, FollowUp, Topic, Tx},
+    engine::{Changes, FollowUp, Topic, Tx, events},
     fleet::Fleet,
     git::source::Source,
     node::Node,
@@ -52,7 +52,9 @@ pub const ADVANCE: FollowUp<Node> =
     FollowUp { name: "advancing workflows", after: &[TASKS, RUNS], run: advance_all };
 
 /// A workflow has changed. The key is its id.
-const WORKFLOWS: Topic = Topic("workflows");
+pub const WORKFLOWS: Topic = Topic("workflows");
+/// The kind of event that marks a workflow's end. `watch` does not show it.
+pub const END_EVENT: &str = "workflow end";
 
 const MAX_OPEN: i64 = 64;
 /// The most bytes shown of a parameter, or quoted of an answer in a report.
@@ -61,7 +63,7 @@ const MAX_SHOWN: usize = 8 << 10;
 #[derive(Serialize, Deserialize)]
 pub struct Workflow {
     pub id: WorkflowId,
-    template: String,
+    pub template: String,
     /// The parameters, masked and shortened for display. `plan` has their parsed values.
     params: BTreeMap<String, String>,
     plan: Plan,
@@ -78,8 +80,8 @@ pub struct Workflow {
     /// The last commit of its result so far, and the branch that ends there.
     pub result: Option<(Oid, String)>,
     /// The final state, with the answer or the reason for failure.
-    end: Option<(State, String)>,
-    carried_for: Option<TaskId>,
+    pub end: Option<(State, String)>,
+    pub carried_for: Option<TaskId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -240,6 +242,7 @@ impl Workflow {
         self.chore = None;
         self.notes = BTreeMap::new();
         self.save(tx)?;
+        events::announce(tx.db, END_EVENT, &self.id.0, None, &state)?;
 
         let Some((bedo, origin)) = self.cause.bedo.clone().zip(self.report_in.clone()) else {
             return Ok(());
