@@ -45,6 +45,24 @@ pub struct Thread {
     pub machines: Vec<String>,
     pub unread: u64,
     pub archived: bool,
+    /// For a direct thread: the person who talks to the Bedo.
+    #[serde(default)]
+    pub person: Option<String>,
+    /// Everybody who can read it: its people, and those whose machines keep its Bedos. Every member can read a desk.
+    #[serde(default)]
+    pub readers: Vec<String>,
+    /// Its last message; null if it has none.
+    #[serde(default)]
+    pub last: Option<Preview>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Preview {
+    pub at: Stamp,
+    /// Null for a notice.
+    pub author: Option<String>,
+    /// The start of its text, on one line.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

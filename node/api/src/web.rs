@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
-use bedo_proto::{MachineId, MessageId, Name, TaskId};
+use bedo_proto::{MachineId, MessageId, Name, TaskId, ThreadId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,6 +16,8 @@ operations! {
     ClosePage: "web.close", Operator => ();
     CallOn: "machine.call", Approver => Value, streams Value;
     ReadWindow: "thread.window", Operator => Window;
+    MarkSeen: "thread.seen", Operator => ();
+    FetchThread: "thread.fetch", Operator => ();
     GetReach: "thread.reach", Operator => Vec<Reached>;
     ListWriting: "thread.writing", Operator => Vec<Writing>;
     ListFarBehind: "fleet.behind", Operator => Vec<MachineId>;
@@ -71,6 +73,8 @@ pub struct Link {
 pub enum Anchor {
     Start,
     End,
+    /// The first unread message, or else the end.
+    Unread,
     Message(MessageId),
 }
 
@@ -101,7 +105,19 @@ pub struct Placed {
     pub cursor: i64,
     /// `text` is only the start of the message.
     pub clipped: bool,
+    pub unread: bool,
 }
+
+/// Marks these messages as read, and no others.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct MarkSeen {
+    pub thread: ThreadId,
+    pub messages: Vec<MessageId>,
+}
+
+/// Brings a desk up to date, as `read` does, but marks nothing as read. Other threads are always kept current.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct FetchThread(pub String);
 
 /// For each other machine in a thread, how much of the thread it is known to have received.
 #[derive(Serialize, Deserialize, JsonSchema)]

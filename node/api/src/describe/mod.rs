@@ -207,6 +207,7 @@ pub fn thread(thread: &Thread) -> String {
         ("in it", Some(listing(&thread.participants))),
         ("lead", thread.lead.clone()),
         ("state", thread.archived.then(|| "archived".to_owned())),
+        ("read by", Some(listing(&thread.readers)).filter(|_| !thread.readers.is_empty())),
         ("held by", Some(listing(&thread.machines))),
     ])
 }

@@ -19,7 +19,10 @@ use bedo_api::{
     threads::{
         Edit, EditThread, ListThreads, NewThread, PostNotice, Read, Say, Search, ShowThread,
     },
-    web::{GetReach, ListFarBehind, ListWriting, ReadDiff, ReadSheet, ReadTail, ReadWindow},
+    web::{
+        FetchThread, GetReach, ListFarBehind, ListWriting, MarkSeen, ReadDiff, ReadSheet, ReadTail,
+        ReadWindow,
+    },
     workflows::{ListWorkflows, ShowWorkflow},
     workspaces::{DiffWorkspace, ListWorkspaces},
 };
@@ -30,6 +33,7 @@ use crate::{access::cards, engine::Tx, tasks::view::Either};
 
 const READS: &[&str] = &[
     DiffWorkspace::NAME,
+    FetchThread::NAME,
     FindBedo::NAME,
     GetAudit::NAME,
     GetBoard::NAME,
@@ -67,8 +71,14 @@ const READS: &[&str] = &[
     Watch::NAME,
 ];
 /// A slash command only calls other operations, and each of those is checked here in turn.
-const WRITES: &[&str] =
-    &[FinishUpload::NAME, PostNotice::NAME, RunSlash::NAME, Say::NAME, UploadPiece::NAME];
+const WRITES: &[&str] = &[
+    FinishUpload::NAME,
+    MarkSeen::NAME,
+    PostNotice::NAME,
+    RunSlash::NAME,
+    Say::NAME,
+    UploadPiece::NAME,
+];
 
 /// Refuses a call that no device may make.
 pub fn check(tx: &Tx, operation: &str, args: &Value) -> Result<()> {

@@ -171,9 +171,11 @@ pub(super) fn index(
             continue;
         }
         let place = place(depth, record.id(), index);
-        let news = entry.bedo.is_some()
-            || change.person != fleet.person_of(fleet.me)
-            || matches!(entry.content, Content::Card { .. });
+        let news = match entry.content {
+            Content::Invite(_) => false,
+            Content::Card { .. } => true,
+            _ => entry.bedo.is_some() || change.person != fleet.person_of(fleet.me),
+        };
         let id = message_id(record.id(), index);
         entry.attachments.retain(Attachment::is_valid);
         entry.attachments.truncate(attachment::MAX_COUNT);
@@ -294,25 +296,4 @@ pub fn last(db: &Db, thread: ThreadId, count: Option<u32>) -> Result<Vec<Indexed
     let mut messages = db.values(sql, &[&thread, &count.map_or(-1, i64::from)])?;
     messages.reverse();
     Ok(messages)
-}
-
-pub fn unread(db: &Db, thread: ThreadId) -> Result<Vec<Indexed>> {
-    let sql = "SELECT message FROM messages INDEXED BY news_by_arrival
-        WHERE thread = ?1 AND news AND cursor > (SELECT read FROM threads WHERE id = ?1)
-        ORDER BY place";
-    db.values(sql, &[&thread])
-}
-
-pub fn count_unread(db: &Db, thread: ThreadId) -> Result<u64> {
-    let sql = "SELECT count(*) FROM messages
-        WHERE thread = ?1 AND news AND cursor > (SELECT read FROM threads WHERE id = ?1)";
-    db.number(sql, &[&thread]).map(i64::unsigned_abs)
-}
-
-/// Marks all that had arrived by event `cursor` as read. It writes only if any was unread.
-pub fn mark_read(db: &Db, thread: ThreadId, cursor: i64) -> Result<()> {
-    let sql = "UPDATE threads SET read = ?2 WHERE id = ?1
-        AND EXISTS (SELECT 1 FROM messages
-            WHERE thread = ?1 AND news AND cursor > read AND cursor <= ?2)";
-    db.run(sql, &[&thread, &cursor]).map(drop)
 }

@@ -19,6 +19,7 @@ mod slash;
 mod sync;
 #[cfg(test)]
 mod tests;
+pub mod unread;
 pub mod view;
 pub mod window;
 

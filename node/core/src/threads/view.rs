@@ -5,19 +5,21 @@ use std::{collections::BTreeSet, sync::Arc};
 use bedo_api::{
     Code, Error, Result,
     steps::FoldedTurn,
-    threads::{Message, ThreadKind},
+    threads::{Message, MessageKind, Preview, ThreadKind},
 };
 use bedo_crdt::{Origin, Party};
 use bedo_proto::{
     BedoRef, MachineId, Name, ThreadId, Time,
     membership::Membership,
     rights::Role,
+    shorten,
     step::{Step, TurnSummary},
 };
 
 use super::{
     Thread, audience,
     messages::{self, Indexed},
+    unread,
 };
 use crate::{
     agents::steps,
@@ -303,6 +305,10 @@ impl Scope {
         let holders = self.members.all().filter(|member| {
             member.is_active(self.now) && thread.participants.reaches(member.id, member.person.id)
         });
+        let may_read = |id| audience::includes_among(&self.members, thread, id, self.now);
+        let readers = BTreeSet::from_iter(
+            self.members.all().filter(|it| may_read(it.id)).map(|it| it.person.id),
+        );
         let sorted = |mut names: Vec<String>| {
             names.sort_by_key(|name| (name.starts_with('@'), name.to_lowercase()));
             names
@@ -318,8 +324,26 @@ impl Scope {
             lead: thread.lead().map(|lead| names.handle(lead)),
             participants: sorted(parties.iter().map(|party| party_name(names, party)).collect()),
             machines: sorted(holders.map(|member| member.name.to_string()).collect()),
-            unread: messages::count_unread(db, thread.id)?,
+            unread: unread::count(db, thread.id)?,
             archived: thread.archived,
+            person: match thread.origin {
+                Origin::Direct { person, .. } => Some(names.person(person)),
+                _ => None,
+            },
+            readers: sorted(readers.into_iter().map(|person| names.person(person)).collect()),
+            last: messages::last(db, thread.id, Some(1))?
+                .pop()
+                .map(|last| preview(last.view(names))),
         })
+    }
+}
+
+fn preview(Message { at, author, kind, text, .. }: Message) -> Preview {
+    const MAX_BYTES: usize = 160;
+    let words = Vec::from_iter(text.split_whitespace().take(MAX_BYTES / 2));
+    Preview {
+        at,
+        author: (kind != MessageKind::Notice).then_some(author),
+        text: shorten(&words.join(" "), MAX_BYTES),
     }
 }

@@ -6,7 +6,11 @@ use bedo_api::{
 };
 use bedo_proto::ThreadId;
 
-use super::{messages::Indexed, view::Scope};
+use super::{
+    messages::Indexed,
+    unread::{self, IS_UNREAD},
+    view::Scope,
+};
 use crate::store::{Cbor, Db};
 
 /// With [`CLIP`], this keeps a window within a few megabytes.
@@ -14,8 +18,8 @@ const MAX_RADIUS: u16 = 200;
 /// About four screens of text.
 const CLIP: usize = 12 << 10;
 
-/// A message with its cursor.
-type Row = (i64, Cbor<Indexed>);
+/// A message with its cursor, and whether it is unread.
+type Row = (i64, bool, Cbor<Indexed>);
 
 pub fn around(
     db: &Db,
@@ -28,6 +32,7 @@ pub fn around(
     let place: Vec<u8> = match anchor {
         Anchor::Start => vec![0],
         Anchor::End => vec![u8::MAX],
+        Anchor::Unread => unread::first_place(db, thread)?.unwrap_or(vec![u8::MAX]),
         Anchor::Message(id) => db
             .one("SELECT place FROM messages WHERE id = ? AND thread = ?", &[&id, &thread])?
             .ok_or_else(|| {
@@ -36,8 +41,9 @@ pub fn around(
             })?,
     };
     let side = |rest: &str, count: u16| -> Result<(Vec<Row>, bool)> {
-        let sql =
-            format!("SELECT cursor, message FROM messages WHERE thread = ? AND {rest} LIMIT ?");
+        let sql = format!(
+            "SELECT cursor, {IS_UNREAD}, message FROM messages WHERE thread = ?1 AND {rest} LIMIT ?"
+        );
         let mut rows = db.all(&sql, &[&thread, &place, &(i64::from(count) + 1)])?;
         let goes_on = rows.len() > count.into();
         rows.truncate(count.into());
@@ -47,13 +53,13 @@ pub fn around(
     let (before, earlier) = side("place < ? ORDER BY place DESC", radius)?;
     let (after, later) = side("place >= ? ORDER BY place", radius + 1)?;
 
-    let view = |(cursor, Cbor(indexed)): Row| {
+    let view = |(cursor, unread, Cbor(indexed)): Row| {
         let mut message = scope.message(db, indexed)?;
         let clipped = radius > 0 && message.text.len() > CLIP;
         if clipped {
             message.text.truncate(message.text.floor_char_boundary(CLIP));
         }
-        Ok(Placed { message, cursor, clipped })
+        Ok(Placed { message, cursor, clipped, unread })
     };
     let messages = before.into_iter().rev().chain(after).map(view).collect::<Result<_>>()?;
     Ok(Window { messages, earlier, later })

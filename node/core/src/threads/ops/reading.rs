@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bedo_api::{Base64, Result, threads::*};
+use bedo_api::{
+    Base64, Result,
+    threads::*,
+    web::{FetchThread, MarkSeen},
+};
 use bedo_crdt::Origin;
 use bedo_proto::{MachineId, ThreadId};
 use tokio::{sync::Mutex, time::Instant};
@@ -12,10 +16,10 @@ use crate::{
     engine::{Tx, events},
     node::{
         Node, Runtime,
-        operation::{Inspect, Items, Reading, Wait, register},
+        operation::{Inspect, Items, Reading, Transact, Wait, register},
     },
     store::Db,
-    threads::{Thread, export, messages, view::Scope},
+    threads::{Thread, export, messages, unread, view::Scope},
 };
 
 /// How long the first read of a desk waits for its changes to arrive.
@@ -124,7 +128,7 @@ impl Wait for Read {
             runtime.engine.run(move |node, tx| Ok(viewer.viewer(node).scope(tx.now))).await?;
         let read = runtime.read(move |db| {
             let found = if unread {
-                messages::unread(db, id)?
+                unread::all(db, id)?
             } else {
                 messages::last(db, id, (!all).then(|| last.unwrap_or(DEFAULT_COUNT)))?
             };
@@ -135,8 +139,24 @@ impl Wait for Read {
         let (messages, cursor) = read.await?;
         if caller.is_person() {
             // On a full disk this fails, and the messages can still be read.
-            runtime.engine.run(move |_, tx| messages::mark_read(tx.db, id, cursor)).await.ok();
+            runtime.engine.run(move |_, tx| unread::mark_read(tx.db, id, cursor)).await.ok();
         }
         Ok(messages)
+    }
+}
+
+register!(Wait for FetchThread);
+impl Wait for FetchThread {
+    async fn run(self, runtime: Arc<Runtime>, caller: Caller, _: Items<()>) -> Result<()> {
+        open(&runtime, &caller, self.0).await.map(drop)
+    }
+}
+
+register!(Transact for MarkSeen);
+impl Transact for MarkSeen {
+    fn run(self, _: &mut Node, tx: &mut Tx, _: &Caller) -> Result<()> {
+        self.messages
+            .into_iter()
+            .try_for_each(|message| unread::mark_seen(tx.db, self.thread, message))
     }
 }
