@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Body, Kind, MachineId, Name, Nonce, Short, Tag, Time, cbor, notification::Subscription,
+    Body, Kind, MachineId, Name, Nonce, Short, Tag, TaskId, Time, cbor, notification::Subscription,
     reservation::Reservation, sandbox::Isolation, sealed::Mailbox, skill::Published, task::State,
 };
 
@@ -142,6 +142,9 @@ pub struct BedoProfile {
     /// A card holds its turn, or work that it has asked for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waiting: bool,
+    /// The tasks of the turns that it is taking. `None` where the machine does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turns: Option<Vec<TaskId>>,
     pub icon: Option<Short<MAX_LABEL>>,
     /// Its harness and model, as text for a person.
     pub loadout: Option<Short<MAX_LABEL>>,
@@ -220,6 +223,7 @@ impl Profile {
             bedo.status = None;
             bedo.status_at = None;
             bedo.icon = None;
+            bedo.turns = None;
             for routine in &mut bedo.routines {
                 routine.clock = Short::default();
                 routine.last = None;
@@ -328,6 +332,7 @@ mod tests {
             status_at: Some(late),
             working: true,
             waiting: true,
+            turns: Some(vec![TaskId::default(); 8]),
             icon: Some(longest()),
             loadout: Some(longest()),
             routines: Vec::new(),

@@ -71,6 +71,9 @@ pub struct Bedo {
     /// A card holds its turn, or work that it has asked for.
     #[serde(default)]
     pub waiting: bool,
+    /// The tasks of the turns that it is taking; null where its machine does not say.
+    #[serde(default)]
+    pub turns: Option<Vec<bedo_proto::TaskId>>,
     pub routines: Vec<Routine>,
     pub machine: Name,
     pub online: bool,

@@ -194,6 +194,16 @@ pub struct Card {
     /// A paired phone may answer it.
     #[serde(default)]
     pub for_devices: bool,
+    /// This machine's answer, while it has yet to reach the card's machine. Only `approvals` reports it.
+    #[serde(default)]
+    pub sent: Option<SentAnswer>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SentAnswer {
+    pub allow: bool,
+    /// For how long it would also allow later requests.
+    pub repeat_for: Option<Period>,
 }
 
 impl Card {
@@ -272,6 +282,9 @@ pub struct Allowance {
     /// The machine from which it was given.
     pub by: Option<String>,
     pub until: Stamp,
+    /// This machine has ended it, and `machine` has yet to hear of that.
+    #[serde(default)]
+    pub ending: bool,
 }
 
 /// Ends the allowance with this id.

@@ -105,6 +105,12 @@ pub struct Task {
     pub note: Option<String>,
     /// The executing machine cannot be reached now, so `state` is the last one that it reported.
     pub out_of_reach: bool,
+    /// This machine has cancelled it, and has yet to hear that it has stopped.
+    #[serde(default)]
+    pub cancelling: bool,
+    /// The task that this machine last made to retry it.
+    #[serde(default)]
+    pub retried_as: Option<TaskId>,
     /// The machine that has the work, or its result, now: the asker, a keeper or the executor.
     pub held_by: Option<String>,
     pub deadline: Option<Stamp>,

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use bedo_proto::task::State;
 
 use crate::{
+    Stamp,
     bedos::{Bedo, Bedos, Routine},
     fleet::{Board, Link, Machine},
     listing,
@@ -71,7 +72,11 @@ pub fn routines(routines: &[Routine]) -> String {
             &if routine.paused {
                 "paused".to_owned()
             } else {
-                routine.next.map(text::relative).unwrap_or_default()
+                // Its machine is away, or has yet to say that it has run.
+                let words = |next: Stamp| {
+                    if next.0 < bedo_sys::now() { "due".to_owned() } else { text::relative(next) }
+                };
+                routine.next.map(words).unwrap_or_default()
             },
             &text::joined(
                 routine

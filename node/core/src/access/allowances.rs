@@ -14,7 +14,7 @@ use bedo_proto::{
     task::ModelTurn,
 };
 
-use super::{cards, holds};
+use super::{answers, cards, holds};
 use crate::{engine::Tx, fleet::Fleet};
 
 /// Whether the settings let an agent that acts for `askers` do this without a card.
@@ -82,10 +82,22 @@ pub fn pattern_approver(
 pub fn list(tx: &Tx, fleet: &Fleet) -> Result<Vec<Allowance>> {
     let settled =
         cards::query(tx.db, "SELECT record FROM cards WHERE NOT open ORDER BY rowid", &[])?;
-    let allowance = |card: Card| {
-        let Card { id, machine, thread, bedo, kind, always, summary, answered_by, .. } = card;
-        let until = card.repeat_until?;
-        Some(Allowance {
+    let mut allowances = Vec::new();
+    for held in settled.iter().filter(|held| held.card.repeat_until > Some(tx.now)) {
+        let Card {
+            id,
+            machine,
+            thread,
+            bedo,
+            kind,
+            always,
+            summary,
+            answered_by,
+            repeat_until,
+            ..
+        } = held.view(fleet, tx.now);
+        let ending = answers::on_its_way(tx.db, held)?.is_some_and(|answer| !answer.allow);
+        allowances.extend(repeat_until.map(|until| Allowance {
             id,
             machine,
             thread,
@@ -95,8 +107,8 @@ pub fn list(tx: &Tx, fleet: &Fleet) -> Result<Vec<Allowance>> {
             summary,
             by: answered_by,
             until,
-        })
-    };
-    let standing = settled.into_iter().filter(|held| held.card.repeat_until > Some(tx.now));
-    Ok(standing.filter_map(|held| allowance(held.view(fleet, tx.now))).collect())
+            ending,
+        }));
+    }
+    Ok(allowances)
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use bedo_api::{
     Code, Error, Period, Result, listing,
-    rights::{AnswerCard, CardState},
+    rights::{AnswerCard, CardState, SentAnswer},
     text,
 };
 use bedo_proto::{
@@ -16,7 +16,7 @@ use bedo_proto::{
 };
 
 use super::cards::{self, Held};
-use crate::{delivery, engine::Tx, fleet::Fleet};
+use crate::{delivery, engine::Tx, fleet::Fleet, store::Db};
 
 /// How long a pattern holds if no duration is given. It outlasts most threads, and a forgotten one
 /// still ends.
@@ -62,8 +62,7 @@ pub fn send(tx: &mut Tx, fleet: &Fleet, held: &Held, answer: AnswerCard) -> Resu
     if view.state != CardState::Waiting && (allow || view.repeat_until.is_none()) {
         return Err(view.already_settled());
     }
-    let slot = format!("answer {}", held.id);
-    if delivery::holds(tx.db, held.executor, &slot)? {
+    if on_its_way(tx.db, held)?.is_some() {
         let message =
             format!("this machine's earlier answer is still on its way to {}", view.machine);
         return Err(Error::new(
@@ -75,7 +74,22 @@ pub fn send(tx: &mut Tx, fleet: &Fleet, held: &Held, answer: AnswerCard) -> Resu
     let repeat_ms = standing.map(Period::millis);
     let record = fleet.sign(&Answer { card: held.id, allow, repeat_ms, remarks })?;
     let until = Some(held.shown.expires).max(held.card.repeat_until);
-    delivery::post(tx, fleet, held.executor, &slot, &record, until)
+    delivery::post(tx, fleet, held.executor, &slot(held), &record, until)
+}
+
+fn slot(held: &Held) -> String {
+    format!("answer {}", held.id)
+}
+
+/// This machine's answer to the card, until the executor has acknowledged it.
+pub fn on_its_way(db: &Db, held: &Held) -> Result<Option<SentAnswer>> {
+    let answer = delivery::unacknowledged(db, held.executor, &slot(held))?
+        .map(|record| record.open())
+        .transpose()?;
+    Ok(answer.map(|Answer { allow, repeat_ms, .. }| SentAnswer {
+        allow,
+        repeat_for: repeat_ms.map(|millis| Period(Duration::from_millis(millis))),
+    }))
 }
 
 /// The remarks as they are recorded, or why they do not fit the card.

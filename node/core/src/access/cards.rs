@@ -12,7 +12,7 @@ use bedo_proto::{
     task::MAX_DESCRIPTION,
 };
 
-use super::holds;
+use super::{answers, holds};
 use crate::{
     delivery,
     engine::{Topic, Tx, events},
@@ -77,6 +77,7 @@ impl Held {
             always,
             denial,
             answers,
+            sent: None,
             for_devices: about.suits_a_device(),
             machine,
             thread: self.shown.thread,
@@ -133,8 +134,15 @@ pub fn find(db: &Db, id: &str) -> Result<Held> {
 pub fn list(tx: &Tx, fleet: &Fleet, all: bool) -> Result<Vec<bedo_api::rights::Card>> {
     let sql = "SELECT record FROM cards \
                WHERE open OR (? AND rowid > (SELECT max(rowid) FROM cards) - 200) ORDER BY rowid";
-    let cards = query(tx.db, sql, &[&all])?.into_iter().map(|held| held.view(fleet, tx.now));
-    Ok(cards.filter(|card| all || card.state == CardState::Waiting).collect())
+    let mut cards = Vec::new();
+    for held in query(tx.db, sql, &[&all])? {
+        let mut card = held.view(fleet, tx.now);
+        if card.state == CardState::Waiting {
+            card.sent = answers::on_its_way(tx.db, &held)?;
+        }
+        cards.extend(Some(card).filter(|card| all || card.state == CardState::Waiting));
+    }
+    Ok(cards)
 }
 
 /// How many cards wait for an answer that this machine can give.

@@ -1,6 +1,6 @@
 //! Handing a piece of work to a Bedo, in a group.
 
-use bedo_api::{Error, Period, Result, fleet::Where};
+use bedo_api::{Code, Error, Period, Result, fleet::Where};
 use bedo_proto::{
     BedoRef, Name, TaskId, Time,
     code::Inputs,
@@ -40,10 +40,35 @@ pub fn target(
     };
     let mut bedos: Vec<BedoRef> =
         fleet.bedos(now).filter(|bedo| places.contains(&bedo.machine)).collect();
+    if !bedos.iter().any(|bedo| fleet.handle_fits(&handle, bedo))
+        && let Ok(bedo) = fleet.find_bedo(&handle, now)
+        && let Some(project) = &selector.project
+        && fleet.profile(bedo.machine).is_some_and(|profile| !profile.projects.contains(project))
+    {
+        let (handle, machine) = (fleet.names().handle(&bedo), fleet.names().machine(bedo.machine));
+        let hint = format!(
+            "add it there with `bedo project add {project} DIR`, or choose another Bedo or project"
+        );
+        return Err(Error::new(
+            Code::NoMatch,
+            format!("{handle} is on {machine}, which has no project `{project}`"),
+            hint,
+        ));
+    }
     // With no place or project given, the handle must identify one Bedo. Otherwise any matching
     // machine that has the Bedo will do.
     if (*place == Where::default() && selector.project.is_none()) || handle.contains('.') {
-        bedos = vec![fleet.find_bedo_among(&handle, bedos, now)?];
+        let elsewhere = |error: Error| match fleet.find_bedo(&handle, now) {
+            Ok(bedo) if error.code == Code::UnknownRecipient => {
+                let message =
+                    format!("{} is on a machine that does not match", fleet.names().handle(&bedo));
+                error
+                    .with_message(message)
+                    .with_hint("a handle names its machine, so leave out the other conditions")
+            }
+            _ => error,
+        };
+        bedos = vec![fleet.find_bedo_among(&handle, bedos, now).map_err(elsewhere)?];
         selector.machine = Some(bedos[0].machine);
     }
     let Some(bedo) = bedos.into_iter().find(|bedo| fleet.handle_fits(&handle, bedo)) else {

@@ -194,9 +194,9 @@ impl Bedo {
         let status: Option<(Cbor<String>, Time)> =
             tx.db.one("SELECT line, at FROM status_lines WHERE bedo = ?", &[&self.id])?;
         let (status, status_at) = status.map(|(Cbor(line), at)| (line, at)).unzip();
-        let is_in = |state| {
-            running.iter().any(|run| run.bedo.as_ref() == Some(&self.id) && run.state() == state)
-        };
+        let turns =
+            Vec::from_iter(running.iter().filter(|run| run.bedo.as_ref() == Some(&self.id)));
+        let is_in = |state| turns.iter().any(|run| run.state() == state);
         Ok(BedoProfile {
             id: self.id.clone(),
             name: Short::cut(&self.name),
@@ -205,6 +205,7 @@ impl Bedo {
             status_at,
             working: is_in(State::Running),
             waiting: is_in(State::Waiting) || tasks::asker::tasks::has_card_for(tx.db, &self.id)?,
+            turns: Some(turns.iter().map(|run| run.id).collect()),
             icon: self.icon.as_deref().map(Short::cut),
             loadout: self.loadout(tx.config).map(Short::from),
             routines: Vec::new(),

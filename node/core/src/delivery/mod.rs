@@ -6,6 +6,6 @@ mod outbox;
 pub mod receive;
 
 pub use outbox::{
-    OUTBOX, acknowledged, count, forget_all, holds, post, recipients, repeat, sweep, waiting,
-    withdraw,
+    OUTBOX, acknowledged, count, forget_all, holds, post, recipients, repeat, sweep,
+    unacknowledged, waiting, withdraw,
 };

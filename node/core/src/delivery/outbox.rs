@@ -63,6 +63,10 @@ pub fn holds(db: &Db, to: MachineId, slot: &str) -> Result<bool> {
         > 0)
 }
 
+pub fn unacknowledged(db: &Db, to: MachineId, slot: &str) -> Result<Option<Record>> {
+    db.one("SELECT record FROM outbox WHERE recipient = ? AND slot = ?", &[&to, &slot])
+}
+
 /// Repeats what `to` has not acknowledged: all of it on a new link, else what is overdue.
 pub fn repeat(tx: &mut Tx, fleet: &Fleet, to: MachineId, new_link: bool) -> Result<()> {
     let sql = "SELECT record FROM outbox WHERE recipient = ? AND (? OR posted NOT BETWEEN ? AND ?)

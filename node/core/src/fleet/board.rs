@@ -161,6 +161,7 @@ impl Fleet {
             status_at: bedo.status_at.map(Stamp),
             working: bedo.working && online,
             waiting: bedo.waiting && online,
+            turns: if online { bedo.turns.clone() } else { Some(Vec::new()) },
             routines: bedo.routines.iter().map(|each| routine(&handle, each)).collect(),
             handle,
             icon: bedo.icon.clone().map(String::from),

@@ -169,6 +169,8 @@ impl Task {
             note: if state.has_ended() { None } else { self.note(tx, fleet)? },
             out_of_reach: !state.has_ended()
                 && self.machine().is_some_and(|machine| !fleet.reaches(machine)),
+            cancelling: self.cancelling && !state.has_ended(),
+            retried_as: self.retried_as,
             held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(self.deadline(tx))),
             branch: self.branch(),
@@ -257,7 +259,7 @@ impl Task {
                     ),
                 })
             }
-            false if self.state() == State::Waiting => {
+            false if self.state() == State::Waiting && !self.cancelling => {
                 card_note(tx, fleet, self.progress.card, self.state())?
             }
             false if self.files.held.is_some() => Some(format!(
@@ -342,6 +344,8 @@ impl Run {
             note: card_note(tx, fleet, progress.card, self.state())?
                 .or(self.code_note(tx.db, fleet)?),
             out_of_reach: false,
+            cancelling: false,
+            retried_as: None,
             held_by: self.holder(tx, fleet)?.map(|holder| names.machine(holder)),
             deadline: Some(Stamp(tx.clock.corrected(self.deadline, self.arrived))),
             branch: None,

@@ -8,7 +8,7 @@ use super::task::Task;
 use crate::{
     engine::Tx,
     fleet::Fleet,
-    threads::{self, Draft, Thread, Threads},
+    threads::{self, Draft, Thread, Threads, messages},
 };
 
 const MAX_LINE: usize = 200;
@@ -28,6 +28,32 @@ pub fn post(
             vec![Content::Task { task: id, text: title.to_owned() }],
         );
         task.shown_on.push((thread.id, threads.post(tx, fleet, &mut thread, draft)?[0]));
+    }
+    task.store(tx.db)?;
+    update(tx, fleet, threads, &task)
+}
+
+/// Shows the task `id` in those threads with a card of `old` in which this machine may still post.
+pub(super) fn post_retry(
+    tx: &mut Tx,
+    fleet: &Fleet,
+    threads: &mut Threads,
+    old: &Task,
+    id: TaskId,
+) -> Result<()> {
+    let Some(mut task) = Task::load(tx.db, id)? else { return Ok(()) };
+    for (thread, message) in &old.shown_on {
+        let Some(title) = messages::get(tx.db, *message)?.map(|card| card.view(fleet.names()).text)
+        else {
+            continue;
+        };
+        let draft =
+            Draft::of(task.cause.bedo.clone(), vec![Content::Task { task: id, text: title }]);
+        let Some(mut thread) = Thread::load(tx.db, *thread)? else { continue };
+        match threads.post(tx, fleet, &mut thread, draft) {
+            Ok(ids) => task.shown_on.push((thread.id, ids[0])),
+            Err(error) => _ = error.refusal()?,
+        }
     }
     task.store(tx.db)?;
     update(tx, fleet, threads, &task)

@@ -138,6 +138,7 @@ pub fn create(tx: &mut Tx, fleet: &Fleet, mut order: Order) -> Result<TaskId> {
         shown_on: Vec::new(),
         asked_in: order.asked_in.or(own_turn.map(|turn| turn.thread)),
         is_vetted: false,
+        retried_as: None,
         files: Files { source: order.source, globs, ..Files::default() },
     };
     store_work(tx.db, task.id, &work)?;
@@ -183,11 +184,12 @@ pub fn all_open_with(db: &Db, work: &Work) -> Result<Vec<TaskId>> {
     )
 }
 
-/// A new task for the same work. The old one stays as it ended.
+/// A new task for the same work, which shows wherever the old one does. The old one stays as it ended.
 pub fn retry(
     tx: &mut Tx,
     fleet: &Fleet,
-    old: Task,
+    threads: &mut Threads,
+    mut old: Task,
     cause: Cause,
     asked_in: Option<ThreadId>,
 ) -> Result<TaskId> {
@@ -207,18 +209,21 @@ pub fn retry(
     let sends_code = work.inputs().is_some_and(|inputs| inputs.repo.is_some());
     let order = Order {
         handoff: old.kind == TaskKind::Handoff,
-        summary: Some(old.summary),
-        source: old.files.source.filter(|_| sends_code),
+        summary: Some(old.summary.clone()),
+        source: old.files.source.clone().filter(|_| sends_code),
         asked_in,
         start_within: Some(old.start_within),
         max_runtime: Some(old.max_runtime),
         ..Order::new(
             work,
-            old.selector,
+            old.selector.clone(),
             Cause { sandbox: cause.sandbox.max(old.cause.sandbox), ..cause },
         )
     };
-    create(tx, fleet, order)
+    let id = create(tx, fleet, order)?;
+    card::post_retry(tx, fleet, threads, &old, id)?;
+    old.retried_as = Some(id);
+    old.save(tx, fleet).map(|()| id)
 }
 
 /// Ends a task that has not been sent. For a sent task it asks the executor to stop, since only the

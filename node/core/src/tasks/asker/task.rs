@@ -62,6 +62,8 @@ pub struct Task {
     /// A person has allowed it here, for an executor that would not have asked.
     #[serde(default)]
     pub is_vetted: bool,
+    #[serde(default)]
+    pub retried_as: Option<TaskId>,
     #[serde(rename = "cargo")]
     pub files: Files,
 }

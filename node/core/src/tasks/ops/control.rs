@@ -172,6 +172,7 @@ impl Transact for RetryTask {
         let id = origin::retry(
             tx,
             &node.fleet,
+            &mut node.threads,
             task,
             caller.cause().clone(),
             caller.turn().map(|(thread, _)| thread),
