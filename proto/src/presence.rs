@@ -104,6 +104,8 @@ pub enum Feature {
     Visits,
     /// It keeps targets, and sends notifications to them.
     Notifications,
+    /// Its recruits take an icon, a colour and kits, and can demand that the Bedo is new or is not.
+    RecruitDetails,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -128,6 +130,7 @@ impl Feature {
         Self::EarlyOutput,
         Self::Visits,
         Self::Notifications,
+        Self::RecruitDetails,
     ];
 }
 
@@ -146,6 +149,9 @@ pub struct BedoProfile {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turns: Option<Vec<TaskId>>,
     pub icon: Option<Short<MAX_LABEL>>,
+    /// A [`Colour`](crate::task::Colour), as text, so that a later release can add one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub colour: Option<Short<16>>,
     /// Its harness and model, as text for a person.
     pub loadout: Option<Short<MAX_LABEL>>,
     pub routines: Vec<RoutineProfile>,
@@ -223,6 +229,7 @@ impl Profile {
             bedo.status = None;
             bedo.status_at = None;
             bedo.icon = None;
+            bedo.colour = None;
             bedo.turns = None;
             for routine in &mut bedo.routines {
                 routine.clock = Short::default();
@@ -334,6 +341,7 @@ mod tests {
             waiting: true,
             turns: Some(vec![TaskId::default(); 8]),
             icon: Some(longest()),
+            colour: Some(longest()),
             loadout: Some(longest()),
             routines: Vec::new(),
             origin: Some(BedoOrigin::Registered),

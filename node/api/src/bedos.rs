@@ -78,6 +78,9 @@ pub struct Bedo {
     pub machine: Name,
     pub online: bool,
     pub icon: Option<String>,
+    /// Such as `teal`; null where it follows from the handle.
+    #[serde(default)]
+    pub colour: Option<String>,
     /// The loadout that the Bedo runs on; null if its machine has no harness for it.
     pub loadout: Option<String>,
     pub origin: Option<BedoOrigin>,

@@ -185,6 +185,9 @@ pub struct ReadSheet {
 pub struct Sheet {
     pub bedo: Option<Particulars>,
     pub loadouts: Vec<Loadout>,
+    /// The names of the machine's kits.
+    #[serde(default)]
+    pub kits: Vec<Name>,
     /// What is wrong in the machine's roster file.
     pub roster_warnings: Vec<String>,
 }
@@ -197,6 +200,9 @@ pub struct Particulars {
     /// The Bedo's own program, as a command line.
     pub program: Option<String>,
     pub loadout: Option<Name>,
+    /// The kits that it gets besides those of its loadout.
+    #[serde(default)]
+    pub kits: Vec<Name>,
     /// The Bedo is declared in the roster file, and can be changed only there.
     pub declared: bool,
 }

@@ -1,4 +1,4 @@
-//! Recruiting Bedos, and their status lines.
+//! Listing and retiring Bedos, their loadouts, and their status lines.
 
 use std::path::{Path, PathBuf};
 
@@ -11,18 +11,15 @@ use bedo_api::{
     },
     describe, listing,
     node::GetStatus,
-    sandbox::SandboxTerms,
     steps::GetUsage,
     text::{self, Table},
 };
-use bedo_proto::{
-    Name,
-    task::{self, Manage, View},
-};
+use bedo_proto::task::{Manage, View};
 use bedo_sys::host;
 
 use crate::{
-    input::{self, Text},
+    input::Text,
+    recruit,
     remote::Remote,
     session::{self, Session, Status},
 };
@@ -36,40 +33,7 @@ pub enum Command {
         long: bool,
     },
     /// Make a Bedo, or change the one with this id
-    Recruit {
-        id: String,
-        /// What people call it [default: its id]
-        #[arg(long)]
-        name: Option<String>,
-        /// What it is for, in one line
-        #[arg(long)]
-        job: Option<String>,
-        /// Its standing instructions
-        #[arg(long)]
-        charter: Option<String>,
-        /// The project in whose folder it works
-        #[arg(long, value_name = "NAME")]
-        project: Option<Name>,
-        /// Give it a worktree of its project for each thread
-        #[arg(long, conflicts_with = "no_worktree")]
-        worktree: bool,
-        /// Let it work in the project's own folder again
-        #[arg(long)]
-        no_worktree: bool,
-        /// The agent that it runs on; with a PROGRAM, that program speaks ACP
-        #[arg(long)]
-        harness: Option<Name>,
-        /// The harness, model and kits that it runs on
-        #[arg(long)]
-        loadout: Option<Name>,
-        #[command(flatten)]
-        isolation: SandboxTerms,
-        #[command(flatten)]
-        remote: Remote,
-        /// What runs for each turn: the prompt on stdin, the answer on stdout
-        #[arg(last = true)]
-        program: Vec<String>,
-    },
+    Recruit(Box<recruit::Args>),
     /// End a Bedo; its threads stay
     Retire {
         id: String,
@@ -107,48 +71,9 @@ impl Command {
             Command::Bedos { long } => {
                 session.ask(&ListBedos, if long { long_list } else { describe::bedos })
             }
-            Command::Recruit {
-                id,
-                name,
-                job,
-                charter,
-                project,
-                harness,
-                loadout,
-                worktree,
-                no_worktree,
-                isolation,
-                mut remote,
-                mut program,
-            } => {
-                let id = locate(&id, &mut remote)?;
-                if let Some(first) =
-                    program.first_mut().filter(|_| remote.machine.is_none() && project.is_none())
-                {
-                    make_absolute(first);
-                }
-                crate::node::require_sandboxes(session, isolation)?;
-                let recruit = task::Recruit {
-                    sandbox: isolation.given(),
-                    id,
-                    name,
-                    job,
-                    charter,
-                    project,
-                    harness,
-                    loadout,
-                    worktree: input::switch(worktree, no_worktree),
-                    program: Some(program).filter(|argv| !argv.is_empty()),
-                };
-                remote.run(
-                    session,
-                    Manage::Recruit(recruit.clone()),
-                    |session| session.change(&Recruit(recruit)),
-                    |session, bedo| session.show(bedo, recruited),
-                )
-            }
+            Command::Recruit(args) => args.run(session),
             Command::Retire { id, mut remote } => {
-                let id = locate(&id, &mut remote)?;
+                let id = recruit::locate(&id, &mut remote)?;
                 remote.run(
                     session,
                     Manage::Retire(id.clone()),
@@ -174,37 +99,6 @@ impl Command {
                 None => session.ask(&ListBedos, describe::bedos),
             },
         }
-    }
-}
-
-fn recruited(Bedo { handle, machine, loadout, .. }: &Bedo) -> String {
-    if loadout.is_some() {
-        return format!("{handle} is ready. Try `bedo ask {handle} TEXT`.");
-    }
-    format!(
-        "{handle} is recruited, but cannot work yet: `bedo loadouts` on {machine} says what to \
-         install."
-    )
-}
-
-/// Takes the id from `id`, `@id` or `@id.machine`. The last form also sets the machine in `remote`.
-fn locate(handle: &str, remote: &mut Remote) -> Result<Name> {
-    match handle.strip_prefix('@').map(|handle| handle.split_once('.').ok_or(handle)) {
-        Some(Ok((id, machine))) => {
-            remote.machine.get_or_insert(machine.to_owned());
-            input::name(id)
-        }
-        Some(Err(id)) => input::name(id),
-        None => input::name(handle),
-    }
-}
-
-/// Makes a path like `./bot.sh` absolute, because a turn starts in a fresh folder.
-fn make_absolute(program: &mut String) {
-    let whole =
-        std::path::absolute(&*program).ok().filter(|whole| program.contains('/') && whole.exists());
-    if let Some(whole) = whole.and_then(|whole| whole.into_os_string().into_string().ok()) {
-        *program = whole;
     }
 }
 

@@ -22,6 +22,7 @@ mod node;
 mod notify;
 mod output;
 mod projects;
+mod recruit;
 mod remote;
 mod rescue;
 mod reservations;

@@ -122,6 +122,12 @@ pub struct Recruit {
     /// guarded or confined: the sandbox that its turns get at least.
     #[serde(default)]
     sandbox: String,
+    /// An emoji.
+    #[serde(default)]
+    icon: String,
+    /// red, orange, yellow, green, teal, blue, purple or pink.
+    #[serde(default)]
+    colour: String,
     /// End this Bedo instead.
     #[serde(default)]
     retire: bool,
@@ -145,6 +151,8 @@ impl Tool for Recruit {
                 loadout: parsed(&self.loadout)?,
                 worktree: self.no_worktree.then_some(false),
                 sandbox: parsed::<SandboxLevel>(&self.sandbox)?.map(Into::into),
+                icon: given(self.icon),
+                colour: parsed(&self.colour)?,
                 ..task::Recruit::new(id)
             })
         };

@@ -200,6 +200,16 @@ impl Work {
                 detail("program", recruit.program.as_deref().map(command_line).as_deref());
                 detail("worktree", recruit.worktree.map(|it| if it { "yes" } else { "no" }));
                 detail("sandbox", recruit.sandbox.map(|it| it.to_string()).as_deref());
+                detail("icon", recruit.icon.as_deref());
+                detail("colour", recruit.colour.map(|it| it.as_str()));
+                let kits = recruit
+                    .kits
+                    .as_ref()
+                    .map(|kits| Vec::from_iter(kits.iter().map(Name::as_str)).join(", "));
+                detail(
+                    "kits",
+                    kits.as_deref().map(|kits| if kits.is_empty() { "none" } else { kits }),
+                );
                 format!("recruit @{}", recruit.id)
             }
             Work::Manage(Manage::Retire(id)) => format!("retire @{id}"),

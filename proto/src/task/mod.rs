@@ -1,6 +1,7 @@
 //! Tasks: the records that an asking machine and an executing one exchange.
 
 mod describe;
+mod recruit;
 mod remote;
 mod state;
 mod work;
@@ -10,11 +11,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use describe::{MAX_DESCRIPTION, command_line};
+pub use recruit::{Colour, Recruit};
 pub use remote::{Files, Forward, Terminal};
 pub use state::{BadStep, Fault, Progress, State};
-pub use work::{
-    Clock, Command, Manage, News, Recruit, Routine, TagChange, Turn, View, Work, Workflow,
-};
+pub use work::{Clock, Command, Manage, News, Routine, TagChange, Turn, View, Work, Workflow};
 
 use crate::{
     Body, Kind, MachineId, Name, Nonce, Record, TaskId, ThreadId, Time, cbor::Nested,

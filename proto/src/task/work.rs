@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Files, Forward, Terminal};
+use super::{Files, Forward, Recruit, Terminal};
 use crate::{
     MessageId, Name, Tag, TaskId, ThreadId,
     card::Question,
@@ -213,45 +213,6 @@ pub struct Workflow {
     /// The sandbox that its asker demands.
     #[serde(default, skip_serializing_if = "Isolation::is_none")]
     pub sandbox: Isolation,
-}
-
-/// Makes a Bedo, or changes the given fields of one that exists.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Recruit {
-    pub id: Name,
-    pub name: Option<String>,
-    pub job: Option<String>,
-    pub charter: Option<String>,
-    pub project: Option<Name>,
-    /// With a harness too, this is the command that speaks ACP.
-    pub program: Option<Vec<String>>,
-    pub harness: Option<Name>,
-    pub loadout: Option<Name>,
-    /// Whether it gets a worktree of its project for each thread.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<bool>,
-    /// The sandbox that its turns get at least.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sandbox: Option<Isolation>,
-}
-
-impl Recruit {
-    /// A request that sets no field of the Bedo `id`.
-    pub fn new(id: Name) -> Self {
-        Self {
-            id,
-            name: None,
-            job: None,
-            charter: None,
-            project: None,
-            program: None,
-            harness: None,
-            loadout: None,
-            worktree: None,
-            sandbox: None,
-        }
-    }
 }
 
 /// A turn that a Bedo takes by the clock.

@@ -284,6 +284,17 @@ impl Config {
         harness: Option<&Name>,
         own_command: &[String],
     ) -> Result<Equipment, String> {
+        self.equip_with(loadout, harness, own_command, &[])
+    }
+
+    /// As [`Config::equip`], for a Bedo that has `own_kits` besides those of its loadout.
+    pub fn equip_with(
+        &self,
+        loadout: Option<&Name>,
+        harness: Option<&Name>,
+        own_command: &[String],
+        own_kits: &[Name],
+    ) -> Result<Equipment, String> {
         let named = loadout.or(self.agents.loadout.as_ref().filter(|_| harness.is_none()));
         let loadout = named
             .map(|name| {
@@ -311,7 +322,16 @@ impl Config {
             && harness_choice.is_none_or(|it| loadout.harness.as_ref() == Some(it));
         let secrets = if is_own_harness { loadout.secrets } else { Vec::new() };
         let mut kit = Kit::default();
-        for name in &loadout.kits {
+        let added = Vec::from_iter(own_kits.iter().filter(|name| !loadout.kits.contains(name)));
+        // A harness hands its variables on to its servers, and only this machine's person chooses who gets a secret.
+        let has_servers =
+            |name: &&&Name| self.kits.get(**name).is_some_and(|kit| !kit.mcp.is_empty());
+        if let Some(name) = added.iter().find(has_servers).filter(|_| !secrets.is_empty()) {
+            return Err(format!(
+                "gives this loadout secrets, so it takes the kit `{name}` only as one of its own `kits`"
+            ));
+        }
+        for name in loadout.kits.iter().chain(added) {
             let Kit { skills, mcp, mut secrets } =
                 self.kits.get(name).cloned().ok_or(format!("has no kit `{name}`"))?;
             kit.skills.extend(skills);

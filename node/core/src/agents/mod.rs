@@ -9,6 +9,7 @@ mod mentions;
 pub mod ops;
 pub mod prompt;
 pub mod questions;
+mod recruit;
 pub mod reports;
 pub mod sessions;
 pub mod skills;
@@ -26,7 +27,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use bedo_api::{
     Code, Error, Result,
-    bedos::{MAX_BEDOS, check_id},
+    bedos::MAX_BEDOS,
     config::{Config, agents::Equipment, roster::Declared},
     listing,
     web::Particulars,
@@ -35,10 +36,11 @@ use bedo_proto::{
     Name, Short, Time, mask,
     presence::{BedoOrigin, BedoProfile, MAX_JOB, MAX_LABEL, MAX_STATUS},
     sandbox::Isolation,
-    task::{Recruit, State, command_line},
+    task::{Colour, Recruit, State, command_line},
 };
 use serde::{Deserialize, Serialize};
 
+pub use self::recruit::{harness_needs_network, recruit};
 use crate::{
     engine::Tx,
     fleet::PROFILE,
@@ -54,6 +56,8 @@ pub struct Bedo {
     job: String,
     charter: String,
     icon: Option<String>,
+    #[serde(default)]
+    colour: Option<Colour>,
     pub project: Option<Name>,
     /// The Bedo's working folder, if the roster names one.
     pub folder: Option<PathBuf>,
@@ -61,6 +65,9 @@ pub struct Bedo {
     program: Vec<String>,
     harness: Option<Name>,
     loadout: Option<Name>,
+    /// Besides those of its loadout.
+    #[serde(default)]
+    kits: Vec<Name>,
     declared: bool,
     /// Whether the Bedo runs in a terminal and takes its work from an inbox.
     #[serde(default)]
@@ -86,6 +93,8 @@ impl Bedo {
             job: job.to_owned(),
             charter: String::new(),
             icon: None,
+            colour: None,
+            kits: Vec::new(),
             project: None,
             folder: None,
             program: Vec::new(),
@@ -161,7 +170,14 @@ impl Bedo {
     /// `None` for a Bedo that is a plain program.
     fn equipment(&self, config: &Config) -> Option<Result<Equipment, String>> {
         let is_agent = self.program.is_empty() || self.harness.is_some();
-        is_agent.then(|| config.equip(self.loadout.as_ref(), self.harness.as_ref(), &self.program))
+        is_agent.then(|| {
+            config.equip_with(
+                self.loadout.as_ref(),
+                self.harness.as_ref(),
+                &self.program,
+                &self.kits,
+            )
+        })
     }
 
     /// A label for the board that names the Bedo's loadout, harness and model.
@@ -186,6 +202,7 @@ impl Bedo {
             folder: self.folder.map(|folder| folder.to_string_lossy().into_owned()),
             program: (!self.program.is_empty()).then(|| command_line(&self.program)),
             loadout: self.loadout.or(self.harness),
+            kits: self.kits,
             declared: self.declared,
         }
     }
@@ -207,6 +224,7 @@ impl Bedo {
             waiting: is_in(State::Waiting) || tasks::asker::tasks::has_card_for(tx.db, &self.id)?,
             turns: Some(turns.iter().map(|run| run.id).collect()),
             icon: self.icon.as_deref().map(Short::cut),
+            colour: self.colour.map(|colour| Short::cut(colour.as_str())),
             loadout: self.loadout(tx.config).map(Short::from),
             routines: Vec::new(),
             origin: Some(match self {
@@ -257,104 +275,6 @@ pub fn register(tx: &mut Tx, id: &Name, job: Option<String>) -> Result<()> {
     Bedo { is_registered: true, ..bedo }.save(tx)
 }
 
-/// Makes a Bedo, or changes the given fields of the one with that id.
-pub fn recruit(tx: &mut Tx, recruit: Recruit) -> Result<Bedo> {
-    let Recruit { id, name, job, charter, project, program, harness, loadout, worktree, sandbox } =
-        recruit;
-    check_id(&id)?;
-    if let Some(project) = project.as_ref().filter(|name| !tx.config.projects.contains_key(name)) {
-        let hint = format!("add it there first: `bedo project add {project} DIR`");
-        return Err(Error::new(
-            Code::NotFound,
-            format!("the machine has no project `{project}`"),
-            hint,
-        ));
-    }
-    let is_harness = |name: &Name| {
-        program.is_some() || tx.config.all_harnesses().iter().any(|(known, _)| known == name)
-    };
-    if let Some(name) = harness
-        .as_ref()
-        .filter(|name| !is_harness(name))
-        .or(loadout.as_ref().filter(|name| tx.config.loadout(name).is_none()))
-    {
-        return Err(Error::new(
-            Code::NotFound,
-            format!("the machine has no harness or loadout `{name}`"),
-            "`bedo loadouts` there lists them",
-        ));
-    }
-    let known = Bedo::load(tx.db, &id)?;
-    if known.is_none() && Bedo::all(tx.db)?.len() >= MAX_BEDOS {
-        return Err(Error::new(
-            Code::LimitReached,
-            format!("a machine keeps at most {MAX_BEDOS} Bedos"),
-            "retire one first",
-        ));
-    }
-    let limited =
-        |what: &str, text: Option<String>, max: usize| match text.as_deref().map(board_line) {
-            Some(line) if line.len() > max => Err(Error::new(
-                Code::TooLarge,
-                format!("the {what} is over {max} bytes"),
-                "put the details in --charter",
-            )),
-            line => Ok(line),
-        };
-    let mut bedo = known.unwrap_or_else(|| Bedo::blank(id));
-    bedo.require_undeclared()?;
-    bedo.name = limited("name", name, MAX_LABEL)?.unwrap_or(bedo.name);
-    bedo.job = limited("job", job, MAX_JOB)?.unwrap_or(bedo.job);
-    bedo.charter = charter.unwrap_or(bedo.charter);
-    bedo.project = project.or(bedo.project);
-    bedo.has_worktrees = worktree.unwrap_or(bedo.has_worktrees);
-    if bedo.has_worktrees && bedo.project.is_none() {
-        return Err(Error::new(
-            Code::Usage,
-            "--worktree needs a project to make worktrees of",
-            "name one with --project",
-        ));
-    }
-    if program.is_some() || harness.is_some() || loadout.is_some() {
-        if bedo.is_registered {
-            return Err(Error::new(
-                Code::WrongState,
-                format!(
-                    "@{} runs in a terminal, where the node does not choose its program",
-                    bedo.id
-                ),
-                "choose another id, or `bedo unregister` it first",
-            ));
-        }
-        bedo.program = program.unwrap_or_default();
-        bedo.harness = harness;
-        bedo.loadout = loadout;
-    }
-    bedo.sandbox = sandbox.unwrap_or(bedo.sandbox);
-    if bedo.is_registered && sandbox.is_some_and(Isolation::is_demand) {
-        let message =
-            format!("@{} runs in a terminal, where the node cannot put it in a sandbox", bedo.id);
-        return Err(Error::new(
-            Code::WrongState,
-            message,
-            "choose another id, or `bedo unregister` it first",
-        ));
-    }
-    if bedo.sandbox == Isolation::Offline && bedo.speaks_acp() {
-        return Err(harness_needs_network(&bedo.id));
-    }
-    bedo.save(tx)?;
-    Ok(bedo)
-}
-
-pub fn harness_needs_network(id: &Name) -> Error {
-    let message = format!("@{id} runs on a harness, which needs the network to reach its model");
-    Error::invalid(
-        message,
-        "use --sandbox confined without --no-network, or a Bedo that is a plain program",
-    )
-}
-
 /// Removes a Bedo, but keeps its threads. A running turn finishes, and waiting turns are declined.
 /// Retiring a customised Chief restores the built-in one.
 pub fn retire(tx: &mut Tx, id: &Name) -> Result<Bedo> {
@@ -382,6 +302,8 @@ pub fn declare(tx: &mut Tx, roster: &[Declared]) -> Result<()> {
         job: shorten(&board_line(&entry.job), MAX_JOB),
         charter: entry.charter.clone(),
         icon: entry.icon.as_deref().map(|icon| shorten(&board_line(icon), MAX_LABEL)),
+        colour: None,
+        kits: Vec::new(),
         project: None,
         folder: entry.project.clone(),
         program: entry.command.clone().unwrap_or_default(),

@@ -165,6 +165,7 @@ impl Fleet {
             routines: bedo.routines.iter().map(|each| routine(&handle, each)).collect(),
             handle,
             icon: bedo.icon.clone().map(String::from),
+            colour: bedo.colour.clone().map(String::from),
             loadout: bedo.loadout.clone().map(String::from),
             origin: bedo.origin,
             owner: match bedo.owner.clone() {

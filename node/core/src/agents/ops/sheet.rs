@@ -64,6 +64,7 @@ fn own_sheet(node: &mut Node, tx: &mut Tx, asker: MachineId, bedo: Option<Name>)
     Ok(Sheet {
         bedo: bedo.map(|id| Bedo::require(tx.db, &id)).transpose()?.map(Bedo::particulars),
         loadouts: ListLoadouts.run(node, tx, &Caller::Operator)?.loadouts,
+        kits: tx.config.kits.keys().cloned().collect(),
         roster_warnings: node.roster_warnings.clone(),
     })
 }

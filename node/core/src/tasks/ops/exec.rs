@@ -257,6 +257,25 @@ impl Transact for ManageMachine {
             if recruit.sandbox.is_some() {
                 node.fleet.require_feature(machine, Feature::Sandboxes, "--sandbox")?;
             }
+            if recruit.icon.is_some() || recruit.colour.is_some() || recruit.kits.is_some() {
+                node.fleet.require_feature(
+                    machine,
+                    Feature::RecruitDetails,
+                    "--icon, --colour or --kit",
+                )?;
+            }
+            // An earlier release cannot check the id. That is safe enough only if the request need not wait.
+            if recruit.is_new.is_some() && !node.fleet.has_feature(machine, Feature::RecruitDetails)
+            {
+                if !node.fleet.reaches(machine) {
+                    node.fleet.require_feature(
+                        machine,
+                        Feature::RecruitDetails,
+                        "a recruit that waits for it",
+                    )?;
+                }
+                recruit.is_new.take_if(|_| node.fleet.profile(machine).is_some());
+            }
             if recruit.worktree.is_some() {
                 node.fleet.require_feature(machine, Feature::Workspaces, "--worktree")?;
             } else if caller.is_chief()
