@@ -106,6 +106,8 @@ pub enum Feature {
     Notifications,
     /// Its recruits take an icon, a colour and kits, and can demand that the Bedo is new or is not.
     RecruitDetails,
+    /// It reads a task's output from its end, with both streams in order.
+    OutputExcerpts,
     /// A feature of a newer release.
     #[serde(other)]
     Unknown,
@@ -131,6 +133,7 @@ impl Feature {
         Self::Visits,
         Self::Notifications,
         Self::RecruitDetails,
+        Self::OutputExcerpts,
     ];
 }
 

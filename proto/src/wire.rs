@@ -11,6 +11,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::{
     Checksum, Digest, FleetId, MachineId, Name, Nonce, Record, RecordId, TaskId, ThreadId, Time,
@@ -304,6 +305,8 @@ pub enum Query {
     /// The terminals and kept jobs there to which the sender may attach, with those that have ended lately.
     Terminals,
     Targets(TargetQuery),
+    /// The end of a stretch of a task's stored output.
+    Excerpt(TaskId, Stretch),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -345,6 +348,7 @@ pub enum Response {
     Terminals(Vec<channel::Listing>),
     /// The targets that the query is about, or why it was refused.
     Targets(Result<Vec<Target>, channel::Denial>),
+    Excerpt(Excerpt),
     Disk {
         free: u64,
     },
@@ -374,4 +378,23 @@ pub struct Chunk {
     pub offset: u64,
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
+}
+
+/// The part of a task's output between two places. A place is an offset in stdout and one in stderr.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Stretch {
+    pub after: [u64; 2],
+    /// With null, it goes to the end.
+    pub before: Option<[u64; 2]>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Excerpt {
+    /// In the order in which they were read from the program, each with whether it is from stderr.
+    pub pieces: Vec<(bool, ByteBuf)>,
+    pub from: [u64; 2],
+    pub to: [u64; 2],
+    /// The stretch has more before `from`, and that is still kept.
+    pub has_earlier: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
-use bedo_proto::{MachineId, MessageId, Name, TaskId, ThreadId};
+use bedo_proto::{MachineId, MessageId, Name, TaskId, ThreadId, wire::Stretch};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,6 +22,7 @@ operations! {
     ListWriting: "thread.writing", Operator => Vec<Writing>;
     ListFarBehind: "fleet.behind", Operator => Vec<MachineId>;
     ReadTail: "task.tail", Operator => Tail;
+    ReadExcerpt: "task.excerpt", Operator => Excerpt;
     ReadDiff: "task.diff", Holds(Code) => Diff;
     ReadSheet: "bedo.sheet", Operator => Sheet;
 }
@@ -162,6 +163,24 @@ pub struct ReadTail {
 pub struct Tail {
     pub pieces: Vec<Output>,
     pub at: [u64; 2],
+}
+
+/// Reads the end of a stretch of a task's stored output, with stdout and stderr in the order in which they came. For
+/// earlier output pass `from` as `before`, and for later output pass `to` as `after`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ReadExcerpt {
+    pub id: TaskId,
+    #[serde(flatten)]
+    pub stretch: Stretch,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Excerpt {
+    pub pieces: Vec<Output>,
+    pub from: [u64; 2],
+    pub to: [u64; 2],
+    /// The stretch has more before `from`, and that can still be read.
+    pub has_earlier: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -73,6 +73,7 @@ pub async fn ask(
             | Query::Steps { .. }
             | Query::WorkspaceDiff(_)
             | Query::TurnDiff(_)
+            | Query::Excerpt(..)
     ) {
         ask_on_stream(runtime, peer, query).await?
     } else {
@@ -184,6 +185,7 @@ pub async fn answer(runtime: &Runtime, peer: MachineId, query: Query) -> Respons
         Query::TurnDiff(task) => diffs::serve(runtime, peer, task).await,
         Query::Terminals => tunnels::terminals::serve_list(runtime, peer).await,
         Query::Targets(query) => notifications::targets::serve(runtime, peer, query).await,
+        Query::Excerpt(task, stretch) => output::excerpt::serve(runtime, peer, task, stretch).await,
         Query::Disk => disk::serve(runtime, peer).await,
         Query::WorkflowSteps(task) => workflows::carried::serve_steps(runtime, peer, task).await,
         Query::Skill(name) => skill(runtime, peer, name).await,

@@ -1,7 +1,6 @@
 //! Taking in what a program prints: for its live reader, its terminal's viewers, its log and its task's record.
 
 use std::{
-    collections::VecDeque,
     io::{self, Read},
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -13,21 +12,21 @@ use bedo_proto::mask;
 use bedo_sys::descriptor::Descriptor;
 use tokio::{runtime::Handle, time::timeout};
 
-use super::{Job, Progress, console::Screen, lock, log};
+use super::{Job, Progress, console::Screen, lock, log, order, tail::Tail};
 
-/// How much of the end of its output a task's record holds.
-const TAIL: usize = 16 << 10;
 /// How long a terminal holds back what could be the start of a secret. It may be only the echo of a key.
 const SECRET_PATIENCE: Duration = Duration::from_millis(10);
 
 pub struct Intake<'a> {
     home: &'a Home,
     job: &'a Job,
-    tail: Mutex<VecDeque<u8>>,
+    tail: Mutex<Tail>,
+    order: Mutex<order::Recorder>,
 }
 
 /// One stream on its way to the log.
 struct Recorder {
+    stream: usize,
     log: log::Writer,
     masker: mask::Stream,
     has_warned: bool,
@@ -35,12 +34,13 @@ struct Recorder {
 
 impl<'a> Intake<'a> {
     pub fn new(home: &'a Home, job: &'a Job) -> Self {
-        Self { home, job, tail: Mutex::default() }
+        let order = order::Recorder::new(home.output().join(job.launch.task.to_string()));
+        Self { home, job, tail: Mutex::default(), order: Mutex::new(order) }
     }
 
     /// The end of the output, masked.
     pub fn into_tail(self) -> String {
-        text_of(self.tail.into_inner().unwrap_or_else(PoisonError::into_inner))
+        self.tail.into_inner().unwrap_or_else(PoisonError::into_inner).into_text()
     }
 
     fn recorder(&self, stream: usize) -> Recorder {
@@ -50,13 +50,14 @@ impl<'a> Intake<'a> {
             stream,
             launch.output_limit / 2,
         );
-        Recorder { log, masker: mask::Stream::default(), has_warned: false }
+        Recorder { stream, log, masker: mask::Stream::default(), has_warned: false }
     }
 
     /// Stores what can be masked so far, and gives that. Empty `bytes` end the stream.
     fn record(&self, recorder: &mut Recorder, bytes: &[u8]) -> Vec<u8> {
         let masked =
             if bytes.is_empty() { recorder.masker.finish() } else { recorder.masker.push(bytes) };
+        lock(&self.order).note(recorder.stream, masked.len());
         if let Err(error) = recorder.log.append(&masked)
             && !std::mem::replace(&mut recorder.has_warned, true)
         {
@@ -88,7 +89,7 @@ impl<'a> Intake<'a> {
                     .blocking_send(Progress::Said(String::from_utf8_lossy(&masked).into_owned()))
                     .ok();
             }
-            keep_end(&mut lock(&self.tail), &masked);
+            lock(&self.tail).push(stream, &masked);
             if bytes.is_empty() {
                 return kept;
             }
@@ -119,29 +120,18 @@ impl<'a> Intake<'a> {
             }
         });
         let mut tail = lock(&self.tail);
-        let stderr = Vec::from(std::mem::take(&mut *tail));
-        keep_end(&mut tail, &[mask::text(&screen.text()).0.as_bytes(), &stderr].concat());
+        let stderr = std::mem::take(&mut *tail).into_text();
+        tail.push(0, mask::text(&screen.text()).0.as_bytes());
+        tail.push(1, stderr.as_bytes());
     }
-}
-
-fn keep_end(tail: &mut VecDeque<u8>, bytes: &[u8]) {
-    tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
-    let excess = tail.len().saturating_sub(TAIL);
-    tail.drain(..excess);
-}
-
-fn text_of(tail: VecDeque<u8>) -> String {
-    let tail = Vec::from(tail);
-    let cut_off = tail.iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count();
-    String::from_utf8_lossy(&tail[cut_off..]).into_owned()
 }
 
 /// Reads a pipe until it closes, and gives the end of what came, masked.
 pub fn masked_end(mut pipe: impl Read) -> String {
-    let (mut buffer, mut tail, mut masker) = ([0; 4096], VecDeque::new(), mask::Stream::default());
+    let (mut buffer, mut tail, mut masker) = ([0; 4096], Tail::default(), mask::Stream::default());
     while let Ok(count @ 1..) = pipe.read(&mut buffer) {
-        keep_end(&mut tail, &masker.push(&buffer[..count]));
+        tail.push(0, &masker.push(&buffer[..count]));
     }
-    keep_end(&mut tail, &masker.finish());
-    text_of(tail)
+    tail.push(0, &masker.finish());
+    tail.into_text()
 }

@@ -7,13 +7,14 @@ use std::{
     collections::VecDeque,
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use bedo_proto::wire::Chunk;
 use bedo_sys::files;
 
-const STREAMS: [&str; 2] = ["stdout", "stderr"];
+const STREAMS: [&str; 3] = ["stdout", "stderr", "order"];
 const SEGMENTS: usize = 8;
 
 pub struct Writer {
@@ -74,14 +75,43 @@ fn segment(dir: &Path, stream: usize, start: u64) -> PathBuf {
     dir.join(format!("{}.{start}", STREAMS[stream]))
 }
 
-/// Up to `limit` bytes from `offset`, or from the next byte that is still kept.
-pub fn read(dir: &Path, stream: usize, offset: u64, limit: u64) -> Chunk {
+/// The offsets at which a stream's files start, in order.
+fn starts(dir: &Path, stream: usize) -> Vec<u64> {
     let start_of = |entry: fs::DirEntry| {
         entry.file_name().to_str()?.strip_prefix(STREAMS[stream])?.strip_prefix('.')?.parse().ok()
     };
     let mut starts: Vec<u64> =
         fs::read_dir(dir).into_iter().flatten().flatten().filter_map(start_of).collect();
     starts.sort_unstable();
+    starts
+}
+
+/// The offsets of a stream that are kept.
+pub fn kept(dir: &Path, stream: usize) -> Range<u64> {
+    let starts = starts(dir, stream);
+    let end_of = |start: &u64| {
+        start + fs::metadata(segment(dir, stream, *start)).map_or(0, |file| file.len())
+    };
+    starts.first().copied().unwrap_or(0)..starts.last().map_or(0, end_of)
+}
+
+/// All that is kept of `range`.
+pub fn read_range(dir: &Path, stream: usize, mut range: Range<u64>) -> Vec<u8> {
+    let mut all = Vec::new();
+    while !range.is_empty() {
+        let Chunk { offset, mut bytes } = read(dir, stream, range.start, range.end - range.start);
+        bytes.truncate(range.end.saturating_sub(offset) as usize);
+        if bytes.is_empty() {
+            break;
+        }
+        range.start = offset + bytes.len() as u64;
+        all.extend(bytes);
+    }
+    all
+}
+
+/// Up to `limit` bytes from `offset`, or from the next byte that is still kept.
+pub fn read(dir: &Path, stream: usize, offset: u64, limit: u64) -> Chunk {
     let from = |start: u64| {
         let (offset, mut bytes) = (offset.max(start), Vec::new());
         let mut file = File::open(segment(dir, stream, start)).ok()?;
@@ -89,7 +119,7 @@ pub fn read(dir: &Path, stream: usize, offset: u64, limit: u64) -> Chunk {
         file.take(limit).read_to_end(&mut bytes).ok()?;
         (!bytes.is_empty()).then_some(Chunk { offset, bytes })
     };
-    starts.into_iter().find_map(from).unwrap_or(Chunk { offset, bytes: Vec::new() })
+    starts(dir, stream).into_iter().find_map(from).unwrap_or(Chunk { offset, bytes: Vec::new() })
 }
 
 /// Deletes the oldest tasks' logs under `root` until all fit `limit` bytes.

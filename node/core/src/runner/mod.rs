@@ -9,11 +9,13 @@ mod intake;
 pub mod kept;
 mod live;
 mod log;
+pub mod order;
 mod process;
 mod setup;
 pub mod socket_folder;
 mod standby;
 pub mod supervisor;
+mod tail;
 
 use std::{
     collections::BTreeMap,

@@ -1,5 +1,6 @@
 //! A task's output. It stays on the executor, and the asker reads it from there by offset.
 
+pub mod excerpt;
 mod reader;
 pub mod serve;
 

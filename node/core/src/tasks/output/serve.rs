@@ -20,7 +20,7 @@ use crate::{
     threads::{self, Thread},
 };
 
-const REFUSAL: &str = "it has no output of that task for this machine";
+pub(super) const REFUSAL: &str = "it has no output of that task for this machine";
 /// How long a stream that has come with its request waits for the task to start.
 const START_PATIENCE: Period = Period(Duration::from_secs(5));
 /// Two offsets, as CBOR.
@@ -74,9 +74,13 @@ async fn access_at_start(runtime: &Runtime, peer: MachineId, task: TaskId) -> Re
         .unwrap_or(Access::Refused))
 }
 
+pub(super) async fn may_read(runtime: &Runtime, peer: MachineId, task: TaskId) -> Result<bool> {
+    Ok(access(runtime, peer, task).await? != Access::Refused)
+}
+
 /// One page, for a machine that asks for each with a call.
 pub async fn page(runtime: &Runtime, peer: MachineId, read: Read) -> Result<Response> {
-    if access(runtime, peer, read.task).await? == Access::Refused {
+    if !may_read(runtime, peer, read.task).await? {
         return Ok(Response::Refused(REFUSAL.to_owned()));
     }
     Ok(Response::Output(runtime.runner.read(read).await))
