@@ -7,7 +7,7 @@ use bedo_proto::{code::Oid, step::Statistics};
 use git2::{Delta, DiffDelta, DiffFile, DiffFindOptions, DiffFormat, DiffOptions};
 
 use super::{
-    LARGE_FILE,
+    LARGE_FILE, clip,
     objects::{Objects, failure},
     quoted,
 };
@@ -49,31 +49,38 @@ fn name_of(file: &DiffFile) -> Option<Vec<u8>> {
     file.path_bytes().map(<[u8]>::to_vec)
 }
 
-/// The start of the patch from `base` to `tip`, as `git diff` prints it.
+/// The patch from `base` to `tip`, as `git diff` prints it. Beyond [`MAX_PATCH`], its longest files are cut.
 pub(super) fn patch(objects: &Objects, base: &Oid, tip: &Oid) -> Result<Diff> {
     patch_from(objects, Some(base), tip)
 }
 
 /// As [`patch`]. With no `base`, every file is new.
 pub(super) fn patch_from(objects: &Objects, base: Option<&Oid>, tip: &Oid) -> Result<Diff> {
-    let mut text = Vec::new();
+    let (mut text, mut file_start) = (String::new(), 0);
     for diff in compare(objects, base, tip, DiffOptions::new().indent_heuristic(true))? {
         let printed = diff.print(DiffFormat::Patch, |delta, _, line| {
-            match line.origin() {
-                // The header of a file, and the line that stands for a binary file's content.
-                'F' | 'B' => text.extend(with_readable_names(line.content(), &delta).bytes()),
-                sign @ ('+' | '-' | ' ') => text.extend([sign as u8].iter().chain(line.content())),
-                _ => text.extend(line.content()),
+            if line.origin() == 'F' {
+                // This bounds the memory, and leaves more than enough for the last cut.
+                if text.len() > 8 * MAX_PATCH {
+                    text = clip::fairly(&text, 4 * MAX_PATCH);
+                }
+                file_start = text.len();
             }
-            text.len() <= MAX_PATCH
+            match line.origin() {
+                _ if text.len() - file_start > MAX_PATCH => {}
+                // The header of a file, and the line that stands for a binary file's content.
+                'F' | 'B' => text += &with_readable_names(line.content(), &delta),
+                sign @ ('+' | '-' | ' ') => {
+                    text += &format!("{sign}{}", String::from_utf8_lossy(line.content()))
+                }
+                _ => text += &String::from_utf8_lossy(line.content()),
+            }
+            true
         });
-        if text.len() > MAX_PATCH {
-            let patch = String::from_utf8_lossy(&text[..MAX_PATCH]).into_owned();
-            return Ok(Diff { patch, clipped: true });
-        }
         printed.map_err(failure)?;
     }
-    Ok(Diff { patch: String::from_utf8_lossy(&text).into_owned(), clipped: false })
+    let clipped = text.len() > MAX_PATCH;
+    Ok(Diff { patch: if clipped { clip::fairly(&text, MAX_PATCH) } else { text }, clipped })
 }
 
 /// The differences in small files, and then those in large ones, with renames found.

@@ -19,6 +19,7 @@ pub mod blob;
 pub mod branches;
 mod capture;
 mod change;
+pub mod clip;
 mod collect;
 pub mod commit;
 mod commit_text;

@@ -10,7 +10,7 @@ use std::{
 use bedo_api::{Code, Error, Result, listing};
 use bedo_proto::{
     code::{Oid, Proposal},
-    mask, shorten,
+    mask,
     task::MAX_DESCRIPTION,
 };
 use bedo_sys::sandbox::Access;
@@ -289,7 +289,8 @@ pub fn commit(
 
 /// As much of `patch` as any card can hold, masked.
 fn shown(patch: &str) -> Option<String> {
-    Some(shorten(&mask::text(patch).0, MAX_DESCRIPTION)).filter(|patch| !patch.is_empty())
+    Some(super::clip::fairly(&mask::text(patch).0, MAX_DESCRIPTION))
+        .filter(|patch| !patch.is_empty())
 }
 
 /// A card masks a secret, so whoever approves it would not see that one is published.

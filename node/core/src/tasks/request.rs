@@ -7,7 +7,6 @@ use bedo_proto::{
     mask,
     rights::Right,
     shell::SimpleCommand,
-    shorten,
     task::{Command, Manage, ModelTurn, Work},
     workspace,
 };
@@ -16,6 +15,7 @@ use crate::{
     access::{allowances, cards::MAX_SUMMARY},
     engine::Tx,
     fleet::Fleet,
+    git::clip,
     runner::Permission,
 };
 
@@ -93,15 +93,16 @@ impl Parties {
                     (Some(_), None) => "commit",
                     (None, _) => "push",
                 };
-                // The card names every file, so the end of a long diff can be left out.
+                // The card names every file, so parts of a long diff can be left out.
                 let room = MAX_SUMMARY.checked_sub(summary.len() + 64);
                 let diff = proposal.diff.as_deref().zip(room).map(|(diff, room)| {
-                    match shorten(diff, room.max(8)) {
-                        start if start.len() < diff.len() => {
-                            format!("{start}\n[The rest of the diff is too long for a card.]")
-                        }
-                        whole => whole,
+                    if diff.len() <= room {
+                        return diff.to_owned();
                     }
+                    format!(
+                        "{}\n[The rest of the diff is too long for a card.]",
+                        clip::fairly(diff, room)
+                    )
                 });
                 About {
                     diff_start: append(&mut summary, diff.as_deref()),
