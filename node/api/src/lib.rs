@@ -24,6 +24,7 @@ pub mod reservations;
 pub mod rights;
 pub mod sandbox;
 pub mod schema;
+pub mod screens;
 pub mod secrets;
 pub mod slash;
 pub mod steps;

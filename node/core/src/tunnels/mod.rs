@@ -11,6 +11,7 @@ pub mod hold;
 mod input;
 pub mod ports;
 mod replay;
+pub mod screens;
 pub mod serve;
 pub mod share;
 pub mod standing;
