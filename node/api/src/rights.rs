@@ -105,12 +105,23 @@ pub struct Grant {
     /// The machines that have revoked it for themselves, while it stands for any others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revoked_on: Vec<String>,
+    /// How far a revocation on this machine would reach; null if it cannot revoke the grant.
+    #[serde(default)]
+    pub revocable: Option<Revocable>,
     /// In the answer to `grant.new`: how the grant could be safer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Revocable {
+    Everywhere,
+    /// The grant would still hold on any other machine that it is for.
+    Here,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]

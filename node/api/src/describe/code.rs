@@ -62,7 +62,7 @@ pub fn workspace_applied(
 pub fn diff(Diff { patch, clipped }: &Diff) -> String {
     match (patch.is_empty(), clipped) {
         (true, _) => "No file was changed.".to_owned(),
-        (false, true) => format!("{patch}\n[Only the first MiB of the diff is shown.]"),
+        (false, true) => format!("{patch}\n[The diff is over 1 MiB, so parts of it are left out.]"),
         (false, false) => patch.clone(),
     }
 }

@@ -15,7 +15,7 @@ use bedo_proto::{
 
 use super::{
     Uses, judge,
-    revocations::{Reach, reach},
+    revocations::{Reach, reach, revocable},
     uses,
 };
 use crate::{engine::Tx, fleet::Fleet};
@@ -272,6 +272,7 @@ pub(super) fn view(
         used,
         sandbox: sandbox.is_demand().then(|| sandbox.level()),
         no_network: sandbox == Isolation::Offline,
+        revocable: revocable(fleet, grant),
         advice: None,
         expires: Stamp(terms.expires),
         delegate: terms.delegate,

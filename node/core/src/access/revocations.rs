@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bedo_api::{Code, Error, Result, listing};
+use bedo_api::{Code, Error, Result, listing, rights::Revocable};
 use bedo_proto::{
     MachineId,
     grant::{Chain, Grant, Revocation},
@@ -15,11 +15,22 @@ use super::{
 };
 use crate::{engine::Tx, fleet::Fleet};
 
+fn chain_of<'a>(fleet: &'a Fleet, grant: &'a Signed<Grant>) -> Chain<'a> {
+    Chain::ending_in(fleet.ledger(), grant).unwrap_or_else(|_| Chain(vec![grant]))
+}
+
+pub(super) fn revocable(fleet: &Fleet, grant: &Signed<Grant>) -> Option<Revocable> {
+    if chain_of(fleet, grant).may_revoke(fleet.members(), fleet.me) {
+        return Some(Revocable::Everywhere);
+    }
+    grant.body.covers(fleet.me).then_some(Revocable::Here)
+}
+
 pub fn revoke(tx: &mut Tx, fleet: &mut Fleet, id: &str) -> Result<bedo_api::rights::Grant> {
     fleet.own(tx.now)?;
     let grant = find(fleet, id)?;
-    let chain = Chain::ending_in(fleet.ledger(), grant).unwrap_or_else(|_| Chain(vec![grant]));
-    if !chain.may_revoke(fleet.members(), fleet.me) && !grant.body.covers(fleet.me) {
+    let chain = chain_of(fleet, grant);
+    if revocable(fleet, grant).is_none() {
         let is_own =
             |link: &&Signed<Grant>| fleet.person_of(link.author) == fleet.person_of(fleet.me);
         let message = match chain.0.iter().copied().find(is_own) {
