@@ -21,6 +21,10 @@ export type CardKind =
  * The name of a machine, a Bedo or a project.
  */
 export type Name = string;
+/**
+ * A length of time, such as `90s`, `15m` or `7d`.
+ */
+export type Period = string;
 export type ListAllowances = null;
 export type Nonce = string;
 export type Base64 = string;
@@ -30,10 +34,6 @@ export type Checksum = string;
  * A path that stays inside its folder, and out of any repository's own files.
  */
 export type InnerPath = string;
-/**
- * A length of time, such as `90s`, `15m` or `7d`.
- */
-export type Period = string;
 export type TaskKind =
   | ("exec" | "handoff" | "turn" | "routine" | "configure")
   | "report"
@@ -43,6 +43,7 @@ export type TaskKind =
   | "shell"
   | "copy"
   | "forward";
+export type RecordId = string;
 export type State =
   | ("running" | "completed" | "failed" | "cancelled" | "denied" | "expired")
   | "queued"
@@ -50,6 +51,12 @@ export type State =
   | "delivered"
   | "waiting"
   | "lost";
+/**
+ * Ends the pairing of the device with this id or name, and its open calls.
+ */
+export type RevokeDevice = string;
+export type DeviceId = string;
+export type ListDevices = null;
 /**
  * A kind of sandbox, the weakest first.
  */
@@ -61,11 +68,11 @@ export type Oid = string;
 export type StepKind = "text" | "thought" | "plan" | "command" | "edit" | "read" | "fetch" | "tool";
 export type StepState = "running" | "completed" | "failed" | "denied";
 export type ThreadKind = "group" | "direct" | "desk";
-export type GetBoard = Where;
 /**
  * Something a machine says of itself: a tag, its platform, a tool or a harness.
  */
 export type Tag = string;
+export type GetBoard = Where;
 export type MachineId = string;
 /**
  * A machine's rank in the fleet, lowest first.
@@ -80,7 +87,7 @@ export type LinkKind = "direct" | "relayed";
  * The machines that lack many messages of the threads that they share with this one.
  */
 export type ListFarBehind = null;
-export type RecordId = string;
+export type Revocable = "everywhere" | "here";
 /**
  * Whether a turn in a project gets a workspace, or works in the project's own folder.
  */
@@ -206,6 +213,10 @@ export type Manage =
  */
 export type Isolation = ("none" | "guarded" | "confined") | "guarded_if_possible" | "offline";
 /**
+ * The colour behind a Bedo's icon.
+ */
+export type Colour = ("red" | "orange" | "yellow" | "green" | "teal" | "blue" | "purple" | "pink") | "auto";
+/**
  * A list that a machine otherwise shows only to its own person.
  */
 export type View =
@@ -282,6 +293,24 @@ export type SkillSource =
       };
     };
 export type WorkspaceAction = "close" | "collect" | "apply";
+/**
+ * The shape of the request that a target gets.
+ */
+export type TargetFormat = "ntfy" | "slack" | "json";
+/**
+ * What a person can be notified of.
+ */
+export type Occasion = ("failed" | "finished" | "mention") | "card";
+export type TargetId = string;
+/**
+ * Lists the targets of this machine's person, and all that this machine keeps.
+ */
+export type ListTargets = null;
+export type RemoveTarget = string;
+/**
+ * Sends a test to the target with this id, or with null to each. A failure shows in that target's `error`.
+ */
+export type TestTargets = string | null;
 export type MessageId = string;
 export type MessageKind = "text" | "notice" | "task" | "card" | "link";
 export type Category = "HANDOFF" | "BLOCKED" | "DECISION" | "INFO";
@@ -289,6 +318,15 @@ export type Category = "HANDOFF" | "BLOCKED" | "DECISION" | "INFO";
  * It only ever moves forward, so the order in which changes arrive does not matter.
  */
 export type LetterState = "unread" | "returned" | "read" | "acked";
+/**
+ * Lists the reservations in one repository, or with null in all of them.
+ */
+export type ListReservations = Repository | null;
+/**
+ * Paths from the top of a repository. `*` and `?` stay within one name and `**` does not. All else
+ * is literal, brackets too, and a path with no wildcard also covers what is below it.
+ */
+export type Scope = string;
 export type When = "idle" | "now";
 export type ListSecrets = null;
 export type RemoveSecret = Name;
@@ -320,6 +358,10 @@ export type CancelTask = string;
 export type ReadDiff = string;
 export type RetryTask = string;
 export type ShowTask = string;
+/**
+ * One of xterm's 256 colours, or red, green and blue.
+ */
+export type Ink = number | [number, number, number];
 export type Edit =
   | {
       invite: string[];
@@ -337,6 +379,10 @@ export type Edit =
       archived: boolean;
     };
 /**
+ * Brings a desk up to date, as `read` does, but marks nothing as read. Other threads are always kept current.
+ */
+export type FetchThread = string;
+/**
  * For each other machine in a thread, how much of the thread it is known to have received.
  */
 export type GetReach = string;
@@ -347,6 +393,7 @@ export type ShowThread = string;
 export type ListTurns = string;
 export type Anchor =
   | ("start" | "end")
+  | "unread"
   | {
       message: MessageId;
     };
@@ -392,6 +439,10 @@ export type Event =
       author: string;
       step: Step;
     };
+export type ApplyWorkflow = string;
+export type WorkflowId = string;
+export type CancelWorkflow = string;
+export type ShowWorkflow = string;
 /**
  * Merges what has not been applied yet into the checkout that was sent, or the project's folder.
  */
@@ -431,6 +482,10 @@ export interface Operations {
     args: FinishUpload;
     output: Uploaded;
   };
+  audit: {
+    args: GetAudit;
+    output: Audit;
+  };
   "bedo.sheet": {
     args: ReadSheet;
     output: Sheet;
@@ -439,9 +494,25 @@ export interface Operations {
     args: AnswerCard;
     output: Card;
   };
+  "config.set": {
+    args: SetConfig;
+    output: Setting;
+  };
+  "device.revoke": {
+    args: RevokeDevice;
+    output: Device;
+  };
+  devices: {
+    args: ListDevices;
+    output: Devices;
+  };
   digest: {
     args: GetDigest;
     output: MorningDigest;
+  };
+  exec: {
+    args: Exec;
+    output: TaskId[];
   };
   fleet: {
     args: GetBoard;
@@ -483,9 +554,33 @@ export interface Operations {
     args: ManageMachine;
     output: TaskId;
   };
+  "notify.add": {
+    args: AddTarget;
+    output: Targets;
+  };
+  "notify.list": {
+    args: ListTargets;
+    output: Targets;
+  };
+  "notify.remove": {
+    args: RemoveTarget;
+    output: Targets;
+  };
+  "notify.test": {
+    args: TestTargets;
+    output: Targets;
+  };
+  phone: {
+    args: OfferPairing;
+    output: Pairing;
+  };
   read: {
     args: Read;
     output: Messages;
+  };
+  reservations: {
+    args: ListReservations;
+    output: Reservations;
   };
   say: {
     args: Say;
@@ -532,6 +627,10 @@ export interface Operations {
     args: ReadDiff;
     output: Diff;
   };
+  "task.excerpt": {
+    args: ReadExcerpt;
+    output: Excerpt;
+  };
   "task.retry": {
     args: RetryTask;
     output: TaskId;
@@ -545,10 +644,6 @@ export interface Operations {
     output: Steps;
     item: Step;
   };
-  "task.tail": {
-    args: ReadTail;
-    output: Tail;
-  };
   "task.wait": {
     args: WaitForTasks;
     output: Tasks;
@@ -558,9 +653,26 @@ export interface Operations {
     args: ListTasks;
     output: Tasks;
   };
+  "terminal.type": {
+    args: TypeKeys;
+    output: null;
+  };
+  "terminal.watch": {
+    args: WatchScreen;
+    output: number | null;
+    item: TerminalScreen;
+  };
+  terminals: {
+    args: ListTerminals;
+    output: Terminals;
+  };
   "thread.edit": {
     args: EditThread;
     output: Thread;
+  };
+  "thread.fetch": {
+    args: FetchThread;
+    output: null;
   };
   "thread.new": {
     args: NewThread;
@@ -569,6 +681,10 @@ export interface Operations {
   "thread.reach": {
     args: GetReach;
     output: Reached[];
+  };
+  "thread.seen": {
+    args: MarkSeen;
+    output: null;
   };
   "thread.show": {
     args: ShowThread;
@@ -598,6 +714,22 @@ export interface Operations {
     args: Watch;
     output: null;
     item: Event;
+  };
+  "workflow.apply": {
+    args: ApplyWorkflow;
+    output: Applied;
+  };
+  "workflow.cancel": {
+    args: CancelWorkflow;
+    output: Workflow;
+  };
+  "workflow.show": {
+    args: ShowWorkflow;
+    output: Workflow;
+  };
+  workflows: {
+    args: ListWorkflows;
+    output: Workflows;
   };
   "workspace.apply": {
     args: ApplyWorkspace;
@@ -671,6 +803,14 @@ export interface Card {
    */
   denial: string | null;
   answers: string[];
+  /**
+   * A paired phone may answer it.
+   */
+  for_devices: boolean;
+  /**
+   * This machine's answer, while it has yet to reach the card's machine. Only `approvals` reports it.
+   */
+  sent: SentAnswer | null;
 }
 export interface Question {
   text: string;
@@ -682,6 +822,13 @@ export interface Question {
    * Whether free text is taken besides the choices.
    */
   free_text?: boolean;
+}
+export interface SentAnswer {
+  allow: boolean;
+  /**
+   * For how long it would also allow later requests.
+   */
+  repeat_for: Period | null;
 }
 export interface Allowances {
   allowances: Allowance[];
@@ -708,6 +855,10 @@ export interface Allowance {
    */
   by: string | null;
   until: Stamp;
+  /**
+   * This machine has ended it, and `machine` has yet to hear of that.
+   */
+  ending: boolean;
 }
 export interface ListCards {
   /**
@@ -761,6 +912,47 @@ export interface Attachment {
    */
   type: string;
 }
+export interface GetAudit {
+  /**
+   * The newest N requests
+   */
+  last: number;
+}
+export interface Audit {
+  entries: AuditEntry[];
+}
+export interface AuditEntry {
+  at: Stamp;
+  task: TaskId;
+  kind: TaskKind;
+  asker: string;
+  person: string;
+  /**
+   * The Bedo that asked; null if a person did.
+   */
+  bedo: Name | null;
+  on_behalf_of: string[];
+  needs: Right | null;
+  summary: string;
+  /**
+   * `operator`, `role`, `thread`, `grant` or `approval`; null if nothing allowed the task.
+   */
+  allowed_by: string | null;
+  grants: RecordId[];
+  approver: string | null;
+  /**
+   * The permissions that the task's agent asked for while it ran.
+   */
+  permissions: Permission[];
+  state: State;
+  exit_code: number | null;
+  error: string | null;
+}
+export interface Permission {
+  summary: string;
+  allowed: boolean;
+  why: string;
+}
 /**
  * Reads the details of a machine, and optionally of one of its Bedos, that the board does not
  * show. Another machine answers only if this one holds `configure` there.
@@ -772,6 +964,10 @@ export interface ReadSheet {
 export interface Sheet {
   bedo: Particulars | null;
   loadouts: Loadout[];
+  /**
+   * The names of the machine's kits.
+   */
+  kits: Name[];
   /**
    * What is wrong in the machine's roster file.
    */
@@ -786,6 +982,10 @@ export interface Particulars {
    */
   program: string | null;
   loadout: Name | null;
+  /**
+   * The kits that it gets besides those of its loadout.
+   */
+  kits: Name[];
   /**
    * The Bedo is declared in the roster file, and can be changed only there.
    */
@@ -838,6 +1038,43 @@ export interface AnswerCard {
    * One for each question of a question card: a choice, its number, or free text.
    */
   answers?: string[];
+}
+export interface SetConfig {
+  key: string;
+  /**
+   * With null, the setting goes back to its default.
+   */
+  value?: string | null;
+}
+export interface Setting {
+  key: string;
+  value: unknown;
+  needs_restart: boolean;
+  /**
+   * When the key is `roster`, the warnings about the roster file.
+   */
+  warnings: string[];
+}
+export interface Device {
+  id: DeviceId;
+  name: string;
+  person: string;
+  /**
+   * The machine with which it is paired.
+   */
+  machine: string;
+  paired: Stamp;
+  /**
+   * When it last called the node, to within five minutes.
+   */
+  last_seen: Stamp;
+}
+export interface Devices {
+  devices: Device[];
+  /**
+   * The setting `web.url`.
+   */
+  url: string | null;
 }
 export interface GetDigest {
   /**
@@ -912,6 +1149,14 @@ export interface Task {
    * The executing machine cannot be reached now, so `state` is the last one that it reported.
    */
   out_of_reach: boolean;
+  /**
+   * This machine has cancelled it, and has yet to hear that it has stopped.
+   */
+  cancelling: boolean;
+  /**
+   * The task that this machine last made to retry it.
+   */
+  retried_as: TaskId | null;
   /**
    * The machine that has the work, or its result, now: the asker, a keeper or the executor.
    */
@@ -1066,6 +1311,29 @@ export interface Thread {
   machines: string[];
   unread: number;
   archived: boolean;
+  /**
+   * For a direct thread: the person who talks to the Bedo.
+   */
+  person: string | null;
+  /**
+   * Everybody who can read it: its people, and those whose machines keep its Bedos. Every member can read a desk.
+   */
+  readers: string[];
+  /**
+   * Its last message; null if it has none.
+   */
+  last: Preview | null;
+}
+export interface Preview {
+  at: Stamp;
+  /**
+   * Null for a notice.
+   */
+  author: string | null;
+  /**
+   * The start of its text, on one line.
+   */
+  text: string;
 }
 export interface Routine {
   bedo: string;
@@ -1085,6 +1353,36 @@ export interface Routine {
 export interface LastRun {
   at: Stamp;
   state: State;
+}
+export interface Exec {
+  place?: Where;
+  terms?: Terms;
+  all?: boolean;
+  argv?: string[];
+  cwd?: string | null;
+  env?: [string, string][];
+  stdin?: Base64 | null;
+  /**
+   * The caller will read the output as it comes.
+   */
+  live?: boolean;
+  /**
+   * Run in this workspace, on its machine.
+   */
+  workspace?: WhichWorkspace | null;
+  /**
+   * Run it on a terminal, which `task.connect` reaches. `argv` may then be empty, for a login shell.
+   */
+  terminal?: TerminalTerms | null;
+  /**
+   * The program outlives the node that runs it.
+   */
+  keep?: boolean;
+  /**
+   * Its input will come through `task.connect`. Where the input must be known in advance, the call or its task
+   * fails with `INPUT_NEEDED`.
+   */
+  streams_stdin?: boolean;
 }
 /**
  * Conditions on a machine, all of which must hold.
@@ -1111,6 +1409,65 @@ export interface Where {
    */
   harnesses?: Tag[];
 }
+export interface Terms {
+  /**
+   * Work in the folder that has this name on that machine
+   */
+  project?: Name | null;
+  /**
+   * The id that the operation `snapshot` gave.
+   */
+  snapshot?: Digest | null;
+  /**
+   * Bring back the files that match, ignored ones too
+   */
+  artifacts?: InnerPath[];
+  /**
+   * Do not start it later than this [default: 15m]
+   */
+  start_within?: Period | null;
+  /**
+   * End it after this long, or never with `none` [default: 1h, and none for a shell]
+   */
+  max_runtime?: Period | null;
+  /**
+   * When a Bedo asks: give it no report on how the work ends
+   */
+  no_notify?: boolean;
+  /**
+   * Demand at least this sandbox: none, guarded or confined
+   */
+  sandbox?: SandboxLevel | null;
+  /**
+   * Demand a confined sandbox that has no network
+   */
+  no_network?: boolean;
+}
+export interface WhichWorkspace {
+  thread: string;
+  /**
+   * Whose workspace, if the thread has several
+   */
+  bedo?: string | null;
+}
+/**
+ * The terminal of a command. With no program, the command is the user's login shell.
+ */
+export interface TerminalTerms {
+  size?: TerminalSize;
+  /**
+   * The name by which its person attaches to it.
+   */
+  name?: Name | null;
+  /**
+   * It shows the tmux pane of this worker, in place of a shell.
+   */
+  worker?: Name | null;
+}
+export interface TerminalSize {
+  rows: number;
+  columns: number;
+}
 export interface Board {
   machines: Machine[];
 }
@@ -1118,6 +1475,10 @@ export interface Machine {
   name: Name;
   id: MachineId;
   person: string;
+  /**
+   * How a message mentions that person, such as `@front-desk`.
+   */
+  mention: string;
   role: Role;
   online: boolean;
   last_seen: Stamp | null;
@@ -1164,10 +1525,18 @@ export interface Bedo {
    * A card holds its turn, or work that it has asked for.
    */
   waiting: boolean;
+  /**
+   * The tasks of the turns that it is taking; null where its machine does not say.
+   */
+  turns: TaskId[] | null;
   routines: Routine[];
   machine: Name;
   online: boolean;
   icon: string | null;
+  /**
+   * Such as `teal`; null where it follows from the handle.
+   */
+  colour: string | null;
   /**
    * The loadout that the Bedo runs on; null if its machine has no harness for it.
    */
@@ -1300,6 +1669,10 @@ export interface Grant {
    */
   revoked_on?: string[];
   /**
+   * How far a revocation on this machine would reach; null if it cannot revoke the grant.
+   */
+  revocable: Revocable | null;
+  /**
    * In the answer to `grant.new`: how the grant could be safer.
    */
   advice?: string | null;
@@ -1335,40 +1708,6 @@ export interface Handoff {
    * The uploads to attach, from `attachment.upload`.
    */
   attachments?: Digest[];
-}
-export interface Terms {
-  /**
-   * Work in the folder that has this name on that machine
-   */
-  project?: Name | null;
-  /**
-   * The id that the operation `snapshot` gave.
-   */
-  snapshot?: Digest | null;
-  /**
-   * Bring back the files that match, ignored ones too
-   */
-  artifacts?: InnerPath[];
-  /**
-   * Do not start it later than this [default: 15m]
-   */
-  start_within?: Period | null;
-  /**
-   * End it after this long, or never with `none` [default: 1h, and none for a shell]
-   */
-  max_runtime?: Period | null;
-  /**
-   * When a Bedo asks: give it no report on how the work ends
-   */
-  no_notify?: boolean;
-  /**
-   * Demand at least this sandbox: none, guarded or confined
-   */
-  sandbox?: SandboxLevel | null;
-  /**
-   * Demand a confined sandbox that has no network
-   */
-  no_network?: boolean;
 }
 export interface NewInvite {
   /**
@@ -1460,6 +1799,20 @@ export interface Recruit {
    * The sandbox that its turns get at least.
    */
   sandbox?: Isolation | null;
+  /**
+   * An emoji or a letter. An empty one takes the icon away.
+   */
+  icon?: string | null;
+  colour?: Colour | null;
+  /**
+   * The kits that it gets besides those of its loadout.
+   */
+  kits?: Name[] | null;
+  /**
+   * With true the Bedo must not exist yet, and with false it must. A request can wait for long, and the id can be
+   * taken or retired meanwhile.
+   */
+  is_new?: boolean | null;
 }
 /**
  * A turn that a Bedo takes by the clock.
@@ -1489,6 +1842,96 @@ export interface Clock {
   at?: string | null;
   cron?: string | null;
   tz?: string | null;
+}
+/**
+ * Adds a target for this machine's person, or changes the one that has this address.
+ */
+export interface AddTarget {
+  /**
+   * The address to post to, or - to read it from stdin
+   */
+  url: string;
+  /**
+   * ntfy, slack or json [default: by the host's name, else json]
+   */
+  format?: TargetFormat | null;
+  /**
+   * card, failed, finished or mention [default: all]
+   */
+  on?: Occasion[];
+  /**
+   * Also send the command or the message, which the target's owner can then read
+   */
+  with_text?: boolean;
+  /**
+   * The machine that keeps the address and sends; choose one that is always on [default: this one]
+   */
+  machine?: string | null;
+}
+export interface Targets {
+  targets: Target[];
+}
+export interface Target {
+  id: TargetId;
+  /**
+   * The machine that keeps its address, and sends to it.
+   */
+  machine: string;
+  person: string;
+  /**
+   * The machine on which it was added. It gets the cards that this machine can answer.
+   */
+  added_on: string;
+  on: Occasion[];
+  with_text: boolean;
+  /**
+   * The page that its notifications link to; null if no machine of the person has `web.url`.
+   */
+  page: string | null;
+  /**
+   * `machine` cannot be asked now, so the fields below are not known.
+   */
+  out_of_reach: boolean;
+  format: TargetFormat | null;
+  last_delivery: Stamp | null;
+  /**
+   * Why the latest attempt failed; null if it succeeded.
+   */
+  error: string | null;
+  error_at: Stamp | null;
+  /**
+   * How many notifications it has yet to take.
+   */
+  waiting: number;
+}
+/**
+ * Makes a link and a code with which one device can pair.
+ */
+export interface OfferPairing {
+  /**
+   * What `bedo devices` calls it [default: the kind of phone]
+   */
+  name?: string | null;
+  /**
+   * Let the code work for less than five minutes
+   */
+  expires?: Period | null;
+}
+export interface Pairing {
+  url: string;
+  /**
+   * It can be typed in place of opening `url`.
+   */
+  code: string;
+  expires: Stamp;
+  /**
+   * `url` as a QR code, row by row, with `#` for a dark square and a space for a light one.
+   */
+  qr: string[];
+  /**
+   * The address to which the HTTPS proxy must pass the requests.
+   */
+  listen: string;
 }
 export interface Read {
   thread: string;
@@ -1565,6 +2008,35 @@ export interface FoldedTurn {
    * The last few steps that failed or were denied, as far as this machine has them.
    */
   failures: Step[];
+}
+/**
+ * What all clones of a repository share, whatever their folders are called.
+ */
+export interface Repository {
+  /**
+   * For people.
+   */
+  name: string;
+  /**
+   * Of its first commit and of its origin's address. A clone may lack one.
+   */
+  keys: Digest[];
+}
+export interface Reservations {
+  reservations: Reservation[];
+}
+export interface Reservation {
+  repo: string;
+  scope: Scope;
+  /**
+   * A Bedo's handle, or a person.
+   */
+  holder: string;
+  machine: string;
+  work: string | null;
+  since: Stamp;
+  expires: Stamp;
+  stale: boolean;
 }
 /**
  * Posts each text as a message, all in one commit.
@@ -1702,6 +2174,10 @@ export interface SlashAnswer {
    * What the text is about. A client with a view of that may open the view instead.
    */
   subject: SlashSubject | null;
+  /**
+   * For `/phone`: what `text` shows, for a client that can draw the QR code itself.
+   */
+  pairing?: Pairing | null;
 }
 export interface SlashCommand {
   /**
@@ -1755,6 +2231,50 @@ export interface Diff {
   clipped: boolean;
 }
 /**
+ * Reads the end of a stretch of a task's stored output, with stdout and stderr in the order in which they came. For
+ * earlier output pass `from` as `before`, and for later output pass `to` as `after`.
+ */
+export interface ReadExcerpt {
+  id: TaskId;
+  /**
+   * @minItems 2
+   * @maxItems 2
+   */
+  after?: [number, number];
+  /**
+   * With null, it goes to the end.
+   *
+   * @minItems 2
+   * @maxItems 2
+   */
+  before?: [number, number] | null;
+}
+export interface Excerpt {
+  pieces: Output[];
+  /**
+   * @minItems 2
+   * @maxItems 2
+   */
+  from: [number, number];
+  /**
+   * @minItems 2
+   * @maxItems 2
+   */
+  to: [number, number];
+  /**
+   * The stretch has more before `from`, and that can still be read.
+   */
+  has_earlier: boolean;
+}
+export interface Output {
+  stderr: boolean;
+  /**
+   * How many bytes before this piece are missing, because the executor no longer keeps them.
+   */
+  skipped: number;
+  bytes: Base64;
+}
+/**
  * Reads the steps of a turn from its machine. If that is out of reach, the answer holds the short
  * form that this machine keeps.
  */
@@ -1780,35 +2300,6 @@ export interface Steps {
   note: string | null;
 }
 /**
- * Reads a task's stored output from the given offsets, without waiting for more.
- */
-export interface ReadTail {
-  id: TaskId;
-  /**
-   * The byte offsets in stdout and stderr to start at. Pass the `at` of the previous answer.
-   *
-   * @minItems 2
-   * @maxItems 2
-   */
-  at: [number, number];
-}
-export interface Tail {
-  pieces: Output[];
-  /**
-   * @minItems 2
-   * @maxItems 2
-   */
-  at: [number, number];
-}
-export interface Output {
-  stderr: boolean;
-  /**
-   * How many bytes before this piece are missing, because the executor no longer keeps them.
-   */
-  skipped: number;
-  bytes: Base64;
-}
-/**
  * Streams each change to the tasks, and answers when all have ended or the timeout has passed.
  */
 export interface WaitForTasks {
@@ -1832,6 +2323,110 @@ export interface ListTasks {
    */
   state?: State | null;
 }
+/**
+ * Sends keys, a new size, or both, to the terminal of a `terminal.watch` that is under way.
+ */
+export interface TypeKeys {
+  /**
+   * From the screens of that call.
+   */
+  viewer: Nonce;
+  /**
+   * What a terminal would send for the keys.
+   */
+  text?: string;
+  size?: TerminalSize | null;
+}
+/**
+ * Attaches to a terminal, and streams its screen whenever that changes. It answers with the program's exit status.
+ */
+export interface WatchScreen {
+  task: TaskId;
+  /**
+   * The task's executor. It is needed only for a terminal that another machine has asked for.
+   */
+  machine?: MachineId | null;
+  /**
+   * The terminal gets this size.
+   */
+  size: TerminalSize;
+}
+export interface TerminalScreen {
+  viewer: Nonce;
+  /**
+   * From the top, each without the blank cells at its end.
+   */
+  rows: Cells[][];
+  /**
+   * Its row and its column, from 0; null while it is hidden.
+   *
+   * @minItems 2
+   * @maxItems 2
+   */
+  cursor: [number, number] | null;
+  /**
+   * The arrow keys are to be sent as `ESC O`, and not as `ESC [`.
+   */
+  application_cursor: boolean;
+  /**
+   * Pasted text is to be marked as such.
+   */
+  bracketed_paste: boolean;
+}
+/**
+ * Cells in a row that look alike. Any character beyond ASCII stands alone, since fonts differ in its width.
+ */
+export interface Cells {
+  text: string;
+  /**
+   * In columns.
+   */
+  width: number;
+  colour?: Ink | null;
+  background?: Ink | null;
+  bold?: boolean;
+  dim?: boolean;
+  italic?: boolean;
+  underline?: boolean;
+  inverse?: boolean;
+}
+export interface ListTerminals {
+  /**
+   * Also those that have ended lately
+   */
+  all?: boolean;
+}
+export interface Terminals {
+  terminals: Terminal[];
+  /**
+   * The machines that could not be asked, and may have more.
+   */
+  out_of_reach: string[];
+}
+export interface Terminal {
+  /**
+   * The id of its task.
+   */
+  id: TaskId;
+  state: State;
+  /**
+   * False for a kept job with no terminal, whose log is shown.
+   */
+  has_terminal: boolean;
+  name: Name | null;
+  machine: string;
+  machine_id: MachineId;
+  /**
+   * The machine that asked for it.
+   */
+  origin: string;
+  summary: string;
+  started: Stamp;
+  /**
+   * It outlives the node of its machine.
+   */
+  kept: boolean;
+}
 export interface EditThread {
   thread: string;
   edit: Edit;
@@ -1849,6 +2444,13 @@ export interface Reached {
    * The machine holds every message up to this cursor.
    */
   through: number;
+}
+/**
+ * Marks these messages as read, and no others.
+ */
+export interface MarkSeen {
+  thread: ThreadId;
+  messages: MessageId[];
 }
 export interface Turns {
   turns: Turn[];
@@ -1910,6 +2512,7 @@ export interface Placed {
    * `text` is only the start of the message.
    */
   clipped: boolean;
+  unread: boolean;
 }
 export interface Writing {
   task: TaskId;
@@ -1982,12 +2585,63 @@ export interface Reply {
   author: string;
   text: string;
 }
-export interface WhichWorkspace {
-  thread: string;
+export interface Applied {
+  id: WorkflowId;
+  checkout: string;
+  files: string[];
+}
+export interface Workflow {
+  id: WorkflowId;
+  template: string;
   /**
-   * Whose workspace, if the thread has several
+   * `running`, `waiting`, `completed`, `failed`, `cancelled` or `lost`.
    */
-  bedo?: string | null;
+  state: State;
+  started: Stamp;
+  params: {
+    [k: string]: string;
+  };
+  steps: WorkflowStep[];
+  answer: string | null;
+  error: string | null;
+  /**
+   * The git branch with all the changes that make up the workflow's result.
+   */
+  branch: string | null;
+  /**
+   * The machine that carries it, if that is another one.
+   */
+  machine: string | null;
+  /**
+   * Why it waits, or why its steps are not shown.
+   */
+  note: string | null;
+}
+export interface WorkflowStep {
+  /**
+   * Names the step within its workflow. Each key gets exactly one task.
+   */
+  key: string;
+  task: TaskId;
+  state: State;
+  machine: string | null;
+  bedo: string | null;
+  thread: ThreadId | null;
+  card: CardId | null;
+  branch: string | null;
+  /**
+   * Why the step is waiting, or why it did not complete.
+   */
+  note: string | null;
+}
+export interface ListWorkflows {
+  /**
+   * The newest N, besides all that have not ended
+   */
+  last: number;
+}
+export interface Workflows {
+  workflows: Workflow[];
 }
 export interface WorkspaceApplied {
   id: TaskId;
