@@ -5,7 +5,7 @@ import { copyButton, outward } from "./parts.js";
 /** @import { Prose } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
-const PLAIN = new Set(["p", "h3", "blockquote", "ul", "li", "hr", "tr", "th", "td", "em", "strong", "del"]);
+const PLAIN = new Set(["p", "h3", "blockquote", "ul", "hr", "tr", "th", "td", "em", "strong", "del"]);
 /** A bare web address. */
 const ADDRESS = /(https?:\/\/[^\s<>]*(?:\(\w+\)|[^\s<>.,:;!?"')\]]))/u;
 
@@ -14,6 +14,12 @@ const textOf = (node) => (typeof node === "string" ? node : node.children.map(te
 
 /** @param {string} text */
 const linked = (text) => text.split(ADDRESS).map((part, at) => (at % 2 ? outward(part, part) : part));
+
+/** A label that looks like another address than the link's is not made a link. @param {string} address @param {string} label */
+function link(address, label) {
+  const misleads = label !== address && /^\s*(https?:|www\.)/i.test(label);
+  return misleads ? [label, " (", outward(address, address), ")"] : outward(address, label.trim() ? label : address);
+}
 
 /**
  * @param {Prose} node
@@ -30,12 +36,13 @@ function build(node) {
     case "pre":
       return codeBlock(textOf(node), detail);
     case "a":
-      // A label that looks like an address must be the one that it leads to.
-      return outward(detail, /^$|^\s*(https?:|www\.)/i.test(textOf(node)) ? detail : textOf(node));
+      return link(detail, textOf(node));
     case "picture":
       return outward(detail, `Image: ${textOf(node) || detail}`);
     case "ol":
       return h("ol", { start: detail }, children.map(build));
+    case "li":
+      return h("li", /^\d/.test(detail) ? { value: detail } : { "data-bullet": detail }, children.map(build));
     case "thead":
       return h("thead", null, h("tr", null, children.map(build)));
     case "table":

@@ -1,9 +1,9 @@
 // What views know of the node. An event never changes data here: it says that a question should be
 // asked again. So the page holds only answers of the node's, and none can overtake a newer one.
 
-import { Failure, call } from "./api.js";
+import { Failure, call, stream } from "./api.js";
 import { keep, redraw } from "./frame.js";
-import { listeners } from "./live.js";
+import { connection, listeners, reconnect } from "./live.js";
 /** @import { Operations } from "../types.js" */
 /** @import { News } from "./live.js" */
 
@@ -16,6 +16,7 @@ import { listeners } from "./live.js";
 
 /** The least pause between two questions, so that a burst of events costs a few. */
 const PAUSE_MS = 40;
+const SILENCE_MS = 10_000;
 
 /** @template T */
 export class Query {
@@ -64,7 +65,9 @@ export class Query {
       const data = await this.#load();
       const seen = JSON.stringify(data);
       if (seen === this.#seen && !this.error) return;
-      [this.data, this.error, this.#seen] = [data, undefined, seen];
+      this.data = data;
+      this.error = undefined;
+      this.#seen = seen;
     } catch (error) {
       const failure = Failure.from(error);
       if (failure.isSilence && this.data !== undefined) return;
@@ -114,14 +117,24 @@ export const on =
   (news) =>
     events.includes(news.event);
 
-export const status = () => look("status", null, { when: on("machine"), every: 3000 });
+/** It is asked for often, so it is also what notices a connection that has gone silent. */
+function askStatus() {
+  return stream("status", null, { signal: AbortSignal.timeout(SILENCE_MS) }).catch((error) => {
+    if (!connection.trouble && Failure.from(error).isSilence) reconnect();
+    throw error;
+  });
+}
+
+export const status = () => keep("status", () => new Query(askStatus, { when: on("machine"), every: 3000 }));
 export const board = () => look("fleet", {}, { when: on("machine"), every: 15_000 });
 export const threads = () => look("threads", { all: true }, { when: on("message", "machine"), every: 5000 });
 export const cards = () => look("approvals", { all: true }, { when: on("card", "machine"), every: 15_000 });
 
+export const openTasks = () => look("tasks", { last: 0 }, { when: on("task", "machine") }).data?.tasks ?? [];
 export const machines = () => board().data?.machines ?? [];
 export const bedos = () => machines().flatMap((machine) => machine.bedos);
 export const ownName = () => status().data?.machine.name;
+export const ownPerson = () => status().data?.machine.person;
 export const waitingCards = () => cards().data?.cards.filter((card) => card.state === "waiting") ?? [];
 
 /** Something that a person starts: whether it is under way, and how it failed. */
@@ -133,7 +146,8 @@ export class Action {
   /** @param {() => Promise<unknown>} work */
   async run(work) {
     if (this.isBusy) return;
-    [this.isBusy, this.error] = [true, undefined];
+    this.isBusy = true;
+    this.error = undefined;
     redraw();
     await work().catch((error) => (this.error = Failure.from(error)));
     this.isBusy = false;

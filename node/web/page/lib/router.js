@@ -22,6 +22,12 @@ export const to = {
   bedo: (handle) => `/bedos/${segment(handle)}`,
   /** @param {string} id */
   task: (id) => `/tasks/${segment(id)}`,
+  /** @param {string} id */
+  card: (id) => `/cards/${segment(id)}`,
+  /** @param {string} id */
+  workflow: (id) => `/workflows/${segment(id)}`,
+  /** @param {string} id */
+  terminal: (id) => `/terminals/${segment(id)}`,
 };
 
 /** @param {string} name */
@@ -43,6 +49,12 @@ export function parts() {
 export function go(target) {
   if (target !== location.pathname + location.search) history.pushState(null, "", target);
   redraw();
+}
+
+/** As `go`, for use after a wait: it does nothing if the person has gone to another view by then. */
+export function goUnlessLeft() {
+  const { pathname } = location;
+  return (/** @type {string} */ target) => void (location.pathname === pathname && go(target));
 }
 
 /** Changes the query, and adds nothing to the history. @param {Record<string, string>} changes */

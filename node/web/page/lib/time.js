@@ -25,6 +25,7 @@ export function lasted(ms) {
 /** By how long ago the moment was. @type {Record<string, (ms: number) => string>} */
 const WORDS = {
   ago: (ms) => (ms < 45_000 ? "just now" : `${roughly(ms)} ago`),
+  brief: (ms) => (ms < 45_000 ? "now" : roughly(ms)),
   span: (ms) => (ms < 60_000 ? `${Math.max(0, Math.round(ms / 1000))} s` : roughly(ms)),
   until: (ms) => (ms > -1000 ? "now" : ms > -60_000 ? `in ${Math.round(-ms / 1000)} s` : `in ${roughly(-ms)}`),
   stopwatch: lasted,
@@ -41,6 +42,7 @@ const moving = (kind) => (/** @type {Stamp} */ at) =>
   h("time", { datetime: at, title: whole(at), "data-moving": kind, around: show });
 
 export const ago = moving("ago");
+export const brief = moving("brief");
 export const span = moving("span");
 export const until = moving("until");
 export const stopwatch = moving("stopwatch");
@@ -51,6 +53,17 @@ export const clock = (at) => clockFormat.format(new Date(at));
 export const day = (at) => dayFormat.format(new Date(at));
 /** @param {Stamp} at */
 export const whole = (at) => wholeFormat.format(new Date(at));
+
+const SPANS = [
+  ["12h", "The last 12 hours"],
+  ["24h", "The last 24 hours"],
+  ["3d", "The last 3 days"],
+  ["7d", "The last 7 days"],
+];
+
+/** The choices of a period, with the one from the address among them. @param {string} since */
+export const periods = (since) =>
+  SPANS.some(([value]) => value === since) ? SPANS : [...SPANS, [since, `The last ${since}`]];
 
 export function tick() {
   setInterval(() => {
