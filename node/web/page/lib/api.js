@@ -1,5 +1,7 @@
 // Calls to the node: the operations of its socket, one to a request.
 
+import { isDevice } from "./site.js";
+import { recall, remember } from "./storage.js";
 /** @import { Manage, Operations } from "../types.js" */
 
 /**
@@ -38,7 +40,7 @@ export class Failure extends Error {
 
   /** Whether the node gave no verdict, so that what is on the screen is still the best there is. */
   get isSilence() {
-    return this.code === "NODE_STOPPED" || this.code === "SIGNED_OUT";
+    return ["NODE_STOPPED", "SIGNED_OUT", "PAGE_CLOSED"].includes(this.code);
   }
 }
 
@@ -46,8 +48,8 @@ export class Failure extends Error {
 function stopped() {
   throw new Failure({
     code: "NODE_STOPPED",
-    message: "the node does not answer",
-    hint: "start it with `bedo up`, and try again",
+    message: "this page has no connection to the node",
+    hint: isDevice ? "try again when it is back" : "if the node is down, `bedo up` starts it",
   });
 }
 
@@ -56,20 +58,22 @@ export async function acceptProof() {
   const proof = /^#proof=(\w+)$/.exec(location.hash)?.[1];
   if (!proof) return;
   history.replaceState(null, "", location.pathname);
-  const isRight = await post("/markdown", [], undefined, proof).then(Boolean, () => false);
+  const isRight = await post("/markdown", [], { proof }).then(Boolean, () => false);
   if (isRight) localStorage.setItem(PROOF, proof);
 }
 
 /**
  * @param {string} path
  * @param {unknown} args
- * @param {string} [idem]
+ * @param {{ idem?: string, signal?: AbortSignal, proof?: string }} [options]
  */
-async function post(path, args, idem, proof = localStorage.getItem(PROOF) ?? "") {
+async function post(path, args, { idem, signal, proof = localStorage.getItem(PROOF) ?? "" } = {}) {
   const headers = new Headers({ "content-type": "application/json", [PROOF]: proof });
   if (idem) headers.set("idempotency-key", idem);
-  const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(args) }).catch(stopped);
+  const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(args), signal }).catch(stopped);
   if (response.ok) return response;
+  // A proxy answers so when the node is away.
+  if (response.status >= 500) stopped();
   const { error } = await response.json().catch(stopped);
   throw new Failure({ ...error, code: "SIGNED_OUT" });
 }
@@ -79,11 +83,11 @@ async function post(path, args, idem, proof = localStorage.getItem(PROOF) ?? "")
  * @template {keyof Operations} Op
  * @param {Op} operation
  * @param {Operations[Op]["args"]} args
- * @param {{ each?: (items: Item<Op>[]) => void, idem?: string }} options
+ * @param {{ each?: (items: Item<Op>[]) => void, idem?: string, signal?: AbortSignal }} options
  * @returns {Promise<Operations[Op]["output"]>}
  */
-export async function stream(operation, args, { each, idem }) {
-  const { body } = await post(`/api/${operation}`, args, idem);
+export async function stream(operation, args, { each, idem, signal }) {
+  const { body } = await post(`/api/${operation}`, args, { idem, signal });
   const reader = (body ?? stopped()).pipeThrough(new TextDecoderStream()).getReader();
   let last;
   for (let rest = "", chunk; !(chunk = await reader.read().catch(stopped)).done;) {
@@ -125,28 +129,27 @@ export async function parseMarkdown(texts) {
  */
 export async function manage(machine, action) {
   const id = await call("manage", { machine, action });
-  const [task] = (await call("task.wait", { ids: [id], timeout: "10s", until_card: true })).tasks;
+  const isOnline = (await call("fleet", { machine })).machines.some(({ online }) => online);
+  const [task] = (await call("task.wait", { ids: [id], timeout: isOnline ? "10s" : "1s", until_card: true })).tasks;
   if (task.state === "completed") return JSON.parse(task.answer ?? "null");
   if (task.error) throw new Failure({ code: task.error_code ?? "INTERNAL", message: task.error });
   const message = `${machine} has not done it yet: ${task.note ?? `the task is ${task.state}`}`;
   throw new Failure({ code: "PENDING", message, hint: "the request stands, and is listed under Tasks", task: id });
 }
 
-/** A key for `call` that stays the same while one request is retried. */
-export class Retries {
-  #request = "";
-  #key = "";
-
-  /**
-   * @template T
-   * @param {unknown} request
-   * @param {(key: string) => Promise<T>} send
-   */
-  async once(request, send) {
-    const text = JSON.stringify(request);
-    if (text !== this.#request) [this.#request, this.#key] = [text, crypto.randomUUID()];
-    const output = await send(this.#key);
-    this.#request = "";
-    return output;
-  }
+/**
+ * Sends `request` with a key for `call` that stays the same while that request is retried, also after a reload.
+ * @template T
+ * @param {string} name
+ * @param {unknown} request
+ * @param {(key: string) => Promise<T>} send
+ */
+export async function once(name, request, send) {
+  const text = JSON.stringify(request);
+  const last = recall(`request ${name}`, { text: "", key: "" });
+  const key = last.text === text ? last.key : crypto.randomUUID();
+  remember(`request ${name}`, { text, key });
+  const output = await send(key);
+  remember(`request ${name}`, null);
+  return output;
 }

@@ -43,14 +43,20 @@ export function outward(address, ...label) {
   return h("a", { href: address, title: address, target: "_blank", rel: "noopener noreferrer" }, label);
 }
 
+export const COLOURS = ["red", "orange", "yellow", "green", "teal", "blue", "purple", "pink"];
+const letters = new Intl.Segmenter();
+
 /**
  * A letter on a colour that follows from the name. A Bedo's is square, and a person's round.
  * @param {string} name
- * @param {string | null} [emblem] A roster's icon, which is shown if it is an emoji.
+ * @param {{ icon?: string | null, colour?: string | null }} [looks] A roster's icon can be a word, which is not shown.
  */
-export function avatar(name, emblem) {
-  const tone = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 997, 0) % 6;
-  const face = emblem?.match(/^\p{Extended_Pictographic}/u)?.[0] ?? [...name.replace(/^@/, "")][0];
+export function avatar(name, { icon, colour } = {}) {
+  const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 997, 0);
+  const tone = COLOURS.find((it) => it === colour) ?? COLOURS[hash % COLOURS.length];
+  const signs = Array.from(letters.segment(icon ?? ""), ({ segment }) => segment);
+  const emblem = /^\p{Extended_Pictographic}/u.test(icon ?? "") ? signs[0] : signs.length <= 2 && icon;
+  const face = emblem || [...name.replace(/^@/, "")][0];
   return h(`span.avatar.tone-${tone}`, { class: name.startsWith("@") ? "" : "round", "aria-hidden": "true" }, face);
 }
 
@@ -68,6 +74,8 @@ const TONES = {
   failed: "bad",
   denied: "bad",
   lost: "bad",
+  cancelling: "wait",
+  stale: "wait",
 };
 
 /** The state of a task, a card, a grant or a key. @param {string} state */
@@ -138,9 +146,18 @@ export function page({ title, lead, actions, wide, mark }, ...content) {
 /** @param {string} title @param {...Child} content */
 export const section = (title, ...content) => h("section.section", null, h("h2", null, title), content);
 
-/** Terms and their values, less those with none. @param {[string, Child][]} rows */
-export function facts(rows) {
-  const given = rows.filter(([, value]) => value);
+/**
+ * A list of things, or what to do if there are none.
+ * @template T
+ * @param {T[]} items
+ * @param {(item: T) => Child} row
+ * @param {Child} otherwise
+ */
+export const rows = (items, row, otherwise) => (items.length ? h("ul.panel.rows", null, items.map(row)) : otherwise);
+
+/** Terms and their values, less those with none. @param {[string, Child][]} pairs */
+export function facts(pairs) {
+  const given = pairs.filter(([, value]) => value);
   return h(
     "dl.facts",
     null,
@@ -204,26 +221,5 @@ export function select(props, options, chosen) {
     "select",
     props,
     options.map(([value, label]) => h("option", { key: value, value, selected: value === chosen }, label ?? value)),
-  );
-}
-
-/**
- * The fields keep their own values, so nothing that was typed is lost to an update or an error.
- * @param {{ action: Action, verb: string, submit: (value: (name: string) => string, all: FormData, element: HTMLFormElement) => Promise<unknown>, beside?: Child, props?: Props }} terms
- * @param {...Child} fields
- */
-export function form({ action, verb, submit, beside, props }, ...fields) {
-  const onsubmit = (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
-    const element = /** @type {HTMLFormElement} */ (event.currentTarget);
-    const all = new FormData(element);
-    action.run(() => submit((name) => String(all.get(name) ?? "").trim(), all, element));
-  };
-  return h(
-    "form.panel.form",
-    { onsubmit, autocomplete: "off", ...props },
-    fields,
-    failure(action.error),
-    h("div.actions", null, h("button.primary", { "aria-disabled": action.isBusy && "true" }, verb), beside),
   );
 }

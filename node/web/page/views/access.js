@@ -2,8 +2,9 @@
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { form } from "../lib/form.js";
 import { keep, redraw } from "../lib/frame.js";
-import { button, failure, field, form, loaded, note, page, said, section, select, short } from "../lib/parts.js";
+import { button, failure, field, loaded, note, page, said, section, select, short } from "../lib/parts.js";
 import { codeBlock } from "../lib/prose.js";
 import { action, look, on, status } from "../lib/query.js";
 import { until } from "../lib/time.js";
@@ -28,6 +29,9 @@ const LIFETIMES = [
   ["7d", "A week"],
 ];
 
+/** The node cannot show a key again. It is a secret, so only this tab keeps it. */
+const LATEST_KEY = "join key";
+
 const LIMITED_JOIN =
   "That lets this fleet give work to its Bedos, and run nothing else there without a card. " +
   "Without `--allow`, the owner and the admins can run any command on it.";
@@ -36,17 +40,13 @@ const LIMITED_JOIN =
 function invitation(own) {
   const roles = ROLES.slice(ROLES.findIndex(([role]) => role === own) + 1);
   if (!roles.length) return note("a guest cannot invite a machine. Ask a member or an admin for a key.", "plain");
-  const state = keep("invitation", () => ({
-    owner: "nobody",
-    isForPerson: false,
-    made: /** @type {Operations["invite"]["output"] | undefined} */ (undefined),
-  }));
+  const state = keep("invitation", () => ({ owner: "nobody" }));
   const keys = look("invite.list", null, { when: on("machine"), every: 3000 });
   const submit = async (/** @type {(name: string) => string} */ value) => {
     const role = /** @type {Role} */ (value("role"));
     const terms = { mine: value("owner") === "mine", person: value("person") || null, role };
-    state.made = await call("invite", { ...terms, uses: 1, expires: value("expires") });
-    state.isForPerson = value("owner") === "person";
+    const made = await call("invite", { ...terms, uses: 1, expires: value("expires") });
+    sessionStorage.setItem(LATEST_KEY, JSON.stringify({ ...made, isForPerson: value("owner") === "person" }));
     keys.refresh();
   };
   const onchange = (/** @type {Event} */ event) => {
@@ -76,11 +76,12 @@ function invitation(own) {
     );
 
   const open = keys.data?.invites.filter((key) => key.state === "open") ?? [];
-  const { made } = state;
+  /** @type {(Operations["invite"]["output"] & { isForPerson: boolean }) | null} */
+  const made = JSON.parse(sessionStorage.getItem(LATEST_KEY) ?? "null");
   const usual = state.owner === "mine" ? roles[0][0] : "member";
   return [
     form(
-      { action: action("invite"), verb: "Make a join key", submit },
+      { name: "invite", action: action("invite"), verb: "Make a join key", submit },
       h(
         "div.pair",
         null,
@@ -96,10 +97,10 @@ function invitation(own) {
         "div.key",
         { role: "status" },
         codeBlock(
-          `bedo join ${made.key}${state.isForPerson ? " --allow talk --confirm" : ""}`,
+          `bedo join ${made.key}${made.isForPerson ? " --allow talk --confirm" : ""}`,
           `Run this on the new machine. It joins as ${made.role}, once.`,
         ),
-        state.isForPerson && h("p.aside", null, said(LIMITED_JOIN)),
+        made.isForPerson && h("p.aside", null, said(LIMITED_JOIN)),
         made.known_person && note(`the new machine gets every thread of ${made.person}.`),
       ),
     failure(revoking.error),

@@ -1,42 +1,53 @@
 // The place to write, with its menus for `@` and `/`. What is typed outlasts a reload and an error.
 
-import { Failure, call, stream } from "../lib/api.js";
+import { Failure, stream } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { keep, redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
+import { discard, flush, post } from "../lib/outbox.js";
 import { failure, unseen } from "../lib/parts.js";
-import { bedos, look } from "../lib/query.js";
-import { go, to } from "../lib/router.js";
-import { store } from "../lib/storage.js";
+import { look, machines } from "../lib/query.js";
+import { goUnlessLeft, to } from "../lib/router.js";
+import { recall, remember } from "../lib/storage.js";
+import { pairingPanel } from "./devices.js";
+import { optionsFor } from "./suggestions.js";
 import { attachButton, trayList, trayOf } from "./tray.js";
-/** @import { Uploaded } from "./tray.js" */
-/** @import { Bedo, SlashCommand, SlashProgress, Thread } from "../types.js" */
+import { unsentRows } from "./unsent.js";
+/** @import { Unsent } from "../lib/outbox.js" */
+/** @import { Option } from "./suggestions.js" */
+/** @import { Machine, Pairing, SlashProgress, Thread } from "../types.js" */
 
-/** @typedef {{ insert: string, label: string, about: string }} Option */
-/** A line that the node has yet to acknowledge. @typedef {{ line: string, thread: string, key: string, files?: Uploaded[] }} Unsent */
-
-const MAX_OPTIONS = 50;
 /** A line for the node's `slash`, which knows which commands exist. A path such as `/etc/hosts` is not one. */
 const COMMAND = /^\/[a-z][\w:-]*(\s|$)/i;
 
-let isLeaving = false;
-addEventListener("beforeunload", () => (isLeaving = true));
-addEventListener("pageshow", () => (isLeaving = false));
+/** Whether `line` takes this machine's own person out of the thread. @param {string} line @param {Machine[]} all */
+function removesSelf(line, all) {
+  const [command, ...words] = line.toLowerCase().trim().split(/\s+/);
+  const own = all.filter(({ person }) => person === all.find(({ local }) => local)?.person);
+  const names = (/** @type {string} */ word) =>
+    own.some(
+      ({ id, name, person }) =>
+        [name, person.toLowerCase()].includes(word) || (word.length >= 4 && id.startsWith(word)),
+    );
+  return command === "/remove" && words.some(names);
+}
 
 /**
  * Has the node run a slash command, and gives its answer. If the page has a view of what the answer
  * is about, it goes there instead.
  * @param {string} thread
  * @param {string} line
+ * @returns {Promise<string | Pairing>}
  */
 async function runCommand(thread, line) {
+  const go = goUnlessLeft();
   let ifStopped = "";
   const each = (/** @type {SlashProgress[]} */ items) => {
     for (const item of items) if ("if_stopped" in item) ifStopped = item.if_stopped;
   };
   try {
-    const { text, subject } = await stream("slash", { thread, line }, { each });
-    if (!subject) return text.trimEnd();
+    const { text, subject, pairing } = await stream("slash", { thread, line }, { each });
+    if (!subject) return pairing ?? text.trimEnd();
     go(subject === "board" ? "/" : subject === "cards" ? "/cards" : to.thread(subject.thread));
     return "";
   } catch (error) {
@@ -48,46 +59,36 @@ async function runCommand(thread, line) {
 class Composer {
   caret = 0;
   chosen = 0;
+  /** Whether the person has moved through the menu with the arrow keys. */
+  hasChosen = false;
   isDismissed = false;
   /** Whether the message is to be sent as soon as its files are uploaded. */
   awaitsFiles = false;
   /** @type {Failure | undefined} */
   error;
-  /** What the last command said. */
+  /** What the last command said. @type {string | Pairing} */
   answer = "";
   /** @type {HTMLTextAreaElement | undefined} */
   input;
-  /** Sent again, it keeps its key. @type {Unsent | undefined} */
-  #failed;
-  /** Messages go one after another, so that they keep their order. @type {Promise<unknown>} */
+  /** Commands run one after another. @type {Promise<unknown>} */
   #queue = Promise.resolve();
-  #storage;
+  #thread;
 
   /** @param {string} thread */
   constructor(thread) {
-    this.#storage = `draft ${thread}`;
+    this.#thread = thread;
     this.tray = trayOf(thread);
-    this.text = sessionStorage.getItem(this.#storage) ?? "";
-    for (const unsent of this.unsent) this.#enqueue(unsent, () => this.#say(unsent));
-  }
-
-  /** @returns {Unsent[]} */
-  get unsent() {
-    return JSON.parse(sessionStorage.getItem(`unsent ${this.#storage}`) ?? "[]");
-  }
-
-  set unsent(all) {
-    store(`unsent ${this.#storage}`, JSON.stringify(all));
+    this.text = recall(`draft ${thread}`, "");
   }
 
   /** @param {string} text */
   write(text, caret = text.length) {
-    [this.text, this.caret, this.chosen, this.isDismissed] = [text, caret, 0, false];
+    Object.assign(this, { text, caret, chosen: 0, hasChosen: false, isDismissed: false });
     if (this.input && this.input.value !== text) {
       this.input.value = text;
       this.input.setSelectionRange(caret, caret);
     }
-    store(this.#storage, text);
+    remember(`draft ${this.#thread}`, text);
     redraw();
   }
 
@@ -102,8 +103,10 @@ class Composer {
     this.write(before + this.text.slice(this.caret), before.length);
   }
 
-  /** @param {string} name @param {() => void} onSaid */
-  async send(name, onSaid) {
+  /** @param {string} name @param {() => void} onSaid @param {Machine[]} fleet */
+  async send(name, onSaid, fleet) {
+    const leaving = "Leave this thread? You get no more of it, and only somebody in it can add you again.";
+    if (removesSelf(this.text, fleet) && !confirm(leaving)) return;
     if (!COMMAND.test(this.text) && this.tray.isUploading) {
       if (this.awaitsFiles) return;
       this.awaitsFiles = true;
@@ -119,72 +122,32 @@ class Composer {
     this.error = isCommand ? undefined : this.tray.flaw;
     if (this.error) return redraw();
     this.write("");
-    if (isCommand) return this.#enqueue({ line }, () => runCommand(name, line));
-
+    if (isCommand) return this.#run(name, line);
     this.tray.set([]);
-    const failed = this.#failed;
-    const isRetry = failed?.line === line && JSON.stringify(failed.files) === JSON.stringify(files);
-    const unsent = isRetry ? failed : { line, thread: name, key: crypto.randomUUID(), files };
-    this.#failed = undefined;
-    this.unsent = [...this.unsent, unsent];
-    this.#enqueue(unsent, () => this.#say(unsent).then((answer) => (onSaid(), answer)));
+    post({ thread: this.#thread, name, line, files });
+    onSaid();
   }
 
-  /** @param {Unsent} unsent */
-  async #say(unsent) {
-    const { line, thread, key, files = [] } = unsent;
-    const attachments = files.map(({ upload }) => upload);
-    try {
-      await call("say", { thread, texts: [line.replace(/^\/(?=\/\S)/, "")], when: "idle", attachments }, key);
-      return "";
-    } catch (error) {
-      // A reload fails the call too, and the next page sends it again.
-      if (isLeaving) return new Promise(() => {});
-      this.#failed = unsent;
-      throw error;
-    } finally {
-      if (!isLeaving) this.unsent = this.unsent.filter((other) => other.key !== key);
-    }
-  }
-
-  /** @param {{ line: string, files?: Uploaded[] }} written @param {() => Promise<string>} deliver */
-  #enqueue({ line, files = [] }, deliver) {
+  /** @param {string} name @param {string} line */
+  #run(name, line) {
     const giveBack = (/** @type {unknown} */ error) => {
       this.error = Failure.from(error);
-      this.tray.set([...files, ...this.tray.entries]);
       this.write([this.text, line].filter(Boolean).join("\n"));
     };
     this.#queue = this.#queue
-      .then(deliver)
+      .then(flush)
+      .then(() => runCommand(name, line))
       .then((answer) => (this.answer = answer), giveBack)
       .then(redraw);
   }
-}
 
-/**
- * @param {string} word
- * @param {Thread} thread
- * @param {Bedo[]} all
- * @param {SlashCommand[]} commands
- * @returns {Option[]}
- */
-function optionsFor(word, thread, all, commands) {
-  const start = word.toLowerCase();
-  if (start.startsWith("/")) {
-    const fitting = commands.filter(({ name }) => name.startsWith(start));
-    return fitting.map(({ name, usage, does }) => ({ insert: name, label: usage, about: does }));
+  /** Puts a message that the node has refused back in the field. @param {Unsent} unsent */
+  takeBack({ key, line, files }) {
+    this.tray.set([...files, ...this.tray.entries]);
+    this.write([this.text, line].filter(Boolean).join("\n"));
+    discard(key);
+    this.input?.focus();
   }
-  if (!start) return [];
-  const isHere = (/** @type {Bedo} */ bedo) => Number(thread.participants.includes(bedo.handle));
-  const starts = (/** @type {Bedo} */ bedo) => Number(bedo.handle.startsWith(start));
-  const fitting = all.filter((bedo) => `${bedo.handle} ${bedo.name}`.toLowerCase().includes(start.slice(1)));
-  return fitting
-    .sort((a, b) => starts(b) - starts(a) || isHere(b) - isHere(a))
-    .slice(0, MAX_OPTIONS)
-    .map((bedo) => {
-      const joins = !isHere(bedo) && thread.kind === "group" ? "Joins this thread. " : "";
-      return { insert: bedo.handle, label: bedo.handle, about: joins + bedo.job };
-    });
 }
 
 /**
@@ -194,10 +157,16 @@ function optionsFor(word, thread, all, commands) {
  */
 export function composer(name, thread, onSaid) {
   const state = keep(`composer ${thread.id}`, () => new Composer(thread.id));
-  const all = bedos();
+  const all = machines();
   const commands = look("slash.list", null).data ?? [];
   // Keys can come faster than frames, so each looks at the menu as it is then.
   const menu = () => (state.isDismissed ? [] : optionsFor(state.word, thread, all, commands));
+
+  // Enter completes what was begun, and never turns it into a name that only contains it.
+  const isMeant = (/** @type {Option} */ { insert }) => {
+    const word = state.word.toLowerCase();
+    return insert !== word && (state.hasChosen || insert.startsWith(word));
+  };
 
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     const [options, { key }] = [menu(), event];
@@ -205,16 +174,17 @@ export function composer(name, thread, onSaid) {
     if (event.isComposing || event.shiftKey) return;
     if (option && (key === "ArrowDown" || key === "ArrowUp")) {
       state.chosen = (state.chosen + (key === "ArrowUp" ? options.length - 1 : 1)) % options.length;
-    } else if (option && (key === "Tab" || (key === "Enter" && option.insert !== state.word))) state.pick(option);
-    else if (key === "Enter") state.send(name, onSaid);
-    else if (key === "Escape") [state.isDismissed, state.answer] = [true, ""];
+      state.hasChosen = true;
+    } else if (option && (key === "Tab" || (key === "Enter" && isMeant(option)))) state.pick(option);
+    else if (key === "Enter") state.send(name, onSaid, all);
+    else if (key === "Escape") Object.assign(state, { isDismissed: true, answer: "" });
     else return;
     event.preventDefault();
     redraw();
   };
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    state.send(name, onSaid);
+    state.send(name, onSaid, all);
     state.input?.focus();
   };
   const mount = (/** @type {HTMLTextAreaElement} */ input) => {
@@ -259,17 +229,17 @@ export function composer(name, thread, onSaid) {
     );
   };
   const combobox = options.length > 0 && { "aria-controls": "menu", "aria-activedescendant": `option-${state.chosen}` };
-  const placeholder = thread.kind === "group" ? "Write, @ for a Bedo, / for a command" : "Write, or / for a command";
+  const placeholder = thread.kind === "group" ? "Write, or type @ or /" : "Write, or / for a command";
   return h(
     "form.composer",
     { onsubmit },
     failure(state.error),
-    state.unsent.length > 0 && h("p.aside.sending", null, `Sending ${state.unsent.length}…`),
+    unsentRows(thread.id, (unsent) => state.takeBack(unsent)),
     state.answer &&
       h(
         "div.panel.answer",
         { role: "status" },
-        h("pre", { tabindex: 0 }, state.answer),
+        typeof state.answer === "string" ? h("pre", { tabindex: 0 }, state.answer) : pairingPanel(state.answer),
         h("button.quiet.square", { type: "button", onclick: forget }, icon("close"), unseen("Dismiss")),
       ),
     trayList(state.tray),

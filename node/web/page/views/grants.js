@@ -1,22 +1,10 @@
 // Grants: the list, and the form that makes one.
 
-import { Failure, Retries, call } from "../lib/api.js";
+import { Failure, call, once } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { form } from "../lib/form.js";
 import { keep, redraw } from "../lib/frame.js";
-import {
-  badge,
-  button,
-  empty,
-  failure,
-  field,
-  form,
-  listed,
-  loaded,
-  note,
-  said,
-  section,
-  select,
-} from "../lib/parts.js";
+import { badge, button, empty, failure, field, listed, loaded, note, said, section, select } from "../lib/parts.js";
 import { action, look, machines, on, ownName } from "../lib/query.js";
 import { until } from "../lib/time.js";
 import { LEVELS, NO_DEMAND, OFFLINE, sandboxField, sandboxTerms, sandboxWords } from "./sandbox.js";
@@ -72,7 +60,6 @@ function grantTerms(value, all) {
 /** @param {Query<Operations["grants"]["output"]>} query */
 function grantForm(query) {
   const others = machines().filter(({ local }) => !local);
-  const retries = keep("new grant retries", () => new Retries());
   const state = keep("new grant", () => ({
     to: "",
     /** Undefined until the person chooses. */
@@ -88,7 +75,7 @@ function grantForm(query) {
   const submit = async (/** @type {(name: string) => string} */ value, /** @type {FormData} */ all) => {
     state.made = undefined;
     const request = grantTerms(value, all);
-    state.made = await retries.once(request, (key) => call("grant.new", request, key));
+    state.made = await once("grant", request, (key) => call("grant.new", request, key));
     query.refresh();
   };
   const isForGuest = others.some(({ name, role }) => name === state.to && role === "guest");
@@ -101,7 +88,13 @@ function grantForm(query) {
   const isActive = query.data?.grants.some(({ id, state }) => id === made?.id && state === "active");
   return [
     form(
-      { action: action("new grant"), verb: "Make a grant", submit, props: { "aria-label": "Make a grant" } },
+      {
+        name: "grant",
+        action: action("new grant"),
+        verb: "Make a grant",
+        submit,
+        props: { "aria-label": "Make a grant" },
+      },
       h(
         "div.pair",
         null,
@@ -135,6 +128,7 @@ export function grantSection() {
   const revoking = action("revoke grant");
   const row = (/** @type {Grant} */ grant) => {
     const { id, from, to, allow, uses, used, state } = grant;
+    const isLocal = grant.revocable === "here" && grant.on?.length !== 1;
     const limits = [
       grant.bedo && `only @${grant.bedo}`,
       grant.project && `only in ${grant.project}`,
@@ -143,8 +137,10 @@ export function grantSection() {
       grant.delegate && "may be passed on",
     ];
     const revoke = async () => {
-      if (confirm(`Revoke the grant to ${to}? That is final.`))
-        await call("grant.revoke", { id }).then(() => query.refresh());
+      const question = isLocal
+        ? `Revoke the grant to ${to} on this machine only? It will still work on the others that it is for.`
+        : `Revoke the grant to ${to}? That is final, and each machine stops honouring it when it hears of this.`;
+      if (confirm(question)) await call("grant.revoke", { id }).then(() => query.refresh());
     };
     return h(
       "li",
@@ -170,8 +166,11 @@ export function grantSection() {
         ),
         grant.note && note(`${grant.note}.`),
       ),
-      state === "active"
-        ? button("Revoke", revoking, revoke, { class: "small danger", "aria-label": `Revoke the grant to ${to}` })
+      state === "active" && grant.revocable
+        ? button(isLocal ? "Revoke here" : "Revoke", revoking, revoke, {
+            class: "small danger",
+            "aria-label": `Revoke the grant to ${to}`,
+          })
         : badge(grant.revoked_on && grant.note ? "partly revoked" : state),
     );
   };

@@ -1,11 +1,13 @@
 // The form that hands work to a Bedo.
 
-import { Retries, call } from "../lib/api.js";
+import { call, once } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { form } from "../lib/form.js";
 import { keep, redraw } from "../lib/frame.js";
-import { checkbox, field, form, loaded, page, select } from "../lib/parts.js";
+import { checkbox, field, loaded, page, select } from "../lib/parts.js";
 import { action, board } from "../lib/query.js";
-import { go, param, to } from "../lib/router.js";
+import { goUnlessLeft, param, to } from "../lib/router.js";
+import { isDevice } from "../lib/site.js";
 import { sheetOf } from "./bedo.js";
 import { threadLink } from "./names.js";
 import { LEVELS, NO_DEMAND, OFFLINE, sandboxField, sandboxTerms } from "./sandbox.js";
@@ -29,7 +31,6 @@ function loadoutsFor(machines, worker) {
 
 /** @param {Machine[]} machines */
 function handoffForm(machines) {
-  const retries = keep("handoff", () => new Retries());
   const tray = trayOf("handoff");
   const chosen = keep("handoff choices", () => ({ to: param("to"), project: "" }));
   const choose = (/** @type {"to" | "project"} */ name) => (/** @type {Event} */ event) => {
@@ -38,6 +39,7 @@ function handoffForm(machines) {
   };
   const distinct = (/** @type {"tags" | "projects"} */ name) =>
     [...new Set(machines.flatMap((machine) => machine[name]))].sort();
+  const host = machines.find(({ bedos }) => bedos.some(({ handle }) => handle === chosen.to));
   const workers = [
     ["", "Choose…"],
     ...machines.flatMap(({ bedos }) =>
@@ -46,6 +48,7 @@ function handoffForm(machines) {
     ...distinct("tags").map((tag) => [tag, `The Chief of any machine tagged ${tag}`]),
   ];
   const submit = async (/** @type {(name: string) => string} */ value) => {
+    const go = goUnlessLeft();
     const [worker, repo] = [value("to"), value("repo")];
     const isBedo = worker.startsWith("@");
     await tray.finishUploads();
@@ -66,7 +69,7 @@ function handoffForm(machines) {
       worktree: value("project") ? (value("worktree") ? "prefer" : "never") : null,
       attachments: tray.uploaded.map(({ upload }) => upload),
     };
-    const id = await retries.once(request, (key) => call("handoff", request, key));
+    const id = await once("handoff", request, (key) => call("handoff", request, key));
     tray.set([]);
     const thread = await call("task.show", id).then(
       (task) => task.thread,
@@ -75,11 +78,24 @@ function handoffForm(machines) {
     go(thread ? to.thread(thread) : to.task(id));
   };
   return form(
-    { action: action("handoff"), verb: "Hand off", submit, props: takesFiles(tray) },
+    {
+      name: `handoff ${param("thread")}`,
+      action: action("handoff"),
+      verb: "Hand off",
+      submit,
+      props: takesFiles(tray),
+    },
     h(
       "div.pair",
       null,
-      field("To", select({ name: "to", required: true, onchange: choose("to") }, workers, param("to"))),
+      field(
+        "To",
+        select(
+          { name: "to", required: true, onchange: choose("to"), "data-given": Boolean(param("to")) },
+          workers,
+          param("to"),
+        ),
+      ),
       field(
         "Loadout",
         select({ name: "loadout" }, [["", "Its own"], ...loadoutsFor(machines, chosen.to).map((name) => [name])]),
@@ -104,14 +120,18 @@ function handoffForm(machines) {
         "In a project there",
         select({ name: "project", onchange: choose("project") }, [
           ["", "Its own"],
-          ...distinct("projects").map((name) => [name]),
+          ...distinct("projects").map((name) => [
+            name,
+            host && !host.projects.includes(name) ? `${name} (not on ${host.name})` : name,
+          ]),
         ]),
       ),
-      field(
-        "Or on a checkout here",
-        h("input", { name: "repo", pattern: "/.*", placeholder: "/path/to/checkout", spellcheck: "false" }),
-        "Its files go along, and the changes come back as a branch.",
-      ),
+      !isDevice &&
+        field(
+          "Or on a checkout here",
+          h("input", { name: "repo", pattern: "/.*", placeholder: "/path/to/checkout", spellcheck: "false" }),
+          "Its files go along, and the changes come back as a branch.",
+        ),
     ),
     chosen.project &&
       checkbox(

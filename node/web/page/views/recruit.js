@@ -2,25 +2,27 @@
 
 import { Failure, manage } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { forgetDraft, form } from "../lib/form.js";
 import { keep } from "../lib/frame.js";
-import { button, checkbox, field, form, loaded, note, page, select } from "../lib/parts.js";
+import { COLOURS, button, checkbox, field, loaded, note, page, select } from "../lib/parts.js";
 import { action, board, machines } from "../lib/query.js";
-import { go, param, refine, to } from "../lib/router.js";
+import { goUnlessLeft, param, refine, to } from "../lib/router.js";
 import { rosterNotes, sheetOf, withBedo } from "./bedo.js";
+import { waitingRequests } from "./requests.js";
 import { LEVELS, NO_DEMAND, OFFLINE, sandboxField } from "./sandbox.js";
 /** @import { Bedo, Isolation, Machine, Recruit, Sheet } from "../types.js" */
 
-/** @typedef {Record<"name" | "job" | "charter" | "project" | "loadout", string>} Terms */
+/** @typedef {Record<"name" | "job" | "charter" | "project" | "loadout" | "icon" | "colour", string>} Terms */
 
 /** @type {Terms} */
-const BLANK = { name: "", job: "", charter: "", project: "", loadout: "" };
+const BLANK = { name: "", job: "", charter: "", project: "", loadout: "", icon: "", colour: "auto" };
 
 /**
- * @param {Machine} machine
+ * @param {string[]} projects
  * @param {Sheet | undefined} sheet
  * @param {Terms} terms
  */
-function fields(machine, sheet, terms) {
+function fields(projects, sheet, terms) {
   const loadouts = sheet?.loadouts.map(({ name, lacks }) => [name, lacks ? `${name} (not installed)` : name]) ?? [];
   /** A project or a loadout can be replaced, and not taken away. @param {string} now @param {string} none @param {string[][]} all */
   const choices = (now, none, all) => (all.some(([value]) => value === now) ? all : [[now, now || none], ...all]);
@@ -29,6 +31,15 @@ function fields(machine, sheet, terms) {
       "Name",
       h("input", { name: "name", value: terms.name, maxlength: 128 }),
       "Shown on the board. Its id is the default.",
+    ),
+    h(
+      "div.pair",
+      null,
+      field("Icon", h("input", { name: "icon", value: terms.icon, maxlength: 16 }), "An emoji, or one or two letters."),
+      field(
+        "Colour",
+        select({ name: "colour" }, [["auto", "Automatic"], ...COLOURS.map((name) => [name])], terms.colour),
+      ),
     ),
     field(
       "Job",
@@ -50,7 +61,7 @@ function fields(machine, sheet, terms) {
           choices(
             terms.project,
             "None",
-            machine.projects.map((name) => [name]),
+            projects.map((name) => [name]),
           ),
           terms.project,
         ),
@@ -66,7 +77,37 @@ function fields(machine, sheet, terms) {
         "The harness and model that it runs on.",
       ),
     ),
+    sheet && !sheet.bedo?.program && kitsField(sheet),
   ];
+}
+
+/** @param {Sheet} sheet */
+function kitsField({ kits, bedo }) {
+  const box = (/** @type {string} */ value) =>
+    h(
+      "label",
+      { key: value },
+      h("input", { type: "checkbox", name: "kits", value, checked: bedo?.kits.includes(value) }),
+      value,
+    );
+  const all = [...new Set([...kits, ...(bedo?.kits ?? [])])];
+  return h(
+    "fieldset.choices",
+    null,
+    h("legend.label", null, "Kits"),
+    h("div", null, all.map(box)),
+    h(
+      "span.help",
+      null,
+      all.length ? "Skills and tools, besides those of its loadout." : "Its machine's settings name no kit.",
+    ),
+  );
+}
+
+/** Undefined if they are as before. @param {FormData} all @param {string[]} before */
+function chosenKits(all, before) {
+  const kits = all.getAll("kits").map(String);
+  return String(kits.toSorted()) === String(before.toSorted()) ? undefined : kits;
 }
 
 /**
@@ -97,6 +138,7 @@ const lacksWorktrees = (error) =>
  * @param {Recruit} recruit
  */
 async function save(machine, recruit) {
+  const go = goUnlessLeft();
   try {
     go(to.bedo((await manage(machine, { recruit })).handle));
   } catch (error) {
@@ -108,15 +150,23 @@ async function save(machine, recruit) {
 
 export function recruitPage() {
   const all = machines();
-  const machine = all.find((it) => it.name === param("machine")) ?? all.find((it) => it.local);
+  const own = all.find((it) => it.local);
   const lead = "A Bedo is an agent that a machine keeps, with a job of its own.";
-  if (!machine)
+  if (!own)
     return page(
       { title: "Recruit a Bedo", lead },
       loaded(board(), () => note("this machine is not in the fleet.")),
     );
+  const chosen = param("machine") || own.name;
+  const machine = all.find((it) => it.name === chosen);
+  const gone = new Failure({
+    code: "NO_MATCH",
+    message: `the machine \`${chosen}\` is not in the fleet`,
+    hint: "choose another",
+  });
 
-  const submit = async (/** @type {(name: string) => string} */ value) => {
+  const submit = async (/** @type {(name: string) => string} */ value, /** @type {FormData} */ data) => {
+    if (!machine) throw gone;
     const id = value("id").replace(/^@/, "").toLowerCase();
     if (machine.bedos.some((bedo) => bedo.id === id)) {
       throw new Failure({
@@ -125,7 +175,13 @@ export function recruitPage() {
         hint: "choose another id, or edit that one",
       });
     }
-    const recruit = { id, ...changes(value, BLANK), sandbox: chosenSandbox(value) };
+    const recruit = {
+      id,
+      is_new: true,
+      ...changes(value, BLANK),
+      kits: chosenKits(data, []),
+      sandbox: chosenSandbox(value),
+    };
     if (!value("project") || !value("worktree")) return save(machine.name, recruit);
     try {
       await save(machine.name, { ...recruit, worktree: true });
@@ -137,10 +193,17 @@ export function recruitPage() {
   const onchange = (/** @type {Event} */ event) =>
     refine({ machine: /** @type {HTMLSelectElement} */ (event.target).value });
   const places = all.map(({ name, online }) => [name, online ? name : `${name} (offline)`]);
+  if (!machine) places.unshift([chosen, `${chosen} (not in the fleet)`]);
+  const place = select(
+    { name: "machine", onchange, ".value": chosen, "data-given": Boolean(param("machine")) },
+    places,
+    own.name,
+  );
   return page(
     { title: "Recruit a Bedo", lead },
+    waitingRequests(({ summary }) => summary.startsWith("recruit ")),
     form(
-      { action: action("recruit"), verb: "Recruit", submit },
+      { name: "recruit", action: action("recruit"), verb: "Recruit", submit },
       h(
         "div.pair",
         null,
@@ -155,10 +218,11 @@ export function recruitPage() {
           }),
           "Letters, digits, - and _. Its handle is @id.machine.",
         ),
-        field("Machine", select({ onchange }, places, machine.name), "Without `configure` there, a card asks for it."),
+        field("Machine", place, "Without `configure` there, a card asks for it."),
       ),
-      fields(machine, sheetOf(machine.name, null).data, BLANK),
-      sandboxField([["", NO_DEMAND], ...LEVELS], sandboxHelp(machine)),
+      !machine && note(`${gone.message}; ${gone.hint}.`),
+      fields(machine?.projects ?? [], machine && sheetOf(machine.name, null).data, BLANK),
+      sandboxField([["", NO_DEMAND], ...LEVELS], sandboxHelp(machine ?? own)),
       checkbox(
         "With a project, use a worktree for each thread",
         { name: "worktree", checked: true },
@@ -181,22 +245,34 @@ function editForm(bedo, machine, sheet) {
     charter,
     project: project ?? "",
     loadout: loadout ?? "",
+    icon: bedo.icon ?? "",
+    colour: bedo.colour ?? "auto",
   }));
-  const editing = action(`edit ${bedo.handle}`);
+  const name = `edit ${bedo.handle}`;
+  const editing = action(name);
   const retire = async () => {
     if (!confirm(`Retire ${bedo.handle}? Its threads stay, and its routines end.`)) return;
+    const go = goUnlessLeft();
     await manage(machine.name, { retire: bedo.id });
     go("/");
   };
   const beside = [
-    h("a.button", { href: to.bedo(bedo.handle) }, "Cancel"),
+    h("a.button", { href: to.bedo(bedo.handle), onclick: () => forgetDraft(name) }, "Cancel"),
     bedo.id !== "chief" && button("Retire", editing, retire, { class: "danger apart" }),
   ];
-  const submit = async (/** @type {(name: string) => string} */ value) => {
+  const submit = async (/** @type {(name: string) => string} */ value, /** @type {FormData} */ all) => {
     const losesProgram = sheet.bedo?.program && value("loadout") !== before.loadout;
     if (losesProgram && !confirm(`A loadout replaces the program that ${bedo.handle} runs. Go on?`)) return;
     const worktree = value("worktree") ? value("worktree") === "yes" : undefined;
-    await save(machine.name, { id: bedo.id, ...changes(value, before), worktree, sandbox: chosenSandbox(value) });
+    const kits = sheet.bedo?.program ? undefined : chosenKits(all, sheet.bedo?.kits ?? []);
+    await save(machine.name, {
+      id: bedo.id,
+      is_new: false,
+      ...changes(value, before),
+      kits,
+      worktree,
+      sandbox: chosenSandbox(value),
+    });
   };
   // The sheet does not say how this is set, so the form can only offer to change it.
   const worktrees = select({ name: "worktree" }, [
@@ -212,8 +288,8 @@ function editForm(bedo, machine, sheet) {
     ...(sheet.bedo?.program ? [OFFLINE] : []),
   ];
   return form(
-    { action: editing, verb: "Save", submit, beside },
-    fields(machine, sheet, before),
+    { name, action: editing, verb: "Save", submit, beside },
+    fields(machine.projects, sheet, before),
     field("Worktrees", worktrees),
     sandboxField(sandboxes, sandboxHelp(machine)),
   );

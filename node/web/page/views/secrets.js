@@ -2,8 +2,9 @@
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { form } from "../lib/form.js";
 import { icon } from "../lib/icons.js";
-import { button, failure, field, form, loaded, said, section } from "../lib/parts.js";
+import { button, failure, field, loaded, said, section } from "../lib/parts.js";
 import { action, look, on } from "../lib/query.js";
 /** @import { Secret } from "../types.js" */
 
@@ -82,7 +83,7 @@ export function secretSection() {
       ({ secrets }) => secrets.length > 0 && h("ul.panel.rows", { "aria-label": "Secrets" }, secrets.map(row)),
     ),
     form(
-      { action: action("set secret"), verb: "Store", submit, props: { "aria-label": "Set a secret" } },
+      { name: "secret", action: action("set secret"), verb: "Store", submit, props: { "aria-label": "Set a secret" } },
       h(
         "div.pair",
         null,

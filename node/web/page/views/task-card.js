@@ -3,11 +3,14 @@
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { fold } from "../lib/fold.js";
+import { keep } from "../lib/frame.js";
 import { bike, icon } from "../lib/icons.js";
 import { badge, button, failure, note, plural, said, short } from "../lib/parts.js";
 import { codeBlock } from "../lib/prose.js";
 import { action, look, ownName } from "../lib/query.js";
-import { go, to } from "../lib/router.js";
+import { goUnlessLeft, to } from "../lib/router.js";
+import { isDevice } from "../lib/site.js";
+import { Stillness } from "../lib/stillness.js";
 import { lasted, stopwatch } from "../lib/time.js";
 import { taskDiff } from "./diff.js";
 import { threadLink } from "./names.js";
@@ -24,9 +27,21 @@ export const hasEnded = (state) => !["queued", "sent", "delivered", "running", "
 /** @param {Task} task */
 export const startOf = (task) => task.history.find((step) => step.state === "running")?.at;
 
-/** @param {string} id */
-export const taskOf = (id) =>
-  look("task.show", id, { when: (news) => news.event === "task" && news.task.id.startsWith(id) });
+/** Its first line. @param {Task} task */
+export const titleOf = ({ summary }) => summary.trim().split("\n", 1)[0];
+
+/** @param {Task} task */
+export const stateOf = ({ state, cancelling, retried_as }) =>
+  cancelling ? "cancelling" : retried_as ? "retried" : state;
+
+/** Its note says whether its machine is within reach, so it is also asked for when a machine changes. @param {string} id */
+export function taskOf(id) {
+  const query = look("task.show", id);
+  query.freshness.when = (news) =>
+    (news.event === "task" && news.task.id.startsWith(id)) ||
+    (news.event === "machine" && Boolean(query.data && !hasEnded(query.data.state)));
+  return query;
+}
 
 /** How long it has run, or ran. @param {Task} task */
 export function runtime(task) {
@@ -47,14 +62,40 @@ function sessionOf({ id, bedo, thread, joined }) {
 }
 
 /** @param {Task} task */
-function controls(task) {
-  const acting = action(`task ${task.id}`);
-  const retry = async () => go(to.task(await call("task.retry", task.id)));
-  const mayRetry = task.state !== "completed" && task.origin === ownName() && ["exec", "handoff"].includes(task.kind);
-  const control = !hasEnded(task.state)
-    ? button("Cancel", acting, () => call("task.cancel", task.id), { class: "small" })
-    : mayRetry && button("Retry", acting, retry, { class: "small" });
-  return { control, error: failure(acting.error) };
+const mayControl = ({ kind, origin }) => !isDevice || (origin === ownName() && ["handoff", "turn"].includes(kind));
+
+/** @param {Task} task */
+function cancelButton(task) {
+  const cancel = () => call("task.cancel", task.id);
+  const isDue = !hasEnded(task.state) && !task.cancelling && mayControl(task);
+  return isDue && button("Cancel", action(`task ${task.id}`), cancel, { class: "small" });
+}
+
+/**
+ * It has a line of its own, away from Cancel, and ignores clicks for a moment after it has appeared.
+ * @param {Task} task
+ * @param {boolean} isAlone
+ */
+function retryLine(task, isAlone) {
+  const { id, state, origin, kind, retried_as } = task;
+  if (retried_as)
+    return h(
+      "p.aside",
+      null,
+      `This attempt ended${task.error ? `: ${task.error}` : ""}. `,
+      h("a", { href: to.task(retried_as) }, "See the retry"),
+    );
+  const isDue = hasEnded(state) && state !== "completed" && origin === ownName() && ["exec", "handoff"].includes(kind);
+  if (!isDue || !mayControl(task)) return null;
+  const place = keep(`retry ${id}`, () => new Stillness());
+  const retry = async () => {
+    if (!place.look()) return;
+    const go = goUnlessLeft();
+    const next = await call("task.retry", id, `retry ${id}`);
+    if (isAlone) go(to.task(next));
+  };
+  const props = { class: "small", ...(!place.isStill && { "aria-disabled": "true" }) };
+  return h("div.actions", { around: place.around }, button("Retry", action(`task ${id}`), retry, props));
 }
 
 /**
@@ -64,7 +105,6 @@ function controls(task) {
  */
 export function taskCard(task, title, { isAlone = false, within }) {
   const { id, state, changes } = task;
-  const { control, error } = controls(task);
   const thread = task.thread !== within && threadLink(task.thread);
   const where = [
     task.bedo ?? task.machine,
@@ -84,17 +124,18 @@ export function taskCard(task, title, { isAlone = false, within }) {
   return h(
     "article.panel.card.task",
     { "aria-label": "Task" },
-    h("header", null, state === "running" ? bike() : icon("tasks"), h("p.grow", null, title), badge(state)),
+    h("header", null, state === "running" ? bike() : icon("tasks"), h("p.grow", null, title), badge(stateOf(task))),
     h(
       "div.meta",
       null,
       h("p.aside.grow", null, where, startOf(task) && [" · ", runtime(task)], thread && [" · in ", thread]),
       link,
-      control,
+      cancelButton(task),
     ),
-    error,
-    task.note && !task.card && h("p.aside", null, said(task.note)),
-    task.error && note(task.error, state === "cancelled" ? "plain" : "bad"),
+    failure(action(`task ${id}`).error),
+    task.note && (!task.card || task.cancelling) && h("p.aside", null, said(task.note)),
+    task.error && !task.retried_as && note(task.error, state === "cancelled" ? "plain" : "bad"),
+    retryLine(task, isAlone),
     task.warnings.map((warning) => note(warning)),
     task.answer && (isAlone || thread) && h("div.result", { tabindex: 0 }, task.answer),
     steps,

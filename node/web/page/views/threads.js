@@ -1,53 +1,68 @@
 // The list of threads beside the one that is open, and the form that starts a group.
 
-import { Retries, call } from "../lib/api.js";
+import { call, once } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { keep } from "../lib/frame.js";
+import { form } from "../lib/form.js";
 import { icon } from "../lib/icons.js";
-import { empty, field, form, loaded, page, unseen } from "../lib/parts.js";
+import { empty, field, loaded, page, unseen } from "../lib/parts.js";
 import { action, bedos, look, machines, ownName, threads } from "../lib/query.js";
-import { go, to } from "../lib/router.js";
+import { goUnlessLeft, to } from "../lib/router.js";
+import { isDevice } from "../lib/site.js";
+import { brief } from "../lib/time.js";
 import { conversation } from "./conversation.js";
 import { threadMark, threadTitle } from "./names.js";
+import { count } from "./places.js";
 import { searchBox } from "./search.js";
-import { count } from "./shell.js";
 import { takesFiles, trayOf } from "./tray.js";
 /** @import { Thread } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
 /** @import { Page } from "../lib/parts.js" */
 
-const SHELVES = { group: "Groups", direct: "Direct", desk: "Desks" };
+/** A thread with no message has just been started. @param {Thread} thread */
+const activity = ({ last }) => (last ? Date.parse(last.at) : Number.MAX_SAFE_INTEGER);
 
 /**
  * @param {Thread[]} all
  * @param {string | undefined} openId
  */
 function shelves(all, openId) {
-  const entry = (/** @type {Thread} */ thread) =>
-    h(
+  const entry = (/** @type {Thread} */ thread) => {
+    const { id, unread, last } = thread;
+    return h(
       "li",
-      { key: thread.id },
+      { key: id, class: unread ? "unread" : "" },
+      threadMark(thread),
       h(
-        "a",
-        {
-          href: to.thread(thread.id),
-          class: thread.unread ? "unread" : "",
-          "aria-current": thread.id === openId && "page",
-        },
-        threadMark(thread),
+        "a.cover",
+        { href: to.thread(id), "aria-current": id === openId && "page" },
         h("span.name", null, threadTitle(thread)),
-        count(thread.unread, "unread"),
+        count(unread, "unread"),
       ),
+      last && [
+        h(
+          "p.preview",
+          null,
+          last.author &&
+            !last.text.startsWith(last.author) &&
+            last.author !== thread.title && [h("bdi", null, last.author), ": "],
+          last.text,
+        ),
+        brief(last.at),
+      ],
     );
-  const shelf = (/** @type {[string, string]} */ [kind, label]) => {
-    const some = all.filter((thread) => thread.kind === kind && !thread.archived);
-    return some.length > 0 && [h("h2", null, label), h("ul", null, some.map(entry))];
   };
-  const archived = all.filter((thread) => thread.archived);
+  const latestFirst = all.toSorted((a, b) => activity(b) - activity(a));
+  const list = (/** @type {(thread: Thread) => boolean} */ fits) => {
+    const some = latestFirst.filter(fits);
+    return some.length > 0 && h("ul", null, some.map(entry));
+  };
+  const desks = list(({ kind, archived }) => kind === "desk" && !archived);
+  const archived = list(({ archived }) => archived);
   return [
     all.length === 0 && h("p.aside", null, "No threads yet. Start a group, or message a Bedo from the board."),
-    Object.entries(SHELVES).map(shelf),
-    archived.length > 0 && h("details", null, h("summary", null, "Archived"), h("ul", null, archived.map(entry))),
+    list(({ kind, archived }) => kind !== "desk" && !archived),
+    desks && [h("h2", null, "Desks"), desks],
+    archived && h("details", null, h("summary", null, "Archived"), archived),
   ];
 }
 
@@ -98,7 +113,6 @@ export function threadsPage(name) {
 }
 
 export function newThreadPage() {
-  const retries = keep("new thread", () => new Retries());
   const me = machines().find((machine) => machine.local)?.person;
   const people = [...new Set(machines().map((machine) => machine.person))].filter((person) => person !== me);
   /** @param {string} legend @param {string[]} names */
@@ -119,14 +133,15 @@ export function newThreadPage() {
   /** @param {(name: string) => string} value @param {FormData} all */
   const submit = async (value, all) => {
     const request = { title: value("title"), with: all.getAll("with").map(String) };
-    go(to.thread((await retries.once(request, (key) => call("thread.new", request, key))).id));
+    const go = goUnlessLeft();
+    go(to.thread((await once("new thread", request, (key) => call("thread.new", request, key))).id));
   };
   return page(
-    { title: "Start a group", lead: "Only the machines of those in it hold its text." },
+    { title: "Start a group", lead: "Its people can read it, and so can the people whose machines keep its Bedos." },
     form(
-      { action: action("new thread"), verb: "Start", submit },
+      { name: "new thread", action: action("new thread"), verb: "Start", submit },
       field("Title", h("input", { name: "title", required: true, maxlength: 512 })),
-      choices("People", people),
+      !isDevice && choices("People", people),
       choices(
         "Bedos",
         bedos().map((bedo) => bedo.handle),

@@ -6,7 +6,7 @@ import { MAX_COUNT, MAX_SIZE, size, upload } from "../lib/files.js";
 import { redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
 import { failure, spelledOut, unseen } from "../lib/parts.js";
-import { store } from "../lib/storage.js";
+import { recall, remember } from "../lib/storage.js";
 
 /** @typedef {{ name: string, size: number, upload: string }} Uploaded */
 /** @typedef {{ name: string, size: number, upload?: string, sent?: number, error?: Failure, stop?: AbortController }} Entry */
@@ -34,7 +34,7 @@ export class Tray {
   /** @param {string} storage */
   constructor(storage) {
     this.#storage = storage;
-    this.entries = JSON.parse(sessionStorage.getItem(storage) ?? "[]");
+    this.entries = recall(storage, []);
   }
 
   /** @returns {Uploaded[]} */
@@ -72,7 +72,7 @@ export class Tray {
   }
 
   #changed() {
-    store(this.#storage, JSON.stringify(this.uploaded));
+    remember(this.#storage, this.uploaded);
     redraw();
   }
 
