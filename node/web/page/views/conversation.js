@@ -4,12 +4,13 @@ import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { keep } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
-import { button, empty, failure, listed, loaded, unseen } from "../lib/parts.js";
-import { action, look, threads } from "../lib/query.js";
+import { button, empty, failure, listed, loaded, plural, unseen } from "../lib/parts.js";
+import { action, look, ownPerson, threads } from "../lib/query.js";
 import { address, param, refine, to } from "../lib/router.js";
 import { composer } from "./composer.js";
 import { messageRows } from "./message.js";
 import { threadMark, threadTitle } from "./names.js";
+import { waitingRequests } from "./requests.js";
 import { Timeline } from "./timeline.js";
 import { turnRows } from "./turns.js";
 import { workspaceBar } from "./workspaces.js";
@@ -17,14 +18,24 @@ import { workspaceBar } from "./workspaces.js";
 
 const BEGINNINGS = {
   group: "Mention a Bedo with @ to bring it in and wake it.",
-  direct: "Whatever you write here wakes this Bedo. It is between the two of you.",
+  direct: "Whatever you write here wakes this Bedo.",
   desk: "Its routines report here, and every member may read along.",
 };
+
+/** @param {Thread} thread */
+function readerWords({ kind, readers }) {
+  if (kind === "desk") return "Every member can read this";
+  const others = readers.filter((person) => person !== ownPerson());
+  return others.length
+    ? `${new Intl.ListFormat("en-GB").format(["You", ...others])} can read this`
+    : "Only you can read this";
+}
 
 /** @param {string} name @param {Thread} thread */
 function heading(name, thread) {
   const { kind, lead, archived } = thread;
-  const who = thread.participants.map((party) => (party === lead && kind === "group" ? `${party} (lead)` : party));
+  const bedos = kind === "group" ? thread.participants.filter((party) => party.startsWith("@")) : [];
+  const who = listed(bedos.map((bedo) => (bedo === lead ? `${bedo} (lead)` : bedo)));
   const archiving = action(`archive ${thread.id}`);
   const archive = () => call("thread.edit", { thread: name, edit: { archived: !archived } });
   return [
@@ -37,7 +48,7 @@ function heading(name, thread) {
         "div.titles",
         null,
         h("h1", null, threadTitle(thread)),
-        h("p", { title: `Held by ${thread.machines.join(", ")}` }, listed(who, 6)),
+        h("p", { title: `Held by ${thread.machines.join(", ")}` }, readerWords(thread), who && ` · ${who}`),
       ),
       kind === "group"
         ? h("a.button.small", { href: address("/handoff", { thread: thread.id, to: lead }) }, "Hand off")
@@ -48,25 +59,21 @@ function heading(name, thread) {
   ];
 }
 
-/**
- * A thread is read once its end is before the reader's eyes. Reading a desk also fetches it.
- * @param {string} name
- * @param {Thread} thread
- * @param {boolean} seesEnd
- * @param {() => void} refresh
- */
-function markRead(name, thread, seesEnd, refresh) {
-  const last = keep(`read ${thread.id}`, () => ({ thread: /** @type {Thread | undefined} */ (undefined) }));
-  const isDue = (thread.kind === "desk" && !last.thread) || (thread.unread > 0 && seesEnd && !document.hidden);
-  if (!isDue || last.thread === thread) return;
-  last.thread = thread;
-  const list = threads();
-  // If the node is away the count stays, and its next answer brings the page here again.
-  const settle = () => {
-    list.refresh();
-    refresh();
-  };
-  call("read", { thread: name, last: 0, all: false, unread: false }).then(settle, settle);
+/** For unread messages that are out of sight. @param {string} name @param {Thread} thread @param {Timeline} timeline */
+function unreadBar(name, { id, unread }, timeline) {
+  const reading = action(`read ${id}`);
+  const readAll = () => call("read", { thread: name, last: 0, all: false, unread: false }).then(timeline.onSeen);
+  const show = () => timeline.jump("unread");
+  return (
+    unread > 0 &&
+    h(
+      "div.panel.unread-bar",
+      null,
+      h("button.quiet.small", { type: "button", onclick: show }, plural(unread, "unread message")),
+      button("Mark all as read", reading, readAll, { class: "quiet small" }),
+      failure(reading.error),
+    )
+  );
 }
 
 /**
@@ -76,15 +83,24 @@ function markRead(name, thread, seesEnd, refresh) {
  */
 export function conversation(name, thread, refresh) {
   const sought = param("at");
-  const timeline = keep(`timeline ${name} ${sought}`, () => new Timeline(name, thread.id, sought));
+  const list = threads();
+  const onSeen = () => {
+    list.refresh();
+    refresh();
+  };
+  const timeline = keep(`timeline ${name}`, () => new Timeline(name, thread.id, sought, onSeen));
+  timeline.seek(sought);
   const { data: stretch, error } = timeline.query;
   const reach = look("thread.reach", name, {
     when: (news) => news.event === "message" && news.message.thread === thread.id,
     every: 1000,
   }).data;
-  markRead(name, thread, timeline.isFollowing && stretch !== undefined, refresh);
+  if (thread.kind === "desk") look("thread.fetch", name);
 
-  const toEnd = () => (sought ? refine({ at: "" }) : timeline.jump("end"));
+  const toEnd = () => {
+    refine({ at: "" });
+    timeline.jump("end");
+  };
   const turns = turnRows(name, thread, stretch?.messages ?? []);
   const rows = loaded(timeline.query, (shown) => [
     shown.messages.length === 0 &&
@@ -102,17 +118,14 @@ export function conversation(name, thread, refresh) {
   return [
     heading(name, thread),
     workspaceBar(thread),
+    waitingRequests(({ summary }) => summary.includes(`thread ${thread.id.slice(0, 10)}`)),
     h(
       "div.timeline",
       null,
-      h("div.scroller", { key: sought, ...log, ...timeline.props }, h("div.column", null, rows)),
-      (error || !timeline.isFollowing) &&
-        h(
-          "button.latest",
-          { type: "button", onclick: toEnd },
-          icon("down"),
-          thread.unread ? `${thread.unread} new` : "Latest",
-        ),
+      h("div.scroller", { ...log, ...timeline.props }, h("div.column", null, rows)),
+      stretch && unreadBar(name, thread, timeline),
+      (error || (stretch && !timeline.isFollowing)) &&
+        h("button.latest", { type: "button", onclick: toEnd }, icon("down"), "Latest"),
     ),
     composer(name, thread, toEnd),
   ];

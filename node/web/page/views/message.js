@@ -1,14 +1,16 @@
 // One message of a thread, by its kind.
 
+import { Failure } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { keep, redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
-import { avatar, badge, button, failure, listed, outward, plural, said } from "../lib/parts.js";
+import { badge, button, failure, listed, outward, plural, said } from "../lib/parts.js";
 import { action, cards, ownName } from "../lib/query.js";
 import { param, to } from "../lib/router.js";
 import { clock, day, whole } from "../lib/time.js";
 import { attachments } from "./attachments.js";
 import { approvalCard } from "./cards.js";
-import { threadLink } from "./names.js";
+import { faceOf, threadLink } from "./names.js";
 import { answeredElsewhere } from "./secrets.js";
 import { openPort } from "./shared-port.js";
 import { foldedTurn } from "./steps.js";
@@ -18,6 +20,7 @@ import { taskInThread } from "./task-card.js";
 
 /** Messages of one author that are closer than this share a heading. */
 const RUN_MS = 5 * 60_000;
+const COPIED_MS = 1500;
 /** How the node names the thread that a handoff or a fork came from. */
 const SOURCE = /^((?:Started by \S+|Forked) from )thread ([0-9a-f]{8,})(.*)$/s;
 /** How the node words the message of a card that asks for a secret. */
@@ -64,6 +67,41 @@ function envelope({ to, category, subject, work, state }) {
   return h("p.byline", null, badge(category), h("strong", null, subject), h("span", null, about));
 }
 
+/** @param {Placed} message */
+const viewOf = ({ id }) => keep(`view of ${id}`, () => ({ isRaw: false, isCopied: false }));
+
+/** The buttons that show a message as it was typed, and copy that. @param {Placed} message @param {Timeline} timeline */
+function tools(message, timeline) {
+  const [view, copying] = [viewOf(message), action(`unclip ${message.id}`)];
+  const toggle = () => {
+    view.isRaw = !view.isRaw;
+    redraw();
+  };
+  const copy = async () => {
+    if (timeline.isClipped(message)) await timeline.unclip(message);
+    await navigator.clipboard.writeText(timeline.text(message)).catch(() => {
+      throw new Failure({ code: "FORBIDDEN", message: "the browser did not allow the copy", hint: "try once more" });
+    });
+    view.isCopied = true;
+    setTimeout(() => {
+      view.isCopied = false;
+      redraw();
+    }, COPIED_MS);
+  };
+  const label = view.isCopied ? "Copied" : "Copy the message";
+  const raw = { "aria-label": "Raw text", title: "Show it as it was typed", "aria-pressed": String(view.isRaw) };
+  return h(
+    "div.tools",
+    null,
+    h("button.quiet.small", { type: "button", onclick: toggle, ...raw }, icon("raw")),
+    button(icon(view.isCopied ? "check" : "copy"), copying, copy, {
+      class: "quiet small",
+      "aria-label": label,
+      title: label,
+    }),
+  );
+}
+
 /**
  * @param {Placed} message
  * @param {Timeline} timeline
@@ -78,14 +116,13 @@ function content(message, timeline) {
     const card = cards().data?.cards.find(({ id }) => id === message.card);
     return card ? approvalCard(card, true) : cardElsewhere(message);
   }
-  const opening = timeline.isClipped(message) && action(`unclip ${message.id}`);
+  const opening = action(`unclip ${message.id}`);
   return [
     mail && envelope(mail),
-    timeline.body(message),
-    opening && [
+    viewOf(message).isRaw ? h("pre.request", null, timeline.text(message)) : timeline.body(message),
+    timeline.isClipped(message) &&
       button("Show all of it", opening, () => timeline.unclip(message), { class: "small" }),
-      failure(opening.error),
-    ],
+    failure(opening.error),
     masked > 0 && h("p.aside.masked", null, icon("lock"), `${plural(masked, "credential")} hidden`),
   ];
 }
@@ -125,12 +162,15 @@ export function messageRows({ messages, earlier }, timeline, reach) {
     const { id, author, machine } = message;
     const [last, next] = [messages[at - 1], messages[at + 1]];
     const isNewDay = last ? date(last.at) !== date(message.at) : !earlier;
-    const divider = isNewDay ? [h("div.day", { key: `day ${id}` }, h("span", null, day(message.at)))] : [];
-    const props = { key: id, "data-message": id, class: id === sought ? "sought" : "" };
+    const divider = [
+      ...(isNewDay ? [h("div.day", { key: `day ${id}` }, h("span", null, day(message.at)))] : []),
+      ...(id === timeline.firstUnread ? [h("div.day.new", { key: `new ${id}` }, h("span", null, "New"))] : []),
+    ];
+    const props = { key: id, "data-message": id, "data-unread": message.unread, class: id === sought ? "sought" : "" };
     if (message.kind === "notice")
       return [...divider, h("div.notice", props, notice(message.text), attachments(message), work(message))];
 
-    const isRun = !isNewDay && continues(message, last);
+    const isRun = !divider.length && continues(message, last);
     const state = delivery(message, reach);
     // One mark stands for a run of messages that have got equally far.
     const isImplied =
@@ -142,8 +182,8 @@ export function messageRows({ messages, earlier }, timeline, reach) {
     );
     const row = h(
       isRun ? "div.message.run" : "div.message",
-      props,
-      isRun ? time : avatar(author),
+      { ...props, tabindex: -1 },
+      isRun ? time : faceOf(author),
       h(
         "div.said",
         null,
@@ -167,6 +207,7 @@ export function messageRows({ messages, earlier }, timeline, reach) {
             state.words,
           ),
       ),
+      message.kind === "text" && tools(message, timeline),
     );
     return [...divider, row];
   });

@@ -2,11 +2,11 @@
 
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { avatar, empty, loaded, page, plural, unseen } from "../lib/parts.js";
+import { empty, loaded, page, plural, unseen } from "../lib/parts.js";
 import { look } from "../lib/query.js";
 import { address, go, param, to } from "../lib/router.js";
 import { ago } from "../lib/time.js";
-import { threadLink } from "./names.js";
+import { faceOf, threadLink } from "./names.js";
 /** @import { Message } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
 
@@ -60,7 +60,7 @@ function results(words) {
     h(
       "li.hit",
       { key: id },
-      avatar(author),
+      faceOf(author),
       h(
         "div.grow",
         null,
@@ -91,12 +91,13 @@ function results(words) {
               : plural(messages.length, before ? "earlier message" : "message"),
           ),
           h("ul.panel.rows", null, messages.map(hit).reverse()),
-          more &&
-            h(
-              "p",
-              null,
-              h("a", { href: address("/search", { q: words, before: messages[0].id }) }, "Earlier messages"),
-            ),
+          h(
+            "div.actions",
+            null,
+            more &&
+              h("a.button", { href: address("/search", { q: words, before: messages[0].id }) }, "Earlier messages"),
+            before && h("a.button", { href: address("/search", { q: words }) }, "Back to the newest"),
+          ),
         ],
   );
 }

@@ -15,10 +15,17 @@ const RADIUS = 120;
 const MARGIN = 60;
 /** This near the end, in pixels, the reader is following the thread. */
 const NEAR_END = 24;
+/** A message counts as seen once this many pixels of it have been in view. */
+const GLIMPSE = 40;
 
 export class Timeline {
   /** Whether new messages keep the view at the end. */
-  isFollowing;
+  isFollowing = false;
+  /** The message above which the line "New" stands. It stays there while the thread is open. */
+  firstUnread = "";
+  #sought;
+  /** The unread messages that have been in sight. @type {Set<string>} */
+  #seen = new Set();
   /** @type {Anchor} */
   #anchor;
   /** The place to show once it has loaded. @type {Anchor | undefined} */
@@ -27,22 +34,26 @@ export class Timeline {
   #loaded;
   /** @type {Map<string, View>} */
   #bodies = new Map();
-  /** Clipped messages that the reader has opened. @type {Map<string, View>} */
+  /** Clipped messages that the reader has opened. @type {Map<string, { text: string, body: View }>} */
   #whole = new Map();
   /** @type {HTMLElement | undefined} */
   #scroller;
-  #resizes = new ResizeObserver(() => this.#stick());
+  #resizes = new ResizeObserver(() => this.#settle());
   #name;
+  #id;
 
   /**
    * @param {string} name
    * @param {string} id
-   * @param {string} message Where to open it; at its end if empty.
+   * @param {string} message Where to open it. If empty, it opens at its first unread message, or else at its end.
+   * @param {() => void} onSeen Called when the node has marked messages as read.
    */
-  constructor(name, id, message) {
+  constructor(name, id, message, onSeen) {
     this.#name = name;
-    this.isFollowing = !message;
-    this.#anchor = this.#destination = message ? { message } : "end";
+    this.#id = id;
+    this.#sought = message;
+    this.onSeen = onSeen;
+    this.#anchor = this.#destination = message ? { message } : "unread";
     /** @type {Query<Operations["thread.window"]["output"]>} */
     this.query = new Query(() => this.#load(), {
       when: (news) =>
@@ -60,7 +71,9 @@ export class Timeline {
     const trees = await parseMarkdown(fresh.map(({ text }) => text));
     const bodies = new Map([...this.#bodies].filter(([id]) => stretch.messages.some((message) => message.id === id)));
     fresh.forEach(({ id }, at) => bodies.set(id, prose(trees[at])));
-    [this.#bodies, this.#loaded] = [bodies, anchor];
+    this.#bodies = bodies;
+    this.#loaded = anchor;
+    if (anchor === "unread" && this.#anchor === anchor) this.#pin(stretch.messages.find(({ unread }) => unread));
     // Another machine keeps the state of its task or its mail current, and that raises no event here.
     const mayChange = (/** @type {Message} */ { state, mail }) =>
       state ? !hasEnded(state) : mail && mail.state !== "acked";
@@ -69,21 +82,39 @@ export class Timeline {
     return stretch;
   }
 
+  /** The first unread message changes as they are read, so the window is pinned to the present one. @param {Placed} [first] */
+  #pin(first) {
+    if (first) this.firstUnread = first.id;
+    this.#anchor = first ? { message: first.id } : "end";
+    this.isFollowing = !first;
+  }
+
   /** @param {Placed} message */
-  body = ({ id }) => this.#whole.get(id) ?? this.#bodies.get(id);
+  body = ({ id }) => this.#whole.get(id)?.body ?? this.#bodies.get(id);
+
+  /** As it was typed, as far as it is loaded. @param {Placed} message */
+  text = ({ id, text }) => this.#whole.get(id)?.text ?? text;
 
   /** @param {Placed} message */
   isClipped = ({ id, clipped }) => clipped && !this.#whole.has(id);
 
   /** @param {Placed} message */
   async unclip({ id }) {
-    const { messages } = await call("thread.window", { thread: this.#name, anchor: { message: id }, radius: 0 });
-    this.#whole.set(id, prose((await parseMarkdown([messages[0].text]))[0]));
+    const [{ text }] = (await call("thread.window", { thread: this.#name, anchor: { message: id }, radius: 0 }))
+      .messages;
+    this.#whole.set(id, { text, body: prose((await parseMarkdown([text]))[0]) });
   }
 
-  /** @param {"start" | "end"} anchor */
+  /** Goes to the message that the address names, if that has changed. @param {string} message */
+  seek(message) {
+    if (message && message !== this.#sought) this.jump({ message });
+    this.#sought = message;
+  }
+
+  /** @param {Anchor} anchor */
   jump(anchor) {
     this.#anchor = this.#destination = anchor;
+    this.#loaded = undefined;
     this.isFollowing = anchor === "end";
     this.query.refresh();
     redraw();
@@ -104,9 +135,12 @@ export class Timeline {
         const moved = mark.getBoundingClientRect().top - before;
         if (Math.abs(moved) >= 1) scroller.scrollTop += moved;
       }
-      this.#stick();
+      this.#settle();
     },
-    onscroll: () => this.#scrolled(),
+    onscroll: () => {
+      this.#scrolled();
+      this.#markSeen();
+    },
     onkeydown: (/** @type {KeyboardEvent} */ event) => {
       if (event.target !== this.#scroller || !["Home", "End"].includes(event.key)) return;
       event.preventDefault();
@@ -118,12 +152,31 @@ export class Timeline {
   #arrive(scroller, anchor) {
     this.#destination = undefined;
     if (anchor === "start") scroller.scrollTop = 0;
+    else if (anchor === "unread") scroller.querySelector(".day.new")?.scrollIntoView({ block: "start" });
     else if (anchor !== "end") scroller.querySelector(".sought")?.scrollIntoView({ block: "center" });
-    if (anchor !== "end") this.#scrolled();
+    if (!this.isFollowing) this.#scrolled();
   }
 
-  #stick() {
+  #settle() {
     if (this.isFollowing && this.#scroller) this.#scroller.scrollTop = this.#scroller.scrollHeight;
+    this.#markSeen();
+  }
+
+  /** Tells the node which unread messages are before the reader's eyes. */
+  #markSeen() {
+    if (!this.#scroller || this.#destination || document.hidden) return;
+    const view = this.#scroller.getBoundingClientRect();
+    const isInSight = (/** @type {Element} */ row) => {
+      const { top, bottom } = row.getBoundingClientRect();
+      return Math.min(bottom, view.bottom) - Math.max(top, view.top) >= Math.min(GLIMPSE, bottom - top - 1);
+    };
+    const rows = [...this.#scroller.querySelectorAll("[data-unread]")].filter(isInSight);
+    const messages = rows.map((row) => row.getAttribute("data-message") ?? "").filter((id) => !this.#seen.has(id));
+    if (!messages.length) return;
+    messages.forEach((id) => this.#seen.add(id));
+    // If the node is away, they are marked at the next look.
+    const forget = () => messages.forEach((id) => this.#seen.delete(id));
+    call("thread.seen", { thread: this.#id, messages }).then(this.onSeen, forget);
   }
 
   /** The message at the middle of the view, and how many there are on each side of it. */
