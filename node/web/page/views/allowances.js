@@ -2,9 +2,9 @@
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { keep } from "../lib/frame.js";
-import { button, failure, section, spelledOut } from "../lib/parts.js";
+import { button, empty, failure, loaded, page, section, spelledOut } from "../lib/parts.js";
 import { action, look, on } from "../lib/query.js";
+import { isDevice } from "../lib/site.js";
 import { until } from "../lib/time.js";
 import { threadLink } from "./names.js";
 /** @import { Allowance, CardKind } from "../types.js" */
@@ -18,14 +18,12 @@ export function covered(kind, pattern) {
   return pattern ? ["commands like ", h("code", null, spelledOut(pattern))] : "repeats of the same request";
 }
 
+const allowances = () => look("allowances", null, { when: on("card", "machine"), every: 15_000 });
+
 /** @param {Allowance} allowance */
-function row({ id, machine, thread, bedo, kind, pattern, summary, by, until: end }) {
-  const ending = action(`end ${id}`);
-  const state = keep(`ended ${id}`, () => ({ isSent: false }));
-  const revoke = async () => {
-    await call("allowance.revoke", id);
-    state.isSent = true;
-  };
+function row({ id, machine, thread, bedo, kind, pattern, summary, by, until: end, ending: isSent }) {
+  const [ending, query] = [action(`end ${id}`), allowances()];
+  const revoke = () => call("allowance.revoke", id).then(() => query.refresh());
   const place = threadLink(thread);
   return h(
     "li",
@@ -44,16 +42,26 @@ function row({ id, machine, thread, bedo, kind, pattern, summary, by, until: end
         " · ends ",
         until(end),
       ),
-      state.isSent && h("p.aside", { role: "status" }, `It holds until ${machine} hears that you have ended it.`),
+      isSent && h("p.aside", { role: "status" }, `It holds until ${machine} hears that you have ended it.`),
       failure(ending.error),
     ),
-    !state.isSent && button("End", ending, revoke, { class: "small" }),
+    !isSent && !isDevice && button("End", ending, revoke, { class: "small" }),
   );
 }
 
+/** @param {Allowance[]} all */
+const list = (all) => all.length > 0 && h("ul.panel.rows", { "aria-label": "Standing allowances" }, all.map(row));
+
 export function allowanceSection() {
-  const { data, error } = look("allowances", null, { when: on("card", "machine"), every: 15_000 });
-  const rows = data?.allowances.map(row) ?? [];
-  const list = rows.length > 0 && h("ul.panel.rows", { "aria-label": "Standing allowances" }, rows);
-  return (error || list) && section("Standing allowances", failure(error), list);
+  const { data, error } = allowances();
+  const shown = list(data?.allowances ?? []);
+  return (error || shown) && section("Standing allowances", failure(error), shown);
+}
+
+export function allowancesPage() {
+  const none = empty("check", "No standing allowance", "A card's “Always allow” or “Allow for an hour” makes one.");
+  return page(
+    { title: "Allowances", lead: "Approvals that also cover later requests, with no new card." },
+    loaded(allowances(), (data) => list(data.allowances) || none),
+  );
 }

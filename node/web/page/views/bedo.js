@@ -5,7 +5,9 @@ import { icon } from "../lib/icons.js";
 import { avatar, empty, facts, loaded, note, page, plural, said, section } from "../lib/parts.js";
 import { bedos, board, look, machines, on, ownName } from "../lib/query.js";
 import { address, to } from "../lib/router.js";
+import { isDevice } from "../lib/site.js";
 import { activity, presence, statusLine } from "./board.js";
+import { waitingRequests } from "./requests.js";
 import { routineList } from "./routines.js";
 import { usageOf, usageWords } from "./usage.js";
 /** @import { Bedo, Machine, Sheet } from "../types.js" */
@@ -71,7 +73,11 @@ export const bedoPage = (handle) =>
       h("a.button.primary", { href: to.thread(bedo.handle) }, icon("threads"), "Message"),
       h("a.button", { href: to.thread(`desk:${bedo.handle.slice(1)}`) }, icon("desk"), "Open desk"),
       h("a.button", { href: address("/handoff", { to: bedo.handle }) }, icon("handoff"), "Hand off work"),
-      own && !own.declared && !isInTerminal && h("a.button", { href: `${to.bedo(bedo.handle)}/edit` }, "Edit"),
+      own &&
+        !own.declared &&
+        !isInTerminal &&
+        !isDevice &&
+        h("a.button", { href: `${to.bedo(bedo.handle)}/edit` }, "Edit"),
     ];
     const instructions = sheet.error
       ? note(`${sheet.error.message}; ${sheet.error.hint}.`, "plain")
@@ -84,9 +90,10 @@ export const bedoPage = (handle) =>
       {
         title: bedo.name || bedo.id,
         lead: [bedo.handle, activity(bedo)],
-        mark: avatar(bedo.handle, bedo.icon),
+        mark: avatar(bedo.handle, bedo),
       },
       h("div.actions", null, actions),
+      waitingRequests((task) => task.machine === bedo.machine && task.summary.split(/\s/).includes(`@${bedo.id}`)),
       sheet.data && rosterNotes(sheet.data),
       h(
         "div.panel",
@@ -101,6 +108,7 @@ export const bedoPage = (handle) =>
             "Loadout",
             !isInTerminal && (bedo.loadout ?? said(`None. \`bedo loadouts\` on ${machine.name} says what to install.`)),
           ],
+          ["Kits", own?.kits.join(", ")],
           ["Program", own?.program && h("code", null, own.program)],
           ["Sandbox", bedo.sandbox && `At least ${bedo.sandbox}`],
           ["Usage", usage(bedo)],

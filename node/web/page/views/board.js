@@ -5,79 +5,12 @@ import { memo } from "../lib/frame.js";
 import { bike, icon, platformIcon } from "../lib/icons.js";
 import { avatar, badge, empty, loaded, note, page, plural, said, unseen } from "../lib/parts.js";
 import { bedos, board, look, machines, on, status } from "../lib/query.js";
-import { address, param, refine, to } from "../lib/router.js";
+import { address, to } from "../lib/router.js";
+import { isDevice } from "../lib/site.js";
 import { ago, span, until } from "../lib/time.js";
+import { distinct, filters, matches, platformName } from "./board-filters.js";
+import { waitingRequests } from "./requests.js";
 /** @import { Bedo, Machine } from "../types.js" */
-
-/** @type {Record<string, string>} */
-const PLATFORMS = { linux: "Linux", macos: "macOS" };
-const platformName = (/** @type {string} */ platform) =>
-  Object.hasOwn(PLATFORMS, platform) ? PLATFORMS[platform] : platform;
-
-/** @param {string[]} values */
-const distinct = (values) => [...new Set(values)].filter(Boolean).sort();
-
-/** @param {Machine} machine */
-function matches(machine) {
-  const [tag, platform] = [param("tag").toLowerCase(), param("platform").toLowerCase()];
-  if ((tag && !machine.tags.includes(tag)) || (platform && machine.platform !== platform)) return false;
-  const words = param("q").toLowerCase().split(/\s+/).filter(Boolean);
-  if (!words.length) return true;
-  const { name, person, arch, version, tags, tools, harnesses, bedos } = machine;
-  const ofBedos = bedos.flatMap((bedo) => [
-    bedo.handle,
-    bedo.name,
-    bedo.job,
-    bedo.status,
-    ...bedo.routines.map((it) => it.label),
-  ]);
-  const text = [name, person, machine.platform, arch, version, ...tags, ...tools, ...harnesses, ...ofBedos]
-    .join("\n")
-    .toLowerCase();
-  return words.every((word) => text.includes(word));
-}
-
-/** @param {Machine[]} all */
-function filters(all) {
-  const change = (/** @type {string} */ name) => (/** @type {Event} */ event) =>
-    refine({ [name]: /** @type {HTMLInputElement} */ (event.target).value });
-  /** @param {string} name @param {string} any @param {string[]} values @param {(value: string) => string} label */
-  const choice = (name, any, values, label) =>
-    h(
-      "select",
-      { "aria-label": `Filter by ${name}`, ".value": param(name), onchange: change(name) },
-      h("option", { value: "" }, any),
-      distinct([...values, param(name)]).map((value) => h("option", { key: value, value }, label(value))),
-    );
-  return h(
-    "div.filters",
-    { role: "search" },
-    h(
-      "label.search",
-      null,
-      icon("search"),
-      unseen("Filter the board"),
-      h("input", {
-        type: "search",
-        placeholder: "Filter by name, tool or status",
-        ".value": param("q"),
-        oninput: change("q"),
-      }),
-    ),
-    choice(
-      "tag",
-      "Any tag",
-      all.flatMap((machine) => machine.tags),
-      String,
-    ),
-    choice(
-      "platform",
-      "Any platform",
-      all.map((machine) => machine.platform),
-      platformName,
-    ),
-  );
-}
 
 /** @param {Machine} machine */
 function linkWords({ local, linked, online, link }) {
@@ -122,7 +55,7 @@ function bedoRow(bedo) {
   return h(
     "li.bedo",
     { key: bedo.id },
-    avatar(bedo.handle, bedo.icon),
+    avatar(bedo.handle, bedo),
     h(
       "div.about",
       null,
@@ -217,7 +150,7 @@ function tiles(all) {
     return empty(
       "search",
       "No machine matches",
-      "Try fewer words, or another tag.",
+      "Try fewer words, or fewer filters.",
       h("a.button", { href: "/" }, "Clear the filters"),
     );
   }
@@ -234,6 +167,7 @@ function tiles(all) {
     null,
     shown.map(cached),
     all.length === 1 &&
+      !isDevice &&
       empty(
         "fleet",
         "A fleet of one",
@@ -255,13 +189,14 @@ export function boardPage() {
     waiting > 0 && `${plural(waiting, "Bedo")} waiting for a person`,
     outbox > 0 && `${plural(outbox, "record")} in the outbox`,
   ];
-  const actions = [
+  const actions = !isDevice && [
     h("a.button", { href: "/access" }, icon("plus"), "Invite a machine"),
     h("a.button.primary", { href: "/recruit" }, icon("plus"), "Recruit a Bedo"),
   ];
   return page(
     { title: "Fleet", lead: all.length > 0 && lead.filter(Boolean).join(" · "), actions, wide: true },
     warnings.map((warning) => note(warning)),
+    waitingRequests(() => true),
     filters(all),
     loaded(board(), () => tiles(all)),
   );

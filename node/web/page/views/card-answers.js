@@ -2,48 +2,27 @@
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { draftOf, forgetDraft } from "../lib/form.js";
 import { keep, redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
 import { button, failure, field, listed, spelledOut } from "../lib/parts.js";
-import { action, ownName } from "../lib/query.js";
+import { action, cards, ownName } from "../lib/query.js";
+import { isDevice } from "../lib/site.js";
+import { Stillness } from "../lib/stillness.js";
 import { ALL_EDITS } from "./allowances.js";
 import { answeredElsewhere, secretField, secrets, storeSecret, usedBy } from "./secrets.js";
 /** @import { AnswerCard, Card, Question } from "../types.js" */
 /** @import { Child } from "../lib/dom.js" */
 
-const SETTLE_MS = 800;
 /** The node's limit for a pattern, a reason or an answer. */
 const MAX_REMARK = 4096;
 /** The labels for yes and no, where Allow and Deny would mislead. @type {Record<string, string[]>} */
 const VERBS = { pick: ["Keep this attempt", "Drop this attempt"], gate: ["Go on", "Stop here"] };
 
-/** Whether an element has kept its place for a while. An asker can time a card to slide under the pointer. */
-class Stillness {
-  isStill = false;
-  /** @type {Element | undefined} */
-  #element;
-  /** @type {number | undefined} */
-  #top;
-  #since = performance.now();
-  #timer = setInterval(() => this.look(), SETTLE_MS / 4);
-
-  look(element = this.#element) {
-    const [top, now, wasStill] = [element?.getBoundingClientRect().top, performance.now(), this.isStill];
-    if (top !== this.#top) this.#since = now;
-    [this.#element, this.#top, this.isStill] = [element, top, now - this.#since >= SETTLE_MS];
-    if (this.isStill !== wasStill) redraw();
-    return this.isStill;
-  }
-
-  dispose() {
-    clearInterval(this.#timer);
-  }
-}
-
 /** @param {Card} card */
 export function mayAnswer(card) {
   const own = ownName();
-  return !own || card.approvers.includes(own);
+  return (!own || card.approvers.includes(own)) && (!isDevice || card.for_devices);
 }
 
 /** A card's answer, from the first click until the card is settled. */
@@ -61,22 +40,25 @@ class Answering {
   async send(answer) {
     await call("card.answer", { id: this.id, ...answer });
     this.isSent = true;
+    for (const form of ["always", "reason", "questions"]) forgetDraft(`${form} ${this.id}`);
+    cards().refresh();
   }
 }
 
 /**
  * @param {Card} card
+ * @param {string} name
  * @param {(all: FormData, element: HTMLFormElement) => Promise<void>} submit
  * @param {...Child} content
  */
-function answerForm(card, submit, ...content) {
+function answerForm(card, name, submit, ...content) {
   const sending = action(`answer ${card.id}`);
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     const element = /** @type {HTMLFormElement} */ (event.currentTarget);
     sending.run(() => submit(new FormData(element), element));
   };
-  return h("form.remark", { onsubmit, autocomplete: "off" }, content);
+  return h("form.remark", { onsubmit, autocomplete: "off", ...draftOf(`${name} ${card.id}`) }, content);
 }
 
 /** The one field of a form that a button has just opened. @param {import("../lib/dom.js").Props} props */
@@ -97,6 +79,7 @@ function patternForm(card, state) {
     "any further words. It never covers a second command that is chained to the first.";
   return answerForm(
     card,
+    "always",
     (all) => state.send({ allow: true, always: String(all.get("remark")) }),
     field("Pattern", input, help),
     h("button.primary", null, "Allow these commands"),
@@ -107,6 +90,7 @@ function patternForm(card, state) {
 function reasonForm(card, state) {
   return answerForm(
     card,
+    "reason",
     (all) => state.send({ allow: false, reason: String(all.get("remark")) }),
     field("Reason", remarkInput({}), `${card.bedo ?? card.asker} is told this.`),
     h("button.primary", null, "Deny and send the reason"),
@@ -150,6 +134,7 @@ function questionForm(card, state) {
   const decline = button("Decline", action(`answer ${card.id}`), () => state.send({ allow: false }));
   return answerForm(
     card,
+    "questions",
     submit,
     questions.map(questionField),
     h("div.actions", null, h("button.primary", null, "Answer"), decline),
@@ -179,6 +164,7 @@ function secretForm(card, name, state) {
   return [
     answerForm(
       card,
+      "secret",
       submit,
       secretField(`Value of ${name}`, help),
       stored && h("p.aside", null, "It is set already, and Store replaces it. ", usedBy(stored), "."),
@@ -199,10 +185,6 @@ function secretForm(card, name, state) {
 function buttons(card, state) {
   const sending = action(`answer ${card.id}`);
   const place = keep(`place ${card.id}`, () => new Stillness());
-  const around = (/** @type {Element} */ element, /** @type {() => void} */ fill) => {
-    fill();
-    place.look(element);
-  };
   /** @param {string} label @param {Partial<AnswerCard>} terms @param {import("../lib/dom.js").Props} props */
   const allow = (label, terms, props) =>
     button(label, sending, async () => place.look() && state.send({ allow: true, ...terms }), {
@@ -223,11 +205,11 @@ function buttons(card, state) {
   return [
     h(
       "div.actions",
-      { around },
+      { around: place.around },
       allow(yes, {}, { class: "primary" }),
       button(no, sending, () => state.send({ allow: false })),
       !verbs && [
-        card.suggestion ? standing : allow("Allow for an hour", { repeat_for: "1h" }, hour),
+        !isDevice && (card.suggestion ? standing : allow("Allow for an hour", { repeat_for: "1h" }, hour)),
         opener(state, "Deny with a reason…", "reason"),
       ],
     ),
@@ -236,8 +218,16 @@ function buttons(card, state) {
   ];
 }
 
+/** What this machine has answered, while the card's machine has yet to hear it. @param {Card} card */
+function sentWords({ sent, kind, machine }) {
+  const what = !sent || kind === "question" ? "answer" : sent.allow ? "yes" : "no";
+  const standing = sent?.repeat_for ? `, which also allows later requests for ${sent.repeat_for},` : "";
+  return `Your ${what}${standing} is on its way to ${machine}. The card waits until it arrives.`;
+}
+
 /** @param {Card} card */
 export function answers(card) {
+  if (card.sent) return h("p.aside", { role: "status" }, sentWords(card));
   // A value that is typed on another machine would be stored there.
   if (card.secret && !ownName()) return null;
   if (card.secret && !mayAnswer(card)) return answeredElsewhere("It is", card.secret, card.machine);
@@ -245,10 +235,12 @@ export function answers(card) {
     const who = card.approvers.length
       ? `It must be answered on ${listed(card.approvers).replaceAll(", ", " or ")}.`
       : "No machine can answer it now.";
-    return h("p.aside.who", null, icon("lock"), `You cannot answer this here. ${who}`);
+    const lead =
+      isDevice && !card.for_devices ? "A phone may not answer this kind of card." : "You cannot answer this here.";
+    return h("p.aside.who", null, icon("lock"), `${lead} ${who}`);
   }
   const state = keep(`answer ${card.id}`, () => new Answering(card));
-  if (state.isSent) return h("p.aside", { role: "status" }, `Your answer is on its way to ${card.machine}.`);
+  if (state.isSent) return h("p.aside", { role: "status" }, sentWords(card));
   const error = failure(action(`answer ${card.id}`).error);
   if (card.secret) return [secretForm(card, card.secret, state), error];
   return [card.kind === "question" ? questionForm(card, state) : buttons(card, state), error];

@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { badge, empty, facts, loaded, page, said, section, spelledOut } from "../lib/parts.js";
 import { cards } from "../lib/query.js";
 import { until } from "../lib/time.js";
+import { alertButton } from "./alerts.js";
 import { allowanceSection, covered } from "./allowances.js";
 import { answers, mayAnswer } from "./card-answers.js";
 import { threadLink } from "./names.js";
@@ -55,12 +56,19 @@ export function approvalCard(card, isInThread = false) {
   const why = ["question", "secret", "pick"].includes(kind) ? "Ends " : [said(card.reason), " · ends "];
   return h(
     "article.panel.card",
-    { key: card.id, class: isWaiting ? "asks" : "", "aria-label": `Card from ${card.bedo ?? card.asker}` },
+    {
+      key: card.id,
+      "data-card": card.id,
+      tabindex: -1,
+      class: isWaiting ? "asks" : "",
+      "aria-label": `Card from ${card.bedo ?? card.asker}`,
+    },
     h(
       "header",
       null,
       h("p.grow.title", null, said(spelledOut(card.title))),
       badge((kind === "question" || kind === "secret") && state === "approved" ? "answered" : state),
+      card.repeat_until && h("span.badge.wait", null, "standing"),
     ),
     request(card),
     !isWaiting && remarks(card),
@@ -97,5 +105,16 @@ export function cardsPage() {
         ),
     ];
   };
-  return page({ title: "Cards", lead: "Requests that wait for a person, on any machine." }, loaded(cards(), list));
+  const lead = "Requests that wait for a person, on any machine.";
+  return page({ title: "Cards", lead, actions: alertButton() }, loaded(cards(), list));
+}
+
+/** Where a notification leads. @param {string} id */
+export function cardPage(id) {
+  const show = (/** @type {{ cards: Card[] }} */ data) => {
+    const card = data.cards.find((it) => it.id.startsWith(id));
+    const advice = "It may still be on its way, be long settled, or be one that this machine may not answer.";
+    return card ? approvalCard(card) : empty("cards", "This machine does not hold that card", advice);
+  };
+  return page({ title: "Card", actions: h("a.button", { href: "/cards" }, "All cards") }, loaded(cards(), show));
 }

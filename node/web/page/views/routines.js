@@ -5,7 +5,8 @@ import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { badge, button, failure } from "../lib/parts.js";
 import { action, bedos, board } from "../lib/query.js";
-import { go, to } from "../lib/router.js";
+import { goUnlessLeft, to } from "../lib/router.js";
+import { isDevice } from "../lib/site.js";
 import { ago, until } from "../lib/time.js";
 /** @import { Routine } from "../types.js" */
 
@@ -25,15 +26,24 @@ export function routineList(routines, { namesBedo }) {
         "div.grow",
         null,
         h("p", null, h("strong", null, label), namesBedo && ` of ${handle}`, paused && [" ", badge("paused")]),
-        h("p.aside", null, clock, next && !paused && [" · next ", until(next)]),
+        h(
+          "p.aside",
+          null,
+          clock,
+          !paused && (bedo?.online ? next && [" · next ", until(next)] : " · its machine is offline"),
+        ),
         last && h("p.aside", null, h("a", { href: desk }, "Last run"), " ", ago(last.at), " ", badge(last.state)),
         attended && h("p.aside", null, "Its commands and edits wait for a person to answer a card."),
       ),
       bedo &&
+        !isDevice &&
         h(
           "div.actions",
           null,
-          control("Run now", () => manage(bedo.machine, { run_routine: [bedo.id, label] }).then(() => go(desk))),
+          control("Run now", () => {
+            const go = goUnlessLeft();
+            return manage(bedo.machine, { run_routine: [bedo.id, label] }).then(() => go(desk));
+          }),
           control(paused ? "Resume" : "Pause", () =>
             manage(bedo.machine, { pause_routine: [bedo.id, label, !paused] }).then(() => board().refresh()),
           ),

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { badge, empty, loaded, note, page, plural } from "../lib/parts.js";
-import { bedos, look } from "../lib/query.js";
+import { bedos, look, openTasks } from "../lib/query.js";
 import { param, to } from "../lib/router.js";
 import { whole } from "../lib/time.js";
 import { threadTitle } from "./names.js";
@@ -16,9 +16,16 @@ const UNFOLDED = 3;
 /** The node lists no more turns of a thread than this. */
 const LISTED = 200;
 
-/** Whether a turn that has not ended can still be under way. @param {Turn} turn */
-export const isUnderWay = (turn) =>
-  !turn.ended && bedos().some(({ handle, working, waiting }) => handle === turn.bedo && (working || waiting));
+/** Whether the Bedo is taking this very turn, and not one in another thread. @param {string} handle @param {string} task */
+export function isTaking(handle, task) {
+  const bedo = bedos().find((it) => it.handle === handle);
+  if (!bedo || bedo.turns) return Boolean(bedo?.turns?.includes(task));
+  // Release 0.1.0 says only that the Bedo works, so the turn must also be a task here that has not ended.
+  return bedo.working && openTasks().some(({ id }) => id === task);
+}
+
+/** @param {Turn} turn */
+export const isUnderWay = (turn) => !turn.ended && isTaking(turn.bedo, turn.task);
 
 /** Only the two machines of a turn's task know this. @param {Turn} turn */
 function sandboxOf(turn) {

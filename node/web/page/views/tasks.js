@@ -4,17 +4,20 @@ import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { badge, empty, loaded, page, section, short } from "../lib/parts.js";
 import { cards, look, on } from "../lib/query.js";
-import { to } from "../lib/router.js";
+import { address, param, to } from "../lib/router.js";
 import { ago, whole } from "../lib/time.js";
 import { approvalCard } from "./cards.js";
+import { threadLink } from "./names.js";
 import { unguardedBadge } from "./sandbox.js";
-import { hasEnded, runtime, startOf, taskCard, taskOf } from "./task-card.js";
+import { hasEnded, runtime, startOf, stateOf, taskCard, taskOf, titleOf } from "./task-card.js";
 /** @import { Task } from "../types.js" */
 
-const RECENT = 50;
+const PAGE = 50;
+/** The node is asked for all tasks up to the page, so that is bounded. */
+const MAX_PAGES = 200;
 
 /** @param {Task} task */
-const summary = ({ kind, summary }) => h(kind === "exec" ? "span.command" : "span", null, summary);
+const summary = (task) => h(task.kind === "exec" ? "span.command" : "span", null, titleOf(task));
 
 /** @param {Task} task @param {import("../lib/dom.js").Child} about */
 export function taskRow(task, about) {
@@ -24,7 +27,7 @@ export function taskRow(task, about) {
     h("div.grow", null, h("a.cover", { href: to.task(task.id) }, summary(task)), h("p.aside", null, about)),
     startOf(task) && h("span.aside.lasted", null, runtime(task)),
     unguardedBadge(task),
-    badge(task.state),
+    badge(stateOf(task)),
   );
 }
 
@@ -37,19 +40,42 @@ function row(task) {
 
 export function tasksPage() {
   const handOff = h("a.button.primary", { href: "/handoff" }, icon("handoff"), "Hand off work");
+  const number = Math.max(1, Math.min(Math.floor(Number(param("page"))) || 1, MAX_PAGES));
+  const turnTo = (/** @type {number} */ page, /** @type {string} */ label) =>
+    h("a.button", { href: address("/tasks", { page: page > 1 ? String(page) : "" }) }, label);
   const lists = (/** @type {{ tasks: Task[] }} */ { tasks }) => {
-    /** @param {string} title @param {boolean} ended */
-    const list = (title, ended) => {
-      const some = tasks.filter((task) => hasEnded(task.state) === ended).reverse();
-      return some.length > 0 && section(title, h("ul.panel.rows", null, some.map(row)));
-    };
     if (!tasks.length)
       return empty("tasks", "No tasks yet", "Hand work to a Bedo, or run a command anywhere with `bedo exec`.");
-    return [list("Under way", false), list("Ended", true)];
+    const newest = tasks.toReversed();
+    const open = number === 1 ? newest.filter(({ state }) => !hasEnded(state)) : [];
+    const ended = newest.slice((number - 1) * PAGE, number * PAGE).filter(({ state }) => hasEnded(state));
+    const hasEarlier = newest.length > number * PAGE && number < MAX_PAGES;
+    return [
+      open.length > 0 && section("Under way", h("ul.panel.rows", null, open.map(row))),
+      ended.length > 0 && section("Ended", h("ul.panel.rows", null, ended.map(row))),
+      h(
+        "div.actions",
+        null,
+        hasEarlier && turnTo(number + 1, "Earlier tasks"),
+        number > 1 && turnTo(number - 1, "Later tasks"),
+      ),
+    ];
   };
   return page(
     { title: "Tasks", lead: "What this machine asked for, and what it was asked to do.", actions: handOff },
-    loaded(look("tasks", { last: RECENT }, { when: on("task") }), lists),
+    loaded(look("tasks", { last: number * PAGE + 1 }, { when: on("task", "machine") }), lists),
+  );
+}
+
+/** A notification can name a task that only other machines hold. */
+function elsewhere() {
+  const thread = threadLink(param("thread"));
+  const advice = "Only the machine that asked for a task and the one that ran it hold it.";
+  return empty(
+    "tasks",
+    "This machine does not hold that task",
+    advice,
+    thread && h("p", null, "See its thread: ", thread),
   );
 }
 
@@ -62,10 +88,13 @@ export function taskPage(id) {
       h("li", null, h("span.grow", null, badge(state), ` on ${machine}`), h("time.aside", { datetime: at }, whole(at)));
     return [
       card && approvalCard(card),
-      taskCard(task, summary(task), { isAlone: true }),
+      taskCard(task, task.bedo ? `Work for ${task.bedo}` : summary(task), { isAlone: true }),
+      task.summary.trim() !== titleOf(task) && section("Request", h("div.panel.charter", null, task.summary)),
       section("History", h("ol.panel.rows.history", null, task.history.map(step))),
     ];
   };
-  const lead = query.data && `${query.data.kind}, asked by ${query.data.origin}`;
-  return page({ title: `Task ${short(id)}`, lead }, loaded(query, details));
+  const { data: task, error } = query;
+  const lead = task && `Task ${short(id)} · ${task.kind}, asked by ${task.origin}`;
+  const title = task ? titleOf(task) : `Task ${short(id)}`;
+  return page({ title, lead }, error?.code === "NOT_FOUND" ? elsewhere() : loaded(query, details));
 }

@@ -7,13 +7,13 @@ import { keep, memo } from "../lib/frame.js";
 import { bike } from "../lib/icons.js";
 import { avatar, badge, button, failure, said } from "../lib/parts.js";
 import { prose } from "../lib/prose.js";
-import { Query, action, bedos, look, on, waitingCards } from "../lib/query.js";
+import { Query, action, bedos, openTasks, waitingCards } from "../lib/query.js";
 import { stopwatch } from "../lib/time.js";
 import { output } from "./output.js";
 import { sandboxWords, unguardedNote } from "./sandbox.js";
-import { isUnderWay } from "./session.js";
+import { isTaking, isUnderWay } from "./session.js";
 import { foldedTurn, listenToSteps, turnsIn } from "./steps.js";
-import { startOf, taskOf } from "./task-card.js";
+import { startOf, stateOf, taskOf } from "./task-card.js";
 /** @import { Placed, Stamp, Task, Thread, Turn } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
 /** @import { Prose } from "../lib/api.js" */
@@ -54,7 +54,7 @@ function turnRow({ id, author, thread, task, turn, draft }) {
   const stopping = action(`stop ${id}`);
   const start = (task && startOf(task)) ?? turn?.started;
   const [since, tree] = [start ?? draft?.since, draft?.tree];
-  const reported = task?.state ?? (bedo?.working ? "running" : "waiting");
+  const reported = (task && stateOf(task)) ?? (bedo?.working ? "running" : "waiting");
   const phase = reported === "running" && isHeld(author, thread) ? "waiting" : reported;
   const state =
     phase === "running"
@@ -72,7 +72,7 @@ function turnRow({ id, author, thread, task, turn, draft }) {
   return h(
     "div.message.turn",
     { key: `turn ${id}` },
-    avatar(author, bedo?.icon),
+    avatar(author, bedo),
     h(
       "div.said",
       null,
@@ -84,7 +84,7 @@ function turnRow({ id, author, thread, task, turn, draft }) {
         task?.sandbox && h("span", null, sandboxWords(task)),
         bedo?.online && stop,
       ),
-      task?.note && !task.card && h("p.aside", null, said(task.note)),
+      task?.note && (!task.card || task.cancelling) && h("p.aside", null, said(task.note)),
       unguardedNote(task),
       tree && memo(`draft ${id}`, [tree], () => prose(tree)),
       turn && foldedTurn(turn, { isLive: true }),
@@ -100,7 +100,7 @@ function turnRow({ id, author, thread, task, turn, draft }) {
  * @param {Placed[]} shown
  */
 export function turnRows(name, thread, shown) {
-  const open = look("tasks", { last: 0 }, { when: on("task", "machine") }).data?.tasks ?? [];
+  const open = openTasks();
   const isTurn = (/** @type {Task} */ task) => task.thread === thread.id && task.bedo && !task.joined;
   // A draft stays until the message that takes its place is on the page.
   const drafts = draftsIn(name, thread.id).filter((draft) => !shown.some(({ id }) => id === draft.message));
@@ -117,8 +117,7 @@ export function turnRows(name, thread, shown) {
     if (isLatest && isElsewhere(turn.task)) authors.set(turn.task, turn.bedo);
   }
   for (const { task, author, message } of drafts) {
-    const isWorking = bedos().some((bedo) => bedo.handle === author && bedo.working);
-    if (!message && isWorking && isElsewhere(task)) authors.set(task, author);
+    if (!message && isElsewhere(task) && isTaking(author, task)) authors.set(task, author);
   }
   const rows = [...authors].map(([id, author]) =>
     turnRow({
