@@ -56,6 +56,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "views/alerts.js",
     "views/allowances.js",
     "views/attachments.js",
+    "views/audit.js",
     "views/bedo.js",
     "views/board-filters.js",
     "views/board.js",
@@ -75,6 +76,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "views/places.js",
     "views/recruit.js",
     "views/requests.js",
+    "views/reservations.js",
     "views/routines.js",
     "views/sandbox.js",
     "views/screen.js",
@@ -95,6 +97,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "views/turns.js",
     "views/unsent.js",
     "views/usage.js",
+    "views/workflows.js",
     "views/workspaces.js",
 ];
 

@@ -1,26 +1,20 @@
 // The digest: what needs a person, and what has happened while they were away.
 
 import { h } from "../lib/dom.js";
-import { empty, loaded, page, section, select } from "../lib/parts.js";
+import { empty, loaded, page, section } from "../lib/parts.js";
 import { look, on } from "../lib/query.js";
-import { param, refine, to } from "../lib/router.js";
+import { to } from "../lib/router.js";
 import { ago, whole } from "../lib/time.js";
 import { approvalCard } from "./cards.js";
 import { threadMark, threadTitle } from "./names.js";
 import { changedWords } from "./patch.js";
+import { count } from "./places.js";
 import { routineList } from "./routines.js";
-import { count } from "./shell.js";
 import { foldedTurn } from "./steps.js";
 import { taskRow } from "./tasks.js";
-import { usageTable } from "./usage.js";
+import { period, usageTable } from "./usage.js";
 /** @import { MorningDigest, Task, Thread, Turn } from "../types.js" */
 
-const PERIODS = [
-  ["12h", "The last 12 hours"],
-  ["24h", "The last 24 hours"],
-  ["3d", "The last 3 days"],
-  ["7d", "The last 7 days"],
-];
 /** How many tasks a section lists. Its heading gives the whole count. */
 const MAX_ROWS = 50;
 
@@ -102,10 +96,7 @@ function sections({ since, cards, tasks, turns, threads, routines }) {
 }
 
 export function digestPage() {
-  const since = param("since") || "24h";
-  const periods = PERIODS.some(([value]) => value === since) ? PERIODS : [...PERIODS, [since, `The last ${since}`]];
-  const onchange = (/** @type {Event} */ event) =>
-    refine({ since: /** @type {HTMLSelectElement} */ (event.target).value });
+  const { since, control } = period();
   const digest = look(
     "digest",
     { since },
@@ -115,7 +106,7 @@ export function digestPage() {
     {
       title: "Digest",
       lead: "What needs you, and what has happened.",
-      actions: select({ "aria-label": "Period", onchange }, periods, since),
+      actions: control,
     },
     loaded(digest, (data) => [sections(data), caveat(data), section("Usage", usageTable(since))]),
   );

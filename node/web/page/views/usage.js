@@ -1,9 +1,10 @@
 // What turns have used: tokens, cost, and how full the model's context was.
 
 import { h } from "../lib/dom.js";
-import { loaded, plural } from "../lib/parts.js";
+import { loaded, page, plural, select } from "../lib/parts.js";
 import { look } from "../lib/query.js";
-import { to } from "../lib/router.js";
+import { param, refine, to } from "../lib/router.js";
+import { periods } from "../lib/time.js";
 /** @import { BedoUsage, Usage } from "../types.js" */
 
 /** It has no sign, since the currency is whichever the agent reports. @param {number} amount */
@@ -27,19 +28,19 @@ export const usageOf = (since) =>
 
 /** @param {string} since */
 export function usageTable(since) {
-  /** @param {number | null | undefined} value @param {(value: number) => string} words */
-  const cell = (value, words) =>
-    h("td", null, typeof value === "number" ? words(value) : h("span.aside", null, "not reported"));
+  /** @param {string} label @param {number | null | undefined} value @param {(value: number) => string} words */
+  const cell = (label, value, words) =>
+    h("td", { "data-label": label }, typeof value === "number" ? words(value) : h("span.aside", null, "not reported"));
   const whole = (/** @type {number} */ count) => count.toLocaleString();
   const row = (/** @type {BedoUsage} */ { handle, turns, tokens, cost, context }) =>
     h(
       "tr",
       { key: handle },
       h("th", { scope: "row" }, h("a", { href: to.bedo(handle) }, handle)),
-      cell(turns, whole),
-      cell(tokens, whole),
-      cell(cost, money),
-      cell(context, percent),
+      cell("Turns", turns, whole),
+      cell("Tokens", tokens, whole),
+      cell("Cost", cost, money),
+      cell("Last context", context, percent),
     );
   const headings = ["Bedo", "Turns", "Tokens", "Cost", "Last context"].map((name) => h("th", { scope: "col" }, name));
   return loaded(usageOf(since), ({ bedos }) =>
@@ -54,4 +55,18 @@ export function usageTable(since) {
         ]
       : h("p.aside", null, "This machine knows of no turn in that time."),
   );
+}
+
+/** The period in the address, and the control that changes it. */
+export function period() {
+  const since = param("since") || "24h";
+  const onchange = (/** @type {Event} */ event) =>
+    refine({ since: /** @type {HTMLSelectElement} */ (event.target).value });
+  return { since, control: select({ "aria-label": "Period", onchange }, periods(since), since) };
+}
+
+export function usagePage() {
+  const { since, control } = period();
+  const lead = "Each Bedo's turns, tokens and cost. A cost is in the currency that its agent reports.";
+  return page({ title: "Usage", lead, actions: control }, usageTable(since));
 }

@@ -5,13 +5,18 @@ import { h } from "../lib/dom.js";
 import { fold } from "../lib/fold.js";
 import { keep } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
-import { badge, button, failure, listed, plural, said, short } from "../lib/parts.js";
-import { action, look } from "../lib/query.js";
+import { badge, button, empty, failure, listed, loaded, page, plural, said } from "../lib/parts.js";
+import { action, look, on } from "../lib/query.js";
+import { isDevice } from "../lib/site.js";
+import { ago } from "../lib/time.js";
 import { diff } from "./diff.js";
+import { threadLink } from "./names.js";
 import { openPort } from "./shared-port.js";
-/** @import { Thread, Workspace } from "../types.js" */
+/** @import { Thread, Workspace, Workspaces } from "../types.js" */
 /** @import { News } from "../lib/live.js" */
-/** @import { Freshness } from "../lib/query.js" */
+/** @import { Freshness, Query } from "../lib/query.js" */
+
+/** @typedef {Query<Workspaces>} Listing */
 
 /** Each answer is gathered from the Bedos' machines, so it is asked for only when their work moves on. @param {string} thread @returns {Freshness} */
 const freshness = (thread) => ({
@@ -51,8 +56,7 @@ function row(workspace, control, isNext) {
     return "";
   };
   const origin = project ? `A worktree of ${project}` : `A checkout sent from ${sent_from}`;
-  const changes = () =>
-    diff(id, look("workspace.diff", which, freshness(thread)), `bedo workspace diff ${short(thread)} --bedo ${bedo}`);
+  const changes = () => diff(id, look("workspace.diff", which, freshness(thread)));
   return h(
     "li.workspace",
     { key: id },
@@ -74,40 +78,82 @@ function row(workspace, control, isNext) {
   );
 }
 
-/** @param {Thread} thread */
-export function workspaceBar(thread) {
-  if (!thread.participants.some((party) => party.startsWith("@"))) return null;
-  const query = look("workspaces", { thread: thread.id }, freshness(thread.id));
-  const { workspaces = [], out_of_reach = [] } = query.data ?? {};
-  const acting = action(`workspaces ${thread.id}`);
-  const last = keep(`workspace result ${thread.id}`, () => ({ words: "" }));
-  if (!workspaces.length && !acting.error) return null;
+/** An answer that lacks a machine is also asked for again when a machine changes. @param {Listing} query @param {Freshness} usual */
+function following(query, usual) {
+  query.freshness.when = (news) =>
+    Boolean(usual.when?.(news)) || (news.event === "machine" && Boolean(query.data?.out_of_reach.length));
+  return query;
+}
 
+/** The buttons of a list of workspaces, and what the last one did. @param {string} key @param {Listing} query */
+function controls(key, query) {
+  const acting = action(`workspaces ${key}`);
+  const last = keep(`workspace result ${key}`, () => ({ words: "" }));
   const control = (/** @type {string} */ label, /** @type {() => Promise<string>} */ work) => {
     const run = async () => {
       last.words = "";
       last.words = await work().finally(() => query.refresh());
     };
-    return button(label, acting, run, { class: "small" });
+    return !isDevice && button(label, acting, run, { class: "small" });
   };
+  return {
+    control,
+    error: acting.error,
+    outcome: last.words && h("p.aside.outcome", { role: "status" }, said(last.words)),
+  };
+}
+
+/** @param {Workspace[]} all Those of one thread. @param {Parameters<typeof row>[1]} control */
+const list = (all, control) =>
+  h(
+    "ul",
+    null,
+    all.map((it) => row(it, control, it === all.find(({ bedo }) => bedo === it.bedo))),
+  );
+
+/** @param {string[]} machines */
+const caveat = (machines) =>
+  machines.length > 0 && h("p.aside", null, `There may be more on ${listed(machines)}, which cannot be asked now.`);
+
+/** @param {Thread} thread */
+export function workspaceBar(thread) {
+  if (!thread.participants.some((party) => party.startsWith("@"))) return null;
+  const query = following(look("workspaces", { thread: thread.id }, freshness(thread.id)), freshness(thread.id));
+  const { workspaces = [], out_of_reach = [] } = query.data ?? {};
+  const { control, error, outcome } = controls(thread.id, query);
+  if (!workspaces.length && !error) return null;
   const label = [
     icon("branch"),
     workspaces.length === 1 ? ["Workspace", coordinates(workspaces[0])] : plural(workspaces.length, "workspace"),
   ];
-  const list = () => [
-    last.words && h("p.aside.outcome", { role: "status" }, said(last.words)),
-    h(
-      "ul",
-      null,
-      workspaces.map((it) => row(it, control, it === workspaces.find(({ bedo }) => bedo === it.bedo))),
-    ),
-    out_of_reach.length > 0 &&
-      h("p.aside", null, `There may be more on ${listed(out_of_reach)}, which cannot be asked now.`),
-  ];
+  const content = () => [outcome, list(workspaces, control), caveat(out_of_reach)];
   return h(
     "section.workspaces",
     { "aria-label": "Workspaces" },
-    failure(acting.error),
-    workspaces.length > 0 && fold(`workspaces ${thread.id}`, label, false, list),
+    failure(error),
+    workspaces.length > 0 && fold(`workspaces ${thread.id}`, label, false, content),
+  );
+}
+
+export function workspacesPage() {
+  const usual = () => ({ when: on("task"), every: 15_000, pause: 1000 });
+  const query = following(look("workspaces", { thread: null }, usual()), usual());
+  const { control, error, outcome } = controls("all", query);
+  const panel = (/** @type {Workspace[]} */ all) => {
+    const [{ thread, used }] = all;
+    const title = h("p.grow.title", null, threadLink(thread) ?? "A thread that you are not in");
+    const heading = h("header", null, title, used && h("span.aside", null, "used ", ago(used)));
+    return h("article.panel.card", { key: thread }, heading, list(all, control));
+  };
+  const none = empty("branch", "No workspaces", "A handoff with a worktree or a checkout opens one for its thread.");
+  return page(
+    { title: "Workspaces", lead: "The folders and branches that threads keep on their Bedos' machines." },
+    failure(error),
+    outcome,
+    loaded(query, ({ workspaces, out_of_reach }) => {
+      const threads = [...new Set(workspaces.map(({ thread }) => thread))];
+      const panels = threads.map((id) => panel(workspaces.filter(({ thread }) => thread === id)));
+      return [panels.length ? panels : none, caveat(out_of_reach)];
+    }),
   );
 }
