@@ -27,6 +27,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "lib/form.js",
     "lib/frame.js",
     "lib/icons.js",
+    "lib/install.js",
     "lib/keys.js",
     "lib/live.js",
     "lib/outbox.js",
@@ -45,6 +46,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "style/base.css",
     "style/board.css",
     "style/controls.css",
+    "style/devices.css",
     "style/files.css",
     "style/pair.css",
     "style/shell.css",
@@ -71,6 +73,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "views/handoff.js",
     "views/message.js",
     "views/names.js",
+    "views/notifications.js",
     "views/output.js",
     "views/patch.js",
     "views/places.js",
@@ -99,6 +102,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "views/usage.js",
     "views/workflows.js",
     "views/workspaces.js",
+    "worker.js",
 ];
 
 /// What the page for pairing and the Home Screen need, before a device is paired.

@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { keep } from "../lib/frame.js";
 import { button, failure, outward } from "../lib/parts.js";
 import { action } from "../lib/query.js";
+import { site } from "../lib/site.js";
 
 /**
  * The address is also shown as a link, since a browser may block a tab that opens after a wait.
@@ -13,6 +14,7 @@ import { action } from "../lib/query.js";
  * @param {string} key Tells several buttons for one workspace apart.
  */
 export function openPort(thread, bedo, key) {
+  if (site !== "local") return h("p.aside", null, "A shared port opens only on a machine's own page.");
   const [opening, opened] = [action(`open port ${key}`), keep(`port ${key}`, () => ({ url: "" }))];
   const open = async () => {
     opened.url = "";

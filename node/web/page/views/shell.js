@@ -4,27 +4,16 @@ import { h } from "../lib/dom.js";
 import { redraw } from "../lib/frame.js";
 import { bike, icon } from "../lib/icons.js";
 import { connection } from "../lib/live.js";
-import { said, unseen } from "../lib/parts.js";
-import { status, threads, waitingCards } from "../lib/query.js";
-import { go } from "../lib/router.js";
+import { unsent } from "../lib/outbox.js";
+import { plural, said } from "../lib/parts.js";
+import { status, waitingCards } from "../lib/query.js";
+import { go, to } from "../lib/router.js";
+import { isDevice, site } from "../lib/site.js";
+import { navigation } from "./places.js";
 /** @import { Child } from "../lib/dom.js" */
-/** @import { IconName } from "../lib/icons.js" */
 
 const THEMES = ["system", "light", "dark"];
-const TROUBLE = {
-  down: "The node does not answer. This page goes on by itself when it is back: `bedo up` starts it.",
-  locked: "This browser is signed out. Run `bedo web` for a new link.",
-};
-
-/** Each place, with the first parts of the paths that belong to it. @type {[IconName, string, string[]][]} */
-const PLACES = [
-  ["fleet", "Fleet", ["", "bedos", "recruit"]],
-  ["digest", "Digest", ["digest"]],
-  ["threads", "Threads", ["threads", "new-thread", "search"]],
-  ["cards", "Cards", ["cards"]],
-  ["tasks", "Tasks", ["tasks", "handoff"]],
-  ["access", "Access", ["access"]],
-];
+const STALE = "What it shows may be out of date, and it goes on by itself.";
 
 const theme = () => localStorage.getItem("theme") ?? THEMES[0];
 
@@ -50,36 +39,37 @@ export function listenForShortcuts() {
   });
 }
 
-/** @param {string} current */
-function navigation(current) {
-  const unread = (threads().data?.threads ?? []).reduce(
-    (sum, it) => sum + (it.archived || it.kind === "desk" ? 0 : it.unread),
-    0,
-  );
-  /** @type {Record<string, Child>} */
-  const counts = { threads: count(unread, "unread"), cards: count(waitingCards().length, "waiting") };
-  const place = (/** @type {(typeof PLACES)[number]} */ [name, label, paths]) =>
-    h(
-      "a",
-      { href: `/${paths[0]}`, "aria-current": paths.includes(current) && "page" },
-      icon(name),
-      h("span.name", null, label),
-      counts[name],
-    );
-  return h("nav.places", { "aria-label": "Main" }, PLACES.map(place));
+/** Why no events come, by the error's code. @param {string} code @returns {Child} */
+function troubleWords(code) {
+  if (code === "SIGNED_OUT" && isDevice)
+    return ["This device is not paired, or has been revoked. ", h("a", { href: "/pair", target: "_self" }, "Pair it")];
+  if (code === "SIGNED_OUT") return said("This browser is signed out. Run `bedo web` for a new link.");
+  if (code === "PAGE_CLOSED" && !isDevice) return said("This page was closed. Run `bedo web` for a new link.");
+  if (code === "FORBIDDEN") return "Your machine may no longer act as the operator of this one.";
+  if (code === "UNREACHABLE") return `The machine whose page this is cannot be reached. ${STALE}`;
+  if (isDevice) return `${navigator.onLine ? "This page has no connection" : "This device is offline"}. ${STALE}`;
+  return said(`This page has no connection to the node. ${STALE} If the node is down, \`bedo up\` starts it.`);
 }
 
-/** @param {number} number @param {"unread" | "waiting"} meaning */
-export function count(number, meaning) {
-  return number > 0 && h(`span.count.${meaning}`, null, number > 999 ? "999+" : number, unseen(` ${meaning}`));
+/** A message that was not sent must be noticed in any view. Its own thread shows it in full. */
+function unsentWords() {
+  const stuck = unsent().filter(({ isStalled, refusal, name, thread }) => {
+    const isInSight = [to.thread(name), to.thread(thread)].includes(location.pathname);
+    return (isStalled || refusal) && !isInSight;
+  });
+  const link = stuck.length > 0 && h("a", { href: to.thread(stuck[0].name) }, "Show");
+  return link && [`Not sent: ${plural(stuck.length, "message")}. `, link];
 }
+
+/** @param {Child} words */
+const banner = (words) => words && h("div.trouble", { role: "alert" }, icon("warning"), h("span", null, words));
 
 /**
  * @param {string} current The first part of the path.
  * @param {Child} body
  */
 export function shell(current, body) {
-  const { state } = connection;
+  const { trouble } = connection;
   const own = status().data?.machine;
   const waiting = waitingCards().length;
   return [
@@ -88,13 +78,23 @@ export function shell(current, body) {
       "header.rail",
       null,
       h("a.brand", { href: "/" }, bike(false), "Bedo Mesh"),
-      h("a.button.start", { href: "/handoff" }, icon("handoff"), "Hand off work"),
+      h(
+        "a.button.start",
+        { href: "/handoff" },
+        icon("handoff"),
+        h("span", null, "Hand off", h("span.rest", null, " work")),
+      ),
       navigation(current),
       h(
         "div.self",
         null,
-        h("span.dot", { class: state === "ready" ? "on" : "" }),
-        h("div.who", null, h("strong", null, own?.name), h("span", null, own?.role)),
+        h("span.dot", { class: trouble ? "" : "on" }),
+        h(
+          "div.who",
+          null,
+          h("strong", null, own?.name),
+          h("span", null, own?.role, site === "remote" && " · over the mesh"),
+        ),
         h(
           "button.quiet.square",
           { type: "button", onclick: nextTheme, title: `Theme: ${theme()}`, "aria-label": `Theme: ${theme()}` },
@@ -104,9 +104,10 @@ export function shell(current, body) {
     ),
     h(
       "main",
-      { id: "main", tabindex: -1 },
+      { id: "main", tabindex: -1, class: trouble ? "stale" : "" },
       h("div.unseen", { role: "status" }, waiting > 0 && `Cards that wait: ${waiting}`),
-      state !== "ready" && h("div.trouble", { role: "alert" }, icon("warning"), h("span", null, said(TROUBLE[state]))),
+      banner(unsentWords()),
+      banner(trouble && troubleWords(trouble)),
       h("div.view", { key: current === "threads" ? current : location.pathname }, body),
     ),
   ];
