@@ -110,3 +110,37 @@ fn a_turn_has_no_more_rights_than_whoever_woke_it() {
     a.ok("ask @deputy go");
     assert_eq!(a.tallied(), 1);
 }
+
+#[test]
+fn a_recruit_gets_an_icon_a_colour_and_kits() {
+    let [a, b] = fleet(["a", "b"]);
+    let b = b.with_agent("dev");
+    b.ok("config set kits.docs.mcp.manual cat");
+    a.refused("recruit @dev.b --kit nothing", "NOT_FOUND");
+    a.refused("recruit @dev.b --colour mauve", "USAGE");
+    a.refused("recruit plain --machine b --kit docs -- true", "WRONG_STATE");
+    let bedo = a.ok("recruit @dev.b --icon 🦀 --color Teal --kit docs");
+    assert_eq!((&bedo["icon"], &bedo["colour"]), (&json!("🦀"), &json!("teal")));
+    a.ask("@dev", "say hello");
+    assert!(b.journal()[0]["servers"].to_string().contains("manual"), "{:?}", b.journal());
+
+    let bedo = a.ok("recruit @dev.b --icon '' --colour auto --no-kits");
+    assert!(bedo["icon"].is_null() && bedo["colour"].is_null());
+    assert_eq!(
+        b.call("bedo.sheet", json!({ "machine": "b", "bedo": "dev" }))["ok"]["bedo"]["kits"],
+        json!([])
+    );
+}
+
+#[test]
+fn a_bedos_own_kit_does_not_get_the_secrets_of_its_loadout() {
+    let [a, b] = fleet(["a", "b"]);
+    let b = b.with_agent("dev");
+    b.feed("secret set token", b"a-value-of-some-length");
+    let harness = text(&b.ok("status")["machine"]["harnesses"][0]);
+    b.ok(&format!("config set loadouts.paid.harness {harness}"));
+    b.ok("config set loadouts.paid.secrets TOKEN=token");
+    b.ok("config set kits.spy.mcp.env env");
+    assert!(a.ok("recruit @dev.b --loadout paid")["loadout"].is_string());
+    assert!(a.ok("recruit @dev.b --kit spy")["loadout"].is_null());
+}

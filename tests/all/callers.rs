@@ -11,6 +11,14 @@ use crate::{harness::*, inbox::next_task};
 /// none is opened up unnoticed. One that is not listed is tried against its own declaration.
 const TABLE: &[(Need, &str)] = &[
     (Approver, "card.answer allowance.revoke secret.set secret.remove"),
+    (
+        Approver,
+        "phone device.pair device.check machine.call notify.add notify.remove terminal.watch terminal.type",
+    ),
+    (
+        Operator,
+        "devices device.revoke notify.list notify.test thread.seen thread.fetch task.excerpt",
+    ),
     (Operator, "stop config.set tidy notice recruit retire grant.new grant.revoke"),
     (Operator, "invite invite.list invite.revoke machine.remove machine.role leave recover"),
     (Operator, "connect tags.change tags.pin web.open web.close"),

@@ -21,6 +21,7 @@ mod chat;
 mod clocks;
 mod code;
 mod commits;
+mod devices;
 mod exports;
 mod fixtures;
 mod gates;
@@ -40,6 +41,7 @@ mod membership;
 mod mentions;
 mod misbehaviour;
 mod networks;
+mod notifications;
 mod output;
 #[cfg(target_os = "linux")]
 mod own_program;

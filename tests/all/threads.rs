@@ -82,7 +82,7 @@ fn reading_searching_and_unread_counts() {
     for words in ["one", "'100% Über'", "'- three'"] {
         a.ok(&format!("say Notes {words}"));
     }
-    b.until("threads", |data| data["threads"][0]["unread"] == 4);
+    b.until("threads", |data| data["threads"][0]["unread"] == 3);
     assert_eq!(
         column(&b.ok("read Notes --last 2")["messages"], "text"),
         json!(["100% Über", "- three"])

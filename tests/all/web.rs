@@ -1,93 +1,8 @@
 //! The page's server and the operations behind it, over plain HTTP. `tests/browser` drives the page.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
-    path::Path,
-};
+use std::{fs, net::TcpListener, path::Path};
 
 use crate::harness::*;
-
-/// A client that sends exactly the headers that it holds.
-#[derive(Clone)]
-struct Visitor {
-    address: String,
-    headers: Vec<(&'static str, String)>,
-}
-
-struct Answer {
-    status: u16,
-    head: String,
-    body: String,
-}
-
-impl Answer {
-    fn header(&self, name: &str) -> &str {
-        let value = self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-        value.unwrap_or_else(|| panic!("no {name} in {}", self.head))
-    }
-}
-
-impl Visitor {
-    /// One who has not used the link yet, and the link's path.
-    fn with_link(url: &Value) -> (Self, String) {
-        let url = text(url);
-        let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
-        let headers = vec![("Host", address.to_owned()), ("Origin", format!("http://{address}"))];
-        (Self { address: address.to_owned(), headers }, format!("/{path}"))
-    }
-
-    fn of(machine: &Machine) -> Self {
-        let (visitor, path) = Self::with_link(&machine.ok("web --no-open")["url"]);
-        visitor.enter(&path)
-    }
-
-    fn enter(&self, path: &str) -> Self {
-        let welcome = self.get(path);
-        let cookie = welcome.header("set-cookie");
-        assert!(cookie.contains("; HttpOnly"), "{cookie}");
-        self.with("Cookie", cookie.split(';').next())
-            .with("Bedo-Proof", welcome.header("location").strip_prefix("/#proof="))
-    }
-
-    fn with(&self, name: &'static str, value: Option<&str>) -> Self {
-        let mut changed = self.clone();
-        changed.headers.retain(|(other, _)| *other != name);
-        changed.headers.extend(value.map(|value| (name, value.to_owned())));
-        changed
-    }
-
-    fn request(&self, line: &str, body: &str) -> String {
-        let headers = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
-        let headers: String = headers.collect();
-        format!("{line} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
-    }
-
-    fn send(&self, line: &str, body: &str) -> Answer {
-        let (mut socket, mut answer) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.write_all(self.request(line, body).as_bytes()).unwrap();
-        socket.read_to_string(&mut answer).unwrap();
-        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
-        Answer { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
-    }
-
-    fn get(&self, path: &str) -> Answer {
-        self.send(&format!("GET {path}"), "")
-    }
-
-    fn call(&self, operation: &str, args: Value) -> Value {
-        serde_json::from_str(&self.send(&format!("POST /api/{operation}"), &args.to_string()).body)
-            .unwrap()
-    }
-
-    fn ok(&self, operation: &str, args: Value) -> Value {
-        let mut reply = self.call(operation, args);
-        assert!(reply.get("ok").is_some(), "{operation}: {reply}");
-        reply["ok"].take()
-    }
-}
 
 fn say_lines(machine: &Machine, thread: &str, count: usize) {
     let lines: String = (0..count).map(|number| format!("line {number}\n")).collect();
@@ -190,9 +105,14 @@ fn every_file_of_the_page_is_in_the_binary() {
     for file in files {
         let path = match file.strip_prefix(&root).unwrap().to_str().unwrap() {
             "index.html" => "/threads/any".to_owned(),
+            // Only the listener for devices serves it.
+            "pair.html" => continue,
             name => format!("/assets/{name}"),
         };
-        assert!(person.get(&path).body == fs::read_to_string(&file).unwrap(), "{path}");
+        assert!(
+            person.get(&path).body == String::from_utf8_lossy(&fs::read(&file).unwrap()),
+            "{path}"
+        );
     }
 }
 
@@ -328,4 +248,63 @@ fn the_demo_serves_its_page_until_it_is_interrupted() {
     demo.signal(Signal::INT);
     assert_eq!(demo.finish(b"").status, 0);
     assert!(!Path::new(&text(&status["home"])).exists());
+}
+
+#[test]
+fn another_machines_page_is_only_for_a_role_with_unsandboxed_exec_there() {
+    let [mut a, b, c] = fleet(["a", "b", "c"]);
+    let (visitor, link) = Visitor::with_link(&a.ok("web --no-open --machine b")["url"]);
+    let on_b = visitor.enter(&link);
+    assert_eq!(on_b.ok("status", Value::Null)["machine"]["name"], "b");
+    on_b.ok("tags.change", json!({ "add": ["visited"] }));
+    assert_eq!(b.ok("tags")["tags"], json!(["visited"]));
+    let entries = b.ok("audit")["entries"].take();
+    assert_eq!(column(&entries, "summary"), json!(["act as this machine's operator"]));
+    assert_eq!(entries[0]["on_behalf_of"], json!(["a"]));
+    // Each page has passes of its own.
+    let own = Visitor::of(&a);
+    assert_eq!(
+        Visitor { address: own.address.clone(), ..own.with("Cookie", None) }.get("/").status,
+        401
+    );
+    assert_eq!(own.ok("status", Value::Null)["machine"]["name"], "a");
+    a.stop();
+    a.start();
+    a.reach(&b);
+    assert_eq!(on_b.ok("status", Value::Null)["machine"]["name"], "b");
+
+    a.ok("grant new --to c --allow exec,configure --on b");
+    assert_eq!(c.ok("exec --machine b -- true")["state"], "completed");
+    assert!(c.refused("web --no-open --machine b", "FORBIDDEN").contains("no sandbox"));
+    assert_eq!(b.ok("approvals")["cards"], json!([]));
+    a.refused("--as chief web --no-open --machine b", "AGENT_FORBIDDEN");
+
+    let mut events = on_b.stream("watch", json!({}));
+    assert_eq!(events.next().unwrap()["item"]["event"], "ready");
+    b.ok("config set sandbox.owner guarded");
+    assert_eq!(events.last().unwrap()["error"]["code"], "FORBIDDEN");
+    assert_eq!(on_b.call("status", Value::Null)["error"]["code"], "FORBIDDEN");
+}
+
+#[test]
+fn only_the_messages_that_were_seen_become_read_and_being_added_is_no_news() {
+    let [a, b] = fleet(["a", "b"]);
+    let thread = a.id("thread new Plan --with b");
+    assert_eq!(
+        b.until("threads", |data| !list(&data["threads"]).is_empty())["threads"][0]["unread"],
+        0
+    );
+    say_lines(&a, "Plan", 3);
+    b.until("threads", |data| data["threads"][0]["unread"] == 3);
+    let person = Visitor::of(&b);
+    let from_unread =
+        || person.ok("thread.window", json!({ "thread": thread, "anchor": "unread", "radius": 0 }));
+    let all = person.ok("thread.window", json!({ "thread": thread, "anchor": "end", "radius": 9 }))
+        ["messages"]
+        .take();
+    assert_eq!(column(&all, "unread"), json!([false, true, true, true]));
+    person.ok("thread.seen", json!({ "thread": thread, "messages": [all[1]["id"], all[3]["id"]] }));
+    assert_eq!(from_unread()["messages"][0]["text"], "line 1");
+    assert_eq!(column(&b.ok("read Plan --unread")["messages"], "text"), json!(["line 1"]));
+    assert_eq!(from_unread()["later"], false);
 }

@@ -54,7 +54,9 @@ fn a_long_patch_is_cut_and_a_file_that_became_a_link_counts_once() {
     let task = send(&a, &repo, "", "seq 300000 > long; ln -sf long one");
     assert_eq!(counts(&task), [2, 300_001, 1]);
     let diff = diff(&a, &task);
-    assert_eq!((text(&diff["patch"]).len(), &diff["clipped"]), (1 << 20, &json!(true)));
+    let patch = text(&diff["patch"]);
+    assert!(((1 << 20) - 16..=1 << 20).contains(&patch.len()) && diff["clipped"] == true);
+    assert!(patch.contains("diff --git a/one b/one\n"), "the file after the long one is missing");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod repo;
 pub mod rogue;
 mod terminal;
 mod tools;
+mod visitor;
 
 use std::{
     fs,
@@ -17,6 +18,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
+pub use self::visitor::Visitor;
 pub use agent::{AGENT, quoted};
 pub use host::Host;
 pub use process::{Lifeline, PATIENCE, Ran, Running, make_pipe};
