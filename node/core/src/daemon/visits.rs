@@ -135,7 +135,7 @@ pub async fn serve(runtime: &Arc<Runtime>, peer: MachineId, stream: Stream) -> i
         };
         let reply: Reply<Value, ()> = result.await.map_or_else(Reply::Error, Reply::Ok);
         lines.send(operation::line(&reply)).await.ok();
-        Ok(())
+        Ok(input)
     };
     let write = async {
         while let Some(line) = queued.recv().await {
@@ -143,7 +143,10 @@ pub async fn serve(runtime: &Arc<Runtime>, peer: MachineId, stream: Stream) -> i
         }
         output.shutdown().await
     };
-    tokio::try_join!(reply, write).map(drop)
+    let (mut input, ()) = tokio::try_join!(reply, write)?;
+    // A refused visitor may still be sending its call, and would miss the refusal if the stream ended now.
+    timeout(CALL_PATIENCE, tokio::io::copy(&mut input, &mut tokio::io::sink())).await.ok();
+    Ok(())
 }
 
 async fn until_unwelcome(runtime: &Runtime, peer: MachineId) -> Error {
