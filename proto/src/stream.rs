@@ -62,6 +62,6 @@ pub enum Purpose {
     Call,
     /// The executor sends an [`Opening`](crate::channel::Opening), and then passes the channel's bytes on.
     Channel { task: TaskId, channel: Channel },
-    /// The opener sends one call as JSON text, and gets the lines that the machine's own socket would give its operator.
+    /// The opener sends one call as JSON text, and gets the lines that the machine would give its operator.
     Visit,
 }

@@ -131,9 +131,8 @@ fn parse<O: Operation>(args: &Value) -> Result<O> {
 
 /// Whether the task is work that this machine has given to a Bedo.
 fn is_handed_off(tx: &Tx, id: &str) -> Result<bool> {
-    Ok(
-        matches!(Either::find(tx.db, id)?, Either::Asked(task) if matches!(task.kind, TaskKind::Handoff | TaskKind::Turn)),
-    )
+    let Either::Asked(task) = Either::find(tx.db, id)? else { return Ok(false) };
+    Ok(matches!(task.kind, TaskKind::Handoff | TaskKind::Turn))
 }
 
 fn refusal(what: &str) -> Error {

@@ -137,7 +137,9 @@ impl Wait for PairDevice {
         let pair = move |node: &mut Node, tx: &mut Tx| {
             let offer = node.pairing_offers.redeem(self.code.trim(), tx.now).ok_or_else(|| {
                 let message = "this code is wrong, used up or too old";
-                let hint = format!("run `bedo phone` for a new one; a code also ends after {MAX_WRONG_GUESSES} wrong tries");
+                let hint = format!(
+                    "run `bedo phone` for a new one; a code also ends after {MAX_WRONG_GUESSES} wrong tries"
+                );
                 Error::new(Code::Forbidden, message, hint)
             })?;
             require_room(tx)?;

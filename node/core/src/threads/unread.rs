@@ -13,13 +13,19 @@ use crate::store::Db;
 pub(super) const IS_UNREAD: &str =
     "thread = ?1 AND news AND cursor > (SELECT read FROM threads WHERE id = ?1)";
 
+fn in_reading_order(column: &str) -> String {
+    format!(
+        "SELECT {column} FROM messages INDEXED BY news_by_arrival WHERE {IS_UNREAD} ORDER BY place"
+    )
+}
+
 pub fn all(db: &Db, thread: ThreadId) -> Result<Vec<Indexed>> {
-    db.values(&format!("SELECT message FROM messages INDEXED BY news_by_arrival WHERE {IS_UNREAD} ORDER BY place"), &[&thread])
+    db.values(&in_reading_order("message"), &[&thread])
 }
 
 /// The place of the first one in reading order.
 pub(super) fn first_place(db: &Db, thread: ThreadId) -> Result<Option<Vec<u8>>> {
-    db.one(&format!("SELECT place FROM messages INDEXED BY news_by_arrival WHERE {IS_UNREAD} ORDER BY place LIMIT 1"), &[&thread])
+    db.one(&(in_reading_order("place") + " LIMIT 1"), &[&thread])
 }
 
 pub fn count(db: &Db, thread: ThreadId) -> Result<u64> {
