@@ -52,7 +52,7 @@ fn admit(
 ) -> Result<Caller> {
     let caller = Caller::admit(node, tx, credentials, handler.need)?;
     if caller == Caller::Device {
-        devices::limits::check(tx, handler.name, args)?;
+        devices::limits::check(tx, &node.fleet, handler.name, args)?;
     }
     Ok(caller)
 }

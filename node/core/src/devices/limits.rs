@@ -20,16 +20,22 @@ use bedo_api::{
         Edit, EditThread, ListThreads, NewThread, PostNotice, Read, Say, Search, ShowThread,
     },
     web::{
-        FetchThread, GetReach, ListFarBehind, ListWriting, MarkSeen, ReadDiff, ReadExcerpt,
+        CallOn, FetchThread, GetReach, ListFarBehind, ListWriting, MarkSeen, ReadDiff, ReadExcerpt,
         ReadSheet, ReadWindow,
     },
     workflows::{ListWorkflows, ShowWorkflow},
     workspaces::{DiffWorkspace, ListWorkspaces},
 };
-use bedo_proto::task::Manage;
+use bedo_proto::{MachineId, task::Manage};
 use serde_json::Value;
 
-use crate::{access::cards, engine::Tx, tasks::view::Either};
+use crate::{
+    access::{Caller, cards},
+    engine::Tx,
+    fleet::Fleet,
+    tasks::view::Either,
+    threads::{self, Thread},
+};
 
 const READS: &[&str] = &[
     DiffWorkspace::NAME,
@@ -81,7 +87,7 @@ const WRITES: &[&str] = &[
 ];
 
 /// Refuses a call that no device may make.
-pub fn check(tx: &Tx, operation: &str, args: &Value) -> Result<()> {
+pub fn check(tx: &Tx, fleet: &Fleet, operation: &str, args: &Value) -> Result<()> {
     let (is_allowed, what) = match operation {
         _ if READS.contains(&operation) || WRITES.contains(&operation) => return Ok(()),
         AnswerCard::NAME => {
@@ -120,9 +126,36 @@ pub fn check(tx: &Tx, operation: &str, args: &Value) -> Result<()> {
         RetryTask::NAME => {
             (is_handed_off(tx, &parse::<RetryTask>(args)?.0)?, "retry this kind of task")
         }
+        // A notification can lead to a task that only the person's other machines hold.
+        CallOn::NAME => {
+            let CallOn { machine, op, .. } = parse(args)?;
+            let is_own = |machine| fleet.person_of(machine) == fleet.person_of(fleet.me);
+            (
+                op == ShowTask::NAME && is_own(fleet.find_machine(&machine, tx.now)?.id),
+                "act on another machine",
+            )
+        }
         _ => (false, "do this"),
     };
     if is_allowed { Ok(()) } else { Err(refusal(what)) }
+}
+
+/// Refuses a device's call that could bring a Bedo of one of `machines` into `thread`, if that machine would get the
+/// thread's history by it.
+pub fn check_newcomers(
+    tx: &Tx,
+    fleet: &Fleet,
+    caller: &Caller,
+    thread: &Thread,
+    machines: impl IntoIterator<Item = MachineId>,
+) -> Result<()> {
+    let is_outside = |machine: &MachineId| !threads::goes_to(fleet, thread, *machine, tx.now);
+    match (*caller == Caller::Device).then(|| machines.into_iter().find(is_outside)).flatten() {
+        Some(machine) => {
+            Err(refusal(&format!("show this thread to {}", fleet.names().machine(machine))))
+        }
+        None => Ok(()),
+    }
 }
 
 fn parse<O: Operation>(args: &Value) -> Result<O> {

@@ -18,6 +18,7 @@ use crate::{
     access::Caller,
     agents::handover::{self, Handover},
     code::ops::inputs_of,
+    devices::limits::check_newcomers,
     engine::Tx,
     fleet::Fleet,
     node::{
@@ -96,6 +97,15 @@ impl Transact for Handoff {
             Some(name) => Some(caller.viewer(node).find(tx, name)?),
             None => first.clone().filter(|thread| in_routine && thread.is_group()),
         };
+        if let Some(thread) = &reused {
+            check_newcomers(
+                tx,
+                &node.fleet,
+                caller,
+                thread,
+                node.fleet.candidates(&selector, tx.now),
+            )?;
+        }
         let mut opening = Draft { attachments, ..Draft::default() };
         if reused.is_none() {
             opening.settings.push(Setting::Title(title(&handover::topic(&text))?));

@@ -9,6 +9,7 @@ use bedo_proto::{Nonce, mask};
 use crate::{
     access::Caller,
     agents::budget,
+    devices::limits::check_newcomers,
     engine::Tx,
     node::{
         Node,
@@ -161,6 +162,7 @@ impl Transact for EditThread {
                     .fleet
                     .find_bedo_among(&handle, thread.bedos(), tx.now)
                     .or_else(|_| node.fleet.find_bedo(&handle, tx.now))?;
+                check_newcomers(tx, &node.fleet, caller, &thread, [lead.machine])?;
                 draft.entries.extend(
                     (!thread.has(&lead)).then(|| Content::Invite(Party::Bedo(lead.clone()))),
                 );

@@ -13,6 +13,7 @@ use crate::{
         inbox::{letters, registry::Agent},
         speech::{self, Addressees, Speech},
     },
+    devices::limits::check_newcomers,
     engine::Tx,
     node::{
         Node,
@@ -126,6 +127,7 @@ fn post_many(
             node.fleet.require_feature(bedo.machine, Feature::Attachments, "--attach")?;
         }
         let new: Vec<_> = woken.iter().filter(|bedo| !present.contains(bedo)).cloned().collect();
+        check_newcomers(tx, &node.fleet, caller, &thread, new.iter().map(|bedo| bedo.machine))?;
         remarks.push(Remarks {
             invited: new.iter().map(|bedo| node.fleet.names().handle(bedo)).collect(),
             notice: speech::notice(&missed),
