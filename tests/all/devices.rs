@@ -6,8 +6,8 @@ use crate::harness::*;
 
 /// The operations that a phone may call with some arguments. This is a second opinion on the node's own list.
 const OPEN: &str = "approvals allowances attachment.piece attachment.read attachment.upload audit bedo.find bedo.sheet \
-    bedos card.answer card.show digest fleet fleet.behind grants handoff machine.disk manage notice read reservations \
-    say search slash slash.list status task.cancel task.diff task.excerpt task.retry task.show task.steps task.wait \
+    bedos card.answer card.show digest fleet fleet.behind grants handoff machine.call machine.disk manage notice read \
+    reservations say search slash slash.list status task.cancel task.diff task.excerpt task.retry task.show task.steps task.wait \
     tasks thread.edit thread.fetch thread.new thread.reach thread.seen thread.show thread.turns thread.window \
     thread.writing threads usage watch workflow.show workflows workspace.diff workspaces";
 
@@ -153,6 +153,42 @@ fn a_phone_reads_writes_and_hands_off_and_does_nothing_else() {
         json!({ "place": {}, "terms": { "artifacts": ["*"] }, "to": "@dev", "text": "Look" });
     assert_forbidden(&phone, "handoff", with_files);
     assert_forbidden(&phone, "task.retry", a.data("exec -- false").1["id"].take());
+}
+
+#[test]
+fn a_phone_shows_no_thread_to_a_new_machine_and_only_reads_tasks_of_its_persons_others() {
+    let [a, b, c] = fleet(["a", "b --mine", "c"]);
+    let phone = paired(&a);
+    let thread = a.id("thread new Private");
+    assert_forbidden(&phone, "say", json!({ "thread": thread, "texts": ["@chief.c look"] }));
+    assert_forbidden(&phone, "slash", json!({ "thread": thread, "line": "/lead @chief.c" }));
+    let handoff =
+        |to: &str| json!({ "place": {}, "terms": {}, "to": to, "text": "Look", "thread": thread });
+    assert_forbidden(&phone, "handoff", handoff("@chief.c"));
+    phone.ok("handoff", handoff("@chief.b"));
+    assert_eq!(a.ok("threads")["threads"][0]["machines"], json!(["a", "b"]));
+
+    let call = |machine: &str, op: &str, args: String| json!({ "machine": machine, "op": op, "args": args });
+    let shown =
+        phone.ok("machine.call", call("b", "task.show", b.id("exec --machine b -- echo there")));
+    assert_eq!(shown["output"], "there\n");
+    assert_forbidden(
+        &phone,
+        "machine.call",
+        call("c", "task.show", c.id("exec --machine c -- true")),
+    );
+    assert_forbidden(&phone, "machine.call", call("b", "task.retry", text(&shown["id"])));
+}
+
+#[test]
+fn a_browser_that_pairs_again_is_one_device_and_other_machines_point_to_it() {
+    let [a, b] = fleet(["a", "b --mine"]);
+    let before = paired(&a);
+    pair(&before, &text(&a.ok("phone")["code"])).unwrap();
+    assert_eq!(list(&a.ok("devices")["devices"]).len(), 1);
+    assert_eq!(before.get("/").status, 401);
+    b.until("devices", |data| data["elsewhere"] == json!(["a"]));
+    assert!(b.run("phone").stderr.contains("bedo phone --machine a"));
 }
 
 #[test]

@@ -49,6 +49,9 @@ pub struct PairDevice {
     pub code: String,
     /// What the device calls itself.
     pub name: String,
+    /// The cookie of its earlier pairing, which this one ends.
+    #[serde(default)]
+    pub replaces: Option<String>,
 }
 
 /// The two secrets by which a device is known. The node stores only their hashes.
@@ -76,6 +79,9 @@ pub struct Devices {
     pub devices: Vec<Device>,
     /// The setting `web.url`.
     pub url: Option<String>,
+    /// The person's other machines that have `web.url`. Each keeps its own devices.
+    #[serde(default)]
+    pub elsewhere: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -39,11 +39,14 @@ pub fn pairing(Pairing { url, code, expires, qr, listen }: &Pairing) -> String {
     )
 }
 
-pub fn devices(Devices { devices, .. }: &Devices) -> String {
+pub fn devices(Devices { devices, elsewhere, .. }: &Devices) -> String {
     let mut table = Table::new(["DEVICE", "NAME", "PERSON", "PAIRED", "LAST SEEN"]);
     for device in devices {
         let [paired, last_seen] = [device.paired, device.last_seen].map(text::relative);
         table.row([&device.id.short(), &device.name, &device.person, &paired, &last_seen]);
     }
-    table.or("No device is paired with this machine. `bedo phone` pairs one.")
+    let more = |name| format!("{name} keeps its own: see `bedo devices --machine {name}`.");
+    let own = table.or("No device is paired with this machine. `bedo phone` pairs one.");
+    Vec::from_iter([own.trim_end().to_owned()].into_iter().chain(elsewhere.iter().map(more)))
+        .join("\n")
 }

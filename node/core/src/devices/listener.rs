@@ -72,12 +72,16 @@ pub(super) async fn require(runtime: &Runtime) -> Result<(Origin, SocketAddr)> {
         .await?;
     let listening = runtime.page.publish(&settings);
     note(runtime, &settings, &listening).await;
+    let elsewhere =
+        runtime.engine.run(|node, tx| Ok(super::served_elsewhere(&node.fleet, tx.now))).await?;
     settings.url.zip(listening?).ok_or_else(|| {
-        let hint = format!(
-            "serve 127.0.0.1:{0} behind your own HTTPS, as with `tailscale serve --bg {0}`, \
+        let other = elsewhere.first().map(|name| format!("run `bedo phone --machine {name}`, or "));
+        let hint = other.unwrap_or_default()
+            + &format!(
+                "serve 127.0.0.1:{0} behind your own HTTPS, as with `tailscale serve --bg {0}`, \
              and run `bedo config set web.url https://HOST`",
-            settings.port.unwrap_or(Web::USUAL_PORT)
-        );
+                settings.port.unwrap_or(Web::USUAL_PORT)
+            );
         Error::new(
             Code::WrongState,
             "a phone cannot reach this machine's page, since `web.url` is not set",

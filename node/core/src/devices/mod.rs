@@ -82,6 +82,11 @@ impl Device {
             .map(drop)
     }
 
+    fn revoke(&self, tx: &mut Tx) -> Result<()> {
+        tx.touch(REVOKED);
+        tx.db.run("DELETE FROM devices WHERE id = ?", &[&self.id]).map(drop)
+    }
+
     fn view(self, fleet: &Fleet) -> api::Device {
         api::Device {
             id: self.id,
@@ -109,6 +114,16 @@ pub async fn attend(runtime: &Runtime, pass: DevicePass) -> Error {
     runtime.until([REVOKED.any()], None, is_gone).await.err().unwrap_or_else(Error::not_paired)
 }
 
+/// The names of the person's other machines that serve the page to phones.
+fn served_elsewhere(fleet: &Fleet, now: Time) -> Vec<String> {
+    let others = fleet.active(now).map(|member| member.id).filter(|id| *id != fleet.me);
+    others
+        .filter(|id| fleet.person_of(*id) == fleet.person_of(fleet.me))
+        .filter(|id| fleet.profile(*id).is_some_and(|profile| profile.page.is_some()))
+        .map(|id| fleet.names().machine(id))
+        .collect()
+}
+
 /// For a store that is an earlier copy, which may have forgotten a revocation.
 pub fn forget_all(db: &Db) -> Result<()> {
     db.run("DELETE FROM devices", &[]).map(drop)
@@ -126,7 +141,8 @@ impl Transact for ListDevices {
     fn run(self, node: &mut Node, tx: &mut Tx, _: &Caller) -> Result<Devices> {
         let devices =
             Device::all(tx.db)?.into_iter().map(|device| device.view(&node.fleet)).collect();
-        Ok(Devices { devices, url: tx.config.web.url.as_ref().map(ToString::to_string) })
+        let url = tx.config.web.url.as_ref().map(ToString::to_string);
+        Ok(Devices { devices, url, elsewhere: served_elsewhere(&node.fleet, tx.now) })
     }
 }
 
@@ -153,8 +169,7 @@ impl Transact for RevokeDevice {
         let label = |device: &Device| format!("{} ({})", device.id.short(), device.name);
         let device =
             bedo_api::only(&self.0, Device::all(tx.db)?.into_iter().filter(fits), label, missing)?;
-        tx.db.run("DELETE FROM devices WHERE id = ?", &[&device.id])?;
-        tx.touch(REVOKED);
+        device.revoke(tx)?;
         Ok(device.view(&node.fleet))
     }
 }

@@ -142,6 +142,9 @@ impl Wait for PairDevice {
                 );
                 Error::new(Code::Forbidden, message, hint)
             })?;
+            if let Some(earlier) = Device::with_cookie(tx.db, &self.replaces.unwrap_or_default())? {
+                earlier.revoke(tx)?;
+            }
             require_room(tx)?;
             let own_name = short_line("name", &shorten(&self.name, MAX_NAME), usize::MAX)?;
             let name = offer.name.or(own_name).unwrap_or_else(|| "phone".to_owned());

@@ -70,10 +70,12 @@ async fn judge(gate: &Gate, mut request: Request, next: Next) -> Result<Response
 }
 
 async fn pair(gate: &Gate, request: Request) -> Result<Response> {
+    let replaces = cookies(request.headers(), COOKIE).pop();
     let body = to_bytes(request.into_body(), MAX_PAIRING_REQUEST).await.unwrap_or_default();
     let pairing: PairDevice = serde_json::from_slice(&body)
         .map_err(|_| Error::invalid("this is no code", "type the one that `bedo phone` shows"))?;
-    let DevicePass { cookie, proof } = socket::call(&gate.home, &pairing).await?;
+    let DevicePass { cookie, proof } =
+        socket::call(&gate.home, &PairDevice { replaces, ..pairing }).await?;
     let cookie = format!(
         "{COOKIE}={cookie}; Max-Age={COOKIE_LASTS}; Path=/; Secure; HttpOnly; SameSite=Lax"
     );
