@@ -94,6 +94,7 @@ export type Revocable = "everywhere" | "here";
 export type Worktree = ("always" | "never") | "prefer";
 export type InviteId = string;
 export type ListInvites = null;
+export type AnyValue = unknown;
 /**
  * Something done to the executing node itself.
  */
@@ -549,6 +550,11 @@ export interface Operations {
   "invite.revoke": {
     args: RevokeInvite;
     output: Invite;
+  };
+  "machine.call": {
+    args: CallOn;
+    output: AnyValue;
+    item: AnyValue;
   };
   manage: {
     args: ManageMachine;
@@ -1075,6 +1081,10 @@ export interface Devices {
    * The setting `web.url`.
    */
   url: string | null;
+  /**
+   * The person's other machines that have `web.url`. Each keeps its own devices.
+   */
+  elsewhere: string[];
 }
 export interface GetDigest {
   /**
@@ -1771,6 +1781,16 @@ export interface Invite {
 }
 export interface RevokeInvite {
   id: string;
+}
+/**
+ * Calls an operation on another machine, as that machine's operator. It is allowed only if this machine's role lets
+ * it run any command there with no sandbox, since it could then do the same with `bedo exec`.
+ */
+export interface CallOn {
+  machine: string;
+  op: string;
+  args: unknown;
+  idem?: string | null;
 }
 export interface ManageMachine {
   machine: string;

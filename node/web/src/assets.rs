@@ -69,6 +69,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "views/devices.js",
     "views/diff.js",
     "views/digest.js",
+    "views/distant-task.js",
     "views/grants.js",
     "views/handoff.js",
     "views/message.js",

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { form } from "../lib/form.js";
 import { keep } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
-import { button, copyButton, failure, field, loaded, page, rows, section, short } from "../lib/parts.js";
+import { button, copyButton, failure, field, loaded, page, rows, said, section, short } from "../lib/parts.js";
 import { action, look } from "../lib/query.js";
 import { ago, until } from "../lib/time.js";
 /** @import { Device, Devices, Pairing } from "../types.js" */
@@ -45,7 +45,7 @@ export function pairingPanel({ url, code, expires, qr, listen }) {
 }
 
 /** @param {Devices} known @param {() => void} refresh */
-function deviceList({ devices, url }, refresh) {
+function deviceList({ devices, url, elsewhere }, refresh) {
   const [revoking, offering] = [action("revoke device"), action("pair device")];
   const offer = keep("pairing", () => ({ pairing: /** @type {Pairing | undefined} */ (undefined), known: [""] }));
   const row = (/** @type {Device} */ { id, name, paired, last_seen }) => {
@@ -66,6 +66,7 @@ function deviceList({ devices, url }, refresh) {
   return [
     failure(revoking.error),
     rows(devices, row, h("p.aside", null, "No device is paired with this machine.")),
+    elsewhere.map((name) => h("p.aside", null, said(`${name} keeps its own: see \`bedo devices --machine ${name}\`.`))),
     url && h("div.actions", null, button("Pair a phone", offering, pair, { class: "primary" })),
     failure(offering.error),
     offer.pairing && isUnused && h("div.panel", { role: "status" }, pairingPanel(offer.pairing)),

@@ -51,10 +51,10 @@ function troubleWords(code) {
   return said(`This page has no connection to the node. ${STALE} If the node is down, \`bedo up\` starts it.`);
 }
 
-/** A message that was not sent must be noticed in any view. Its own thread shows it in full. */
+/** A message that was not sent must be noticed in any view. Its own thread shows it in full, if that could be loaded. */
 function unsentWords() {
   const stuck = unsent().filter(({ isStalled, refusal, name, thread }) => {
-    const isInSight = [to.thread(name), to.thread(thread)].includes(location.pathname);
+    const isInSight = !connection.trouble && [to.thread(name), to.thread(thread)].includes(location.pathname);
     return (isStalled || refusal) && !isInSight;
   });
   const link = stuck.length > 0 && h("a", { href: to.thread(stuck[0].name) }, "Show");

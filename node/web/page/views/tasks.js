@@ -7,7 +7,7 @@ import { cards, look, on } from "../lib/query.js";
 import { address, param, to } from "../lib/router.js";
 import { ago, whole } from "../lib/time.js";
 import { approvalCard } from "./cards.js";
-import { threadLink } from "./names.js";
+import { distantTaskPage } from "./distant-task.js";
 import { unguardedBadge } from "./sandbox.js";
 import { hasEnded, runtime, startOf, stateOf, taskCard, taskOf, titleOf } from "./task-card.js";
 /** @import { Task } from "../types.js" */
@@ -67,18 +67,6 @@ export function tasksPage() {
   );
 }
 
-/** A notification can name a task that only other machines hold. */
-function elsewhere() {
-  const thread = threadLink(param("thread"));
-  const advice = "Only the machine that asked for a task and the one that ran it hold it.";
-  return empty(
-    "tasks",
-    "This machine does not hold that task",
-    advice,
-    thread && h("p", null, "See its thread: ", thread),
-  );
-}
-
 /** @param {string} id */
 export function taskPage(id) {
   const query = taskOf(id);
@@ -94,7 +82,8 @@ export function taskPage(id) {
     ];
   };
   const { data: task, error } = query;
+  if (error?.code === "NOT_FOUND") return distantTaskPage(id);
   const lead = task && `Task ${short(id)} · ${task.kind}, asked by ${task.origin}`;
   const title = task ? titleOf(task) : `Task ${short(id)}`;
-  return page({ title, lead }, error?.code === "NOT_FOUND" ? elsewhere() : loaded(query, details));
+  return page({ title, lead }, loaded(query, details));
 }
