@@ -103,9 +103,11 @@ test("a message is not sent without a file whose upload failed, and keeps its fi
   await say(page, "With notes");
   await page.getByRole("alert").getByText("Nothing was sent").waitFor();
   await choose(page, [file("notes.txt", "words")]);
-  await page.route("**/api/say", (route) => route.abort(), { times: 1 });
+  const error = { code: "DISK_FULL", message: "the disk is full", hint: "make room" };
+  await page.route("**/api/say", (route) => route.fulfill({ body: `${JSON.stringify({ error })}\n` }), { times: 1 });
   await press(page, "Send");
-  await page.getByRole("alert").getByText("does not answer").waitFor();
+  await page.getByRole("alert").getByText("the disk is full").waitFor();
+  await press(page, "Edit");
   await press(page, "Send");
   await page.locator(".message", { hasText: "With notes" }).waitFor();
   assert.deepEqual(await attached("Failing"), [["notes.txt"]]);

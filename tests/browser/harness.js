@@ -13,7 +13,7 @@ import { chromium } from "playwright-core";
 /** @import { BrowserContextOptions, Locator, Page } from "playwright-core" */
 
 /** Only a test that fails waits this long. */
-const PATIENCE_MS = 30_000;
+export const PATIENCE_MS = 30_000;
 const TARGET = process.env.CARGO_TARGET_DIR ?? join(import.meta.dirname, "../../target");
 export const BEDO = resolve(process.env.BEDO ?? join(TARGET, "debug/bedo-under-test"));
 /** The agent of `tests/src/agent.rs`, which is built beside it. */
@@ -128,12 +128,13 @@ export class Fleet {
   /** What any page threw, was stopped from by its policy, or asked of another host. @type {string[]} */
   faults = [];
 
-  static async create() {
+  /** @param {...string} args Chromium's. */
+  static async create(...args) {
     const folders = process.env.PATH?.split(delimiter) ?? [];
     const executablePath = process.env.CHROMIUM ?? folders.map((folder) => join(folder, "chromium")).find(existsSync);
     assert.ok(executablePath, "install chromium, or name it in CHROMIUM");
     assert.ok(existsSync(BEDO), `${BEDO} is missing: run \`cargo test --workspace --no-run\`, or name it in BEDO`);
-    return new Fleet(await mkdtemp(join(tmpdir(), "bedo-page-")), await chromium.launch({ executablePath }));
+    return new Fleet(await mkdtemp(join(tmpdir(), "bedo-page-")), await chromium.launch({ executablePath, args }));
   }
 
   /** @param {string} folder @param {import("playwright-core").Browser} browser */
@@ -163,10 +164,8 @@ export class Fleet {
     for (const machine of this.machines) await machine.ok(`fleet wait --count ${this.machines.length}`);
   }
 
-  /** A new browser profile, signed in to the machine's page. @param {Machine} machine @param {BrowserContextOptions} [options] */
-  async open(machine, options) {
-    const { url } = await machine.ok("web --no-open");
-    const baseURL = new URL(url).origin;
+  /** A blank tab in a new browser profile. @param {string} baseURL @param {BrowserContextOptions} [options] */
+  async newTab(baseURL, options) {
     const context = await this.browser.newContext({ baseURL, viewport: { width: 1280, height: 800 }, ...options });
     context.setDefaultTimeout(PATIENCE_MS);
     context.on("weberror", (error) => this.faults.push(String(error.error().stack)));
@@ -176,10 +175,27 @@ export class Fleet {
     );
     const isOwn = (/** @type {string} */ url) => url.replace(/^blob:/, "").startsWith(`${baseURL}/`);
     context.on("request", (request) => isOwn(request.url()) || this.faults.push(request.url()));
-    const page = await context.newPage();
+    return context.newPage();
+  }
+
+  /** A new browser profile, signed in to the machine's page. @param {Machine} machine @param {BrowserContextOptions} [options] */
+  async open(machine, options) {
+    const { url } = await machine.ok("web --no-open");
+    const page = await this.newTab(new URL(url).origin, options);
     await page.goto(url);
     await page.getByRole("article", { name: machine.name, exact: true }).waitFor();
     return page;
+  }
+
+  /** Runs `work` while the machine is stopped. @param {Machine} machine @param {() => Promise<unknown>} work */
+  async without(machine, work) {
+    await machine.stop();
+    try {
+      await work();
+    } finally {
+      await machine.start();
+      await this.meet();
+    }
   }
 
   /** The page of a new group. @param {Machine} machine @param {string} title @param {...string} others */
@@ -232,3 +248,15 @@ export async function say(page, text) {
   await page.getByRole("textbox", { name: "Message" }).fill(text);
   await page.keyboard.press("Enter");
 }
+
+/** @param {Page} page @param {string | RegExp} text */
+export const message = (page, text) => page.locator(".message", { hasText: text });
+
+/** @param {Page} page @param {string | RegExp} name */
+export const follow = (page, name) => page.getByRole("link", { name, exact: true }).last().click();
+
+/** Says yes to the next question of `confirm`, or no, and gives its words. @param {Page} page */
+export const answerDialog = (page, isYes = true) =>
+  new Promise((resolve) =>
+    page.once("dialog", (it) => (isYes ? it.accept() : it.dismiss()).then(() => resolve(it.message()))),
+  );

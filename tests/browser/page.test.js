@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
-import { Fleet, press, say, tile } from "./harness.js";
+import { Fleet, follow, message, press, say, tile } from "./harness.js";
 /** @import { Page } from "playwright-core" */
 /** @import { Machine } from "./harness.js" */
 
@@ -30,10 +30,6 @@ async function group(title, ...others) {
   return `/threads/${id}`;
 }
 
-/** @param {Page} page @param {string | RegExp} text */
-const message = (page, text) => page.locator(".message", { hasText: text });
-/** @param {Page} page @param {string} name */
-const follow = (page, name) => page.getByRole("link", { name, exact: true }).last().click();
 /** Gives a check that the page has not been loaded again since. @param {Page} page */
 function watchLoads(page) {
   let loads = 0;
@@ -108,7 +104,7 @@ test("a message typed on one machine appears on another, and says how far it has
   await message(here, "Ship today").getByText("Delivered").waitFor();
 
   const there = await at(mac, "/threads");
-  await there.getByRole("link", { name: "Plan 2 unread" }).click();
+  await there.getByRole("link", { name: "Plan 1 unread" }).click();
   assert.equal(await there.locator(".prose strong").textContent(), "today");
   assert.equal(await there.locator(".prose pre").textContent(), "make release\n");
   await there.getByRole("link", { name: "Plan", exact: true }).waitFor();
@@ -196,7 +192,7 @@ test("markup and script links in a message, a name, a status line or a title sta
       .waitFor();
     assert.equal(await page.locator("body :is(script, img, [onerror], [href^=javascript i])").count(), 0, path);
   }
-  await page.locator(".prose").getByText("one", { exact: true }).click();
+  await page.locator(".prose").getByText("[one](javascript:alert(4))").waitFor();
   assert.deepEqual(await page.locator(".prose a").allTextContents(), ["Image: pixel"]);
   await gpu.ok("retire odd");
 });
@@ -232,14 +228,13 @@ test("every tab outlasts a restart of its node, and so does what was typed", asy
   const wasNotReloaded = watchLoads(others[5]);
 
   await laptop.stop();
-  await others[5].getByText("The node does not answer. This page").waitFor();
+  await others[5].getByText("This page has no connection to the node.").waitFor();
   await say(others[5], "Written meanwhile");
   await others[5].locator(".composer").getByRole("alert").waitFor();
   await gpu.ok("say Restart Missed");
   await laptop.start();
   await message(others[5], "Missed").waitFor();
   await first.close();
-  await press(others[5], "Send");
   for (const tab of others) await message(tab, "Written meanwhile").waitFor();
   wasNotReloaded();
   await fleet.meet();

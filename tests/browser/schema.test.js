@@ -10,12 +10,13 @@ import { Ajv } from "ajv";
 import formats from "ajv-formats";
 import { Fleet } from "./harness.js";
 import { command } from "./orders.js";
+import { freePort } from "./servers.js";
 /** @import { ValidateFunction } from "ajv" */
 /** @import { Machine } from "./harness.js" */
 
 const ajv = new Ajv({ allErrors: true, allowUnionTypes: true });
 formats.default(ajv);
-for (const format of ["uint", "uint16", "uint32", "uint64"]) ajv.addFormat(format, true);
+for (const format of ["uint", "uint8", "uint16", "uint32", "uint64"]) ajv.addFormat(format, true);
 
 /** @type {Fleet} */
 let fleet;
@@ -231,6 +232,17 @@ test("terminals and forwarded ports", async () => {
   await call(laptop, "task.cancel", id);
   const ports = [{ local: 0, remote: 80 }];
   await call(laptop, "forward", { machine: "gpu", ports }, { until: ({ event }) => event === "port" });
+});
+
+test("phones and notifications", async () => {
+  await laptop.ok("config set web.port 0");
+  await laptop.ok("config set web.url https://page.test");
+  const { code } = await call(laptop, "phone", {});
+  await call(laptop, "device.pair", { code, name: "Pixel" });
+  await call(laptop, "device.revoke", (await call(laptop, "devices")).devices[0].id);
+  const [{ id }] = (await call(laptop, "notify.add", { url: `http://127.0.0.1:${await freePort()}/topic` })).targets;
+  assert.match((await call(laptop, "notify.test", id)).targets[0].error, /cannot be reached/);
+  await call(laptop, "notify.remove", id);
 });
 
 test("events", async () => {
