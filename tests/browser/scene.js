@@ -3,6 +3,7 @@
 import { appendFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { DOT, command, edit, editCall, plan, question, secret, usage } from "./orders.js";
+import { freePort } from "./servers.js";
 /** @import { Fleet } from "./harness.js" */
 
 const PLAN = `The release is blocked on two things:
@@ -126,6 +127,25 @@ export async function stage(fleet) {
   await laptop.recruitAgent("publisher");
   await laptop.ok("ask @publisher", secret("registry", "To publish the crate. Make a token under Account settings."));
 
+  await gpu.ok("recruit trainer --icon ML --colour teal");
+  await gpu.ok("--as dev reserve retry.toml --repo app --work", "the flaky test");
+  const { id: workflow } = await laptop.ok(
+    "workflow start exec --wait --param tag=gpu --param",
+    "command=echo 212 passed",
+  );
+  const { id: allowed } = await build.ok("exec --machine laptop --detach -- uptime");
+  await laptop.ok(`approve ${(await build.ok(`task wait ${allowed}`)).card} 1h`);
+  await laptop.ok("config set web.port 0");
+  await laptop.ok("config set web.url https://page.example.org");
+  await laptop.ok(`notify add http://127.0.0.1:${await freePort()}/fleet --format ntfy --machine gpu-box`);
+  const { id: terminal } = await laptop.ok(
+    "exec --machine gpu-box --detach -t --name tests -- sh -c",
+    String.raw`printf '\033[32mok\033[m 212 passed\n\033[1;31mFAILED\033[m sync::retries\n$ '; cat`,
+  );
+  const [card] = (await laptop.ok("approvals")).cards.filter(
+    (/** @type {{ kind: string }} */ it) => it.kind === "edit",
+  );
+
   const views = {
     board: "/",
     filtered: "/?q=nothing",
@@ -148,6 +168,19 @@ export async function stage(fleet) {
     task: `/tasks/${fix}`,
     handoff: "/handoff",
     access: "/access",
+    card: `/cards/${card.id}`,
+    more: "/more",
+    workflows: "/workflows",
+    workflow: `/workflows/${workflow}`,
+    workspaces: "/workspaces",
+    reservations: "/reservations",
+    terminals: "/terminals",
+    terminal: `/terminals/${terminal}`,
+    usage: "/usage",
+    allowances: "/allowances",
+    audit: "/audit",
+    notifications: "/notifications",
+    phones: "/devices",
     nowhere: "/nowhere",
   };
   return { laptop, views };
@@ -157,8 +190,8 @@ export async function stage(fleet) {
 export const LOOKS = [
   { viewport: { width: 1360, height: 860 }, colorScheme: "light" },
   { viewport: { width: 1360, height: 860 }, colorScheme: "dark" },
-  { viewport: { width: 375, height: 760 }, colorScheme: "light" },
-  { viewport: { width: 375, height: 760 }, colorScheme: "dark" },
+  { viewport: { width: 320, height: 700 }, colorScheme: "light" },
+  { viewport: { width: 320, height: 700 }, colorScheme: "dark" },
 ];
 
 /** Goes to a view, and waits until nothing in it is loading. @param {import("playwright-core").Page} page @param {string} path */
