@@ -45,7 +45,11 @@ export class Machine {
     return data;
   }
 
-  /** Posts a message, and waits until the turn that it starts has ended or needs a person. @param {string} thread @param {string} text */
+  /**
+   * Posts a message, and waits until the turn that it starts has ended or needs a person.
+   * @param {string} thread
+   * @param {string} text
+   */
   async wake(thread, text) {
     const { tasks } = await this.ok("say", thread, text);
     await this.ok("task wait", ...tasks);
@@ -98,7 +102,10 @@ export class Machine {
     await this.ok(`recruit ${id} --harness asking`);
   }
 
-  /** The prompts that this machine's scripted agents have had. @returns {Promise<{ prompt: string, model: string | null, folder: string }[]>} */
+  /**
+   * The prompts that this machine's scripted agents have had.
+   * @returns {Promise<{ prompt: string, model: string | null, folder: string }[]>}
+   */
   async journal() {
     const lines = (await readFile(join(this.folder, "journal"), "utf8")).trimEnd().split("\n");
     return lines.map((line) => JSON.parse(line));
@@ -178,7 +185,11 @@ export class Fleet {
     return context.newPage();
   }
 
-  /** A new browser profile, signed in to the machine's page. @param {Machine} machine @param {BrowserContextOptions} [options] */
+  /**
+   * A new browser profile, signed in to the machine's page.
+   * @param {Machine} machine
+   * @param {BrowserContextOptions} [options]
+   */
   async open(machine, options) {
     const { url } = await machine.ok("web --no-open");
     const page = await this.newTab(new URL(url).origin, options);

@@ -59,7 +59,12 @@ async function refusalOf(phone, code) {
   return reason;
 }
 
-/** The error's code for an operation that is called with the phone's pass. @param {Page} phone @param {string} name @param {unknown} args */
+/**
+ * The error's code for an operation that is called with the phone's pass.
+ * @param {Page} phone
+ * @param {string} name
+ * @param {unknown} args
+ */
 const errorOf = (phone, name, args) =>
   phone.evaluate(
     async ([name, body]) => {

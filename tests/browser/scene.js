@@ -194,7 +194,11 @@ export const LOOKS = [
   { viewport: { width: 320, height: 700 }, colorScheme: "dark" },
 ];
 
-/** Goes to a view, and waits until nothing in it is loading. @param {import("playwright-core").Page} page @param {string} path */
+/**
+ * Goes to a view, and waits until nothing in it is loading.
+ * @param {import("playwright-core").Page} page
+ * @param {string} path
+ */
 export async function visit(page, path) {
   await page.goto(path);
   await page.waitForFunction(

@@ -37,7 +37,10 @@ before(async () => {
 
 after(() => fleet.close());
 
-/** Forbids every field that a schema does not list, so that one which it leaves out is noticed. @param {object} schema */
+/**
+ * Forbids every field that a schema does not list, so that one which it leaves out is noticed.
+ * @param {object} schema
+ */
 const closed = (schema) =>
   JSON.parse(JSON.stringify(schema), (_, part) =>
     part?.type === "object" && part.properties ? { additionalProperties: false, ...part } : part,

@@ -35,7 +35,10 @@ function changeOf(control) {
 const controlsOf = (form) => /** @type {NodeListOf<Control>} */ (form.querySelectorAll("[name]"));
 
 class Draft {
-  /** What was stored and has no control yet, as for a choice that is still loading. @type {Record<string, string | boolean>} */
+  /**
+   * What was stored and has no control yet, as for a choice that is still loading.
+   * @type {Record<string, string | boolean>}
+   */
   #unplaced;
   #name;
 

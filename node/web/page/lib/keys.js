@@ -52,7 +52,11 @@ export function sequenceOf({ key, ctrlKey, altKey, shiftKey, metaKey, isComposin
   return altKey && !ctrlKey && /^[a-z.]$/i.test(key) ? `\x1b${key}` : undefined;
 }
 
-/** An escape in the text could end the brackets early, and have the rest run. @param {string} text @param {boolean} isBracketed */
+/**
+ * An escape in the text could end the brackets early, and have the rest run.
+ * @param {string} text
+ * @param {boolean} isBracketed
+ */
 export function pasted(text, isBracketed) {
   const lines = text.replaceAll("\x1b", "").replace(/\r?\n/g, "\r");
   return isBracketed ? `\x1b[200~${lines}\x1b[201~` : lines;

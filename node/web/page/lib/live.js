@@ -36,7 +36,10 @@ function hear(batch) {
   }
 }
 
-/** No cursor is needed: after `ready` every view asks again for all that it shows. @param {(batch: News[]) => void} each */
+/**
+ * No cursor is needed: after `ready` every view asks again for all that it shows.
+ * @param {(batch: News[]) => void} each
+ */
 async function watch(each) {
   for (;;) {
     current = new AbortController();

@@ -1,4 +1,5 @@
-// The messages that the node has yet to acknowledge. Each keeps its key, so however often it is sent, it is posted once.
+// The messages that the node has yet to acknowledge. Each keeps its key, so however often it is sent, it is posted
+// once.
 
 import { Failure, call } from "./api.js";
 import { redraw } from "./frame.js";

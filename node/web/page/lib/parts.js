@@ -26,7 +26,10 @@ const sentence = (text) => said(text.replace(/^[a-z](?=[a-z]* )/, (letter) => le
 /** As the command line shortens an id. @param {string} id */
 export const short = (id) => id.slice(0, 10);
 
-/** For what a person must judge: characters that show as nothing, or reorder others, are spelled out. @param {string} text */
+/**
+ * For what a person must judge: characters that show as nothing, or reorder others, are spelled out.
+ * @param {string} text
+ */
 export const spelledOut = (text) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (letter) => `\\u{${letter.codePointAt(0)?.toString(16)}}`);
 

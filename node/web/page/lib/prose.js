@@ -15,7 +15,11 @@ const textOf = (node) => (typeof node === "string" ? node : node.children.map(te
 /** @param {string} text */
 const linked = (text) => text.split(ADDRESS).map((part, at) => (at % 2 ? outward(part, part) : part));
 
-/** A label that looks like another address than the link's is not made a link. @param {string} address @param {string} label */
+/**
+ * A label that looks like another address than the link's is not made a link.
+ * @param {string} address
+ * @param {string} label
+ */
 function link(address, label) {
   const misleads = label !== address && /^\s*(https?:|www\.)/i.test(label);
   return misleads ? [label, " (", outward(address, address), ")"] : outward(address, label.trim() ? label : address);

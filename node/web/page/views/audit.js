@@ -63,7 +63,10 @@ function ownLog() {
   ]);
 }
 
-/** Each reading is a task that the machine logs and may raise a card for, so it needs a click. @param {string} machine */
+/**
+ * Each reading is a task that the machine logs and may raise a card for, so it needs a click.
+ * @param {string} machine
+ */
 function otherLog(machine) {
   const state = keep(`audit of ${machine}`, () => ({ audit: /** @type {Audit | undefined} */ (undefined) }));
   const asking = action(`audit of ${machine}`);

@@ -14,7 +14,10 @@ export const platformName = (/** @type {string} */ platform) =>
 /** @param {string[]} values */
 export const distinct = (values) => [...new Set(values)].filter(Boolean).sort();
 
-/** A machine's values for each filter, by the filter's name in the address. @type {Record<string, (machine: Machine) => string[]>} */
+/**
+ * A machine's values for each filter, by the filter's name in the address.
+ * @type {Record<string, (machine: Machine) => string[]>}
+ */
 const FACETS = {
   state: ({ online }) => [online ? "online" : "offline"],
   role: ({ role }) => [role],

@@ -70,7 +70,11 @@ function envelope({ to, category, subject, work, state }) {
 /** @param {Placed} message */
 const viewOf = ({ id }) => keep(`view of ${id}`, () => ({ isRaw: false, isCopied: false }));
 
-/** The buttons that show a message as it was typed, and copy that. @param {Placed} message @param {Timeline} timeline */
+/**
+ * The buttons that show a message as it was typed, and copy that.
+ * @param {Placed} message
+ * @param {Timeline} timeline
+ */
 function tools(message, timeline) {
   const [view, copying] = [viewOf(message), action(`unclip ${message.id}`)];
   const toggle = () => {

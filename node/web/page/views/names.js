@@ -14,7 +14,10 @@ export const faceOf = (name) =>
     bedos().find(({ handle }) => handle === name),
   );
 
-/** A machine also holds its Bedos' direct threads with other people, so those name their person. @param {Thread} thread */
+/**
+ * A machine also holds its Bedos' direct threads with other people, so those name their person.
+ * @param {Thread} thread
+ */
 export function threadTitle({ kind, title, person }) {
   if (kind === "desk") return `Desk of @${title.replace("desk:", "")}`;
   return person && person !== (ownPerson() ?? person) ? `${title} with ${person}` : title || "Untitled";

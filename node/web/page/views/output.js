@@ -33,7 +33,10 @@ function partOf(excerpt) {
   return { ...excerpt, pieces, size: pieces.reduce((sum, { bytes }) => sum + bytes.length, 0) };
 }
 
-/** Each run of one stream starts on a line of its own, so that the other's `\r` cannot overwrite it. @param {Piece[]} pieces */
+/**
+ * Each run of one stream starts on a line of its own, so that the other's `\r` cannot overwrite it.
+ * @param {Piece[]} pieces
+ */
 function runsOf(pieces) {
   const decoders = [new TextDecoder(), new TextDecoder()];
   /** @type {{ stderr: boolean, text: string }[]} */

@@ -16,7 +16,10 @@ const LINE_TAGS = { "+": "ins", "-": "del", "@": "span.hunk" };
 /** How many of a hunk's two sides a line is on, by its first character. @type {Record<string, number>} */
 const SIDES = { "+": 1, "-": 1, " ": 2, "\\": 0 };
 
-/** Hunks are counted out, so that a removed line that starts with `--` cannot pass for a heading. @param {string} text */
+/**
+ * Hunks are counted out, so that a removed line that starts with `--` cannot pass for a heading.
+ * @param {string} text
+ */
 function split(text) {
   /** @type {Part[]} */
   const parts = [];
@@ -81,7 +84,11 @@ function file({ head, body }, most, showAll) {
   );
 }
 
-/** Every file is listed. A long one starts folded, and so do all files past a long start. @param {string} key @param {string} text */
+/**
+ * Every file is listed. A long one starts folded, and so do all files past a long start.
+ * @param {string} key
+ * @param {string} text
+ */
 export function patchView(key, text) {
   const opened = keep(`opened ${key}`, () => new Set());
   return memo(`patch ${key}`, [text, opened.size], () => {

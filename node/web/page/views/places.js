@@ -8,7 +8,10 @@ import { isDevice } from "../lib/site.js";
 /** @import { Child } from "../lib/dom.js" */
 /** @import { IconName } from "../lib/icons.js" */
 
-/** An icon, a label, and the first parts of the paths that belong to it. @typedef {[IconName, string, string[]]} Place */
+/**
+ * An icon, a label, and the first parts of the paths that belong to it.
+ * @typedef {[IconName, string, string[]]} Place
+ */
 
 /** @type {Place[]} */
 const MAIN = [

@@ -24,7 +24,12 @@ const BLANK = { name: "", job: "", charter: "", project: "", loadout: "", icon: 
  */
 function fields(projects, sheet, terms) {
   const loadouts = sheet?.loadouts.map(({ name, lacks }) => [name, lacks ? `${name} (not installed)` : name]) ?? [];
-  /** A project or a loadout can be replaced, and not taken away. @param {string} now @param {string} none @param {string[][]} all */
+  /**
+   * A project or a loadout can be replaced, and not taken away.
+   * @param {string} now
+   * @param {string} none
+   * @param {string[][]} all
+   */
   const choices = (now, none, all) => (all.some(([value]) => value === now) ? all : [[now, now || none], ...all]);
   return [
     field(
@@ -129,7 +134,10 @@ const sandboxHelp = ({ name, sandboxes }) =>
     ? `With a demand it takes no turns, because ${name} has no sandbox.`
     : "Each of its turns gets at least this.";
 
-/** Whether the node refused, before it sent anything, because the machine's release has no worktrees. @param {unknown} error */
+/**
+ * Whether the node refused, before it sent anything, because the machine's release has no worktrees.
+ * @param {unknown} error
+ */
 const lacksWorktrees = (error) =>
   error instanceof Failure && error.code === "INVALID_INPUT" && error.message.includes("--worktree");
 

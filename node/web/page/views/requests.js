@@ -7,7 +7,10 @@ import { to } from "../lib/router.js";
 import { titleOf } from "./task-card.js";
 /** @import { Task } from "../types.js" */
 
-/** Most requests end at once, so only those are shown that wait for a machine or a card. @param {(task: Task) => boolean} fits */
+/**
+ * Most requests end at once, so only those are shown that wait for a machine or a card.
+ * @param {(task: Task) => boolean} fits
+ */
 export function waitingRequests(fits) {
   const away = machines().flatMap(({ name, online }) => (online ? [] : [name]));
   const waits = (/** @type {Task} */ { kind, origin, machine, state, out_of_reach }) =>

@@ -145,7 +145,10 @@ function keyboard(viewer) {
   return h("textarea", { "aria-label": "Terminal", ...plain, oninput: take, onkeydown, onpaste, mount });
 }
 
-/** A hidden tab lets go of the terminal, since its stream takes one of the browser's few connections. @param {Terminal} terminal */
+/**
+ * A hidden tab lets go of the terminal, since its stream takes one of the browser's few connections.
+ * @param {Terminal} terminal
+ */
 export function screenOf(terminal) {
   if (document.hidden) return null;
   const viewer = keep(`viewer ${terminal.id}`, () => new Viewer(terminal));

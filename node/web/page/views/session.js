@@ -16,7 +16,11 @@ const UNFOLDED = 3;
 /** The node lists no more turns of a thread than this. */
 const LISTED = 200;
 
-/** Whether the Bedo is taking this very turn, and not one in another thread. @param {string} handle @param {string} task */
+/**
+ * Whether the Bedo is taking this very turn, and not one in another thread.
+ * @param {string} handle
+ * @param {string} task
+ */
 export function isTaking(handle, task) {
   const bedo = bedos().find((it) => it.handle === handle);
   if (!bedo || bedo.turns) return Boolean(bedo?.turns?.includes(task));

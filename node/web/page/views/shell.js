@@ -51,7 +51,9 @@ function troubleWords(code) {
   return said(`This page has no connection to the node. ${STALE} If the node is down, \`bedo up\` starts it.`);
 }
 
-/** A message that was not sent must be noticed in any view. Its own thread shows it in full, if that could be loaded. */
+/**
+ * A message that was not sent must be noticed in any view. Its own thread shows it in full, if that could be loaded.
+ */
 function unsentWords() {
   const stuck = unsent().filter(({ isStalled, refusal, name, thread }) => {
     const isInSight = !connection.trouble && [to.thread(name), to.thread(thread)].includes(location.pathname);

@@ -34,7 +34,10 @@ export const titleOf = ({ summary }) => summary.trim().split("\n", 1)[0];
 export const stateOf = ({ state, cancelling, retried_as }) =>
   cancelling ? "cancelling" : retried_as ? "retried" : state;
 
-/** Its note says whether its machine is within reach, so it is also asked for when a machine changes. @param {string} id */
+/**
+ * Its note says whether its machine is within reach, so it is also asked for when a machine changes.
+ * @param {string} id
+ */
 export function taskOf(id) {
   const query = look("task.show", id);
   query.freshness.when = (news) =>

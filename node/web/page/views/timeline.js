@@ -82,7 +82,10 @@ export class Timeline {
     return stretch;
   }
 
-  /** The first unread message changes as they are read, so the window is pinned to the present one. @param {Placed} [first] */
+  /**
+   * The first unread message changes as they are read, so the window is pinned to the present one.
+   * @param {Placed} [first]
+   */
   #pin(first) {
     if (first) this.firstUnread = first.id;
     this.#anchor = first ? { message: first.id } : "end";

@@ -9,7 +9,9 @@ import { failure, spelledOut, unseen } from "../lib/parts.js";
 import { recall, remember } from "../lib/storage.js";
 
 /** @typedef {{ name: string, size: number, upload: string }} Uploaded */
-/** @typedef {{ name: string, size: number, upload?: string, sent?: number, error?: Failure, stop?: AbortController }} Entry */
+/**
+ * @typedef {{ name: string, size: number, upload?: string, sent?: number, error?: Failure, stop?: AbortController }} Entry
+ */
 
 /** An upload goes on while another view is shown. @type {Map<string, Tray>} */
 const trays = new Map();

@@ -66,7 +66,11 @@ export function workflowsPage() {
   );
 }
 
-/** Only the machine that carries a workflow holds the tasks of its steps. @param {WorkflowStep} step @param {boolean} isHere */
+/**
+ * Only the machine that carries a workflow holds the tasks of its steps.
+ * @param {WorkflowStep} step
+ * @param {boolean} isHere
+ */
 function stepRow({ key, task, state, machine, bedo, thread, note }, isHere) {
   const place = threadLink(thread);
   return h(

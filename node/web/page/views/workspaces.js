@@ -18,7 +18,11 @@ import { openPort } from "./shared-port.js";
 
 /** @typedef {Query<Workspaces>} Listing */
 
-/** Each answer is gathered from the Bedos' machines, so it is asked for only when their work moves on. @param {string} thread @returns {Freshness} */
+/**
+ * Each answer is gathered from the Bedos' machines, so it is asked for only when their work moves on.
+ * @param {string} thread
+ * @returns {Freshness}
+ */
 const freshness = (thread) => ({
   when: (/** @type {News} */ news) =>
     (news.event === "task" && news.task.thread === thread) ||
@@ -78,7 +82,11 @@ function row(workspace, control, isNext) {
   );
 }
 
-/** An answer that lacks a machine is also asked for again when a machine changes. @param {Listing} query @param {Freshness} usual */
+/**
+ * An answer that lacks a machine is also asked for again when a machine changes.
+ * @param {Listing} query
+ * @param {Freshness} usual
+ */
 function following(query, usual) {
   query.freshness.when = (news) =>
     Boolean(usual.when?.(news)) || (news.event === "machine" && Boolean(query.data?.out_of_reach.length));
