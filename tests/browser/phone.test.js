@@ -128,7 +128,7 @@ test("a typed code pairs once, and leads on to the place that was asked for", as
   await phone.goto("/tasks");
   await phone.getByLabel("Code").fill(code.toLowerCase().replace("-", " "));
   await press(phone, "Pair");
-  await phone.getByRole("heading", { name: "Tasks" }).waitFor();
+  await phone.getByRole("heading", { name: "Tasks", exact: true }).waitFor();
 
   const second = await newPhone();
   assert.match(await refusalOf(second, code), /used/);
