@@ -28,7 +28,7 @@ async function group(title) {
 test("the page marks the mentions that the node takes, and shows whom one missed", async () => {
   const page = await group("Mentions");
   await say(page, "请@dev看一下 _@qa_ `@code` @types/node");
-  await page.getByText("@qa woke nobody").waitFor();
+  await page.getByRole("log").getByText("@qa woke nobody").waitFor();
   const marked = page.locator(".message", { hasText: "看一下" }).first().locator(".mention");
   assert.deepEqual(await marked.allTextContents(), ["@dev", "@qa"]);
 });
