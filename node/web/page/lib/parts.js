@@ -49,14 +49,19 @@ export function outward(address, ...label) {
 export const COLOURS = ["red", "orange", "yellow", "green", "teal", "blue", "purple", "pink"];
 const letters = new Intl.Segmenter();
 
+/** The chosen colour, or else one that follows from the name. @param {string} name @param {string | null} [chosen] */
+export function toneOf(name, chosen) {
+  const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 997, 0);
+  return COLOURS.find((it) => it === chosen) ?? COLOURS[hash % COLOURS.length];
+}
+
 /**
- * A letter on a colour that follows from the name. A Bedo's is square, and a person's round.
+ * A letter on a colour. A Bedo's is square, and a person's round.
  * @param {string} name
  * @param {{ icon?: string | null, colour?: string | null }} [looks] A roster's icon can be a word, which is not shown.
  */
 export function avatar(name, { icon, colour } = {}) {
-  const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 997, 0);
-  const tone = COLOURS.find((it) => it === colour) ?? COLOURS[hash % COLOURS.length];
+  const tone = toneOf(name, colour);
   const signs = Array.from(letters.segment(icon ?? ""), ({ segment }) => segment);
   const emblem = /^\p{Extended_Pictographic}/u.test(icon ?? "") ? signs[0] : signs.length <= 2 && icon;
   const face = emblem || [...name.replace(/^@/, "")][0];

@@ -19,6 +19,8 @@ export const to = {
   /** @param {string} thread @param {string} bedo */
   session: (thread, bedo) => address(`/threads/${segment(thread)}/session`, { bedo }),
   /** @param {string} handle */
+  desk: (handle) => `/threads/${segment(`desk:${handle.slice(1)}`)}`,
+  /** @param {string} handle */
   bedo: (handle) => `/bedos/${segment(handle)}`,
   /** @param {string} handle `NAME@MACHINE` @param {string | null} [thread] @param {string} [view] */
   app: (handle, thread, view) => address(`/apps/${segment(handle)}`, { thread, view }),

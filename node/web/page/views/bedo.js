@@ -71,7 +71,7 @@ export const bedoPage = (handle) =>
     const isInTerminal = bedo.origin === "registered" || bedo.origin === "spawned";
     const actions = [
       h("a.button.primary", { href: to.thread(bedo.handle) }, icon("threads"), "Message"),
-      h("a.button", { href: to.thread(`desk:${bedo.handle.slice(1)}`) }, icon("desk"), "Open desk"),
+      h("a.button", { href: to.desk(bedo.handle) }, icon("desk"), "Open desk"),
       h("a.button", { href: address("/handoff", { to: bedo.handle }) }, icon("handoff"), "Hand off work"),
       own &&
         !own.declared &&

@@ -15,7 +15,7 @@ export function routineList(routines, { namesBedo }) {
   const acting = action("routines");
   const row = (/** @type {Routine} */ { bedo: handle, label, clock, next, last, paused, attended }) => {
     const bedo = bedos().find((it) => it.handle === handle);
-    const desk = to.thread(`desk:${handle.slice(1)}`);
+    const desk = to.desk(handle);
     /** @param {string} verb @param {() => Promise<unknown>} work */
     const control = (verb, work) => button(verb, acting, work, { class: "small", "aria-label": `${verb}: ${label}` });
     return h(
