@@ -30,6 +30,7 @@ import { notificationsPage } from "./views/notifications.js";
 import { isOpenHere, morePage } from "./views/places.js";
 import { editPage, recruitPage } from "./views/recruit.js";
 import { reservationsPage } from "./views/reservations.js";
+import { royalePage } from "./views/royale.js";
 import { searchPage } from "./views/search.js";
 import { sessionPage } from "./views/session.js";
 import { applyTheme, listenForShortcuts, shell } from "./views/shell.js";
@@ -46,6 +47,7 @@ const VIEWS = {
   "bedos/*": bedoPage,
   "bedos/*/edit": editPage,
   recruit: recruitPage,
+  royale: royalePage,
   threads: threadsPage,
   "threads/*": threadsPage,
   "threads/*/session": sessionPage,

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 
 const PATHS = {
   fleet: "M3 3h6v6H3zM11 3h6v4h-6zM3 11h6v6H3zM11 9h6v8h-6z",
+  flag: "M4.5 17V3.5h12V11h-12M8.5 3.5V11M12.5 3.5V11M4.5 7.2h12",
   threads: "M3 4h14v9.5H9.5L6 16.5v-3H3z",
   cards: "M3 4.5h14v11H3zM7 10l2.2 2.2L13.2 8",
   tasks: "M3 4h14v12H3zM6 8l2.3 2L6 12M10.5 12.5H14",
@@ -11,6 +12,7 @@ const PATHS = {
   search: "M3.5 8.7a5.2 5.2 0 1 0 10.4 0a5.2 5.2 0 1 0-10.4 0M12.6 12.6l4 4",
   handoff: "M3 15c0-5 3-7.5 8-7.5h5.5M13 4l3.5 3.5L13 11",
   plus: "M10 4.5v11M4.5 10h11",
+  minus: "M4.5 10h11",
   back: "M12 4.5L6.5 10l5.5 5.5",
   send: "M10 16V4.5M5 9.5l5-5 5 5",
   down: "M10 4v11.5M5 10.5l5 5 5-5",

@@ -177,24 +177,32 @@ function tiles(all) {
   );
 }
 
-export function boardPage() {
+/** The fleet in one line. */
+export function summary() {
   const all = machines();
   const working = bedos().filter((bedo) => bedo.working && !bedo.waiting).length;
   const waiting = bedos().filter((bedo) => bedo.waiting).length;
   const online = `${all.filter((machine) => machine.online).length} of ${plural(all.length, "machine")} online`;
-  const { warnings = [], outbox = 0 } = status().data ?? {};
-  const lead = [
+  const outbox = status().data?.outbox ?? 0;
+  const parts = [
     online,
     working > 0 && `${plural(working, "Bedo")} at work`,
     waiting > 0 && `${plural(waiting, "Bedo")} waiting for a person`,
     outbox > 0 && `${plural(outbox, "record")} in the outbox`,
   ];
-  const actions = !isDevice && [
-    h("a.button", { href: "/access" }, icon("plus"), "Invite a machine"),
-    h("a.button.primary", { href: "/recruit" }, icon("plus"), "Recruit a Bedo"),
+  return all.length > 0 && parts.filter(Boolean).join(" · ");
+}
+
+export function boardPage() {
+  const all = machines();
+  const warnings = status().data?.warnings ?? [];
+  const actions = [
+    h("a.button", { href: "/royale" }, icon("flag"), "Walk through"),
+    !isDevice && h("a.button", { href: "/access" }, icon("plus"), "Invite a machine"),
+    !isDevice && h("a.button.primary", { href: "/recruit" }, icon("plus"), "Recruit a Bedo"),
   ];
   return page(
-    { title: "Fleet", lead: all.length > 0 && lead.filter(Boolean).join(" · "), actions, wide: true },
+    { title: "Fleet", lead: summary(), actions, wide: true },
     warnings.map((warning) => note(warning)),
     waitingRequests(() => true),
     filters(all),

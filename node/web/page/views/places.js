@@ -21,6 +21,8 @@ const MAIN = [
   ["cards", "Cards", ["cards"]],
   ["tasks", "Tasks", ["tasks", "handoff"]],
 ];
+/** It is listed under Fleet, and on a narrow screen only the board leads to it. @type {Place} */
+const ROYALE = ["flag", "Royale", ["royale"]];
 /** On a narrow screen these are under "More". @type {Place[]} */
 const FURTHER = [
   ["ticket", "Crews", ["crews"]],
@@ -70,7 +72,9 @@ export function navigation(current) {
   return h(
     "nav.places",
     { "aria-label": "Main" },
-    MAIN.map((place) => link(place, "")),
+    link(MAIN[0], ""),
+    link(ROYALE, "further under"),
+    MAIN.slice(1).map((place) => link(place, "")),
     link(["more", "More", ["more", ...further.flatMap(([, , paths]) => paths)]], "narrow-only"),
     further.map((place) => link(place, "further")),
   );
