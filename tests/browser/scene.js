@@ -160,6 +160,7 @@ export async function stage(fleet) {
   const views = {
     board: "/",
     filtered: "/?q=nothing",
+    royale: "/royale?machine=gpu-box",
     bedo: "/bedos/@fixer.build-1",
     edit: "/bedos/@fixer.build-1/edit",
     recruit: "/recruit",
