@@ -1,4 +1,4 @@
-// How fast a board of 200 machines and a thread of 100,000 messages open, and how they scroll.
+// How fast a board and a town of 200 machines and a thread of 100,000 messages open, and how they move.
 // Every machine is real: each joins, tells the first of its Bedos, and stops.
 
 import { Fleet } from "./harness.js";
@@ -48,6 +48,49 @@ function scrolling(page, selector, step) {
   );
 }
 
+/**
+ * The time between frames while the visitor walks down and to the right, and in how many the view stood still.
+ * @param {Page} page
+ */
+async function walking(page) {
+  for (const key of ["ArrowDown", "ArrowRight"]) await page.keyboard.down(key);
+  const measured = await page.locator("canvas").evaluate(async (/** @type {HTMLCanvasElement} */ canvas, frames) => {
+    const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    const gaps = [];
+    let [last, stalls, camera] = [await new Promise(requestAnimationFrame), 0, ""];
+    while (gaps.length < frames) {
+      const now = await new Promise(requestAnimationFrame);
+      gaps.push(now - last);
+      last = now;
+      if (camera === String(context.getTransform())) stalls++;
+      camera = String(context.getTransform());
+    }
+    return { gaps, stalls };
+  }, FRAMES);
+  for (const key of ["ArrowDown", "ArrowRight"]) await page.keyboard.up(key);
+  return measured;
+}
+
+/**
+ * A page on which every machine seems to be online with three Bedos at work, since a town of ghosts stands still.
+ * @param {Page} page
+ */
+async function busy(page) {
+  await page.route("**/api/fleet", async (route) => {
+    const response = await route.fetch();
+    const answer = await response.json();
+    for (const machine of answer.ok.machines) {
+      const worker = (/** @type {string} */ id) => {
+        const handle = `@${id}.${machine.name}`;
+        return { ...machine.bedos[0], id, name: id, handle, online: true, working: true, status: `Testing ${handle}` };
+      };
+      Object.assign(machine, { online: true, bedos: ["builder", "tester", "reviewer"].map(worker) });
+    }
+    await route.fulfill({ response, body: `${JSON.stringify(answer)}\n` });
+  });
+  return page;
+}
+
 const fleet = await Fleet.create();
 try {
   const first = await fleet.add("first");
@@ -67,24 +110,34 @@ try {
   const [middle] = (await first.ok("search", `Message ${MESSAGES / 2},`)).messages;
 
   const page = await fleet.open(first);
-  /** @type {[string, string, string, string, number][]} */
+  const crowded = await busy(await fleet.open(first));
+  const farOut = async () => {
+    for (let presses = 0; presses < 5; presses++) await crowded.keyboard.press("-");
+    return walking(crowded);
+  };
+  const [town, thread] = ["/royale?machine=machine-20", `/threads/${id}`];
+  /** @type {[string, Page, string, string, () => ReturnType<typeof scrolling>][]} */
   const cases = [
-    ["board", "/", `.tile:nth-child(${MACHINES})`, ".view", STEP],
-    ["thread, at its end", `/threads/${id}`, ".message .prose", ".scroller", -STEP],
-    ["thread, in its middle", `/threads/${id}?at=${middle.id}`, ".sought", ".scroller", STEP],
+    ["board", page, "/", `.tile:nth-child(${MACHINES})`, () => scrolling(page, ".view", STEP)],
+    ["thread, at its end", page, thread, ".message .prose", () => scrolling(page, ".scroller", -STEP)],
+    ["thread, in its middle", page, `${thread}?at=${middle.id}`, ".sought", () => scrolling(page, ".scroller", STEP)],
+    ["town", page, town, "canvas[width]", () => walking(page)],
+    ["town, all at work", crowded, town, "canvas[width]", () => walking(crowded)],
+    ["town, all at work, zoomed out", crowded, town, "canvas[width]", farOut],
   ];
   /** @type {Record<string, object>} */
   const table = {};
-  for (const [name, path, ready, scroller, step] of cases) {
+  for (const [name, page, path, ready, move] of cases) {
     const times = [];
     while (times.length < OPENINGS) times.push(await opening(page, path, ready));
-    const { gaps, stalls } = await scrolling(page, scroller, step);
+    const { gaps, stalls } = await move();
     table[name] = {
       "opens, median ms": quantile(times, 0.5),
       slowest: quantile(times, 1),
       "frame, median ms": quantile(gaps, 0.5),
       p95: quantile(gaps, 0.95),
       p99: quantile(gaps, 0.99),
+      "frames a second": ((1000 * gaps.length) / gaps.reduce((sum, gap) => sum + gap)).toFixed(1),
       stalls,
     };
   }
