@@ -6,7 +6,7 @@ import { Fleet, press } from "./harness.js";
 /** @import { BrowserContextOptions, Page } from "playwright-core" */
 /** @import { Machine } from "./harness.js" */
 
-/** @typedef {{ frames: number, texts: { text: string, x: number, y: number, scale: number }[] }} Drawn */
+/** @typedef {{ frames: number, cameras: number[], texts: { text: string, x: number, y: number }[] }} Drawn */
 
 /** @type {Fleet} */
 let fleet;
@@ -26,20 +26,21 @@ before(async () => {
 afterEach(() => fleet.closePages());
 after(() => fleet.close());
 
-/** Runs in the page. It counts the frames, and keeps the last one's texts with their places on the canvas. */
+/** Runs in the page. It counts the frames, and keeps each one's left edge and the last one's texts with their places. */
 function record() {
   /** @type {Drawn} */
-  const drawn = { frames: 0, texts: [] };
+  const drawn = { frames: 0, cameras: [], texts: [] };
   const { fillText, setTransform } = CanvasRenderingContext2D.prototype;
   Reflect.set(window, "drawn", drawn);
   /** @this {CanvasRenderingContext2D} @param {any} args */
   CanvasRenderingContext2D.prototype.setTransform = function (...args) {
     Object.assign(drawn, { frames: drawn.frames + 1, texts: [] });
+    drawn.cameras.push(args[4]);
     setTransform.apply(this, args);
   };
   CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
     const place = this.getTransform().transformPoint({ x, y });
-    drawn.texts.push({ text, x: place.x, y: place.y, scale: this.getTransform().a });
+    drawn.texts.push({ text: text.replace(/[\u2068\u2069]/g, ""), x: place.x, y: place.y });
     fillText.call(this, text, x, y);
   };
 }
@@ -127,6 +128,8 @@ test("a Bedo pedals while it works, raises a hand for a card, turns into a ghost
   const { tasks } = await laptop.ok("say @dev", "ask make deploy");
   await placeOf(page, "Waiting on a card");
   await untilPixels(page, RAISED_HAND, isSignal);
+  const [card] = (await laptop.ok("approvals")).cards;
+  assert.equal(await devRow(page).getByRole("link", { name: "waits for" }).getAttribute("href"), `/cards/${card.id}`);
   await laptop.ok("task cancel", ...tasks);
   await devRow(page).getByText("idle", { exact: true }).waitFor();
 
@@ -143,21 +146,24 @@ test("a Bedo pedals while it works, raises a hand for a card, turns into a ghost
   await page.keyboard.press("e");
   await page.getByRole("dialog", { name: "Dev" }).getByRole("link", { name: "Full card" }).click();
   await page.getByRole("heading", { name: "Dev", level: 1 }).waitFor();
+  await page.goBack();
+  await page.getByRole("button", { name: "Meet Dev" }).waitFor();
 });
 
 test("a ball changes nothing, and the list has the card's actions and shows names as text", async () => {
-  const markup = "<img src=x> & <b>";
+  const markup = "<img src=x>&";
   await gpu.ok("--as chief status-line", markup);
   const finish = await startWork("second");
   const page = await openTown("?machine=gpu-box");
-  await placeOf(page, markup);
+  await placeOf(page, `Idle · ${markup}`);
   await page.getByRole("listitem", { name: "@chief.gpu-box" }).getByText(markup).waitFor();
   /** @type {Set<string>} */
   const asked = new Set();
   page.on("request", (request) => asked.add(new URL(request.url()).pathname));
   await press(devRow(page), "Throw a ball");
-  await page.getByText("The ball bounces off Dev. Nothing happens.").waitFor();
-  await page.keyboard.press("Space");
+  await page.getByText("Ball 1 bounces off Dev. Nothing happens.").waitFor();
+  await page.locator("canvas").press("Space");
+  await page.getByText("Ball 2 bounces off Dev.").waitFor();
   await page.keyboard.press("e");
   const actions = (/** @type {import("playwright-core").Locator} */ within) =>
     within.locator(".actions").ariaSnapshot();
@@ -167,7 +173,7 @@ test("a ball changes nothing, and the list has the card's actions and shows name
   await comesToRest(page);
   const reads = ["status", "fleet", "threads", "approvals", "tasks"].map((name) => `/api/${name}`);
   assert.deepEqual(
-    [...asked, ...reads].filter((path) => !reads.includes(path)),
+    [...asked].filter((path) => !reads.includes(path)),
     [],
   );
   await devRow(page).getByRole("link", { name: "Open desk" }).click();
@@ -177,25 +183,33 @@ test("a ball changes nothing, and the list has the card's actions and shows name
 test("a handoff's rider waits while the other machine is off, and then rides there", async () => {
   const page = await openTown("", { viewport: { width: 1900, height: 1000 } });
   const [label, { open }] = ["laptop → @dev.gpu-box", await gpu.gate("third")];
-  /** Waits until the rider is in front of an office. @param {string} machine */
-  const standsAt = (machine) =>
+  /** Waits until the rider is on the road below an office, this far right of its name. */
+  const isAt = (/** @type {string} */ machine, [least, most] = [0, 200]) =>
     page.waitForFunction(
-      ([label, machine]) => {
+      ({ label, machine, least, most }) => {
         const { texts } = /** @type {Drawn} */ (Reflect.get(window, "drawn"));
         const [rider, office] = [label, machine].map((text) => texts.find((it) => it.text === text));
-        return rider && office && rider.x - office.x > 0 && rider.x - office.x < 200 && rider.y - office.y < 250;
+        if (!rider || !office) return false;
+        return rider.x - office.x > least && rider.x - office.x < most && Math.abs(rider.y - office.y - 350) < 100;
       },
-      [label, machine],
+      { label, machine, least, most },
     );
   let id = "";
   await fleet.without(gpu, async () => {
     ({ id } = await laptop.ok("handoff --to @dev", "read third"));
-    await standsAt("laptop");
+    await isAt("laptop");
     await comesToRest(page);
-    await standsAt("laptop");
+    await isAt("laptop");
     await page.getByRole("link", { name: label }).waitFor();
   });
-  await standsAt("gpu-box");
+  await placeOf(page, "Working");
+  const { history } = await laptop.ok("task show", id);
+  const answered = history.find((/** @type {{ machine: string }} */ step) => step.machine === "gpu-box").at;
+  const setClock = (/** @type {number} */ now) => void (Date.now = () => now);
+  await page.evaluate(setClock, Number(new Date(answered)) + 1000);
+  await isAt("laptop", [300, 350]);
+  await page.evaluate(setClock, Number(new Date(answered)) + 60_000);
+  await isAt("gpu-box", [190, 210]);
   await open();
   await laptop.ok("task wait", id);
   await page.waitForFunction((label) => !JSON.stringify(Reflect.get(window, "drawn")).includes(label), label);
@@ -219,6 +233,52 @@ test("the visitor walks by the keys, and taps a car to drive it", async () => {
   await comesToRest(page);
   await button("Get out").tap();
   await button("Drive").waitFor();
+});
+
+test("a car jumps at a ramp, and lands on the raceway", async () => {
+  const page = await openTown("");
+  const flight = await page.evaluate(async (folder) => {
+    const { layOut, isOnTrack } = await import(`${folder}/plan.js`);
+    const { Visitor, parkedCars } = await import(`${folder}/visitor.js`);
+    const plan = layOut(Array.from({ length: 9 }, (_, id) => ({ id, bedos: [] })));
+    const visitor = Object.assign(new Visitor(), { car: parkedCars()[0] });
+    const aloft = [];
+    for (let frame = 0; frame < 150; frame++) {
+      visitor.step(plan, { x: 1, y: 0 }, 1 / 60);
+      if (visitor.car.height > 0) aloft.push({ x: visitor.x - plan.ramps[0].x, isOnTrack: isOnTrack(plan, visitor) });
+    }
+    return { start: aloft.at(0), end: aloft.at(-1), frames: aloft.length, height: visitor.car.height };
+  }, "/assets/royale");
+  assert.ok(Math.abs(Number(flight.start?.x)) < 50 && flight.frames > 20, JSON.stringify(flight));
+  assert.deepEqual([flight.end?.isOnTrack, flight.height], [true, 0]);
+});
+
+test("with reduced motion a drag still walks, and the card of a Bedo that is retired closes for good", async () => {
+  await gpu.ok("recruit temp --name Temp -- true");
+  const page = await openTown("?machine=gpu-box", { reducedMotion: "reduce" });
+  const { x, y } = await placeOf(page, "Temp");
+  await page.locator("canvas").click({ position: { x, y } });
+  await page.getByRole("dialog", { name: "Temp" }).waitFor();
+  await gpu.ok("retire temp");
+  await page.getByText("@temp.gpu-box has left the fleet.").waitFor();
+  await gpu.ok("recruit temp --name Temp -- true");
+  await placeOf(page, "Temp");
+  assert.equal(await page.getByRole("dialog").count(), 0);
+  await gpu.ok("retire temp");
+
+  await page.keyboard.press("+");
+  await page.keyboard.press("+");
+  await page.locator("canvas").hover();
+  await page.mouse.down();
+  await comesToRest(page);
+  await page.evaluate(() => (Reflect.get(window, "drawn").cameras = []));
+  await page.mouse.move(300, 400);
+  await page.waitForFunction(() => new Set(Reflect.get(window, "drawn").cameras).size > 8);
+  /** @type {number[]} */
+  const cameras = await page.evaluate(() => Reflect.get(window, "drawn").cameras);
+  const strides = cameras.slice(1).map((camera, at) => Math.abs(camera - cameras[at]));
+  assert.ok(Math.max(...strides) < 40, `it moved by ${strides} pixels a frame`);
+  await page.mouse.up();
 });
 
 test("lots keep their places when a machine leaves and another joins, also after a reload", async () => {

@@ -62,20 +62,22 @@ export class Controls {
     const { town } = this.#stage;
     const key = event.key.toLowerCase();
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.repeat && ["e", "enter", " "].includes(key)) return event.preventDefault();
     if (Object.values(KEYS).flat().includes(event.code)) this.#held.add(event.code);
     else if (key === "+" || key === "=") this.#stage.zoomBy(ZOOM_STEP);
     else if (key === "-") this.#stage.zoomBy(1 / ZOOM_STEP);
-    else if (key === "e" || key === "enter") event.repeat || town.use();
-    else if (key === " ") event.repeat || town.throwBall();
+    else if (key === "e" || key === "enter") town.use();
+    else if (key === " ") town.throwBall();
     else return;
     event.preventDefault();
     this.#stage.wake();
   }
 
-  /** Sends the visitor after a dragged pointer, and gives the direction of the keys. @returns {Point | undefined} */
+  /** The direction of a dragged pointer from the visitor, or else of the keys. @returns {Point | undefined} */
   steer() {
-    const { drag } = this.#pointer;
-    if (drag) this.#stage.town.visitor.goal = this.#stage.toTown(drag);
+    const { visitor } = this.#stage.town;
+    const drag = this.#pointer.drag && this.#stage.toTown(this.#pointer.drag);
+    if (drag && distance(drag, visitor) > TAP_SLACK) return { x: drag.x - visitor.x, y: drag.y - visitor.y };
     const held = (/** @type {string[]} */ codes) => Number(codes.some((code) => this.#held.has(code)));
     const [x, y] = [held(KEYS.right) - held(KEYS.left), held(KEYS.down) - held(KEYS.up)];
     return x || y ? { x, y } : undefined;

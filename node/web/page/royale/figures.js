@@ -1,7 +1,7 @@
 // Whatever lives or moves in the town. Each is drawn round the origin, which is on the ground below it.
 
 import { toneOf } from "../lib/parts.js";
-import { doing, errand, nameOf, stateOf } from "./words.js";
+import { doing, nameOf, stateOf } from "./words.js";
 /** @import { Bedo } from "../types.js" */
 /** @import { Pen } from "./pen.js" */
 /** @import { Rider } from "./riders.js" */
@@ -57,7 +57,8 @@ function cyclist(pen, coat, state, time) {
 /** @param {Pen} pen @param {Bedo} bedo @param {number} time */
 export function drawBedo(pen, bedo, time) {
   const { inks, context } = pen;
-  const [state, coat] = [stateOf(bedo), pen.tones[toneOf(bedo.handle, bedo.colour)]];
+  const state = stateOf(bedo);
+  const coat = pen.tones[toneOf(bedo.handle, bedo.colour)];
   pen.disc(inks.shade, 0, 0, 60, 5);
   pen.line(inks.soft, 3, [17, 0], [17, -31], [49, -31], [49, 0]);
   pen.rect(inks.wood, 10, -35, 46, 6, 2);
@@ -92,11 +93,22 @@ export function drawSign(pen, bedo, isNear) {
   pen.text(inks.soft, bedo.job, -74, 50.5, { room: 148, size: 11 });
 }
 
+/** From afar a sign has only the name, and is yellow while its Bedo waits. @param {Pen} pen @param {Bedo} bedo */
+export function drawFarSign(pen, bedo) {
+  const { inks } = pen;
+  const isWaiting = stateOf(bedo) === "waiting";
+  if (isWaiting) pen.rect(inks.signal, -81, 9, 162, 52, 7);
+  const colour = isWaiting ? inks["on-signal"] : bedo.online ? inks.ink : inks.soft;
+  pen.text(colour, nameOf(bedo), 0, 36, { room: 150, size: 27, weight: 600, align: "center" });
+}
+
 /** @param {Pen} pen @param {Rider} rider @param {number} time */
-export function drawRider(pen, { task, facing, isRiding }, time) {
+export function drawRider(pen, { label, facing, isRiding }, time) {
   const { inks, context } = pen;
-  pen.rect(inks.wall, -98, 7, 196, 19, 10);
-  pen.text(inks.paint, errand(task), 0, 17, { room: 184, size: 11, align: "center" });
+  if (label) {
+    pen.rect(inks.wall, -98, 7, 196, 19, 10);
+    pen.text(inks.paint, label, 0, 17, { room: 184, size: 11, align: "center" });
+  }
   context.scale(0.7 * facing, 0.7);
   context.translate(8, 0);
   pen.disc(inks.shade, -8, 0, 34, 5);
@@ -141,6 +153,7 @@ export function drawCar(pen, { tone, angle, height }, isDriven) {
 /** @param {Pen} pen @param {number} height */
 export function drawBall(pen, height) {
   pen.disc(pen.inks.shade, 0, 0, 6, 2.5);
-  pen.disc(pen.tones.red, 0, -6 - height, 6);
+  pen.disc(pen.inks.ink, 0, -6 - height, 7.5);
+  pen.disc(pen.inks.signal, 0, -6 - height, 6);
   pen.disc(pen.inks.paint, -2, -8 - height, 1.8);
 }

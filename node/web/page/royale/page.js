@@ -5,28 +5,32 @@ import { keep, memo, redraw } from "../lib/frame.js";
 import { icon } from "../lib/icons.js";
 import { connection, listeners } from "../lib/live.js";
 import { avatar, badge, facts, loaded, note, page, section } from "../lib/parts.js";
-import { bedos, board, machines, openTasks } from "../lib/query.js";
+import { bedos, board, cards, machines, openTasks, waitingCards } from "../lib/query.js";
 import { address, param, to } from "../lib/router.js";
-import { presence, summary } from "../views/board.js";
+import { presence, statusLine, summary } from "../views/board.js";
 import { stateOf as taskState } from "../views/task-card.js";
 import { ZOOM_STEP } from "./controls.js";
 import { layOut } from "./plan.js";
 import { Stage } from "./stage.js";
 import { Town } from "./town.js";
-import { errand, nameOf, stateOf } from "./words.js";
+import { journey, nameOf, stateOf } from "./words.js";
 /** @import { Child, Props } from "../lib/dom.js" */
 /** @import { News } from "../lib/live.js" */
-/** @import { Bedo, Machine } from "../types.js" */
+/** @import { Bedo, Machine, Task } from "../types.js" */
 
-const HELP = "Move with the arrow keys or W, A, S and D, or tap or drag. E uses what is near, and Space throws a ball.";
+const HELP = "Tap, drag or use the arrow keys to move. Tap a Bedo or a car, or press E beside it. Space throws a ball.";
 
-/** A town for as long as the view is open. */
+/** It outlasts the view, so that you come back to where you were. @type {Town | undefined} */
+let lastTown;
+
+/** The town, its canvas and its news for as long as the view is open. */
 class Visit {
   /** @type {Stage | undefined} */
   stage;
 
   constructor() {
-    this.town = new Town(machines(), redraw);
+    lastTown ??= new Town(machines(), redraw);
+    this.town = lastTown;
     listeners.add(this.#hear);
   }
 
@@ -37,41 +41,61 @@ class Visit {
     this.stage?.wake();
   };
 
+  get canvas() {
+    return this.stage?.pen.context.canvas;
+  }
+
   /** Does something in the town, and gives it the keyboard. @param {() => void} act */
   play(act) {
     act();
-    this.stage?.pen.context.canvas.focus();
+    this.canvas?.focus();
     this.stage?.wake();
     redraw();
   }
 
   dispose() {
+    this.town.opened = "";
     listeners.delete(this.#hear);
     this.stage?.dispose();
   }
 }
 
-/** @param {Child} label @param {() => void} onclick @param {Props} [props] */
+/** @param {Child} label @param {(event: MouseEvent) => void} onclick @param {Props} [props] */
 const control = (label, onclick, props) => h("button", { type: "button", onclick, ...props }, label);
 
 /** @param {Bedo} bedo */
 const title = (bedo) => [h("strong", null, h("bdi", null, nameOf(bedo))), " ", badge(stateOf(bedo))];
 
+/** The card that holds a Bedo up, or else all cards. @param {Bedo} bedo */
+function waitsOn({ handle }) {
+  const card = waitingCards().find(({ bedo }) => bedo === handle);
+  return card ? to.card(card.id) : "/cards";
+}
+
 /** @param {Bedo} bedo @param {Visit} visit @param {string} size */
-function actions({ handle }, visit, size) {
-  const { town } = visit;
-  const throwBall = () => {
+function actions(bedo, visit, size) {
+  const { handle } = bedo;
+  // The focus stays in the list, so that the keyboard keeps its place. Only a click or a tap scrolls to the town.
+  const throwBall = (/** @type {MouseEvent} */ { detail }) => {
     document.querySelector("dialog")?.close();
-    town.visit(handle);
-    town.throwBall();
+    visit.town.visit(handle);
+    visit.town.throwBall();
+    visit.stage?.wake();
+    if (detail > 0) visit.canvas?.scrollIntoView({ block: "nearest" });
   };
   return [
     h("a.button", { href: to.thread(handle), class: size || "primary" }, "Message"),
     h("a.button", { href: to.desk(handle), class: size }, "Open desk"),
     h("a.button", { href: to.bedo(handle), class: size }, "Full card"),
-    control("Throw a ball", () => visit.play(throwBall), { class: size }),
+    control("Throw a ball", throwBall, { class: size }),
   ];
 }
+
+/** Its status line with its age, and the way to the card that it waits on. @param {Bedo} bedo */
+const situation = (bedo) => [
+  bedo.status && statusLine(bedo),
+  stateOf(bedo) === "waiting" && h("a", { href: waitsOn(bedo) }, "See what it waits for"),
+];
 
 /** @param {Bedo} bedo @param {Visit} visit */
 function card(bedo, visit) {
@@ -82,7 +106,7 @@ function card(bedo, visit) {
   const mount = (/** @type {HTMLDialogElement} */ dialog) => dialog.showModal();
   const close = () => document.querySelector("dialog")?.close();
   return h(
-    "dialog.panel.meeting",
+    "dialog.panel.bedo-card",
     { key: bedo.handle, "aria-label": nameOf(bedo), closedby: "any", mount, onclose },
     h(
       "header",
@@ -92,8 +116,8 @@ function card(bedo, visit) {
       control(icon("close"), close, { class: "quiet square", "aria-label": "Close" }),
     ),
     facts([
-      [bedo.online ? "Status" : "Last status", bedo.status],
-      ["Job", bedo.job],
+      ["Status", situation(bedo).some(Boolean) && situation(bedo)],
+      ["Job", bedo.job && h("bdi", null, bedo.job)],
       ["Loadout", bedo.loadout],
     ]),
     h("div.actions", null, actions(bedo, visit, "")),
@@ -109,7 +133,7 @@ function scene(visit) {
     canvas.focus({ preventScroll: true });
   };
   const use = near && ("bedo" in near ? `Meet ${nameOf(near.bedo)}` : visitor.car ? "Get out" : "Drive");
-  const offer = (/** @type {string} */ key, /** @type {string} */ label, /** @type {() => void} */ act) =>
+  const prompt = (/** @type {string} */ key, /** @type {string} */ label, /** @type {() => void} */ act) =>
     control([h("kbd", { "aria-hidden": "true" }, key), h("bdi", null, label)], () => visit.play(act), {
       class: "primary",
     });
@@ -121,12 +145,12 @@ function scene(visit) {
     h("canvas", { tabindex: 0, role: "application", "aria-label": "The town", "aria-describedby": "help", mount }),
     h("div.zoom", null, zoom("plus", "Zoom in", ZOOM_STEP), zoom("minus", "Zoom out", 1 / ZOOM_STEP)),
     h(
-      "div.offers",
+      "div.prompts",
       null,
-      use && offer("E", use, () => town.use()),
-      target && offer("Space", "Throw a ball", () => town.throwBall()),
+      use && prompt("E", use, () => town.use()),
+      target && prompt("Space", "Throw a ball", () => town.throwBall()),
     ),
-    h("p.unseen", { role: "status" }, town.news),
+    h("p.news", { role: "status" }, town.news),
   );
 }
 
@@ -141,11 +165,11 @@ function lotList(machine, visit) {
         "div.grow",
         null,
         title(bedo),
-        h("p.aside", null, [bedo.online && bedo.status, bedo.job, bedo.loadout].filter(Boolean).map(detail)),
+        h("p.aside", null, h("bdi", null, bedo.job), bedo.job && bedo.loadout && " · ", bedo.loadout),
+        situation(bedo),
       ),
       h("div.actions", null, actions(bedo, visit, "small")),
     );
-  const detail = (/** @type {Child} */ text, /** @type {number} */ at) => [at > 0 && " · ", h("bdi", null, text)];
   const onclick = () => visit.play(() => visit.town.goTo(machine.name));
   const link = h("a", { href: address("/royale", { machine: machine.name }), onclick }, machine.name);
   return h(
@@ -156,28 +180,39 @@ function lotList(machine, visit) {
   );
 }
 
-function content() {
-  const [all, tasks, named] = [machines(), openTasks(), param("machine")];
-  const visit = keep("royale", () => new Visit());
+/** Brings the town up to date with the node and the address. @param {Visit} visit @param {string} start A machine. */
+function update(visit, start) {
   const { town, stage } = visit;
-  const lot = all.find(({ name }) => name === named.toLowerCase());
-  const start = (lot ?? all.find(({ local }) => local) ?? all[0]).name;
-  memo("royale plan", [all], () => (town.plan = layOut(all)));
-  memo("royale address", [start], () => town.goTo(start));
-  memo("royale riders", [tasks], () => town.handoffs.hearAll(tasks));
+  const tasks = openTasks();
+  town.plan = memo("royale plan", [machines()], () => layOut(machines()));
+  town.handoffs.open = tasks.filter(({ kind }) => kind === "handoff");
+  town.follow(start);
   memo("royale theme", [document.documentElement.dataset.theme], () => stage?.recolour());
-  memo("royale frame", [all, start, tasks, connection.trouble], () => stage?.wake());
-  const opened = bedos().find(({ handle }) => handle === town.opened);
-  const handoffs = tasks.filter(({ kind }) => kind === "handoff");
-  const handoff = (/** @type {(typeof tasks)[number]} */ task) =>
-    h("li", { key: task.id }, h("a.grow", { href: to.task(task.id) }, errand(task)), badge(taskState(task)));
+  memo("royale frame", [town.plan, start, tasks, connection.trouble], () => stage?.wake());
+  if (town.opened && !bedos().some(({ handle }) => handle === town.opened)) {
+    town.news = `${town.opened} has left the fleet.`;
+    town.opened = "";
+    document.querySelector("dialog")?.close();
+  }
+}
+
+function content() {
+  const all = machines();
+  const named = param("machine");
+  const visit = keep("royale", () => new Visit());
+  const lot = all.find(({ name }) => name === named.toLowerCase());
+  update(visit, (lot ?? all.find(({ local }) => local) ?? all[0]).name);
+  const opened = bedos().find(({ handle }) => handle === visit.town.opened);
+  const handoffs = visit.town.handoffs.open;
+  const handoff = (/** @type {Task} */ task) =>
+    h("li", { key: task.id }, h("a.grow", { href: to.task(task.id) }, journey(task)), badge(taskState(task)));
   return [
     named && !lot && note(`No machine is called ${named}. The list below has them all.`),
     scene(visit),
     h("p.aside", { id: "help" }, HELP),
     opened && card(opened, visit),
     handoffs.length > 0 && section("Handoffs under way", h("ul.panel.rows", null, handoffs.map(handoff))),
-    memo("royale list", [all], () =>
+    memo("royale list", [all, cards().data], () =>
       section(
         "Who is in town",
         all.map((machine) => lotList(machine, visit)),

@@ -107,7 +107,8 @@ export class Pen {
     if (this.#fitted.size > MAX_FITTED) this.#fitted.clear();
     const fitted = this.#fitted.get(key) ?? this.#fit(text, room);
     this.#fitted.set(key, fitted);
-    this.context.fillText(fitted.line, x, y);
+    // The marks round it let a line take the direction of its own script.
+    this.context.fillText(`\u2068${fitted.line}\u2069`, x, y);
     return fitted.width;
   }
 

@@ -6,10 +6,11 @@ import { recall, remember } from "../lib/storage.js";
 /** @typedef {{ x: number, y: number }} Point */
 /** @typedef {Point & { width: number, height: number }} Box */
 /** A desk's point is on the floor, under its Bedo. @typedef {Point & { bedo: Bedo, scale: number }} Desk */
+/** @typedef {Point & { angle: number }} Ramp */
 /** @typedef {Box & { machine: Machine, office: Box, desks: Desk[] }} Lot */
 /**
  * `track` is the box round which the raceway's centre line runs, and `limits` is as far as the visitor can go.
- * @typedef {{ lots: Lot[], parks: Box[], desks: Desk[], town: Box, track: Box, ramps: Box[], limits: Box }} Plan
+ * @typedef {{ lots: Lot[], parks: Box[], desks: Desk[], town: Box, track: Box, ramps: Ramp[], limits: Box }} Plan
  */
 
 /** From one crossing to the next. */
@@ -18,6 +19,7 @@ export const ROAD = 64;
 /** The height of an office's back wall. */
 export const WALL = 46;
 export const DESK = { width: 174, height: 150 };
+export const RAMP = 76;
 export const TRACK = { width: 130, radius: 260, distance: 200 };
 
 /** @param {Point} a @param {Point} b */
@@ -103,21 +105,22 @@ export function layOut(machines) {
     .map(block)
     .filter((box) => contains(town, box));
   const track = grown(town, TRACK.distance);
-  const ramp = (/** @type {number} */ x, /** @type {number} */ y) => grown({ x, y, width: 0, height: 0 }, 38);
-  const afterStart = ramp(Math.max(width / 2, 520), track.y);
-  const ramps = [afterStart, ramp(width / 2, track.y + track.height), ramp(track.x, height / 2)];
+  const ramps = [
+    { x: Math.max(width / 2, 520), y: track.y, angle: 0 },
+    { x: width / 2, y: track.y + track.height, angle: Math.PI },
+    { x: track.x, y: height / 2, angle: -Math.PI / 2 },
+  ];
   const desks = lots.flatMap((it) => it.desks);
   return { lots, parks, desks, town, track, ramps, limits: grown(track, TRACK.width) };
 }
 
-/** Where a lot's path leaves its office. @param {Lot} lot @returns {Point} */
-export const door = ({ office }) => ({ x: office.x + office.width / 2, y: office.y + office.height + 22 });
+/** Where a lot's path meets the middle of the road. @param {Lot} lot @returns {Point} */
+export const gate = ({ x, y, width, height }) => ({ x: x + width / 2, y: y + height + ROAD / 2 });
 
-/** The corners of the way by road from one office to another. @param {Lot} from @param {Lot} to @returns {Point[]} */
+/** The corners of the way by road from one lot to another. @param {Lot} from @param {Lot} to @returns {Point[]} */
 export function route(from, to) {
-  const gate = (/** @type {Lot} */ lot) => ({ x: door(lot).x, y: lot.y + lot.height + ROAD / 2 });
-  const [start, end] = [gate(from), gate(to)];
+  const [start, end] = [from, to].map(gate);
   const x = start.x + (end.x < start.x ? -BLOCK.width : BLOCK.width) / 2;
   const crossings = start.y === end.y ? [] : [start, end].map(({ y }) => ({ x, y }));
-  return from === to ? [door(to)] : [door(from), start, ...crossings, end, door(to)];
+  return from === to ? [] : [start, ...crossings, end];
 }

@@ -1,6 +1,6 @@
 // What stands still: the raceway, the roads, the lots and the parks.
 
-import { BLOCK, ROAD, TRACK, WALL, contains, door, grown } from "./plan.js";
+import { BLOCK, RAMP, ROAD, TRACK, WALL, contains, gate, grown } from "./plan.js";
 /** @import { Pen } from "./pen.js" */
 /** @import { Box, Lot, Plan } from "./plan.js" */
 
@@ -41,13 +41,13 @@ function raceway(pen, { track, ramps }) {
     const [column, row] = [at % 3, Math.floor(at / 3) * 2 + ((at % 3) % 2)];
     pen.rect(inks.paint, 320 + column * square, track.y - TRACK.width / 2 + row * square, square, square);
   }
-  for (const [at, { x, y, width }] of ramps.entries()) {
-    pen.at(x + width / 2, y + width / 2, () => {
-      context.rotate([0, Math.PI, -Math.PI / 2][at]);
-      pen.rect(inks.shade, 0, -width / 2, width / 2 + 16, width, 4);
-      pen.rect(inks.signal, -width / 2, -width / 2, width, width, 4);
-      for (const rise of [0, 1, 2]) pen.rect(inks.shade, -width / 2, -width / 2, 8 + rise * 12, width);
-      pen.rect(inks.paint, width / 2 - 5, -width / 2, 5, width, [0, 4, 4, 0]);
+  for (const { x, y, angle } of ramps) {
+    pen.at(x, y, () => {
+      context.rotate(angle);
+      pen.rect(inks.shade, 0, -RAMP / 2, RAMP / 2 + 16, RAMP, 4);
+      pen.rect(inks.signal, -RAMP / 2, -RAMP / 2, RAMP, RAMP, 4);
+      for (const rise of [0, 1, 2]) pen.rect(inks.shade, -RAMP / 2, -RAMP / 2, 8 + rise * 12, RAMP);
+      pen.rect(inks.paint, RAMP / 2 - 5, -RAMP / 2, 5, RAMP, [0, 4, 4, 0]);
       pen.stroke(inks["on-signal"], 6, CHEVRONS);
     });
   }
@@ -102,7 +102,7 @@ export function drawLot(pen, lot) {
   const { office, machine } = lot;
   const { x, y, width, height } = office;
   garden(pen, lot, office);
-  pen.rect(inks.pavement, door(lot).x - 24, y + height, 48, lot.y + lot.height - y - height);
+  pen.rect(inks.pavement, gate(lot).x - 24, y + height, 48, lot.y + lot.height - y - height);
   pen.rect(inks.edge, x, y + WALL, width, height - WALL + 6, [0, 0, 10, 10]);
   pen.rect(machine.online ? inks.floor : inks.sunken, x, y + WALL, width, height - WALL, [0, 0, 10, 10]);
   pen.rect(inks.shade, x, y + WALL, width, 6);

@@ -1,8 +1,8 @@
-// The canvas and its camera. It draws only while something in sight moves, and never while it cannot be seen.
+// The canvas and its camera. It draws only while something moves, and never while it cannot be seen.
 
 import { connection } from "../lib/live.js";
 import { Controls } from "./controls.js";
-import { drawBall, drawBedo, drawCar, drawRider, drawSign, drawVisitor } from "./figures.js";
+import { drawBall, drawBedo, drawCar, drawFarSign, drawRider, drawSign, drawVisitor } from "./figures.js";
 import { Pen } from "./pen.js";
 import { clamp, contains, distance, grown } from "./plan.js";
 import { drawGround, drawLot, drawPark, overlap } from "./scenery.js";
@@ -16,10 +16,9 @@ const ZOOM = { least: 0.35, most: 2.5 };
 const SMALLEST_SIGN = 0.55;
 /** After a slow frame, things move no further than this many seconds would take them. */
 const LONGEST_STEP = 0.05;
-const calm = matchMedia("(prefers-reduced-motion: reduce)");
+const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 export class Stage {
-  #zoom = 1;
   /** The point at the centre of the canvas. @type {Point | undefined} */
   #camera;
   #frame = 0;
@@ -35,7 +34,6 @@ export class Stage {
     this.town = town;
     this.pen = new Pen(canvas);
     this.controls = new Controls(canvas, this);
-    this.#zoom = clamp(canvas.clientWidth / 560, 0.7, 1);
     this.#observers = [
       new IntersectionObserver((entries) => {
         this.#isInSight = entries[entries.length - 1].isIntersecting;
@@ -48,7 +46,7 @@ export class Stage {
     ];
     for (const observer of this.#observers) observer.observe(canvas);
     document.addEventListener("visibilitychange", this.wake, { signal });
-    calm.addEventListener("change", this.wake, { signal });
+    reducedMotion.addEventListener("change", this.wake, { signal });
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.recolour(), { signal });
     this.recolour();
   }
@@ -66,20 +64,20 @@ export class Stage {
 
   /** @param {number} factor */
   zoomBy(factor) {
-    this.#zoom = clamp(this.#zoom * factor, ZOOM.least, ZOOM.most);
+    this.town.zoom = clamp(this.town.zoom * factor, ZOOM.least, ZOOM.most);
     this.wake();
   }
 
   /** The part of the town that the canvas shows. @returns {Box} */
   get #sight() {
     const { x, y } = this.#camera ?? this.town.visitor;
-    const [width, height] = [this.#size.width / this.#zoom, this.#size.height / this.#zoom];
+    const [width, height] = [this.#size.width / this.town.zoom, this.#size.height / this.town.zoom];
     return { x: x - width / 2, y: y - height / 2, width, height };
   }
 
   /** The point of the town under a point of the canvas. @param {Point} point @returns {Point} */
   toTown({ x, y }) {
-    return { x: this.#sight.x + x / this.#zoom, y: this.#sight.y + y / this.#zoom };
+    return { x: this.#sight.x + x / this.town.zoom, y: this.#sight.y + y / this.town.zoom };
   }
 
   /** Draws the next frame, and goes on for as long as anything moves. */
@@ -92,12 +90,13 @@ export class Stage {
     this.#frame = 0;
     this.#lastFrameAt = now;
     if (document.hidden || !this.#isInSight || !this.#size.width) return;
-    const isMoving = this.town.step(seconds, this.controls.steer(), calm.matches);
+    const isMoving = this.town.step(seconds, this.controls.steer(), reducedMotion.matches);
     const isPanning = this.#follow(seconds);
     // Without a connection the page does not know who still works, so nobody pedals.
-    const isLively = !calm.matches && !connection.trouble;
-    const showsWork = this.#draw(isLively ? now / 1000 : 0);
-    if (isMoving || isPanning || (isLively && showsWork)) this.wake();
+    const animates = !reducedMotion.matches && !connection.trouble;
+    const showsWork = this.#draw(animates ? now / 1000 : 0);
+    const hasRides = this.town.riders.some(({ isRiding }) => isRiding);
+    if (isMoving || isPanning || hasRides || (animates && showsWork)) this.wake();
   };
 
   /** Moves the camera towards the visitor, and says whether it has further to go. @param {number} seconds */
@@ -110,7 +109,7 @@ export class Stage {
     const x = centred(visitor.x, limits.x, limits.width, width);
     const y = centred(visitor.y - Math.min(100, height / 5), limits.y, limits.height, height);
     const from = this.#camera ?? { x, y };
-    const isThere = calm.matches || distance(from, { x, y }) < 0.5;
+    const isThere = reducedMotion.matches || distance(from, { x, y }) < 0.5;
     const share = isThere ? 1 : 1 - Math.exp(-7 * seconds);
     this.#camera = { x: from.x + (x - from.x) * share, y: from.y + (y - from.y) * share };
     return !isThere;
@@ -125,7 +124,7 @@ export class Stage {
     const [width, height] = [this.#size.width, this.#size.height].map((it) => Math.round(it * devicePixelRatio));
     if (context.canvas.width !== width || context.canvas.height !== height)
       Object.assign(context.canvas, { width, height });
-    const scale = this.#zoom * devicePixelRatio;
+    const scale = this.town.zoom * devicePixelRatio;
     context.setTransform(scale, 0, 0, scale, -sight.x * scale, -sight.y * scale);
     drawGround(pen, plan, grown(sight, 2));
     for (const park of plan.parks) if (overlap(park, sight)) drawPark(pen, park);
@@ -137,10 +136,12 @@ export class Stage {
       pen.at(x, y, () => {
         context.scale(scale, scale);
         drawBedo(pen, bedo, time);
-        if (scale * this.#zoom >= SMALLEST_SIGN) drawSign(pen, bedo, false);
+        if (scale * this.town.zoom >= SMALLEST_SIGN) drawSign(pen, bedo, false);
+        else drawFarSign(pen, bedo);
       });
     }
-    if (near && "bedo" in near) pen.at(near.x, near.y, () => drawSign(pen, near.bedo, true));
+    if (near && "bedo" in near && town.zoom >= SMALLEST_SIGN)
+      pen.at(near.x, near.y, () => drawSign(pen, near.bedo, true));
     for (const car of town.cars) pen.at(car.x, car.y, () => drawCar(pen, car, car === visitor.car));
     for (const rider of town.riders) pen.at(rider.x, rider.y, () => drawRider(pen, rider, time));
     if (!visitor.car) pen.at(visitor.x, visitor.y, () => drawVisitor(pen, visitor));

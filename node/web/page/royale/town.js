@@ -1,6 +1,6 @@
 // The town's state: its plan, and whatever moves in it. Nothing here reaches the node, so no play can change the fleet.
 
-import { DESK, distance, door, layOut } from "./plan.js";
+import { DESK, distance, gate, layOut } from "./plan.js";
 import { Riders } from "./riders.js";
 import { Visitor, parkedCars } from "./visitor.js";
 import { nameOf } from "./words.js";
@@ -12,9 +12,11 @@ import { nameOf } from "./words.js";
 /** @typedef {{ from: Point, to: Desk, seconds: number }} Ball */
 
 /** How near the visitor must be to use something, and to throw at it. */
-const [REACH, RANGE] = [95, 480];
+const REACH = 95;
+const RANGE = 480;
 /** How many seconds a ball flies, and how many it then bounces. */
-const [FLIGHT, BOUNCE] = [0.5, 0.9];
+const FLIGHT = 0.5;
+const BOUNCE = 0.9;
 
 /** @template {Point} T @param {T[]} things @param {Point} point @param {number} limit */
 function nearest(things, point, limit) {
@@ -45,8 +47,13 @@ export class Town {
   balls = [];
   /** The handle of the Bedo whose card is open. */
   opened = "";
-  /** What has just happened, for those who cannot see it. */
+  /** What has just happened, in words. */
   news = "";
+  /** How many pixels one unit of the plan takes. It is kept here, since the town outlasts its canvas. */
+  zoom = innerWidth < 600 ? 0.7 : 1;
+  /** The machine that the address last named. */
+  #addressed = "";
+  #throws = 0;
 
   /** @param {Machine[]} machines @param {() => void} changed Called when the words round the canvas are outdated. */
   constructor(machines, changed) {
@@ -57,8 +64,8 @@ export class Town {
   /** The desk or the car that E would use. */
   get near() {
     const things = /** @type {(Desk | Car)[]} */ ([...this.plan.desks, ...this.cars]);
-    const spoken = this.plan.desks.find((desk) => distance(beside(desk), this.visitor) < 2);
-    return this.visitor.car ?? spoken ?? nearest(things, this.visitor, REACH);
+    const visited = this.plan.desks.find((desk) => distance(beside(desk), this.visitor) < 2);
+    return this.visitor.car ?? visited ?? nearest(things, this.visitor, REACH);
   }
 
   /** The desk that a ball would be thrown at. */
@@ -70,7 +77,13 @@ export class Town {
   /** @param {string} name A machine's. */
   goTo(name) {
     const lot = this.plan.lots.find(({ machine }) => machine.name === name);
-    if (lot) this.visitor.place({ x: door(lot).x - 60, y: door(lot).y + 34 });
+    if (lot) this.visitor.place({ x: gate(lot).x, y: lot.office.y + lot.office.height + 56 });
+  }
+
+  /** Follows the address only when it changes, so that Back finds the visitor in place. @param {string} name */
+  follow(name) {
+    if (name !== this.#addressed) this.goTo(name);
+    this.#addressed = name;
   }
 
   /** @param {string} handle */
@@ -106,25 +119,28 @@ export class Town {
     const { target, visitor } = this;
     if (!target) return;
     this.balls.push({ from: { x: visitor.x, y: visitor.y }, to: target, seconds: 0 });
-    this.news = `The ball bounces off ${nameOf(target.bedo)}. Nothing happens.`;
+    this.news = `Ball ${++this.#throws} bounces off ${nameOf(target.bedo)}. Nothing happens.`;
     this.changed();
   }
 
   /**
-   * Returns whether anything is still on the move.
+   * Returns whether the visitor or a ball is still on the move.
    * @param {number} seconds
-   * @param {Point | undefined} keys
-   * @param {boolean} isCalm With reduced motion only the visitor moves, and a tap puts it there at once.
+   * @param {Point | undefined} steering
+   * @param {boolean} reducesMotion Then only the visitor moves, and a tap puts it there at once.
    */
-  step(seconds, keys, isCalm) {
-    const { visitor } = this;
-    const [near, target] = [this.near, this.target];
-    if (isCalm && visitor.goal && !visitor.car) Object.assign(visitor, { x: visitor.goal.x, y: visitor.goal.y });
-    const isGoing = visitor.step(this.plan, keys, seconds);
-    this.riders = this.handoffs.step(this.plan, isCalm ? Infinity : seconds);
+  step(seconds, steering, reducesMotion) {
+    const { visitor, near, target } = this;
+    const { goal, car } = visitor;
+    if (reducesMotion && goal && !car) Object.assign(visitor, { x: goal.x, y: goal.y });
+    const isGoing = visitor.step(this.plan, steering, seconds);
+    this.riders = this.handoffs.at(this.plan, reducesMotion ? Infinity : Date.now());
     for (const ball of this.balls) ball.seconds += seconds;
-    this.balls = this.balls.filter((ball) => !isCalm && ball.seconds < FLIGHT + BOUNCE);
-    if (near !== this.near || target !== this.target) this.changed();
-    return isGoing || this.balls.length > 0 || this.riders.some(({ isRiding }) => isRiding);
+    this.balls = this.balls.filter((ball) => !reducesMotion && ball.seconds < FLIGHT + BOUNCE);
+    if (near !== this.near || target !== this.target) {
+      this.news = "";
+      this.changed();
+    }
+    return isGoing || this.balls.length > 0;
   }
 }

@@ -1,6 +1,6 @@
 // The visitor, on foot or in a car. Lengths are those of the plan, and times are seconds.
 
-import { TRACK, WALL, clamp, contains, distance, grown, isOnTrack, within } from "./plan.js";
+import { RAMP, TRACK, WALL, clamp, contains, distance, grown, isOnTrack, within } from "./plan.js";
 /** @import { Box, Plan, Point } from "./plan.js" */
 
 /** @typedef {Point & { tone: string, angle: number, speed: number, height: number, rise: number }} Car */
@@ -63,13 +63,13 @@ export class Visitor {
   /**
    * Returns whether it is still on the move.
    * @param {Plan} plan
-   * @param {Point | undefined} keys The direction in which the keys point.
+   * @param {Point | undefined} steering The direction in which the keys or a drag point.
    * @param {number} seconds
    */
-  step(plan, keys, seconds) {
-    if (keys) this.goal = undefined;
+  step(plan, steering, seconds) {
+    if (steering) this.goal = undefined;
     const goal = this.goal && within(plan.limits, this.goal);
-    const heading = goal ? { x: goal.x - this.x, y: goal.y - this.y } : keys;
+    const heading = goal ? { x: goal.x - this.x, y: goal.y - this.y } : steering;
     const angle = heading && Math.atan2(heading.y, heading.x);
     if (this.car) this.#drive(this.car, plan, angle, seconds);
     else if (angle === undefined) this.walked = 0;
@@ -105,7 +105,7 @@ export class Visitor {
       car.angle += clamp(turn, -CAR.turning * seconds, CAR.turning * seconds);
       if (angle !== undefined) car.speed += (top - car.speed) * CAR.pickUp * seconds;
       else car.speed = car.speed < 8 ? 0 : car.speed * (1 - CAR.braking * seconds);
-      const takesOff = car.speed > CAR.offTrack && plan.ramps.some((ramp) => contains(ramp, car));
+      const takesOff = car.speed > CAR.offTrack && plan.ramps.some((ramp) => distance(ramp, car) < RAMP * 0.6);
       car.rise = takesOff ? car.speed * CAR.jump : 0;
     }
     car.height = Math.max(0, car.height + car.rise * seconds);

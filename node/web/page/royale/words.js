@@ -14,12 +14,13 @@ export function stateOf({ online, waiting, working }) {
   return working ? "working" : "idle";
 }
 
-/** Its status line, unless there is none or something holds it up. @param {Bedo} bedo */
+/** A status line can outlast the work that it speaks of, so it stands alone only during a turn. @param {Bedo} bedo */
 export function doing(bedo) {
-  const words = { offline: "Its machine is offline", waiting: "Waiting on a card", working: "Working", idle: "Idle" };
-  const state = stateOf(bedo);
-  return bedo.status && (state === "working" || state === "idle") ? bedo.status : words[state];
+  const { status } = bedo;
+  const idle = status ? `Idle · ${status}` : "Idle";
+  const words = { offline: "Its machine is offline", waiting: "Waiting on a card", working: status || "Working", idle };
+  return words[stateOf(bedo)];
 }
 
 /** @param {Task} task */
-export const errand = ({ origin, bedo, machine }) => `${origin} → ${bedo ?? machine ?? "any match"}`;
+export const journey = ({ origin, bedo, machine }) => `${origin} → ${bedo ?? machine ?? "any match"}`;
