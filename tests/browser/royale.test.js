@@ -26,7 +26,7 @@ before(async () => {
 afterEach(() => fleet.closePages());
 after(() => fleet.close());
 
-/** Runs in the page. It counts the frames, and keeps each one's left edge and the last one's texts with their places. */
+/** Runs in the page. It counts the frames, and keeps each one's left edge and the last one's texts. */
 function record() {
   /** @type {Drawn} */
   const drawn = { frames: 0, cameras: [], texts: [] };
