@@ -1,7 +1,8 @@
 // Whatever lives or moves in the town. Each is drawn round the origin, which is on the ground below it.
 
 import { toneOf } from "../lib/parts.js";
-import { doing, nameOf, stateOf } from "./words.js";
+import { bedoName } from "../views/names.js";
+import { doing, stateOf } from "./words.js";
 /** @import { Bedo } from "../types.js" */
 /** @import { Pen } from "./pen.js" */
 /** @import { Rider } from "./riders.js" */
@@ -87,7 +88,7 @@ export function drawSign(pen, bedo, isNear) {
   const colour = { offline: inks.soft, waiting: inks.wait, working: inks.link, idle: inks.ink }[state];
   pen.rect(isNear ? inks.link : inks.edge, -81 - rim, 9 - rim, 162 + 2 * rim, 52 + 2 * rim, 7 + rim);
   pen.rect(state === "waiting" ? inks["wait-wash"] : inks.panel, -81, 9, 162, 52, 7);
-  const used = pen.text(inks.ink, nameOf(bedo), -74, 20, { room: bedo.loadout ? 100 : 148, size: 13, weight: 600 });
+  const used = pen.text(inks.ink, bedoName(bedo), -74, 20, { room: bedo.loadout ? 100 : 148, size: 13, weight: 600 });
   pen.text(inks.soft, bedo.loadout ?? "", 74, 20.5, { room: 142 - used, size: 10.5, align: "right" });
   pen.text(colour, doing(bedo), -74, 36, { room: 148, size: 11.5 });
   pen.text(inks.soft, bedo.job, -74, 50.5, { room: 148, size: 11 });
@@ -99,7 +100,7 @@ export function drawFarSign(pen, bedo) {
   const isWaiting = stateOf(bedo) === "waiting";
   if (isWaiting) pen.rect(inks.signal, -81, 9, 162, 52, 7);
   const colour = isWaiting ? inks["on-signal"] : bedo.online ? inks.ink : inks.soft;
-  pen.text(colour, nameOf(bedo), 0, 36, { room: 150, size: 27, weight: 600, align: "center" });
+  pen.text(colour, bedoName(bedo), 0, 36, { room: 150, size: 27, weight: 600, align: "center" });
 }
 
 /** @param {Pen} pen @param {Rider} rider @param {number} time */

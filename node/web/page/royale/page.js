@@ -8,12 +8,13 @@ import { avatar, badge, facts, loaded, note, page, section } from "../lib/parts.
 import { bedos, board, cards, machines, openTasks, waitingCards } from "../lib/query.js";
 import { address, param, to } from "../lib/router.js";
 import { presence, statusLine, summary } from "../views/board.js";
+import { bedoName } from "../views/names.js";
 import { stateOf as taskState } from "../views/task-card.js";
 import { ZOOM_STEP } from "./controls.js";
 import { layOut } from "./plan.js";
 import { Stage } from "./stage.js";
 import { Town } from "./town.js";
-import { journey, nameOf, stateOf } from "./words.js";
+import { journey, stateOf } from "./words.js";
 /** @import { Child, Props } from "../lib/dom.js" */
 /** @import { News } from "../lib/live.js" */
 /** @import { Bedo, Machine, Task } from "../types.js" */
@@ -63,8 +64,10 @@ class Visit {
 /** @param {Child} label @param {(event: MouseEvent) => void} onclick @param {Props} [props] */
 const control = (label, onclick, props) => h("button", { type: "button", onclick, ...props }, label);
 
+const closeCard = () => document.querySelector("dialog")?.close();
+
 /** @param {Bedo} bedo */
-const title = (bedo) => [h("strong", null, h("bdi", null, nameOf(bedo))), " ", badge(stateOf(bedo))];
+const title = (bedo) => [h("strong", null, h("bdi", null, bedoName(bedo))), " ", badge(stateOf(bedo))];
 
 /** The card that holds a Bedo up, or else all cards. @param {Bedo} bedo */
 function waitsOn({ handle }) {
@@ -77,7 +80,7 @@ function actions(bedo, visit, size) {
   const { handle } = bedo;
   // The focus stays in the list, so that the keyboard keeps its place. Only a click or a tap scrolls to the town.
   const throwBall = (/** @type {MouseEvent} */ { detail }) => {
-    document.querySelector("dialog")?.close();
+    closeCard();
     visit.town.visit(handle);
     visit.town.throwBall();
     visit.stage?.wake();
@@ -104,19 +107,19 @@ function card(bedo, visit) {
     redraw();
   };
   const mount = (/** @type {HTMLDialogElement} */ dialog) => dialog.showModal();
-  const close = () => document.querySelector("dialog")?.close();
+  const status = situation(bedo);
   return h(
     "dialog.panel.bedo-card",
-    { key: bedo.handle, "aria-label": nameOf(bedo), closedby: "any", mount, onclose },
+    { key: bedo.handle, "aria-label": bedoName(bedo), closedby: "any", mount, onclose },
     h(
       "header",
       null,
       avatar(bedo.handle, bedo),
       h("div.titles", null, h("h2", null, title(bedo)), h("p.aside", null, bedo.handle)),
-      control(icon("close"), close, { class: "quiet square", "aria-label": "Close" }),
+      control(icon("close"), closeCard, { class: "quiet square", "aria-label": "Close" }),
     ),
     facts([
-      ["Status", situation(bedo).some(Boolean) && situation(bedo)],
+      ["Status", status.some(Boolean) && status],
       ["Job", bedo.job && h("bdi", null, bedo.job)],
       ["Loadout", bedo.loadout],
     ]),
@@ -132,7 +135,7 @@ function scene(visit) {
     visit.stage = new Stage(canvas, town);
     canvas.focus({ preventScroll: true });
   };
-  const use = near && ("bedo" in near ? `Meet ${nameOf(near.bedo)}` : visitor.car ? "Get out" : "Drive");
+  const use = near && ("bedo" in near ? `Meet ${bedoName(near.bedo)}` : visitor.car ? "Get out" : "Drive");
   const prompt = (/** @type {string} */ key, /** @type {string} */ label, /** @type {() => void} */ act) =>
     control([h("kbd", { "aria-hidden": "true" }, key), h("bdi", null, label)], () => visit.play(act), {
       class: "primary",
@@ -192,7 +195,7 @@ function update(visit, start) {
   if (town.opened && !bedos().some(({ handle }) => handle === town.opened)) {
     town.news = `${town.opened} has left the fleet.`;
     town.opened = "";
-    document.querySelector("dialog")?.close();
+    closeCard();
   }
 }
 

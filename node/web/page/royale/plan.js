@@ -41,6 +41,10 @@ export function within(box, { x, y }) {
 /** @param {Box} box @param {Point} point */
 export const contains = (box, point) => distance(within(box, point), point) === 0;
 
+/** @param {Box} a @param {Box} b */
+export const overlap = (a, b) =>
+  a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+
 /** @param {Plan} plan @param {Point} point */
 export function isOnTrack({ track }, point) {
   const fromCorners = distance(within(grown(track, -TRACK.radius), point), point);

@@ -1,16 +1,12 @@
 // What stands still: the raceway, the roads, the lots and the parks.
 
-import { BLOCK, RAMP, ROAD, TRACK, WALL, contains, gate, grown } from "./plan.js";
+import { BLOCK, RAMP, ROAD, TRACK, WALL, contains, gate, grown, overlap } from "./plan.js";
 /** @import { Pen } from "./pen.js" */
 /** @import { Box, Lot, Plan } from "./plan.js" */
 
 const CHEVRONS = new Path2D("M-20 -22l14 22l-14 22M4 -22l14 22l-14 22");
 /** Where trees can stand, in hundredths of a lot's width and height, from the back to the front. */
 const GROVE = { x: [20, 84, 7, 94, 13, 87, 7, 78, 20, 92], y: [13, 14, 20, 30, 50, 60, 80, 90, 92, 93] };
-
-/** @param {Box} a @param {Box} b */
-export const overlap = (a, b) =>
-  a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 
 /** Every multiple of `step` from one number to another. @param {number} step @param {number} from @param {number} to */
 function* multiples(step, from, to) {

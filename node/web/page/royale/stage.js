@@ -4,8 +4,8 @@ import { connection } from "../lib/live.js";
 import { Controls } from "./controls.js";
 import { drawBall, drawBedo, drawCar, drawFarSign, drawRider, drawSign, drawVisitor } from "./figures.js";
 import { Pen } from "./pen.js";
-import { clamp, contains, distance, grown } from "./plan.js";
-import { drawGround, drawLot, drawPark, overlap } from "./scenery.js";
+import { clamp, contains, distance, grown, overlap } from "./plan.js";
+import { drawGround, drawLot, drawPark } from "./scenery.js";
 import { ballPlace } from "./town.js";
 import { stateOf } from "./words.js";
 /** @import { Box, Point } from "./plan.js" */

@@ -1,9 +1,9 @@
 // The town's state: its plan, and whatever moves in it. Nothing here reaches the node, so no play can change the fleet.
 
+import { bedoName } from "../views/names.js";
 import { DESK, distance, gate, layOut } from "./plan.js";
 import { Riders } from "./riders.js";
 import { Visitor, parkedCars } from "./visitor.js";
-import { nameOf } from "./words.js";
 /** @import { Machine } from "../types.js" */
 /** @import { Desk, Point } from "./plan.js" */
 /** @import { Rider } from "./riders.js" */
@@ -119,7 +119,7 @@ export class Town {
     const { target, visitor } = this;
     if (!target) return;
     this.balls.push({ from: { x: visitor.x, y: visitor.y }, to: target, seconds: 0 });
-    this.news = `Ball ${++this.#throws} bounces off ${nameOf(target.bedo)}. Nothing happens.`;
+    this.news = `Ball ${++this.#throws} bounces off ${bedoName(target.bedo)}. Nothing happens.`;
     this.changed();
   }
 

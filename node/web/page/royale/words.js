@@ -4,9 +4,6 @@
 
 /** @typedef {"offline" | "waiting" | "working" | "idle"} State */
 
-/** @param {Bedo} bedo */
-export const nameOf = ({ name, id }) => name || id;
-
 /** What a machine last said of a Bedo counts only while it is online. @param {Bedo} bedo @returns {State} */
 export function stateOf({ online, waiting, working }) {
   if (!online) return "offline";

@@ -7,6 +7,7 @@ import { bedos, board, look, machines, on, ownName } from "../lib/query.js";
 import { address, to } from "../lib/router.js";
 import { isDevice } from "../lib/site.js";
 import { activity, presence, statusLine } from "./board.js";
+import { bedoName } from "./names.js";
 import { waitingRequests } from "./requests.js";
 import { routineList } from "./routines.js";
 import { usageOf, usageWords } from "./usage.js";
@@ -88,7 +89,7 @@ export const bedoPage = (handle) =>
         );
     return page(
       {
-        title: bedo.name || bedo.id,
+        title: bedoName(bedo),
         lead: [bedo.handle, activity(bedo)],
         mark: avatar(bedo.handle, bedo),
       },

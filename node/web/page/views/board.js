@@ -9,6 +9,7 @@ import { address, to } from "../lib/router.js";
 import { isDevice } from "../lib/site.js";
 import { ago, span, until } from "../lib/time.js";
 import { distinct, filters, matches, platformName } from "./board-filters.js";
+import { bedoName } from "./names.js";
 import { waitingRequests } from "./requests.js";
 /** @import { Bedo, Machine } from "../types.js" */
 
@@ -62,7 +63,7 @@ function bedoRow(bedo) {
       h(
         "div.names",
         null,
-        h("a", { href: to.bedo(bedo.handle) }, bedo.name || bedo.id),
+        h("a", { href: to.bedo(bedo.handle) }, bedoName(bedo)),
         bedo.name !== bedo.id && h("span.id", null, `@${bedo.id}`),
         activity(bedo),
       ),

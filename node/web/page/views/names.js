@@ -5,7 +5,10 @@ import { icon } from "../lib/icons.js";
 import { avatar } from "../lib/parts.js";
 import { bedos, ownPerson, threads } from "../lib/query.js";
 import { to } from "../lib/router.js";
-/** @import { Thread } from "../types.js" */
+/** @import { Bedo, Thread } from "../types.js" */
+
+/** @param {Bedo} bedo */
+export const bedoName = ({ name, id }) => name || id;
 
 /** A person's, or a Bedo's with its own icon and colour. @param {string} name */
 export const faceOf = (name) =>

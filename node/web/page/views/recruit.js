@@ -8,6 +8,7 @@ import { COLOURS, button, checkbox, field, loaded, note, page, select } from "..
 import { action, board, machines } from "../lib/query.js";
 import { goUnlessLeft, param, refine, to } from "../lib/router.js";
 import { rosterNotes, sheetOf, withBedo } from "./bedo.js";
+import { bedoName } from "./names.js";
 import { waitingRequests } from "./requests.js";
 import { LEVELS, NO_DEMAND, OFFLINE, sandboxField } from "./sandbox.js";
 /** @import { Bedo, Isolation, Machine, Recruit, Sheet } from "../types.js" */
@@ -310,7 +311,7 @@ export const editPage = (handle) =>
     const sheet = sheetOf(machine.name, bedo.id);
     const show = (/** @type {Sheet} */ known) => rosterNotes(known) || editForm(bedo, machine, known);
     return page(
-      { title: `Edit ${bedo.name || bedo.id}`, lead: bedo.handle },
+      { title: `Edit ${bedoName(bedo)}`, lead: bedo.handle },
       sheet.data ? show(sheet.data) : loaded(sheet, show),
     );
   });
