@@ -53,13 +53,9 @@ fn output_is_live_and_resumes_after_a_broken_link() {
 #[test]
 fn a_supervisor_that_was_started_ahead_gives_its_task_the_session_and_ends_with_the_node() {
     let [mut a] = fleet(["a"]);
-    let pid = a.ok("status")["pid"].take();
-    let children = || {
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-        let lists = threads
-            .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("children")).ok());
-        Vec::from_iter(String::from_iter(lists).split_whitespace().map(String::from))
-    };
+    let pid = a.ok("status")["pid"].as_u64().unwrap() as u32;
+    let children =
+        || Vec::from_iter(bedo_sys::process::descendants(pid).iter().map(u32::to_string));
     // The node sends no event for it.
     let await_standby = |used: &str| {
         let start = std::time::Instant::now();
@@ -83,5 +79,22 @@ fn a_supervisor_that_was_started_ahead_gives_its_task_the_session_and_ends_with_
 
     let last = await_standby(&standby);
     a.stop();
-    assert!(!fs::exists(format!("/proc/{last}")).unwrap());
+    let last = rustix::process::Pid::from_raw(last.parse().unwrap()).unwrap();
+    assert_eq!(rustix::process::test_kill_process(last), Err(rustix::io::Errno::SRCH));
+}
+
+/// On macOS that would be a child which has left the program's session. Here the test takes its part.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_task_ends_with_its_program_although_a_stray_process_holds_its_output_open() {
+    let [a] = fleet(["a"]);
+    make_pipe(&a.path("gate"));
+    let gate = a.path("gate");
+    let mut exec = a.spawn(&format!("exec -- sh -c 'echo $$; cat {}'", gate.display()));
+    let pid = exec.line();
+    let _held = [1, 2]
+        .map(|fd| fs::File::options().write(true).open(format!("/proc/{pid}/fd/{fd}")).unwrap());
+    fs::write(gate, "last\n").unwrap();
+    let ran = exec.finish(b"");
+    assert_eq!((ran.status, ran.text().as_str()), (0, "last\n"), "{ran:?}");
 }

@@ -3,9 +3,9 @@
 
 use std::io;
 
-use rustix::{io::Errno, process::Pid};
+use rustix::io::Errno;
 
-use crate::os;
+use crate::{os, process};
 
 /// How often the chain is read again because one of its processes ended meanwhile.
 const ATTEMPTS: usize = 4;
@@ -66,9 +66,9 @@ fn walk(
     Ok(None)
 }
 
-fn is_running(pid: u32) -> bool {
-    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
-    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(Errno::SRCH))
+pub(crate) fn is_running(pid: u32) -> bool {
+    process::to_pid(pid)
+        .is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(Errno::SRCH))
 }
 
 #[cfg(test)]

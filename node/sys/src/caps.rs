@@ -7,7 +7,7 @@ use std::{ffi::OsString, num::NonZeroU32, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{os, process};
+use crate::{os, tree::Tree};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,10 +46,10 @@ impl Caps {
         self.memory_mb.or(self.processes).is_some()
     }
 
-    /// The cap that the processes below this one have passed, in words. The files in the file systems at
+    /// The cap that the processes of `tree` have passed, in words. The files in the file systems at
     /// `in_memory` count as their memory.
-    pub fn excess(&self, in_memory: &[PathBuf]) -> Option<String> {
-        let tree = process::descendants(std::process::id());
+    pub fn excess(&self, tree: &Tree, in_memory: &[PathBuf]) -> Option<String> {
+        let tree = tree.members();
         if let Some(cap) = self.processes.filter(|cap| tree.len() > cap.get() as usize) {
             return Some(format!("it had over {cap} processes, the machine's `limits.processes`"));
         }

@@ -11,7 +11,7 @@ use std::{
 
 use bedo_proto::{Name, Tag};
 
-pub use crate::os::{data_dir, link_opener};
+pub use crate::os::{default_home, link_opener};
 
 /// Programs whose presence tells where a kind of work can run.
 const TOOLS: &[&str] = &[
@@ -47,11 +47,21 @@ const TOOLS: &[&str] = &[
 pub const PLATFORM: &str = env::consts::OS;
 pub const ARCH: &str = env::consts::ARCH;
 
-/// The known tools and those in `extra` that are on the PATH.
+/// Whether this is Linux within Windows.
+pub fn is_wsl() -> bool {
+    is_wsl_kernel(&rustix::system::uname().release().to_string_lossy())
+}
+
+fn is_wsl_kernel(release: &str) -> bool {
+    release.to_ascii_lowercase().contains("microsoft")
+}
+
+/// The known tools and those in `extra` that are on the PATH. It blocks.
 pub fn tools(extra: &[String]) -> BTreeSet<Tag> {
     let programs = TOOLS.iter().copied().chain(extra.iter().map(String::as_str));
+    let is_stub = crate::os::stubs();
     programs
-        .filter(|program| has_program(program))
+        .filter(|program| find_program(program).is_some_and(|file| !is_stub(&file)))
         .filter_map(|program| program.parse().ok())
         .collect()
 }
@@ -90,4 +100,10 @@ pub fn name() -> Name {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let label: String = host.chars().take_while(|c| *c != '.').take(48).collect();
     label.parse().or_else(|_| "machine".parse()).expect("the fallback is a valid name")
+}
+
+#[test]
+fn wsl_is_known_by_its_kernel() {
+    assert!(is_wsl_kernel("6.6.87.2-microsoft-standard-WSL2"));
+    assert!(!is_wsl_kernel("6.8.0-1021-azure"));
 }

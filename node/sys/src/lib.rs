@@ -5,6 +5,7 @@
 //! what Linux and macOS have in common, and the `linux` and `macos` folders hold what differs.
 
 pub mod ancestry;
+pub mod awake;
 pub mod caps;
 pub mod clocks;
 pub mod descriptor;
@@ -14,6 +15,7 @@ pub mod host;
 pub mod identity;
 pub mod inherited;
 pub mod limits;
+pub mod pipe;
 pub mod process;
 pub mod program;
 pub mod sandbox;
@@ -23,10 +25,11 @@ pub mod sockets;
 pub mod spawn;
 pub mod survey;
 pub mod terminal;
+pub mod tree;
 
 #[cfg(target_os = "linux")]
 mod linux;
-// It calls only portable functions, so a test build on Linux checks its types too.
+// Its portable parts are tested on Linux too. `tests/platforms` checks the types of the rest.
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod macos;

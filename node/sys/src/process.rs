@@ -10,9 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::os::processes;
 
-pub use crate::os::processes::{
-    CAN_ADOPT_ORPHANS, adopt_orphans, forbid_tracing, own_program, with_variable,
-};
+pub use crate::os::processes::{adopt_orphans, forbid_tracing, own_program, with_variable};
 
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
@@ -37,13 +35,6 @@ pub fn kill(pid: u32) {
     }
 }
 
-/// Tells a process that its terminal has closed. An interactive shell ends at this, and ignores [`terminate`].
-pub fn hang_up(pid: u32) {
-    if let Some(pid) = to_pid(pid) {
-        rustix::process::kill_process(pid, Signal::HUP).ok();
-    }
-}
-
 /// Waits for the end of `pid` if that is a child of this process, so that it does not stay a zombie.
 pub fn reap(pid: u32) {
     if let Some(pid) = to_pid(pid) {
@@ -58,7 +49,7 @@ pub fn kill_group(leader: u32) {
     }
 }
 
-fn to_pid(pid: u32) -> Option<Pid> {
+pub(crate) fn to_pid(pid: u32) -> Option<Pid> {
     i32::try_from(pid).ok().and_then(Pid::from_raw)
 }
 
@@ -92,16 +83,16 @@ pub fn on_interrupt(handle: impl FnOnce() + Send + 'static) -> io::Result<()> {
 
 /// Every process below `root`.
 pub fn descendants(root: u32) -> Vec<u32> {
-    descendants_except(root, root)
+    below(processes::table(), vec![root])
 }
 
-/// Every process below `root`, but for `spared` and those below it.
-pub fn descendants_except(root: u32, spared: u32) -> Vec<u32> {
+/// The processes below any of `roots`, in a table of processes with their parents.
+pub(crate) fn below(table: Vec<(u32, u32)>, roots: Vec<u32>) -> Vec<u32> {
     let mut children: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-    for (pid, parent) in processes::table().into_iter().filter(|(pid, _)| *pid != spared) {
+    for (pid, parent) in table {
         children.entry(parent).or_default().push(pid);
     }
-    let (mut found, mut open) = (Vec::new(), vec![root]);
+    let (mut found, mut open) = (Vec::new(), roots);
     while let Some(pid) = open.pop() {
         let below = children.remove(&pid).unwrap_or_default();
         open.extend(&below);

@@ -19,6 +19,36 @@ const MAX_SOCKET_PATH: usize = 100;
 /// For `/ID/NAME.sock`, below the folder of the sockets for sandboxes.
 const TASK_SOCKET_ROOM: usize = 24;
 
+/// The node's own folders in the home, but for `skills`, in which a person may work too.
+const FOLDERS: [&str; 10] = [
+    "adapters",
+    "attachments",
+    "code",
+    "market",
+    "output",
+    "run",
+    "secrets",
+    "sessions",
+    "vapps",
+    "work",
+];
+/// How the names start of the files and folders that the node has set aside, or not yet finished.
+const DRAFTS: [&str; 5] = ["replaced-", "damaged-", "left-", "bedo-partial-", ".tmp"];
+/// The node's files in the home. Their journals and older logs have names that start with these.
+const FILES: [&str; 11] = [
+    "config.toml",
+    "fleet.cbor",
+    "hooks.list",
+    "machine.key",
+    "node.lock",
+    "node.log",
+    "node.sock",
+    "search.db",
+    "store.db",
+    "store.mark",
+    "web.json",
+];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Home(PathBuf);
 
@@ -27,8 +57,7 @@ pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 
 impl Home {
     pub fn locate(chosen: Option<PathBuf>) -> Result<Self> {
-        let default = || bedo_sys::host::data_dir().map(|dir| dir.join("bedo"));
-        let path = chosen.or_else(default).ok_or_else(|| {
+        let path = chosen.or_else(bedo_sys::host::default_home).ok_or_else(|| {
             Error::invalid("this user has no home folder", "name one with --home or BEDO_HOME")
         })?;
         let whole = fs::canonicalize(&path).or_else(|_| std::path::absolute(&path));
@@ -72,6 +101,25 @@ impl Home {
         self.0.join("code")
     }
 
+    pub fn workspaces(&self) -> PathBuf {
+        self.code().join("workspaces")
+    }
+
+    /// What `harness install` has installed. It is in sight of every sandbox.
+    pub fn adapters(&self) -> PathBuf {
+        self.0.join("adapters")
+    }
+
+    /// The paths of the pre-commit hooks that call this node, with a zero byte between them.
+    pub fn hook_list(&self) -> PathBuf {
+        self.0.join("hooks.list")
+    }
+
+    /// The browsers that are signed in to this machine's page.
+    pub fn page_passes(&self) -> PathBuf {
+        self.0.join("web.json")
+    }
+
     pub fn attachments(&self) -> PathBuf {
         self.0.join("attachments")
     }
@@ -102,18 +150,6 @@ impl Home {
     /// Whether the real path `path` is the home, or is or could be one of the node's own files in it. A person may
     /// keep folders there too, such as a kit's skills, and a server's user may have it as their own home.
     pub fn owns(&self, path: &Path) -> bool {
-        const FOLDERS: [&str; 9] = [
-            "attachments",
-            "code",
-            "market",
-            "output",
-            "run",
-            "secrets",
-            "sessions",
-            "vapps",
-            "work",
-        ];
-        const DRAFTS: [&str; 4] = ["replaced-", "damaged-", "bedo-partial-", ".tmp"];
         let Ok(inner) = path.strip_prefix(&self.0) else { return false };
         let Some(first) = inner.iter().next().map(|name| name.to_string_lossy()) else {
             return true;
@@ -121,6 +157,20 @@ impl Home {
         FOLDERS.contains(&&*first)
             || DRAFTS.iter().any(|prefix| first.starts_with(prefix))
             || !(first.starts_with('.') || self.0.join(&*first).is_dir())
+    }
+
+    /// The entries of the home that are surely the node's, and the others. In a folder that has never held a fleet
+    /// nothing is the node's, since a mistyped `--home` can well hold a folder named `code`.
+    pub fn contents(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let is_home = self.lock_file().exists();
+        files::children(&self.0).into_iter().partition(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_own = FOLDERS.contains(&&*name)
+                || *path == self.skills()
+                || DRAFTS.iter().chain(&FILES).any(|prefix| name.starts_with(prefix))
+                || (name.starts_with("web-") && name.ends_with(".json"));
+            is_home && is_own
+        })
     }
 
     /// Whether this process runs in a sandbox that hides the home. Only the node can then get at its files.

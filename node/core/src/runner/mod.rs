@@ -34,7 +34,7 @@ use bedo_proto::{
     wire::{Chunk, OutputPage, Read, ReadMode},
 };
 use bedo_sys::{
-    files,
+    awake, files,
     sockets::{AsyncLocalStream, LocalStream},
 };
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -171,6 +171,14 @@ impl Running {
             .map(Live::size)
             .or(screen.map(Screen::memory))
             .or(self.kept.as_ref().map(|_| 0))
+    }
+
+    /// Keeps the machine awake during `work`. An open terminal is no reason for that, and a kept program's outer
+    /// supervisor sees to it by itself.
+    async fn keeping_awake<T>(&self, work: impl Future<Output = T>) -> T {
+        let has_terminal = self.console.as_ref().is_some_and(|console| console.screen.is_some());
+        let work = std::pin::pin!(work);
+        if has_terminal || self.kept.is_some() { work.await } else { awake::during(work).await }
     }
 
     /// Runs `attend` on a thread, and gives it `control`, the socket to a supervisor. A stop closes that.
@@ -314,7 +322,7 @@ impl Runner {
         async move {
             let job = Job { launch, running: running.clone(), progress };
             let exit = match prepared.await {
-                Ok(findings) => runner.run(job, turn, findings).await,
+                Ok(findings) => running.keeping_awake(runner.run(job, turn, findings)).await,
                 Err(cause) => Exit::unstarted(cause),
             };
             runner.conclude(&running, &exit).await;

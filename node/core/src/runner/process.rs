@@ -5,6 +5,7 @@ use std::{
     io::{self, Read, Write},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::OnceLock,
     thread,
 };
 
@@ -14,6 +15,7 @@ use bedo_api::{
 };
 use bedo_sys::{
     descriptor, files, inherited,
+    pipe::UntilEnded,
     sockets::{self, LocalStream},
 };
 use tokio::runtime::Handle;
@@ -169,8 +171,10 @@ pub fn attend(
     program: &Program,
 ) -> io::Result<Exit> {
     let (line, intake) = (program.line()?, Intake::new(home, job));
-    let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let ended = OnceLock::new();
+    let has_ended = || ended.get().is_some();
+    let stdout = UntilEnded::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?, has_ended);
+    let stderr = UntilEnded::new(child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?, has_ended);
     let (runtime, mut reply) = (Handle::current(), Vec::new());
     let (reply, answer) = thread::scope(|scope| {
         scope.spawn(|| intake.pump(stderr, 1));
@@ -190,6 +194,7 @@ pub fn attend(
         if reply.is_none() {
             supervisor::end_session(&job.launch.session);
         }
+        ended.set(()).ok();
         (reply, answer.join().unwrap_or_default())
     });
     // A sandbox is gone only once its first process is.
@@ -218,7 +223,8 @@ pub fn unmade_sandbox(stderr: &str) -> Option<Report> {
 pub fn reap_with_stderr(mut child: Child) -> io::Result<tokio::task::JoinHandle<String>> {
     let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
     Ok(tokio::task::spawn_blocking(move || {
-        let tail = intake::masked_end(stderr);
+        let tail =
+            intake::masked_end(UntilEnded::new(stderr, || !matches!(child.try_wait(), Ok(None))));
         child.wait().ok();
         tail
     }))

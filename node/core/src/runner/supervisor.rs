@@ -1,9 +1,9 @@
 //! The small process between a node and each program that it runs.
 //!
-//! It adopts every orphan below it, so nothing that the program starts can leave its tree, and it
-//! ends that tree when the program exits or its socket to the node closes. A node that is killed
-//! closes that socket too, so even then nothing is left running. In a sandbox on Linux it is the first
-//! process, which no other there can signal, and with which they all end.
+//! It ends the program's whole [`Tree`] when the program exits or its socket to the node closes. A node
+//! that is killed closes that socket too, so even then nothing is left running. On Linux it adopts every
+//! orphan, so nothing can leave the tree. In a sandbox there it is the first process, which no other can
+//! signal, and with which they all end.
 
 use std::{
     io::{self, BufRead, BufReader, Write},
@@ -19,9 +19,10 @@ use bedo_api::{Base64, SESSION_VARIABLE};
 use bedo_proto::channel::Size;
 use bedo_sys::{
     caps::Caps,
-    descriptor, identity, inherited, limits, process,
+    descriptor, inherited, limits, process,
     sockets::{self, LocalStream},
     spawn, terminal,
+    tree::Tree,
 };
 use serde::{Deserialize, Serialize};
 
@@ -112,7 +113,7 @@ impl Reply {
 enum Happening {
     Exited(i32),
     Stop,
-    /// No process is left below this one.
+    /// This process has no child left.
     Childless,
 }
 
@@ -122,7 +123,7 @@ pub fn supervise() -> io::Result<()> {
     let mut line = String::new();
     input.read_line(&mut line)?;
     process::detach();
-    process::adopt_orphans()?;
+    let adopts_orphans = process::adopt_orphans()?;
     inherited::reset_signals_for_children()?;
     if let Some(count) = std::env::args().nth(2).and_then(|count| count.parse().ok()) {
         limits::set_open_files(count);
@@ -132,8 +133,8 @@ pub fn supervise() -> io::Result<()> {
     if program.is_sandboxed {
         process::forbid_tracing()?;
     }
-    let reply =
-        run(program, input).unwrap_or_else(|cause| Reply { report: Err(cause), orphans: 0 });
+    let reply = run(program, input, adopts_orphans)
+        .unwrap_or_else(|cause| Reply { report: Err(cause), orphans: 0 });
     socket.write_all(&serde_json::to_vec(&reply)?)?;
     // The node need not wait while the system takes this large program apart.
     sockets::close_stdout().and(sockets::close_stderr()).and(socket.shutdown(Shutdown::Write))
@@ -175,7 +176,11 @@ fn cannot_start(name: &str, error: &io::Error) -> String {
     )
 }
 
-fn run(program: Program, node: BufReader<LocalStream>) -> Result<Reply, String> {
+fn run(
+    program: Program,
+    node: BufReader<LocalStream>,
+    adopts_orphans: bool,
+) -> Result<Reply, String> {
     let (name, args) = program.argv.split_first().ok_or("no program was named")?;
     if std::env::set_current_dir(&program.cwd).is_err() {
         let place = if program.is_sandboxed { "in its sandbox" } else { "on this machine" };
@@ -193,52 +198,64 @@ fn run(program: Program, node: BufReader<LocalStream>) -> Result<Reply, String> 
     let main = start(command, program.stdin, node.get_ref())
         .map_err(|error| cannot_start(name, &error))?;
 
+    let tree = Tree { supervisor: std::process::id(), program: main, adopts_orphans };
     let (tell, happenings) = mpsc::channel();
-    let tell_stop = tell.clone();
+    let (tell_exit, tell_stop) = (tell.clone(), tell.clone());
     if program.caps.need_watching() {
-        thread::spawn(move || watch(program.caps, &program.in_memory));
+        thread::spawn(move || watch(&tree, program.caps, &program.in_memory));
     }
-    thread::spawn(move || reap(main, &tell));
+    thread::spawn(move || reap(main, &tell_exit));
     thread::spawn(move || {
-        node.lines().map_while(Result::ok).for_each(|_| end_orphans(main));
+        for _ in node.lines().map_while(Result::ok) {
+            tree.orphans().into_iter().for_each(process::kill);
+        }
         tell_stop.send(Happening::Stop)
     });
 
+    let (status, orphans) = see_out(&tree, has_terminal, &happenings);
+    if let Some(session) = session.filter(|_| !adopts_orphans) {
+        end_session(&session);
+    }
+    Ok(Reply { report: status.ok_or_else(|| format!("{name} could not be ended")), orphans })
+}
+
+/// Waits for the program's exit or a stop, and then ends the tree. Gives the exit status, and how many processes the
+/// program left running.
+fn see_out(
+    tree: &Tree,
+    has_terminal: bool,
+    happenings: &mpsc::Receiver<Happening>,
+) -> (Option<i32>, u32) {
     let (mut status, mut ending): (Option<i32>, Option<Instant>) = (None, None);
-    let (mut asked, mut orphans) = (false, 0);
-    loop {
+    let (mut asked, mut is_childless, mut orphans) = (false, false, 0);
+    while !(is_childless && (tree.adopts_orphans || tree.living().is_empty())) {
         // After an exit or a stop, poll: `Childless` usually comes at once, and then no signal is
         // needed.
         let wait = if ending.is_some() { Duration::from_millis(20) } else { Duration::MAX };
         match (happenings.recv_timeout(wait), ending) {
-            (Ok(Happening::Childless), _) => break,
             (Ok(happening), _) => {
                 ending.get_or_insert_with(Instant::now);
-                if let Happening::Exited(code) = happening {
-                    status = Some(code);
+                match happening {
+                    Happening::Exited(code) => status = Some(code),
+                    Happening::Childless => is_childless = true,
+                    Happening::Stop => {}
                 }
             }
             (Err(_), Some(since)) if since.elapsed() > GRACE * 5 => break,
-            (Err(_), Some(since)) if since.elapsed() > GRACE => signal_tree(process::kill),
+            (Err(_), Some(since)) if since.elapsed() > GRACE => tree.kill(),
             (Err(_), _) if !std::mem::replace(&mut asked, true) => {
                 if status.is_some() {
-                    let below = process::descendants(std::process::id());
-                    orphans = below.into_iter().filter_map(identity::of).count() as u32;
+                    orphans = tree.living().len() as u32;
                 }
                 if has_terminal {
-                    signal_tree(process::hang_up);
+                    tree.hang_up();
                 }
-                signal_tree(process::terminate);
+                tree.terminate();
             }
             (Err(_), _) => {}
         }
     }
-    if !process::CAN_ADOPT_ORPHANS
-        && let Some(session) = session
-    {
-        end_session(&session);
-    }
-    Ok(Reply { report: status.ok_or_else(|| format!("{name} could not be ended")), orphans })
+    (status, orphans)
 }
 
 fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
@@ -251,26 +268,14 @@ fn reap(main: u32, tell: &mpsc::Sender<Happening>) {
 }
 
 /// Ends the tree as soon as it is seen to pass one of `caps`, and says so in its output.
-fn watch(caps: Caps, in_memory: &[PathBuf]) {
+fn watch(tree: &Tree, caps: Caps, in_memory: &[PathBuf]) {
     loop {
         thread::sleep(WATCH_EVERY);
-        if let Some(excess) = caps.excess(in_memory) {
+        if let Some(excess) = caps.excess(tree, in_memory) {
             writeln!(io::stderr(), "bedo: the task was ended, because {excess}").ok();
             // Each round also catches what was forked during the one before.
-            (0..10).for_each(|_| signal_tree(process::kill));
+            (0..10).for_each(|_| tree.kill());
         }
-    }
-}
-
-fn end_orphans(main: u32) {
-    for pid in process::descendants_except(std::process::id(), main) {
-        process::kill(pid);
-    }
-}
-
-fn signal_tree(signal: fn(u32)) {
-    for pid in process::descendants(std::process::id()) {
-        signal(pid);
     }
 }
 
@@ -287,5 +292,25 @@ pub fn end_session(session: &str) {
         for pid in marked.into_iter().chain(below).filter(|pid| *pid != std::process::id()) {
             process::kill(pid);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As on macOS, where the supervisor has no child left as soon as the program exits.
+    #[test]
+    fn a_background_child_that_is_not_adopted_is_ended_even_if_it_ignores_sigterm() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "trap '' TERM; env -i sleep 60 & exit 3"]);
+        let mut child = spawn::start(spawn::in_own_group(&mut command)).unwrap();
+        let tree = Tree { supervisor: u32::MAX, program: child.id(), adopts_orphans: false };
+        let (tell, happenings) = mpsc::channel();
+        tell.send(Happening::Exited(child.wait().unwrap().code().unwrap())).unwrap();
+        tell.send(Happening::Childless).unwrap();
+
+        assert_eq!(see_out(&tree, false, &happenings), (Some(3), 1));
+        assert_eq!(tree.living(), [0; 0]);
     }
 }

@@ -7,12 +7,10 @@ use std::{
 
 use crate::identity::Description;
 
-/// Whether [`adopt_orphans`] has any effect.
-pub const CAN_ADOPT_ORPHANS: bool = true;
-
-/// Makes this process the parent of every orphan below it, so none can leave its tree.
-pub fn adopt_orphans() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+/// Makes this process the parent of every orphan below it, so none can leave its tree. Says whether the system can.
+pub fn adopt_orphans() -> io::Result<bool> {
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(true)
 }
 
 /// This very program, even after an upgrade has replaced its file. Only this process can use the

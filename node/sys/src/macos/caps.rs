@@ -1,6 +1,8 @@
 //! macOS has no way to cap a tree of processes, so the tree can only be watched.
 
-use std::{ffi::OsString, process::Command};
+use std::ffi::OsString;
+
+use libproc::{proc_pid::pidinfo, task_info::TaskInfo};
 
 use crate::caps::Caps;
 
@@ -16,7 +18,6 @@ pub fn apply(_caps: &Caps) {}
 
 /// The bytes that `pids` hold in memory.
 pub fn memory_of(pids: &[u32]) -> u64 {
-    let list = Vec::from_iter(pids.iter().map(u32::to_string)).join(",");
-    let sizes = super::printed(Command::new("/bin/ps").args(["-o", "rss=", "-p", &list]));
-    sizes.split_whitespace().filter_map(|kib| kib.parse::<u64>().ok()).sum::<u64>() << 10
+    let tasks = pids.iter().filter_map(|pid| pidinfo::<TaskInfo>(pid.cast_signed(), 0).ok());
+    tasks.map(|task| task.pti_resident_size).sum()
 }

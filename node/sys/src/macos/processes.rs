@@ -1,17 +1,22 @@
-//! What `ps` tells about processes.
+//! What the kernel tells about processes. Nothing here starts one, since a supervisor would reap it.
 
-use std::{env, io, path::PathBuf, process::Command};
+use std::{env, ffi::OsStr, io, path::PathBuf};
+
+use libproc::{
+    kinfo::{KProcInfo, KinfoProc},
+    proc_pid,
+    processes::{ProcFilter, pids_by_type},
+};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use crate::identity::Description;
 
-const PS: &str = "/bin/ps";
+/// The state `SZOMB`.
+const ZOMBIE: i8 = 5;
 
-/// Whether [`adopt_orphans`] has any effect.
-pub const CAN_ADOPT_ORPHANS: bool = false;
-
-/// Does nothing. macOS gives orphans to launchd, and [`with_variable`] finds them there.
-pub fn adopt_orphans() -> io::Result<()> {
-    Ok(())
+/// Gives `false`, because macOS hands every orphan to launchd.
+pub fn adopt_orphans() -> io::Result<bool> {
+    Ok(false)
 }
 
 /// This program's file, which an upgrade may have replaced.
@@ -24,45 +29,57 @@ pub fn running_image() -> Option<PathBuf> {
     None
 }
 
-/// The processes that were started with `name=value` in their environment.
+/// The processes that were started with `name=value` in their environment. macOS hides the environment of Apple's
+/// own programs, so those are never among them.
 pub fn with_variable(name: &str, value: &str) -> Vec<u32> {
     let wanted = format!("{name}={value}");
-    let listing = ps(&["-axEww", "-o", "pid=,command="]);
-    let lines = listing.lines().filter(|line| line.split(' ').any(|word| word == wanted));
-    lines.filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect()
+    let with_environment = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+    let system = look_at(ProcessesToUpdate::All, with_environment);
+    let marked =
+        system.processes().values().filter(|it| it.environ().iter().any(|v| *v == *wanted));
+    marked.map(|process| process.pid().as_u32()).collect()
 }
 
 pub fn parent(pid: u32) -> Option<u32> {
-    ps(&["-o", "ppid=", "-p", &pid.to_string()]).trim().parse().ok()
+    entry(pid).ok().map(|entry| entry.kp_eproc.e_ppid.cast_unsigned())
 }
 
 /// Every process, with its parent.
 pub fn table() -> Vec<(u32, u32)> {
-    let row = |line: &str| {
-        let (pid, parent) = line.trim().split_once(' ')?;
-        Some((pid.parse().ok()?, parent.trim().parse().ok()?))
-    };
-    ps(&["-ax", "-o", "pid=,ppid="]).lines().filter_map(row).collect()
+    let pids = pids_by_type(ProcFilter::All).unwrap_or_default();
+    pids.into_iter().filter(|pid| *pid != 0).filter_map(|pid| Some((pid, parent(pid)?))).collect()
 }
 
 /// The command line of a process, with a space between its arguments.
 pub fn command_line(pid: u32) -> String {
-    ps(&["-ww", "-o", "args=", "-p", &pid.to_string()]).trim().to_owned()
+    let pid = Pid::from_u32(pid);
+    let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+    let system = look_at(ProcessesToUpdate::Some(&[pid]), with_arguments);
+    let line = system.process(pid).map(|process| process.cmd().join(OsStr::new(" ")));
+    line.unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// `None` for a process that has ended.
 pub fn describe(pid: u32) -> Option<Description> {
-    let mut command = Command::new(PS);
-    command.args(["-o", "state=,lstart=,ucomm=", "-p", &pid.to_string()]);
-    // Every process must print the start time in the same words.
-    let line = super::printed(command.env("LC_ALL", "C").env("TZ", "UTC"));
-    let words: Vec<&str> = line.split_whitespace().collect();
-    words.first().filter(|state| !state.starts_with('Z'))?;
-    Some(Description { program: words.get(6..)?.join(" "), started: words.get(1..6)?.join(" ") })
+    let entry = entry(pid).ok().filter(|entry| entry.kp_proc.p_stat != ZOMBIE)?;
+    Some(Description { program: KProcInfo::from(&entry).comm, started: start_of(&entry) })
 }
 
-fn ps(args: &[&str]) -> String {
-    super::printed(Command::new(PS).args(args))
+/// Unlike `proc_pidinfo`, this also tells of other users' processes, such as the `login` above a terminal's shell.
+pub(super) fn entry(pid: u32) -> Result<KinfoProc, String> {
+    proc_pid::kproc_info_raw(pid.cast_signed())
+}
+
+pub(super) fn start_of(entry: &KinfoProc) -> String {
+    let start = entry.kp_proc.p_un;
+    format!("{}.{:06}", start.tv_sec, start.tv_usec)
+}
+
+/// libproc does not read arguments or variables.
+fn look_at(processes: ProcessesToUpdate, details: ProcessRefreshKind) -> System {
+    let mut system = System::new();
+    system.refresh_processes_specifics(processes, false, details);
+    system
 }
 
 /// Does nothing. On macOS, tracing another process takes a privilege.

@@ -100,7 +100,8 @@ impl Outer {
         };
         let mut ran = std::pin::pin!(async {
             let (control, theirs) = LocalStream::pair()?;
-            self.running.until_stopped(control, move |control| attend(control, theirs)).await
+            let ran = self.running.until_stopped(control, move |control| attend(control, theirs));
+            self.running.keeping_awake(ran).await
         });
         let (exit, is_overdue) = match timeout(max_runtime, &mut ran).await {
             Ok(exit) => (exit, false),
