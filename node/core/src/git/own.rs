@@ -21,7 +21,7 @@ use crate::sandbox::Sandbox;
 
 /// Packs are mapped in small windows, so memory does not grow with a repository. What git writes is
 /// on disk when it returns.
-const SETTINGS: [&str; 13] = [
+const SETTINGS: [&str; 14] = [
     "core.packedGitWindowSize=8m",
     "core.packedGitLimit=32m",
     "core.deltaBaseCacheLimit=16m",
@@ -33,6 +33,7 @@ const SETTINGS: [&str; 13] = [
     "core.fsyncMethod=batch",
     "core.excludesFile=/dev/null",
     "core.fsmonitor=false",
+    "core.precomposeUnicode=true",
     "gc.autoDetach=false",
     "safe.directory=*",
 ];
@@ -76,14 +77,22 @@ impl Own {
         Self::open_with(files::write_durably, dir, is_sha256, lender, head)
     }
 
-    /// As [`Self::open`], for a repository that is made anew for each use, and so is not flushed.
+    /// As [`Self::open`], for the repository of a worktree. It is made anew for each use, and so is not flushed.
     pub fn open_disposable(
         dir: &Path,
         is_sha256: bool,
         lender: &Path,
         head: Option<&Oid>,
     ) -> Result<Self> {
-        Self::open_with(|path, bytes| fs::write(path, bytes), dir, is_sha256, Some(lender), head)
+        let own = Self::open_with(
+            |path, bytes| fs::write(path, bytes),
+            dir,
+            is_sha256,
+            Some(lender),
+            head,
+        )?;
+        fit_to_file_system(dir).map_err(failed("set up", dir))?;
+        Ok(own)
     }
 
     fn open_with(
@@ -238,6 +247,14 @@ fn create_missing_files(
     create("HEAD", b"ref: refs/heads/main\n")
 }
 
+/// Adds the settings that `git init` finds by probing the file system. Without them, on the usual disk of a Mac, git
+/// takes a tracked file for an untracked one if its name is spelled otherwise there, and `git clean` deletes it.
+fn fit_to_file_system(dir: &Path) -> io::Result<()> {
+    let ignores_case = dir.join("CoNfIg").exists();
+    let mut config = File::options().append(true).open(dir.join("config"))?;
+    write!(config, "[core]\nprecomposeunicode = true\nignorecase = {ignores_case}\n")
+}
+
 /// libgit2 reads only a plain line, so a path is quoted only if it must be.
 pub fn alternates_line(lender: &Path) -> Vec<u8> {
     let plain = files::path_bytes(lender);
@@ -278,4 +295,30 @@ pub fn unpack(git: &Git, objects: &Path, pack: &Path, flags: &[&str]) -> Result<
     succeeded(&args, output)
         .map(drop)
         .inspect_err(|_| drafts(objects).difference(&before).for_each(|path| discard(path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The worktree is as a Mac shows it after a task has renamed `README` to `Readme`, and a link has the probe
+    /// answer as it does there.
+    #[test]
+    fn where_names_ignore_case_a_tracked_file_in_another_spelling_is_not_cleaned_away() {
+        let folder = TempDir::new().unwrap();
+        let [dir, top, lender] = ["git", "top", "lender"].map(|name| folder.path().join(name));
+        [&dir, &top, &lender].into_iter().try_for_each(fs::create_dir).unwrap();
+        if !folder.path().join("GIT").exists() {
+            files::symlink("config".as_ref(), &dir.join("CoNfIg")).unwrap();
+        }
+        let own = Own::open_disposable(&dir, false, &lender, None).unwrap();
+        let git = own.on(&top, &dir.join("index"));
+        fs::write(top.join("README"), "kept").unwrap();
+        git.run(&["add", "README"]).unwrap();
+        fs::rename(top.join("README"), top.join("Readme")).unwrap();
+
+        git.run(&["clean", "--force"]).unwrap();
+        assert!(top.join("Readme").exists());
+        assert_eq!(git.run(&["config", "--local", "core.precomposeunicode"]).unwrap(), "true");
+    }
 }
