@@ -1,6 +1,6 @@
 //! `service` and `logs`: running the node as a system service, and reading its log.
 
-use std::{fs, io, process};
+use std::{fs, path::PathBuf, process, thread, time::Duration};
 
 use bedo_api::{
     Error, Need, Period, Result,
@@ -135,6 +135,17 @@ fn tell(argv: &[String]) -> Result<(), String> {
     }
 }
 
+/// As [`tell`], until the command succeeds or has failed `attempts` times.
+fn insist(argv: &[String], attempts: u32) -> Result<(), String> {
+    for _ in 1..attempts {
+        if tell(argv).is_ok() {
+            return Ok(());
+        }
+        thread::sleep(Duration::from_millis(500));
+    }
+    tell(argv)
+}
+
 fn install(session: &mut Session, no_start: bool) -> Result<Status> {
     session.home.require_fleet()?;
     let service = service(&session.home)?;
@@ -171,25 +182,32 @@ fn start(session: &mut Session, service: &Service) -> Result<Result<(), String>>
     }
     tell(&service.stop_command()).ok();
     let was_running = node::stop(session)?;
-    let started = tell(&service.start_command());
+    let started = insist(&service.start_command(), service.start_attempts());
     if started.is_err() && was_running {
         node::start(session)?;
     }
     Ok(started)
 }
 
-fn uninstall(session: &Session) -> Result<Status> {
-    let service = service(&session.home)?;
-    let (path, was_installed) = (&service.path, service.path.exists());
-    if was_installed && let Err(trouble) = tell(&service.stop_command()) {
-        session::warn(&format!("warning: {trouble}"));
-    }
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            return Err(Error::io("remove", path, &error));
+/// Stops the service of `home` and deletes its file, unless this is a `dry_run`. Gives the file, if there was one.
+pub fn remove(home: &Home, dry_run: bool) -> Result<Option<PathBuf>> {
+    // No service can have been installed under a name that cannot be written.
+    let Some(service) = service(home).ok().filter(|service| service.path.exists()) else {
+        return Ok(None);
+    };
+    if !dry_run {
+        if let Err(trouble) = tell(&service.stop_command()) {
+            session::warn(&format!("warning: {trouble}"));
         }
-        _ => {}
+        fs::remove_file(&service.path)
+            .map_err(|error| Error::io("remove", &service.path, &error))?;
     }
+    Ok(Some(service.path))
+}
+
+fn uninstall(session: &Session) -> Result<Status> {
+    let path = service(&session.home)?.path;
+    let was_installed = remove(&session.home, false)?.is_some();
     session.show(json!({ "path": path, "was_installed": was_installed }), |_| {
         if was_installed {
             format!("Removed {}. Start the node by hand with `bedo up`.", path.display())
@@ -197,4 +215,15 @@ fn uninstall(session: &Session) -> Result<Status> {
             "No service was installed for this home.".to_owned()
         }
     })
+}
+
+#[test]
+fn a_start_that_fails_at_first_is_tried_again_only_so_often() {
+    let works_from_the_second_try = |attempts| {
+        let folder = tempfile::tempdir().unwrap();
+        let script = r#"cd "$0"; test -e tried || { touch tried; echo busy >&2; exit 5; }"#;
+        insist(&["sh", "-c", script, folder.path().to_str().unwrap()].map(String::from), attempts)
+    };
+    assert_eq!(works_from_the_second_try(3), Ok(()));
+    assert!(works_from_the_second_try(1).unwrap_err().ends_with("busy"));
 }

@@ -123,6 +123,8 @@ impl Service {
         )
     }
 
+    /// Without `ProcessType`, launchd throttles the processor and the disk for the node and all its tasks. Its default
+    /// of 256 open files, which tasks inherit, is too few for a build.
     fn plist(&self) -> String {
         let string = |text: &str| {
             format!(
@@ -151,6 +153,8 @@ impl Service {
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
   <key>ExitTimeOut</key><integer>30</integer>
+  <key>ProcessType</key><string>Interactive</string>
+  <key>SoftResourceLimits</key><dict><key>NumberOfFiles</key><integer>10240</integer></dict>
 </dict>
 </plist>
 "#,
@@ -176,6 +180,15 @@ impl Service {
             Manager::Launchd => {
                 words(["launchctl", "bootstrap", &Self::domain(), &self.path.to_string_lossy()])
             }
+        }
+    }
+
+    /// How often to try [`Self::start_command`]. `bootout` returns before launchd has let go of the service, and until
+    /// then `bootstrap` fails.
+    pub fn start_attempts(&self) -> u32 {
+        match self.manager {
+            Manager::Systemd => 1,
+            Manager::Launchd => 20,
         }
     }
 
@@ -224,6 +237,15 @@ mod tests {
         Service::new(manager, "/my $apps/bedo".as_ref(), "/h%me/$USER".as_ref(), true, path)
             .unwrap()
             .text()
+    }
+
+    #[test]
+    fn launchd_neither_throttles_the_node_nor_leaves_it_few_files() {
+        let shipped = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/bedo.plist");
+        for plist in [text(Manager::Launchd), fs::read_to_string(shipped).unwrap()] {
+            assert!(plist.contains("<key>ProcessType</key><string>Interactive</string>"));
+            assert!(plist.contains("<key>NumberOfFiles</key><integer>10240</integer>"));
+        }
     }
 
     #[test]
