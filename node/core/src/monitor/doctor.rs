@@ -12,7 +12,10 @@ use bedo_mesh::{Path, Route};
 use bedo_proto::{CLOCK_TOLERANCE, MachineId, task::State};
 use tokio::{net::TcpStream, time::timeout};
 
-use super::status::node_warnings;
+use super::{
+    status::node_warnings,
+    system::{self, System},
+};
 use crate::{
     access::Caller,
     agents::harnesses,
@@ -66,6 +69,7 @@ impl Wait for Diagnose {
             Ok((node.home.clone(), tx.config.clone(), node.sandboxes.clone(), uses))
         };
         let (home, config, abilities, uses) = runtime.engine.run(look).await?;
+        findings.extend(system::examine(&home, &config).await);
         let on_disk = move || {
             Ok([super::isolation::examine(&home, &config, &abilities), uses.missing(&home)])
         };
@@ -94,6 +98,14 @@ fn examine(node: &Node, tx: &Tx) -> Result<(Vec<Finding>, Vec<Silent>)> {
             Subject::Node,
             trouble,
             "the crew tries again by itself; see `bedo crews`",
+        ));
+    }
+    // Whoever runs a debug build knows that.
+    if cfg!(all(unoptimised, not(debug_assertions))) {
+        findings.push(Finding::note(
+            Subject::Version,
+            "this node is the quick `release` build, whose engine is not optimised".to_owned(),
+            "for daily use, install a package, or run `cargo install` with `--profile dist`",
         ));
     }
     findings.extend(own_reach(node, tx));
@@ -263,6 +275,8 @@ fn stuck_tasks(node: &Node, tx: &Tx) -> Result<Vec<Finding>> {
 enum Knock {
     NoRoute,
     Silence,
+    /// No route, in the way that also shows when macOS keeps a program off the local network.
+    MaybeForbidden,
     UnknownName,
     Refused,
     Open,
@@ -272,9 +286,11 @@ async fn knock(address: &str) -> Knock {
     let Ok(Ok(sockets)) = timeout(KNOCK, tokio::net::lookup_host(address)).await else {
         return Knock::UnknownName;
     };
-    match timeout(KNOCK, TcpStream::connect(&Vec::from_iter(sockets)[..])).await {
+    let sockets = Vec::from_iter(sockets);
+    match timeout(KNOCK, TcpStream::connect(&sockets[..])).await {
         Ok(Ok(_)) => Knock::Open,
         Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused => Knock::Refused,
+        Ok(Err(error)) if System::HERE.may_forbid(&sockets, &error) => Knock::MaybeForbidden,
         Ok(Err(_)) => Knock::NoRoute,
         Err(_) => Knock::Silence,
     }
@@ -292,7 +308,7 @@ impl Silent {
             first_dials.await;
         }
         let told = knocks.iter().zip(&addresses).map(|(knock, address)| match knock {
-            Knock::NoRoute => format!("there is no route to {address}"),
+            Knock::NoRoute | Knock::MaybeForbidden => format!("there is no route to {address}"),
             Knock::Silence => format!("{address} does not answer"),
             Knock::UnknownName => format!("the name of {address} is not found"),
             Knock::Refused => format!("nothing listens at {address}"),
@@ -326,6 +342,7 @@ impl Silent {
             Some(Knock::UnknownName) => {
                 (Subject::Port, format!("correct the DNS name, or `advertise` on {name}"))
             }
+            Some(Knock::MaybeForbidden) => (Subject::Port, system::LOCAL_NETWORK_HINT.to_owned()),
             _ if is_private && is_online => (
                 Subject::Nat,
                 format!("it is behind NAT, and no relay has a link to both: {RELAY_HINT}"),

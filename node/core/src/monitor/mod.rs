@@ -7,5 +7,6 @@ mod isolation;
 pub mod log;
 pub mod page;
 pub mod status;
+mod system;
 pub mod views;
 pub mod watch;
