@@ -45,6 +45,9 @@ pub struct Profile {
     pub addresses: Vec<String>,
     pub tags: BTreeSet<Tag>,
     pub platform: String,
+    /// The platform is Linux within Windows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wsl: bool,
     pub arch: String,
     pub tools: BTreeSet<Tag>,
     pub harnesses: BTreeSet<Tag>,

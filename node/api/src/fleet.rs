@@ -61,6 +61,9 @@ pub struct Machine {
     pub last_seen: Option<Stamp>,
     pub tags: BTreeSet<Tag>,
     pub platform: String,
+    /// Whether the machine runs Windows, with the node in WSL. Its `platform` is then `linux`.
+    #[serde(default)]
+    pub wsl: bool,
     pub arch: String,
     pub tools: BTreeSet<Tag>,
     pub harnesses: BTreeSet<Tag>,

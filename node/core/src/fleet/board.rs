@@ -128,6 +128,7 @@ impl Fleet {
             tags: self.tags(id),
             bedos: profile.bedos.iter().map(|bedo| self.bedo(id, bedo)).collect(),
             platform: profile.platform,
+            wsl: profile.wsl,
             arch: profile.arch,
             tools: profile.tools,
             harnesses: profile.harnesses,

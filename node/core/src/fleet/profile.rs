@@ -41,6 +41,7 @@ fn own_profile(node: &Node, tx: &mut Tx, config: &Config) -> Result<Profile> {
             .collect(),
         tags: node.own_tags(config),
         platform: host::PLATFORM.to_owned(),
+        wsl: host::is_wsl(),
         arch: host::ARCH.to_owned(),
         tools: node.facts.tools.clone(),
         harnesses: config.found_harnesses(),

@@ -51,6 +51,7 @@ const PATHS = {
     "M7 7.5V6a3 3.3 0 0 1 6 0v1.5c0 2 2.5 3.5 2.5 6.5l-2 .5M7 7.5c0 2-2.5 3.5-2.5 6.5l2 .5M8 16.5h4M4.5 17l2-2.5L8.5 17zM15.5 17l-2-2.5-2 2.5zM9 8.3l1 .9 1-.9M8.9 6v.1M11.1 6v.1",
   macos:
     "M7.5 7.5h5v5h-5zM7.5 7.5h-2a2 2 0 1 1 2-2zM12.5 7.5v-2a2 2 0 1 1 2 2zM12.5 12.5h2a2 2 0 1 1-2 2zM7.5 12.5v2a2 2 0 1 1-2-2z",
+  windows: "M3.5 3.5h13v13h-13zM10 3.5v13M3.5 10h13",
   machine: "M3 4h14v9.5H3zM7 16.5h6M10 13.5v3",
 };
 
@@ -60,8 +61,11 @@ const PATHS = {
 export const icon = (name) =>
   h("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));
 
-/** @param {string} platform */
-export const platformIcon = (platform) => icon(platform === "linux" || platform === "macos" ? platform : "machine");
+/** @param {{ platform: string, wsl?: boolean }} machine */
+export function platformIcon({ platform, wsl }) {
+  if (wsl) return icon("windows");
+  return icon(platform === "linux" || platform === "macos" ? platform : "machine");
+}
 
 /**
  * Each wheel is an element of its own, so that turning it needs no painting.

@@ -90,6 +90,7 @@ function sandboxMark({ sandboxes, version, local }) {
 function tile(machine, { isBehind, versionsDiffer }) {
   const { name, platform, harnesses, tools, version, running } = machine;
   const found = `Harnesses: ${harnesses.join(", ") || "none"}\nTools: ${tools.join(", ") || "none"}`;
+  const system = machine.wsl ? "Linux on Windows" : platformName(platform);
   const owner = `Role: ${machine.role}${machine.person === name ? "" : `. It belongs to ${machine.person}`}`;
   const marks = [
     running > 0 && h("span.badge.busy", null, `${running} running`),
@@ -108,12 +109,12 @@ function tile(machine, { isBehind, versionsDiffer }) {
     h(
       "header",
       null,
-      h("span.platform", { title: found }, platformIcon(platform)),
+      h("span.platform", { title: found }, platformIcon(machine)),
       h(
         "div.titles",
         null,
         h("h2", null, name),
-        h("p", null, [platformName(platform), machine.arch, version && `v${version}`].filter(Boolean).join(" · ")),
+        h("p", null, [system, machine.arch, version && `v${version}`].filter(Boolean).join(" · ")),
       ),
       presence(machine),
     ),
