@@ -111,7 +111,7 @@ fn the_demo_checks_itself_and_cleans_up() {
     demo.env("TMPDIR", place.path(""));
     let ran = Running::start(demo).finish(b"");
     assert_eq!(ran.status, 0, "{ran:?}");
-    assert_eq!(list(&ran.envelope()["data"]["checks"]).len(), 4);
+    assert_eq!(list(&ran.envelope()["data"]["checks"]).len(), 7);
     assert_eq!(place.path("").read_dir().unwrap().count(), 0);
 }
 

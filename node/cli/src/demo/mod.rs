@@ -1,35 +1,29 @@
 //! `demo`: three real nodes on loopback. Every step is a real command, and is checked.
 
-use std::{
-    collections::BTreeMap,
-    io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
-    sync::mpsc,
-};
+pub mod agent;
+mod stage;
+
+use std::{fs, sync::mpsc};
 
 use bedo_api::{
-    Code, Error, Identity, Operation, Result,
-    client::Client,
-    config::Home,
+    Error, Result,
     fleet::{GetBoard, Where},
-    rights::GetAudit,
-    text,
+    rights::{GetAudit, ListCards},
     threads::{MessageKind, Read},
     web::OpenPage,
 };
-use bedo_proto::task::command_line;
-use bedo_sys::spawn;
 use serde_json::json;
-use tempfile::TempDir;
 
+use self::stage::{Demo, failed};
 use crate::{
-    session::{self, Session, Status},
+    session::{Session, Status},
     web,
 };
 
 const LAPTOP: &str = "laptop";
 const GPU: &str = "gpu-box";
 const MAC: &str = "mac";
+const CHECKOUT: &str = "project";
 const LOOPBACK: &str = "127.0.0.1:0";
 const PATIENCE: &str = "15s";
 const BUILDER: &str = r#"read -r work; echo "Done on $BEDO_MACHINE: $work""#;
@@ -38,13 +32,11 @@ pub fn run(session: &Session, with_page: bool) -> Result<Status> {
     // Ctrl-C ends the commands that the demo runs. This process stays, to clean up after them.
     let (interrupt, interrupted) = mpsc::channel();
     bedo_sys::process::on_interrupt(move || _ = interrupt.send(())).map_err(Error::internal)?;
-    let folder = TempDir::with_prefix("bedo-demo-")
-        .map_err(|error| Error::io("create a folder in", &std::env::temp_dir(), &error))?;
-    let mut demo =
-        Demo { nodes: BTreeMap::new(), folder, json: session.printer.json, checks: Vec::new() };
+    let mut demo = Demo::new(session.printer.json)?;
     demo.join()?;
     demo.exec_under_grant()?;
     demo.hand_off()?;
+    demo.supervise()?;
     demo.write_apart()?;
     let checks = std::mem::take(&mut demo.checks);
     if with_page {
@@ -69,21 +61,6 @@ pub fn run(session: &Session, with_page: bool) -> Result<Status> {
             checks.len()
         )
     })
-}
-
-struct Demo {
-    nodes: BTreeMap<&'static str, Child>,
-    folder: TempDir,
-    json: bool,
-    checks: Vec<&'static str>,
-}
-
-impl Drop for Demo {
-    fn drop(&mut self) {
-        for node in self.nodes.values_mut() {
-            node.kill().and_then(|()| node.wait()).ok();
-        }
-    }
 }
 
 impl Demo {
@@ -162,9 +139,59 @@ impl Demo {
         self.check("the Bedo answered from mac", answer.trim() == "Done on mac: build the app")
     }
 
+    fn supervise(&mut self) -> Result<()> {
+        self.tell(
+            "\n4. An agent on the GPU box fixes a typo in the laptop's checkout. It is a scripted stand-in for \
+             Claude or Codex.",
+        );
+        let file = self.folder.path().join(CHECKOUT).join(agent::FILE);
+        self.git(&["init", "--quiet", CHECKOUT])?;
+        fs::write(&file, agent::WRONG).map_err(|error| Error::io("write", &file, &error))?;
+        self.git(&["-C", CHECKOUT, "add", "."])?;
+        self.git(&["-C", CHECKOUT, "commit", "--quiet", "--message", "Greet the fleet"])?;
+        let program = bedo_sys::program::installed().map_err(Error::internal)?;
+        let program = program.to_string_lossy();
+        self.run(GPU, &["recruit", "dev", "--harness", "demo", "--", &program, agent::SUBCOMMAND])?;
+        self.await_some("the new Bedo", || {
+            let machines = self.call(LAPTOP, &GetBoard(Where::default()))?.machines;
+            Ok(machines
+                .iter()
+                .flat_map(|it| &it.bedos)
+                .any(|bedo| bedo.id.as_str() == "dev")
+                .then_some(()))
+        })?;
+        self.run(LAPTOP, &["handoff", "--to", "@dev", "--repo", CHECKOUT, "Fix the greeting."])?;
+
+        let card = self.await_some("the agent's card", || {
+            Ok(self.call(LAPTOP, &ListCards { all: false })?.cards.pop())
+        })?;
+        let (task, thread) = (
+            card.task.short(),
+            card.thread.ok_or_else(|| failed("the card has no thread"))?.short(),
+        );
+        self.show(LAPTOP, &["approvals"])?;
+        self.run(LAPTOP, &["approve", &card.id.short()])?;
+        let answer = self.show(LAPTOP, &["task", "wait", &task, "--timeout", PATIENCE])?;
+        self.check(
+            "the agent's command waited for a card, and then ran",
+            answer.contains("the check passes"),
+        )?;
+        let steps = self.show(LAPTOP, &["task", "steps", &task])?;
+        self.check("the laptop sees the agent's steps", steps.contains("grep Hello"))?;
+
+        let holds = |text| fs::read_to_string(&file).is_ok_and(|held| held == text);
+        self.show(LAPTOP, &["workspace", "diff", &thread])?;
+        let was_untouched = holds(agent::WRONG);
+        self.show(LAPTOP, &["workspace", "apply", &thread])?;
+        self.check(
+            "the fix stayed in a workspace until the laptop applied it",
+            was_untouched && holds(agent::RIGHT),
+        )
+    }
+
     fn write_apart(&mut self) -> Result<()> {
         let (first, second) = ("Written while gpu-box was off", "Written with no peer in reach");
-        self.tell("\n4. Both sides write to a thread while they cannot reach each other.");
+        self.tell("\n5. Both sides write to a thread while they cannot reach each other.");
         self.run(LAPTOP, &["thread", "new", "Release", "--with", GPU, "--with", MAC])?;
         self.stop(GPU)?;
         self.run(LAPTOP, &["say", "Release", first])?;
@@ -189,7 +216,7 @@ impl Demo {
     }
 
     fn leave_a_card(&self) -> Result<()> {
-        self.tell("\n5. The Mac asks for more than its grant. A card waits for you on the page.");
+        self.tell("\n6. The Mac asks for more than its grant. A card waits for you on the page.");
         let exec =
             ["exec", "--tag", "gpu", "--start-within", "1d", "--detach", "--", "uname", "-a"];
         self.run(MAC, &exec).map(drop)
@@ -197,124 +224,11 @@ impl Demo {
 
     fn await_texts(&self, machine: &str, count: usize) -> Result<Vec<String>> {
         let read = Read { thread: "Release".to_owned(), last: None, all: true, unread: false };
-        let texts = || -> Result<Vec<String>> {
+        self.await_some("a message", || {
             let messages = self.call(machine, &read)?.messages.into_iter();
-            Ok(messages
-                .filter(|message| message.kind == MessageKind::Text)
-                .map(|message| message.text)
-                .collect())
-        };
-        // `watch` has no time limit, and the demo must end by itself.
-        for _ in 0..500 {
-            if texts()?.len() >= count {
-                break;
-            }
-            std::thread::sleep(std::time::Duration::from_millis(20));
-        }
-        texts()
-    }
-
-    fn meet(&self) -> Result<()> {
-        [LAPTOP, GPU, MAC].iter().try_for_each(|machine| {
-            self.output(machine, &["fleet", "wait", "--count", "3", "--timeout", PATIENCE])
-                .map(drop)
+            let texts = messages.filter(|message| message.kind == MessageKind::Text);
+            Ok(Some(Vec::from_iter(texts.map(|message| message.text)))
+                .filter(|it| it.len() >= count))
         })
     }
-
-    fn start(&mut self, machine: &'static str) -> Result<()> {
-        self.echo(machine, &["up"]);
-        let mut command = self.command(machine, &["up", "--foreground", "--json"])?;
-        command.stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut node = spawn::start(&mut command).map_err(Error::internal)?;
-        let said = node
-            .stdout
-            .take()
-            .and_then(|stdout| BufReader::new(stdout).lines().next()?.ok())
-            .unwrap_or_default();
-        self.nodes.insert(machine, node);
-        let started = serde_json::from_str::<serde_json::Value>(&said)
-            .is_ok_and(|envelope| envelope["ok"] == true);
-        if started {
-            Ok(())
-        } else {
-            Err(failed(&format!("the node of {machine} did not start: {said}")))
-        }
-    }
-
-    fn stop(&mut self, machine: &str) -> Result<()> {
-        self.run(machine, &["down"])?;
-        self.nodes
-            .remove(machine)
-            .map_or(Ok(()), |mut node| node.wait().map(drop).map_err(Error::internal))
-    }
-
-    fn command(&self, machine: &str, args: &[&str]) -> Result<Command> {
-        let mut command = Command::new(bedo_sys::process::own_program().map_err(Error::internal)?);
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"BEDO_"))
-        {
-            command.env_remove(name);
-        }
-        command.env("BEDO_HOME", self.folder.path().join(machine)).args(args).stdin(Stdio::null());
-        Ok(command)
-    }
-
-    fn output(&self, machine: &str, args: &[&str]) -> Result<String> {
-        let output = spawn::output(&mut self.command(machine, args)?).map_err(Error::internal)?;
-        if !output.status.success() {
-            return Err(failed(&format!(
-                "`bedo {}` on {machine}: {}",
-                args[0],
-                String::from_utf8_lossy(&output.stderr).trim()
-            )));
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-    }
-
-    fn run(&self, machine: &str, args: &[&str]) -> Result<String> {
-        self.echo(machine, args);
-        self.output(machine, args)
-    }
-
-    fn show(&self, machine: &str, args: &[&str]) -> Result<String> {
-        self.run(machine, args)
-            .inspect(|output| self.tell(&text::indented(&text::indented(output))))
-    }
-
-    fn call<O: Operation>(&self, machine: &str, op: &O) -> Result<O::Output> {
-        Client::connect(
-            &Home::locate(Some(self.folder.path().join(machine)))?,
-            Identity::default(),
-        )?
-        .call(op)
-    }
-
-    fn check(&mut self, claim: &'static str, holds: bool) -> Result<()> {
-        if !holds {
-            return Err(failed(&format!("it is not true that {claim}")));
-        }
-        self.checks.push(claim);
-        self.tell(&format!("  ok: {claim}"));
-        Ok(())
-    }
-
-    fn echo(&self, machine: &str, args: &[&str]) {
-        let args: Vec<String> = args
-            .iter()
-            .map(|arg| if arg.starts_with("bedo1") { "KEY" } else { arg }.to_owned())
-            .collect();
-        self.tell(&format!("  {machine}$ bedo {}", command_line(&args)));
-    }
-
-    fn tell(&self, lines: &str) {
-        if self.json { session::warn(lines.trim_end()) } else { _ = session::print(lines) }
-    }
-}
-
-fn failed(cause: &str) -> Error {
-    Error::failed(
-        Code::Internal,
-        format!("the demo failed: {cause}"),
-        "unless you interrupted it, please report this with the lines above",
-    )
 }
