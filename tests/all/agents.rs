@@ -183,10 +183,7 @@ fn a_chief_with_no_harness_says_what_to_install() {
     let mut a = Machine::new("a");
     a.ok(&format!("init {}", a.setup()));
     a.start_with(&[("PATH", "/nonexistent")]);
-    assert!(
-        text(&a.ask("@chief", "hello")["answer"])
-            .contains("npm install -g @agentclientprotocol/claude-agent-acp")
-    );
+    assert!(text(&a.ask("@chief", "hello")["answer"]).contains("bedo harness install claude"));
     assert!(text(&a.ask("@chief", "/help")["answer"]).contains("/restart"));
     a.refused("retire chief", "FORBIDDEN");
 }

@@ -18,6 +18,28 @@ impl Machine {
         make_pipe(&self.path("gate"));
     }
 
+    /// Runs `line` with stand-ins for Node of that version and for npm, which installs the scripted agent under the
+    /// name of each adapter. A file `offline` makes npm fail, and a file `login` logs the agent in.
+    pub fn with_stand_in_npm(&self, node_version: &str, line: &str) -> Ran {
+        let folder = quoted(self.path("").to_str().unwrap());
+        let node = format!(r#"[ "$1" = --version ] && echo v{node_version} || exec sh "$@""#);
+        let adapter = format!("[ $# = 0 ] && exec {AGENT} {folder} || test -e {folder}/login");
+        let npm = format!(
+            r#"echo "$@" > {folder}/npm-args; [ ! -e {folder}/offline ] || {{ echo ENOTFOUND >&2; exit 1; }}
+            mkdir -p node_modules/.bin; cd node_modules/.bin; echo {} | tee claude-agent-acp > codex-acp"#,
+            quoted(&adapter)
+        );
+        // A shell writes them, since a file that this process has open for writing may not be run by a child yet.
+        self.folder_as_repo("").sh(&format!(
+            r"mkdir -p tools; cd tools; printf '#!/bin/sh\n%s\n' {} > node; printf '#!/bin/sh\n%s\n' {} > npm; chmod +x *",
+            quoted(&node),
+            quoted(&npm)
+        ));
+        let mut command = self.command(&format!("--json {line}"));
+        command.env("PATH", format!("{}:/usr/bin:/bin", self.path("tools").display()));
+        Running::start(command).finish(b"")
+    }
+
     pub fn with_agent(self, id: &str) -> Self {
         self.install_agent("scripted");
         self.ok(&format!("recruit {id} --harness scripted"));

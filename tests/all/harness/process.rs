@@ -35,6 +35,15 @@ fn next(lines: &Receiver<Vec<u8>>) -> Option<Vec<u8>> {
 }
 
 /// The most memory that a process has held, in bytes.
+#[cfg(target_os = "macos")]
+pub fn peak_memory(pid: impl std::fmt::Display) -> u64 {
+    use libproc::pid_rusage::{RUsageInfoV4, pidrusage};
+    pidrusage::<RUsageInfoV4>(pid.to_string().parse().unwrap())
+        .unwrap()
+        .ri_lifetime_max_phys_footprint
+}
+
+#[cfg(target_os = "linux")]
 pub fn peak_memory(pid: impl std::fmt::Display) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let kilobytes =

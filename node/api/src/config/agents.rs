@@ -407,23 +407,16 @@ pub fn terminal_command(
 }
 
 fn how_to_install(wanted: Option<&Name>) -> String {
-    let packages: Vec<String> = Known::ALL
-        .into_iter()
-        .filter(|known| wanted.is_none_or(|wanted| wanted.as_str() == known.name()))
-        .map(|known| format!("`npm install -g {}` ({})", known.package(), known.name()))
-        .collect();
-    match wanted {
-        Some(name) if packages.is_empty() => format!(
-            "has no harness `{name}`; name its command with \
-             `bedo config set harnesses.{name} COMMAND`"
-        ),
-        Some(name) => format!(
-            "does not have the harness `{name}` on its node's PATH; install it with {}",
-            listing(packages)
+    let Some(name) = wanted else {
+        return "has no agent harness; install one there with `bedo harness install claude`, or `codex`".to_owned();
+    };
+    match Known::ALL.into_iter().find(|known| known.name() == name.as_str()) {
+        Some(known) => format!(
+            "does not have the harness `{name}`; install it there with `{}`",
+            known.installer()
         ),
         None => format!(
-            "has no agent harness on its node's PATH; install one and log in to it: {}",
-            listing(packages)
+            "has no harness `{name}`; name its command with `bedo config set harnesses.{name} COMMAND`"
         ),
     }
 }

@@ -27,6 +27,32 @@ pub struct Needs {
     pub variables: &'static [&'static str],
 }
 
+/// A program that speaks ACP for an agent that does not, and brings that agent's own program with it.
+pub struct Adapter {
+    /// The version that the tests run.
+    pub version: &'static str,
+    /// The argument after which the rest goes to the agent's own program.
+    pub to_agent: &'static str,
+    /// With these arguments that program fails unless it has a login.
+    pub login_status: &'static [&'static str],
+    pub log_in: &'static [&'static str],
+}
+
+impl Adapter {
+    pub const CLAUDE: Self = Self {
+        version: "0.101.0",
+        to_agent: "--cli",
+        login_status: &["auth", "status"],
+        log_in: &["auth", "login"],
+    };
+    pub const CODEX: Self = Self {
+        version: "2.13.0",
+        to_agent: "cli",
+        login_status: &["login", "status"],
+        log_in: &["login"],
+    };
+}
+
 /// A major and a minor version.
 type Release = (u32, u32);
 
@@ -72,6 +98,14 @@ impl Known {
             Known::Gemini => "@google/gemini-cli",
             Known::Qwen => "@qwen-code/qwen-code",
             Known::OpenCode => "opencode-ai",
+        }
+    }
+
+    /// The command that installs or upgrades it.
+    pub fn installer(self) -> String {
+        match self {
+            Known::Claude | Known::Codex => format!("bedo harness install {}", self.name()),
+            _ => format!("npm install -g {}@latest", self.package()),
         }
     }
 
@@ -144,8 +178,8 @@ impl Known {
         match release(version) {
             Some(found) if found < oldest => Some(format!(
                 "that is older than {major}.{minor}, the oldest that bedo supports; upgrade it \
-                 with `npm install -g {}@latest`, on Node 22 or later",
-                self.package()
+                 with `{}`, on Node 22 or later",
+                self.installer()
             )),
             Some((found, _)) if found <= newest => None,
             _ => Some("this release of bedo does not know that version; upgrade bedo".to_owned()),

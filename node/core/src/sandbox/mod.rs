@@ -113,6 +113,7 @@ impl Sandbox {
         };
         hide_node(&mut view, home, self.is_confined());
         view.show(&home.skills(), Access::Read);
+        view.show(&home.adapters(), Access::Read);
         place.show(&mut view, home, self.is_confined());
         if !self.is_confined() {
             owned_copies::show(&mut view, home);
