@@ -26,6 +26,7 @@ pub fn main() -> ExitCode {
         authorize: bedo_core::authorize,
         backup: daemon::rescue::backup,
         restore: daemon::rescue::restore,
+        dissolve: daemon::rescue::dissolve,
         check: daemon::rescue::check,
         repair: daemon::rescue::repair,
     })

@@ -24,6 +24,8 @@ pub struct Daemon {
     pub backup: fn(&Home, &Path, bool) -> Result<()>,
     /// Gives the folder that holds what it replaced.
     pub restore: fn(&Home, &Path) -> Result<Option<PathBuf>>,
+    /// Moves the fleet out of a home whose node has stopped, and gives the folder that now holds it.
+    pub dissolve: fn(&Home) -> Result<PathBuf>,
     pub check: fn(&Home) -> Result<Checkup>,
     pub repair: fn(&Home) -> Result<Repair>,
 }

@@ -15,9 +15,11 @@ use bedo_proto::{
 };
 
 use crate::{
+    daemon::Daemon,
     input,
     remote::Remote,
     session::{Session, Status},
+    uninstall,
 };
 
 #[derive(clap::Subcommand)]
@@ -29,7 +31,7 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<InviteAction>,
     },
-    /// Call a machine that waits to join, or a member at an address that this one does not know
+    /// Call a machine that waits to join, or a member at a new address
     Connect(Connect),
     /// Show the board: every machine and its Bedos
     Fleet {
@@ -48,7 +50,7 @@ pub enum Command {
     /// Remove a machine, or change its role
     #[command(subcommand)]
     Machine(MachineAction),
-    /// Take this machine out of the fleet for good
+    /// Take this machine out of the fleet for good; the last machine ends the fleet
     Leave,
     /// Make this machine the owner with the recovery key, and remove the old owner's
     Recover {
@@ -104,7 +106,7 @@ pub enum MachineAction {
     /// Take a machine out of the fleet for good
     Remove {
         name: String,
-        /// Void what it signed that reached this machine since then
+        /// Void what it signed that reached this machine since then: a time, or how long ago, like 2d
         #[arg(long, value_name = "TIME", value_parser = input::moment)]
         distrust_since: Option<Stamp>,
         /// What the machine is told
@@ -119,7 +121,7 @@ pub enum MachineAction {
 }
 
 impl Command {
-    pub fn run(self, session: &mut Session) -> Result<Status> {
+    pub fn run(self, session: &mut Session, daemon: Daemon) -> Result<Status> {
         match self {
             Command::Invite { terms, action: None } => {
                 let invitation = session.change(&terms)?;
@@ -184,10 +186,7 @@ impl Command {
                     )
                 }
             }),
-            Command::Leave => session.order(&Leave, |left| {
-                removal(left)
-                    + "Its threads can still be read here. Stop the node with `bedo down`."
-            }),
+            Command::Leave => leave(session, daemon),
             Command::Recover { key_file, distrust_since, dry_run } => {
                 let recover = Recover { key: input::key_file(&key_file)?, distrust_since, dry_run };
                 session.order(&recover, |replaced| {
@@ -200,6 +199,19 @@ impl Command {
             }
         }
     }
+}
+
+fn leave(session: &mut Session, daemon: Daemon) -> Result<Status> {
+    // The owner cannot leave the others behind, so only with no others does it take another way.
+    if let [only] = &session.call(&GetBoard(Where::default()))?.machines[..]
+        && only.local
+        && only.role == Role::Owner
+    {
+        return uninstall::dissolve(session, daemon, only.name.to_string());
+    }
+    session.order(&Leave, |left| {
+        removal(left) + "Its threads can still be read here. Stop the node with `bedo down`."
+    })
 }
 
 fn gives(Invitation { invite, known_person, .. }: &Invitation, is_mine: bool) -> String {

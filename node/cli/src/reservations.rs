@@ -15,11 +15,9 @@ use bedo_sys::{files, spawn};
 use serde_json::json;
 
 use crate::{
-    input, install,
+    commit_hooks, input, install,
     session::{self, Session, Status},
 };
-
-const HOOK_HEAD: &str = "#!/bin/sh\n# Written by `bedo reservations hook`.\n";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -171,8 +169,13 @@ fn hook(session: &mut Session, undo: bool, may_share: bool) -> Result<Status> {
         ));
     }
     let line = install::hook_line(&install::own_command(session)?)? + " reservations check";
+    if !undo {
+        commit_hooks::note(&session.home, &path);
+    }
     let is_there = path.symlink_metadata().is_ok();
-    if is_there && !fs::read(&path).is_ok_and(|hook| hook.starts_with(HOOK_HEAD.as_bytes())) {
+    if is_there
+        && !fs::read(&path).is_ok_and(|hook| hook.starts_with(commit_hooks::HEAD.as_bytes()))
+    {
         let verb = if undo { "take this line out of" } else { "add this line to" };
         return Err(Error::new(
             Code::Conflict,
@@ -187,7 +190,7 @@ fn hook(session: &mut Session, undo: bool, may_share: bool) -> Result<Status> {
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder)?;
         }
-        files::write_durably(&path, format!("{HOOK_HEAD}exec {line}\n").as_bytes())?;
+        files::write_durably(&path, format!("{}exec {line}\n", commit_hooks::HEAD).as_bytes())?;
         files::set_mode(&path, 0o755)
     };
     write().map_err(|error| Error::io("write", &path, &error))?;

@@ -51,7 +51,7 @@ fn hash(secret: &str) -> Digest {
 }
 
 fn file(home: &Home, machine: Option<MachineId>) -> PathBuf {
-    home.path().join(machine.map_or("web.json".to_owned(), |id| format!("web-{id}.json")))
+    machine.map_or_else(|| home.page_passes(), |id| home.path().join(format!("web-{id}.json")))
 }
 
 /// The pages that may have passes on disk: this machine's, and those of other machines.

@@ -12,7 +12,7 @@ use bedo_api::{
     text,
 };
 use clap::ValueEnum;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::settings::File;
 use crate::{
@@ -91,6 +91,20 @@ struct Places {
 }
 
 impl Harness {
+    fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    /// Its file for MCP servers, and the entry of ours there, if it has one.
+    fn server(self) -> Result<Option<(PathBuf, Value)>> {
+        let file = File::read(self.places()?.files.remove(0))?;
+        let (settings, key) = match self {
+            Harness::Codex => (file.toml()?, "mcp_servers"),
+            Harness::Claude | Harness::Gemini => (file.json()?, "mcpServers"),
+        };
+        Ok(settings[key].get(MCP_SERVER).map(|server| (file.path, server.clone())))
+    }
+
     fn places(self) -> Result<Places> {
         let user = std::env::home_dir().ok_or_else(|| {
             Error::new(Code::NotFound, "this user has no home folder", "set HOME")
@@ -121,26 +135,42 @@ impl Harness {
 /// Names each harness whose settings start the tools with a program that is no longer there.
 pub fn examine() -> Vec<Finding> {
     let stale = |harness: &Harness| {
-        let file = File::read(harness.places().ok()?.files.remove(0)).ok()?;
-        let servers = match harness {
-            Harness::Codex => file.toml()?.get("mcp_servers")?.clone(),
-            Harness::Claude | Harness::Gemini => file.json()?.get("mcpServers")?.clone(),
-        };
-        let program = PathBuf::from(servers[MCP_SERVER]["command"].as_str()?);
-        let name = harness.to_possible_value()?;
+        let (file, server) = harness.server().ok()??;
+        let program = PathBuf::from(server["command"].as_str()?);
         (program.is_absolute() && !program.exists()).then(|| {
             Finding::problem(
                 Subject::Harness,
-                format!("{} starts {}, which is gone", file.path.display(), program.display()),
-                &format!("run `bedo mcp install {}` again", name.get_name()),
+                format!("{} starts {}, which is gone", file.display(), program.display()),
+                &format!("run `bedo mcp install {}` again", harness.name()),
             )
         })
     };
     Harness::value_variants().iter().filter_map(stale).collect()
 }
 
-fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status> {
-    let Places { folder, is_chosen, mut files } = harness.places()?;
+/// Undoes `mcp install` for each harness that it set up for this home, unless this is a `dry_run`. Gives the
+/// harnesses' names, and the files that this changes.
+pub fn undo_all(session: &Session, dry_run: bool) -> Vec<(String, Result<Vec<PathBuf>>)> {
+    let undo = |harness: Harness| {
+        let home = |server: &Value| server["args"][1].as_str().map(PathBuf::from);
+        if harness.server()?.and_then(|(_, server)| home(&server)).as_deref()
+            != Some(session.home.path())
+        {
+            return Ok(Vec::new());
+        }
+        let files = edit(session, harness, true)?;
+        if !dry_run {
+            save(harness, &files, true)?;
+        }
+        Ok(files.into_iter().filter(File::is_changed).map(|file| file.path).collect())
+    };
+    Harness::value_variants().iter().map(|harness| (harness.name(), undo(*harness))).collect()
+}
+
+/// The harness's files with our entries in them, or with `undo` without. They are edited in memory, so that none is
+/// written if one cannot be parsed.
+fn edit(session: &Session, harness: Harness, undo: bool) -> Result<Vec<File>> {
+    let Places { folder, mut files, .. } = harness.places()?;
     let mut command = own_command(session)?;
     command.extend(session.identity.bedo.iter().flat_map(|id| ["--as".to_owned(), id.to_string()]));
     command.push("mcp".to_owned());
@@ -165,7 +195,6 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
     };
     files.push(folder.join("skills/bedo/SKILL.md"));
 
-    // Every file is edited in memory first, so that none is written if one cannot be parsed.
     let mut files = files.into_iter().map(File::read).collect::<Result<Vec<_>>>()?;
     let (server, hook, skill) =
         (Some(&server).filter(|_| !undo), Some(&hook).filter(|_| !undo), files.len() - 1);
@@ -175,16 +204,26 @@ fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status
     }
     files[skill - 1].set_hook(event, ending, hook)?;
     files[skill].text = if undo { String::new() } else { SKILL.to_owned() };
-    let changed: Vec<&File> = files.iter().filter(|file| file.is_changed()).collect();
-    changed.iter().try_for_each(|file| file.write())?;
+    Ok(files)
+}
+
+fn save(harness: Harness, files: &[File], undo: bool) -> Result<()> {
+    files.iter().filter(|file| file.is_changed()).try_for_each(File::write)?;
     if undo {
+        let Places { folder, is_chosen, .. } = harness.places()?;
         let made = [folder.join("skills/bedo"), folder.join("skills")];
         // Each is removed only if it is empty.
         for folder in made.into_iter().chain((!is_chosen).then_some(folder)) {
             fs::remove_dir(folder).ok();
         }
     }
+    Ok(())
+}
 
+fn install(session: &mut Session, harness: Harness, undo: bool) -> Result<Status> {
+    let files = edit(session, harness, undo)?;
+    save(harness, &files, undo)?;
+    let changed: Vec<&File> = files.iter().filter(|file| file.is_changed()).collect();
     let paths = |files: Vec<&File>| -> Vec<String> {
         files.iter().map(|file| file.path.display().to_string()).collect()
     };

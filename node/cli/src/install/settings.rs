@@ -44,12 +44,13 @@ impl File {
         self.text != self.before
     }
 
-    pub fn json(&self) -> Option<Value> {
-        jsonc_parser::parse_to_serde_value(&self.text, &ParseOptions::default()).ok()
+    pub fn json(&self) -> Result<Value> {
+        jsonc_parser::parse_to_serde_value(&self.text, &ParseOptions::default())
+            .map_err(|error| unreadable(&self.path, error))
     }
 
-    pub fn toml(&self) -> Option<Value> {
-        toml_edit::de::from_str(&self.text).ok()
+    pub fn toml(&self) -> Result<Value> {
+        toml_edit::de::from_str(&self.text).map_err(|error| unreadable(&self.path, error))
     }
 
     /// Deletes the file if it has no setting and no comment left, unless it is a symbolic link.

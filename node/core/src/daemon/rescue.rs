@@ -232,6 +232,16 @@ pub fn restore(home: &Home, path: &Path) -> Result<Option<PathBuf>> {
     put_in_place(home, &draft).map(|()| before)
 }
 
+/// Moves all that belongs to the fleet into a folder that is a home of its own, and gives that. The settings, secrets,
+/// skills and apps stay for the next fleet.
+pub fn dissolve(home: &Home) -> Result<PathBuf> {
+    let _lock = home.lock()?;
+    let index = ["db", "db-wal", "db-shm"].map(|ending| home.search_index().with_extension(ending));
+    let identity = [home.key(), home.lifeline(), home.rollback_guard(), home.page_passes()];
+    let work = [home.attachments(), home.output(), home.sessions(), home.code()];
+    set_aside(home, "left", &[&index[..], &identity, &work].concat())
+}
+
 pub fn check(home: &Home) -> Result<Checkup> {
     if home.is_hidden() {
         return Ok(Checkup { damage: None, repair: None, findings: Vec::new() });

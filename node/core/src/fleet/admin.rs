@@ -33,7 +33,8 @@ impl Fleet {
         let own = self.own(tx.now)?;
         let peak = self.members.get(machine).map_or(Role::Guest, |member| member.peak);
         if peak == Role::Owner {
-            let hint = "make another machine the owner first: `bedo recover --key-file FILE` there";
+            let hint = "make another machine the owner first, with `bedo recover --key-file FILE` there; \
+                        or remove all the others, after which `bedo leave` ends the fleet";
             return Err(Error::new(
                 Code::Forbidden,
                 "the owner's machine cannot leave or be removed",

@@ -55,7 +55,7 @@ pub fn store(
 }
 
 pub fn workspace(home: &Home, id: WorkspaceId) -> PathBuf {
-    home.code().join(format!("workspaces/{}", id.short()))
+    home.workspaces().join(id.short())
 }
 
 /// The ignored files that came with a task's code, until its worktree is ready for them.
