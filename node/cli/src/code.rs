@@ -32,7 +32,7 @@ pub enum Command {
     },
     /// Propose a push of the branch on a card
     Push(Place),
-    /// Close idle workspaces, and delete the worktrees, artifacts and attachments past their limits, now
+    /// Close idle workspaces, and delete the checkouts and files past their limits, now
     Tidy {
         /// Instead, delete the bedo/* branches that have been applied or merged
         #[arg(long)]

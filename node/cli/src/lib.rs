@@ -6,6 +6,7 @@ mod bedos;
 mod channel;
 mod chat;
 mod code;
+mod commit_hooks;
 mod copy;
 mod crews;
 mod daemon;
@@ -16,6 +17,8 @@ mod export;
 mod fleet;
 mod follow;
 mod forward;
+mod harness;
+mod help;
 mod inbox;
 mod input;
 mod install;
@@ -44,6 +47,7 @@ mod tasks;
 mod terminal;
 mod threads;
 mod transfer;
+mod uninstall;
 mod waiting;
 mod watch;
 mod web;
@@ -54,7 +58,7 @@ mod workspaces;
 use std::process::ExitCode;
 
 use bedo_api::{Code, Error, Result};
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use clap::{Args, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 pub use self::daemon::Daemon;
 use self::session::{Global, Printer, Session, Status};
@@ -65,13 +69,14 @@ use self::session::{Global, Printer, Session, Status};
     name = "bedo",
     bin_name = "bedo",
     version,
-    after_help = "New here? `bedo demo` shows a fleet at work."
+    after_help = "New here? `bedo demo` shows a fleet at work, and `bedo` alone says what to do next.\n\
+                  `bedo COMMAND --help` has each command's flags and an example."
 )]
 struct Cli {
     #[command(flatten)]
     global: Global,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -88,8 +93,15 @@ enum Command {
     Rescue(rescue::Command),
     #[command(flatten)]
     Service(service::Command),
-    /// Print the script with which a shell completes bedo's commands
-    Completions { shell: clap_complete::Shell },
+    /// Take out the service, the agents' settings and the hooks, and say what stays
+    Uninstall(uninstall::Args),
+    #[command(flatten)]
+    Help(help::Command),
+    /// Let this machine run Claude Code or Codex as a Bedo
+    #[command(subcommand)]
+    Harness(harness::Command),
+    #[command(name = demo::agent::SUBCOMMAND, hide = true)]
+    DemoAgent,
     #[command(flatten)]
     Fleet(fleet::Command),
     #[command(flatten)]
@@ -179,20 +191,27 @@ pub fn run(daemon: Daemon) -> ExitCode {
         .collect();
     let mut printer =
         Printer { json: words.iter().any(|word| word == "--json"), command: String::new() };
-    let mut parse = |mut root: clap::Command| {
+    let mut parse = |root: clap::Command| {
         printer.command = command_name(&root, &words);
+        // Advice on what to do next is for a person, so a script must name a command.
+        let mut root = root.subcommand_required(printer.json);
         let matches = root.try_get_matches_from_mut(std::env::args_os());
         std::mem::forget(root);
         Cli::from_arg_matches_mut(&mut matches?)
     };
     // Help and mistakes need all commands.
     let quick = words.iter().find(|word| *word != "--json").and_then(|name| with_only(name));
-    let parsed = quick.and_then(|root| parse(root).ok()).map_or_else(|| parse(Cli::command()), Ok);
+    let parsed = quick.and_then(|root| parse(root).ok()).map_or_else(|| parse(help::root()), Ok);
     let status = match parsed {
         Ok(Cli { global, command }) => {
             printer.json = global.json;
-            let done = Session::new(global, printer.clone(), daemon)
-                .and_then(|mut session| command.run(&mut session, daemon));
+            let done =
+                Session::new(global, printer.clone(), daemon).and_then(
+                    |mut session| match command {
+                        Some(command) => command.run(&mut session, daemon),
+                        None => help::next::run(&mut session),
+                    },
+                );
             done.unwrap_or_else(|error| printer.fail(&error))
         }
         Err(error) => misuse(&printer, &error),
@@ -223,8 +242,13 @@ impl Command {
             Command::Node(command) => command.run(session, daemon),
             Command::Rescue(command) => command.run(session, daemon),
             Command::Service(command) => command.run(session),
-            Command::Completions { shell } => completions(session, shell),
-            Command::Fleet(command) => command.run(session),
+            Command::Uninstall(args) => args.run(session),
+            Command::Help(command) => command.run(session),
+            Command::Harness(command) => command.run(session),
+            Command::DemoAgent => {
+                demo::agent::serve().map(|()| Status::DONE).map_err(Error::internal)
+            }
+            Command::Fleet(command) => command.run(session, daemon),
             Command::Settings(command) => command.run(session),
             Command::Secret(command) => command.run(session),
             Command::Project(command) => command.run(session),
@@ -262,13 +286,6 @@ impl Command {
             }
         }
     }
-}
-
-fn completions(session: &Session, shell: clap_complete::Shell) -> Result<Status> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "bedo", &mut script);
-    let script = String::from_utf8_lossy(&script);
-    session.show(serde_json::json!({ "script": script }), |_| script.to_string())
 }
 
 /// The subcommands among `words`, as in `thread new`. It does not rely on a successful parse,
@@ -322,7 +339,7 @@ mod tests {
 
     #[test]
     fn the_commands_are_well_formed() {
-        Cli::command().debug_assert();
+        help::root().debug_assert();
     }
 
     #[test]
@@ -335,10 +352,7 @@ mod tests {
         ];
         for (line, name) in cases {
             assert_eq!(
-                command_name(
-                    &Cli::command(),
-                    &line.split(' ').map(String::from).collect::<Vec<_>>()
-                ),
+                command_name(&help::root(), &line.split(' ').map(String::from).collect::<Vec<_>>()),
                 name
             );
         }

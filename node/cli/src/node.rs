@@ -20,7 +20,7 @@ use serde_json::json;
 
 use crate::{
     daemon::Daemon,
-    input,
+    help, input,
     session::{self, Session, Status},
 };
 
@@ -323,6 +323,10 @@ fn enrolled(session: &mut Session, mut enrolment: Enrolment, setup: &Setup) -> R
         );
         said += "To narrow that, run for example `bedo config set rights.admin talk`, and the \
                  same for rights.owner.\n";
+        if machine.online && machine.harnesses.is_empty() {
+            let (command, why) = help::next::INSTALL_HARNESS;
+            said += &format!("\nRun `{command}` to {why}.\n");
+        }
         if let Some(key) = recovery_key {
             said += &format!(
                 "\nThe recovery key is shown only this once. Keep it off this machine: \

@@ -27,7 +27,7 @@ const DIAGNOSIS: Duration = Duration::from_secs(15);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Write this machine's key, store, settings, skills and apps to a new file; the node may be running
+    /// Write this machine's key, store, settings, skills and apps to a new file
     Backup {
         file: PathBuf,
         /// Also write the values of `bedo secret` into it

@@ -36,7 +36,7 @@ impl Waiting {
         session.ask(&ShowTask(id.to_string()), |task| {
             let thread = task
                 .thread
-                .map(|thread| format!(", or `bedo read {}`", thread.short()))
+                .map(|thread| format!(", or read its thread with `bedo read {}`", thread.short()))
                 .unwrap_or_default();
             format!(
                 "{}{}\nFollow it with `bedo task wait {}`{thread}.",

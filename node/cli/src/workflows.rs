@@ -30,7 +30,7 @@ pub enum Command {
     /// Start or follow a workflow: several tasks that the node carries through
     #[command(subcommand)]
     Workflow(Action),
-    /// List the workflows that this machine started
+    /// List the workflows that this machine started or carries
     Workflows(ListWorkflows),
 }
 
