@@ -22,6 +22,16 @@ fn samples_are_valid() {
         bedo::simulation::read_roster(&TARGETS[4].2()[0]).unwrap()["bedos"][0]["job"],
         "On mini"
     );
+    for script in &TARGETS[5].2()[..2] {
+        assert!(bedo::simulation::play_streams(bedo_proto::cbor::decode(script).unwrap()) > 10_000);
+    }
+    let app =
+        bedo::simulation::read_app(String::from_utf8(TARGETS[6].2().remove(0)).unwrap()).unwrap();
+    assert!(app.contains("state=open"), "{app}");
+    for answer in TARGETS[7].2() {
+        let told = bedo_tests::told_of(&answer);
+        assert_eq!(told.map(|items| items.len()), Some(1), "{}", String::from_utf8_lossy(&answer));
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! One function for each parser that reads a peer's or a user's bytes. Each panics if the parser
 //! does, or breaks its contract. The fuzzers and the seeded tests both call these.
 
+mod outside;
+
 use bedo::simulation::{Disk, Machine, Output};
 use bedo_crdt::{Change, Content, Entry};
 use bedo_proto::{
@@ -17,17 +19,22 @@ use bedo_proto::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use self::outside::{apps, forge_answers, streams, told_of};
+
 const NOW: Time = Time(1_800_000_000_000);
 
 pub type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
 
 /// Each target's name, its function, and valid inputs to start from.
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 8] = [
     ("records", records, record_samples),
     ("changes", changes, change_samples),
     ("join_keys", join_keys, key_samples),
     ("grants", grants, grant_samples),
     ("roster", roster, roster_samples),
+    ("streams", streams, outside::stream_samples),
+    ("apps", apps, outside::app_samples),
+    ("forge_answers", forge_answers, outside::forge_samples),
 ];
 
 /// An owner, and a member whose key signs whatever it is given.

@@ -6,6 +6,8 @@
 //! [`window`] keeps the queues on the way short.
 
 mod pieces;
+#[cfg(feature = "simulation")]
+pub mod script;
 mod state;
 mod table;
 #[cfg(test)]

@@ -22,6 +22,9 @@ mod ticket;
 mod untrusted;
 mod words;
 
+#[cfg(feature = "simulation")]
+pub use self::forge::offline::read_answer;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,

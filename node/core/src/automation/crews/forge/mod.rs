@@ -2,6 +2,8 @@
 
 mod file;
 mod filter;
+#[cfg(feature = "simulation")]
+pub mod offline;
 
 use std::collections::BTreeMap;
 
