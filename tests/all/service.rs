@@ -4,9 +4,9 @@ use std::{
     fs,
     io::{Read, Write},
     net::{TcpListener, TcpStream},
-    path::Path,
-    process::Command,
 };
+#[cfg(target_os = "linux")]
+use std::{path::Path, process::Command};
 
 use crate::harness::*;
 

@@ -96,13 +96,11 @@ fn send_streams(host: &UnixStream) {
 fn receive_streams(client: &UnixStream) -> [OwnedFd; 3] {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = net::RecvAncillaryBuffer::new(&mut space);
-    net::recvmsg(
-        client,
-        &mut [io::IoSliceMut::new(&mut [0])],
-        &mut control,
-        net::RecvFlags::CMSG_CLOEXEC,
-    )
-    .unwrap();
+    #[cfg(target_os = "linux")]
+    let flags = net::RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = net::RecvFlags::empty();
+    net::recvmsg(client, &mut [io::IoSliceMut::new(&mut [0])], &mut control, flags).unwrap();
     let Some(net::RecvAncillaryMessage::ScmRights(streams)) = control.drain().next() else {
         panic!("no streams came")
     };

@@ -142,7 +142,7 @@ pub fn set_attributes(file: impl AsFd, mode: u32, modified: (i64, u32)) -> io::R
 
 /// Leaves out the bits that would run a program as its owner.
 fn permissions(mode: u32) -> Mode {
-    Mode::from_raw_mode((mode as u16 & 0o777).into())
+    Mode::from_raw_mode((mode & 0o777) as rustix::fs::RawMode)
 }
 
 fn timestamps((seconds, nanoseconds): (i64, u32)) -> Timestamps {

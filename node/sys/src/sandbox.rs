@@ -277,6 +277,7 @@ impl View {
     }
 
     /// The rules that change anything. A link or a mask is needless where its folder is as it should be.
+    #[cfg(target_os = "linux")]
     pub(crate) fn effective_rules(&self) -> impl Iterator<Item = (&Path, &Rule)> {
         let rules = self.rules.iter().map(|(path, rule)| (path.as_path(), rule));
         rules.filter(|(path, rule)| {
@@ -289,6 +290,7 @@ impl View {
         })
     }
 
+    #[cfg(target_os = "linux")]
     fn has_rules_within(&self, folder: &Path) -> bool {
         self.rules.keys().any(|path| path != folder && path.starts_with(folder))
     }

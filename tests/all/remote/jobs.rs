@@ -15,27 +15,21 @@ fn start_job(asker: &Machine, host: &Machine, flags: &str) -> String {
     task
 }
 
-/// The id of the process that holds the machine's only kept program.
-fn supervisor_of(host: &Machine) -> rustix::process::Pid {
-    let is_it = |process: &std::path::Path| {
-        let has = |file, words: &str| {
-            String::from_utf8_lossy(&fs::read(process.join(file)).unwrap_or_default())
-                .contains(words)
-        };
-        has("cmdline", "__keep") && has("environ", host.home().to_str().unwrap())
-    };
-    let found =
-        fs::read_dir("/proc").unwrap().flatten().find(|entry| is_it(&entry.path())).unwrap();
-    rustix::process::Pid::from_raw(found.file_name().to_str().unwrap().parse().unwrap()).unwrap()
-}
-
-/// Does `act`, and waits until the supervisor has ended.
+/// Does `act` with the process that holds the machine's only kept program, and waits until that has ended.
 fn outlive_supervisor(host: &Machine, act: impl FnOnce(rustix::process::Pid)) {
-    let pid = supervisor_of(host);
-    let process = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).unwrap();
-    act(pid);
-    let mut ended = [rustix::event::PollFd::new(&process, rustix::event::PollFlags::IN)];
-    assert_eq!(rustix::event::poll(&mut ended, Some(&PATIENCE.try_into().unwrap())), Ok(1));
+    let keepers =
+        std::process::Command::new("pgrep").args(["-f", "__keep"]).output().unwrap().stdout;
+    let is_keeper =
+        |pid: &u32| String::from_utf8_lossy(&keepers).lines().any(|it| it == pid.to_string());
+    let of_host = bedo_sys::process::with_variable("BEDO_HOME", host.home().to_str().unwrap());
+    let pid = of_host.into_iter().find(is_keeper).unwrap();
+    let (identity, start) = (bedo_sys::identity::of(pid).unwrap(), std::time::Instant::now());
+    act(rustix::process::Pid::from_raw(pid.cast_signed()).unwrap());
+    // No portable event tells of the end of a process that is no child.
+    while bedo_sys::identity::is_alive(&identity) {
+        assert!(start.elapsed() < PATIENCE, "the supervisor runs on");
+        std::thread::yield_now();
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod files;
 mod input;
 mod jobs;
+#[cfg(target_os = "linux")]
 mod links;
 mod ports;
 mod terminals;

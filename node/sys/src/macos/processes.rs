@@ -34,7 +34,7 @@ pub fn running_image() -> Option<PathBuf> {
 pub fn with_variable(name: &str, value: &str) -> Vec<u32> {
     let wanted = format!("{name}={value}");
     let with_environment = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-    let system = look_at(ProcessesToUpdate::All, with_environment);
+    let Some(system) = look_at(ProcessesToUpdate::All, with_environment) else { return Vec::new() };
     let marked =
         system.processes().values().filter(|it| it.environ().iter().any(|v| *v == *wanted));
     marked.map(|process| process.pid().as_u32()).collect()
@@ -55,7 +55,7 @@ pub fn command_line(pid: u32) -> String {
     let pid = Pid::from_u32(pid);
     let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
     let system = look_at(ProcessesToUpdate::Some(&[pid]), with_arguments);
-    let line = system.process(pid).map(|process| process.cmd().join(OsStr::new(" ")));
+    let line = system.and_then(|system| Some(system.process(pid)?.cmd().join(OsStr::new(" "))));
     line.unwrap_or_default().to_string_lossy().into_owned()
 }
 
@@ -76,10 +76,10 @@ pub(super) fn start_of(entry: &KinfoProc) -> String {
 }
 
 /// libproc does not read arguments or variables.
-fn look_at(processes: ProcessesToUpdate, details: ProcessRefreshKind) -> System {
-    let mut system = System::new();
+fn look_at(processes: ProcessesToUpdate, details: ProcessRefreshKind) -> Option<System> {
+    let mut system = System::new().ok()?;
     system.refresh_processes_specifics(processes, false, details);
-    system
+    Some(system)
 }
 
 /// Does nothing. On macOS, tracing another process takes a privilege.
