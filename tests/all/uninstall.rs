@@ -90,6 +90,7 @@ fn the_home_is_deleted_only_on_request_and_never_with_work_or_other_files_in_it(
     Visitor::of(&a);
     assert!(a.refused("uninstall --delete-home", "CONFLICT").contains("workspace close"));
     a.ok(&format!("workspace close {thread}"));
+    a.until("tidy", |_| a.home().join("code/workspaces").read_dir().unwrap().count() == 0);
     let job = a.id("exec --keep --detach -- sleep 100");
     a.until_state(&job, "running");
     assert!(a.refused("uninstall --delete-home", "CONFLICT").contains("task cancel"));

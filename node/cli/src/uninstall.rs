@@ -189,16 +189,17 @@ fn require_no_work(session: &mut Session) -> Result<()> {
         let hint = "nothing was changed; end them with `bedo task cancel ID`, and try again";
         return Err(Error::new(Code::Conflict, format!("kept tasks still run here: {ids}"), hint));
     }
-    let open = files::children(&session.home.workspaces());
-    if !open.is_empty() {
+    // A closed workspace leaves a repository here, which `tidy` deletes once its changes have been fetched.
+    let folder = session.home.workspaces();
+    if !files::children(&folder).is_empty() {
         return Err(Error::new(
             Code::Conflict,
             format!(
-                "workspaces here may hold changes that are nowhere else: {}",
-                listing(open.iter().map(|it| it.display()))
+                "the workspaces in {} may hold changes that are nowhere else",
+                folder.display()
             ),
-            "nothing was changed; `bedo workspaces --all` lists them and `bedo workspace close THREAD` saves one to a \
-             branch, or delete those folders yourself",
+            "nothing was changed; save each open one of `bedo workspaces` to its branch with \
+             `bedo workspace close THREAD`, and then run `bedo tidy`; or delete that folder yourself",
         ));
     }
     Ok(())
