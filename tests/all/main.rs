@@ -1,22 +1,21 @@
 //! Every test that needs real processes or the simulator, in one target so that it links once.
+//!
+//! Those for Linux alone need its namespaces, bubblewrap or `/proc`.
 
-mod allowances;
-mod attachments;
-mod harness;
-mod model_commands;
-mod morning;
-mod questions;
-mod steps;
-mod workspaces;
-mod worktrees;
+// Parts of the harness serve only those.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod agents;
+mod allowances;
 mod apps;
+mod attachments;
 mod bad_input;
 mod bedos;
+#[cfg(target_os = "linux")]
 mod bench;
 mod callers;
 mod cards;
+#[cfg(target_os = "linux")]
 mod chaos;
 mod chat;
 mod clocks;
@@ -25,11 +24,14 @@ mod commits;
 mod crews;
 mod devices;
 mod exports;
+mod first_steps;
 mod fixtures;
 mod gates;
 mod git;
 mod grants;
+mod guides;
 mod handoffs;
+mod harness;
 mod harnesses;
 mod imports;
 mod inbox;
@@ -43,6 +45,9 @@ mod membership;
 mod memory;
 mod mentions;
 mod misbehaviour;
+mod model_commands;
+mod morning;
+#[cfg(target_os = "linux")]
 mod networks;
 mod notifications;
 mod output;
@@ -54,6 +59,8 @@ mod parsers;
 mod permissions;
 mod presence;
 mod profiles;
+mod questions;
+#[cfg(target_os = "linux")]
 mod real_agents;
 mod remote;
 mod replies;
@@ -61,6 +68,7 @@ mod rescue;
 mod reservations;
 mod revocations;
 mod routines;
+#[cfg(target_os = "linux")]
 mod sandboxes;
 mod schema;
 mod secrets;
@@ -69,6 +77,7 @@ mod setbacks;
 mod simulator;
 mod skills;
 mod sources;
+mod steps;
 mod stopping;
 mod stored_secrets;
 mod streams;
@@ -76,9 +85,13 @@ mod tasks;
 mod threads;
 mod transfers;
 mod turns;
+mod uninstall;
 mod unprompted;
+#[cfg(target_os = "linux")]
 mod upgrade;
 mod vanished;
 mod walkthrough;
 mod web;
 mod workflows;
+mod workspaces;
+mod worktrees;
