@@ -39,7 +39,7 @@ fn only_the_sys_crate_depends_on_the_operating_system() {
 
 #[test]
 fn every_code_is_documented() {
-    let (errors, docs) = (read("node/api/src/error.rs"), read("docs/commands.md"));
+    let (errors, docs) = (read("node/api/src/error.rs"), read("docs/errors.md"));
     let codes = captures(r"(?m)^    ([A-Z]\w+),$", &errors)
         .into_iter()
         .map(|name| captures("([A-Z][^A-Z]*)", &name).join("_").to_uppercase());
@@ -48,7 +48,7 @@ fn every_code_is_documented() {
         .collect();
     assert!(codes.len() > 40, "the patterns no longer find the codes");
     for code in codes {
-        assert!(docs.contains(&format!("`{code}`")), "docs/commands.md lacks {code}");
+        assert!(docs.contains(&format!("`{code}`")), "docs/errors.md lacks {code}");
     }
 }
 
@@ -61,6 +61,37 @@ fn every_command_and_setting_is_documented() {
     for (names, doc) in [(commands, "docs/commands.md"), (settings, "docs/settings.md")] {
         for name in names.iter().filter(|name| *name != "help") {
             assert!(read(doc).contains(&format!("`{name}")), "{doc} lacks {name}");
+        }
+    }
+}
+
+/// GitHub's anchor for a heading.
+fn anchor(heading: &str) -> String {
+    let kept = heading.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    String::from_iter(kept).to_lowercase().replace(' ', "-")
+}
+
+#[test]
+fn every_page_of_the_manual_is_in_the_readme_and_every_link_leads_somewhere() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut pages = files_under(&root.join("docs"));
+    pages.retain(|file| file.extension().is_some_and(|ending| ending == "md"));
+    for page in &pages {
+        let link = format!("](docs/{})", page.file_name().unwrap().display());
+        assert!(read("README.md").contains(&link), "the README lacks {link}");
+    }
+    for page in pages.into_iter().chain([root.join("README.md"), root.join("deploy/README.md")]) {
+        for link in captures(r"\]\(([^):\s]+)\)", &read(&page)) {
+            let (file, heading) = link.split_once('#').unwrap_or((&link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                captures(r"(?m)^#+ (.*)$", &read(&target)).iter().any(|it| anchor(it) == heading)
+            };
+            assert!(
+                target.exists() && (heading.is_empty() || has_heading()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }

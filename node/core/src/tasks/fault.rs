@@ -1,4 +1,4 @@
-//! Why a task did not complete. `docs/commands.md` explains each code.
+//! Why a task did not complete. `docs/errors.md` explains each code.
 
 use std::time::Duration;
 
