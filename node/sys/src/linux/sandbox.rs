@@ -157,9 +157,9 @@ pub fn cure(is_installed: bool) -> &'static str {
     if !is_installed {
         "install the package bubblewrap, as with `sudo apt install bubblewrap`, and restart the node"
     } else if restricts.is_ok_and(|setting| setting.trim() == "1") {
-        "AppArmor denies it user namespaces: copy bedo-bwrap.apparmor, from share/bedo of bedo's package or deploy/ of \
-         its source, to /etc/apparmor.d/bedo-bwrap, run `sudo apparmor_parser -r` on that file, and restart \
-         the node"
+        "AppArmor denies it user namespaces: copy bedo-bwrap.apparmor, from share/bedo-mesh of bedo's package \
+         or deploy/ of its source, to /etc/apparmor.d/bedo-bwrap, run `sudo apparmor_parser -r` on that file, \
+         and restart the node"
     } else {
         "let this user create user namespaces (the sysctl user.max_user_namespaces, a container's seccomp \
          profile, or on Ubuntu the AppArmor profile bedo-bwrap.apparmor), and restart the node"
