@@ -15,9 +15,13 @@ fn run_in(machine: &Machine, folder: &str, line: &str) -> Ran {
     Running::start(command).finish(b"")
 }
 
-/// Its PATH has no service manager, so that the test cannot reach a real one.
 fn uninstall(machine: &Machine, flags: &str) -> Value {
-    let mut command = machine.command(&format!("--json uninstall {flags}"));
+    without_service_manager(machine, &format!("uninstall {flags}"))
+}
+
+/// Runs `line` with an empty PATH, so that the test cannot reach a real one.
+fn without_service_manager(machine: &Machine, line: &str) -> Value {
+    let mut command = machine.command(&format!("--json {line}"));
     command.env("PATH", "/nonexistent");
     let ran = Running::start(command).finish(b"");
     assert_eq!(ran.status, 0, "{ran:?}");
@@ -81,9 +85,20 @@ fn a_settings_file_that_cannot_be_read_is_kept_and_named() {
 }
 
 #[test]
+fn a_hook_to_which_a_person_has_added_stays() {
+    let [a] = fleet(["a"]);
+    let shop = a.repo("shop");
+    shop.commit("touch a");
+    assert_eq!(run_in(&a, "shop", "reservations hook").status, 0);
+    shop.sh("echo 'make lint' >> .git/hooks/pre-commit");
+    assert!(uninstall(&a, "")["kept"].to_string().contains("pre-commit"));
+    assert!(a.path("shop/.git/hooks/pre-commit").exists());
+}
+
+#[test]
 fn the_home_is_deleted_only_on_request_and_never_with_work_or_other_files_in_it() {
     let [a] = fleet(["a"]);
-    let a = a.with_agent("dev");
+    let mut a = a.with_agent("dev");
     a.repo("shop").commit("touch a");
     let thread = text(&a.ok("handoff --to @dev --repo shop --wait 'run touch b'")["thread"]);
     a.ok("search touch");
@@ -94,15 +109,16 @@ fn the_home_is_deleted_only_on_request_and_never_with_work_or_other_files_in_it(
     let job = a.id("exec --keep --detach -- sleep 100");
     a.until_state(&job, "running");
     assert!(a.refused("uninstall --delete-home", "CONFLICT").contains("task cancel"));
+    a.stop();
+    assert!(a.refused("uninstall --delete-home", "CONFLICT").contains("task cancel"));
+    a.start();
     a.ok(&format!("task cancel {job}"));
     a.until_state(&job, "cancelled");
 
-    fs::write(a.home().join("notes.txt"), "mine").unwrap();
+    let mine = ["config.toml.mine", "left-overs", "notes.txt"].map(|name| a.home().join(name));
+    mine.iter().for_each(|file| fs::write(file, "mine").unwrap());
     uninstall(&a, "--delete-home");
-    assert_eq!(
-        Vec::from_iter(a.home().read_dir().unwrap().map(|it| it.unwrap().file_name())),
-        ["notes.txt"]
-    );
+    assert_eq!(bedo_sys::files::children(&a.home()), mine);
 
     // A mistyped home has never held a fleet.
     fs::create_dir_all(a.path("work/code")).unwrap();
@@ -112,6 +128,11 @@ fn the_home_is_deleted_only_on_request_and_never_with_work_or_other_files_in_it(
     let [b] = fleet(["b"]);
     uninstall(&b, "--delete-home");
     assert!(!b.home().exists());
+
+    let c = Machine::new("c");
+    c.with_stand_in_npm("24.0.0", "harness install claude");
+    assert_eq!(list(&uninstall(&c, "--delete-home")["removed"]).len(), 1);
+    assert!(!c.home().exists());
 }
 
 #[test]
@@ -133,7 +154,9 @@ fn the_last_machine_leaves_keeps_its_threads_and_can_start_anew() {
     b.ok("leave");
     a.until("fleet", |board| list(&board["machines"]).len() == 1);
 
-    let left = a.ok("leave");
+    let unit = PathBuf::from(text(&a.ok("service install --no-start")["path"]));
+    let left = without_service_manager(&a, "leave");
+    assert!(!unit.exists());
     assert_eq!(left["removed"], json!(["a"]));
     a.await_end();
     a.refused("threads", "NO_FLEET");
@@ -143,7 +166,7 @@ fn the_last_machine_leaves_keeps_its_threads_and_can_start_anew() {
 
     let mut former = Machine::new("former");
     fs::rename(text(&left["kept_in"]), former.home()).unwrap();
-    former.ok("config set listen 127.0.0.1:0");
+    assert_eq!(former.ok("config get listen")["value"], json!(["127.0.0.1:0"]));
     former.start();
     assert_eq!(former.texts("Notes", 1), ["kept"]);
 }

@@ -43,7 +43,9 @@ pub fn find(home: &Home) -> Vec<(PathBuf, bool)> {
     };
     let read = real.into_iter().filter_map(|hook| Some((fs::read_to_string(&hook).ok()?, hook)));
     read.filter(|(text, _)| text.lines().any(calls_home))
-        .map(|(text, hook)| (hook, text.starts_with(HEAD)))
+        .map(|(text, hook)| {
+            (hook, text.strip_prefix(HEAD).is_some_and(|rest| rest.lines().count() == 1))
+        })
         .collect()
 }
 

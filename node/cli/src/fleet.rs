@@ -50,7 +50,7 @@ pub enum Command {
     /// Remove a machine, or change its role
     #[command(subcommand)]
     Machine(MachineAction),
-    /// Take this machine out of the fleet for good; the last machine ends the fleet
+    /// Take this machine out of the fleet for good, and end its tasks and shells
     Leave,
     /// Make this machine the owner with the recovery key, and remove the old owner's
     Recover {

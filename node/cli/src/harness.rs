@@ -59,7 +59,8 @@ fn install(session: &mut Session, known: Known, adapter: &Adapter) -> Result<Sta
     require_replaceable(session, &key, name)?;
     let node = recent_node()?;
     let folder = session.home.adapters().join(format!("{name}-{version}"));
-    let script = folder.join("node_modules/.bin").join(known.command()[0]);
+    let inner = Path::new("node_modules/.bin").join(known.command()[0]);
+    let script = folder.join(&inner);
     let is_new = !script.exists();
     if is_new {
         session.remark(&format!(
@@ -67,7 +68,11 @@ fn install(session: &mut Session, known: Known, adapter: &Adapter) -> Result<Sta
             known.package()
         ));
         session.home.create()?;
-        download(&format!("{}@{version}", known.package()), &folder)?;
+        if !session.home.has_fleet() {
+            // Its lock file is what makes the folder a home to `uninstall`.
+            session.home.lock()?;
+        }
+        download(&format!("{}@{version}", known.package()), &folder, &inner)?;
     }
 
     // The node's own PATH may lead to an older Node, or to none.
@@ -159,8 +164,8 @@ fn recent_node() -> Result<PathBuf> {
     find("npm").map(|_| node)
 }
 
-/// Makes `folder` hold `package` whole, or leaves it as it was. None of the packages' own scripts is run.
-fn download(package: &str, folder: &Path) -> Result<()> {
+/// Makes `folder` hold `package` with its `script`, or leaves it as it was. No package's install script is run.
+fn download(package: &str, folder: &Path, script: &Path) -> Result<()> {
     let parent = files::folder_of(folder);
     let draft = files::create_private_dir(parent)
         .and_then(|()| tempfile::tempdir_in(parent))
@@ -175,7 +180,7 @@ fn download(package: &str, folder: &Path) -> Result<()> {
         "--global=false",
     ]);
     let ran = run(npm.args(["--prefix", ".", package]).current_dir(&draft))?;
-    if !ran.status.success() {
+    if !ran.status.success() || !draft.path().join(script).exists() {
         let said = String::from_utf8_lossy(ran.stderr.trim_ascii());
         let said = Vec::from_iter(said.lines().take(6)).join(" ");
         return Err(Error::new(

@@ -5,7 +5,6 @@ use std::{fs, path::Path};
 use bedo_api::{
     Code, Error, Need, Result,
     fleet::Removal,
-    listing,
     node::{self as api, GetStatus, PreviewStop},
     text,
 };
@@ -24,7 +23,7 @@ pub struct Args {
     /// Only say what would be removed and what would stay
     #[arg(long)]
     dry_run: bool,
-    /// Also delete this machine's key, threads, settings and secrets, for good
+    /// Also delete this machine's key, threads, settings, secrets, skills and apps, for good
     #[arg(long)]
     delete_home: bool,
 }
@@ -87,7 +86,7 @@ impl Args {
         }
         let mut report = Report { dry_run: self.dry_run, ..Report::default() };
         let status = session.call(&GetStatus).ok();
-        let jobs = session.call(&PreviewStop).unwrap_or_default().kept;
+        let jobs = kept_jobs(session);
         session.disconnect();
 
         if let Some(file) = service::remove(&session.home, self.dry_run)? {
@@ -116,17 +115,14 @@ impl Args {
                 report.delete("the pre-commit hook", &hook);
             } else {
                 report.keep(
-                    "a hook of your own; take its `reservations check` line out yourself",
+                    "a hook that you wrote or edited; take its `reservations check` line out yourself",
                     Some(&hook),
                 );
             }
         }
 
-        for job in jobs {
-            report.keep(
-                format!("the kept task {}, which runs on until it ends", job.id.short()),
-                None,
-            );
+        if jobs > 0 {
+            report.keep(format!("kept jobs or shells ({jobs}), which run on until they end"), None);
         }
         if session.home.has_fleet() {
             report.kept.extend(membership(status.as_ref()).map(|what| Item { what, path: None }));
@@ -160,7 +156,8 @@ impl Args {
 
 fn membership(status: Option<&api::Status>) -> Option<String> {
     let Some(api::Status { machine, machines, .. }) = status else {
-        return Some("its place in its fleet, unless it has left: `bedo machine remove NAME` on the owner ends that".to_owned());
+        let cure = "`bedo machine remove NAME` on the owner";
+        return Some(format!("its place in its fleet, unless it has left: {cure} ends that"));
     };
     (!machine.removed && *machines > 1).then(|| {
         let cure = if machine.role == bedo_proto::rights::Role::Owner {
@@ -181,13 +178,20 @@ fn delete(path: &Path) -> std::io::Result<()> {
     if path.exists() { fs::remove_dir_all(path) } else { Ok(()) }
 }
 
+/// A node knows best, since a supervisor listens a little longer than its program runs.
+fn kept_jobs(session: &mut Session) -> usize {
+    session
+        .call(&PreviewStop)
+        .map_or_else(|_| session.home.kept_programs(), |tasks| tasks.kept.len())
+}
+
 /// Refuses while the home holds work that exists nowhere else.
 fn require_no_work(session: &mut Session) -> Result<()> {
-    let jobs = session.call(&PreviewStop).unwrap_or_default().kept;
-    if !jobs.is_empty() {
-        let ids = listing(jobs.iter().map(|job| job.id.short()));
-        let hint = "nothing was changed; end them with `bedo task cancel ID`, and try again";
-        return Err(Error::new(Code::Conflict, format!("kept tasks still run here: {ids}"), hint));
+    if let count @ 1.. = kept_jobs(session) {
+        let message = format!("kept jobs or shells still run here ({count})");
+        let hint = "nothing was changed; with the node running, `bedo shells` lists them and \
+                    `bedo task cancel ID` ends one";
+        return Err(Error::new(Code::Conflict, message, hint));
     }
     // A closed workspace leaves a repository here, which `tidy` deletes once its changes have been fetched.
     let folder = session.home.workspaces();
@@ -199,7 +203,8 @@ fn require_no_work(session: &mut Session) -> Result<()> {
                 folder.display()
             ),
             "nothing was changed; save each open one of `bedo workspaces` to its branch with \
-             `bedo workspace close THREAD`, and then run `bedo tidy`; or delete that folder yourself",
+             `bedo workspace close THREAD`, and then run `bedo tidy`. If this machine has left its fleet, \
+             copy what you need and delete that folder yourself",
         ));
     }
     Ok(())
@@ -209,6 +214,10 @@ fn require_no_work(session: &mut Session) -> Result<()> {
 pub fn dissolve(session: &mut Session, daemon: Daemon, name: String) -> Result<Status> {
     session.authorize(Need::Operator)?;
     require_no_work(session)?;
+    // With no fleet, the service would fail and be started again for ever.
+    if let Some(file) = service::remove(&session.home, false)? {
+        session.remark(&format!("Removed the service {}.", file.display()));
+    }
     node::stop(session)?;
     let folder = (daemon.dissolve)(&session.home)?.display().to_string();
     let removal =

@@ -32,22 +32,31 @@ const FOLDERS: [&str; 10] = [
     "vapps",
     "work",
 ];
-/// How the names start of the files and folders that the node has set aside, or not yet finished.
-const DRAFTS: [&str; 5] = ["replaced-", "damaged-", "left-", "bedo-partial-", ".tmp"];
-/// The node's files in the home. Their journals and older logs have names that start with these.
-const FILES: [&str; 11] = [
+/// How the names start of the folders that the node has set aside. A time in milliseconds follows.
+const SET_ASIDE: [&str; 3] = ["replaced-", "damaged-", "left-"];
+/// The same for what it has not finished writing.
+const DRAFTS: [&str; 2] = ["bedo-partial-", ".tmp"];
+/// The node's files in the home.
+const FILES: [&str; 16] = [
     "config.toml",
     "fleet.cbor",
     "hooks.list",
     "machine.key",
     "node.lock",
     "node.log",
+    "node.log.1",
     "node.sock",
     "search.db",
+    "search.db-shm",
+    "search.db-wal",
     "store.db",
+    "store.db-shm",
+    "store.db-wal",
     "store.mark",
     "web.json",
 ];
+/// Of the socket on which the supervisor of a kept program listens, among those for sandboxes.
+pub const KEPT_EXTENSION: &str = "kept";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Home(PathBuf);
@@ -155,20 +164,25 @@ impl Home {
             return true;
         };
         FOLDERS.contains(&&*first)
-            || DRAFTS.iter().any(|prefix| first.starts_with(prefix))
+            || SET_ASIDE.iter().chain(&DRAFTS).any(|prefix| first.starts_with(prefix))
             || !(first.starts_with('.') || self.0.join(&*first).is_dir())
     }
 
-    /// The entries of the home that are surely the node's, and the others. In a folder that has never held a fleet
+    /// The entries of the home that are surely the node's, and the others. In a folder that bedo has never locked
     /// nothing is the node's, since a mistyped `--home` can well hold a folder named `code`.
     pub fn contents(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let is_home = self.lock_file().exists();
         files::children(&self.0).into_iter().partition(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_own = FOLDERS.contains(&&*name)
+            let is_number =
+                |text: &str| text.len() > 12 && text.chars().all(|c| c.is_ascii_hexdigit());
+            let is_numbered =
+                |prefix: &str, name: &str| name.strip_prefix(prefix).is_some_and(is_number);
+            let is_own = FOLDERS.iter().chain(&FILES).any(|own| *own == name)
                 || *path == self.skills()
-                || DRAFTS.iter().chain(&FILES).any(|prefix| name.starts_with(prefix))
-                || (name.starts_with("web-") && name.ends_with(".json"));
+                || name.starts_with(DRAFTS[0])
+                || SET_ASIDE.iter().any(|prefix| is_numbered(prefix, &name))
+                || name.strip_suffix(".json").is_some_and(|stem| is_numbered("web-", stem));
             is_home && is_own
         })
     }
@@ -198,6 +212,13 @@ impl Home {
     /// The folder of the sockets that the node makes for sandboxes. Like [`Self::socket`], it may be elsewhere.
     pub fn task_sockets(&self) -> Result<PathBuf> {
         self.prepared(self.task_sockets_path())
+    }
+
+    /// How many kept programs run, which they do with or without a node.
+    pub fn kept_programs(&self) -> usize {
+        let sockets = files::children(&self.task_sockets_path()).into_iter();
+        let kept = sockets.filter(|path| path.extension().is_some_and(|it| it == KEPT_EXTENSION));
+        kept.filter(|path| bedo_sys::sockets::LocalStream::connect(path).is_ok()).count()
     }
 
     /// A short path that is particular to this home, in a folder of the user's.

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Address, Code, Error, Period, Result};
 
 pub use edit::{entries, get, set, set_if};
-pub use home::Home;
+pub use home::{Home, KEPT_EXTENSION};
 
 /// Each of these two lists holds an environment variable's name, then its alias.
 pub const TAGS_VARIABLES: [&str; 2] = ["BEDO_MACHINE_TAGS", "MECHABEDO_MACHINE_TAGS"];

@@ -239,7 +239,13 @@ pub fn dissolve(home: &Home) -> Result<PathBuf> {
     let index = ["db", "db-wal", "db-shm"].map(|ending| home.search_index().with_extension(ending));
     let identity = [home.key(), home.lifeline(), home.rollback_guard(), home.page_passes()];
     let work = [home.attachments(), home.output(), home.sessions(), home.code()];
-    set_aside(home, "left", &[&index[..], &identity, &work].concat())
+    let folder = set_aside(home, "left", &[&index[..], &identity, &work].concat())?;
+    // A node that is started there must listen where it did before.
+    if home.config().exists() {
+        let copy = Home::locate(Some(folder.clone()))?.config();
+        fs::copy(home.config(), &copy).map_err(|error| Error::io("write", &copy, &error))?;
+    }
+    Ok(folder)
 }
 
 pub fn check(home: &Home) -> Result<Checkup> {

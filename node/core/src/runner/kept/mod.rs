@@ -8,7 +8,10 @@ pub mod outer;
 
 use std::{ffi::OsString, fs, io, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
 
-use bedo_api::{SESSION_VARIABLE, config::Home};
+use bedo_api::{
+    SESSION_VARIABLE,
+    config::{Home, KEPT_EXTENSION},
+};
 use bedo_mesh::stream;
 use bedo_proto::{
     Nonce, TaskId,
@@ -33,7 +36,6 @@ use super::{
     supervisor::{self, Program},
 };
 
-const EXTENSION: &str = "kept";
 /// How often the node tries again to reach a supervisor that is alive.
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -87,7 +89,11 @@ struct Ending {
 }
 
 fn socket_of(home: &Home, id: Nonce) -> io::Result<PathBuf> {
-    Ok(home.task_sockets().map_err(io::Error::other)?.join(id.short()).with_extension(EXTENSION))
+    Ok(home
+        .task_sockets()
+        .map_err(io::Error::other)?
+        .join(id.short())
+        .with_extension(KEPT_EXTENSION))
 }
 
 fn ending_file(home: &Home, task: TaskId) -> PathBuf {
@@ -340,7 +346,7 @@ impl Supervisor {
 pub async fn stop_strays(home: &Home, known: &[Nonce]) {
     let known = Vec::from_iter(known.iter().flat_map(|id| socket_of(home, *id)));
     for path in home.task_sockets().iter().flat_map(|all| files::children(all)) {
-        if path.extension() == Some(EXTENSION.as_ref())
+        if path.extension() == Some(KEPT_EXTENSION.as_ref())
             && !known.contains(&path)
             && let Ok(socket) = AsyncLocalStream::connect(&path).await
             && let Ok(sockets::Peer { pid: Some(pid), .. }) = sockets::Peer::of(&socket)
