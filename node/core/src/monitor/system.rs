@@ -113,7 +113,8 @@ fn spaced_home(home: &Path) -> Option<Finding> {
         Finding::note(
             Subject::Disk,
             format!("checkouts are built in {}, and its space breaks React Native and node-gyp", home.display()),
-            "close your workspaces, run `bedo down`, move that folder to ~/.local/share/bedo, and start the node again",
+            "close your workspaces, run `bedo uninstall`, and move that folder to ~/.local/share/bedo; then run \
+             `bedo up`, and repeat your `service install`, `harness install`, `mcp install` and `reservations hook`",
         )
     })
 }

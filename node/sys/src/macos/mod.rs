@@ -38,7 +38,7 @@ pub fn default_home() -> Option<PathBuf> {
 /// of macOS is used only if release 0.1.0 has made a home there.
 fn home_of(user: &Path) -> PathBuf {
     let old = user.join("Library/Application Support/bedo");
-    if old.exists() { old } else { user.join(".local/share/bedo") }
+    if old.join("node.lock").exists() { old } else { user.join(".local/share/bedo") }
 }
 
 /// The program that shows a link in the user's browser.
@@ -65,5 +65,7 @@ fn a_new_home_has_no_space_in_its_path_and_an_old_one_stays() {
     assert_eq!(home_of(user.path()), user.path().join(".local/share/bedo"));
     let old = user.path().join("Library/Application Support/bedo");
     std::fs::create_dir_all(&old).unwrap();
+    assert_ne!(home_of(user.path()), old);
+    std::fs::write(old.join("node.lock"), "").unwrap();
     assert_eq!(home_of(user.path()), old);
 }
