@@ -430,3 +430,17 @@ test("a thread is reached and written to by keyboard alone", async () => {
   await page.keyboard.type("Hello\n");
   await message(page, "Squawk").waitFor();
 });
+
+test("a machine in WSL has an icon of its own, and is still found as Linux", async () => {
+  const page = await at(laptop, "/");
+  await page.route("**/api/fleet", async (route) => {
+    const response = await route.fetch();
+    const answer = await response.json();
+    for (const machine of answer.ok.machines) machine.wsl = machine.name === "gpu";
+    await route.fulfill({ response, body: `${JSON.stringify(answer)}\n` });
+  });
+  await page.goto(new URL("/?platform=linux", page.url()).href);
+  await tile(page, "gpu").getByText("Linux on Windows").waitFor();
+  const drawing = (/** @type {string} */ name) => tile(page, name).locator(".platform path").getAttribute("d");
+  assert.notEqual(await drawing("gpu"), await drawing("laptop"));
+});

@@ -2003,6 +2003,10 @@ export interface Machine {
   last_seen: Stamp | null;
   tags: Tag[];
   platform: string;
+  /**
+   * Whether the machine runs Windows, with the node in WSL. Its `platform` is then `linux`.
+   */
+  wsl: boolean;
   arch: string;
   tools: Tag[];
   harnesses: Tag[];
