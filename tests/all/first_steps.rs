@@ -32,6 +32,9 @@ fn bedo_alone_says_what_to_do_next() {
     let busy = advice(&a);
     assert!(busy.contains("bedo approvals") && busy.contains("bedo chat"), "{busy}");
     assert!(!busy.contains("invite") && !busy.contains("harness"), "{busy}");
+    b.ok("fleet wait --machine a --harness scripted");
+    let has_own = b.ok("status")["machine"]["harnesses"] != json!([]);
+    assert_eq!(advice(&b).contains("bedo chat"), has_own);
 }
 
 #[test]
@@ -59,7 +62,7 @@ fn the_help_and_the_manual_pages_give_examples() {
 
 #[test]
 fn an_adapter_is_installed_once_at_the_tested_version_and_a_sandbox_can_only_read_it() {
-    let [a] = fleet(["a"]);
+    let [mut a] = fleet(["a"]);
     let tested: Value = serde_json::from_str(include_str!("../agents/package.json")).unwrap();
     for (name, package) in [("claude", "claude-agent-acp"), ("codex", "codex-acp")] {
         let package = format!("@agentclientprotocol/{package}");
@@ -83,6 +86,11 @@ fn an_adapter_is_installed_once_at_the_tested_version_and_a_sandbox_can_only_rea
     let answer =
         a.ask("@dev", &format!("print touch {adapter}/changed || echo read-only"))["answer"].take();
     assert!(text(&answer).contains("read-only"), "{answer}");
+
+    fs::remove_file(a.path("tools/node")).unwrap();
+    a.stop();
+    a.start();
+    assert!(a.run("loadouts").text().contains("bedo harness install claude"));
 }
 
 #[test]

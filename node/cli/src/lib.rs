@@ -191,10 +191,8 @@ pub fn run(daemon: Daemon) -> ExitCode {
         .collect();
     let mut printer =
         Printer { json: words.iter().any(|word| word == "--json"), command: String::new() };
-    let mut parse = |root: clap::Command| {
+    let mut parse = |mut root: clap::Command| {
         printer.command = command_name(&root, &words);
-        // Advice on what to do next is for a person, so a script must name a command.
-        let mut root = root.subcommand_required(printer.json);
         let matches = root.try_get_matches_from_mut(std::env::args_os());
         std::mem::forget(root);
         Cli::from_arg_matches_mut(&mut matches?)

@@ -27,8 +27,8 @@ pub enum Command {
         id: String,
         /// For how long repeats, or what --always covers, need no card [default with --always: 30d]
         duration: Option<Period>,
-        /// Also allow commands like this in the thread, such as 'cargo test ...'; for another kind of card, the pattern that
-        /// it suggests, such as `edits`
+        /// Also allow commands like this in the thread, such as 'cargo test ...'; for another kind of card, the
+        /// pattern that it suggests, such as `edits`
         #[arg(long, value_name = "PATTERN")]
         always: Option<String>,
     },

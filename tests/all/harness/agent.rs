@@ -31,7 +31,8 @@ impl Machine {
         );
         // A shell writes them, since a file that this process has open for writing may not be run by a child yet.
         self.folder_as_repo("").sh(&format!(
-            r"mkdir -p tools; cd tools; printf '#!/bin/sh\n%s\n' {} > node; printf '#!/bin/sh\n%s\n' {} > npm; chmod +x *",
+            r"mkdir -p tools; cd tools; printf '#!/bin/sh\n%s\n' {} > node
+            printf '#!/bin/sh\n%s\n' {} > npm; chmod +x *",
             quoted(&node),
             quoted(&npm)
         ));

@@ -74,7 +74,9 @@ fn step(kind: &str, title: &str, mut call: Value) -> io::Result<()> {
 }
 
 fn is_allowed(command: &str) -> io::Result<bool> {
-    let call = json!({ "toolCallId": "execute", "kind": "execute", "title": command, "rawInput": { "command": command } });
+    let input = json!({ "command": command });
+    let call =
+        json!({ "toolCallId": "execute", "kind": "execute", "title": command, "rawInput": input });
     let options = ["allow_once", "reject_once"]
         .map(|kind| json!({ "optionId": kind, "name": kind, "kind": kind }));
     let params = json!({ "sessionId": SESSION, "toolCall": call, "options": options });

@@ -23,7 +23,7 @@ use crate::{
 pub enum Command {
     /// Print the script with which a shell completes bedo's commands
     Completions { shell: clap_complete::Shell },
-    /// Print the manual page, or write one for each command
+    /// Print the manual page for `man -l -`, or write one for each command
     Man {
         /// The folder to write them into
         #[arg(long, value_name = "DIR")]

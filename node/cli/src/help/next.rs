@@ -1,7 +1,7 @@
 //! `bedo` with no command: how things stand on this machine, and what to do next.
 
 use bedo_api::{
-    Code, Result,
+    Code, Error, Result,
     fleet::{GetBoard, Where},
     node::GetStatus,
 };
@@ -14,6 +14,10 @@ pub const INSTALL_HARNESS: Advice =
     ("bedo harness install claude", "let this machine run agents; `codex` works too");
 
 pub fn run(session: &mut Session) -> Result<Status> {
+    // The advice is for a person, so a script must name a command.
+    if session.printer.json {
+        return Err(Error::new(Code::Usage, "the command is incomplete", "see `bedo --help`"));
+    }
     let (state, mut advice) = assess(session)?;
     advice.push(("bedo --help", "list every command"));
     let lines =
@@ -54,12 +58,20 @@ fn assess(session: &mut Session) -> Result<(String, Vec<Advice>)> {
     }
     let machines = session.call(&GetBoard(Where::default()))?.machines;
     let has_agents = machines.iter().any(|machine| !machine.harnesses.is_empty());
+    let has_own_agents = !status.machine.harnesses.is_empty();
     let advice = [
         (status.cards > 0, ("bedo approvals", "see the cards that wait for your answer")),
         (!status.warnings.is_empty(), ("bedo doctor", "see what is wrong with this node")),
         (status.machines == 1, ("bedo invite --mine", "add another machine of yours")),
         (!has_agents, INSTALL_HARNESS),
-        (has_agents, ("bedo chat", "talk to this machine's Chief, which can hand work to others")),
+        (
+            has_agents && !has_own_agents,
+            ("bedo bedos", "see the agents that you can `handoff` to or `chat` with"),
+        ),
+        (
+            has_own_agents,
+            ("bedo chat", "talk to this machine's Chief, which can hand work to others"),
+        ),
         (status.machines > 1, ("bedo fleet", "see the machines and their Bedos")),
         (true, ("bedo web", "open the board and the threads in the browser")),
     ];
