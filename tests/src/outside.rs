@@ -96,13 +96,17 @@ pub fn forge_samples() -> Vec<Vec<u8>> {
         ("gitea comments", json!([comment])),
         (
             "gitlab ticket",
-            json!({ "iid": 1, "title": "A", "description": body, "state": "opened", "labels": ["ready"] }),
+            json!({
+                "iid": 1, "title": "A", "description": body, "state": "opened", "labels": ["ready"],
+            }),
         ),
         ("gitlab comments", json!([comment])),
         ("azure ticket", json!({ "id": 1, "fields": fields })),
         (
             "youtrack ticket",
-            json!({ "idReadable": "S-1", "summary": "A", "description": body, "tags": [{ "name": "ready" }] }),
+            json!({
+                "idReadable": "S-1", "summary": "A", "description": body, "tags": [{ "name": "ready" }],
+            }),
         ),
     ];
     samples.map(|(name, answer)| format!("{name} {answer}").into_bytes()).into()
