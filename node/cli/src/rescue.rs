@@ -146,9 +146,9 @@ fn report(Checkup { repair, findings, .. }: &Checkup, is_checked: bool) -> Strin
         None if !is_checked => "The store was not checked, since a sandbox hides it.\n".to_owned(),
         None => "The store is sound.\n".to_owned(),
         Some(repair) => format!(
-            "The store is rebuilt, with {} changes to threads. The damaged one is in {}.\n\
+            "The store is rebuilt, with {} changes to threads. The old one is in {}.\n\
              While the node runs (`bedo up`), the other machines send what they hold of its \
-             threads. Check `bedo bedos`, `bedo routines` and `bedo tasks`: those that were \
+             threads. Check `bedo bedos`, `bedo routines` and `bedo tasks`: any that were \
              damaged are gone.\n",
             repair.changes,
             repair.kept_in.display()
