@@ -6,7 +6,7 @@ use crate::harness::*;
 
 fn advice(machine: &Machine) -> String {
     let ran = machine.run("");
-    assert_eq!(ran.status, 0, "{ran:?}");
+    assert_eq!(ran.status, 2, "{ran:?}");
     ran.text()
 }
 

@@ -22,7 +22,9 @@ pub fn run(session: &mut Session) -> Result<Status> {
     advice.push(("bedo --help", "list every command"));
     let lines =
         String::from_iter(advice.iter().map(|(command, why)| format!("  {command:29}{why}\n")));
-    session.show((), |()| format!("{state}\n\n{lines}"))
+    session.show((), |()| format!("{state}\n\n{lines}"))?;
+    // A script whose command came out empty must not take that for success.
+    Ok(Status::USAGE)
 }
 
 fn assess(session: &mut Session) -> Result<(String, Vec<Advice>)> {
