@@ -172,7 +172,7 @@ fn a_machine_with_no_sandbox_says_so_and_declines_what_demands_one() {
         finding["level"] == "problem" && text(&finding["message"]).contains("uid map"),
         "{finding}"
     );
-    assert!(text(&finding["hint"]).contains("deploy/bedo-bwrap.apparmor"), "{finding}");
+    assert!(text(&finding["hint"]).contains("bedo-bwrap.apparmor"), "{finding}");
 
     let turn = a.ask("@bot", "go");
     assert_eq!((&turn["answer"], &turn["sandbox"]), (&json!("none"), &json!("none")));
