@@ -58,7 +58,7 @@ mod workspaces;
 use std::process::ExitCode;
 
 use bedo_api::{Code, Error, Result};
-use clap::{Args, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 pub use self::daemon::Daemon;
 use self::session::{Global, Printer, Session, Status};
@@ -199,7 +199,7 @@ pub fn run(daemon: Daemon) -> ExitCode {
     };
     // Help and mistakes need all commands.
     let quick = words.iter().find(|word| *word != "--json").and_then(|name| with_only(name));
-    let parsed = quick.and_then(|root| parse(root).ok()).map_or_else(|| parse(help::root()), Ok);
+    let parsed = quick.and_then(|root| parse(root).ok()).map_or_else(|| parse(root()), Ok);
     let status = match parsed {
         Ok(Cli { global, command }) => {
             printer.json = global.json;
@@ -215,6 +215,10 @@ pub fn run(daemon: Daemon) -> ExitCode {
         Err(error) => misuse(&printer, &error),
     };
     ExitCode::from(status.0)
+}
+
+fn root() -> clap::Command {
+    help::explained(Cli::command())
 }
 
 /// The command line with little besides the command `name`, if that is one which people and scripts wait for. Building
@@ -241,7 +245,7 @@ impl Command {
             Command::Rescue(command) => command.run(session, daemon),
             Command::Service(command) => command.run(session),
             Command::Uninstall(args) => args.run(session),
-            Command::Help(command) => command.run(session),
+            Command::Help(command) => command.run(session, root()),
             Command::Harness(command) => command.run(session),
             Command::DemoAgent => {
                 demo::agent::serve().map(|()| Status::DONE).map_err(Error::internal)
@@ -337,7 +341,7 @@ mod tests {
 
     #[test]
     fn the_commands_are_well_formed() {
-        help::root().debug_assert();
+        root().debug_assert();
     }
 
     #[test]
@@ -350,7 +354,7 @@ mod tests {
         ];
         for (line, name) in cases {
             assert_eq!(
-                command_name(&help::root(), &line.split(' ').map(String::from).collect::<Vec<_>>()),
+                command_name(&root(), &line.split(' ').map(String::from).collect::<Vec<_>>()),
                 name
             );
         }

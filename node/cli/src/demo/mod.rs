@@ -14,18 +14,14 @@ use bedo_api::{
 };
 use serde_json::json;
 
-use self::stage::{Demo, failed};
+use self::stage::{Demo, GPU, LAPTOP, MAC, PATIENCE, failed};
 use crate::{
     session::{Session, Status},
     web,
 };
 
-const LAPTOP: &str = "laptop";
-const GPU: &str = "gpu-box";
-const MAC: &str = "mac";
 const CHECKOUT: &str = "project";
 const LOOPBACK: &str = "127.0.0.1:0";
-const PATIENCE: &str = "15s";
 const BUILDER: &str = r#"read -r work; echo "Done on $BEDO_MACHINE: $work""#;
 
 pub fn run(session: &Session, with_page: bool) -> Result<Status> {

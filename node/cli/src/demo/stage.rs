@@ -13,8 +13,12 @@ use bedo_proto::task::command_line;
 use bedo_sys::spawn;
 use tempfile::TempDir;
 
-use super::{GPU, LAPTOP, MAC, PATIENCE};
 use crate::session;
+
+pub const LAPTOP: &str = "laptop";
+pub const GPU: &str = "gpu-box";
+pub const MAC: &str = "mac";
+pub const PATIENCE: &str = "15s";
 
 pub struct Demo {
     nodes: BTreeMap<&'static str, Child>,

@@ -9,15 +9,11 @@ mod reference;
 use std::{fmt::Write, fs, io, path::PathBuf};
 
 use bedo_api::{Error, Result};
-use clap::CommandFactory;
 use clap_mangen::Man;
 use serde_json::json;
 
 use self::groups::{GROUPS, Group, name_in};
-use crate::{
-    Cli,
-    session::{Session, Status},
-};
+use crate::session::{Session, Status};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,16 +28,17 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, session: &Session) -> Result<Status> {
+    /// `root` is what [`explained`] returns.
+    pub fn run(self, session: &Session, mut root: clap::Command) -> Result<Status> {
         let mut text = Vec::new();
         let field = match self {
-            Command::Man { out: Some(folder) } => return write_pages(session, folder),
+            Command::Man { out: Some(folder) } => return write_pages(session, root, folder),
             Command::Man { out: None } => {
-                Man::new(root()).render(&mut text).map_err(Error::internal)?;
+                Man::new(root).render(&mut text).map_err(Error::internal)?;
                 "page"
             }
             Command::Completions { shell } => {
-                clap_complete::generate(shell, &mut root(), "bedo", &mut text);
+                clap_complete::generate(shell, &mut root, "bedo", &mut text);
                 "script"
             }
         };
@@ -51,8 +48,7 @@ impl Command {
 }
 
 /// The whole command line, with its commands in groups and an example for each.
-pub fn root() -> clap::Command {
-    let mut root = Cli::command();
+pub fn explained(mut root: clap::Command) -> clap::Command {
     let listing = String::from_iter(GROUPS.iter().map(|group| list(&root, group)));
     for (order, example) in GROUPS.iter().flat_map(|group| group.examples).enumerate() {
         root = root.mut_subcommand(name_in(example), |command| {
@@ -79,7 +75,7 @@ fn list(root: &clap::Command, Group { title, examples }: &Group) -> String {
     text + &format!("  Example:      bedo {}\n\n", examples[0])
 }
 
-fn write_pages(session: &Session, folder: PathBuf) -> Result<Status> {
+fn write_pages(session: &Session, root: clap::Command, folder: PathBuf) -> Result<Status> {
     fn write(
         command: &clap::Command,
         folder: &PathBuf,
@@ -91,7 +87,7 @@ fn write_pages(session: &Session, folder: PathBuf) -> Result<Status> {
     }
     let mut files = Vec::new();
     fs::create_dir_all(&folder)
-        .and_then(|()| write(&built(), &folder, &mut files))
+        .and_then(|()| write(&built(root), &folder, &mut files))
         .map_err(|error| Error::io("write to", &folder, &error))?;
     let names = Vec::from_iter(files.iter().map(|file| file.to_string_lossy()));
     session.show(json!({ "files": names }), |_| {
@@ -100,8 +96,8 @@ fn write_pages(session: &Session, folder: PathBuf) -> Result<Status> {
 }
 
 /// The command line with each command's full name and inherited flags filled in.
-fn built() -> clap::Command {
-    let mut root = root().disable_help_subcommand(true);
+fn built(root: clap::Command) -> clap::Command {
+    let mut root = root.disable_help_subcommand(true);
     root.build();
     root
 }
@@ -112,7 +108,10 @@ fn visible(command: &clap::Command) -> impl Iterator<Item = &clap::Command> {
 
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
+    use crate::{Cli, root};
 
     #[test]
     fn each_command_is_in_one_group_with_an_example_that_parses() {

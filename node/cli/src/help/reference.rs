@@ -18,7 +18,7 @@ Every command takes these flags:
 ";
 
 fn markdown() -> String {
-    let root = built();
+    let root = built(crate::root());
     let mut page = HEAD.to_owned() + &table(root.get_arguments().filter(|arg| arg.is_global_set()));
     for group in GROUPS {
         write!(page, "\n## {}\n", group.title).unwrap();
