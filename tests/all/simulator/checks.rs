@@ -40,15 +40,17 @@ impl Model {
         let (state, process) = (shown["state"].as_str()?, starts(lead).first());
         // An origin that was restored is behind until it has asked.
         let is_behind = self.rollbacks.iter().any(|back| back.machine == task.origin);
-        let is_true = match state {
+        let fits = |process: Option<&Process>| match state {
             "queued" | "expired" | "denied" => process.is_none(),
-
             "running" => process.is_some() || world.unstarted.contains(&lead),
             "completed" => process.is_some_and(|process| process.exit_code == Some(0)),
             "failed" => process.is_some_and(|process| process.exit_code == Some(1)),
             "cancelled" => process.is_none_or(|process| !process.alive),
             _ => true,
         };
+        // A turn may have joined one that a resumed machine then repeated.
+        let mut repeats = starts(lead).iter().skip(1).filter(|again| again.started >= task.at);
+        let is_true = fits(process) || repeats.any(|again| fits(Some(again)));
         assert!(is_true, "this is surer than the truth: {shown}");
         assert!(
             is_behind || process.is_none_or(|process| shown["machine"] == name(process.machine)),

@@ -174,6 +174,13 @@ fn an_asker_learns_through_a_keeper_that_a_restored_executor_has_forgotten_its_t
     assert!(model.rollbacks.iter().any(|back| back.machine == 1) && model.ends.contains("lost"));
 }
 
+/// In this history a turn joins one that its executor has forgotten having started.
+#[test]
+fn a_turn_that_joined_a_repeated_one_shows_how_the_repeat_ended() {
+    let model = history(76_654);
+    assert!(model.rollbacks.iter().any(|back| back.resumed) && model.ends.contains("failed"));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     assert_eq!(history(49), history(49));
